@@ -1,0 +1,1 @@
+"""Thin facades over the pipeline."""

@@ -1,0 +1,66 @@
+"""Checked data, in the one form that the rest of the library reads."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.errors import DataError
+from ppl.ir.nodes import Member, Moment, Ref
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Arrays follow each variable's `axes`. A ragged plate is one flat axis, in the order of the user's rows."""
+
+    labels: Mapping[str, NDArray[Any] | range]
+    """The members of each plate in use."""
+    values: Mapping[str, NDArray[Any]]
+    """float64 numbers, or intp codes of members. A gap holds some valid value. A variable left out has no entry."""
+    seen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """Where an observed variable has a value; only for those with gaps."""
+    parents: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
+    """For each ragged plate, the code of each row's parent."""
+    weights: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """How many times each member of a plate counts, where that is not once."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {plate: len(labels) for plate, labels in self.labels.items()}
+
+    def size(self, plate: str) -> int:
+        return len(self.labels[plate])
+
+    def code(self, plate: str, label: Hashable) -> int:
+        for code, member in enumerate(self.labels[plate]):
+            if member == label:
+                return code
+        raise DataError(f"The model selects {label!r} from plate {plate!r}, but the data has no such member.")
+
+    def previous(self, plate: str) -> NDArray[np.intp]:
+        """For each member, the one before it under the same parent, or itself where it is the first."""
+        parents = self.parents.get(plate, np.zeros(self.size(plate), np.intp))
+        order = np.argsort(parents, kind="stable")
+        follows = parents[order[1:]] == parents[order[:-1]]
+        previous = np.arange(len(parents))
+        previous[order[1:][follows]] = order[:-1][follows]
+        return previous
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        """The array that a known leaf of an expression reads."""
+        if isinstance(leaf, Member):
+            return self.code(leaf.plate, leaf.label)
+        assert isinstance(leaf, Ref)
+        match leaf.role:
+            case "seen":
+                return self.seen[leaf.name].astype(float)
+            case "parent":
+                return self.parents[leaf.name]
+            case "previous" | "first":
+                previous = self.previous(leaf.name)
+                return previous if leaf.role == "previous" else (previous == np.arange(len(previous))).astype(float)
+            case "weight":
+                return self.weights.get(leaf.name, np.broadcast_to(1.0, self.size(leaf.name)))
+        return self.values[leaf.name]

@@ -1,0 +1,124 @@
+"""What a distribution declares. It never says how it combines with another: that is derived."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ppl.distributions.constraints import Array, Constraint
+from ppl.ir.nodes import Axis, Expr, Size
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Another way to give a parameter, such as a variance for a precision."""
+
+    constraint: Constraint
+    convert: Callable[..., Expr]
+    """Takes the argument, then the distribution's event axes."""
+
+
+@dataclass
+class Parameter:
+    """A parameter, declared as a class attribute. On an instance it reads as an expression."""
+
+    constraint: Constraint
+    keyword: bool = False
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    symbol: str = ""
+    """The letter, in LaTeX, by which textbooks know it."""
+    name: str = field(init=False)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, distribution: Distribution, owner: type) -> Expr:
+        for name, spelling in self.spellings.items():
+            if name in distribution.arguments:
+                return spelling.convert(distribution.arguments[name], *distribution.event)
+        return distribution.arguments[self.name]
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        """Each name under which it may be given."""
+        return {self.name: self.constraint} | {name: spelling.constraint for name, spelling in self.spellings.items()}
+
+
+@dataclass(frozen=True)
+class Distribution(ABC):
+    """A distribution whose arguments are expressions.
+
+    `event` holds copies of the `over` axis. The value and each argument range over the first `rank` of them.
+    Array methods take the parameters in the order declared, already broadcast, with their event axes last.
+    """
+
+    arguments: Mapping[str, Expr]
+    """As the user spelled them."""
+    event: tuple[Axis, ...] = ()
+
+    support: ClassVar[Constraint]
+
+    @classmethod
+    def parameters(cls) -> dict[str, Parameter]:
+        declared = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+        return {name: value for name, value in declared if isinstance(value, Parameter)}
+
+    @classmethod
+    def constraints(cls) -> dict[str, Constraint]:
+        """The constraint on each argument, in every spelling."""
+        return {name: c for parameter in cls.parameters().values() for name, c in parameter.constraints.items()}
+
+    @classmethod
+    def event_rank(cls) -> int:
+        return max(constraint.rank for constraint in (cls.support, *cls.constraints().values()))
+
+    @property
+    def size(self) -> Expr:
+        """The length of an event axis."""
+        return Size(self.event[0].plate)
+
+    def conditions(self) -> dict[str, Expr]:
+        """Requirements beyond each argument's constraint: a sentence, and what must be positive for it to hold."""
+        return {}
+
+    @abstractmethod
+    def log_density(self, x: Expr) -> Expr:
+        """With every constant."""
+
+    @abstractmethod
+    def moments(self) -> tuple[Expr, Expr]:
+        """The mean and variance of each entry."""
+
+    @staticmethod
+    @abstractmethod
+    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+        """One value for each entry of the parameters."""
+
+    @staticmethod
+    def quantile(probability: float, *parameters: Any) -> Array | None:
+        """The quantile of each entry, where it has a closed form."""
+        return None
+
+
+class Family(Distribution):
+    """An exponential family that can be a posterior. Its tables of statistics have the same keys."""
+
+    @abstractmethod
+    def statistics(self, x: Expr) -> dict[str, Expr]:
+        """The sufficient statistics."""
+
+    @abstractmethod
+    def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
+        """The usual parameters, given the coefficient of each statistic in a log density."""
+
+    @abstractmethod
+    def expectations(self) -> dict[str, Expr]:
+        """The mean of each statistic."""
+
+    @abstractmethod
+    def mode(self) -> Expr:
+        """The most probable value, on the edge of the support where the density is highest there."""

@@ -1,0 +1,85 @@
+"""The sets that values and arguments must lie in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A set of scalars, vectors or matrices."""
+
+    description: str
+    holds: Callable[[Array], Array]
+    """Entry-wise; the last `rank` axes are one value, and are reduced."""
+    example: Callable[[int], Any]
+    """A member of the set, given the length of its axes."""
+    rank: int = 0
+    low: float = -np.inf
+    high: float = np.inf
+    """Bounds on each entry."""
+    discrete: bool = False
+
+    def __repr__(self) -> str:
+        return self.description
+
+
+def _sums_to_one(x: Array) -> Array:
+    return np.asarray(np.abs(x.sum(-1) - 1) <= 1e-6)
+
+
+def _positive_definite(x: Array) -> Array:
+    diagonal = np.einsum("...ii->...i", x)
+    usable = np.isfinite(x).all((-1, -2)) & (diagonal > 0).all(-1)
+    # Judged as a correlation matrix, so that the units of each axis do not matter.
+    sd = np.sqrt(np.where(usable[..., None], diagonal, 1.0))
+    scaled = np.where(usable[..., None, None], x / sd[..., None] / sd[..., None, :], 0.0)
+    symmetric = (np.abs(scaled - scaled.swapaxes(-1, -2)) <= 1e-6).all((-1, -2))
+    return np.asarray(usable & symmetric & (np.linalg.eigvalsh(scaled) > 0).all(-1))
+
+
+REAL = Constraint("a finite number", np.isfinite, lambda _: 0.0)
+POSITIVE = Constraint("a positive number", lambda x: np.isfinite(x) & (x > 0), lambda _: 1.0, low=0)
+NONNEGATIVE = Constraint("a number that is not negative", lambda x: np.isfinite(x) & (x >= 0), lambda _: 1.0, low=0)
+PROBABILITY = Constraint("a number from 0 to 1", lambda x: (x >= 0) & (x <= 1), lambda _: 0.5, low=0, high=1)
+PROPORTION = Constraint("a number strictly between 0 and 1", lambda x: (x > 0) & (x < 1), lambda _: 0.5, low=0, high=1)
+BINARY = Constraint("0 or 1", lambda x: (x == 0) | (x == 1), lambda _: 0.0, low=0, high=1, discrete=True)
+COUNT = Constraint(
+    "a whole number that is not negative",
+    lambda x: np.isfinite(x) & (x >= 0) & (x == np.floor(x)),
+    lambda _: 0.0,
+    low=0,
+    discrete=True,
+)
+MEMBER = Constraint("a member of its plate", lambda x: x >= 0, lambda _: 0, low=0, discrete=True)
+
+REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: np.asarray(np.isfinite(x).all(-1)), np.zeros, rank=1)
+CONCENTRATION = Constraint(
+    "a vector with no negative entry and at least one positive",
+    lambda x: (np.isfinite(x) & (x >= 0)).all(-1) & (x > 0).any(-1),
+    np.ones,
+    rank=1,
+    low=0,
+)
+PROBABILITIES = Constraint(
+    "probabilities that sum to 1",
+    lambda x: (x >= 0).all(-1) & _sums_to_one(x),
+    lambda size: np.ones(size) / size,
+    rank=1,
+    low=0,
+    high=1,
+)
+SIMPLEX = Constraint(
+    "positive numbers that sum to 1",
+    lambda x: (x > 0).all(-1) & _sums_to_one(x),
+    lambda size: np.ones(size) / size,
+    rank=1,
+    low=0,
+    high=1,
+)
+POSITIVE_DEFINITE = Constraint("a symmetric positive definite matrix", _positive_definite, np.eye, rank=2)

@@ -1,0 +1,100 @@
+"""Distributions of probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ppl.distributions.base import Family, Parameter
+from ppl.distributions.constraints import CONCENTRATION, POSITIVE, PROPORTION, SIMPLEX, Array
+from ppl.distributions.positive import positive_part
+from ppl.ir.nodes import Expr, apply, digamma, lgamma, log, total, where
+
+
+def _log_gammas(rng: np.random.Generator, shape: Array) -> Array:
+    """Logs of gamma draws, which stay finite under a tiny shape where the draws themselves would be 0."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape)
+
+
+class Beta(Family):
+    """A beta distribution with mean a / (a + b)."""
+
+    support = PROPORTION
+    a = Parameter(POSITIVE, symbol="a")
+    b = Parameter(POSITIVE, symbol="b")
+
+    def log_density(self, x: Expr) -> Expr:
+        normaliser = lgamma(self.a + self.b) - lgamma(self.a) - lgamma(self.b)
+        return (self.a - 1) * log(x) + (self.b - 1) * log(1 - x) + normaliser
+
+    def statistics(self, x: Expr) -> dict[str, Expr]:
+        return {"log x": log(x), "log(1 - x)": log(1 - x)}
+
+    def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
+        return {"a": natural["log x"] + 1, "b": natural["log(1 - x)"] + 1}
+
+    def expectations(self) -> dict[str, Expr]:
+        both = digamma(self.a + self.b)
+        return {"log x": digamma(self.a) - both, "log(1 - x)": digamma(self.b) - both}
+
+    def moments(self) -> tuple[Expr, Expr]:
+        both = self.a + self.b
+        return self.a / both, self.a * self.b / (both**2 * (both + 1))
+
+    def mode(self) -> Expr:
+        ones, zeros = positive_part(self.a - 1), positive_part(self.b - 1)
+        return where(ones + zeros, ones / (ones + zeros), apply("less", self.b, self.a))
+
+    @staticmethod
+    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+        return np.asarray(rng.beta(*parameters))
+
+    @staticmethod
+    def quantile(probability: float, *parameters: Any) -> Array:
+        return np.asarray(special.betaincinv(*parameters, probability))
+
+
+class Dirichlet(Family):
+    """A Dirichlet distribution along `over=`."""
+
+    support = SIMPLEX
+    concentration = Parameter(CONCENTRATION, symbol=r"\alpha")
+
+    @property
+    def strength(self) -> Expr:
+        return total(self.concentration, self.event)
+
+    def log_density(self, x: Expr) -> Expr:
+        entries = (self.concentration - 1) * log(x) - lgamma(self.concentration)
+        return total(entries, self.event) + lgamma(self.strength)
+
+    def statistics(self, x: Expr) -> dict[str, Expr]:
+        return {"log x": log(x)}
+
+    def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
+        return {"concentration": natural["log x"] + 1}
+
+    def expectations(self) -> dict[str, Expr]:
+        return {"log x": digamma(self.concentration) - digamma(self.strength)}
+
+    def moments(self) -> tuple[Expr, Expr]:
+        mean = self.concentration / self.strength
+        return mean, mean * (1 - mean) / (self.strength + 1)
+
+    def mode(self) -> Expr:
+        """Entries under 1 are at 0. Where all are, every corner is a mode, and this gives their centre, the mean."""
+        excess = positive_part(self.concentration - 1)
+        return where(total(excess, self.event), excess / total(excess, self.event), self.moments()[0])
+
+    @staticmethod
+    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+        return np.asarray(special.softmax(_log_gammas(rng, *parameters), axis=-1))
+
+    @staticmethod
+    def quantile(probability: float, *parameters: Any) -> Array:
+        (concentration,) = parameters
+        others = concentration.sum(-1, keepdims=True) - concentration
+        inside = (concentration > 0) & (others > 0)
+        return np.where(inside, special.betaincinv(concentration, others, probability), concentration > 0)

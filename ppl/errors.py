@@ -1,0 +1,38 @@
+"""The errors and warnings that users see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(ValueError):
+    """Base of every error that `ppl` raises on purpose."""
+
+
+class ModelError(Error):
+    """The model, or an option given with it, is not valid."""
+
+
+class DataError(Error):
+    """The data does not fit the model."""
+
+
+class NotConjugateError(Error):
+    """A variable's conditional is in no family that `ppl` knows."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped before it converged."""
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quote names for a message."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more if quoted else "none"
+
+
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest valid name, or else all of them."""
+    choices = list(choices)
+    close = difflib.get_close_matches(str(name), [str(choice) for choice in choices], n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"The choices are: {listed(choices)}."

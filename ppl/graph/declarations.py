@@ -1,0 +1,173 @@
+"""The calls that add a variable to the open model."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ppl.distributions import Distribution
+from ppl.distributions.constraints import MEMBER
+from ppl.errors import ModelError
+from ppl.graph import scope
+from ppl.graph.arguments import bind_distribution, name_arguments
+from ppl.graph.expression import Expression, as_number
+from ppl.graph.model import Kind, Variable
+from ppl.graph.plates import Plate, checked_name, plate_of
+from ppl.ir.nodes import Axis, Ref
+from ppl.ir.rewrite import fresh_axis, substitute
+
+
+@dataclass(frozen=True)
+class Unnamed:
+    """A distribution that no variable has yet."""
+
+    family: type[Distribution]
+    given: Mapping[str, object]
+    over: Plate | None
+
+    def bound_to(self, variable: Variable, here: scope.Scope) -> Variable:
+        distribution, arrays = bind_distribution(self.family, variable.name, self.given, self.over, here)
+        here.graph.variables.update((array.name, array) for array in arrays)
+        return replace(
+            variable,
+            axes=(*here.axes, *distribution.event[: self.family.support.rank]),
+            distribution=distribution,
+            ranges_over=distribution.event[0].plate if self.family.support is MEMBER else None,
+        )
+
+
+class Declaration:
+    """Makes a distribution class callable in a model, as `Name("x", *arguments, observed=False)`."""
+
+    def __init__(self, family: type[Distribution]) -> None:
+        self.family = family
+        self.__name__ = family.__name__
+        self.__doc__ = family.__doc__
+        self.__signature__ = _signature(family)
+
+    def __call__(
+        self, name: str, *arguments: Any, over: Plate | None = None, observed: bool = False, **keywords: Any
+    ) -> Expression:
+        here, variable = _begin(name, _random_kind(name, observed))
+        given = name_arguments(self.family, f"{self.__name__} {name!r}", arguments, keywords)
+        return _finish(here, Unnamed(self.family, given, over).bound_to(variable, here))
+
+    def dist(self, *arguments: Any, over: Plate | None = None, **keywords: Any) -> Unnamed:
+        """The distribution with no name, for a `Chain`."""
+        return Unnamed(self.family, name_arguments(self.family, f"{self.__name__}.dist", arguments, keywords), over)
+
+    def __repr__(self) -> str:
+        return f"ppl.{self.__name__}"
+
+
+def Data(name: str, value: Any = None, *, over: Plate | tuple[Plate, ...] = ()) -> Expression:
+    """Known numbers on the open plates and then on `over`, given here or to `fit`."""
+    here, variable = _begin(name, "data")
+    return _finish(here, replace(variable, axes=_axes_over(name, over, here), value=_known(name, value)))
+
+
+def Param(name: str, init: Any = None, *, over: Plate | tuple[Plate, ...] = ()) -> Expression:
+    """An unknown with no prior, set to maximise the bound. Its support follows from its use."""
+    here, variable = _begin(name, "param")
+    return _finish(here, replace(variable, axes=_axes_over(name, over, here), value=_known(name, init)))
+
+
+def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], observed: bool = False) -> Expression:
+    """A Markov chain along the innermost open plate, which restarts in each member of the outer ones.
+
+    Args:
+        name: The variable's name.
+        first: The distribution of the first step, such as `ppl.Categorical.dist(start)`.
+        step: Takes the previous value and gives the distribution of the next.
+        observed: Whether data will be given for it.
+    """
+    here, variable = _begin(name, _random_kind(name, observed))
+    if not here.plates:
+        raise ModelError(f"Chain {name!r} needs an open plate to run along.")
+    if not isinstance(first, Unnamed) or not callable(step):
+        raise ModelError(
+            f"Chain {name!r} takes a `.dist(...)`, and then a function from the previous value to another."
+        )
+    opening = here.graph.variables[name] = first.bound_to(variable, here)
+    try:
+        along = Axis(here.plates[-1])
+        previous = substitute(opening.ref, {along: Ref(along.plate, (along,), "previous")})
+        following = step(Expression(here.graph, previous, opening.axes))
+        if not isinstance(following, Unnamed):
+            raise ModelError(f"The step of chain {name!r} must return a `.dist(...)`, but returned {following!r}.")
+        chain = following.bound_to(variable, here)
+    finally:
+        del here.graph.variables[name]
+    if (chain.axes, chain.ranges_over) != (opening.axes, opening.ranges_over):
+        raise ModelError(f"The first step of chain {name!r} and the later ones must range over the same plates.")
+    return _finish(here, replace(chain, first=opening.distribution))
+
+
+def Index(name: str, plate: Plate, value: Any = None) -> Expression:
+    """A known member of `plate` for each entry of the open plates, given here or to `fit`. Use it to select."""
+    here, variable = _begin(name, "index")
+    target = plate_of(here.graph, plate, f"The second argument of Index {name!r}")
+    return _finish(here, replace(variable, ranges_over=target.name, value=_known(name, value)))
+
+
+def Deterministic(name: str, expression: Expression | float) -> Expression:
+    """Name an expression, so that it is drawn and can be read from a fit. Plates that are not open come last."""
+    here, variable = _begin(name, "deterministic")
+    member = expression.variable if isinstance(expression, Expression) and expression.graph is here.graph else None
+    if not (isinstance(expression, Expression) and member and member.ranges_over):
+        expression = as_number(expression, here.graph)
+    parents = here.graph.ancestors_of_rows([*variable.axes, *expression.axes])
+    axes = tuple(axis for axis in dict.fromkeys((*variable.axes, *expression.axes)) if axis not in parents)
+    node = substitute(expression.node, parents)
+    return _finish(here, replace(variable, axes=axes, expression=node, ranges_over=member and member.ranges_over))
+
+
+def _begin(name: str, kind: Kind) -> tuple[scope.Scope, Variable]:
+    here = scope.current(f"Variable {checked_name(name, 'variable')!r}")
+    if name in here.graph.variables:
+        raise ModelError(f"The model already has a variable named {name!r}. Give this one another name.")
+    return here, Variable(name, kind, here.plates, here.axes)
+
+
+def _finish(here: scope.Scope, variable: Variable) -> Expression:
+    here.graph.variables[variable.name] = variable
+    return Expression(here.graph, variable.ref, variable.axes)
+
+
+def _axes_over(name: str, over: Plate | tuple[Plate, ...], here: scope.Scope) -> tuple[Axis, ...]:
+    axes = list(here.axes)
+    for given in over if isinstance(over, tuple | list) else (over,):
+        plate = plate_of(here.graph, given, f"`over=` of {name!r}")
+        if plate.within:
+            raise ModelError(f"{name!r} cannot be over {plate.name!r}, which is ragged. Open that plate instead.")
+        axes.append(fresh_axis(plate.name, [*map(Axis, here.plates), *axes]))
+    return tuple(axes)
+
+
+def _random_kind(name: str, observed: object) -> Kind:
+    if not isinstance(observed, bool):
+        raise ModelError(
+            f"`observed` of {name!r} is True or False. The data goes to fit: model.fit({{{name!r}: ...}})."
+        )
+    return "observed" if observed else "latent"
+
+
+def _known(name: str, value: Any) -> Any:
+    if isinstance(value, Expression | Plate):
+        raise ModelError(f"The value of {name!r} must be known numbers or labels, but got {value!r}.")
+    return value
+
+
+def _signature(family: type[Distribution]) -> inspect.Signature:
+    either, keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    parameters = family.parameters().values()
+    positional = [
+        inspect.Parameter(p.name, either, default=None if p.spellings else inspect.Parameter.empty)
+        for p in parameters
+        if not p.keyword
+    ]
+    names = [name for p in parameters for name in p.constraints if p.keyword or name != p.name]
+    names += ["over"] * bool(family.event_rank())
+    keywords = [inspect.Parameter(name, keyword, default=None) for name in names]
+    observed = inspect.Parameter("observed", keyword, default=False)
+    return inspect.Signature([inspect.Parameter("name", either), *positional, *keywords, observed])

@@ -1,0 +1,144 @@
+"""A model as plain data: plates, variables, and the dependency graph between them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from ppl.distributions import Distribution
+from ppl.errors import ModelError, suggestion
+from ppl.ir.nodes import Axis, Expr, Ref, where
+from ppl.ir.rewrite import substitute, transform
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Kind = Literal["latent", "observed", "data", "index", "param", "deterministic"]
+
+
+@dataclass(frozen=True)
+class PlateInfo:
+    name: str
+    size: int | None = None
+    labels: tuple[Hashable, ...] | None = None
+    within: str | None = None
+    like: str | None = None
+    """The plate whose members these are; never itself a copy."""
+
+    @property
+    def members(self) -> str:
+        """The plate that names this one's set of members."""
+        return self.like or self.name
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    kind: Kind
+    plates: tuple[str, ...]
+    """The plates open at its declaration, with the parents of ragged ones."""
+    axes: tuple[Axis, ...]
+    """Those of its array: the open plates, where a ragged one stands for its parents too, then its `over` axes."""
+    distribution: Distribution | None = None
+    """For a chain, that of each step after the first."""
+    first: Distribution | None = None
+    """That of a chain's first step. A chain runs along the last of its `plates`."""
+    expression: Expr | None = None
+    """A deterministic variable's definition."""
+    ranges_over: str | None = None
+    """The plate whose members are its values, for an index or a category."""
+    value: Any = field(default=None, compare=False)
+    """The data, or a Param's start, as given in the declaration and unchecked."""
+    anonymous: bool = False
+    """True of a bare array that was passed as an argument."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.name, self.axes)
+
+    @property
+    def copies(self) -> tuple[Axis, ...]:
+        """The axes of its open plates."""
+        return tuple(axis for axis in self.axes if axis.copy == 0 and axis.plate in self.plates)
+
+    @property
+    def distributions(self) -> tuple[Distribution, ...]:
+        return tuple(distribution for distribution in (self.first, self.distribution) if distribution)
+
+    @property
+    def parents(self) -> frozenset[str]:
+        """The other variables that its declaration reads."""
+        read = [argument for distribution in self.distributions for argument in distribution.arguments.values()]
+        names = frozenset[str]().union(*(expr.names for expr in ([self.expression] if self.expression else read)))
+        return names - {self.name}
+
+    def log_density(self) -> Expr:
+        """That of one entry, given its parents."""
+        assert self.distribution is not None
+        density = self.distribution.log_density(self.ref)
+        if self.first is None:
+            return density
+        along = self.plates[-1]
+        return where(Ref(along, (Axis(along),), "first"), self.first.log_density(self.ref), density)
+
+
+@dataclass
+class Graph:
+    """Plates and variables by name. Variables are in the order declared, so parents come first."""
+
+    name: str
+    plates: dict[str, PlateInfo] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Variable:
+        if name not in self.variables:
+            named = [variable.name for variable in self.variables.values() if not variable.anonymous]
+            raise ModelError(f"Model {self.name!r} has no variable {name!r}. {suggestion(name, named)}")
+        return self.variables[name]
+
+    def read_by(self, node: Expr) -> Variable | None:
+        """The variable that a node is an entry of, if it is one."""
+        return self.variables.get(node.name) if isinstance(node, Ref) and node.role == "value" else None
+
+    def of_kind(self, *kinds: Kind) -> list[Variable]:
+        return [variable for variable in self.variables.values() if variable.kind in kinds]
+
+    def lineage(self, plate: str) -> tuple[str, ...]:
+        """A plate's ragged ancestors, outermost first, and then itself."""
+        parent = self.plates[plate].within
+        return (*self.lineage(parent), plate) if parent else (plate,)
+
+    def ancestors_of_rows(self, axes: Iterable[Axis]) -> dict[Axis, Expr]:
+        """For each ragged ancestor of these axes, the subscript that finds it from the row."""
+        found: dict[Axis, Expr] = {}
+        for axis in sorted(axes, key=lambda axis: len(self.lineage(axis.plate))):
+            subscript: Expr = axis
+            for plate in reversed(self.lineage(axis.plate)[1:]):
+                subscript = Ref(plate, (subscript,), "parent")
+                found[Axis(self.lineage(plate)[-2])] = subscript
+        return found
+
+    def inline(self, expr: Expr) -> Expr:
+        """Replace deterministic variables by their definitions."""
+
+        def definition(node: Expr) -> Expr:
+            variable = self.read_by(node)
+            if variable is None or variable.expression is None:
+                return node
+            return substitute(self.inline(variable.expression), dict(zip(variable.axes, node.children, strict=True)))
+
+        return transform(expr, definition)
+
+    def to_networkx(self) -> nx.DiGraph[str]:
+        """An edge runs from each variable to those that read it. A chain's step is no edge, so there is no cycle."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)
+        for variable in self.variables.values():
+            if not variable.anonymous:
+                family = type(variable.distribution).__name__ if variable.distribution else None
+                parents = list(filter(variable.parents.__contains__, graph))
+                graph.add_node(variable.name, kind=variable.kind, plates=variable.plates, distribution=family)
+                graph.add_edges_from((parent, variable.name) for parent in parents)
+        return graph

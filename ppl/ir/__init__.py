@@ -1,0 +1,1 @@
+"""Frozen expression nodes with named axes. Knows no distribution and no data."""

@@ -1,0 +1,413 @@
+"""Frozen expression nodes with named axes, and constructors that fold constants.
+
+Every expression is a scalar: `mu[k, d]` stands for one entry, and its free axes say over what it ranges.
+A subscript is itself an expression: an `Axis`, a `Member`, a constant code, or a `Ref` that holds codes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from ppl.ir.functions import FUNCTIONS
+
+Operand: TypeAlias = "Expr | float"
+Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first"]
+
+
+@dataclass(frozen=True, eq=False)
+class Expr:
+    """Base of all nodes. Equality is structural, through a key that also gives a repeatable order."""
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return self
+
+    @cached_property
+    def key(self) -> str:
+        return f"{type(self).__name__}({','.join(repr(getattr(self, field.name)) for field in fields(self))})"
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        """The free axes."""
+        return frozenset().union(*(child.axes for child in self.children))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables whose values are read."""
+        return frozenset().union(*(child.names for child in self.children))
+
+    def __repr__(self) -> str:
+        return self.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.key == other.key
+
+    def __lt__(self, other: Expr) -> bool:
+        return self.key < other.key
+
+    def __add__(self, other: Operand) -> Expr:
+        return add(self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return add(other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return add(self, mul(-1, other))
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return add(other, -self)
+
+    def __neg__(self) -> Expr:
+        return mul(-1, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return mul(self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return mul(other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return mul(self, power(other, -1))
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return mul(other, power(self, -1))
+
+    def __pow__(self, exponent: float) -> Expr:
+        return power(self, exponent)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Const(Expr):
+    value: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Axis(Expr):
+    """An index over a plate. Copies tell apart two indices over the same plate."""
+
+    plate: str
+    copy: int = 0
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return frozenset([self])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Member(Expr):
+    """The member of a plate that has this label."""
+
+    plate: str
+    label: Hashable
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Size(Expr):
+    plate: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ref(Expr):
+    """An entry of a named array.
+
+    `name` is a variable's for the roles "value", "given" (the data of a variable that has gaps) and "seen"
+    (where it has none). It is a plate's for "parent", "weight", and a chain's "previous" (a code; a first step's
+    is its own) and "first" (1 at a first step).
+    """
+
+    name: str
+    at: tuple[Expr, ...] = ()
+    role: Role = "value"
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.at
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return replace(self, at=children)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset([self.name] if self.role == "value" else []).union(*(index.names for index in self.at))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moment(Expr):
+    """An entry of an array that a block's posterior supplies, such as an expected statistic."""
+
+    block: str
+    what: tuple[str, ...]
+    at: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.at
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return replace(self, at=children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Add(Expr):
+    terms: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.terms
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return add(*children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mul(Expr):
+    factors: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.factors
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return mul(*children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pow(Expr):
+    base: Expr
+    exponent: float
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.base,)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return power(children[0], self.exponent)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Expr):
+    """An entry-wise function from `FUNCTIONS`."""
+
+    function: str
+    arguments: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.arguments
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return apply(self.function, *children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Same(Expr):
+    """1 where two subscripts agree, else 0: an indicator, or a Kronecker delta."""
+
+    left: Expr
+    right: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.left, self.right)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return same(*children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residual(Expr):
+    """A difference that is kept whole, because multiplying it out would cancel digits."""
+
+    body: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body,)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return Residual(children[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Deviation(Expr):
+    """A variable less its anchor, which is its current posterior mean."""
+
+    of: Ref
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.of,)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        assert isinstance(children[0], Ref)
+        return Deviation(children[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Binder(Expr):
+    """A node that consumes the `bound` axes of its body, and may be read `at` subscripts of its own."""
+
+    bound: tuple[Axis, ...]
+    body: Expr
+    at: tuple[Expr, ...]
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body, *self.at)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return replace(self, body=children[0], at=children[1:])
+
+    @cached_property
+    def axes(self) -> frozenset[Axis]:
+        return (self.body.axes - set(self.bound)).union(*(index.axes for index in self.at))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Binder):
+    """The sum over whole plates."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SumWithin(Binder):
+    """The sum over those rows of a ragged plate whose parent is `at[0]`, each as often as its weight says."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogDet(Binder):
+    """The log determinant of the matrix whose rows and columns are the bound axes."""
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return logdet(children[0], *self.bound)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inverse(Binder):
+    """Entry `at` of the inverse of the matrix whose rows and columns are the bound axes."""
+
+
+ZERO, ONE = Const(0.0), Const(1.0)
+PI = Apply("pi", ())
+
+
+def lift(value: Operand) -> Expr:
+    return value if isinstance(value, Expr) else Const(float(value) + 0.0)
+
+
+def factors_of(expr: Expr) -> tuple[Expr, ...]:
+    return expr.factors if isinstance(expr, Mul) else (expr,)
+
+
+def terms_of(expr: Expr) -> tuple[Expr, ...]:
+    return expr.terms if isinstance(expr, Add) else () if expr == ZERO else (expr,)
+
+
+def add(*operands: Operand) -> Expr:
+    terms = [term for operand in operands for term in terms_of(lift(operand))]
+    constant = math.fsum(term.value for term in terms if isinstance(term, Const))
+    rest = [term for term in terms if not isinstance(term, Const)]
+    if constant or not rest:
+        rest.insert(0 if terms and isinstance(terms[0], Const) else len(rest), lift(constant))
+    return rest[0] if len(rest) == 1 else Add(tuple(rest))
+
+
+def mul(*operands: Operand) -> Expr:
+    factors = [factor for operand in operands for factor in factors_of(lift(operand))]
+    constant = math.prod(factor.value for factor in factors if isinstance(factor, Const))
+    rest = [factor for factor in factors if not isinstance(factor, Const)]
+    if constant == 0 or not rest:
+        return lift(constant)
+    if constant != 1:
+        rest.insert(0, lift(constant))
+    return rest[0] if len(rest) == 1 else Mul(tuple(rest))
+
+
+def power(operand: Operand, exponent: float) -> Expr:
+    base, whole = lift(operand), float(exponent).is_integer()
+    if exponent in (0, 1):
+        return base if exponent else ONE
+    if isinstance(base, Const) and (base.value > 0 or (whole and base.value != 0)):
+        return lift(FUNCTIONS["power"](base.value, exponent))
+    # Only a whole exponent distributes whatever the signs.
+    if isinstance(base, Pow) and whole:
+        return power(base.base, base.exponent * exponent)
+    if isinstance(base, Mul) and whole:
+        return mul(*(power(factor, exponent) for factor in base.factors))
+    return Pow(base, float(exponent))
+
+
+def apply(function: str, *operands: Operand) -> Expr:
+    """Apply a function. Constants stay symbolic, as in log(2 pi), unless the result is a whole number."""
+    arguments = tuple(lift(operand) for operand in operands)
+    if function == "where" and isinstance(arguments[0], Const):
+        return arguments[1] if arguments[0].value else arguments[2]
+    values = [argument.value for argument in arguments if isinstance(argument, Const)]
+    if values and len(values) == len(arguments) and (result := float(FUNCTIONS[function](*values))) in (0, 1):
+        return lift(result)
+    return Apply(function, arguments)
+
+
+def log(operand: Operand) -> Expr:
+    return apply("log", operand)
+
+
+def exp(operand: Operand) -> Expr:
+    return apply("exp", operand)
+
+
+def lgamma(operand: Operand) -> Expr:
+    return apply("lgamma", operand)
+
+
+def digamma(operand: Operand) -> Expr:
+    return apply("digamma", operand)
+
+
+def where(condition: Operand, yes: Operand, no: Operand) -> Expr:
+    return apply("where", condition, yes, no)
+
+
+def same(left: Expr, right: Expr) -> Expr:
+    if left == right or (isinstance(left, Const) and isinstance(right, Const)):
+        return lift(left == right)
+    return Same(left, right)
+
+
+def total(body: Operand, over: Iterable[Axis]) -> Expr:
+    """Sum over whole plates."""
+    body, bound = lift(body), tuple(over)
+    return Sum(bound, body, ()) if bound and body != ZERO else body
+
+
+def _split_matrix(matrix: Expr, row: Axis, column: Axis) -> tuple[Expr, Expr | None, Expr]:
+    """A matrix as its scalar multiple, its diagonal if it is diagonal, and the rest."""
+    scalars = [factor for factor in factors_of(matrix) if not factor.axes & {row, column}]
+    rest = [factor for factor in factors_of(matrix) if factor not in scalars]
+    diagonal = [factor for factor in rest if factor != Same(row, column)]
+    return mul(*scalars), mul(*diagonal) if len(diagonal) < len(rest) else None, mul(*rest)
+
+
+def logdet(matrix: Expr, row: Axis, column: Axis) -> Expr:
+    scalar, diagonal, rest = _split_matrix(matrix, row, column)
+    core = LogDet((row, column), rest, ()) if diagonal is None else total(log(diagonal), [row])
+    return Size(row.plate) * log(scalar) + core
+
+
+def inverse(matrix: Expr, row: Axis, column: Axis) -> Expr:
+    """The inverse, with the same two axes."""
+    scalar, diagonal, rest = _split_matrix(matrix, row, column)
+    if diagonal is not None:
+        return Same(row, column) / (scalar * diagonal)
+    if isinstance(rest, Inverse) and rest.at == rest.bound == (row, column):
+        return rest.body / scalar
+    return Inverse((row, column), rest, (row, column)) / scalar
