@@ -15,7 +15,7 @@ class Constraint:
     """A set of scalars, vectors or matrices."""
 
     description: str
-    holds: Callable[[Array], Array]
+    holds: Callable[[Array], Any]
     """Entry-wise; the last `rank` axes are one value, and are reduced."""
     example: Callable[[int], Any]
     """A member of the set, given the length of its axes."""
@@ -58,7 +58,7 @@ COUNT = Constraint(
 )
 MEMBER = Constraint("a member of its plate", lambda x: x >= 0, lambda _: 0, low=0, discrete=True)
 
-REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: np.asarray(np.isfinite(x).all(-1)), np.zeros, rank=1)
+REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: np.isfinite(x).all(-1), np.zeros, rank=1)
 CONCENTRATION = Constraint(
     "a vector with no negative entry and at least one positive",
     lambda x: (np.isfinite(x) & (x >= 0)).all(-1) & (x > 0).any(-1),

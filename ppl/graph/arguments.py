@@ -31,7 +31,7 @@ def name_arguments(
         if name not in family.constraints():
             raise ModelError(f"{title} has no argument {name!r}. {suggestion(name, family.constraints())}")
     given = [*zip(by_position, positional, strict=False), *(item for item in keywords.items() if item[1] is not None)]
-    arguments = {}
+    arguments: dict[str, object] = {}
     for parameter in parameters:
         found = [(name, value) for name, value in given if name in parameter.constraints]
         if len(found) != 1:
@@ -56,7 +56,7 @@ def bind_distribution(
     arguments, arrays = {}, []
     for key, value in given.items():
         constraint, what = family.constraints()[key], f"`{key}` of {title}"
-        if isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1):
+        if isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
             arrays.append(_bare_array(f"{name}.{key}", value, event[: constraint.rank], what, scope.graph))
             node, used = arrays[-1].ref, len(arrays[-1].axes)
             arguments[key] = _as_matrix(node, used, constraint, event)

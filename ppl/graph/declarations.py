@@ -119,7 +119,9 @@ def Deterministic(name: str, expression: Expression | float) -> Expression:
     parents = here.graph.ancestors_of_rows([*variable.axes, *expression.axes])
     axes = tuple(axis for axis in dict.fromkeys((*variable.axes, *expression.axes)) if axis not in parents)
     node = substitute(expression.node, parents)
-    return _finish(here, replace(variable, axes=axes, expression=node, ranges_over=member and member.ranges_over))
+    return _finish(
+        here, replace(variable, axes=axes, expression=node, ranges_over=member.ranges_over if member else None)
+    )
 
 
 def _begin(name: str, kind: Kind) -> tuple[scope.Scope, Variable]:

@@ -114,5 +114,5 @@ def _reduce(expr: nodes.Binder, environment: Environment) -> Named:
     parents, weights = environment.array(Ref(plate, role="parent")), environment.array(Ref(plate, role="weight"))
     members = evaluate_named(expr.at[0], environment).array
     sums = np.zeros((*body.shape[:-1], 1 + int(max(parents.max(initial=0), members.max(initial=0)))))
-    np.add.at(sums, (..., parents), body * weights)
+    np.add.at(sums.T, parents, (body * weights).T)
     return _index(sums, (*kept, *expr.at), environment)
