@@ -1,0 +1,31 @@
+# Each target sets up what it needs in .venv, from python3 alone.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench
+
+demo: .venv/has-ppl
+	$(BIN)/ppl demo
+
+test: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# make bench DATA=folder ONLY="mixture lda"
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ONLY)
+
+.venv/has-pip:
+	$(PYTHON) -m venv .venv
+	touch $@
+
+.venv/has-ppl: pyproject.toml .venv/has-pip
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-dev .venv/has-bench: .venv/has-%: pyproject.toml .venv/has-pip
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
