@@ -1,0 +1,1 @@
+"""What people look at: the diagram, the printed derivation, plots and the report."""
