@@ -1,0 +1,63 @@
+"""Measure ppl and its peers in one run, on all cores. The exit code is 1 if a target is missed."""
+
+import argparse
+import importlib
+import os
+import platform
+import sys
+import warnings
+from pathlib import Path
+
+from benchmarks.report import HEADER
+
+# Each module, and whether it reads the data folder.
+SUITES = {
+    "mixture": False,
+    "topics": True,
+    "factorization": True,
+    "accuracy": True,
+    "memory": True,
+    "startup": False,
+    "respelling": True,
+}
+# These hold OpenBLAS to an older processor's code, and it reads them once, as it loads.
+BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
+LAYOUT = """\
+DIR holds a folder for each data set:
+  ap, kos                                  counts.npz, a SciPy sparse matrix of documents by words
+  filmtrust, movietweetings100k, jester5k  ratings.csv, with the columns user, item and rating
+"""
+
+
+def main() -> int:
+    if BLAS_OVERRIDES & os.environ.keys():
+        environment = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", description=__doc__, epilog=LAYOUT, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="without it, only those that simulate their data run")
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(SUITES)}; default: all")
+    arguments = parser.parse_args()
+    possible = [name for name, reads_data in SUITES.items() if arguments.data or not reads_data]
+    if arguments.data and not arguments.data.is_dir():
+        parser.error(f"there is no folder {str(arguments.data)!r}")
+    for name in arguments.names:
+        if name not in possible:
+            parser.error(f"{name} needs --data DIR" if name in SUITES else f"{name} is none of {', '.join(SUITES)}")
+    if not arguments.names and not arguments.data:
+        print(f"Left out for lack of --data DIR: {', '.join(name for name in SUITES if name not in possible)}")
+
+    warnings.filterwarnings("ignore", message=".*converge")  # timed runs stop early on purpose
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{HEADER}")
+    missed = 0
+    for name in arguments.names or possible:
+        for row in importlib.import_module(f"benchmarks.{name}").rows(arguments.data):
+            print(row, flush=True)
+            missed += not row.met
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
