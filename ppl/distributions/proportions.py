@@ -18,6 +18,11 @@ def _log_gammas(rng: np.random.Generator, shape: Array) -> Array:
         return np.asarray(np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape)
 
 
+def _share(part: Expr, whole: Expr, otherwise: Expr) -> Expr:
+    """Both branches of a `where` are computed, so the divisor must never be 0."""
+    return where(whole, part / where(whole, whole, 1), otherwise)
+
+
 class Beta(Family):
     """A beta distribution with mean a / (a + b)."""
 
@@ -45,7 +50,7 @@ class Beta(Family):
 
     def mode(self) -> Expr:
         ones, zeros = positive_part(self.a - 1), positive_part(self.b - 1)
-        return where(ones + zeros, ones / (ones + zeros), apply("less", self.b, self.a))
+        return _share(ones, ones + zeros, apply("less", self.b, self.a))
 
     @staticmethod
     def draw(rng: np.random.Generator, *parameters: Any) -> Array:
@@ -86,7 +91,7 @@ class Dirichlet(Family):
     def mode(self) -> Expr:
         """Entries under 1 are at 0. Where all are, every corner is a mode, and this gives their centre, the mean."""
         excess = positive_part(self.concentration - 1)
-        return where(total(excess, self.event), excess / total(excess, self.event), self.moments()[0])
+        return _share(excess, total(excess, self.event), self.moments()[0])
 
     @staticmethod
     def draw(rng: np.random.Generator, *parameters: Any) -> Array:

@@ -88,6 +88,7 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
         raise ModelError(
             f"Chain {name!r} takes a `.dist(...)`, and then a function from the previous value to another."
         )
+    before = dict(here.graph.variables)
     opening = here.graph.variables[name] = first.bound_to(variable, here)
     try:
         along = Axis(here.plates[-1])
@@ -96,10 +97,12 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
         if not isinstance(following, Unnamed):
             raise ModelError(f"The step of chain {name!r} must return a `.dist(...)`, but returned {following!r}.")
         chain = following.bound_to(variable, here)
-    finally:
-        del here.graph.variables[name]
-    if (chain.axes, chain.ranges_over) != (opening.axes, opening.ranges_over):
-        raise ModelError(f"The first step of chain {name!r} and the later ones must range over the same plates.")
+        if (chain.axes, chain.ranges_over) != (opening.axes, opening.ranges_over):
+            raise ModelError(f"The first step of chain {name!r} and the later ones must range over the same plates.")
+    except BaseException:
+        here.graph.variables = before
+        raise
+    del here.graph.variables[name]  # so that it comes after the arrays that its step reads
     return _finish(here, replace(chain, first=opening.distribution))
 
 

@@ -108,7 +108,8 @@ class Expression:
         remaining, chosen, gained = list(self.axes), dict[Axis, Expr](), list[Axis]()
         for selector in selectors if isinstance(selectors, tuple) else (selectors,):
             subscript, axes, suits = _selector(selector, self.graph)
-            axis = next((axis for axis in remaining if suits(self.graph.plates[axis.plate])), None)
+            fits = {axis: suits(self.graph.plates[axis.plate]) for axis in remaining}
+            axis = max(filter(fits.__getitem__, fits), key=fits.__getitem__, default=None)
             if axis is None:
                 left = listed(axis.plate for axis in remaining)
                 raise ModelError(
@@ -228,8 +229,8 @@ def _label(selector: object) -> Hashable:
     return selector.item() if isinstance(selector, np.number | np.str_) else selector
 
 
-def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, ...], Callable[[PlateInfo], bool]]:
-    """A selector's subscript (none for a label), the axes that it brings, and a test of the plates that it suits."""
+def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, ...], Callable[[PlateInfo], int]]:
+    """A selector's subscript (none for a label), the axes that it brings, and how well it suits a plate."""
     if isinstance(selector, Plate):
         members = plate_of(graph, selector, "A selector").members
         return Axis(selector.name), (Axis(selector.name),), lambda plate: plate.members == members
@@ -243,4 +244,11 @@ def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, 
     if isinstance(selector, slice) or selector is None or selector is ... or not isinstance(selector, Hashable):
         raise ModelError(f"{selector!r} cannot select. Axes match by plate, so leave out those that you keep whole.")
     label = _label(selector)
-    return None, (), lambda plate: plate.size is None or label in (plate.labels or range(plate.size))
+
+    def suits(plate: PlateInfo) -> int:
+        """A plate that declares the label comes before one that might turn out to have it."""
+        if plate.labels:
+            return 2 * (label in plate.labels)
+        return plate.size is None or label in range(plate.size)
+
+    return None, (), suits
