@@ -1,13 +1,14 @@
 """Checked data, in the one form that the rest of the library reads."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.errors import DataError
+from ppl.data.labels import as_array, as_labels, label_at, locate
+from ppl.errors import DataError, suggestion
 from ppl.ir.nodes import Member, Moment, Ref
 
 
@@ -25,6 +26,8 @@ class Dataset:
     """For each ragged plate, the code of each row's parent."""
     weights: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     """How many times each member of a plate counts, where that is not once."""
+    aliases: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The labels that the data had on a plate that did not take them, by which later data is aligned."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -34,10 +37,23 @@ class Dataset:
         return len(self.labels[plate])
 
     def code(self, plate: str, label: Hashable) -> int:
-        for code, member in enumerate(self.labels[plate]):
-            if member == label:
-                return code
-        raise DataError(f"The model selects {label!r} from plate {plate!r}, but the data has no such member.")
+        code = int(locate(as_labels([label]), self.labels[plate])[0])
+        if code < 0:
+            raise DataError(
+                f"The model selects {label!r} from plate {plate!r}, but the data has no such member. "
+                + suggestion(label, as_array(self.labels[plate]).tolist())
+            )
+        return code
+
+    def describe(self, plates: Sequence[str], codes: Sequence[int]) -> str:
+        """Where an entry of an array is, in the user's labels, to follow a verb in a message."""
+        places = []
+        for plate, code in zip(plates, codes, strict=True):
+            labels = self.labels[plate]
+            label = label_at(self.aliases.get(plate, labels) if isinstance(labels, range) else labels, code)
+            row = not places and isinstance(label, int)
+            places.append(f"row {label} of {plate!r}" if row else f"{label!r} of {plate!r}")
+        return " at " + ", ".join(places) if places else ""
 
     def previous(self, plate: str) -> NDArray[np.intp]:
         """For each member, the one before it under the same parent, or itself where it is the first."""

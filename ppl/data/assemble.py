@@ -1,0 +1,116 @@
+"""From what was given and the members of each plate to a dataset."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.data.dataset import Dataset
+from ppl.data.given import Given, plates_of
+from ppl.data.labels import Array, Codes, label_at
+from ppl.data.members import Members, settle
+from ppl.data.values import aligned, filled, first_true, gaps_in, require_whole, require_within
+from ppl.distributions.constraints import REAL
+from ppl.errors import DataError
+from ppl.graph.model import Graph, PlateInfo
+
+
+def settled(given: Given, plate: PlateInfo) -> Members:
+    """The members that a plate's declaration and the data give it."""
+    firsts = [plates_of(variable)[:1] for variable in given.graph.of_kind("observed")]
+    members = settle(plate, list(given.spans_on(plate.name)), holds_rows=(plate.name,) in firsts)
+    if not len(members.labels):
+        raise DataError(f"Plate {plate.name!r} has no members, because {members.source} is empty.")
+    if not isinstance(members.labels, range) and members.labels.dtype.kind == "f":
+        infinite = np.isinf(members.labels)
+        if infinite.any():
+            raise DataError(
+                f"Plate {plate.name!r} has {label_at(members.labels, infinite.argmax())} in {members.source}."
+            )
+    return members
+
+
+def frame_of(members: Mapping[str, Members]) -> Dataset:
+    """A dataset that has its plates and no values yet."""
+    aliases = {plate: each.aliases for plate, each in members.items() if each.aliases is not None}
+    return Dataset({plate: each.labels for plate, each in members.items()}, {}, aliases=aliases)
+
+
+def parents_of(given: Given, plate: str, members: Mapping[str, Members]) -> Codes | None:
+    """The parent of each row of a ragged plate, on which all data must agree."""
+    parent, frame = given.graph.lineage(plate)[-2], frame_of(members)
+    found = [
+        (title, aligned(title, cells, [plate], parent, members, frame))
+        for name, title, cells in given.parents
+        if name == plate
+    ]
+    for title, codes in found[1:]:
+        if (differs := codes != found[0][1]).any():
+            raise DataError(
+                f"{found[0][0]} and {title} must divide plate {plate!r} among {parent!r} in the same way, "
+                f"but differ{frame.describe([plate], first_true(differs))}."
+            )
+    return found[0][1] if found else None
+
+
+def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | None = None) -> Dataset:
+    """Align and check everything. Known values and parents that were not given come from `earlier`."""
+    graph, frame = given.graph, frame_of(members)
+    earlier = earlier or frame
+    _check_counts(given)
+    values, seen, parents = {}, {}, {}
+    for plate in (plate for plate in members if graph.plates[plate].within):
+        codes = parents_of(given, plate, members)
+        parents[plate] = earlier.parents.get(plate) if codes is None else codes
+    for variable in graph.of_kind("observed", "data", "index"):
+        name, title, plates = variable.name, repr(variable.name), plates_of(variable)
+        array = None
+        if name in given.values:
+            array = aligned(title, given.values[name], plates, variable.ranges_over, members, frame)
+        if variable.distribution is None:
+            array = _remembered(array, earlier.values.get(name), tuple(map(frame.size, plates)))
+        if array is None:
+            continue
+        support = variable.distribution.support if variable.distribution else REAL
+        if variable.distribution is None:
+            require_whole(title, array, plates, frame)
+        if variable.distribution is None or (gaps := gaps_in(array)) is None:
+            require_within(title, support, array, plates, frame)
+            values[name] = array
+        elif not gaps.all():
+            values[name], seen[name] = filled(title, support, array, gaps, plates, frame), ~gaps
+    return replace(frame, values=values, seen=seen, parents=_whole(graph, parents, frame), weights=given.counts)
+
+
+def _remembered(array: Array | None, earlier: Array | None, shape: tuple[int, ...]) -> Array | None:
+    """Earlier values of the leading members, wherever the new data has none."""
+    if earlier is None:
+        return array
+    if array is None:
+        return earlier if earlier.shape == shape else None
+    if (gaps := gaps_in(array)) is None:
+        return array
+    array, leading = array.copy(), (*map(slice, earlier.shape), ...)
+    np.copyto(array[leading], earlier, where=gaps[leading])
+    return array
+
+
+def _whole(graph: Graph, parents: Mapping[str, Codes | None], frame: Dataset) -> dict[str, Codes]:
+    for plate, codes in parents.items():
+        if codes is None or len(codes) != frame.size(plate) or codes.min() < 0:
+            parent = graph.plates[plate].within
+            raise DataError(
+                f"Nothing says to which {parent!r} each {plate!r} belongs. Give a list of lists, or a long table "
+                f"with a column {parent!r}."
+            )
+    return {plate: codes for plate, codes in parents.items() if codes is not None}
+
+
+def _check_counts(given: Given) -> None:
+    for plate in given.counts:
+        titles = list(dict.fromkeys(title for title, _ in given.spans_on(plate)))
+        if len(titles) > 1:
+            raise DataError(
+                f"{titles[0]} and {titles[1]} both lie on plate {plate!r}, but a count matrix does not say which of "
+                "its entries go with which. Give lists of lists or a long table."
+            )

@@ -1,0 +1,198 @@
+"""Binding data to a model: for a fit, for new data after one, and for a simulation."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ppl.data import ragged
+from ppl.data.assemble import assemble, frame_of, settled
+from ppl.data.cells import Cells, Span
+from ppl.data.checks import check_arguments
+from ppl.data.dataset import Dataset
+from ppl.data.gather import gather, take
+from ppl.data.given import Given, plates_of
+from ppl.data.labels import Array
+from ppl.data.members import Members
+from ppl.data.reading import Table, is_table, read
+from ppl.data.renewal import inheritance, members_after, new_plates, replaceable
+from ppl.data.usage import plates_in_use
+from ppl.data.values import aligned, require_whole, require_within
+from ppl.distributions.constraints import COUNT, NONNEGATIVE, REAL
+from ppl.errors import DataError, listed, suggestion
+from ppl.graph.model import Graph, Variable
+
+
+def bind(graph: Graph, data: Any, *, weights: Mapping[str, Any] | None = None) -> Dataset:
+    """The data of a fit. `weights` says how many times each member of a plate counts."""
+    given = Given(graph)
+    gather(given, data, _declared(graph))
+    observed = graph.of_kind("observed")
+    if not any(variable.name in given.values for variable in observed):
+        raise _nothing_observed(observed, data)
+    _require(graph, given.values, data)
+    weighted = {plate: _weights(given, plate, value) for plate, value in _by_plate(graph, weights, "weights").items()}
+    members = _members(given, {})
+    dataset = assemble(given, members)
+    if not any(variable.name in dataset.values for variable in observed):
+        raise DataError(f"Every value of {listed(variable.name for variable in observed)} is missing.")
+    products = dict(dataset.weights)
+    for plate, cells in weighted.items():
+        title = f"The weight of {plate!r}"
+        array = aligned(title, cells, [plate], None, members, dataset)
+        require_within(title, NONNEGATIVE, array, [plate], dataset)
+        if not array.any():
+            raise DataError(f"Every weight of plate {plate!r} is 0, which leaves nothing to fit.")
+        products[plate] = products[plate] * array if plate in products else array
+    return _checked(graph, replace(dataset, weights=products))
+
+
+def bind_new(
+    graph: Graph, data: Any, fitted: Dataset, *, new: str | Collection[str] | None = None, ignore: Collection[str] = ()
+) -> tuple[Dataset, dict[str, int]]:
+    """Data that follows a fit, and for each plate how many of its leading members are the fit's own.
+
+    Args:
+        graph: The model.
+        data: The new data. None is no data, on the fit's own members.
+        fitted: The data of the fit.
+        new: The plates whose members are all new. By default, the outermost of the observed variables.
+        ignore: Variables whose values are not read, though their shapes may give sizes.
+    """
+    names = None if new is None else _by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
+    columns: dict[str, Any] = {**fitted.labels, **fitted.aliases}
+    columns = {plate: labels for plate, labels in columns.items() if not isinstance(labels, range)}
+    given = Given(graph, ignore, columns, replaceable(graph, names))
+    constants = [name for name in _declared(graph) if np.isscalar(graph[name].value)]
+    gather(given, {} if data is None else data, constants)
+    members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names))
+    earlier = inheritance(graph, fitted, members)
+    dataset = assemble(given, members, earlier)
+    _require(graph, dataset.values, data, " for the new members")
+    dataset = replace(dataset, weights={**earlier.weights, **dataset.weights})
+    return _checked(graph, dataset), {plate: each.inherited for plate, each in members.items()}
+
+
+def bind_known(graph: Graph, data: Any = None, sizes: Mapping[str, Any] | None = None) -> Dataset:
+    """As much as is known without a fit. Any variable may be left out, but every plate needs a size.
+
+    A size is an integer; that of a ragged plate is one for all parents, or one for each.
+    """
+    given = Given(graph)
+    gather(given, {} if data is None else data, _declared(graph))
+    return _checked(graph, assemble(given, _members(given, _by_plate(graph, sizes, "sizes"))))
+
+
+def require_known(graph: Graph, dataset: Dataset) -> None:
+    """Refuse a dataset from `bind_known` that lacks a `Data` or an `Index`."""
+    _require(graph, dataset.values, None)
+
+
+def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
+    """One value of a latent variable or a Param. A number fits any shape; for a matrix it scales the identity."""
+    variable, title = graph[name], f"The start of {name!r}"
+    if variable.kind not in ("latent", "param"):
+        raise DataError(f"{name!r} takes no start: only a latent variable or a Param does.")
+    plates = plates_of(variable)
+    over = plates[len(variable.copies) :]
+    if over and not is_table(value) and ragged.depth(value) == len(over):
+        variable = replace(variable, axes=variable.axes[-len(over) :])
+    given = Given(graph)
+    take(given, variable, value)
+    cells = given.values[name]
+    members = {p: Members(p, labels, "the data", dataset.aliases.get(p)) for p, labels in dataset.labels.items()}
+    for plate, _, parents in given.parents:
+        codes = aligned(title, parents, [plate], graph.plates[plate].within, members, dataset)
+        if not np.array_equal(codes, dataset.parents[plate]):
+            raise DataError(f"{title} must have the data's rows of {plate!r}, in the data's order.")
+    array = aligned(title, cells, plates_of(variable), variable.ranges_over, members, dataset)
+    if cells.array.ndim == 0 and len(over) == 2 and over[0] == over[1]:
+        array = array * np.eye(array.shape[-1])
+    array = np.array(np.broadcast_to(array, tuple(map(dataset.size, plates))), order="C")
+    require_whole(title, array, plates, dataset)
+    require_within(title, variable.distribution.support if variable.distribution else REAL, array, plates, dataset)
+    if variable.kind == "param":  # its support follows from its use
+        check_arguments(graph, replace(dataset, values={**dataset.values, name: array}), reading=name)
+    return array
+
+
+def _declared(graph: Graph) -> list[str]:
+    return [variable.name for variable in graph.of_kind("data", "index") if variable.value is not None]
+
+
+def _checked(graph: Graph, dataset: Dataset) -> Dataset:
+    check_arguments(graph, dataset)
+    return dataset
+
+
+def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, Members]:
+    graph, members = given.graph, dict[str, Members]()
+    for plate, size in sizes.items():
+        if not graph.plates[plate].within:
+            if not isinstance(size, Integral) or isinstance(size, bool) or int(size) < 1:
+                raise DataError(f"The size of plate {plate!r} must be a positive integer, but got {size!r}.")
+            given.spans.append((plate, "`sizes`", Span(int(size))))
+    for name in plates_in_use(graph):
+        plate = graph.plates[name]
+        if plate.within and name in sizes:
+            title = f"The size of plate {name!r}"
+            lengths = aligned(title, _one_axis(sizes[name], title), [plate.within], None, members, frame_of(members))
+            require_within(title, COUNT, lengths, [plate.within], frame_of(members))
+            given.add_parents({name: ragged.from_lengths(lengths.astype(np.intp), Span(len(lengths)))}, "`sizes`")
+        members[name] = replace(members[plate.like], plate=name) if plate.like else settled(given, plate)
+        if name in sizes and not plate.within:
+            members[name].place("`sizes`", Span(sizes[name]))
+    return members
+
+
+def _by_plate(graph: Graph, option: Mapping[str, Any] | None, name: str) -> Mapping[str, Any]:
+    if not isinstance(option, Mapping | None):
+        raise DataError(f"`{name}` must map the names of plates to values, but got a {type(option).__name__}.")
+    for plate in option or ():
+        if plate not in (used := plates_in_use(graph)):
+            raise DataError(
+                f"`{name}` names {plate!r}, which is no plate that the model uses. {suggestion(plate, used)}"
+            )
+    return option or {}
+
+
+def _one_axis(value: Any, title: str) -> Cells:
+    cells = read(value, title)
+    if cells.array.ndim > 1:
+        raise DataError(f"{title} must be one number for each member, but has shape {cells.array.shape}.")
+    return cells
+
+
+def _weights(given: Given, plate: str, value: Any) -> Cells:
+    cells = _one_axis(value, f"The weight of {plate!r}")
+    if plate not in given.counts:
+        given.spans += [(plate, "`weights`", span) for span in cells.spans]
+    return cells
+
+
+def _require(graph: Graph, found: Collection[str], data: Any, purpose: str = "") -> None:
+    for variable in graph.of_kind("data", "index"):
+        if variable.name not in found:
+            raise DataError(
+                f"The model needs {variable.name!r}{purpose}, which the data lacks. {_hint(variable, data)}"
+            )
+
+
+def _nothing_observed(observed: list[Variable], data: Any) -> DataError:
+    if not observed:
+        return DataError("The model observes nothing. Declare a variable with `observed=True`, and give its data.")
+    names = listed(variable.name for variable in observed)
+    return DataError(f"The data has no observed variable; the model observes {names}. {_hint(observed[0], data)}")
+
+
+def _hint(variable: Variable, data: Any) -> str:
+    if not is_table(data):
+        return f"Give it as {{{variable.name!r}: values}}."
+    if len(variable.axes) == 2:
+        return (
+            f"Give it as {{{variable.name!r}: table}}, or name its columns as the labels of plate "
+            f"{variable.axes[1].plate!r}."
+        )
+    return f"The table has no column {variable.name!r}. {suggestion(variable.name, Table(data, 'The table').names)}"

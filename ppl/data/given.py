@@ -1,0 +1,56 @@
+"""Everything that was given for a model, read but not yet aligned."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ppl.data.cells import Cells, Span
+from ppl.data.labels import Array
+from ppl.errors import DataError, listed
+from ppl.graph.model import Graph, Variable
+
+
+def plates_of(variable: Variable) -> tuple[str, ...]:
+    return tuple(axis.plate for axis in variable.axes)
+
+
+@dataclass
+class Given:
+    graph: Graph
+    ignored: Collection[str] = ()
+    """Variables of which only the shape counts."""
+    columns: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
+    """For plates that declare no labels, those by which to pick a table's columns."""
+    replaceable: Collection[str] = ()
+    """Variables whose declared value gives way to a table's column."""
+    values: dict[str, Cells] = field(default_factory=dict)
+    parents: list[tuple[str, str, Cells]] = field(default_factory=list)
+    """A ragged plate, the title of the data that gave its rows' parents, and those."""
+    counts: dict[str, Array] = field(default_factory=dict)
+    """For a ragged plate whose rows are the cells of a count matrix."""
+    spans: list[tuple[str, str, Span]] = field(default_factory=list)
+    """A plate, the title of some data, and the members that it lists."""
+
+    def add(self, variable: Variable, cells: Cells) -> None:
+        title, plates = repr(variable.name), plates_of(variable)
+        fits_any_shape = cells.array.ndim == 0 and (variable.kind != "observed" or variable.name in self.ignored)
+        if cells.array.ndim != len(plates) and not fits_any_shape:
+            expected = f"one axis for each of the plates {listed(plates)}" if plates else "a single value"
+            raise DataError(f"{title} needs {expected}, but its data has shape {cells.array.shape}.")
+        self.spans += [(plate, title, span) for plate, span in zip(plates, cells.spans, strict=False)]
+        if variable.name in self.ignored:
+            return
+        if variable.ranges_over:
+            cells = cells.coded()
+            assert cells.levels
+            self.spans.append((variable.ranges_over, title, cells.levels))
+        self.values[variable.name] = cells
+
+    def add_parents(self, parents: Mapping[str, Cells], title: str) -> None:
+        for plate, cells in parents.items():
+            assert cells.levels
+            self.parents.append((plate, title, cells))
+            self.spans += [(plate, title, cells.spans[0]), (self.graph.lineage(plate)[-2], title, cells.levels)]
+
+    def spans_on(self, plate: str) -> Iterator[tuple[str, Span]]:
+        """Those on a plate or on one like it."""
+        return ((title, span) for name, title, span in self.spans if self.graph.plates[name].members == plate)

@@ -1,0 +1,66 @@
+"""How a model uses its plates."""
+
+from collections.abc import Collection, Iterator
+
+from ppl.data.given import plates_of
+from ppl.graph.model import Graph, Variable
+from ppl.ir.nodes import Axis, Binder, Expr, Member, Size
+from ppl.ir.rewrite import walk
+
+
+def nodes_of(graph: Graph) -> Iterator[Expr]:
+    """Every node of every argument and definition."""
+    for variable in graph.variables.values():
+        arguments = [argument for each in variable.distributions for argument in each.arguments.values()]
+        for expr in [variable.expression] if variable.expression else arguments:
+            yield from walk(expr)
+
+
+def plates_in_use(graph: Graph) -> list[str]:
+    """In the order declared, so that a plate follows its parent and the plate that it is like."""
+    used = {plate for variable in graph.variables.values() for plate in (*plates_of(variable), variable.ranges_over)}
+    for node in nodes_of(graph):
+        if isinstance(node, Axis | Size | Member):
+            used.add(node.plate)
+        elif isinstance(node, Binder):
+            used.update(axis.plate for axis in node.bound)
+    used = {graph.plates[plate].members for plate in used if plate} | used
+    needed = {ancestor for plate in used if plate for ancestor in graph.lineage(plate)}
+    return [plate for plate in graph.plates if plate in needed]
+
+
+def why_closed(graph: Graph, plate: str) -> str | None:
+    """Why a fitted plate can gain no member, if so."""
+
+    def among(plates: Collection[str | None]) -> bool:
+        return any(name and graph.plates[name].members == plate for name in plates)
+
+    for variable in graph.of_kind("latent", "observed", "param", "data"):
+        if variable.kind == "param" and among((*variable.plates, *plates_of(variable))):
+            return f"the Param {variable.name!r} has no prior to start them from"
+        over = [axis.plate for axis in variable.axes if axis not in variable.copies]
+        if among((*over, variable.ranges_over)) and (variable.distribution or not _is_selected(graph, plate)):
+            return f"{variable.name!r} is over it"
+    return None
+
+
+def _is_selected(graph: Graph, plate: str) -> bool:
+    return any(graph.plates[index.ranges_over or plate].members == plate for index in graph.of_kind("index"))
+
+
+def row_plates(graph: Graph, observed: Collection[Variable]) -> set[str]:
+    """The outermost plates of these variables, less those that the rest of the model refers to.
+
+    Such a plate is also an inner axis of one of them, or something that does not lie on it ranges over it.
+    Its members mean the same in new data as in the fit.
+    """
+
+    def sets(plates: Collection[str]) -> list[str]:
+        return [graph.plates[plate].members for plate in plates]
+
+    outermost = {sets(variable.plates)[0] for variable in observed if variable.plates}
+    for variable in observed:
+        outermost -= set(sets(plates_of(variable))) - set(sets(variable.plates[:1]))
+    for variable in graph.of_kind("latent", "observed", "index"):
+        outermost -= set(sets([variable.ranges_over] if variable.ranges_over else [])) - set(sets(variable.plates))
+    return outermost

@@ -1,0 +1,116 @@
+"""One variable's array: aligned to its plates, checked against its support, and with its gaps filled."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.data.cells import Cells
+from ppl.data.dataset import Dataset
+from ppl.data.labels import Array, label_at
+from ppl.data.members import Members
+from ppl.distributions.constraints import Constraint
+from ppl.errors import DataError
+
+TILE = 1 << 16
+"""Entries checked at a time, so that a check needs little memory."""
+
+
+def aligned(
+    title: str, cells: Cells, plates: Sequence[str], target: str | None, members: Mapping[str, Members], frame: Dataset
+) -> Array:
+    """Numbers with NaN for a gap, or codes of `target` with -1, in the order of the plates' members."""
+    shape = tuple(map(frame.size, plates))
+    places = [members[plate].place(title, span) for plate, span in zip(plates, cells.spans, strict=False)]
+    array = cells.array
+    if any(place is not None for place in places):
+        array = np.full(shape, -1 if cells.levels else np.nan)
+        indices = [np.arange(size) if place is None else place for size, place in zip(shape, places, strict=True)]
+        array[np.ix_(*indices)] = cells.array
+    cells = replace(cells, array=np.broadcast_to(array, shape) if array.shape != shape else array)
+
+    def first(codes: Array) -> tuple[str, object]:
+        assert cells.levels and cells.levels.labels is not None
+        at = first_true(np.isin(cells.array, codes))
+        return frame.describe(plates, at), label_at(cells.levels.labels, cells.array[at])
+
+    if target is not None:
+        return _codes(title, cells, members[target], first)
+    if len(text := cells.text()):
+        where, label = first(text)
+        kind = "the text " if isinstance(label, str) else ""
+        raise DataError(f"{title} must hold numbers, but{where} it has {kind}{label!r}. Convert it to numbers.")
+    return np.asarray(cells.decoded(np.float64) if cells.levels else cells.array, np.float64, order="C")
+
+
+def _codes(title: str, cells: Cells, target: Members, first: Callable[[Array], tuple[str, object]]) -> Array:
+    assert cells.levels
+    lookup = target.find(cells.levels) if cells.levels.partial else target.place(title, cells.levels)
+    if lookup is None or np.array_equal(lookup, np.arange(len(lookup))):
+        return np.asarray(cells.array, np.intp, order="C")
+    if len(strangers := np.flatnonzero(lookup < 0)):
+        where, label = first(strangers)
+        raise DataError(f"{title}{where} has {target.stranger(label)}")
+    return np.asarray(np.append(lookup, -1)[cells.array], np.intp, order="C")
+
+
+def first_true(mask: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
+
+
+def gaps_in(array: Array) -> Array | None:
+    lowest = array.min(initial=0)
+    if array.dtype.kind == "f":
+        return np.asarray(np.isnan(array)) if np.isnan(lowest) else None
+    return np.asarray(array < 0) if lowest < 0 else None
+
+
+def first_outside(constraint: Constraint, array: Array) -> tuple[int, ...] | None:
+    """Where the first value is that breaks a constraint."""
+    if array.ndim == constraint.rank:
+        return None if constraint.holds(array) else ()
+    step = max(1, TILE * len(array) // max(array.size, 1))
+    for start in range(0, len(array), step):
+        holds = constraint.holds(array[start : start + step])
+        if not holds.all():
+            row, *rest = first_true(~holds)
+            return (start + row, *rest)
+    return None
+
+
+def shown(value: Array) -> str:
+    return np.array2string(np.asarray(value), threshold=12, separator=", ", formatter={"all": "{:.10g}".format})
+
+
+def require_within(title: str, constraint: Constraint, array: Array, plates: Sequence[str], frame: Dataset) -> None:
+    at = first_outside(constraint, array)
+    if at is not None:
+        where = frame.describe(plates[: len(at)], at)
+        raise DataError(f"{title} must be {constraint.description}, but{where} it is {shown(array[at])}.")
+
+
+def require_whole(title: str, array: Array, plates: Sequence[str], frame: Dataset) -> None:
+    if (gaps := gaps_in(array)) is not None:
+        raise DataError(
+            f"{title} has no value{frame.describe(plates, first_true(gaps))}. Only an observed variable may have "
+            "gaps: give a value, or drop the row."
+        )
+
+
+def filled(title: str, support: Constraint, array: Array, gaps: Array, plates: Sequence[str], frame: Dataset) -> Array:
+    """A checked copy with a valid value, of the data's own scale, in each gap."""
+    event = tuple(range(array.ndim - support.rank, array.ndim))
+    entries_are_tied = support.rank == 2 or (support.rank == 1 and support.high < np.inf)
+    if entries_are_tied and (partly := gaps.any(event) & ~gaps.all(event)).any():
+        where = frame.describe(plates[: event[0]], first_true(partly))
+        raise DataError(
+            f"{title} is {support.description}, so it must be whole or all missing, but{where} it is neither."
+        )
+    array = np.where(gaps, support.example(array.shape[-1]), array).astype(array.dtype, copy=False)
+    require_within(title, support, array, plates, frame)
+    if not support.discrete:
+        seen = ~gaps
+        totals, counts = array.sum(0, where=seen), seen.sum(0)
+        overall = array.mean(tuple(range(array.ndim - entries_are_tied * support.rank)), where=seen)
+        np.copyto(array, np.where(counts > 0, totals / np.maximum(counts, 1), overall), where=gaps)
+    return array
