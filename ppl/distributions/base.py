@@ -61,6 +61,7 @@ class Distribution(ABC):
     event: tuple[Axis, ...] = ()
 
     support: ClassVar[Constraint]
+    is_proper: ClassVar[bool] = True
 
     @classmethod
     def parameters(cls) -> dict[str, Parameter]:

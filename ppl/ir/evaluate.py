@@ -106,6 +106,8 @@ def _sum(expr: nodes.Sum, environment: Environment) -> Named:
 def _reduce(expr: nodes.Binder, environment: Environment) -> Named:
     kept = tuple(sorted(expr.body.axes - set(expr.bound)))
     body = evaluate(expr.body, (*kept, *expr.bound), environment)
+    if isinstance(expr, nodes.Max):
+        return Named(np.asarray(body.max(tuple(range(len(kept), body.ndim)))), kept)
     if isinstance(expr, nodes.LogDet):
         return Named(np.asarray(np.linalg.slogdet(body)[1]), kept)
     if isinstance(expr, nodes.Inverse):

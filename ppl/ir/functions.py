@@ -46,5 +46,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "multidigamma": multidigamma,
     "less": lambda a, b: np.less(a, b).astype(float),
     "less_equal": lambda a, b: np.less_equal(a, b).astype(float),
+    "maximum": np.maximum,
     "where": np.where,
 }

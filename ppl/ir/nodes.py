@@ -284,6 +284,11 @@ class SumWithin(Binder):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Max(Binder):
+    """The largest entry along the bound axes."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LogDet(Binder):
     """The log determinant of the matrix whose rows and columns are the bound axes."""
 
@@ -298,6 +303,8 @@ class Inverse(Binder):
 
 ZERO, ONE = Const(0.0), Const(1.0)
 PI = Apply("pi", ())
+BIT = ""
+"""The plate of the two values of a binary variable. No user's plate has this name."""
 
 
 def lift(value: Operand) -> Expr:

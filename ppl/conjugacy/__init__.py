@@ -1,0 +1,1 @@
+"""From a model to its log joint, its blocks, their updates and the bound. Symbolic: sees no array values."""

@@ -1,0 +1,116 @@
+"""A model's whole symbolic solution: terms, blocks, updates and the bound."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ppl.conjugacy.block import Block, Sizes
+from ppl.conjugacy.expectation import Expectation
+from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
+from ppl.conjugacy.partition import Decision, Partitioner
+from ppl.conjugacy.terms import Term, collect
+from ppl.conjugacy.updates import Naturals, conditional, expected
+from ppl.factors.base import ENTROPY
+from ppl.graph.model import Graph
+from ppl.ir.nodes import BIT, Moment, Ref
+
+
+@dataclass(frozen=True)
+class Analysis:
+    joint: Joint
+    blocks: tuple[Block, ...]
+    """In the order of a sweep."""
+    decisions: tuple[Decision, ...]
+    sizes: Sizes
+    """Those that the blocks were chosen for."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.joint.graph
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether q is the true posterior, because no term spans two blocks."""
+        return all(decision.joined for decision in self.decisions)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return collect(term for terms in self.joint.factors.values() for term in terms)
+
+    @cached_property
+    def expectation(self) -> Expectation:
+        return Expectation(self.joint.expander, self.blocks)
+
+    @cached_property
+    def updates(self) -> Mapping[str, Naturals]:
+        """Each block's expected natural parameters, by its name."""
+        return {
+            block.name: expected(block, conditional(block, self.terms, self.expectation), self.expectation)
+            for block in self.blocks
+        }
+
+    def weights(self, block: Block) -> Term:
+        """The sum over a block's copies, with their weights."""
+        return Term.of(*weights_of(block.copies, self.graph, self.joint.weighted | self.joint.idle)).over(block.copies)
+
+    def bound(self, without: tuple[Block, ...] = ()) -> list[Term]:
+        """The expected log joint and the entropies, less what mentions these blocks."""
+        names = {name for block in without for name in block.variables}
+        energy = [part for term in self.terms if names.isdisjoint(term.names) for part in self.expectation.of(term)]
+        kept = (block for block in self.blocks if block not in without)
+        return collect(
+            energy + [self.weights(block).times(Moment(block.name, ENTROPY, block.copies)) for block in kept]
+        )
+
+
+def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None) -> Analysis:
+    """With no sizes, every merge is taken to be affordable."""
+    joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
+    blocks, decisions = Partitioner(joint, known, capped=sizes is not None).partition()
+    return Analysis(_weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), known)
+
+
+def assumed_sizes(graph: Graph) -> dict[str, int]:
+    """Declared sizes, and otherwise those typical of a plate's role."""
+    sizes = dict.fromkeys(graph.plates, 16)
+    sizes |= {variable.ranges_over: 1024 for variable in graph.of_kind("index") if variable.ranges_over}
+    sizes |= {plate.within: 1024 for plate in graph.plates.values() if plate.within}
+    for variable in graph.of_kind("observed"):
+        sizes |= {axis.plate: 65536 for axis in variable.copies[:1] if sizes[axis.plate] == 16}
+    return sizes | {plate.name: plate.size for plate in graph.plates.values() if plate.size} | {BIT: 2}
+
+
+def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
+    """Idle members get weight 0, unless a block is joint along their plate: then it sums them out exactly."""
+    inner = {
+        plate
+        for block in blocks
+        for unknown in block.unknowns
+        for axis in set(unknown.axes) - set(block.copies)
+        for plate in joint.graph.lineage(axis.plate)
+    }
+    dropped = (joint.idle & inner) - joint.weighted
+
+    def unweighted(term: Term) -> Term:
+        return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in dropped])
+
+    factors = {name: tuple(map(unweighted, terms)) for name, terms in joint.factors.items()}
+    return replace(joint, factors=factors, idle=joint.idle - dropped) if dropped else joint
+
+
+def _in_sweep_order(blocks: list[Block], joint: Joint, sizes: Sizes) -> tuple[Block, ...]:
+    """From the data upwards: selectors first, and precisions after what they govern."""
+    height: dict[str, int] = {}
+    for variable in reversed(joint.graph.variables.values()):
+        for parent in variable.parents:
+            height[parent] = max(height.get(parent, 0), height.get(variable.name, 0) + bool(variable.distribution))
+
+    def position(block: Block) -> tuple[object, ...]:
+        is_selector = any(unknown.is_selector for unknown in block.unknowns)
+        lowest = min(height.get(name, 0) for name in block.variables)
+        # What all rows share, such as an overall mean, goes before the members that would otherwise absorb it.
+        return not is_selector, not block.anchored, lowest, bool(block.copies), -block.cost(sizes).flops, block.name
+
+    return tuple(sorted(blocks, key=position))

@@ -1,0 +1,128 @@
+"""The protocol that every kind of block follows. The driver never asks which kind it holds."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.terms import Term
+from ppl.factors.base import Factor, Statistic
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
+from ppl.ir.rewrite import walk
+
+Sizes = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """A term of the log joint, seen from a set of variables."""
+
+    factor: str
+    """The variable whose density it comes from."""
+    term: Term
+    atoms: tuple[Expr, ...]
+    """Those that mention the set: their product is a statistic, and the rest is its coefficient."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    at: Occurrence | None = None
+
+
+class Cost(NamedTuple):
+    """That of one solve."""
+
+    flops: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Block(ABC):
+    """Variables that share one factor of q."""
+
+    unknowns: tuple[Unknown, ...]
+    copies: tuple[Axis, ...]
+    """The axes along which its posterior is independent."""
+
+    transient: ClassVar[bool] = False
+    """Whether it is cheaper to solve again than to keep. Its factor then gives the log normaliser."""
+
+    @classmethod
+    @abstractmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        """The block, or why there is none; `None` if these are not this kind's sort of variable."""
+
+    @property
+    @abstractmethod
+    def family(self) -> str: ...
+
+    @abstractmethod
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        """Where a statistic's coefficient goes in the natural parameters, which is also where its mean is read.
+
+        An axis of the atoms that the slot lacks is summed inside the statistic.
+        """
+
+    @abstractmethod
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        """Those of a slot's array."""
+
+    @abstractmethod
+    def prepare(self, data: Environment) -> Factor:
+        """A factor with the layout for this data set, and no values yet."""
+
+    def cost(self, sizes: Sizes) -> Cost:
+        entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
+        return Cost(30 * entries, 16 * entries)
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        """The tier in which two blocks merge into this one, and why they do. Lower tiers merge first."""
+        return 1, "they share a term, and the log joint is linear in the statistics of their joint family"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        """The variables whose statistics are deviations from their current means."""
+        return frozenset()
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(unknown.name for unknown in self.unknowns)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(name.replace("\\", "\\\\").replace(",", "\\,") for name in self.variables)
+
+    @property
+    def plates(self) -> tuple[str, ...]:
+        return tuple(axis.plate for axis in self.copies)
+
+    def shape(self, data: Environment) -> tuple[int, ...]:
+        return tuple(map(data.size, self.plates))
+
+    def unknown(self, name: str) -> Unknown:
+        return self.unknowns[self.variables.index(name)]
+
+    def subscripts(self, atom: Expr) -> tuple[Unknown, dict[Axis, Expr]]:
+        """The block's variable that an atom reads, and the subscript on each of its axes."""
+        return subscripts(atom, self.unknowns)
+
+
+def subscripts(atom: Expr, unknowns: Iterable[Unknown]) -> tuple[Unknown, dict[Axis, Expr]]:
+    named = {unknown.name: unknown for unknown in unknowns}
+    ref = next(node for node in walk(atom) if isinstance(node, Ref) and node.role == "value" and node.name in named)
+    return named[ref.name], dict(zip(named[ref.name].axes, ref.at, strict=True))
+
+
+def volume(axes: Iterable[Axis], sizes: Sizes) -> float:
+    return float(math.prod(sizes[axis.plate] for axis in axes))

@@ -1,0 +1,217 @@
+"""Multiplying a log density out into terms. Only the parts that mention an unknown are opened."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from ppl.conjugacy.terms import Term, canonical_binders, collect, is_indicator, sum_of
+from ppl.distributions import Distribution
+from ppl.distributions.constraints import BINARY, MEMBER, Constraint
+from ppl.errors import ModelError
+from ppl.ir import nodes
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Expr, Pow, Ref, Residual, Same, log, power
+from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
+
+MOST_TERMS = 100_000
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A variable that the fit must find."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    support: Constraint
+    prior: Distribution | None = None
+    states: str | None = None
+    """The plate that a category ranges over."""
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.name, self.axes)
+
+    @property
+    def copies(self) -> tuple[Axis, ...]:
+        return self.axes[: len(self.axes) - self.support.rank]
+
+    @property
+    def is_selector(self) -> bool:
+        return self.support in (MEMBER, BINARY)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether each entry may be any real number."""
+        return self.support.low < 0 and self.support.rank < 2 and self.support.high == float("inf")
+
+
+class Expander:
+    def __init__(self, unknowns: Mapping[str, Unknown]) -> None:
+        self.unknowns = unknowns
+        self._expanded: dict[Expr, list[Term]] = {}
+
+    def mentions_unknown(self, expr: Expr) -> bool:
+        return not expr.names.isdisjoint(self.unknowns)
+
+    def expand(self, expr: Expr) -> list[Term]:
+        """Terms whose atoms are known expressions, indicators, whole residuals and functions of unknowns."""
+        if expr not in self._expanded:
+            selector = next(self._selectors(expr, frozenset()), None)
+            terms = self._open(expr) if selector is None else self._gate(expr, selector)
+            self._expanded[expr] = collect(map(self._merge_powers, terms), expr.axes)
+        return self._expanded[expr]
+
+    def normal_form(self, expr: Expr) -> Expr:
+        return canonical_binders(sum_of(self.expand(expr)))
+
+    def opened(self, term: Term) -> list[Term]:
+        """The term with its residuals multiplied out."""
+        residuals = [atom for atom in term.atoms if isinstance(atom, Residual) and self.mentions_unknown(atom)]
+        return multiply_into(term.without(residuals), [self.expand(residual.body) for residual in residuals])
+
+    def _selectors(self, expr: Expr, bound: frozenset[Axis]) -> Iterator[Ref]:
+        """The discrete unknowns that have one value throughout `expr`, innermost first."""
+        if not self.mentions_unknown(expr) or is_indicator(expr):
+            return
+        inner = bound | set(expr.bound) if isinstance(expr, Binder) else bound
+        for child in expr.children:
+            yield from self._selectors(child, inner)
+        if isinstance(expr, Ref) and expr.role == "value" and expr.name in self.unknowns:  # noqa: SIM102
+            if self.unknowns[expr.name].is_selector and not expr.axes & bound:
+                yield expr
+
+    def _gate(self, expr: Expr, selector: Ref) -> list[Term]:
+        """f(z) is the sum over k of 1[z = k] f(k)."""
+        states = self.unknowns[selector.name].states
+        if states is not None:
+            state = fresh_axis(states, expr.axes)
+            gate = Term.of(Same(selector, state))
+            return [(gate * term).over([state]) for term in self.expand(substitute(expr, {selector: state}))]
+        off, on = (collect(self.expand(substitute(expr, {selector: value})), expr.axes) for value in (ZERO, ONE))
+        gated = [Term.of(Same(selector, ZERO)) * term for term in off if term not in on]
+        return gated + [term if term in off else Term.of(Same(selector, ONE)) * term for term in on]
+
+    def _open(self, expr: Expr) -> list[Term]:
+        if isinstance(expr, nodes.Mul):
+            return multiply_into(Term(), [self.expand(factor) for factor in expr.factors])
+        if not self.mentions_unknown(expr):
+            return [Term.of(expr)]
+        match expr:
+            case nodes.Add(terms):
+                return [part for term in terms for part in self.expand(term)]
+            case nodes.Sum() | nodes.SumWithin():
+                return self._open_sum(expr)
+            case Residual(body):
+                return [Term.of(Residual(self.normal_form(body)))]
+            case Apply("where", (condition, yes, no)) if not self.mentions_unknown(condition):
+                truth = _truth(condition)
+                return self.expand(truth * yes) + self.expand((1 - truth) * no)
+        if branches := self._branches(expr):
+            return self.expand(branches)
+        match expr:
+            case Pow(base, exponent):
+                return self._open_power(base, exponent)
+            case Apply("log", (argument,)):
+                return self._open_log(argument)
+            case Apply(function, arguments):
+                return [Term.of(nodes.apply(function, *map(self.normal_form, arguments)))]
+        return [Term.of(expr)]
+
+    def _open_sum(self, expr: Binder) -> list[Term]:
+        names = fresh_axes(expr.bound, expr.axes)
+        body = substitute(expr.body, names)
+        if isinstance(expr, nodes.SumWithin):
+            (row,) = names.values()
+            body *= Same(expr.at[0], Ref(row.plate, (row,), "parent")) * Ref(row.plate, (row,), "weight")
+        return [term.over(names.values()) for term in self.expand(body)]
+
+    def _branches(self, expr: Expr) -> Expr | None:
+        """f(where(c, a, b)) as where(c, f(a), f(b)), if a known condition chooses between unknowns."""
+        pending = list(expr.children) if isinstance(expr, Pow | Apply | Binder) else []
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Apply) and node.function == "where" and self.mentions_unknown(node):
+                condition, *choices = node.arguments
+                if condition.axes <= expr.axes and not self.mentions_unknown(condition):
+                    return nodes.where(condition, *(_replace(expr, node, choice) for choice in choices))
+            pending += node.children
+        return None
+
+    def _monomial(self, expr: Expr) -> tuple[Expr, list[Expr]] | None:
+        """The known part and the other factors, if `expr` is one product."""
+        terms = self.expand(expr)
+        if len(terms) != 1 or terms[0].summed:
+            return None
+        unknown = [atom for atom in terms[0].atoms if self.mentions_unknown(atom)]
+        return terms[0].without(unknown).expr, unknown
+
+    def _is_positive(self, atom: Expr) -> bool:
+        if isinstance(atom, Pow):
+            return self._is_positive(atom.base)
+        if isinstance(atom, Ref):
+            return self.unknowns[atom.name].support.low >= 0
+        return isinstance(atom, Apply) and atom.function == "exp"
+
+    def _open_power(self, base: Expr, exponent: float) -> list[Term]:
+        monomial = self._monomial(base)
+        if monomial and all(map(self._is_positive, monomial[1])):
+            known, unknown = monomial
+            raised = [power(*_base_and_exponent(atom, exponent)) for atom in unknown]
+            return [Term.of(power(known, exponent), *raised)]
+        if exponent == 2:
+            return multiply_into(Term(), [self.expand(base)] * 2)
+        return [Term.of(power(self.normal_form(base), exponent))]
+
+    def _open_log(self, argument: Expr) -> list[Term]:
+        monomial = self._monomial(argument)
+        if not monomial or not all(map(self._is_positive, monomial[1])):
+            return [Term.of(log(self.normal_form(argument)))]
+        terms = [Term.of(log(monomial[0]))]
+        for base, exponent in map(_base_and_exponent, monomial[1]):
+            logs = self.expand(base.arguments[0]) if isinstance(base, Apply) else [Term.of(log(base))]
+            terms += [Term(exponent) * term for term in logs]
+        return terms
+
+    def _merge_powers(self, term: Term) -> Term:
+        """Real unknowns stay repeated, since a product of two is one statistic whatever their subscripts."""
+        merged = [
+            atom
+            for atom in term.atoms
+            if self.mentions_unknown(atom)
+            and isinstance(atom, Ref | Pow | Apply)
+            and not (isinstance(atom, Ref) and self.unknowns[atom.name].is_real)
+        ]
+        exponents = defaultdict[Expr, float](float)
+        for base, exponent in map(_base_and_exponent, merged):
+            exponents[base] += exponent
+        return term.without(merged).times(*(power(base, exponent) for base, exponent in exponents.items()))
+
+
+def multiply_into(term: Term, sums: Iterable[list[Term]]) -> list[Term]:
+    """Multiply sums of terms into `term`, inside its summed axes."""
+
+    def multiply(left: list[Term], right: list[Term]) -> list[Term]:
+        if len(left) * len(right) > MOST_TERMS:
+            raise ModelError(f"One density multiplies out to over {MOST_TERMS:,} terms. Put like variables on a plate.")
+        return [a * b for a in left for b in right]
+
+    return [product.over(term.summed) for product in reduce(multiply, sums, [replace(term, summed=())])]
+
+
+def _base_and_exponent(atom: Expr, times: float = 1.0) -> tuple[Expr, float]:
+    return (atom.base, atom.exponent * times) if isinstance(atom, Pow) else (atom, times)
+
+
+def _truth(condition: Expr) -> Expr:
+    """1 where the condition is not 0."""
+    is_binary = (isinstance(condition, Ref) and condition.role in ("seen", "first")) or (
+        isinstance(condition, Apply) and condition.function.startswith("less")
+    )
+    return condition if is_binary else nodes.where(condition, 1, 0)
+
+
+def _replace(expr: Expr, old: Expr, new: Expr) -> Expr:
+    """Unlike `substitute`, this reaches expressions of bound axes."""
+    return new if expr == old else expr.rebuild(tuple(_replace(child, old, new) for child in expr.children))

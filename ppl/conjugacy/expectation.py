@@ -1,0 +1,124 @@
+"""Expectations of terms under q. They factor over blocks, never over variables.
+
+Raw second moments cancel digits, so a residual's square is written as the square of its mean plus covariances.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import product
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.expand import Expander, multiply_into
+from ppl.conjugacy.terms import Term, sum_of
+from ppl.ir.nodes import Axis, Deviation, Expr, Moment, Ref, Residual, mul
+
+
+class Expectation:
+    def __init__(self, expander: Expander, blocks: Iterable[Block]) -> None:
+        self.expander = expander
+        self.block_of = {name: block for block in blocks for name in block.variables}
+        self.anchored = frozenset[str]().union(*(block.anchored for block in self.block_of.values()))
+
+    def of(self, term: Term) -> list[Term]:
+        """The expected term, in which `Moment`s stand where the unknowns were."""
+        parts = self.peeled(term, self._peel_unanchored)
+        return [done for part in parts for centred in self._centre(part) for done in self._by_blocks(centred)]
+
+    def peeled(self, term: Term, peel: Callable[[Term], tuple[list[Term], list[Term]]]) -> list[Term]:
+        """Take monomials out of a term's residuals. `peel` splits each into what stays inside and what comes out."""
+        residuals, sums = self._residuals(term), []
+        for residual in residuals:
+            splits = [peel(monomial) for monomial in self.expander.expand(residual.body)]
+            inside = [part for stays, _ in splits for part in stays]
+            whole = [Term.of(Residual(sum_of(inside)))] if inside else []
+            sums.append(whole + [part for _, leaves in splits for part in leaves])
+        return multiply_into(term.without(residuals), sums)
+
+    def unknown_atoms(self, term: Term) -> list[Expr]:
+        return [atom for atom in term.atoms if self.expander.mentions_unknown(atom)]
+
+    def is_anchored(self, atom: Expr) -> bool:
+        return isinstance(atom, Ref) and atom.role == "value" and atom.name in self.anchored
+
+    def anchor(self, atom: Expr) -> Moment:
+        return self._block(atom).slot((atom,))
+
+    def at_anchors(self, term: Term, atoms: Iterable[Expr]) -> Term:
+        atoms = list(atoms)
+        return term.without(atoms).times(*map(self.anchor, atoms))
+
+    def _block(self, atom: Expr) -> Block:
+        return self.block_of[min(atom.names & self.block_of.keys())]
+
+    def _residuals(self, term: Term) -> list[Residual]:
+        return [atom for atom in self.unknown_atoms(term) if isinstance(atom, Residual)]
+
+    def _peel_unanchored(self, monomial: Term) -> tuple[list[Term], list[Term]]:
+        return ([monomial], []) if all(map(self.is_anchored, self.unknown_atoms(monomial))) else ([], [monomial])
+
+    def _centre(self, term: Term) -> Iterator[Term]:
+        """The term with each residual at its mean, and then the covariances that this leaves out."""
+        residuals = self._residuals(term)
+        bodies = [self.expander.expand(residual.body) for residual in residuals]
+        means = (Residual(sum_of(self.at_anchors(m, self.unknown_atoms(m)) for m in body)) for body in bodies)
+        rest = term.without(residuals)
+        yield rest.times(*means)
+        if residuals:
+            uncertain = [[monomial for monomial in body if self.unknown_atoms(monomial)] for body in bodies]
+            for raw in multiply_into(rest, uncertain):
+                # E[ab] - E[a]E[b] telescopes: one block at a time goes from its raw moment to its means.
+                for pair in self._pairs(raw):
+                    yield raw.without(pair).times(*map(deviation, pair))
+                    raw = self.at_anchors(raw, pair)
+
+    def _grouped(self, atoms: Iterable[Expr]) -> list[tuple[Expr, ...]]:
+        groups = defaultdict(list)
+        for atom in atoms:
+            groups[self._block(atom).name].append(atom)
+        return [tuple(group) for _, group in sorted(groups.items())]
+
+    def _pairs(self, term: Term) -> list[tuple[Expr, ...]]:
+        return [group for group in self._grouped(filter(self.is_anchored, term.atoms)) if len(group) == 2]
+
+    def _by_blocks(self, term: Term) -> Iterator[Term]:
+        groups = self._grouped(filter(self.is_anchored, term.atoms))
+        rest = term.without(atom for group in groups for atom in group)
+        for choice in product(*(self._about_anchors(group, term) for group in groups)):
+            centred = rest.times(*choice)
+            for statistic in self._grouped(self.unknown_atoms(centred)):
+                slot = self._block(statistic[0]).slot(statistic)
+                centred = without_statistic(centred, statistic, slot).times(slot)
+            yield centred
+
+    def _about_anchors(self, group: tuple[Expr, ...], term: Term) -> list[Expr]:
+        """x as its mean, or x y as the product of their means plus that of their deviations."""
+        means = mul(*map(self.anchor, group))
+        if len(group) == 1:
+            return [means]
+        deviations, block = tuple(map(deviation, group)), self._block(group[0])
+        others = term.without(group).atoms
+        if all(atom.names.isdisjoint(block.variables) for atom in others):
+            covariance = block.slot(deviations)
+            if _is_reused(covariance.at[: len(block.copies)], others):
+                return [means + covariance]
+        return [means, mul(*deviations)]
+
+
+def _is_reused(copies: tuple[Expr, ...], others: tuple[Expr, ...]) -> bool:
+    """Whether many rows read each copy, so that a table of its second moment pays for itself."""
+    axes = {axis for axis in copies if isinstance(axis, Axis)}
+    return len(axes) < len(copies) or any(axes and axes < atom.axes and not isinstance(atom, Moment) for atom in others)
+
+
+def deviation(atom: Expr) -> Expr:
+    assert isinstance(atom, Ref)
+    return Deviation(atom)
+
+
+def without_statistic(term: Term, statistic: tuple[Expr, ...], slot: Moment) -> Term:
+    """The coefficient of a statistic, less the axes that are summed inside the statistic."""
+    inside = mul(*statistic).axes - slot.axes
+    return replace(term.without(statistic), summed=tuple(axis for axis in term.summed if axis not in inside))

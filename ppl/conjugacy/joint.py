@@ -1,0 +1,134 @@
+"""The log joint density of a model, as terms, for one pattern of observation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.terms import Term, collect
+from ppl.distributions import Normal
+from ppl.graph.model import Graph, Variable
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Expr, Ref, Same, lift, log, mul, same, total, where
+from ppl.ir.rewrite import fresh_axis, transform
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What the analyser needs to know of the data, short of its values."""
+
+    absent: frozenset[str] = frozenset()
+    """Observed variables with no data at all."""
+    gappy: frozenset[str] = frozenset()
+    """Observed variables with some values missing."""
+    torn: frozenset[str] = frozenset()
+    """Those gappy ones in which part of a vector is missing."""
+    weighted: frozenset[str] = frozenset()
+    """Plates whose members have weights."""
+    idle: frozenset[str] = frozenset()
+    """Plates with members that no observation depends on."""
+
+
+@dataclass(frozen=True)
+class Joint:
+    graph: Graph
+    unknowns: Mapping[str, Unknown]
+    factors: Mapping[str, tuple[Term, ...]]
+    """The terms of each variable's log density, summed over its plates."""
+    weighted: frozenset[str] = frozenset()
+    idle: frozenset[str] = frozenset()
+    expander: Expander = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "expander", Expander(self.unknowns))
+
+    @cached_property
+    def products(self) -> list[tuple[str, Term]]:
+        """Each factor's terms that mention an unknown, with residuals multiplied out: what blocks are matched to."""
+        return [
+            (name, product)
+            for name, terms in self.factors.items()
+            for product in collect(part for term in terms for part in self.expander.opened(term))
+            if not product.names.isdisjoint(self.unknowns)
+        ]
+
+
+def log_joint(graph: Graph, pattern: Pattern) -> Joint:
+    """Variables that no observation depends on are left out: they would only narrow the others' posteriors."""
+    kept = relevant(graph, pattern)
+    read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
+    # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
+    imputed = {
+        v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in pattern.torn or v.first)
+    }
+    unknowns = {
+        v.name: Unknown(v.name, v.axes, v.distribution.support, v.distribution, v.ranges_over)
+        for v in kept
+        if v.distribution and (v.kind == "latent" or v.name in pattern.absent | imputed)
+    }
+    filled = {name for name in imputed if not unknowns[name].is_selector}
+    expander, factors = Expander(unknowns), {}
+    for variable in kept:
+        density = _with_gaps_filled(graph.inline(variable.log_density()), filled)
+        if variable.name in imputed:
+            density += _evidence(unknowns[variable.name])
+        elif variable.name in pattern.gappy:
+            density *= _seen(variable)
+        density = mul(density, *weights_of(variable.copies, graph, pattern.weighted | pattern.idle))
+        factors[variable.name] = tuple(collect(term.over(variable.copies) for term in expander.expand(density)))
+    return Joint(graph, unknowns, factors, pattern.weighted, pattern.idle)
+
+
+def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:
+    """The random variables that are observed, or ancestors of one that is. With no observation, all of them."""
+    import networkx as nx
+
+    network, random = graph.to_networkx(), graph.of_kind("latent", "observed")
+    observed = {variable.name for variable in graph.of_kind("observed")} - pattern.absent
+    needed = observed.union(*(nx.ancestors(network, name) for name in observed))
+    return [variable for variable in random if variable.name in needed or not graph.of_kind("observed")]
+
+
+def _seen(variable: Variable | Unknown) -> Expr:
+    """Whether a whole value is seen, which its first entry tells."""
+    entry = (*variable.copies, *[ZERO] * (len(variable.axes) - len(variable.copies)))
+    return Ref(variable.name, entry, "seen")
+
+
+def _with_gaps_filled(density: Expr, filled: set[str]) -> Expr:
+    def fill(node: Expr) -> Expr:
+        if isinstance(node, Ref) and node.role == "value" and node.name in filled:
+            return Apply("where", (Ref(node.name, node.at, "seen"), Ref(node.name, node.at, "given"), node))
+        return node
+
+    return transform(density, fill)
+
+
+def _evidence(unknown: Unknown) -> Expr:
+    """What ties an unknown to the part of it that is seen.
+
+    A selector is pinned there. Any other unknown is unused there, and gets a fixed prior of its own. Its posterior
+    is then that prior, which adds nothing to the bound.
+    """
+    given = Ref(unknown.name, unknown.axes, "given")
+    if unknown.states is not None:
+        state = fresh_axis(unknown.states, unknown.axes)
+        return total(Same(unknown.ref, state) * log(where(_seen(unknown), same(state, given), 1)), [state])
+    if unknown.is_selector:
+        return log(where(_seen(unknown), where(unknown.ref, given, 1 - given), 1))
+    if unknown.is_real:
+        standard = Normal({"mean": ZERO, "precision": ONE}).log_density(unknown.ref)
+        return total(Ref(unknown.name, unknown.axes, "seen") * standard, unknown.axes[len(unknown.copies) :])
+    assert unknown.prior is not None
+    event, arguments = unknown.prior.event, {}
+    for name, parameter in unknown.prior.parameters().items():
+        is_matrix = parameter.constraint.rank == 2
+        arguments[name] = Same(*event) if is_matrix else unknown.prior.size + 1 if event else lift(1)
+    return _seen(unknown) * type(unknown.prior)(arguments, event).log_density(unknown.ref)
+
+
+def weights_of(axes: tuple[Axis, ...], graph: Graph, weighted: frozenset[str]) -> list[Expr]:
+    """The weights of the members at these axes, and of their ragged ancestors."""
+    subscripts: dict[Axis, Expr] = {axis: axis for axis in axes} | graph.ancestors_of_rows(axes)
+    return [Ref(axis.plate, (at,), "weight") for axis, at in subscripts.items() if axis.plate in weighted]

@@ -1,0 +1,75 @@
+"""One variable whose conditional is in a declared exponential family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.terms import canonical_binders
+from ppl.distributions import Family
+from ppl.factors.base import Statistic
+from ppl.factors.family import FamilyFactor
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Moment
+from ppl.ir.rewrite import substitute
+
+
+@dataclass(frozen=True)
+class FamilyBlock(Block):
+    kind: type[Family]
+    statistics: Mapping[str, Expr]
+    """Over the variable's own axes."""
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if len(unknowns) > 1:
+            return None
+        (unknown,), refusal = unknowns, None
+        for kind in _candidates(unknown):
+            event = unknown.axes[len(unknown.copies) :]
+            declared = kind({}, event).statistics(unknown.ref)
+            block = cls(unknowns, unknown.copies, kind, {k: joint.expander.normal_form(s) for k, s in declared.items()})
+            stranger = next((found for found in occurrences if block.find(found.atoms) is None), None)
+            if stranger is None:
+                return block
+            refusal = refusal or Refusal(f"it is not a statistic of the {kind.__name__} family", stranger)
+        return refusal
+
+    @property
+    def family(self) -> str:
+        return self.kind.__name__
+
+    def find(self, atoms: tuple[Expr, ...]) -> Moment | None:
+        if len(atoms) == 1:
+            _, at = self.subscripts(atoms[0])
+            for key, statistic in self.statistics.items():
+                if canonical_binders(substitute(statistic, at)) == canonical_binders(atoms[0]):
+                    return Moment(self.name, (key,), tuple(at[axis] for axis in self.axes((key,))))
+        return None
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        slot = self.find(atoms)
+        assert slot is not None
+        return slot
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.unknowns[0].axes if axis in self.statistics[statistic[0]].axes)
+
+    def prepare(self, data: Environment) -> FamilyFactor:
+        (unknown,) = self.unknowns
+        event = data.size(unknown.axes[-1].plate) if unknown.support.rank else 1
+        return FamilyFactor(copies=self.plates, shape=self.shape(data), name=unknown.name, kind=self.kind, event=event)
+
+
+def _candidates(unknown: Unknown) -> Iterator[type[Family]]:
+    """The prior's own family, or else any with its support."""
+    if isinstance(unknown.prior, Family):
+        yield type(unknown.prior)
+    else:
+        yield from (kind for kind in Family.__subclasses__() if kind.support is unknown.support)

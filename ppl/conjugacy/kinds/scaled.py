@@ -1,0 +1,119 @@
+"""Gaussians with a precision that multiplies every term they are in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, subscripts
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock, label
+from ppl.distributions import Gamma, Wishart
+from ppl.factors.base import Statistic
+from ppl.factors.scaled import ScaledFactor
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
+from ppl.ir.rewrite import substitute
+
+
+@dataclass(frozen=True)
+class ScaledBlock(Block):
+    scale: FamilyBlock
+    unit: GaussianBlock
+    """The Gaussians at a precision of 1."""
+    event: Axis | None
+    """The Gaussians' axis along which a matrix precision acts."""
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        real, other = (tuple(unknown for unknown in unknowns if unknown.is_real is kind) for kind in (True, False))
+        if len(other) != 1 or not real:
+            return None
+        (precision,) = other
+        alone = [
+            found for found in occurrences if all(atom.names.isdisjoint(u.name for u in real) for atom in found.atoms)
+        ]
+        scale = FamilyBlock.match(other, alone, joint, sizes)
+        if not isinstance(scale, FamilyBlock) or scale.kind not in (Gamma, Wishart):
+            return None
+        stripped = []
+        for found in (found for found in occurrences if found not in alone):
+            atoms = _at_unit_precision(found.atoms, precision)
+            if atoms is None or not _scales(found, precision, real):
+                return Refusal(f"{precision.name!r} does not scale every term of the Gaussian", found)
+            stripped.append(replace(found, atoms=atoms))
+        unit = GaussianBlock.match(real, stripped, joint, sizes)
+        if not isinstance(unit, GaussianBlock):
+            return unit
+        event = precision.axes[len(precision.copies)] if precision.support.rank else None
+        if not {*precision.copies, *([event] if event else [])} <= set(unit.copies):
+            return Refusal(f"the Gaussian is coupled along a plate that {precision.name!r} varies with")
+        unit = replace(unit, copies=tuple(dict.fromkeys((*precision.copies, *unit.copies))))
+        return cls(unknowns, precision.copies, scale, unit, event)
+
+    @property
+    def family(self) -> str:
+        return f"Normal-{self.scale.family}"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.unit.anchored
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        return 4, f"{self.scale.variables[0]!r} scales every term of the Gaussian"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.unit.cost(sizes)
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        if all(atom.names.isdisjoint(self.anchored) for atom in atoms):
+            return replace(self.scale.slot(atoms), block=self.name)
+        return replace(self.unit.slot(_at_unit_precision(atoms, self.scale.unknowns[0]) or atoms), block=self.name)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return (self.scale if statistic[0] in self.scale.statistics else self.unit).axes(statistic)
+
+    def prepare(self, data: Environment) -> ScaledFactor:
+        return ScaledFactor(
+            copies=self.plates,
+            shape=self.shape(data),
+            blank_scale=self.scale.prepare(data),
+            blank_unit=self.unit.prepare(data),
+            event=label(self.event) if self.event else None,
+        )
+
+
+def _at_unit_precision(atoms: tuple[Expr, ...], precision: Unknown) -> tuple[Expr, ...] | None:
+    """The Gaussian atoms with the precision set to the identity, if it is there to the first power."""
+    scales = [atom for atom in atoms if precision.name in atom.names]
+    if len(scales) != 1 or not isinstance(scales[0], Ref):
+        return None
+    rest = tuple(atom for atom in atoms if atom not in scales)
+    if not precision.support.rank:
+        return rest
+    row, column = scales[0].at[-2:]
+    swap = {column: row} if any(column in atom.axes for atom in rest) else {row: column}
+    return tuple(substitute(atom, swap) for atom in rest)
+
+
+def _scales(found: Occurrence, precision: Unknown, real: tuple[Unknown, ...]) -> bool:
+    """Whether each Gaussian is multiplied by its own copy of the precision, and by nothing else along a matrix's axes."""
+    _, own = subscripts(next(atom for atom in found.atoms if precision.name in atom.names), [precision])
+    gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]
+    if any(at.get(axis) != own[axis] for at in gaussians for axis in precision.copies):
+        return False
+    if not precision.support.rank:
+        return True
+    row, column = precision.axes[-2:]
+    along, matrix = [at.get(row) for at in gaussians], {own[row], own[column]}
+    if len(matrix) < 2 or not all(isinstance(axis, Axis) for axis in matrix) or not set(along) <= matrix:
+        return False
+    # Each axis that a Gaussian takes from the matrix must meet nothing else.
+    coefficient = found.term.without(found.atoms).atoms
+    return len(set(along)) == len(along) and not any(axis in atom.axes for axis in along for atom in coefficient)

@@ -1,0 +1,88 @@
+"""Reading the table of terms: each block's natural parameters, and the bound."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.expand import multiply_into
+from ppl.conjugacy.expectation import Expectation, deviation, without_statistic
+from ppl.conjugacy.terms import Term, collect
+from ppl.factors.base import Statistic
+from ppl.ir.nodes import Expr, Moment, Ref, same
+
+Naturals = dict[Statistic, list[Term]]
+"""The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""
+
+
+def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, anchored: bool = True) -> Naturals:
+    """The natural parameters of a block given every other unknown.
+
+    If `anchored`, Gaussian statistics are deviations from the current means, so an update is a Newton step and loses no
+    digits to a large offset. Otherwise they are the variables themselves, as a textbook has them.
+    """
+    naturals: Naturals = defaultdict(list)
+    centred = block.anchored if anchored else frozenset()
+    for term in (term for term in terms if not term.names.isdisjoint(block.variables)):
+        for peeled in expectation.peeled(term, partial(_peel, block, centred, expectation)):
+            for part in _about_anchors(peeled, centred, expectation):
+                statistic = tuple(atom for atom in part.atoms if not atom.names.isdisjoint(block.variables))
+                if statistic:
+                    naturals[block.slot(statistic).what].append(_coefficient(block, part, statistic))
+    return _collected(block, naturals)
+
+
+def expected(block: Block, naturals: Naturals, expectation: Expectation) -> Naturals:
+    """The mean-field update: the conditional's natural parameters, averaged over the other blocks."""
+    return _collected(
+        block, {key: [part for term in terms for part in expectation.of(term)] for key, terms in naturals.items()}
+    )
+
+
+def _collected(block: Block, naturals: Naturals) -> Naturals:
+    collected = {statistic: collect(terms, block.axes(statistic)) for statistic, terms in sorted(naturals.items())}
+    return {statistic: terms for statistic, terms in collected.items() if terms}
+
+
+def _peel(
+    block: Block, centred: frozenset[str], expectation: Expectation, monomial: Term
+) -> tuple[list[Term], list[Term]]:
+    """A linear monomial leaves its anchor inside the residual. A product of unknowns comes out whole."""
+    if monomial.names.isdisjoint(block.variables):
+        return [monomial], []
+    atoms = expectation.unknown_atoms(monomial)
+    if len(atoms) == 1 and isinstance(atoms[0], Ref) and atoms[0].name in centred:
+        return [expectation.at_anchors(monomial, atoms)], [monomial.without(atoms).times(deviation(atoms[0]))]
+    return [], [monomial]
+
+
+def _about_anchors(term: Term, centred: frozenset[str], expectation: Expectation) -> Iterator[Term]:
+    atoms = [atom for atom in term.atoms if expectation.is_anchored(atom) and not atom.names.isdisjoint(centred)]
+    sums = [[Term.of(expectation.anchor(atom)), Term.of(deviation(atom))] for atom in atoms]
+    yield from multiply_into(term.without(atoms), sums)
+
+
+def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
+    """What a term adds to the natural parameter of its statistic."""
+    slot = block.slot(statistic)
+    targets = block.axes(slot.what)
+    rest = without_statistic(term, statistic, slot)
+    own = [slot.at[targets.index(axis)] for axis in block.copies if axis in targets]
+    rest = rest.without([atom for atom in rest.atoms if _weighs(atom, own)])
+    # Carried as an atom while the summed axes are renamed.
+    moved = rest.times(slot).apart_from(targets)
+    placed = moved.atoms[-1]
+    assert isinstance(placed, Moment)
+    return moved.without([placed]).times(*(same(target, at) for target, at in zip(targets, placed.at, strict=True)))
+
+
+def _weighs(atom: Expr, members: list[Expr]) -> bool:
+    """Whether an atom is the weight of one of these members. A member that counts twice is still one member to itself."""
+    if not (isinstance(atom, Ref) and atom.role == "weight"):
+        return False
+    (at,) = atom.at
+    while at not in members and isinstance(at, Ref) and at.role == "parent":
+        (at,) = at.at
+    return at in members

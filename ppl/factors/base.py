@@ -1,0 +1,111 @@
+"""What every block's posterior offers. Generated code and the driver use nothing else."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.factors.marginals import Marginal
+
+Array: TypeAlias = NDArray[Any]
+Statistic: TypeAlias = tuple[str, ...]
+Natural: TypeAlias = Mapping[Statistic, Any]
+"""The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
+
+ENTROPY: Statistic = ("entropy",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factor(ABC):
+    """Independent copies of one posterior. It never changes: an update gives a new factor."""
+
+    copies: tuple[str, ...]
+    """The plates along which it is independent. They are the leading axes of each array."""
+    shape: tuple[int, ...]
+    arrays: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    _expected: dict[Statistic, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @abstractmethod
+    def updated(self, natural: Natural) -> Factor:
+        """The posterior with these natural parameters, which are about this factor's means where it has anchors."""
+
+    @abstractmethod
+    def compute(self, statistic: Statistic) -> Array:
+        """The mean of a statistic, or the `ENTROPY`, for each copy."""
+
+    @abstractmethod
+    def at(self, values: Mapping[str, Array]) -> Factor:
+        """All mass at these values. Its entropy counts as 0."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        """Joint draws of the block's variables, draws first."""
+
+    @abstractmethod
+    def marginal(self, name: str) -> Marginal: ...
+
+    @abstractmethod
+    def modes(self) -> dict[str, Array]:
+        """The jointly most probable values."""
+
+    def coordinates(self) -> dict[str, Array]:
+        """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""
+        return {}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> Factor:
+        """The factor at other `coordinates`."""
+        return self
+
+    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+        """The mean of a statistic, summed over these of its axes."""
+        if statistic not in self._expected:
+            self._expected[statistic] = self.compute(statistic)
+        return self._expected[statistic].sum(summed) if summed else self._expected[statistic]
+
+    def having(self, **arrays: Array) -> Self:
+        return replace(self, arrays=arrays)
+
+    def take(self, plate: str, members: slice | Array) -> Self:
+        """Some of the copies."""
+        axis = self.copies.index(plate)
+        size = len(range(self.shape[axis])[members]) if isinstance(members, slice) else len(members)
+        arrays = {name: array[(slice(None),) * axis + (members,)] for name, array in self.arrays.items()}
+        return replace(self, shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]), arrays=arrays)
+
+    def joined(self, plate: str, others: Sequence[Self]) -> Self:
+        """These copies followed by those of the others."""
+        axis, parts = self.copies.index(plate), [self, *others]
+        size = sum(part.shape[axis] for part in parts)
+        arrays = {name: _concatenate([part.arrays[name] for part in parts], axis, size) for name in self.arrays}
+        return replace(self, shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]), arrays=arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_expected": {}}
+
+
+def _concatenate(parts: list[Array], axis: int, size: int) -> Array:
+    """Copies that all share one value, such as a covariance, go on sharing it."""
+    if len(parts) > 1 and all(part.shape[axis] == 1 or part.strides[axis] == 0 for part in parts):
+        first, *others = (part[(slice(None),) * axis + (slice(1),)] for part in parts)
+        if all(np.array_equal(first, other) for other in others):
+            return np.broadcast_to(first, (*first.shape[:axis], size, *first.shape[axis + 1 :]))
+    return np.concatenate(parts, axis)
+
+
+def spread_to(array: Any, shape: tuple[int, ...]) -> Array:
+    """Broadcast without copying, and leave an array that already has the shape writable and contiguous."""
+    array = np.asarray(array)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+class Improper(ArithmeticError):
+    """The natural parameters give no distribution."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(tuple(names))
+        self.names = tuple(names)

@@ -1,0 +1,115 @@
+"""A posterior in a declared exponential family. Every formula comes from the distribution's own class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ppl.distributions import Family
+from ppl.distributions.constraints import Constraint
+from ppl.distributions.transforms import constrain, unconstrain
+from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
+from ppl.factors.marginals import FamilyMarginal, Marginal, Point, Symbolic
+from ppl.ir.nodes import Expr, Ref
+from ppl.ir.rewrite import substitute
+
+
+@dataclass(frozen=True)
+class _Formulas:
+    symbolic: Symbolic
+    statistics: dict[str, Expr]
+    ranks: dict[str, int]
+    """How many event axes each statistic has."""
+    parameters: dict[str, Expr]
+    expectations: dict[str, Expr]
+    entropy: Expr
+
+
+@cache
+def _formulas(kind: type[Family], copies: int) -> _Formulas:
+    symbolic = Symbolic.of(kind, copies)
+    family = symbolic.distribution
+    assert isinstance(family, Family)
+    statistics = family.statistics(symbolic.x)
+    ranks = {key: len(statistic.axes) - copies for key, statistic in statistics.items()}
+    arrays = {key: Ref(key, symbolic.copies + family.event[:rank]) for key, rank in ranks.items()}
+    # The log density is linear in the statistics, so its mean is its value at their means.
+    means = {statistics[key]: array for key, array in arrays.items()}
+    entropy = -substitute(family.log_density(symbolic.x), means)
+    return _Formulas(symbolic, statistics, ranks, family.from_natural(arrays), family.expectations(), entropy)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyFactor(Factor):
+    """Its arrays are the family's usual parameters, or else "x", the one value of a point."""
+
+    name: str
+    kind: type[Family]
+    event: int = 1
+    """The length of each event axis."""
+
+    @property
+    def formulas(self) -> _Formulas:
+        return _formulas(self.kind, len(self.shape))
+
+    @property
+    def is_point(self) -> bool:
+        return "x" in self.arrays
+
+    def _evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array]) -> Array:
+        return self.formulas.symbolic.evaluate(formula, rank, arrays, (*self.shape, self.event))
+
+    def updated(self, natural: Natural) -> FamilyFactor:
+        coefficients = {
+            key: spread_to(natural.get((key,), 0.0), self.shape + (self.event,) * rank)
+            for key, rank in self.formulas.ranks.items()
+        }
+        parameters = {}
+        for name, parameter in self.kind.parameters().items():
+            try:
+                value = self._evaluate(self.formulas.parameters[name], parameter.constraint.rank, coefficients)
+            except np.linalg.LinAlgError:
+                raise Improper([self.name]) from None
+            parameters[name] = value
+        return self.having(**parameters)
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            if self.is_point:
+                return np.zeros(self.shape)
+            means = {key: self.expect(key) for key in self.formulas.ranks}
+            return self._evaluate(self.formulas.entropy, 0, {**self.arrays, **means})
+        (key,) = statistic
+        table = self.formulas.statistics if self.is_point else self.formulas.expectations
+        return self._evaluate(table[key], self.formulas.ranks[key], self.arrays)
+
+    def at(self, values: Mapping[str, Array]) -> FamilyFactor:
+        return self.having(x=spread_to(values[self.name], self.shape + (self.event,) * self.kind.support.rank))
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        repeated = {name: np.broadcast_to(array, (n, *array.shape)) for name, array in self.arrays.items()}
+        if self.is_point:
+            return {self.name: repeated["x"]}
+        return {self.name: self.kind.draw(rng, *(repeated[name] for name in self.kind.parameters()))}
+
+    def marginal(self, name: str) -> Marginal:
+        if self.is_point:
+            return Point(self.arrays["x"])
+        return FamilyMarginal(self.kind, self.arrays, len(self.shape), (*self.shape, self.event))
+
+    def modes(self) -> dict[str, Array]:
+        return {self.name: self.marginal(self.name).mode()}
+
+    def _constraints(self) -> dict[str, Constraint]:
+        if self.is_point:
+            return {"x": self.kind.support}
+        return {name: parameter.constraint for name, parameter in self.kind.parameters().items()}
+
+    def coordinates(self) -> dict[str, Array]:
+        return {name: unconstrain(self.arrays[name], constraint) for name, constraint in self._constraints().items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> FamilyFactor:
+        return self.having(**{name: constrain(coordinates[name], c) for name, c in self._constraints().items()})

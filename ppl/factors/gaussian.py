@@ -1,0 +1,243 @@
+"""A joint Gaussian posterior.
+
+Its precision is an arrow, [[A, B], [B', C]]: A is block diagonal along the `eliminated` plate, and holds the variables
+that lie on it; C is dense, and holds the rest. With no such plate there is only C.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
+from ppl.factors.marginals import Elliptical, Marginal, diagonal_matrix
+from ppl.numerics.linalg import compact, invert, square_root, times_vector
+
+ENTROPY_OF_UNIT_NORMAL = (1 + math.log(2 * math.pi)) / 2
+# A variance this many times its conditional variance has no digit left: the direction is not identified.
+MOST_INFLATION = 1e13
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each variable's entries lie in the vectors and matrices of one copy."""
+
+    axes: Mapping[str, tuple[str, ...]]
+    """Each variable's axes, copies included."""
+    sizes: Mapping[str, int]
+    """The lengths of the axes that are not copies."""
+    eliminated: str | None = None
+    slices: dict[str, slice] = field(init=False, default_factory=dict)
+    widths: dict[str, int] = field(init=False, default_factory=lambda: {"A": 0, "C": 0})
+
+    def __post_init__(self) -> None:
+        for name in self.axes:
+            start = self.widths[self.part(name)]
+            self.widths[self.part(name)] += math.prod(self.sizes[axis] for axis in self.own(name))
+            self.slices[name] = slice(start, self.widths[self.part(name)])
+
+    @property
+    def groups(self) -> int:
+        return self.sizes[self.eliminated] if self.eliminated else 0
+
+    def part(self, name: str) -> str:
+        return "A" if self.eliminated in self.axes[name] else "C"
+
+    def own(self, name: str) -> list[str]:
+        return [axis for axis in self.axes[name] if axis in self.sizes and axis != self.eliminated]
+
+    def entries(self, vectors: Mapping[str, Array], name: str, copies: tuple[str, ...]) -> Array:
+        """A writable view of a variable, with its axes in their own order after any that lead the copies."""
+        vector = vectors[self.part(name)][..., self.slices[name]]
+        labels = [*copies, *([self.eliminated] if self.part(name) == "A" else []), *self.own(name)]
+        unfolded = vector.reshape((*vector.shape[:-1], *(self.sizes[axis] for axis in self.own(name))))
+        lead = unfolded.ndim - len(labels)
+        return unfolded.transpose((*range(lead), *(lead + labels.index(axis) for axis in self.axes[name])))
+
+    def pairs(self, matrices: Mapping[str, Array], x: str, y: str, *shared: str) -> Array:
+        """A writable view of the entries that pair two variables: copies, shared axes, then the rest of x and of y."""
+        left, right = (
+            [(axis, "" if axis in shared else side) for axis in self.axes[name] if axis in self.sizes]
+            for name, side in ((x, "x"), (y, "y"))
+        )
+        out = list(dict.fromkeys([*((axis, "") for axis in shared), *left, *right]))
+        if (self.part(x), self.part(y)) == ("C", "A"):
+            x, y, left, right = y, x, right, left
+        part = self.part(x) if self.part(x) == self.part(y) else "B"
+        labels = [label for label in left if label[0] == self.eliminated]
+        own = [label for label in left + right if label[0] != self.eliminated]
+        matrix = matrices[part][..., self.slices[x], self.slices[y]]
+        unfolded = matrix.reshape((*matrix.shape[:-2], *(self.sizes[axis] for axis, _ in own)))
+        if unfolded.ndim == 0:
+            return unfolded
+        return np.einsum(unfolded, [..., *map(out.index, labels + own)], [..., *range(len(out))])
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianFactor(Factor):
+    """Its statistics are ("mean", x), ("deviation", x) from the anchor, and ("cov", x, y, *axes that they share)."""
+
+    layout: Layout
+    flat: bool = False
+    """Whether a prior is improper, so that only the data can make the posterior proper."""
+
+    def _vectors(self, lead: tuple[int, ...]) -> dict[str, Array]:
+        widths = self.layout.widths
+        return {"A": np.zeros((*lead, self.layout.groups, widths["A"])), "C": np.zeros((*lead, widths["C"]))}
+
+    def _matrix_shapes(self, lead: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+        groups, a, c = self.layout.groups, self.layout.widths["A"], self.layout.widths["C"]
+        return {"A": (*lead, groups, a, a), "B": (*lead, groups, a, c), "C": (*lead, c, c)}
+
+    @cached_property
+    def _means(self) -> dict[str, Array]:
+        return {part: self.arrays[f"mean {part}"] for part in "AC"}
+
+    @property
+    def dimension(self) -> int:
+        """That of one copy."""
+        return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"]
+
+    def updated(self, natural: Natural) -> GaussianFactor:
+        quadratic = {key: np.asarray(value) for key, value in natural.items() if key[0] == "cov"}
+        # Copies share one covariance along any plate that the precision does not vary with.
+        copies = len(self.shape)
+        lead = np.broadcast_shapes(
+            (1,) * copies, *(compact(value, copies).shape[:copies] for value in quadratic.values())
+        )
+        halves = {part: np.zeros(shape) for part, shape in self._matrix_shapes(lead).items()}
+        for key, value in quadratic.items():
+            self.layout.pairs(halves, *key[1:])[...] -= compact(value, copies)
+        gradient = self._vectors(self.shape)
+        for name in self.layout.axes:
+            if ("deviation", name) in natural:
+                self.layout.entries(gradient, name, self.copies)[...] = natural["deviation", name]
+        a, c = (halves[part] + halves[part].swapaxes(-1, -2) for part in "AC")
+        arrays, shifts = (
+            _solve_arrow(a, halves["B"], c, gradient) if self.layout.eliminated else _solve_dense(c, gradient)
+        )
+        inflations = (
+            np.einsum("...ii,...ii->...i", p, arrays[part]) for part, p in (("A", a), ("C", c)) if self.flat and p.size
+        )
+        if np.isnan(arrays["logdet"]).any() or any(inflation.max() > MOST_INFLATION for inflation in inflations):
+            raise Improper(list(self.layout.axes))
+        spread = {key: spread_to(array, self.shape + array.shape[copies:]) for key, array in arrays.items()}
+        return self.having(**spread, **{f"mean {part}": self._means[part] + shifts[part] for part in "AC"})
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            return self.dimension * ENTROPY_OF_UNIT_NORMAL - self.arrays["logdet"] / 2
+        if statistic[0] == "mean":
+            return np.asarray(self.layout.entries(self._means, statistic[1], self.copies), order="C")
+        covariance = self.layout.pairs(self.arrays, *statistic[1:])
+        return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
+
+    def at(self, values: Mapping[str, Array]) -> GaussianFactor:
+        means = self._vectors(self.shape)
+        for name in self.layout.axes:
+            self.layout.entries(means, name, self.copies)[...] = values[name]
+        lead = (1,) * len(self.shape)
+        zeros = {
+            part: spread_to(np.zeros(shape), self.shape + shape[len(lead) :])
+            for part, shape in self._matrix_shapes(lead).items()
+        }
+        no_entropy = np.broadcast_to(2 * self.dimension * ENTROPY_OF_UNIT_NORMAL, self.shape)
+        return self.having(
+            **zeros, **{f"mean {part}": means[part] for part in "AC"}, logdet=no_entropy, **self._conditional(zeros)
+        )
+
+    def _conditional(self, zeros: Mapping[str, Array]) -> dict[str, Array]:
+        return {"A given C": zeros["A"], "slopes": zeros["B"]} if self.layout.eliminated else {}
+
+    def deviations(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        """Joint draws about the means."""
+        noise = {part: rng.standard_normal((n, *mean.shape)) for part, mean in self._means.items()}
+        noise["C"] = times_vector(square_root(compact(self.arrays["C"], len(self.shape))), noise["C"])
+        if self.layout.eliminated:
+            noise["A"] = times_vector(square_root(self.arrays["A given C"]), noise["A"])
+            noise["A"] -= np.einsum("...gac,...c->...ga", self.arrays["slopes"], noise["C"], optimize=True)
+        return {name: self.layout.entries(noise, name, self.copies) for name in self.layout.axes}
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        return {name: self.expect("mean", name) + deviation for name, deviation in self.deviations(rng, n).items()}
+
+    def modes(self) -> dict[str, Array]:
+        return {name: self.expect("mean", name) for name in self.layout.axes}
+
+    def variances(self, name: str) -> Array:
+        return self.layout.entries(
+            {part: np.einsum("...ii->...i", self.arrays[part]) for part in "AC"}, name, self.copies
+        )
+
+    def covariances(self, name: str) -> Array:
+        """Along the variable's last axis."""
+        *others, last = self.layout.axes[name]
+        if last in self.copies:
+            return diagonal_matrix(self.variances(name))
+        if last == self.layout.eliminated:
+            return self._across_groups(name)
+        shared = [axis for axis in others if axis not in self.copies]
+        labels = [*self.copies, *shared]
+        return self.expect("cov", name, name, *shared).transpose(*map(labels.index, others), -2, -1)
+
+    def _across_groups(self, name: str) -> Array:
+        """Members of the eliminated plate covary only through the dense part."""
+
+        def by_column(matrix: Array) -> Array:
+            return self.layout.entries({"A": np.moveaxis(matrix, -1, 0)}, name, self.copies)
+
+        covariances = -np.einsum(
+            "c...g,c...h->...gh", by_column(self.arrays["B"]), by_column(self.arrays["slopes"]), optimize=True
+        )
+        np.einsum("...gg->...g", covariances)[...] = self.variances(name)
+        return covariances
+
+    def marginal(self, name: str) -> Marginal:
+        return Elliptical(self.expect("mean", name), np.sqrt(self.variances(name)), lambda: self.covariances(name))
+
+    def coordinates(self) -> dict[str, Array]:
+        return {f"mean {part}": mean for part, mean in self._means.items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> GaussianFactor:
+        return self.having(**{**self.arrays, **coordinates})
+
+
+def _solve_dense(precision: Array, gradient: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+    covariance, logdet = invert(precision)
+    lead = precision.shape[:-2]
+    empty = {"A": np.zeros((*lead, 0, 0, 0)), "B": np.zeros((*lead, 0, 0, precision.shape[-1]))}
+    return {**empty, "C": covariance, "logdet": logdet}, {
+        "A": gradient["A"],
+        "C": times_vector(covariance, gradient["C"]),
+    }
+
+
+def _solve_arrow(
+    a: Array, b: Array, c: Array, gradient: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Eliminate the block-diagonal part, and invert the Schur complement that it leaves."""
+    given_c, logdets = invert(a)
+    slopes = given_c * b if a.shape[-1] == 1 else given_c @ b
+    stacked = (*b.shape[:-3], b.shape[-3] * b.shape[-2], b.shape[-1])
+    slopes_t = slopes.reshape(stacked).swapaxes(-1, -2)
+    cov_c, logdet = invert(c - slopes_t @ b.reshape(stacked))
+    cov_b = (slopes.reshape(stacked) @ -cov_c).reshape(b.shape)
+    cov_a = given_c - np.einsum("...ac,...bc->...ab", cov_b, slopes)
+    flat_gradient = gradient["A"].reshape(*gradient["C"].shape[:-1], stacked[-2])
+    shift_c = times_vector(cov_c, gradient["C"] - times_vector(slopes_t, flat_gradient))
+    shift_a = times_vector(given_c, gradient["A"]) - times_vector(slopes.reshape(stacked), shift_c).reshape(
+        gradient["A"].shape
+    )
+    arrays = {
+        "A": cov_a,
+        "B": cov_b,
+        "C": cov_c,
+        "A given C": given_c,
+        "slopes": slopes,
+        "logdet": logdet + logdets.sum(-1),
+    }
+    return arrays, {"A": shift_a, "C": shift_c}

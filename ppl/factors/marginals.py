@@ -1,0 +1,201 @@
+"""One variable's posterior, entry by entry."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from ppl.distributions import Distribution, Family
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+
+Array = NDArray[Any]
+
+
+class Marginal(ABC):
+    family: str
+    params: Mapping[str, Array]
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def var(self) -> Array: ...
+
+    @abstractmethod
+    def mode(self) -> Array: ...
+
+    def quantile(self, probability: float) -> Array | None:
+        """`None` where only draws can give it."""
+        return None
+
+    def cov(self) -> Array | None:
+        """The covariance along the last axis; `None` where only draws can give it."""
+        return None
+
+
+def diagonal_matrix(diagonal: Array) -> Array:
+    return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0.0)
+
+
+@dataclass(frozen=True)
+class Symbolic:
+    """A distribution whose parameters are arrays by their own names, so that its formulas can be evaluated."""
+
+    distribution: Distribution
+    copies: tuple[Axis, ...]
+
+    @staticmethod
+    @cache
+    def of(kind: type[Distribution], copies: int) -> Symbolic:
+        axes = tuple(Axis(str(position)) for position in range(copies))
+        event = tuple(Axis("event", copy) for copy in range(kind.event_rank()))
+        parameters = kind.parameters().items()
+        return Symbolic(
+            kind({name: Ref(name, axes + event[: p.constraint.rank]) for name, p in parameters}, event), axes
+        )
+
+    @property
+    def x(self) -> Ref:
+        return Ref("x", self.copies + self.distribution.event[: self.distribution.support.rank])
+
+    def evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
+        """`shape` is that of the copies followed by the length of the event."""
+        return evaluate(formula, self.copies + self.distribution.event[:rank], _Arrays(arrays, shape))
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    arrays: Mapping[str, Array]
+    shape: tuple[int, ...]
+
+    def size(self, plate: str) -> int:
+        return self.shape[-1 if plate == "event" else int(plate)]
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        assert isinstance(leaf, Ref)
+        return self.arrays[leaf.name]
+
+
+class FamilyMarginal(Marginal):
+    def __init__(self, kind: type[Family], params: Mapping[str, Array], copies: int, shape: tuple[int, ...]) -> None:
+        self.kind, self.family, self.params = kind, kind.__name__, params
+        self.symbolic, self.shape = Symbolic.of(kind, copies), shape
+
+    def _entries(self, formula: Expr) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return self.symbolic.evaluate(formula, self.kind.support.rank, self.params, self.shape)
+
+    def mean(self) -> Array:
+        return self._entries(self.symbolic.distribution.moments()[0])
+
+    def var(self) -> Array:
+        return self._entries(self.symbolic.distribution.moments()[1])
+
+    def mode(self) -> Array:
+        assert isinstance(self.symbolic.distribution, Family)
+        return self._entries(self.symbolic.distribution.mode())
+
+    def quantile(self, probability: float) -> Array | None:
+        return self.kind.quantile(probability, *(self.params[name] for name in self.kind.parameters()))
+
+    def cov(self) -> Array | None:
+        return None if self.kind.support.rank else diagonal_matrix(self.var())
+
+
+@dataclass
+class Elliptical(Marginal):
+    """Normal entries, or Student-t ones where their precision is uncertain."""
+
+    location: Array
+    scale: Array
+    along_last_axis: Callable[[], Array]
+    """The squared scale as a matrix along the last axis."""
+    df: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.family = "Normal" if self.df is None else "StudentT"
+        self.params = {"mean": self.location, "sd": self.scale} | ({} if self.df is None else {"df": self.df})
+
+    def _inflation(self) -> Array:
+        if self.df is None:
+            return np.ones(self.location.shape)
+        return np.divide(self.df, self.df - 2, out=np.full(self.df.shape, np.inf), where=self.df > 2)
+
+    def mean(self) -> Array:
+        return self.location
+
+    def mode(self) -> Array:
+        return self.location
+
+    def var(self) -> Array:
+        return self.scale**2 * self._inflation()
+
+    def quantile(self, probability: float) -> Array:
+        standard = special.ndtri(probability) if self.df is None else special.stdtrit(self.df, probability)
+        return self.location + standard * self.scale
+
+    def cov(self) -> Array:
+        matrix = self.along_last_axis()
+        return np.multiply(matrix, self._inflation()[..., None], out=np.zeros(matrix.shape), where=matrix != 0)
+
+
+@dataclass
+class Discrete(Marginal):
+    """A category, whose mean is its probabilities; or a `binary` number."""
+
+    probabilities: Array
+    binary: bool
+
+    def __post_init__(self) -> None:
+        self.family = "Bernoulli" if self.binary else "Categorical"
+        self.params = {"p": self.mean()}
+
+    def mean(self) -> Array:
+        return self.probabilities[..., 1] if self.binary else self.probabilities
+
+    def var(self) -> Array:
+        return self.mean() * (1 - self.mean())
+
+    def mode(self) -> Array:
+        return self.probabilities.argmax(-1)
+
+    def quantile(self, probability: float) -> Array:
+        return np.asarray(1 - self.mean() < probability, dtype=float)
+
+    def cov(self) -> Array | None:
+        return (
+            None if self.binary else diagonal_matrix(self.mean()) - self.mean()[..., None] * self.mean()[..., None, :]
+        )
+
+
+@dataclass
+class Point(Marginal):
+    """A point estimate, whose spread is unknown and not 0."""
+
+    value: Array
+
+    def __post_init__(self) -> None:
+        self.family, self.params = "Point", {"value": self.value}
+
+    def mean(self) -> Array:
+        return self.value
+
+    def mode(self) -> Array:
+        return self.value
+
+    def var(self) -> Array:
+        return np.full(self.value.shape, np.nan)
+
+    def quantile(self, probability: float) -> Array:
+        return self.var()
+
+    def cov(self) -> Array:
+        return np.full(self.value.shape + self.value.shape[-1:], np.nan)

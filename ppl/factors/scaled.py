@@ -1,0 +1,149 @@
+"""Gaussians jointly with a precision that scales all of them: Normal-Gamma and Normal-Wishart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
+from ppl.factors.family import FamilyFactor
+from ppl.factors.gaussian import GaussianFactor
+from ppl.factors.marginals import Elliptical, Marginal
+
+SCALE = "scale "
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaledFactor(Factor):
+    """q(precision) q(x | precision), where the second is the `unit` Gaussian with its covariance over the precision.
+
+    The Gaussian's statistics stand for their products with the precision. A matrix acts along the `event` plate, on
+    which the unit Gaussian is independent.
+    """
+
+    blank_scale: FamilyFactor
+    blank_unit: GaussianFactor
+    """Its copies start with those of the precision."""
+    event: str | None = None
+
+    @cached_property
+    def scale(self) -> FamilyFactor:
+        arrays = {key.removeprefix(SCALE): array for key, array in self.arrays.items() if key.startswith(SCALE)}
+        return replace(self.blank_scale, shape=self.shape, arrays=arrays)
+
+    @cached_property
+    def unit(self) -> GaussianFactor:
+        arrays = {key: array for key, array in self.arrays.items() if not key.startswith(SCALE)}
+        return replace(self.blank_unit, shape=self.shape + self.blank_unit.shape[len(self.shape) :], arrays=arrays)
+
+    @property
+    def _log_statistic(self) -> str:
+        return "logdet x" if self.event else "log x"
+
+    @property
+    def _vectors(self) -> float:
+        """How many Gaussian vectors each copy of the precision scales."""
+        return self.unit.dimension * math.prod(self.unit.shape[len(self.shape) :]) / self.blank_scale.event
+
+    def _of(self, scale: FamilyFactor, unit: GaussianFactor) -> ScaledFactor:
+        return self.having(**unit.arrays, **{SCALE + key: array for key, array in scale.arrays.items()})
+
+    def _labels(self, name: str) -> tuple[list[int], list[int]]:
+        """Einsum labels for a Gaussian variable, and for the copies of the precision."""
+        axes = self.unit.layout.axes[name]
+        return list(range(len(axes))), [axes.index(plate) for plate in self.copies]
+
+    def updated(self, natural: Natural) -> ScaledFactor:
+        unit = self.unit.updated(natural)
+        linear = natural["x",]
+        # Completing the square gives back to the precision what moving the mean gains.
+        for name, axes in unit.layout.axes.items():
+            shift = unit.expect("mean", name) - self.unit.expect("mean", name)
+            gradient = spread_to(natural.get(("deviation", name), 0.0), shift.shape)
+            labels, out = self._labels(name)
+            other = [len(axes) if axis == self.event else label for label, axis in enumerate(axes)]
+            out += [axes.index(self.event), len(axes)] if self.event else []
+            linear = linear + np.einsum(gradient, labels, shift, other, out) / 2
+        logarithmic = natural.get((self._log_statistic,), 0.0) - self._vectors / 2
+        if self.event:
+            linear = (linear + linear.swapaxes(-1, -2)) / 2
+        return self._of(self.scale.updated({("x",): linear, (self._log_statistic,): logarithmic}), unit)
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            if self.scale.is_point:
+                return np.zeros(self.shape)
+            conditional = self.unit.expect(*ENTROPY).reshape(*self.shape, -1).sum(-1)
+            return (
+                self.scale.expect(*ENTROPY) + conditional - self._vectors / 2 * self.scale.expect(self._log_statistic)
+            )
+        return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
+
+    def at(self, values: Mapping[str, Array]) -> ScaledFactor:
+        return self._of(self.scale.at(values), self.unit.at(values))
+
+    def _spread(self, array: Array, name: str, trailing: list[int]) -> Array:
+        """An array over the precision's copies and then `trailing`, laid out like a Gaussian variable."""
+        labels, copies = self._labels(name)
+        order = sorted(copies + trailing)
+        array = np.einsum(array, [..., *copies, *trailing], [..., *order])
+        return array[(..., *(slice(None) if label in order else None for label in labels))]
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        drawn = self.scale.draw(rng, n)
+        (precision,) = drawn.values()
+        for name, deviation in self.unit.deviations(rng, n).items():
+            if self.event:
+                labels, copies = self._labels(name)
+                along = self.unit.layout.axes[name].index(self.event)
+                root = np.linalg.inv(np.linalg.cholesky(precision))
+                mixed = [len(labels) if label == along else label for label in labels]
+                deviation = np.einsum(
+                    root, [..., *copies, along, len(labels)], deviation, [..., *labels], [..., *mixed]
+                )
+            else:
+                deviation = deviation / np.sqrt(self._spread(precision, name, []))
+            drawn[name] = self.unit.expect("mean", name) + deviation
+        return drawn
+
+    def modes(self) -> dict[str, Array]:
+        """The conditional density at its peak grows with the precision, which moves the joint mode."""
+        if self.scale.is_point:
+            return self.scale.modes() | self.unit.modes()
+        count, gain = ("df", self._vectors) if self.event else ("shape", self._vectors / 2)
+        tilted = self.scale.having(**{**self.scale.arrays, count: self.scale.arrays[count] + gain})
+        return tilted.modes() | self.unit.modes()
+
+    def marginal(self, name: str) -> Marginal:
+        if name == self.scale.name:
+            return self.scale.marginal(name)
+        if self.scale.is_point:
+            return self.unit.marginal(name)
+        axes, variances = self.unit.layout.axes[name], self.unit.variances(name)
+        if self.event is None:
+            df, spread, along = 2 * self.scale.arrays["shape"], 1 / self.scale.expect("x"), []
+        else:
+            df = self.scale.arrays["df"] - self.scale.event + 1
+            matrix = np.linalg.inv(self.scale.arrays["scale"]) / df[..., None, None]
+            spread, along = np.einsum("...ii->...i", matrix), [axes.index(self.event)]
+        squared = variances * self._spread(spread, name, along)
+
+        def along_last_axis() -> Array:
+            if axes[-1] != self.event:
+                return self.unit.covariances(name) * self._spread(spread, name, along)[..., None]
+            columns = self._spread(np.moveaxis(matrix, -1, 0), name, along)
+            return np.moveaxis(columns, 0, -1) * variances[..., None]
+
+        df = np.broadcast_to(self._spread(df, name, []), squared.shape)
+        return Elliptical(self.unit.expect("mean", name), np.sqrt(squared), along_last_axis, df)
+
+    def coordinates(self) -> dict[str, Array]:
+        return self.unit.coordinates() | {SCALE + key: array for key, array in self.scale.coordinates().items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> ScaledFactor:
+        scale = self.scale.moved({key: coordinates[SCALE + key] for key in self.scale.arrays})
+        return self._of(scale, self.unit.moved({key: coordinates[key] for key in self.unit.coordinates()}))

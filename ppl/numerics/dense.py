@@ -1,0 +1,75 @@
+"""Contractions of dense arrays, lowered to matrix products."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# A batch of matrix products that are each smaller than this is faster as one einsum.
+SMALLEST_PRODUCT = 64
+
+
+class _Roles(NamedTuple):
+    left: tuple[int, ...]
+    """The left operand's axes in the order batch, own, shared."""
+    right: tuple[int, ...]
+    """The right operand's axes in the order batch, shared, own."""
+    batch: int
+    shared: int
+    out: tuple[int, ...]
+
+
+@cache
+def _roles(spec: str) -> _Roles | None:
+    left, right, out = spec.replace("->", ",").split(",")
+    batch = [axis for axis in left if axis in right and axis in out]
+    shared = [axis for axis in left if axis in right and axis not in out]
+    rows, columns = [axis for axis in left if axis not in right], [axis for axis in right if axis not in left]
+    if not shared or not {*rows, *columns} <= set(out):
+        return None
+    product = batch + rows + columns
+    left_order, right_order = (
+        tuple(map(left.index, batch + rows + shared)),
+        tuple(map(right.index, batch + shared + columns)),
+    )
+    return _Roles(left_order, right_order, len(batch), len(shared), tuple(map(product.index, out)))
+
+
+def contract(spec: str, left: Array, right: Array) -> Array:
+    """`np.einsum` for two operands, through BLAS, with no work along an axis that an operand only repeats."""
+    if 0 in left.strides or 0 in right.strides:
+        return _contract_repeated(spec, left, right)
+    roles = _roles(spec)
+    if roles is None:
+        return np.einsum(spec, left, right)
+    a, b = left.transpose(roles.left), right.transpose(roles.right)
+    batch, rows = a.shape[: roles.batch], a.shape[roles.batch : a.ndim - roles.shared]
+    columns, length = b.shape[roles.batch + roles.shared :], math.prod(a.shape[a.ndim - roles.shared :])
+    m, n = math.prod(rows), math.prod(columns)
+    if batch and (m * n == 1 or m * n * length < SMALLEST_PRODUCT):
+        return np.einsum(spec, left, right)
+    product = a.reshape(*batch, m, length) @ b.reshape(*batch, length, n)
+    return product.reshape(batch + rows + columns).transpose(roles.out)
+
+
+def _contract_repeated(spec: str, *operands: Array) -> Array:
+    *inputs, out = spec.replace("->", ",").split(",")
+    sizes = {
+        axis: size for axes, x in zip(inputs, operands, strict=True) for axis, size in zip(axes, x.shape, strict=True)
+    }
+    if 0 in sizes.values():
+        return np.einsum(spec, *operands)
+    varying = [
+        "".join(a for a, step in zip(axes, x.strides, strict=True) if step)
+        for axes, x in zip(inputs, operands, strict=True)
+    ]
+    left, right = (x[(*(slice(None) if step else 0 for step in x.strides), ...)] for x in operands)
+    present = set("".join(varying))
+    result = contract(f"{varying[0]},{varying[1]}->{''.join(axis for axis in out if axis in present)}", left, right)
+    result = result * math.prod(size for axis, size in sizes.items() if axis not in present and axis not in out)
+    result = np.asarray(result)[(*(slice(None) if axis in present else None for axis in out), ...)]
+    return result if present >= set(out) else np.broadcast_to(result, [sizes[axis] for axis in out])

@@ -1,0 +1,21 @@
+"""Normalising in logs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Below this a probability is taken as 0. Arithmetic on the denormal numbers beyond it is many times slower.
+LOWEST_LOGIT = -600.0
+SMALLEST = float(np.exp(LOWEST_LOGIT))
+
+
+def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The probabilities along an axis, and the log normaliser."""
+    highest = logits.max(axis, keepdims=True)
+    weights = logits - highest
+    np.exp(np.maximum(weights, LOWEST_LOGIT, out=weights), out=weights)
+    weights -= SMALLEST
+    normaliser = weights.sum(axis, keepdims=True)
+    weights *= 1 / normaliser
+    return weights, (np.log(normaliser) + highest).squeeze(axis)

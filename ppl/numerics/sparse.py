@@ -1,0 +1,79 @@
+"""Gather, multiply and sum over rows that pick entries from tables.
+
+`codes` is a tuple of integer arrays, one for each leading axis of a table. They broadcast to the shape of the rows.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Codes = tuple[Array, ...]
+
+# With fewer numbers to touch than this, NumPy is done before a kernel would have loaded.
+LEAST_FOR_KERNEL = 20_000
+
+
+def gather(table: Array, codes: Codes) -> Array:
+    """The entry of the table for each row."""
+    return table.take(codes[0], axis=0) if len(codes) == 1 else table[codes]
+
+
+def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) -> Array:
+    """For each row, the sum of the products of its entries in two tables."""
+    rows = np.broadcast(*left_codes, *right_codes).shape
+    left, i = _flattened(left, left_codes, rows)
+    right, j = _flattened(right, right_codes, rows)
+    if i.size * left.shape[1] < LEAST_FOR_KERNEL:
+        return np.einsum("rk,rk->r", left[i], right[j]).reshape(rows)
+    from ppl.kernels import sparse
+
+    out = np.empty(i.size)
+    sparse.row_dot(left, i, right, j, out)
+    return out.reshape(rows)
+
+
+def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = ()) -> Array:
+    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any.
+
+    A table with no codes has the rows as its leading axes.
+    """
+    rows = np.broadcast(*out_codes, *codes, weights).shape
+    members, weights = _flat_codes(out_codes, sizes, rows), _plain(weights, rows, float).ravel()
+    if table is None:
+        return np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)
+    entry = table.shape[len(codes or rows) :]
+    table, picks = _flattened(table, codes or np.indices(rows, sparse=True), rows)
+    out = np.zeros((math.prod(sizes), table.shape[1]))
+    if picks.size * table.shape[1] < LEAST_FOR_KERNEL:
+        np.add.at(out, members, weights[:, None] * table[picks])
+    else:
+        from ppl.kernels import sparse
+
+        sparse.sparse_dense(members, weights, table, picks, out)
+    return out.reshape(sizes + entry)
+
+
+def _flattened(table: Array, codes: Codes, rows: tuple[int, ...]) -> tuple[Array, Array]:
+    sizes, entry = table.shape[: len(codes)], table.shape[len(codes) :]
+    return _plain(table, table.shape, float).reshape(math.prod(sizes), math.prod(entry)), _flat_codes(
+        codes, sizes, rows
+    )
+
+
+def _flat_codes(codes: Codes, sizes: tuple[int, ...], rows: tuple[int, ...]) -> Array:
+    flat = codes[0]
+    for more, size in zip(codes[1:], sizes[1:], strict=True):
+        flat = flat * size + more
+    return _plain(flat, rows, np.intp).ravel()
+
+
+def _plain(array: Any, shape: tuple[int, ...], dtype: type) -> Array:
+    """Contiguous and writable, so that each kernel compiles one signature."""
+    if isinstance(array, np.ndarray) and array.shape == shape and array.flags.carray and array.dtype == dtype:
+        return array
+    plain = np.empty(shape, dtype)
+    plain[...] = array
+    return plain
