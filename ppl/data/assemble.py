@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.data.dataset import Dataset
-from ppl.data.given import Given, plates_of
-from ppl.data.labels import Array, Codes, label_at
+from ppl.data.given import Given, plates_of, support_of
+from ppl.data.labels import Array, Codes
 from ppl.data.members import Members, settle
 from ppl.data.values import aligned, filled, first_true, gaps_in, require_whole, require_within
-from ppl.distributions.constraints import REAL
 from ppl.errors import DataError
 from ppl.graph.model import Graph, PlateInfo
 
@@ -21,12 +20,9 @@ def settled(given: Given, plate: PlateInfo) -> Members:
     members = settle(plate, list(given.spans_on(plate.name)), holds_rows=(plate.name,) in firsts)
     if not len(members.labels):
         raise DataError(f"Plate {plate.name!r} has no members, because {members.source} is empty.")
-    if not isinstance(members.labels, range) and members.labels.dtype.kind == "f":
-        infinite = np.isinf(members.labels)
-        if infinite.any():
-            raise DataError(
-                f"Plate {plate.name!r} has {label_at(members.labels, infinite.argmax())} in {members.source}."
-            )
+    labels = members.labels
+    if not isinstance(labels, range) and labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise DataError(f"Plate {plate.name!r} has an infinite label in {members.source}. Drop or correct it.")
     return members
 
 
@@ -71,7 +67,7 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
             array = _remembered(array, earlier.values.get(name), tuple(map(frame.size, plates)))
         if array is None:
             continue
-        support = variable.distribution.support if variable.distribution else REAL
+        support = support_of(variable)
         if variable.distribution is None:
             require_whole(title, array, plates, frame)
         if variable.distribution is None or (gaps := gaps_in(array)) is None:
@@ -83,14 +79,14 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
 
 
 def _remembered(array: Array | None, earlier: Array | None, shape: tuple[int, ...]) -> Array | None:
-    """Earlier values of the leading members, wherever the new data has none."""
+    """With the earlier values of the leading members, wherever the new data has none."""
     if earlier is None:
         return array
     if array is None:
         return earlier if earlier.shape == shape else None
-    if (gaps := gaps_in(array)) is None:
+    if not shape or (gaps := gaps_in(array)) is None:
         return array
-    array, leading = array.copy(), (*map(slice, earlier.shape), ...)
+    array, leading = array.copy(), tuple(map(slice, earlier.shape))
     np.copyto(array[leading], earlier, where=gaps[leading])
     return array
 

@@ -13,14 +13,14 @@ from ppl.data.cells import Cells, Span
 from ppl.data.checks import check_arguments
 from ppl.data.dataset import Dataset
 from ppl.data.gather import gather, take
-from ppl.data.given import Given, plates_of
+from ppl.data.given import Given, plates_of, support_of
 from ppl.data.labels import Array
 from ppl.data.members import Members
 from ppl.data.reading import Table, is_table, read
-from ppl.data.renewal import inheritance, members_after, new_plates, replaceable
+from ppl.data.renewal import inheritance, is_constant, members_after, members_of, new_plates, replaceable
 from ppl.data.usage import plates_in_use
 from ppl.data.values import aligned, require_whole, require_within
-from ppl.distributions.constraints import COUNT, NONNEGATIVE, REAL
+from ppl.distributions.constraints import COUNT, NONNEGATIVE
 from ppl.errors import DataError, listed, suggestion
 from ppl.graph.model import Graph, Variable
 
@@ -64,11 +64,14 @@ def bind_new(
     names = None if new is None else _by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
     columns: dict[str, Any] = {**fitted.labels, **fitted.aliases}
     columns = {plate: labels for plate, labels in columns.items() if not isinstance(labels, range)}
-    given = Given(graph, ignore, columns, replaceable(graph, names))
-    constants = [name for name in _declared(graph) if np.isscalar(graph[name].value)]
-    gather(given, {} if data is None else data, constants)
+    given = Given(graph, [ignore] if isinstance(ignore, str) else ignore, columns, replaceable(graph, names))
+    gather(given, {} if data is None else data, declared=())
     members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names))
     earlier = inheritance(graph, fitted, members)
+    for variable in filter(is_constant, graph.variables.values()):
+        grown = any(len(members[plate].labels) > members[plate].inherited for plate in plates_of(variable))
+        if grown and variable.name not in given.values:
+            take(given, variable, variable.value)
     dataset = assemble(given, members, earlier)
     _require(graph, dataset.values, data, " for the new members")
     dataset = replace(dataset, weights={**earlier.weights, **dataset.weights})
@@ -102,7 +105,7 @@ def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
     given = Given(graph)
     take(given, variable, value)
     cells = given.values[name]
-    members = {p: Members(p, labels, "the data", dataset.aliases.get(p)) for p, labels in dataset.labels.items()}
+    members = {plate: members_of(dataset, plate) for plate in dataset.labels}
     for plate, _, parents in given.parents:
         codes = aligned(title, parents, [plate], graph.plates[plate].within, members, dataset)
         if not np.array_equal(codes, dataset.parents[plate]):
@@ -112,7 +115,7 @@ def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
         array = array * np.eye(array.shape[-1])
     array = np.array(np.broadcast_to(array, tuple(map(dataset.size, plates))), order="C")
     require_whole(title, array, plates, dataset)
-    require_within(title, variable.distribution.support if variable.distribution else REAL, array, plates, dataset)
+    require_within(title, support_of(variable), array, plates, dataset)
     if variable.kind == "param":  # its support follows from its use
         check_arguments(graph, replace(dataset, values={**dataset.values, name: array}), reading=name)
     return array
@@ -129,18 +132,21 @@ def _checked(graph: Graph, dataset: Dataset) -> Dataset:
 
 def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, Members]:
     graph, members = given.graph, dict[str, Members]()
-    for plate, size in sizes.items():
-        if not graph.plates[plate].within:
-            if not isinstance(size, Integral) or isinstance(size, bool) or int(size) < 1:
-                raise DataError(f"The size of plate {plate!r} must be a positive integer, but got {size!r}.")
-            given.spans.append((plate, "`sizes`", Span(int(size))))
+    lengths = {name: _one_axis(size, f"The size of {name!r}") for name, size in sizes.items()}
+    for name, size in sizes.items():
+        if parent := graph.plates[name].within:
+            given.spans += [(parent, "`sizes`", span) for span in lengths[name].spans]
+        elif isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
+            given.spans.append((name, "`sizes`", Span(int(size))))
+        else:
+            raise DataError(f"The size of {name!r} must be a positive integer, but got {size!r}.")
     for name in plates_in_use(graph):
         plate = graph.plates[name]
         if plate.within and name in sizes:
-            title = f"The size of plate {name!r}"
-            lengths = aligned(title, _one_axis(sizes[name], title), [plate.within], None, members, frame_of(members))
-            require_within(title, COUNT, lengths, [plate.within], frame_of(members))
-            given.add_parents({name: ragged.from_lengths(lengths.astype(np.intp), Span(len(lengths)))}, "`sizes`")
+            title, frame = f"The size of {name!r}", frame_of(members)
+            each = aligned(title, lengths[name], [plate.within], None, members, frame)
+            require_within(title, COUNT, each, [plate.within], frame)
+            given.add_parents({name: ragged.from_lengths(each.astype(np.intp), Span(len(each)))}, "`sizes`")
         members[name] = replace(members[plate.like], plate=name) if plate.like else settled(given, plate)
         if name in sizes and not plate.within:
             members[name].place("`sizes`", Span(sizes[name]))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from ppl.data.labels import Array, factorize
+from ppl.data.labels import Array, factorize, label_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +57,31 @@ class Cells:
     def gaps(self) -> Array:
         return np.asarray(self.array < 0 if self.levels else np.isnan(self.array))
 
+    def label_of(self, at: int | tuple[int, ...]) -> Any:
+        """What a coded cell stands for, for a message."""
+        assert self.levels
+        return label_at(range(self.levels.size) if self.levels.labels is None else self.levels.labels, self.array[at])
+
     def text(self) -> Array:
         """The codes of the levels that are not numbers."""
         if self.levels is None or self.levels.labels is None or self.levels.labels.dtype.kind in "bif":
             return np.zeros(0, np.intp)
-        return np.flatnonzero([not isinstance(label, Real | Decimal | np.bool_) for label in self.levels.labels])
+        labels = self.levels.labels
+        return np.flatnonzero(
+            [labels.dtype.kind != "O" or not isinstance(label, Real | Decimal | np.bool_) for label in labels]
+        )
+
+    def plain(self) -> Array:
+        return self.decoded(object) if self.levels else self.array
 
     def decoded(self, dtype: type) -> Array:
         """The values themselves, with NaN for a gap."""
         if self.levels is None:
             return self.array.astype(dtype, copy=False)
         assert self.levels.labels is not None
-        return np.asarray(np.append(self.levels.labels.astype(dtype), np.nan)[self.array], dtype)
+        labels = self.levels.labels
+        # Iterating keeps a time as a time, where `astype` may give a count of nanoseconds.
+        return np.asarray(np.fromiter([*labels, np.nan], dtype)[self.array], dtype)
 
 
 def side_by_side(columns: Sequence[Cells], span: Span) -> Cells:

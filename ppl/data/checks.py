@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.data.dataset import Dataset
-from ppl.data.given import plates_of
+from ppl.data.given import plates_of, support_of
 from ppl.data.usage import nodes_of
 from ppl.data.values import first_outside, first_true, shown
 from ppl.distributions import Distribution
@@ -34,6 +34,8 @@ def check_arguments(graph: Graph, dataset: Dataset, reading: str | None = None) 
                     argument, constraint = graph.inline(argument), distribution.constraints()[key]
                     if reading is None or reading in argument.names:
                         checker.argument(f"`{key}` of {title}", argument, constraint, distribution.event)
+                        if constraint.low < 0 and not variable.ranges_over:  # a category may have probability 0
+                            checker.logs(f"`{key}` of {title}", argument)
                 for sentence, margin in distribution.conditions().items():
                     checker.condition(f"{title}: {sentence}", graph.inline(margin))
             if variable.name in dataset.values and variable.first is None and reading is None:
@@ -51,9 +53,8 @@ class _Checker:
         variable = self.graph.read_by(leaf)
         if variable is None or variable.name in self.dataset.values:
             return self.dataset.array(leaf)
-        assert variable.distribution
         shape = tuple(map(self.size, plates_of(variable)))
-        return np.broadcast_to(variable.distribution.support.example(shape[-1] if shape else 1), shape)
+        return np.broadcast_to(support_of(variable).example(shape[-1] if shape else 1), shape)
 
     def knows(self, expr: Expr) -> bool:
         return expr.names <= self.dataset.values.keys()
@@ -72,7 +73,7 @@ class _Checker:
             expr = nodes.mul(*(f for f in factors_of(expr) if self.knows(f) or not self._is_positive(f)))
         unknowns = [self.graph[name] for name in _numbers_in(expr) - self.dataset.values.keys()]
         # An example proves nothing where it is a special point, as 0 is among the reals.
-        typical = all(v.distribution and v.distribution.support.low == 0 for v in unknowns)
+        typical = all(support_of(variable).low == 0 for variable in unknowns)
         if not unknowns or (typical and constraint.low == 0 and _numbers_in(expr) & self.dataset.values.keys()):
             if problem := self._problem(expr, constraint, event):
                 raise DataError(f"{what} must be {wanted}, but {problem}.")
@@ -80,6 +81,14 @@ class _Checker:
         for part in self._known_parts(expr):
             if problem := self._problem(part, REAL, ()):
                 raise DataError(f"A part of {what} must be {REAL.description}, but {problem}.")
+
+    def logs(self, what: str, expr: Expr) -> None:
+        """Refuse the log of 0, which evaluates to a finite stand-in."""
+        function = getattr(expr, "function", "")
+        if function == "log" and self.knows(expr) and (problem := self._problem(expr.children[0], POSITIVE, ())):
+            raise DataError(f"{what} takes a log, which needs {POSITIVE.description}, but {problem}.")
+        for child in expr.children if function not in ("where", "exp") else ():
+            self.logs(what, child)
 
     def condition(self, sentence: str, margin: Expr) -> None:
         if _numbers_in(margin) <= self.dataset.values.keys() and (found := self._find(margin, POSITIVE, ())):
@@ -120,8 +129,7 @@ class _Checker:
     def _is_positive(self, expr: Expr) -> bool:
         """Whether it is never negative by its form alone. A Param takes the sign that its use needs."""
         if variable := self.graph.read_by(expr):
-            support = variable.distribution.support if variable.distribution else REAL
-            return variable.name not in self.dataset.values and (variable.kind == "param" or support.low >= 0)
+            return variable.kind == "param" or support_of(variable).low >= 0
         if isinstance(expr, nodes.Add | nodes.Mul | nodes.Pow | nodes.Sum):
             return all(map(self._is_positive, expr.children))
         return expr.value > 0 if isinstance(expr, Const) else getattr(expr, "function", "") in ("exp", "sigmoid")

@@ -47,7 +47,7 @@ class Dataset:
 
     def describe(self, plates: Sequence[str], codes: Sequence[int]) -> str:
         """Where an entry of an array is, in the user's labels, to follow a verb in a message."""
-        places = []
+        places: list[str] = []
         for plate, code in zip(plates, codes, strict=True):
             labels = self.labels[plate]
             label = label_at(self.aliases.get(plate, labels) if isinstance(labels, range) else labels, code)

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 
 from ppl.data.cells import Cells, Span
 from ppl.data.labels import Array
+from ppl.distributions.constraints import REAL, Constraint
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph, Variable
 
 
 def plates_of(variable: Variable) -> tuple[str, ...]:
     return tuple(axis.plate for axis in variable.axes)
+
+
+def support_of(variable: Variable) -> Constraint:
+    return variable.distribution.support if variable.distribution else REAL
 
 
 @dataclass

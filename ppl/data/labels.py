@@ -25,13 +25,15 @@ def as_labels(labels: Iterable[Hashable]) -> Array:
         return array.astype(np.int64, copy=False)
     if array.dtype.kind == "M" and (array == (coarse := array.astype("datetime64[us]"))).all():
         return coarse
-    return array if array.dtype.kind in "bfM" else array.astype(object, copy=False)
+    return array if array.dtype.kind in "bfMm" else array.astype(object, copy=False)
 
 
 def _typed(objects: Array) -> Array:
     types = set(map(type, objects))
     if types <= {bool, np.bool_}:
         return objects.astype(bool)
+    if types == {np.timedelta64}:
+        return np.array(objects.tolist())
     if all(issubclass(kind, Integral | float | np.floating) for kind in types):
         numbers = np.array(objects.tolist())
         return numbers if numbers.tolist() == objects.tolist() else objects
@@ -115,5 +117,5 @@ def factorize(values: Array) -> tuple[Codes, Array]:
 
 def _is_value(entry: object) -> bool:
     """Every library's mark for a gap is None, or fails to equal itself."""
-    same = entry == entry
-    return entry is not None and (same is True or same is np.True_)
+    same: object = entry == entry
+    return entry is not None and isinstance(same, bool | np.bool_) and bool(same)

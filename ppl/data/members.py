@@ -43,15 +43,15 @@ class Members:
 
     def find(self, span: Span) -> Codes | None:
         """The member for each entry of a span, or -1. None if the entries go by position."""
-        among = self.labels if self.aliases is None or span.partial else self.aliases
-        if span.labels is None or equal(span.labels, among):
+        if span.labels is None:
             return None
-        if span.partial:
-            return locate(span.labels, among)
-        unlabelled = isinstance(among, range) and not are_integers(span.labels)
-        if unlabelled or (span.numbered and self.inherited and not are_integers(among)):
+        among, integers = self.labels, are_integers(span.labels)
+        if self.aliases is not None and not span.partial and (isinstance(among, range) or span.numbered):
+            among = self.aliases
+        one_unlabelled = not are_integers(among) if span.numbered else isinstance(among, range) and not integers
+        if self.inherited and one_unlabelled and not span.partial:
             return None
-        return locate(span.labels, among)
+        return None if equal(span.labels, among) else locate(span.labels, among)
 
     def place(self, title: str, span: Span) -> Codes | None:
         """As `find`, but a mismatch is an error."""
@@ -93,9 +93,14 @@ def settle(plate: PlateInfo, claims: Claims, holds_rows: bool) -> Members:
     values = [(title, span) for title, span in claims if span.partial and span.size]
     labelled = sorted((claim for claim in axes if claim[1].labels is not None), key=lambda claim: claim[1].numbered)
     if plate.size:
-        return _declared(plate, labelled, holds_rows and not values)
+        members = _declared(plate, labelled, holds_rows and not values)
+        return members if members.aliases is None else _reconciled(members, members.aliases, axes)
     if labelled:
-        return _from_axis(plate.name, labelled, axes)
+        title, span = labelled[0]
+        assert span.labels is not None
+        if span.repeats:
+            return Members(plate.name, range(span.size), title, aliases=span.labels)
+        return _reconciled(Members(plate.name, simplified(span.labels), title), span.labels, axes)
     if values:
         union = Members(plate.name, simplified(_union(plate.name, values)), f"the values of {values[0][0]}")
         are_codes = axes and (locate(as_array(union.labels), range(axes[0][1].size)) >= 0).all()
@@ -119,7 +124,7 @@ def _declared(plate: PlateInfo, labelled: Claims, only_rows: bool) -> Members:
     if plate.labels:
         foreign = span.numbered and not are_integers(members.labels)
     elif only_rows:
-        foreign = span.numbered or not _is_shuffle(span)
+        foreign = span.numbered or not _is_shuffle(span.labels)
     else:
         foreign = not are_integers(span.labels)
     if not foreign:
@@ -128,25 +133,21 @@ def _declared(plate: PlateInfo, labelled: Claims, only_rows: bool) -> Members:
     return replace(members, aliases=span.labels, source=title)
 
 
-def _from_axis(plate: str, labelled: Claims, axes: Claims) -> Members:
-    title, span = labelled[0]
-    assert span.labels is not None
-    if span.repeats:
-        return Members(plate, range(span.size), title, aliases=span.labels)
-    labels = simplified(span.labels)
-    default = next((title for title, other in axes if other.numbered and other.labels is None), None)
-    if default and not isinstance(labels, range) and _is_shuffle(span):
-        message = f"{title} and {default} have the same index in different orders, and were aligned by it. "
-        warnings.warn(message + BY_POSITION, stacklevel=2)
-        return Members(plate, range(span.size), default)
-    return Members(plate, labels, title)
+def _reconciled(members: Members, order: Array, axes: Claims) -> Members:
+    """A default index goes by position, but beside a shuffled copy of itself it aligns by label, as in pandas."""
+    default = next((title for title, span in axes if span.numbered and span.labels is None), None)
+    if default is None or not _is_shuffle(order) or equal(order, range(len(order))):
+        return members
+    message = f"{members.source} and {default} have the same index in different orders, and were aligned by it. "
+    warnings.warn(message + BY_POSITION, stacklevel=2)
+    if members.aliases is None:
+        return replace(members, labels=range(len(order)))
+    return replace(members, aliases=np.arange(len(order)))
 
 
-def _is_shuffle(span: Span) -> bool:
+def _is_shuffle(labels: Array) -> bool:
     """Whether the labels are the positions in some order."""
-    if span.labels is None or span.repeats or not are_integers(span.labels):
-        return False
-    return bool((locate(span.labels, range(span.size)) >= 0).all())
+    return are_integers(labels) and equal(np.sort(labels), range(len(labels)))
 
 
 def _union(plate: str, claims: Claims) -> Array:

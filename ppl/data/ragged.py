@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ppl.data.cells import Cells, Span
 from ppl.data.labels import Array, as_labels, factorize, label_at
-from ppl.data.reading import index_span, is_series, is_table, read
+from ppl.data.reading import index_span, is_series, is_table, read, shared_spans
 from ppl.distributions.constraints import COUNT
 from ppl.errors import DataError
 
@@ -30,37 +30,41 @@ def depth(value: Any) -> int:
 
 
 def _is_list(value: object) -> bool:
-    return isinstance(value, Sized) and not isinstance(value, str | bytes)
+    return isinstance(value, Sized) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
 
 
 def _plain(item: Any) -> Any:
     return item.as_py() if dependencies.is_pyarrow_scalar(item) else item
 
 
-def from_lists(value: Any, lineage: Sequence[str], title: str) -> tuple[Cells, dict[str, Cells]]:
+def from_lists(
+    value: Any, lineage: Sequence[str], title: str, span: Span | None = None
+) -> tuple[Cells, dict[str, Cells]]:
     """The rows of nested lists, and the parent of each member of each ragged plate."""
-    span = Span(len(value))
     if isinstance(value, Mapping):
         span, value = Span.of(as_labels(value)), value.values()
     elif dependencies.is_pandas_series(value):
-        span = index_span(value.index)
-    items, parents = list(value), {}
+        span = span or index_span(value.index)
+    span = span or Span(len(value))
+    items, parents, columns = list(value), {}, list[tuple[Span, ...]]()
     for plate in lineage[1:]:
-        groups = [_entries(item, f"Entry {position} of {title}", plate) for position, item in enumerate(items)]
+        groups = []
+        for position, item in enumerate(map(_plain, items)):
+            if not isinstance(item, list | np.ndarray) and (is_table(item) or is_series(item)):
+                cells = read(item, title)
+                columns.append(cells.spans[1:])
+                item = cells.plain()
+            elif not _is_list(item) or isinstance(item, Mapping):
+                raise DataError(
+                    f"Entry {position} of {title} must be a list with a value for each {plate!r}, perhaps empty, "
+                    f"but is {item!r}."
+                )
+            groups.append(item)
         parents[plate] = from_lengths([len(group) for group in groups], span)
         span = parents[plate].spans[0]
         items = _end_to_end([group for group in groups if len(group)])
-    return read(items, title), parents
-
-
-def _entries(item: Any, title: str, plate: str) -> Any:
-    item = _plain(item)
-    if not _is_list(item) or isinstance(item, Mapping):
-        raise DataError(f"{title} must be a list with a value for each {plate!r}, perhaps empty, but is {item!r}.")
-    if is_table(item) or is_series(item):
-        cells = read(item, title)
-        return cells.decoded(object) if cells.levels else cells.array
-    return item
+    cells = read(items, title)
+    return cells.along(span, *shared_spans(columns, title)) if columns else cells, parents
 
 
 def _end_to_end(groups: list[Any]) -> Any:

@@ -33,6 +33,10 @@ def read(value: Any, title: str) -> Cells:
         return _read_series(value, title)
     if isinstance(value, Mapping):
         return read(list(value.values()), title).along(Span.of(as_labels(value)))
+    if isinstance(value, list | tuple) and value and _has_labels(value[0]):
+        parts = [read(item, title) for item in value]
+        whole = read([part.plain() for part in parts], title)
+        return whole.along(Span(len(parts)), *shared_spans([part.spans for part in parts], title))
     array = _as_array(value, title)
     if array.dtype.kind in "cV":
         raise DataError(f"{title} must hold real numbers or labels, but has the type {array.dtype}.")
@@ -45,6 +49,22 @@ def read(value: Any, title: str) -> Cells:
         return _with_gaps(Cells.of(array[~mask]), mask)
     except TypeError:
         raise _irregular(title) from None
+
+
+def _has_labels(value: object) -> bool:
+    return is_table(value) or dependencies.is_pandas_series(value) or isinstance(value, Mapping)
+
+
+def shared_spans(parts: Sequence[tuple[Span, ...]], title: str) -> tuple[Span, ...]:
+    """The axes that the parts of a list have in common, which are stacked by position."""
+    for position, spans in enumerate(parts):
+        for span, first in zip(spans, parts[0], strict=False):
+            if not np.array_equal(np.asarray(span.labels), np.asarray(first.labels)):
+                raise DataError(
+                    f"The parts of {title} must have the same labels in the same order, but parts 0 and {position} "
+                    "differ. Reorder them, or give one table."
+                )
+    return parts[0]
 
 
 def _as_array(value: Any, title: str) -> Array:

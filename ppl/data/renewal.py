@@ -8,10 +8,11 @@ import numpy as np
 from ppl.data.assemble import parents_of, settled
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of
+from ppl.data.labels import equal
 from ppl.data.members import Members, extend
 from ppl.data.usage import row_plates, why_closed
 from ppl.errors import DataError
-from ppl.graph.model import Graph
+from ppl.graph.model import Graph, Variable
 
 
 def replaceable(graph: Graph, named: Collection[str] | None) -> set[str]:
@@ -32,19 +33,24 @@ def new_plates(given: Given, named: Collection[str] | None) -> set[str]:
 
 def _is_restated(given: Given, plate: str) -> bool:
     """Whether nothing of the fit lies on a plate but known values that are all given afresh."""
-    lying = [
-        variable for variable in given.graph.of_kind("latent", "param", "data", "index") if plate in variable.plates
-    ]
-    return bool(lying) and all(
-        variable.name in given.values and given.values[variable.name].spans for variable in lying
-    )
+    variables = given.graph.of_kind("latent", "param", "data", "index")
+    lying = [variable for variable in variables if plate in variable.plates and not is_constant(variable)]
+    return bool(lying) and all(variable.name in given.values for variable in lying)
+
+
+def is_constant(variable: Variable) -> bool:
+    """Whether it was declared with one value that serves any members."""
+    return variable.kind in ("data", "index") and np.isscalar(variable.value)
+
+
+def members_of(fitted: Dataset, plate: str) -> Members:
+    return Members(plate, fitted.labels[plate], "the fit's data", fitted.aliases.get(plate), fitted.size(plate))
 
 
 def members_after(given: Given, fitted: Dataset, new: Collection[str]) -> dict[str, Members]:
     graph, members = given.graph, dict[str, Members]()
     for plate in (plate for plate in graph.plates.values() if plate.name in fitted.labels):
         name, claims = plate.name, list(given.spans_on(plate.name))
-        kept = Members(name, fitted.labels[name], "the fit", fitted.aliases.get(name), fitted.size(name))
         if plate.like:
             members[name] = replace(members[plate.like], plate=name)
         elif name in new or (plate.within and not _same_rows(given, name, fitted, members)):
@@ -52,7 +58,7 @@ def members_after(given: Given, fitted: Dataset, new: Collection[str]) -> dict[s
                 raise DataError(f"Plate {name!r} cannot be new, because {closed}. For the fit's members, pass new=().")
             members[name] = settled(given, replace(plate, size=None, labels=None) if claims else plate)
         else:
-            members[name] = extend(kept, claims, why_closed(graph, name))
+            members[name] = extend(members_of(fitted, name), claims, why_closed(graph, name))
     return members
 
 
@@ -62,8 +68,11 @@ def _same_rows(given: Given, plate: str, fitted: Dataset, members: Mapping[str, 
         return False
     if not any(name == plate for name, _, _ in given.parents):
         return True
-    parents = parents_of(given, plate, {**members, plate: settled(given, given.graph.plates[plate])})
-    return plate not in fitted.weights and parents is not None and np.array_equal(parents, fitted.parents[plate])
+    rows = settled(given, given.graph.plates[plate])
+    if plate in fitted.weights or not (isinstance(rows.labels, range) or equal(rows.labels, fitted.labels[plate])):
+        return False
+    parents = parents_of(given, plate, {**members, plate: rows})
+    return parents is not None and np.array_equal(parents, fitted.parents[plate])
 
 
 def inheritance(graph: Graph, fitted: Dataset, members: Mapping[str, Members]) -> Dataset:

@@ -3,14 +3,14 @@
 import difflib
 import warnings
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from ppl.data import ragged
 from ppl.data.cells import Cells, Span
 from ppl.data.given import Given, plates_of
-from ppl.data.labels import as_labels, label_at, locate
+from ppl.data.labels import are_integers, as_labels, label_at, locate
 from ppl.data.reading import Table
 from ppl.errors import DataError, listed, suggestion
 from ppl.graph.model import Variable
@@ -18,13 +18,29 @@ from ppl.graph.model import Variable
 
 def take_columns(given: Given, table: Table, variables: Sequence[Variable]) -> None:
     """Read each of these variables that has its columns in the one table."""
-    found = {variable.name: cells for variable in variables if (cells := _columns(given, table, variable))}
-    _place(given, table, found)
-    unread = {str(name).lower().strip(): name for name in table.unread}
+    found = {}
     for variable in variables:
-        close = difflib.get_close_matches(variable.name.lower(), unread, 1, 0.8) if variable.name not in found else []
-        if close and variable.kind == "observed" and found:
-            message = f"The table has no column {variable.name!r}, so it is all missing. Is it {unread[close[0]]!r}?"
+        name, plates = variable.name, plates_of(variable)
+        lineage = given.graph.lineage(plates[0]) if plates else ()
+        if len(lineage) > 1 and name in table and ragged.depth(table.native(name)) > len(plates):
+            rows = _rows(given, table, lineage[0], labelled=False)
+            flat, parents = ragged.from_lists(table.native(name), lineage, repr(name), rows)
+            given.add_parents(parents, repr(name))
+            given.add(variable, flat)
+        elif cells := _columns(given, table, variable):
+            found[name] = cells
+    _place(given, table, found)
+    _warn_of_misspellings(given, table)
+
+
+def _warn_of_misspellings(given: Given, table: Table) -> None:
+    """An observed variable may be left out, so a column that is nearly its name can only be pointed out."""
+    observed = [variable.name for variable in given.graph.of_kind("observed")]
+    absent = [name for name in observed if name not in given.values and name not in given.ignored]
+    spare = {str(name).lower().strip(): name for name in table.unread if name not in given.graph.variables}
+    for name in absent if len(absent) < len(observed) else ():
+        if close := difflib.get_close_matches(name.lower(), spare, n=1, cutoff=0.8):
+            message = f"The table has no column {name!r}, so it counts as missing. Did you mean {spare[close[0]]!r}?"
             warnings.warn(message, stacklevel=2)
 
 
@@ -33,22 +49,24 @@ def take_table(given: Given, table: Table, variable: Variable) -> None:
     plates = plates_of(variable)
     keys = [name for plate in plates for name in given.graph.lineage(plate) if name in table and name != variable.name]
     others = [name for name in table.names if name not in keys]
-    long = bool(keys) and (len(plates) == 1 or set(plates) <= set(keys))
-    if len(plates) != 2 or long:
+    if len(plates) != 2 or set(plates) <= set(keys):
         if variable.name not in table and len(others) != 1:
             raise DataError(
                 f"The table given for {variable.name!r} needs a column of that name, but has {listed(table.names)}."
             )
         cells = table.column(variable.name if variable.name in table else others[0])
-    elif variable.name in table and table.column(variable.name).array.ndim == 2:
-        cells = table.column(variable.name)
-    elif (labels := given.graph.plates[plates[1]].labels) and not table.has_default_names:
-        cells = _picked(table, variable, labels)
     else:
-        # A column of numbers that has the plate's name may well be one of the values.
-        keys = [key for key in keys if key in given.graph.lineage(plates[0])[:-1] or len(table.column(key).text())]
-        cells = table.matrix([name for name in table.names if name not in keys])
-    _place(given, table, {variable.name: cells}, labelled=keys if long or len(plates) == 2 else ())
+        # A column of numbers that has a plate's name may well be one of the values.
+        ancestors = given.graph.lineage(plates[0])[:-1]
+        keys = [key for key in keys if key in ancestors or len(table.column(key).text())]
+        labels = given.graph.plates[plates[1]].labels
+        if variable.name in table and table.column(variable.name).array.ndim == 2:
+            cells = table.column(variable.name)
+        elif labels and not table.has_default_names:
+            cells = _picked(table, variable, labels)
+        else:
+            cells = table.matrix([name for name in table.names if name not in keys])
+    _place(given, table, {variable.name: cells}, labelled=keys)
 
 
 def _columns(given: Given, table: Table, variable: Variable) -> Cells | None:
@@ -79,12 +97,36 @@ def _picked(table: Table, variable: Variable, labels: Sequence[Hashable]) -> Cel
 
 
 def _place(given: Given, table: Table, found: dict[str, Cells], labelled: Sequence[str] = ()) -> None:
-    """Decide which axes are the table's rows, and which are named by a column of it."""
-    graph = given.graph
-    variables = [graph[name] for name in found]
-    keys: dict[str, Cells] = {}
+    """Decide for each variable whether it runs down the table's rows, or has axes that columns name."""
+    keys = _keys(given, table, found)
+    keyed: dict[str, dict[str, Cells]] = {}
+    for name, cells in found.items():
+        plates = plates_of(given.graph[name])
+        plates = plates[: len(plates) + 1 - cells.array.ndim]
+        if set(plates) <= keys.keys():
+            keyed[name] = {plate: keys[plate] for plate in plates}
+    finest = max(map(len, keyed.values()), default=0) if len(keyed) == len(found) else np.inf
+    for name, cells in found.items():
+        variable = given.graph[name]
+        if name in keyed:
+            spans = [key.levels for key in keyed[name].values() if key.levels]
+        else:
+            plate = variable.axes[0].plate
+            spans = [table.rows if plate in found else _rows(given, table, plate, plate in labelled), *cells.spans[1:]]
+        if name in given.ignored:
+            given.spans += [(plate, "the table", span) for plate, span in zip(plates_of(variable), spans, strict=False)]
+        elif name in keyed:
+            may_repeat = len(spans) < finest or variable.kind != "observed"
+            given.add(variable, _spread(variable, cells, keyed[name], spans, may_repeat))
+        else:
+            given.add(variable, cells.along(*spans))
+
+
+def _keys(given: Given, table: Table, found: dict[str, Cells]) -> dict[str, Cells]:
+    """Each row's member of every plate that the table names: by a parent's column, an axis's, or an Index."""
+    variables, keys = [given.graph[name] for name in found], dict[str, Cells]()
     first_plates = dict.fromkeys(variable.axes[0].plate for variable in variables if variable.axes)
-    for lineage in sorted(map(graph.lineage, first_plates), key=len, reverse=True):
+    for lineage in sorted(map(given.graph.lineage, first_plates), key=len, reverse=True):
         if len(lineage) > 1 and lineage[-1] not in keys and all(plate in table for plate in lineage[:-1]):
             parents, ancestors = ragged.from_keys([table.column(plate) for plate in lineage[:-1]], lineage)
             given.add_parents(parents, f"column {lineage[-2]!r}")
@@ -96,43 +138,26 @@ def _place(given: Given, table: Table, found: dict[str, Cells], labelled: Sequen
         alone = sum(other.ranges_over == target for other in variables) == 1
         if variable.kind == "index" and target in first_plates and target not in plates and alone:
             keys[target] = ragged.complete_key(found[variable.name], target)
-
-    def keyed(variable: Variable) -> tuple[str, ...] | None:
-        plates = plates_of(variable)[: len(variable.axes) + 1 - found[variable.name].array.ndim]
-        return plates if set(plates) <= keys.keys() else None
-
-    finest = max((np.inf if (plates := keyed(variable)) is None else len(plates) for variable in variables), default=0)
-    for variable in variables:
-        cells, plates = found[variable.name], keyed(variable)
-        if plates is None:
-            plate = variable.axes[0].plate
-            if plate in table and plate not in found and (plate in labelled or graph.plates[plate].labels):
-                cells = cells.along(_row_labels(table, plate))
-        elif variable.name not in given.ignored:
-            may_repeat = len(plates) < finest or variable.kind != "observed"
-            cells = _spread(variable, cells, {plate: keys[plate] for plate in plates}, may_repeat)
-        if variable.name in given.ignored:
-            spans = [keys[plate].levels for plate in plates] if plates is not None else cells.spans
-            given.spans += [(a.plate, "the table", s) for a, s in zip(variable.axes, spans, strict=False) if s]
-        else:
-            given.add(variable, cells)
+    return keys
 
 
-def _row_labels(table: Table, plate: str) -> Span:
+def _rows(given: Given, table: Table, plate: str, labelled: bool) -> Span:
+    """The rows, labelled by the plate's own column where the plate is known to have such labels."""
+    named = plate in given.columns and not are_integers(as_labels(given.columns[plate]))
+    if plate not in table or not (labelled or named or given.graph.plates[plate].labels):
+        return table.rows
     key = ragged.complete_key(table.column(plate), plate)
     assert key.levels and key.levels.labels is not None
-    return replace(Span.of(key.levels.labels[key.array]), repeats=key.levels.size < len(key.array))
+    return Span(len(key.array), key.levels.labels[key.array], repeats=key.levels.size < len(key.array))
 
 
-def _spread(variable: Variable, cells: Cells, keys: dict[str, Cells], may_repeat: bool) -> Cells:
+def _spread(variable: Variable, cells: Cells, keys: dict[str, Cells], spans: list[Span], may_repeat: bool) -> Cells:
     """Put each row where its keys say. What no row fills is a gap."""
-    spans = tuple(key.levels for key in keys.values() if key.levels)
-    shape = tuple(span.size for span in spans)
-    places = (
-        np.ravel_multi_index([key.array for key in keys.values()], shape) if keys else np.zeros(len(cells.array), int)
-    )
+    shape, places = tuple(span.size for span in spans), np.zeros(len(cells.array), np.intp)
+    for key, size in zip(keys.values(), shape, strict=True):
+        places = places * size + key.array
     cells = cells.coded() if variable.ranges_over else cells
-    array = np.full((np.prod(shape, dtype=int), *cells.array.shape[1:]), -1 if cells.levels else np.nan)
+    array = np.full((prod(shape), *cells.array.shape[1:]), -1 if cells.levels else np.nan)
     array[places] = cells.array
     if may_repeat:
         kept = array[places]
@@ -140,11 +165,7 @@ def _spread(variable: Variable, cells: Cells, keys: dict[str, Cells], may_repeat
     else:
         clashes = np.flatnonzero(np.bincount(places)[places] > 1)
     if len(clashes):
-        codes = np.unravel_index(places[clashes[0]], shape) if keys else ()
-        members = [
-            label_at(range(s.size) if s.labels is None else s.labels, int(c)) for s, c in zip(spans, codes, strict=True)
-        ]
-        where = ", ".join(f"{plate} {member!r}" for plate, member in zip(keys, members, strict=True))
+        where = ", ".join(f"{plate} {key.label_of(int(clashes[0]))!r}" for plate, key in keys.items())
         raise DataError(
             f"{variable.name!r} takes one value for {where or 'the whole model'}, but the table has several. "
             "Keep one, or declare the variable in a plate of rows."

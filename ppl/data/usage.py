@@ -39,13 +39,9 @@ def why_closed(graph: Graph, plate: str) -> str | None:
         if variable.kind == "param" and among((*variable.plates, *plates_of(variable))):
             return f"the Param {variable.name!r} has no prior to start them from"
         over = [axis.plate for axis in variable.axes if axis not in variable.copies]
-        if among((*over, variable.ranges_over)) and (variable.distribution or not _is_selected(graph, plate)):
+        if among((*over, variable.ranges_over)):
             return f"{variable.name!r} is over it"
     return None
-
-
-def _is_selected(graph: Graph, plate: str) -> bool:
-    return any(graph.plates[index.ranges_over or plate].members == plate for index in graph.of_kind("index"))
 
 
 def row_plates(graph: Graph, observed: Collection[Variable]) -> set[str]:

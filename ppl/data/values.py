@@ -1,5 +1,6 @@
 """One variable's array: aligned to its plates, checked against its support, and with its gaps filled."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ppl.data.cells import Cells
 from ppl.data.dataset import Dataset
-from ppl.data.labels import Array, label_at
+from ppl.data.labels import Array
 from ppl.data.members import Members
 from ppl.distributions.constraints import Constraint
 from ppl.errors import DataError
@@ -30,17 +31,23 @@ def aligned(
     cells = replace(cells, array=np.broadcast_to(array, shape) if array.shape != shape else array)
 
     def first(codes: Array) -> tuple[str, object]:
-        assert cells.levels and cells.levels.labels is not None
         at = first_true(np.isin(cells.array, codes))
-        return frame.describe(plates, at), label_at(cells.levels.labels, cells.array[at])
+        return frame.describe(plates, at), cells.label_of(at)
 
     if target is not None:
         return _codes(title, cells, members[target], first)
     if len(text := cells.text()):
-        where, label = first(text)
+        where, label = first(_least_numeric(text, cells))
         kind = "the text " if isinstance(label, str) else ""
         raise DataError(f"{title} must hold numbers, but{where} it has {kind}{label!r}. Convert it to numbers.")
     return np.asarray(cells.decoded(np.float64) if cells.levels else cells.array, np.float64, order="C")
+
+
+def _least_numeric(text: Array, cells: Cells) -> Array:
+    """One stray word makes a whole column text, so words are the ones to name."""
+    assert cells.levels and cells.levels.labels is not None
+    words = [code for code in text if not re.fullmatch(r"[-+.eE\d\s]*\d[.\s]*", str(cells.levels.labels[code]))]
+    return np.array(words) if words else text
 
 
 def _codes(title: str, cells: Cells, target: Members, first: Callable[[Array], tuple[str, object]]) -> Array:
@@ -54,7 +61,7 @@ def _codes(title: str, cells: Cells, target: Members, first: Callable[[Array], t
     return np.asarray(np.append(lookup, -1)[cells.array], np.intp, order="C")
 
 
-def first_true(mask: Array) -> tuple[int, ...]:
+def first_true(mask: Array | np.bool_) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
 
 
