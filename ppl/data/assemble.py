@@ -19,7 +19,7 @@ def settled(given: Given, plate: PlateInfo) -> Members:
     firsts = [plates_of(variable)[:1] for variable in given.graph.of_kind("observed")]
     members = settle(plate, list(given.spans_on(plate.name)), holds_rows=(plate.name,) in firsts)
     if not len(members.labels):
-        raise DataError(f"Plate {plate.name!r} has no members, because {members.source} is empty.")
+        raise DataError(f"Plate {plate.name!r} has no members, because there is nothing in {members.source}.")
     labels = members.labels
     if not isinstance(labels, range) and labels.dtype.kind == "f" and np.isinf(labels).any():
         raise DataError(f"Plate {plate.name!r} has an infinite label in {members.source}. Drop or correct it.")
@@ -63,7 +63,8 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
         array = None
         if name in given.values:
             array = aligned(title, given.values[name], plates, variable.ranges_over, members, frame)
-        if variable.distribution is None:
+        states_a_gap = name in earlier.values and name in given.values and given.values[name].gaps().any()
+        if variable.distribution is None and not states_a_gap:
             array = _remembered(array, earlier.values.get(name), tuple(map(frame.size, plates)))
         if array is None:
             continue

@@ -62,8 +62,8 @@ def bind_new(
         ignore: Variables whose values are not read, though their shapes may give sizes.
     """
     names = None if new is None else _by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
-    columns: dict[str, Any] = {**fitted.labels, **fitted.aliases}
-    columns = {plate: labels for plate, labels in columns.items() if not isinstance(labels, range)}
+    labelled = {plate: labels for plate, labels in fitted.labels.items() if not isinstance(labels, range)}
+    columns = {**fitted.aliases, **labelled}
     given = Given(graph, [ignore] if isinstance(ignore, str) else ignore, columns, replaceable(graph, names))
     gather(given, {} if data is None else data, declared=())
     members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names))

@@ -1,6 +1,6 @@
 """Everything that was given for a model, read but not yet aligned."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ppl.data.cells import Cells, Span
@@ -23,8 +23,8 @@ class Given:
     graph: Graph
     ignored: Collection[str] = ()
     """Variables of which only the shape counts."""
-    columns: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
-    """For plates that declare no labels, those by which to pick a table's columns."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """The labels that a fit knows for each plate, by which a table's columns and rows are found."""
     replaceable: Collection[str] = ()
     """Variables whose declared value gives way to a table's column."""
     values: dict[str, Cells] = field(default_factory=dict)

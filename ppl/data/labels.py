@@ -1,6 +1,7 @@
 """Arrays of labels: making them, merging them, and finding some among others."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import repeat
 from numbers import Integral
@@ -73,12 +74,21 @@ def locate(labels: Array, among: Labels) -> Codes:
     if isinstance(among, range) and labels.dtype.kind in "bi":
         return np.where((labels >= 0) & (labels < len(among)), labels, -1).astype(np.intp, copy=False)
     among = as_array(among)
-    if len(among) and labels.dtype.kind == among.dtype.kind != "O":
-        order = np.argsort(among, kind="stable")
-        nearest = order[np.searchsorted(among[order], labels).clip(max=len(among) - 1)]
-        return np.where(among[nearest] == labels, nearest, -1)
+    comparable = len(among) > 0 and labels.dtype.kind == among.dtype.kind
+    if comparable and labels.dtype.kind != "O":
+        return _bisect(labels, among, np.argsort(among, kind="stable"))
+    if comparable and 20 * len(labels) < len(among):
+        # Members are most often sorted, and then a few labels are found without reading them all.
+        with suppress(TypeError):
+            if (codes := _bisect(labels, among, np.arange(len(among)))).min(initial=0) >= 0:
+                return codes
     positions = dict(zip(among.tolist(), range(len(among)), strict=True))
     return np.fromiter(map(positions.get, labels.tolist(), repeat(-1)), np.intp, len(labels))
+
+
+def _bisect(labels: Array, among: Array, order: Codes) -> Codes:
+    nearest = order[np.searchsorted(among, labels, sorter=order).clip(max=len(among) - 1)]
+    return np.where(among[nearest] == labels, nearest, -1)
 
 
 def joined(parts: Sequence[Array]) -> Array:

@@ -90,7 +90,7 @@ class Members:
 def settle(plate: PlateInfo, claims: Claims, holds_rows: bool) -> Members:
     """The members of a plate, from its declaration and else from the data."""
     axes = [(title, span) for title, span in claims if not span.partial]
-    values = [(title, span) for title, span in claims if span.partial and span.size]
+    values = [(title, span) for title, span in claims if span.partial]
     labelled = sorted((claim for claim in axes if claim[1].labels is not None), key=lambda claim: claim[1].numbered)
     if plate.size:
         members = _declared(plate, labelled, holds_rows and not values)

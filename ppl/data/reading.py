@@ -104,6 +104,8 @@ def _read_series(native: Any, title: str) -> Cells:
     if series.null_count():
         # Nulls go first: Arrow would convert a null in a dictionary column to a real label.
         return _with_gaps(_read_series(series.drop_nulls().to_native(), title), series.is_null().to_numpy())
+    if series.dtype in (nw.Categorical, nw.Enum) and len(series) and isinstance(series[0], str):
+        series = series.cast(nw.String)
     if series.dtype == nw.String and len(series):
         labels = series.unique().to_list()
         codes = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64).to_numpy()

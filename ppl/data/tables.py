@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
 
 import numpy as np
@@ -83,7 +83,7 @@ def _columns(given: Given, table: Table, variable: Variable) -> Cells | None:
     return table.column(variable.name) if variable.name in table else None
 
 
-def _picked(table: Table, variable: Variable, labels: Sequence[Hashable]) -> Cells:
+def _picked(table: Table, variable: Variable, labels: Iterable[Hashable]) -> Cells:
     wanted = as_labels(labels)
     positions = locate(wanted, as_labels(table.names))
     if positions.min() < 0:
@@ -101,9 +101,9 @@ def _place(given: Given, table: Table, found: dict[str, Cells], labelled: Sequen
     keys = _keys(given, table, found)
     keyed: dict[str, dict[str, Cells]] = {}
     for name, cells in found.items():
-        plates = plates_of(given.graph[name])
-        plates = plates[: len(plates) + 1 - cells.array.ndim]
-        if set(plates) <= keys.keys():
+        axes = plates_of(given.graph[name])
+        plates = axes[: len(axes) + 1 - cells.array.ndim]  # the rest lie within a row
+        if not axes or (plates and set(plates) <= keys.keys()):
             keyed[name] = {plate: keys[plate] for plate in plates}
     finest = max(map(len, keyed.values()), default=0) if len(keyed) == len(found) else np.inf
     for name, cells in found.items():
@@ -143,7 +143,7 @@ def _keys(given: Given, table: Table, found: dict[str, Cells]) -> dict[str, Cell
 
 def _rows(given: Given, table: Table, plate: str, labelled: bool) -> Span:
     """The rows, labelled by the plate's own column where the plate is known to have such labels."""
-    named = plate in given.columns and not are_integers(as_labels(given.columns[plate]))
+    named = plate in given.columns and not are_integers(given.columns[plate])
     if plate not in table or not (labelled or named or given.graph.plates[plate].labels):
         return table.rows
     key = ragged.complete_key(table.column(plate), plate)

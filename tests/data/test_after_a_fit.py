@@ -192,3 +192,17 @@ def test_starting_values(start):
 def test_bad_starting_values(start, name, value, message):
     with pytest.raises(ppl.DataError, match=message):
         start(name, value)
+
+
+@pytest.mark.parametrize("order", [sorted, list, lambda labels: [*labels, 7]])
+def test_a_few_labels_are_found_among_many_in_any_order(grouped, order):
+    labels = order([f"g{number}" for number in np.random.default_rng(0).permutation(200)])
+    graph = grouped(labels)
+    fitted = bind(graph, {"g": labels, "y": np.zeros(len(labels))})
+    for wanted in (["g150", "g3"], ["g3", "g"]):
+        assert bind_new(graph, {"g": wanted}, fitted)[0].values["g"].tolist() == list(map([*labels, "g"].index, wanted))
+
+
+def test_a_gap_in_new_data_is_not_filled_from_the_fit(exposure):
+    with pytest.raises(ppl.DataError, match="'t' has no value at row 1"):
+        bind_new(exposure, {"t": [1, None]}, bind(exposure, {"t": [1, 2], "x": [0, 0]}), new=())

@@ -59,6 +59,8 @@ def test_bad_labels(grouped):
     refused(grouped(2), {"g": [0, 2], "y": [0, 0]}, "'g' at row 1 of 'row' has 2, which is no member .* 0 to 1")
     refused(grouped(2), {"g": [-1, 0], "y": [0, 0]}, "row 0 of 'row' has -1")
     refused(grouped(["north"]), {"g": ["nort"], "y": [0]}, "Did you mean 'north'")
+    refused(grouped(), {"g": [], "y": []}, "'group' has no members")
+    refused(grouped(), pd.DataFrame({"g": [[1], [2]], "y": [0, 0]}), r"'g' needs one axis .* \(2, 1\)")
     refused(grouped(), {"g": [1, "1"], "y": [0, 0]}, "different types")
     refused(grouped(), {"g": ["a", None], "y": [0, 0]}, "'g' has no value at row 1")
     refused(grouped(), {"g": [1, np.inf], "y": [0, 0]}, "infinite")
