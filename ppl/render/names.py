@@ -66,6 +66,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def code_point(char: str) -> str:
+    """What stands for a character where no font has it."""
+    return f"[U+{ord(char):04X}]"
+
+
 def latex_text(text: str) -> str:
     """Any text for LaTeX's text mode, in ASCII. A character that pdflatex has no font for reads `[U+5E73]`."""
     return "".join(map(_latex_character, printable(text)))
@@ -90,4 +95,4 @@ def _latex_character(char: str) -> str:
     letter, *marks = unicodedata.normalize("NFD", char)
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
-    return f"{{[U+{ord(char):04X}]}}"
+    return f"{{{code_point(char)}}}"

@@ -1,0 +1,102 @@
+"""How bad a placement of nodes on the grid looks. The unit is about one grid step of edge."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ppl.render.diagram.geometry import Array
+from ppl.render.diagram.scene import Scene
+
+SAME_CELL = 60.0
+STRANGER = 16.0  # A node within the bounds of a plate that it is not in, which splits the plate.
+FALSE_OVERLAP = 8.0  # Two plates that meet although they share no node.
+THROUGH_NODE = 7.0
+CROSSING = 3.0
+TRESPASS = 1.5  # An edge across a plate that holds neither end.
+LOPSIDED = 1.8  # Parents that play the same part, but do not mirror each other about their child.
+UPWARDS, LEFTWARDS, SLANTED = 1.6, 0.2, 0.2
+PLATE_AREA, WIDTH, HEIGHT = 0.3, 0.15, 0.4
+
+
+class Cost:
+    """Scores many placements at once. Cells are complex numbers, in an array of nodes by placements."""
+
+    def __init__(self, scene: Scene) -> None:
+        count = len(scene.nodes)
+        self.tails, self.heads = np.array(scene.edges, dtype=int).reshape(-1, 2).T
+        self.member = np.array([np.isin(range(count), plate.members) for plate in scene.plates], bool)
+        self.member = self.member.reshape(-1, count)
+        self.twins = np.array(_twins(scene), dtype=int).reshape(-1, 3).T
+        self.groups = [np.array(plate.members) for plate in scene.plates]
+        self.strangers = np.float32(STRANGER) * ~self.member
+        self.apart = np.float32(FALSE_OVERLAP / 2) * ~(self.member @ self.member.T)
+        self.foreign = np.float32(TRESPASS) * ~(self.member[:, self.tails] | self.member[:, self.heads])
+
+    def __call__(self, cells: Array, moved: Array) -> Array:
+        """The cost, less terms that do not depend on the nodes in the mask `moved`."""
+        touched = moved[self.tails] | moved[self.heads]
+        tails, heads = cells[self.tails], cells[self.heads]
+        starts, steps = tails[touched], heads[touched] - tails[touched]
+        one, other, child = cells[self.twins]
+        # A pair of things that have both moved is met twice, and so counts half each time.
+        return (
+            _shape(steps)
+            + LOPSIDED * (one - child != (child - other).conj()).sum(0)
+            + SAME_CELL * _weighted((cells[moved][:, None] == cells).sum(0) - moved[:, None], 1 - moved / 2)
+            + CROSSING * _weighted(_crossed(starts, steps, tails, heads).sum(0), 1 - touched / 2)
+            + THROUGH_NODE * _grazed(starts, steps, cells)
+            + THROUGH_NODE * _grazed(tails[~touched], (heads - tails)[~touched], cells[moved])
+            + self._plates(cells.real.copy(), cells.imag.copy())
+        )
+
+    def _plates(self, x: Array, y: Array) -> Array:
+        cost = WIDTH * (x.max(0) - x.min(0)) + HEIGHT * (y.max(0) - y.min(0))
+        if not self.groups:
+            return cost
+        inside, meeting, crossed, area = (np.ones((), bool),) * 4
+        for along in (x, y):
+            held = [along[group] for group in self.groups]
+            low, high = np.array([[part.min(0) for part in held], [part.max(0) for part in held]])[:, :, None]
+            middles = (along[self.tails] + along[self.heads]) / 2
+            inside = inside & (low <= along) & (along <= high)
+            meeting = meeting & (low <= high[:, 0]) & (low[:, 0] <= high)
+            crossed = crossed & (low <= middles) & (middles <= high)
+            area = area * (high - low + 1)
+        penalties = ((inside, self.strangers), (meeting, self.apart), (crossed, self.foreign))
+        return cost + PLATE_AREA * np.sum(area, (0, 1)) + sum(_weighted(*penalty) for penalty in penalties)
+
+
+def _twins(scene: Scene) -> list[tuple[int, int, int]]:
+    """Two latent parents and their child, where the parents are in as many plates as each other but not the same."""
+    plates = [{plate.name for plate in scene.plates if node in plate.members} for node in range(len(scene.nodes))]
+    alike = defaultdict(list)
+    for parent, child in scene.edges:
+        if scene.nodes[parent].kind == "latent":
+            alike[child, len(plates[parent]), len(plates[parent] & plates[child])].append(parent)
+    pairs = [(pair[0], pair[1], key[0]) for key, pair in alike.items() if len(pair) == 2]
+    return [(one, other, child) for one, other, child in pairs if plates[one] != plates[other]]
+
+
+def _weighted(counts: Array, weights: Array) -> Array:
+    return np.einsum("i,ij->j", weights.ravel(), counts.reshape(weights.size, counts.shape[-1]).astype(weights.dtype))
+
+
+def _shape(steps: Array) -> Array:
+    length, across, down = abs(steps), steps.real, -steps.imag
+    slanted = across * down != 0
+    skewed = slanted & (abs(across) != abs(down))
+    return (length + UPWARDS * (down < 0) + LEFTWARDS * (across < 0) + SLANTED * slanted + SLANTED * skewed).sum(0)
+
+
+def _crossed(starts: Array, steps: Array, tails: Array, heads: Array) -> Array:
+    """Whether each of the first edges has the ends of each of the second on either side, and the reverse."""
+    offset, turned, others = tails - starts[:, None], steps.conj()[:, None], heads - tails
+    near, skew, far = (turned * offset).imag, (turned * others).imag, (others.conj() * offset).imag
+    return (near * (near + skew) < 0) & (far * (far + skew) < 0)
+
+
+def _grazed(starts: Array, steps: Array, cells: Array) -> Array:
+    """How often an edge passes within 0.4 of a node that lies between its ends."""
+    turned = steps.conj()
+    squared, seen = (steps * turned).real[:, None], (cells - starts[:, None]) * turned[:, None]
+    return ((seen.imag**2 < 0.16 * squared) & (seen.real * (squared - seen.real) > 0)).sum((0, 1))

@@ -1,0 +1,113 @@
+"""Giving each node a cell of an integer grid, by seeded annealing from a layered start."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from ppl.render.diagram.cost import Cost
+from ppl.render.diagram.geometry import Array
+from ppl.render.diagram.scene import Scene
+
+_HOT, _COLD = 2.0, 0.08
+_CANDIDATES = 16
+_CLOSE = 2.5  # How much more than the best a placement may cost and still be offered.
+_NEARBY = np.array(
+    [complex(x, y) for x in range(-2, 3) for y in range(-2, 3) for _ in range(1 + 2 * (x * x + y * y < 3))]
+)
+
+
+def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
+    """Good placements, best first, each with a different cell for each node. Effort is counted in moves, not time."""
+    count, rng, cost = len(scene.nodes), np.random.default_rng(0), Cost(scene)
+    start = _layered(scene) + 1 + max((cell.real for cell in pinned.values()), default=0)
+    start[list(pinned)] = list(pinned.values())
+    free, everything = ~np.isin(range(count), list(pinned)), np.ones(count, bool)
+    size = count + len(scene.edges) + 4 * len(scene.plates)
+    chains, moves = int(np.clip(360 // size, 1, 10)), min(130 * count + 5 * count**2, 1_000_000 // size)
+    # A large model has too few moves for each node to recover from melting, so its start is only refined.
+    hot = _HOT * min(1, max(0.15, moves / (100 * count)))
+    groups = _groups(scene)
+    neighbours = [[a + b - node for a, b in scene.edges if node in (a, b)] or [node] for node in range(count)]
+    cells = np.repeat(start[:, None], chains, axis=1).astype(np.complex64)
+    for move, temperature in enumerate(np.geomspace(hot, _COLD, moves if free.any() else 0)):
+        moved, candidates = _propose(cells, free, groups, neighbours, rng)
+        scores = cost(candidates.reshape(count, -1), moved).reshape(chains, _CANDIDATES)
+        chosen = (scores / temperature - rng.gumbel(size=scores.shape)).argmin(1)  # A draw from the Boltzmann law.
+        cells = candidates[:, np.arange(chains), chosen]
+        if move > moves // 3 and move % (moves // 24) == 0:
+            totals = cost(cells, everything)
+            cells[:, totals.argmax()] = cells[:, totals.argmin()]
+    found = [placement for placement in (*cells.T, start) if len(set(placement)) == count]
+    if not pinned:
+        found = [image * turn for each in found for image in (each, each.conj()) for turn in (1, 1j, -1, -1j)]
+        found = [placement - complex(placement.real.min(), placement.imag.min()) for placement in found]
+    finalists = np.unique(found, axis=0)
+    totals = np.array([cost(placement[:, None], everything)[0] for placement in finalists]).round(3)
+    return [finalists[rank].tolist() for rank in totals.argsort(kind="stable") if totals[rank] < totals.min() + _CLOSE]
+
+
+def _propose(
+    cells: Array, free: Array, groups: list[list[int]], neighbours: list[list[int]], rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The nodes to move, and placements as nodes by chains by candidates. The first candidate changes nothing."""
+    count, chains = cells.shape
+    kind, node, shape = rng.random(), int(rng.integers(count)), (chains, _CANDIDATES)
+    candidates = np.repeat(cells[:, :, None], _CANDIDATES, axis=2)
+    shifts = _NEARBY[rng.integers(len(_NEARBY), size=shape)]
+    other = neighbours[node][rng.integers(len(neighbours[node]))]
+    if kind < 0.55:
+        chosen = [node]
+        candidates[node, :, _CANDIDATES // 2 :] = cells[other, :, None]
+        candidates[node] += shifts
+    elif kind < 0.7:
+        partner = neighbours[other][rng.integers(len(neighbours[other]))]
+        chosen = [node, other if partner == node else partner]
+        candidates[chosen] = candidates[chosen[::-1]]
+        candidates[chosen[1], :, 2:] += shifts[:, 2:]
+    else:
+        chosen = groups[rng.integers(len(groups))]
+        pivot, half = candidates[chosen[rng.integers(len(chosen))], :, :1].copy(), _CANDIDATES // 2
+        arms = candidates[chosen, :, half:] - pivot
+        arms[..., ::2] = arms[..., ::2].conj()
+        candidates[chosen, :, half:] = pivot + arms * 1j ** rng.integers(4, size=half)
+        candidates[chosen] += shifts
+    candidates[:, :, 0] = cells
+    candidates[~free] = cells[~free, :, None]
+    moved = np.zeros(count, bool)
+    moved[chosen] = True
+    return moved, candidates
+
+
+def _groups(scene: Scene) -> list[list[int]]:
+    """Nodes that may slide or turn as one: a plate, a node with its ancestors, or either with its lone neighbours."""
+    parents, adjacent = defaultdict(set), defaultdict(set)
+    for parent, child in scene.edges:
+        parents[child].add(parent)
+        adjacent[child].add(parent)
+        adjacent[parent].add(child)
+    ancestry: list[set[int]] = []
+    for node in range(len(scene.nodes)):
+        ancestry.append({node}.union(*(ancestry[parent] for parent in parents[node])))
+    cores = [*ancestry, *(set(plate.members) for plate in scene.plates), *map(set, scene.edges)]
+    cores += [core | {node for node, near in adjacent.items() if near and near <= core} for core in cores]
+    return [list(group) for group in sorted({tuple(sorted(core)) for core in cores if len(core) > 1})] or [[0]]
+
+
+def _layered(scene: Scene) -> Array:
+    """Each node a row above its children. Nodes with the same plates share columns, so plates that nest are whole."""
+    count = len(scene.nodes)
+    row = [0] * count
+    for parent, child in reversed(scene.edges):
+        row[parent] = max(row[parent], row[child] + 1)
+    families = defaultdict(list)
+    for node in range(count):
+        families[tuple(-rank for rank, plate in enumerate(scene.plates) if node in plate.members)[::-1]].append(node)
+    cells, left = np.zeros(count, complex), 0
+    for _, family in sorted(families.items()):
+        filled: dict[int, int] = defaultdict(int)
+        for node in family:
+            cells[node] = complex(left + filled[row[node]], row[node])
+            filled[row[node]] += 1
+        left += max(filled.values())
+    return cells

@@ -1,0 +1,285 @@
+"""Layout, judged from the geometry by sampling points, which shares no code with the layout itself."""
+
+from collections import Counter
+from contextlib import ExitStack
+from functools import cache
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+
+import ppl
+from ppl.render.diagram import draw
+
+
+def lda():
+    with ppl.Model("LDA") as model:
+        topic, word, doc = ppl.Plate("topic", 20), ppl.Plate("word"), ppl.Plate("doc")
+        with topic:
+            beta = ppl.Dirichlet("beta", 0.01, over=word)
+        with doc:
+            theta = ppl.Dirichlet("theta", 0.1, over=topic)
+        with ppl.Plate("token", within=doc):
+            ppl.Categorical("w", beta[ppl.Categorical("z", theta)], observed=True)
+    return model
+
+
+def mixture():
+    with ppl.Model("GMM") as model:
+        n, d, k = ppl.Plate("n"), ppl.Plate("d", 2), ppl.Plate("k", 6)
+        pi = ppl.Dirichlet("pi", 0.01, over=k)
+        with k:
+            lam = ppl.Wishart("Lambda", df=3, scale=1.0, over=d)
+            mu = ppl.MvNormal("mu", [0.0, 1.0], precision=0.01 * lam, over=d)
+        with n:
+            z = ppl.Categorical("z", pi)
+            ppl.MvNormal("x", mu[z], precision=lam[z], observed=True)
+    return model
+
+
+def factorization():
+    with ppl.Model("MF") as model:
+        user, item, factor = ppl.Plate("user"), ppl.Plate("item"), ppl.Plate("factor", 10)
+        with factor:
+            alpha = ppl.Gamma("alpha", 1e-3, rate=1e-3)
+        with user, factor:
+            u = ppl.Normal("u", 0.0, precision=alpha)
+        with item, factor:
+            v = ppl.Normal("v", 0.0, precision=1.0)
+        tau = ppl.Gamma("tau", 1e-3, rate=1e-3)
+        with user, item:
+            ppl.Normal("rating", u @ v, precision=tau, observed=True)
+    return model
+
+
+def switching_regression():
+    with ppl.Model("Switching regression") as model:
+        k, group = ppl.Plate("k", 2), ppl.Plate("group")
+        start, noise = ppl.Dirichlet("start", 1.0, over=k), ppl.Param("noise")
+        with k:
+            a, slope = ppl.Dirichlet("A", 1.0, over=k), ppl.Normal("slope_of_each_regime", 0.0, sd=1.0)
+        with group:
+            shift = ppl.Normal("shift", 0.0, sd=1.0)
+        with ppl.Plate("t"):
+            z = ppl.Chain("z", ppl.Categorical.dist(start), lambda prev: ppl.Categorical.dist(a[prev]))
+            mean = ppl.Deterministic("mean", slope[z] * ppl.Data("x") + shift[ppl.Index("group", group)])
+            ppl.Normal("y", mean, sd=noise, observed=True)
+    return model
+
+
+def from_table(rows):
+    """A model from rows of a name, its plates and its parents. A name that starts with x is data."""
+    with ppl.Model() as model:
+        plates, totals = {name: ppl.Plate(name, 3) for _, names, _ in rows for name in names}, {}
+        for name, names, parents in rows:
+            with ExitStack() as stack:
+                for plate in names:
+                    stack.enter_context(plates[plate])
+                mean = sum(totals[parent] for parent in parents)
+                value = ppl.Data(name) if name.startswith("x") else ppl.Normal(name, mean, sd=1.0)
+            totals[name] = ppl.sum(value, over=tuple(plates[plate] for plate in names))
+    return model
+
+
+def random_model(seed, count, plates=("n", "group", "k", "long name")):
+    rng, rows = np.random.default_rng(seed), []
+    kinds = [[plate for plate in plates if rng.random() < 1.4 / len(plates)] for _ in range(2 + count // 4)]
+    for number in range(count):
+        recent = [row[0] for row in rows[-8:]]
+        name = f"{rng.choice(['x', 'x_known', 'mu', 'b', 'b', 'precision'])}{number}"
+        rows.append((name, kinds[rng.integers(len(kinds))], rng.permutation(recent)[: rng.integers(1, 4)]))
+    return from_table(rows)
+
+
+def every_region(plates):
+    regions = [region for size in range(len(plates) + 1) for region in combinations(plates, size)]
+    return from_table([("v_" + "".join(region) + "0", region, []) for region in regions])
+
+
+@cache
+def drawn(make):
+    model = make()
+    return model, draw(model.graph)
+
+
+def within(points, rect):
+    return (rect[0] < points.real) & (points.real < rect[2]) & (rect[1] < points.imag) & (points.imag < rect[3])
+
+
+def overlap(a, b):
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+
+
+def contains(a, b):
+    return a[0] < b[0] and a[1] < b[1] and b[2] < a[2] and b[3] < a[3]
+
+
+def radius(points, disc):
+    """1 on a node's outline, and less inside it."""
+    offset = points - disc.centre
+    return np.hypot(2 * offset.real / disc.node.width, 2 * offset.imag / disc.node.height)
+
+
+def crossings(diagram):
+    def side(a, b, c):
+        return np.sign(round(((b - a).conjugate() * (c - a)).imag, 6))
+
+    def cross(a, b, c, d):
+        return side(a, b, c) * side(a, b, d) < 0 and side(c, d, a) * side(c, d, b) < 0
+
+    lines = [list(pairwise(arrow.points)) for arrow in diagram.drawing.arrows]
+    return sum(any(cross(*p, *q) for p in one for q in other) for one, other in combinations(lines, 2))
+
+
+def check(model, diagram):
+    graph, drawing = model.to_networkx(), diagram.drawing
+    discs = {disc.node.name: disc for disc in drawing.discs}
+    assert list(diagram.nodes) == list(graph)
+    assert sorted(diagram.edges) == sorted(graph.edges)
+    for name, plates in graph.nodes(data="plates"):
+        centre = complex(*diagram.nodes[name])
+        assert (centre.real * drawing.step[0], centre.imag * drawing.step[1]) == pytest.approx(
+            (discs[name].centre.real, discs[name].centre.imag), abs=1e-6
+        )
+        holding = [plate for plate, boxes in diagram.boxes.items() for box in boxes if within(centre, box)]
+        assert Counter(holding) == Counter(plates)
+        for box in drawing.boxes:
+            assert contains(box.rect, discs[name].rect) or not overlap(box.rect, discs[name].rect)
+    assert all(contains(box.rect, box.label.rect) for box in drawing.boxes)
+    parts = [*drawing.discs, *drawing.labels]
+    assert not any(overlap(a.rect, b.rect) for a, b in combinations(parts, 2))
+    for arrow in drawing.arrows:
+        ends = [radius(arrow.points[0], discs[arrow.parent]), radius(arrow.points[-1], discs[arrow.child])]
+        assert ends == pytest.approx([1, 1])
+        path = np.concatenate([np.linspace(a, b, 2 + int(abs(b - a))) for a, b in pairwise(arrow.points)])
+        assert min(radius(path, disc).min() for disc in drawing.discs) > 0.97
+        assert not any(within(path, label.rect).any() for label in drawing.labels)
+
+
+@pytest.mark.parametrize("make", [lda, mixture, factorization, switching_regression])
+def test_a_textbook_model_is_drawn_cleanly(make):
+    model, diagram = drawn(make)
+    check(model, diagram)
+    assert crossings(diagram) == 0
+    assert all(len(boxes) == 1 for boxes in diagram.boxes.values())
+    assert all(len(arrow.points) == 2 for arrow in diagram.drawing.arrows if arrow.parent != arrow.child)
+
+
+def test_a_ragged_plate_nests_and_an_over_axis_is_no_plate():
+    _, diagram = drawn(lda)
+    assert set(diagram.plates) == {"doc", "token", "topic"}
+    assert contains(diagram.plates["doc"], diagram.plates["token"])
+    assert not overlap(diagram.plates["doc"], diagram.plates["topic"])
+    (x0, y0), (x1, y1), (x2, y2) = (diagram.nodes[name] for name in ("theta", "z", "w"))
+    assert x0 < x1 < x2 and y0 == y1 == y2
+
+
+def test_crossing_plates_overlap_and_the_factors_stand_level():
+    _, diagram = drawn(factorization)
+    for one, other in combinations(diagram.plates.values(), 2):
+        assert overlap(one, other) and not contains(one, other) and not contains(other, one)
+    assert diagram.nodes["u"][1] == diagram.nodes["v"][1] > diagram.nodes["rating"][1]
+
+
+def test_a_chain_has_a_loop_with_its_lag():
+    _, diagram = drawn(switching_regression)
+    assert [arrow.child for arrow in diagram.drawing.arrows if arrow.parent == arrow.child] == ["z"]
+    assert "$t$${}-1$" in [label.text.latex for label in diagram.drawing.labels]
+
+
+def test_distributions_are_written_clear_of_everything():
+    model = switching_regression()
+    diagram = draw(model.graph, distributions=True)
+    check(model, diagram)
+    written = Counter(label.text.latex for label in diagram.drawing.labels)
+    assert (written["Dirichlet"], written["Normal"], written["Categorical"]) == (2, 3, 1)
+
+
+def test_blocks_share_a_colour():
+    diagram = draw(mixture().graph, blocks=[("mu", "Lambda"), ("z",)])
+    fill = {disc.node.name: disc.node.fill for disc in diagram.drawing.discs}
+    assert fill["mu"] == fill["Lambda"] and len(set(fill.values())) == 4
+    assert diagram.nodes == drawn(mixture)[1].nodes
+
+
+@pytest.mark.parametrize(("plates", "whole"), [("abc", True), ("abcd", False)])
+def test_three_plates_can_all_cross_and_a_fourth_comes_in_parts(plates, whole):
+    model = every_region(plates)  # Four rectangles cut the plane into at most 14 kinds of region, and 16 are needed.
+    diagram = draw(model.graph)
+    check(model, diagram)
+    assert (len(diagram.drawing.boxes) == len(plates)) is whole
+    for box in diagram.drawing.boxes:
+        assert ("part" in box.label.text.latex) == (len(diagram.boxes[box.plate]) > 1)
+
+
+@pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 2, 4, 5, 6, 7, 8, 9, 10, 12, 16, 30])))
+def test_a_random_model_is_drawn_rightly(seed, count):
+    model = random_model(seed, count)
+    diagram = draw(model.graph, distributions=seed % 3 == 0)
+    check(model, diagram)
+    assert crossings(diagram) <= len(diagram.edges) // 3
+
+
+def test_edges_that_cannot_be_straight_go_around():
+    names = "abcdefg"
+    model = from_table([(name, [], names[:place]) for place, name in enumerate(names)])
+    check(model, draw(model.graph, positions={name: (place % 4, place // 4) for place, name in enumerate(names)}))
+
+
+def test_two_hundred_variables_still_draw():
+    model = random_model(0, 200)
+    check(model, draw(model.graph))
+
+
+def test_an_empty_model_is_an_empty_diagram():
+    diagram = draw(ppl.Model().graph)
+    assert (diagram.nodes, diagram.plates, diagram.edges) == ({}, {}, [])
+
+
+def test_a_huge_model_is_refused():
+    with pytest.raises(ppl.ModelError, match="has 401 variables, and a diagram holds at most 400"):
+        draw(from_table([(f"x{number}", [], []) for number in range(401)]).graph)
+
+
+@pytest.mark.parametrize(
+    "positions",
+    [
+        {"w": (5, -2.5)},
+        {"theta": (0, 0), "w": (1 / 3, -2), "beta": (3, 0.01)},
+        {"theta": (0, 0), "beta": (1, 0), "z": (2, 0), "w": (3, 0)},  # Cuts a plate in two.
+    ],
+)
+def test_pinned_nodes_stay_where_they_are_put(positions):
+    model = lda()
+    diagram = draw(model.graph, positions=positions)
+    check(model, diagram)
+    assert {name: diagram.nodes[name] for name in positions} == positions
+
+
+def test_the_positions_of_one_diagram_can_pin_the_next():
+    model, diagram = drawn(factorization)
+    again = draw(model.graph, positions=diagram.nodes)
+    check(model, again)
+    assert again.drawing.step == diagram.drawing.step
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"positions": {"thet": (0, 0)}}, "Did you mean 'theta'"),
+        ({"positions": {"z": 1}}, "'z' must be two numbers"),
+        ({"positions": {"z": ("1", "2")}}, "'z' must be two numbers"),
+        ({"positions": {"z": (0, float("nan"))}}, "'z' must be two numbers"),
+        ({"positions": {"z": (0, 1e9)}}, "within ±200"),
+        ({"positions": [(0, 0)]}, "maps names to"),
+        ({"positions": {"z": (0, 0), "w": (0, 0)}}, "both 'z' and 'w'"),
+        ({"positions": {"z": (0, 0), "w": (0.01, 0)}}, "no room near 'z', 'w'"),
+        ({"blocks": ["z", "theta"]}, "groups of names"),
+        ({"blocks": True}, "groups of names"),
+        ({"blocks": [("z",), ("z", "theta")]}, "'z' twice"),
+        ({"blocks": [("zz",)]}, "Did you mean 'z'"),
+    ],
+)
+def test_a_bad_option_is_explained(options, message):
+    with pytest.raises(ppl.ModelError, match=message):
+        draw(lda().graph, **options)
