@@ -2,14 +2,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from ppl.api.derivation import Derivation
+from ppl.api.fit import Fit
+from ppl.conjugacy.joint import Pattern
+from ppl.conjugacy.partition import Choices
+from ppl.data.bind import bind
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
+from ppl.inference.options import Options
+from ppl.inference.problem import Compiler, Factors, Problem, Solution
+from ppl.inference.run import running, solve
+from ppl.inference.start import Starter
+from ppl.inference.workspace import Workspace
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from ppl.render.diagram import Diagram
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is given after each sweep."""
+
+    sweep: int
+    elbo: float
+    fit: Callable[[], Fit]
+    """Gives the fit so far."""
 
 
 class Model:
@@ -17,6 +44,7 @@ class Model:
 
     def __init__(self, name: str = "Model") -> None:
         self.graph = Graph(checked_name(name, "model"))
+        self._compiler = Compiler(self.graph)
 
     @property
     def name(self) -> str:
@@ -32,3 +60,80 @@ class Model:
     def to_networkx(self) -> nx.DiGraph[str]:
         """The dependency graph. Each node has the attributes `kind`, `plates` and `distribution`."""
         return self.graph.to_networkx()
+
+    def diagram(
+        self,
+        *,
+        distributions: bool = False,
+        blocks: bool = False,
+        positions: Mapping[str, tuple[float, float]] | None = None,
+    ) -> Diagram:
+        """The plate diagram.
+
+        Args:
+            distributions: Whether to write each variable's distribution beside it.
+            blocks: Whether to colour the blocks of q.
+            positions: Pins variables at (x, y), in the units of `Diagram.nodes`.
+        """
+        from ppl.render.diagram import draw
+
+        groups = [block.variables for block in self.derive().blocks] if blocks else None
+        return draw(self.graph, distributions=distributions, blocks=groups, positions=positions)
+
+    def derive(self, data: Any = None, *, weights: Mapping[str, Any] | None = None, **choices: Any) -> Derivation:
+        """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
+        if data is None:
+            analysis = self._compiler.analysis(Pattern(), None, Choices.of(self.graph, **choices))
+        else:
+            analysis = self._problem(data, weights, choices).analysis
+        return Derivation(analysis, partial(self._compiler.source, analysis))
+
+    def start(
+        self, data: Any, *, seed: int = 0, weights: Mapping[str, Any] | None = None, **choices: Any
+    ) -> tuple[Workspace, Factors]:
+        """The bound data and the starting factors, for running `derive(data).source()` by hand."""
+        problem = self._problem(data, weights, choices)
+        with running(problem):
+            return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        weights: Mapping[str, Any] | None = None,
+        init: Mapping[str, Any] | Fit | None = None,
+        restarts: int = 1,
+        seed: int = 0,
+        max_sweeps: int = Options.max_sweeps,
+        tol: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+        callback: Callable[[Progress], object] | None = None,
+        **choices: Any,
+    ) -> Fit:
+        """Fit the model by variational Bayes. No option is needed. Ctrl-C returns the fit so far.
+
+        Args:
+            data: A table whose columns carry the variables' names, or a mapping from names to values.
+            weights: For a plate, how many times each member counts.
+            init: Values to start from, by name, or an earlier fit to go on from.
+            restarts: How many whole runs to make. The one with the highest bound is kept.
+            seed: The same seed gives the same fit, on any number of threads.
+            max_sweeps: Stopping here before convergence warns.
+            tol: Stop once the gain left is estimated to be under this many nats. 0 runs all `max_sweeps`.
+            threads: By default, one for each core.
+            progress: Whether to show a bar. By default it appears on long fits.
+            callback: Called after each sweep.
+            choices: `blocks=[[names], ...]` forces those blocks of q.
+        """
+        start = init.solution if isinstance(init, Fit) else init
+        options = Options(start, restarts, seed, max_sweeps, tol, threads, progress, callback)
+
+        def watch(solution: Solution) -> None:
+            if callback:
+                callback(Progress(len(solution.history), solution.history[-1], partial(Fit, solution)))
+
+        return Fit(solve(self._problem(data, weights, choices), options, watch))
+
+    def _problem(self, data: Any, weights: Mapping[str, Any] | None, choices: Mapping[str, Any]) -> Problem:
+        return Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ppl.conjugacy.block import Block, Sizes
+from ppl.conjugacy.block import Block, Sizes, volume
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
-from ppl.conjugacy.partition import Decision, Partitioner
+from ppl.conjugacy.partition import Choices, Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
 from ppl.factors.base import ENTROPY
@@ -17,7 +17,7 @@ from ppl.graph.model import Graph
 from ppl.ir.nodes import BIT, Moment, Ref
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Analysis:
     joint: Joint
     blocks: tuple[Block, ...]
@@ -40,6 +40,12 @@ class Analysis:
         return collect(term for terms in self.joint.factors.values() for term in terms)
 
     @cached_property
+    def flops(self) -> float:
+        """A rough count for one sweep."""
+        passes = sum(volume(product.summed, self.sizes) for _, product in self.joint.products)
+        return passes + sum(block.cost(self.sizes).flops for block in self.blocks)
+
+    @cached_property
     def expectation(self) -> Expectation:
         return Expectation(self.joint.expander, self.blocks)
 
@@ -50,6 +56,14 @@ class Analysis:
             block.name: expected(block, conditional(block, self.terms, self.expectation), self.expectation)
             for block in self.blocks
         }
+
+    @cached_property
+    def _couplings(self) -> set[tuple[str, str]]:
+        return {(a, b) for term in self.terms for a in term.names for b in term.names}
+
+    def coupled(self, left: Block, right: Block) -> bool:
+        """Whether two different blocks share a term."""
+        return left is not right and any((a, b) in self._couplings for a in left.variables for b in right.variables)
 
     def weights(self, block: Block) -> Term:
         """The sum over a block's copies, with their weights."""
@@ -65,10 +79,10 @@ class Analysis:
         )
 
 
-def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None) -> Analysis:
+def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:
     """With no sizes, every merge is taken to be affordable."""
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
-    blocks, decisions = Partitioner(joint, known, capped=sizes is not None).partition()
+    blocks, decisions = Partitioner(joint, known, capped=sizes is not None).partition(choices or Choices())
     return Analysis(_weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), known)
 
 

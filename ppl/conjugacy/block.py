@@ -80,6 +80,10 @@ class Block(ABC):
     def prepare(self, data: Environment) -> Factor:
         """A factor with the layout for this data set, and no values yet."""
 
+    def implied(self, slot: Moment) -> tuple[Expr, ...]:
+        """Known atoms that a statistic has built in, such as a gate that is 0 only where the statistic is."""
+        return ()
+
     def cost(self, sizes: Sizes) -> Cost:
         entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
         return Cost(30 * entries, 16 * entries)

@@ -13,7 +13,7 @@ from ppl.distributions.constraints import BINARY, MEMBER, Constraint
 from ppl.errors import ModelError
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Expr, Pow, Ref, Residual, Same, log, power
-from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
+from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
 
 MOST_TERMS = 100_000
 
@@ -135,7 +135,7 @@ class Expander:
             if isinstance(node, Apply) and node.function == "where" and self.mentions_unknown(node):
                 condition, *choices = node.arguments
                 if condition.axes <= expr.axes and not self.mentions_unknown(condition):
-                    return nodes.where(condition, *(_replace(expr, node, choice) for choice in choices))
+                    return nodes.where(condition, *(replace_nodes(expr, {node: choice}) for choice in choices))
             pending += node.children
         return None
 
@@ -210,8 +210,3 @@ def _truth(condition: Expr) -> Expr:
         isinstance(condition, Apply) and condition.function.startswith("less")
     )
     return condition if is_binary else nodes.where(condition, 1, 0)
-
-
-def _replace(expr: Expr, old: Expr, new: Expr) -> Expr:
-    """Unlike `substitute`, this reaches expressions of bound axes."""
-    return new if expr == old else expr.rebuild(tuple(_replace(child, old, new) for child in expr.children))

@@ -89,8 +89,8 @@ class Expectation:
         for choice in product(*(self._about_anchors(group, term) for group in groups)):
             centred = rest.times(*choice)
             for statistic in self._grouped(self.unknown_atoms(centred)):
-                slot = self._block(statistic[0]).slot(statistic)
-                centred = without_statistic(centred, statistic, slot).times(slot)
+                block = self._block(statistic[0])
+                centred = without_statistic(centred, statistic, block).times(block.slot(statistic))
             yield centred
 
     def _about_anchors(self, group: tuple[Expr, ...], term: Term) -> list[Expr]:
@@ -118,7 +118,9 @@ def deviation(atom: Expr) -> Expr:
     return Deviation(atom)
 
 
-def without_statistic(term: Term, statistic: tuple[Expr, ...], slot: Moment) -> Term:
+def without_statistic(term: Term, statistic: tuple[Expr, ...], block: Block) -> Term:
     """The coefficient of a statistic, less the axes that are summed inside the statistic."""
+    slot = block.slot(statistic)
     inside = mul(*statistic).axes - slot.axes
-    return replace(term.without(statistic), summed=tuple(axis for axis in term.summed if axis not in inside))
+    rest = term.without([*statistic, *(atom for atom in term.atoms if atom in block.implied(slot))])
+    return replace(rest, summed=tuple(axis for axis in term.summed if axis not in inside))

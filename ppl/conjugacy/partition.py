@@ -4,18 +4,42 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, volume
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds import KINDS
 from ppl.errors import ModelError, listed
+from ppl.graph.model import Graph
 
 # A merged block may cost this much a solve, or four sweeps over the data if that is more.
 MOST_FLOPS, MOST_BYTES = 1e10, 1e9
 # A block that cannot be split is refused past this.
 MOST_BYTES_UNSPLIT = 16e9
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is settled before the search."""
+
+    blocks: tuple[tuple[str, ...], ...] = ()
+    """Variables that must form exactly these blocks."""
+    kept: tuple[Block, ...] = field(default=(), hash=False)
+    """Blocks of an earlier fit, whose factors are to be read as they are."""
+
+    @staticmethod
+    def of(graph: Graph, blocks: Iterable[Iterable[str]] = (), **others: object) -> Choices:
+        """From the options of `fit` and `derive`, checked."""
+        for name in others:
+            raise ModelError(f"There is no option `{name}=`. See help(ppl.Model.fit).")
+        if isinstance(blocks, str) or not all(isinstance(group, list | tuple) for group in blocks):
+            raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
+        names = [name for group in blocks for name in group]
+        for name in names:
+            if graph[name].kind not in ("latent", "param") or names.count(name) > 1:
+                raise ModelError(f"`blocks=` takes latent variables, each at most once, which {name!r} is not.")
+        return Choices(tuple(map(tuple, blocks)))
 
 
 @dataclass(frozen=True)
@@ -92,16 +116,28 @@ class Partitioner:
         met = frozenset[str]().union(*(found.term.names for found in self.occurrences(block.variables)))
         return [other for other in blocks if other is not block and not met.isdisjoint(other.variables)]
 
-    def partition(self) -> tuple[list[Block], list[Decision]]:
+    def forced(self, names: tuple[str, ...]) -> Block:
+        block = self.match(names)
+        if isinstance(block, Refusal):
+            raise ModelError(f"`blocks=` puts {listed(names)} in one block, which they cannot form: {block.reason}.")
+        return block
+
+    def partition(self, choices: Choices) -> tuple[list[Block], list[Decision]]:
         """Start from single variables, and merge the best pair until none is left."""
-        blocks = {block.variables: block for block in map(self.single, sorted(self.joint.unknowns))}
+        unknowns = self.joint.unknowns.keys()
+        groups = (tuple(name for name in group if name in unknowns) for group in choices.blocks)
+        settled = [*map(self.forced, filter(None, groups)), *(b for b in choices.kept if unknowns >= set(b.variables))]
+        singles = sorted(unknowns - {name for block in settled for name in block.variables})
+        blocks = {block.variables: block for block in (*settled, *map(self.single, singles))}
         verdicts: dict[tuple[tuple[str, ...], tuple[str, ...]], _Merge | Refusal] = {}
-        decisions, unweighed = [], list(blocks.values())
+        decisions, unweighed = list[Decision](), list(blocks.values())
         while True:
             for block in unweighed:
                 for other in self.neighbours(block, list(blocks.values())):
                     left, right = sorted((block.variables, other.variables))
-                    if (left, right) not in verdicts:
+                    if block in settled or other in settled:
+                        verdicts[left, right] = Refusal("the blocks were chosen so")
+                    elif (left, right) not in verdicts:
                         verdicts[left, right] = self.merge(blocks[left], blocks[right])
             merges = {pair: verdict for pair, verdict in verdicts.items() if isinstance(verdict, _Merge)}
             if not merges:

@@ -110,7 +110,7 @@ def _resolve_deltas(term: Term) -> Term:
 
 
 def is_indicator(atom: Expr) -> bool:
-    """An indicator has a latent variable on its left. A delta between known subscripts has the variable on its right."""
+    """Whether it is 1[z = k], with the variable on the left."""
     return isinstance(atom, Same) and isinstance(atom.left, Ref) and atom.left.role == "value"
 
 

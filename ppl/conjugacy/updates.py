@@ -68,7 +68,7 @@ def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
     """What a term adds to the natural parameter of its statistic."""
     slot = block.slot(statistic)
     targets = block.axes(slot.what)
-    rest = without_statistic(term, statistic, slot)
+    rest = without_statistic(term, statistic, block)
     own = [slot.at[targets.index(axis)] for axis in block.copies if axis in targets]
     rest = rest.without([atom for atom in rest.atoms if _weighs(atom, own)])
     # Carried as an atom while the summed axes are renamed.
@@ -79,7 +79,7 @@ def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
 
 
 def _weighs(atom: Expr, members: list[Expr]) -> bool:
-    """Whether an atom is the weight of one of these members. A member that counts twice is still one member to itself."""
+    """Whether an atom is the weight of one of these members. To itself, a member counts once."""
     if not (isinstance(atom, Ref) and atom.role == "weight"):
         return False
     (at,) = atom.at

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ Natural: TypeAlias = Mapping[Statistic, Any]
 """The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
 
 ENTROPY: Statistic = ("entropy",)
+LOG_NORMALISER: Statistic = ("log normaliser",)
+PER_COPY = (ENTROPY, LOG_NORMALISER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +68,12 @@ class Factor(ABC):
         """The mean of a statistic, summed over these of its axes."""
         if statistic not in self._expected:
             self._expected[statistic] = self.compute(statistic)
-        return self._expected[statistic].sum(summed) if summed else self._expected[statistic]
+        mean = self._expected[statistic]
+        if not summed:
+            return mean
+        repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
+        once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
+        return mean[once].sum(summed) * repeats
 
     def having(self, **arrays: Array) -> Self:
         return replace(self, arrays=arrays)
@@ -86,6 +94,13 @@ class Factor(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_expected": {}}
+
+
+class Score(NamedTuple):
+    """The bound, and the factors that it is the bound of."""
+
+    bound: float
+    q: Mapping[str, Factor]
 
 
 def _concatenate(parts: list[Array], axis: int, size: int) -> Array:

@@ -10,11 +10,9 @@ import numpy as np
 from scipy import special
 
 from ppl.distributions import Categorical
-from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
+from ppl.factors.base import ENTROPY, LOG_NORMALISER, Array, Factor, Natural, Statistic, spread_to
 from ppl.factors.marginals import Discrete, Marginal
-from ppl.numerics.softmax import softmax
-
-LOG_NORMALISER: Statistic = ("log normaliser",)
+from ppl.numerics.softmax import one_hot, softmax
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +58,7 @@ class EnumeratedFactor(Factor):
             return self.arrays["log_normaliser"]
         if statistic == ENTROPY:
             logs = (special.xlogy(self.expect("p", *c), self.arrays[f"p {name}"]) for name, c in self.cliques.items())
-            return -sum(table.reshape(*self.shape, -1).sum(-1) for table in logs)
+            return -reduce(np.add, (table.sum(tuple(range(len(self.shape), table.ndim))) for table in logs))
         names = statistic[1:]
         clique = self.cliques[self._first(names)]
         if names == clique:
@@ -74,9 +72,7 @@ class EnumeratedFactor(Factor):
         return np.einsum(self.expect("p", *clique), [..., *range(len(clique))], [..., *labels])
 
     def at(self, values: Mapping[str, Array]) -> EnumeratedFactor:
-        return self.independent(
-            {name: np.eye(size)[np.asarray(values[name], np.intp)] for name, size in self.states.items()}
-        )
+        return self.independent({name: one_hot(values[name], size) for name, size in self.states.items()})
 
     def independent(self, probabilities: Mapping[str, Array]) -> EnumeratedFactor:
         """The factor in which the variables are independent, with these probabilities."""

@@ -14,7 +14,7 @@ from ppl.distributions.transforms import constrain, unconstrain
 from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
 from ppl.factors.marginals import FamilyMarginal, Marginal, Point, Symbolic
 from ppl.ir.nodes import Expr, Ref
-from ppl.ir.rewrite import substitute
+from ppl.ir.rewrite import replace_nodes
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _formulas(kind: type[Family], copies: int) -> _Formulas:
     arrays = {key: Ref(key, symbolic.copies + family.event[:rank]) for key, rank in ranks.items()}
     # The log density is linear in the statistics, so its mean is its value at their means.
     means = {statistics[key]: array for key, array in arrays.items()}
-    entropy = -substitute(family.log_density(symbolic.x), means)
+    entropy = -replace_nodes(family.log_density(symbolic.x), means)
     return _Formulas(symbolic, statistics, ranks, family.from_natural(arrays), family.expectations(), entropy)
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class ScaledFactor(Factor):
             if self.event:
                 labels, copies = self._labels(name)
                 along = self.unit.layout.axes[name].index(self.event)
-                root = np.linalg.inv(np.linalg.cholesky(precision))
+                root: Any = np.linalg.inv(np.linalg.cholesky(precision))
                 mixed = [len(labels) if label == along else label for label in labels]
                 deviation = np.einsum(
                     root, [..., *copies, along, len(labels)], deviation, [..., *labels], [..., *mixed]

@@ -246,9 +246,9 @@ def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, 
     label = _label(selector)
 
     def suits(plate: PlateInfo) -> int:
-        """A plate that declares the label comes before one that might turn out to have it."""
+        """A plate that declares the label comes first, and one that is open last."""
         if plate.labels:
-            return 2 * (label in plate.labels)
-        return plate.size is None or label in range(plate.size)
+            return 3 * (label in plate.labels)
+        return (plate.size is None or label in range(plate.size)) * (1 + (plate.name not in scope.open_plates(graph)))
 
     return None, (), suits

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from ppl.ir.nodes import Axis, Binder, Expr
 
@@ -35,7 +36,7 @@ def fresh_axes(axes: Iterable[Axis], taken: Iterable[Axis]) -> dict[Axis, Axis]:
     return renamed
 
 
-def substitute(expr: Expr, replacements: Mapping[Axis, Expr] | Mapping[Expr, Expr]) -> Expr:
+def substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """Replace free axes, or whole subexpressions, all at once and without capturing a bound axis."""
     changes: dict[Expr, Expr] = {old: new for old, new in replacements.items() if old != new}
     return _substitute(expr, changes)
@@ -54,3 +55,10 @@ def _substitute(expr: Expr, changes: dict[Expr, Expr]) -> Expr:
     body = _substitute(substitute(expr.body, renamed), inner)
     binder = replace(expr, bound=tuple(renamed.get(axis, axis) for axis in expr.bound))
     return binder.rebuild((body, *(_substitute(index, changes) for index in expr.at)))
+
+
+def replace_nodes(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+    """Replace whole nodes wherever they stand. Unlike `substitute`, this reaches those that use a bound axis."""
+    if expr in replacements:
+        return replacements[expr]
+    return expr.rebuild(tuple(replace_nodes(child, replacements) for child in expr.children))

@@ -9,6 +9,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Cached, and free of the GIL so that tiles run on threads. Reordering sums is allowed; NaN and inf keep their meaning."""
+    """Cached, and free of the GIL. Sums may be reordered, but NaN and inf keep their meaning."""
     options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     return numba.njit(**options)(function)  # type: ignore[call-overload]

@@ -19,3 +19,8 @@ def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]
     normaliser = weights.sum(axis, keepdims=True)
     weights *= 1 / normaliser
     return weights, (np.log(normaliser) + highest).squeeze(axis)
+
+
+def one_hot(codes: NDArray[Any], size: int) -> NDArray[Any]:
+    """States last. A code that is none of them gives a row of zeros."""
+    return np.moveaxis(np.equal.outer(np.arange(size), codes).astype(float), 0, -1)

@@ -36,16 +36,13 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
 
 
 def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = ()) -> Array:
-    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any.
-
-    A table with no codes has the rows as its leading axes.
-    """
+    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any."""
     rows = np.broadcast(*out_codes, *codes, weights).shape
     members, weights = _flat_codes(out_codes, sizes, rows), _plain(weights, rows, float).ravel()
     if table is None:
         return np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)
-    entry = table.shape[len(codes or rows) :]
-    table, picks = _flattened(table, codes or np.indices(rows, sparse=True), rows)
+    entry = table.shape[len(codes) :]
+    table, picks = _flattened(table, codes, rows)
     out = np.zeros((math.prod(sizes), table.shape[1]))
     if picks.size * table.shape[1] < LEAST_FOR_KERNEL:
         np.add.at(out, members, weights[:, None] * table[picks])
@@ -64,7 +61,7 @@ def _flattened(table: Array, codes: Codes, rows: tuple[int, ...]) -> tuple[Array
 
 
 def _flat_codes(codes: Codes, sizes: tuple[int, ...], rows: tuple[int, ...]) -> Array:
-    flat = codes[0]
+    flat = codes[0] if codes else 0
     for more, size in zip(codes[1:], sizes[1:], strict=True):
         flat = flat * size + more
     return _plain(flat, rows, np.intp).ravel()
@@ -74,6 +71,6 @@ def _plain(array: Any, shape: tuple[int, ...], dtype: type) -> Array:
     """Contiguous and writable, so that each kernel compiles one signature."""
     if isinstance(array, np.ndarray) and array.shape == shape and array.flags.carray and array.dtype == dtype:
         return array
-    plain = np.empty(shape, dtype)
+    plain: Array = np.empty(shape, dtype)
     plain[...] = array
     return plain

@@ -103,7 +103,7 @@ def _at_unit_precision(atoms: tuple[Expr, ...], precision: Unknown) -> tuple[Exp
 
 
 def _scales(found: Occurrence, precision: Unknown, real: tuple[Unknown, ...]) -> bool:
-    """Whether each Gaussian is multiplied by its own copy of the precision, and by nothing else along a matrix's axes."""
+    """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
     _, own = subscripts(next(atom for atom in found.atoms if precision.name in atom.names), [precision])
     gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]
     if any(at.get(axis) != own[axis] for at in gaussians for axis in precision.copies):

@@ -1,0 +1,161 @@
+"""Array operations on values with named dimensions: align, gather, multiply, add and contract densely."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Iterable, Sequence
+
+import opt_einsum
+
+from ppl.codegen.program import Program, Value
+from ppl.conjugacy.block import Sizes
+from ppl.ir.nodes import Axis, Expr
+
+
+class Arrays:
+    def __init__(self, program: Program, sizes: Sizes) -> None:
+        self.program, self.sizes = program, sizes
+        self.plate_of: dict[Expr, str] = {}
+        """The plate that each map leads to."""
+
+    def length(self, dim: Expr) -> int:
+        return self.sizes[dim.plate if isinstance(dim, Axis) else self.plate_of[dim]]
+
+    def volume(self, dims: Iterable[Expr]) -> int:
+        return math.prod(map(self.length, dims))
+
+    def assign(self, hint: str, code: str, dims: Iterable[Expr], *sources: Value, work: float = 0) -> Value:
+        known = len(self.program.hints)
+        value = self.program.assign(hint, code, dims, *sources)
+        if len(self.program.hints) > known:
+            self.note_temporary(self.volume(value.dims), value, work)
+        return value
+
+    def note_temporary(self, entries: float, value: Value, work: float = 0) -> None:
+        """Keep count of what a pass holds and does, from which the size of its tiles follows."""
+        if value.tiled and self.program.current:
+            self.program.current.largest = max(self.program.current.largest, entries)
+            self.program.current.work += max(work, entries)
+
+    def aligned(self, value: Value, dims: Sequence[Expr], leading: bool = False) -> str:
+        """Code for the value in this order of dimensions. Leading ones that it lacks are left to broadcasting."""
+        if not value.dims and not (leading and dims):
+            return value.code
+        code, order = value.code, [value.dims.index(dim) for dim in dims if dim in value.dims]
+        if order != sorted(order):
+            code += ".T" if len(order) == 2 else f".transpose({', '.join(map(str, order))})"
+        if not value.dims:
+            return f"np.reshape({code}, {(1,) * len(dims)})"
+        index = [":" if dim in value.dims else "None" for dim in dims]
+        index = index if leading else index[index.index(":") :]
+        while index and index[-1] == ":":
+            index.pop()
+        return f"{code}[{', '.join(index)}]" if index else code
+
+    def arranged(self, value: Value, dims: Sequence[Expr], hint: str = "table") -> Value:
+        """The value as a contiguous array in this order."""
+        if tuple(dims) == value.dims:
+            return value
+        return self.assign(hint, f"np.ascontiguousarray({self.aligned(value, dims)})", dims, value)
+
+    def common(self, values: Sequence[Value]) -> tuple[Expr, ...]:
+        """The order for an entry-wise result: an operand's, or else, but for a table, longest innermost."""
+        dims = dict.fromkeys(dim for value in values for dim in value.dims)
+        whole = (value.dims for value in values if len(value.dims) == len(dims))
+        in_rows = all(isinstance(dim, Axis) for dim in dims)
+        return next(whole, tuple(sorted(dims, key=lambda dim: self.length(dim) if in_rows else 0)))
+
+    def entrywise(self, hint: str, template: str, *values: Value) -> Value:
+        dims = self.common(values)
+        return self.assign(hint, template.format(*(self.aligned(value, dims) for value in values)), dims, *values)
+
+    def summed(self, value: Value, keep: Iterable[Expr], method: str = "sum") -> Value:
+        kept = [dim for dim in value.dims if dim in set(keep)]
+        positions = tuple(position for position, dim in enumerate(value.dims) if dim not in kept)
+        if not positions:
+            return value
+        argument = "" if not kept else str(positions[0] if len(positions) == 1 else positions)
+        return self.assign("total" if method == "sum" else "highest", f"{value}.{method}({argument})", kept, value)
+
+    def diagonal(self, value: Value) -> Value:
+        """Merge dimensions that are the same."""
+        dims = tuple(dict.fromkeys(value.dims))
+        if dims == value.dims:
+            return value
+        return self.assign("diagonal", f"np.einsum({_spec([value.dims], dims)!r}, {value})", dims, value)
+
+    def dense(self, values: Sequence[Value], keep: Iterable[Expr]) -> Value:
+        """The product, summed over the dimensions that are not kept."""
+        keep = set(keep)
+        values = [
+            self.summed(value, keep.union(*(other.dims for other in (*values[:position], *values[position + 1 :]))))
+            for position, value in enumerate(values)
+        ]
+        scalars, arrays = ([value for value in values if bool(value.dims) is kind] for kind in (False, True))
+        kept = [dim for dim in self.common(arrays) if dim in keep]
+        smallest = min(arrays, key=self._cost, default=None)
+        if scalars and smallest and self.volume(smallest.dims) < self.volume(kept):
+            arrays[arrays.index(smallest)], scalars = self.product([*scalars, smallest]), []
+        for pair in self._path(arrays, kept):
+            left, right = (arrays.pop(position) for position in sorted(pair, reverse=True))
+            arrays.append(self._pair(right, left, keep.union(*(other.dims for other in arrays))))
+        return self.product(scalars + arrays)
+
+    def product(self, values: Sequence[Value]) -> Value:
+        values = sorted((value for value in values if value.code != "1.0"), key=self._cost)
+        result = values[0] if values else Value("1.0")
+        for value in values[1:]:
+            negation = result.code == "-1.0"
+            result = self.entrywise("product", "-{1}" if negation else "{} * {}", result, value)
+        return result
+
+    def _cost(self, value: Value) -> tuple[int, bool, bool]:
+        """Small before large, and what can be computed outside a loop before what cannot."""
+        return self.volume(value.dims), value.tiled, bool(value.reads)
+
+    def total(self, signed: Sequence[tuple[int, Value]], hint: str = "total") -> Value:
+        """Add values, each with a sign."""
+        ordered = sorted(signed, key=lambda item: self._cost(item[1])) or [(1, Value("0.0"))]
+        sign, result = ordered[0]
+        for other_sign, value in ordered[1:]:
+            template = "{} + {}" if sign == other_sign else "{0} - {1}" if sign > 0 else "{1} - {0}"
+            sign, result = max(sign, other_sign), self.entrywise(hint, template, result, value)
+        return result if sign > 0 else self.entrywise(hint, "-{}", result)
+
+    def _path(self, arrays: list[Value], kept: list[Expr]) -> list[tuple[int, ...]]:
+        if len(arrays) < 3:
+            return [(0, 1)] if len(arrays) == 2 else []
+        shapes = [tuple(max(2, self.length(dim)) for dim in value.dims) for value in arrays]
+        spec = _spec([value.dims for value in arrays], kept)
+        inputs, output = [set(part) for part in spec.split("->")[0].split(",")], set(spec.split("->")[1])
+        lengths = dict(zip(spec.split("->")[0].replace(",", ""), (n for shape in shapes for n in shape), strict=True))
+        search = opt_einsum.paths.optimal if len(arrays) <= 5 else opt_einsum.paths.greedy
+        return list(search(list(map(frozenset, inputs)), frozenset(output), lengths))
+
+    def _pair(self, left: Value, right: Value, keep: set[Expr]) -> Value:
+        if keep >= {*left.dims, *right.dims}:
+            return self.product([left, right])
+
+        def own(value: Value, other: Value) -> list[Expr]:
+            return [dim for dim in value.dims if dim not in other.dims]
+
+        if self.volume(own(left, right)) > self.volume(own(right, left)):
+            left, right = right, left
+        dims = [dim for dim in left.dims if dim in right.dims and dim in keep] + own(left, right) + own(right, left)
+        code = f"contract({_spec([left.dims, right.dims], dims)!r}, {left}, {right})"
+        return self.assign("total", code, dims, left, right, work=self.volume({*left.dims, *right.dims}) / 8)
+
+
+def _spec(operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:
+    """Einsum letters, taken from the plates' names where they can be."""
+    letters: dict[Expr, str] = {}
+    for dim in dict.fromkeys(dim for dims in operands for dim in dims):
+        name = getattr(dim, "plate", getattr(dim, "name", ""))
+        choices = (c for c in name[:1] + name[:1].swapcase() + string.ascii_letters if c in string.ascii_letters)
+        letters[dim] = next(c for c in choices if c not in letters.values())
+    return (
+        ",".join("".join(map(letters.__getitem__, dims)) for dims in operands)
+        + "->"
+        + "".join(map(letters.__getitem__, out))
+    )

@@ -1,0 +1,146 @@
+"""Lowering one term. Maps form a sparse operand, so gather-multiply-sum becomes a row dot or a sparse-dense product."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from ppl.codegen.differences import through_differences
+from ppl.codegen.program import Value, maps
+from ppl.codegen.tiling import sends
+from ppl.conjugacy.terms import Term
+from ppl.ir.nodes import Axis, Expr, Moment, Same
+from ppl.ir.rewrite import substitute
+
+if TYPE_CHECKING:
+    from ppl.codegen.lower import Lowering
+
+
+def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
+    """The part that must be inside the sum over these rows, and the rest, which then multiplies it."""
+    rows = set(rows) & set(term.summed)
+    sent = sends(term, rows)
+    inside, outside = [], []
+    for atom in term.atoms:
+        at_members = substitute(atom, {at: axis for axis, at in sent.items()})
+        if any(atom == Same(axis, at) for axis, at in sent.items()):
+            inside.append(atom)
+        elif at_members.axes & rows:
+            inside.append(substitute(atom, sent))
+        else:
+            outside.append(at_members)
+    inner_axes, outer_axes = (frozenset[Axis]().union(*(atom.axes for atom in atoms)) for atoms in (inside, outside))
+    inner = tuple(axis for axis in term.summed if axis in inner_axes - outer_axes)
+    rest = tuple(axis for axis in term.summed if axis not in inner)
+    return Term(1.0, tuple(inside), inner), Term(term.coefficient, tuple(outside), rest)
+
+
+def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
+    """The value of a term, with any `given` values as further factors."""
+    if sent := sends(term):
+        rows = max((at.axes for at in sent.values()), key=lower.volume)
+        inside, outside = split(term, rows)
+        return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
+    if found := through_differences(lower, term):
+        return contract(lower, found[0], [*given, found[1]])
+    used = [*(atom.axes for atom in term.atoms), *(_axes(value) for value in given)]
+    values = [Value(repr(term.coefficient)), *given]
+    values += [lower.size(axis) for axis in term.summed if not any(axis in axes for axes in used)]
+    for atom in term.atoms:
+        # A factor may be able to sum a statistic without ever building it.
+        alone = [a for a in term.summed if atom.children.count(a) == 1 and sum(a in axes for axes in used) == 1]
+        alone = [a for a in alone if sum(a in at.axes for at in atom.children) == 1]
+        if isinstance(atom, Moment) and (lower.solved_in_tile(atom.block) or lower.cut.isdisjoint(alone)):
+            values.append(lower.moment(atom, alone))
+        else:
+            values.append(lower.value(atom))
+    return _reduced(lower, values, frozenset[Axis]().union(*used) - set(term.summed))
+
+
+def _axes(value: Value) -> frozenset[Axis]:
+    return frozenset[Axis]().union(*(dim.axes for dim in value.dims))
+
+
+def _by_rows(
+    lower: Lowering, values: Sequence[Value], rows: Sequence[Axis], keep: set[Expr]
+) -> tuple[list[Value], list[Value]]:
+    """One table for each way that the rows pick entries, and the operands that are no such table."""
+    groups, others = defaultdict[tuple[Expr, ...], list[Value]](list), []
+    for value in values:
+        key, entry = lower.keyed(value, rows)
+        if maps(value) and entry and set(maps(value)) <= set(key):
+            groups[tuple(key)].append(value)
+        else:
+            others.append(lower.gathered(value))
+    # A small operand that is summed against a table is cheaper to fold into it.
+    for other in [other for other in others if other.dims and _axes(other).isdisjoint([*rows, *keep])]:
+        for group in groups.values():
+            if set(other.dims) <= {dim for table in group for dim in table.dims}:
+                group.append(others.pop(others.index(other)))
+                break
+    tables = []
+    for own, group in groups.items():
+        elsewhere = [*others, *(table for other, members in groups.items() if other != own for table in members)]
+        table = lower.dense(group, keep.union(own, *(value.dims for value in elsewhere)))
+        table = lower.arranged(table, [*own, *sorted(lower.keyed(table, rows)[1], key=_entry_order(groups))])
+        if len(table.dims) > len(own):
+            tables.append(table)
+        else:
+            others.append(lower.gathered(table))
+    return tables, others
+
+
+def _entry_order(groups: dict[tuple[Expr, ...], list[Value]]) -> Callable[[Expr], int]:
+    """The order of the operand with the most dimensions, so that it at least need not be copied."""
+    widest_first = sorted((value for group in groups.values() for value in group), key=lambda value: -len(value.dims))
+    return [dim for value in widest_first for dim in value.dims].index
+
+
+def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) -> Value:
+    mapped = {dim for value in values for dim in maps(value)}
+    rows = sorted(max((dim.axes for dim in sorted(mapped)), key=lower.volume, default=()))
+    if all(dim.axes <= keep for dim in mapped) and lower.are_compatible(values):
+        return lower.dense(values, keep | mapped)
+    tables, others = _by_rows(lower, values, rows, set(keep))
+    if len(tables) == 2:
+        (left_key, entry), (right_key, right_entry) = (lower.keyed(table, rows) for table in tables)
+        if entry == right_entry and set(entry).isdisjoint(keep.union(*(other.dims for other in others))):
+            left, right = lower.picks(left_key, rows), lower.picks(right_key, rows)
+            code = f"row_dot({tables[0]}, {left}, {tables[1]}, {right})"
+            used = [axis for axis in rows if any(axis in dim.axes for dim in left_key + right_key)]
+            if used == rows:
+                dots = lower.assign("dots", code, rows, *tables, left, right, work=lower.volume([*rows, *entry]))
+                return lower.dense([*others, dots], keep)
+    return lower.dense([*others, *map(lower.gathered, tables)], keep)
+
+
+def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
+    """Sum rows into the members that their maps give."""
+    sent = {axis: at for axis, at in sends(term).items() if at.axes <= set(rows)}
+    values = [lower.value(atom) for atom in term.without(Same(axis, at) for axis, at in sent.items()).atoms]
+    free = term.axes - set(term.summed)
+    members: dict[Axis, Expr] = {**sent, **{axis: axis for axis in rows if axis in free}}
+    tables, others = _by_rows(lower, values, rows, set(free))
+    weights = lower.product([value for value in others if set(value.dims) <= set(rows)])
+    others = [value for value in others if not set(value.dims) <= set(rows)]
+    sizes = [lower.size(axis) for axis in members]
+    out = lower.picks(list(members.values()), rows)
+    arguments = [
+        "(" + ", ".join(map(str, sizes)) + "," * (len(sizes) == 1) + ")",
+        str(out),
+        lower.aligned(weights, rows),
+    ]
+    sources, entry = [*sizes, out, weights], list[Expr]()
+    if tables or others:
+        table = (
+            tables[0]
+            if len(tables) == 1 and not others
+            else lower.gathered(_reduced(lower, tables + others, free | set(rows)))
+        )
+        key, entry = lower.keyed(table, rows)
+        table, picks = lower.arranged(table, key + entry), lower.picks(key, rows)
+        arguments += [str(table), str(picks)]
+        sources += [table, picks]
+    code = f"sum_into({', '.join(arguments)})"
+    return lower.assign("sums", code, [*members, *entry], *sources, work=lower.volume([*rows, *entry]))

@@ -1,0 +1,205 @@
+"""Lowering expressions to array code. A table that is read through a map stays a table for as long as it can."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ppl.codegen.arrays import Arrays
+from ppl.codegen.contraction import contract
+from ppl.codegen.plan import Plan
+from ppl.codegen.program import Program, Value, maps
+from ppl.conjugacy.terms import Term
+from ppl.factors.base import PER_COPY
+from ppl.graph.model import Graph
+from ppl.ir import nodes
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
+
+TILE = Value("tile", tiled=True)
+READERS = {"value": "values", "given": "values", "parent": "parents", "weight": "weights"}
+
+
+class Lowering(Arrays):
+    def __init__(
+        self, program: Program, plan: Plan, graph: Graph, solved_in_tile: Callable[[str], Value | None]
+    ) -> None:
+        super().__init__(program, plan.sizes)
+        self.plan, self.graph, self.solved_in_tile = plan, graph, solved_in_tile
+        self.cut: frozenset[Axis] = frozenset()
+        """The axes that run over one tile, in the term being lowered."""
+
+    def value(self, expr: Expr) -> Value:
+        match expr:
+            case nodes.Const(number):
+                return Value(repr(number))
+            case nodes.Size(plate):
+                return Value(f"data.size({plate!r})")
+            case nodes.Member(plate, label):
+                return Value(f"data.code({plate!r}, {str(label)!r})")
+            case Axis(plate):
+                return self._indexed(
+                    self.assign("codes", f"np.arange(data.size({plate!r}))", [expr]), (expr,), (plate,)
+                )
+            case Ref(name, at, role):
+                array = Value(f"data.{READERS.get(role, role)}({name!r})")
+                of_variable = role in ("value", "given", "seen")
+                plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [name]
+                return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
+            case Moment():
+                return self.moment(expr)
+            case nodes.Add(terms):
+                return self.sum([as_term(term) for term in terms])
+            case nodes.Residual(body):
+                return self.sum([as_term(term) for term in nodes.terms_of(body)], "residual")
+            case nodes.Mul() | nodes.Sum():
+                return contract(self, as_term(expr))
+            case nodes.SumWithin((row,), body, (member,)):
+                target = Axis(self.graph.lineage(row.plate)[-2], -99)
+                membership = nodes.Same(target, Ref(row.plate, (row,), "parent"))
+                sums = contract(self, Term.of(body, membership, Ref(row.plate, (row,), "weight")).over([row]))
+                return self._at(sums, {target: member})
+            case nodes.Binder():
+                return self._reduced(expr)
+        return self._function(expr, self.compatible([self.value(child) for child in expr.children]))
+
+    def _function(self, expr: Expr, arguments: list[Value]) -> Value:
+        if isinstance(expr, nodes.Pow):
+            return self.entrywise(
+                "power", "1 / {}" if expr.exponent == -1 else f"power({{}}, {expr.exponent})", *arguments
+            )
+        if isinstance(expr, nodes.Same):
+            return self.entrywise("same", "1.0 * np.equal({}, {})", *arguments)
+        assert isinstance(expr, nodes.Apply)
+        return self.entrywise(
+            f"{expr.function} of", f"{expr.function}({', '.join(['{}'] * len(arguments))})", *arguments
+        )
+
+    def _reduced(self, expr: nodes.Binder) -> Value:
+        body = self.value(expr.body)
+        kept = [dim for dim in body.dims if dim not in expr.bound]
+        if isinstance(expr, nodes.Max):
+            return self.summed(body, kept, "max")
+        matrix = self.aligned(body, [*kept, *expr.bound])
+        if isinstance(expr, nodes.LogDet):
+            return self.assign("logdet", f"np.linalg.slogdet({matrix})[1]", kept, body)
+        inverse = self.assign("inverse", f"np.linalg.inv({matrix})", [*kept, *expr.bound], body)
+        return self._at(inverse, dict(zip(expr.bound, expr.at, strict=True)))
+
+    def _at(self, value: Value, subscripts: dict[Axis, Expr]) -> Value:
+        """Read some dimensions of a value at subscripts."""
+        at = [subscripts.get(dim, dim) for dim in value.dims]  # type: ignore[call-overload]
+        plates = [dim.plate if dim in subscripts and isinstance(dim, Axis) else None for dim in value.dims]
+        return self._indexed(value, at, plates)
+
+    def sum(self, terms: Iterable[Term], hint: str = "total") -> Value:
+        terms = list(terms)
+        signs = [-1 if term.coefficient < 0 else 1 for term in terms]
+        values = [contract(self, Term(sign) * term) for sign, term in zip(signs, terms, strict=True)]
+        return self.total(list(zip(signs, self.compatible(values), strict=True)), hint)
+
+    def moment(self, moment: Moment, summed: Sequence[Axis] = ()) -> Value:
+        """What a factor supplies, summed by the factor itself over these of its axes."""
+        block, local = self.plan.blocks[moment.block], self.solved_in_tile(moment.block)
+        factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
+        positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
+        arguments = ", ".join([*map(repr, moment.what), *([f"summed={positions}"] if summed else [])])
+        axes = block.copies if moment.what in PER_COPY else block.axes(moment.what)
+        at = [at for at in moment.at if at not in summed]
+        plates = [axis.plate for position, axis in enumerate(axes) if position not in positions]
+        hint = _hint(moment, block.variables)
+        self.plate_of.update((dim, plate) for dim, plate in zip(at, plates, strict=True) if not isinstance(dim, Axis))
+        array = self.assign(hint, f"{factor}.expect({arguments})", [dim for dim in at if dim.axes], factor)
+        return self._indexed(array, at, plates, hint, sliced=local is not None)
+
+    def _indexed(
+        self, array: Value, at: Sequence[Expr], plates: Sequence[str | None], hint: str = "part", sliced: bool = False
+    ) -> Value:
+        """An array at subscripts, cut to the tile. A dimension with no plate is already as it should be."""
+        dims: list[Expr] = []
+        pending = [dim for dim in at if dim.axes]
+        self.plate_of.update(
+            (dim, p) for dim, p in zip(at, plates, strict=True) if p is not None and not isinstance(dim, Axis)
+        )
+        for dim, plate in zip(at, plates, strict=True):
+            position = f", axis={len(dims)}" if dims else ""
+            if not dim.axes:
+                code = self.value(dim)
+                array = self.assign(hint, f"{array}.take(int({code}), axis={len(dims)})", pending, array, code)
+                continue
+            if plate is not None and not sliced and (along := self._tiled_plate(dim)) is not None:
+                array = self.assign(hint, f"tile.part({array}, {along!r}{position})", pending, array, TILE)
+            dims.append(dim)
+        return self.diagonal(array.over(dims))
+
+    def _tiled_plate(self, dim: Expr) -> str | None:
+        if isinstance(dim, Axis):
+            return dim.plate if dim in self.cut else None
+        return self.program.current.tiling.plate if self.program.current and self._owned_row(dim) else None
+
+    def _owned_row(self, dim: Expr) -> Axis | None:
+        """The row axis, if the map gives the members by which the tile was cut."""
+        tiling = self.program.current and self.program.current.tiling
+        return next((row for row in dim.axes & self.cut if tiling and tiling.owner(row) == dim), None)
+
+    def size(self, axis: Axis) -> Value:
+        return (
+            Value(f"tile.size({axis.plate!r})", tiled=True) if axis in self.cut else self.value(nodes.Size(axis.plate))
+        )
+
+    def codes(self, dim: Expr) -> Value:
+        """For each row, its position along a dimension."""
+        if isinstance(dim, Axis):
+            return self.assign("codes", f"np.arange({self.size(dim)})", [dim], self.size(dim))
+        if row := self._owned_row(dim):
+            return Value(f"tile.owners({row.plate!r})", (row,), tiled=True)
+        codes = self.gathered(self.value(dim))
+        variable = self.graph.read_by(dim)
+        return self.entrywise("codes", "{}.astype(np.intp)", codes) if variable and not variable.ranges_over else codes
+
+    def picks(self, key: Sequence[Expr], rows: Sequence[Axis]) -> Value:
+        """A tuple of the codes along these dimensions, which broadcast over the rows."""
+        codes = [self.codes(dim) for dim in key]
+        code = (
+            "(" + ", ".join(self.aligned(value, rows, leading=True) for value in codes) + "," * (len(codes) == 1) + ")"
+        )
+        return Value(code, (), frozenset(), any(value.tiled for value in codes))
+
+    def keyed(self, table: Value, rows: Iterable[Axis]) -> tuple[list[Expr], list[Expr]]:
+        """The dimensions that the rows pick along, and the others."""
+        key = sorted(dim for dim in table.dims if dim.axes <= set(rows))
+        return key, [dim for dim in table.dims if dim not in key]
+
+    def gathered(self, table: Value) -> Value:
+        """The value with an axis in place of each map."""
+        rows = sorted(frozenset[Axis]().union(*(dim.axes for dim in maps(table))))
+        if not rows:
+            return table
+        key, entry = self.keyed(table, rows)
+        table, picks = self.arranged(table, key + entry), self.picks(key, rows)
+        return self.assign("gathered", f"gather({table}, {picks})", [*rows, *entry], table, picks)
+
+    def compatible(self, values: list[Value]) -> list[Value]:
+        """The values ready for an entry-wise operation."""
+        return values if self.are_compatible(values) else list(map(self.gathered, values))
+
+    def are_compatible(self, values: Sequence[Value]) -> bool:
+        """Whether they combine as tables: whatever varies with a row does so through the maps of one of them."""
+        widest = max((set(maps(value)) for value in values), key=len, default=set())
+        rows = frozenset[Axis]().union(*(dim.axes for dim in widest))
+        return all(set(maps(value)) <= widest and rows.isdisjoint(value.dims) for value in values)
+
+
+def as_term(expr: Expr) -> Term:
+    """A product as a term, with a sum that is its only factor opened."""
+    term = Term.of(expr)
+    if len(term.atoms) == 1 and isinstance(inner := term.atoms[0], nodes.Sum):
+        return Term(term.coefficient) * Term.of(inner.body).over(inner.bound)
+    return term
+
+
+def _hint(moment: Moment, variables: tuple[str, ...]) -> str:
+    """As in `mean_u`, `E_log_theta` and `entropy_pi`."""
+    first, *names = moment.what
+    if names:
+        return " ".join([first, *dict.fromkeys(name for name in names if name in variables)])
+    words = [variables[0] if word == "x" else word for word in first.replace("(1 - x)", " not x").split()]
+    return " ".join(["E", *words] if "x" in first else [first, *variables])

@@ -1,0 +1,159 @@
+"""The plan of a sweep: which blocks are solved when, and in which pass over the data. It is plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ppl.codegen.factored import factored
+from ppl.codegen.tiling import Tiling, local_tiling
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.block import Block, Sizes
+from ppl.conjugacy.terms import Term
+from ppl.conjugacy.updates import Naturals
+from ppl.factors.base import LOG_NORMALISER
+from ppl.ir.nodes import Moment
+from ppl.ir.rewrite import walk
+
+# A block with fewer copies than this is not worth solving tile by tile.
+FEWEST_LOCAL_COPIES = 64
+
+
+@dataclass(frozen=True)
+class Step:
+    """First the `local` blocks are solved in each tile. Then the `shared` ones, no two of which share a term."""
+
+    local: tuple[Block, ...] = ()
+    tiling: Tiling | None = None
+    alternates: bool = False
+    """Whether the local blocks alternate several times with the transient ones."""
+    shared: tuple[Block, ...] = ()
+    scores: Literal["before", "after"] | None = None
+    """Whether the bound is taken in this step, before or after the shared blocks change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    steps: tuple[Step, ...]
+    naturals: Mapping[str, Naturals]
+    bound: Sequence[Term]
+    transient: Mapping[str, Tiling]
+    """Blocks that are never kept: each pass that needs one solves it again, a tile at a time."""
+    blocks: Mapping[str, Block]
+    sizes: Sizes
+    transient_terms: Mapping[Term, Tiling] = field(default_factory=dict)
+    """The terms that read a transient block, with its tiling."""
+    factored: frozenset[str] = frozenset()
+    """The transient blocks that are written out in those terms, and never solved."""
+
+
+def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
+    """The blocks named in `held` keep the factors that they come with."""
+    sizes = analysis.sizes
+    free = [block for block in analysis.blocks if block.name not in held]
+    transient: dict[str, Tiling] = {}
+    steps: list[Step] = []
+    for block in free:
+        cluster = _cluster(block, [other for other in free if not _placed(other, transient, steps)], analysis, sizes)
+        if cluster and not any(analysis.coupled(block, other) for other in free if other.name in transient):
+            tiling, members = cluster
+            for member in members:
+                if member.transient and not any(analysis.coupled(member, o) for o in members if o.name in transient):
+                    transient[member.name] = tiling
+            if kept := tuple(m for m in members if m.name not in transient and tiling.plate in m.plates):
+                steps.append(Step(kept, tiling, alternates=True))
+    rest = [block for block in free if not _placed(block, transient, steps)]
+    steps = _schedule(steps, rest, transient, analysis, sizes)
+    passing = tuple(block for block in free if block.name in transient)
+    bound = analysis.bound(without=passing)
+    bound += [analysis.weights(block).times(Moment(block.name, LOG_NORMALISER, block.copies)) for block in passing]
+    factorings = {block.name: found for block in passing if (found := factored(block, analysis.updates[block.name]))}
+    transient_terms = {}
+
+    def placed(term: Term) -> Term:
+        for name in {node.block for atom in term.atoms for node in walk(atom) if isinstance(node, Moment)} & set(
+            transient
+        ):
+            term = factorings[name].into(term) if name in factorings else term
+            transient_terms[term] = transient[name]
+        return term
+
+    naturals = {
+        name: {key: list(map(placed, terms)) for key, terms in table.items()}
+        for name, table in analysis.updates.items()
+    }
+    blocks = {block.name: block for block in analysis.blocks}
+    return Plan(
+        tuple(steps),
+        naturals,
+        list(map(placed, bound)),
+        transient,
+        blocks,
+        sizes,
+        transient_terms,
+        frozenset(factorings),
+    )
+
+
+def plan_update(analysis: Analysis, block: Block) -> Plan:
+    """Solve one block, and keep it, from factors that are all kept."""
+    sizes = analysis.sizes
+    steps = (_solving(block, {}, analysis, sizes),)
+    return Plan(steps, analysis.updates, [], {}, {other.name: other for other in analysis.blocks}, sizes)
+
+
+def _placed(block: Block, transient: Mapping[str, Tiling], steps: Iterable[Step]) -> bool:
+    return block.name in transient or any(block in step.local for step in steps)
+
+
+def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes) -> tuple[Tiling, list[Block]] | None:
+    """A transient block's tiling, chosen so that as many of its neighbours as possible are local too."""
+    if not block.transient or block not in others:
+        return None
+    options = []
+    for plate in dict.fromkeys(outer for inner in block.plates for outer in analysis.graph.lineage(inner)):
+        members = [block]
+        for member in members:
+            for other in others:
+                joins = other not in members and analysis.coupled(member, other)
+                if joins and local_tiling([*members, other], plate, analysis.joint):
+                    members.append(other)
+        if tiling := local_tiling(members, plate, analysis.joint):
+            options.append((tiling, members))
+    return max(options, key=lambda option: (len(option[1]), sizes[option[0].plate]), default=None)
+
+
+def _schedule(
+    first: list[Step], rest: list[Block], transient: Mapping[str, Tiling], analysis: Analysis, sizes: Sizes
+) -> list[Step]:
+    """Blocks that share no term share a step, and its sums. So does the bound, with whichever step it is taken in.
+
+    The bound needs each transient block to be up to date, so with one it is taken first, and otherwise last.
+    """
+    levels: dict[str, int] = {}
+    for block in rest if transient else reversed(rest):
+        earlier = (levels[other.name] for other in rest if other.name in levels and analysis.coupled(block, other))
+        levels[block.name] = 1 + max(earlier, default=-1)
+    steps: list[Step] = []
+    for level in sorted(set(levels.values()), reverse=not transient):
+        solving = [_solving(block, transient, analysis, sizes) for block in rest if levels[block.name] == level]
+        shared = [Step(shared=blocks) for blocks in [tuple(b for step in solving for b in step.shared)] if blocks]
+        local = [step for step in solving if step.local]
+        steps += shared + local if transient else local + shared
+    if not transient:
+        return [*steps[:-1], replace(steps[-1] if steps else Step(), scores="after")]
+    shared_blocks = steps.pop(0).shared if steps and steps[0].shared else ()
+    return [*first[:-1], replace(first[-1] if first else Step(), shared=shared_blocks, scores="before"), *steps]
+
+
+def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, sizes: Sizes) -> Step:
+    """In tiles of the block's own copies where those cut the longest axis of each of its terms; else from sums."""
+    terms = [term for terms in analysis.updates[block.name].values() for term in terms]
+    if not any(other.name in transient and analysis.coupled(block, other) for other in analysis.blocks):
+        for plate in sorted(block.plates, key=lambda plate: -sizes[plate]):
+            tiling = local_tiling([block], plate, analysis.joint) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
+            longest = max((sizes[axis.plate] for term in terms for axis in term.axes), default=0)
+            if tiling and max(sizes[cut] for cut in tiling.plates) >= longest:
+                return Step((block,), tiling)
+    return Step(shared=(block,))

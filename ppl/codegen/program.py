@@ -1,0 +1,190 @@
+"""Straight-line code in the making. Each value is computed once, in the outermost place that it can be."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from ppl.codegen.tiling import Tiling
+from ppl.ir.nodes import Axis, Expr
+
+LONGEST_LINE = 110
+# Stands for a variable until names are given. Users' text is always inside `repr`, which never leaves this character.
+_MARK = re.compile("\0([0-9]+)\0")
+
+
+@dataclass(frozen=True)
+class Value:
+    code: str
+    dims: tuple[Expr, ...] = ()
+    """What each dimension runs over: an axis, or a map, whose table it then is until it is gathered."""
+    reads: frozenset[str] = frozenset()
+    """The blocks whose factors it depends on."""
+    tiled: bool = False
+
+    def __str__(self) -> str:
+        return self.code
+
+    def over(self, dims: Iterable[Expr]) -> Value:
+        return replace(self, dims=tuple(dims))
+
+
+def maps(value: Value) -> list[Expr]:
+    return [dim for dim in value.dims if not isinstance(dim, Axis)]
+
+
+@dataclass(eq=False)
+class Line:
+    code: str
+    defines: int | None = None
+    """The variable that it assigns, if it is free of effects."""
+    body: list[Line] | None = None
+
+
+@dataclass
+class Pass:
+    """A function of one tile, and the sums that it returns."""
+
+    tiling: Tiling
+    body: list[Line] = field(default_factory=list)
+    known: dict[str, Value] = field(default_factory=dict)
+    outputs: dict[str, Value] = field(default_factory=dict)
+    """From the code of each result in the tile to the whole result."""
+    factors: dict[str, Value] = field(default_factory=dict)
+    """The tile's part of each block that is solved here."""
+    loop: list[Line] = field(default_factory=list)
+    looped: frozenset[str] = frozenset()
+    largest: float = 0
+    work: float = 0
+    accumulated: float = 0
+    """Numbers, over all tiles: in the largest temporary; touched in all; and, in each tile, in the sums."""
+
+
+@dataclass
+class Function:
+    body: list[Line] = field(default_factory=list)
+    known: dict[str, Value] = field(default_factory=dict)
+    passes: dict[Tiling, Pass] = field(default_factory=dict)
+    """Those still open to more sums."""
+
+
+class Program:
+    def __init__(self) -> None:
+        self.hints: list[str] = []
+        self.constants = Function()
+        self.function = self.constants
+        self.current: Pass | None = None
+
+    def variable(self, hint: str) -> str:
+        self.hints.append(hint)
+        return f"\0{len(self.hints) - 1}\0"
+
+    def assign(self, hint: str, code: str, dims: Iterable[Expr], *sources: Value) -> Value:
+        """A variable that holds `code`, which is made from these values."""
+        reads = frozenset[str]().union(*(source.reads for source in sources))
+        tiled = any(source.tiled for source in sources)
+        scope = self.current if tiled else self.function if reads else self.constants
+        assert scope is not None
+        if code not in scope.known:
+            lines = scope.loop if isinstance(scope, Pass) and reads & scope.looped else scope.body
+            scope.known[code] = Value(self.variable(hint), (), reads, tiled)
+            lines.append(Line(code, len(self.hints) - 1))
+        return scope.known[code].over(dims)
+
+    def forget(self, block: str) -> None:
+        """The block's factor has changed, so what was computed from it is stale."""
+        scope = self.current or self.function
+        scope.known = {code: value for code, value in scope.known.items() if block not in value.reads}
+
+
+def uses(lines: Iterable[Line]) -> Iterator[int]:
+    for line in lines:
+        yield from map(int, _MARK.findall(line.code))
+        yield from uses(line.body or [])
+
+
+class Printer:
+    """Drops what nothing uses, folds in what is used once, and names the rest."""
+
+    def __init__(self, hints: list[str], reserved: Iterable[str]) -> None:
+        self.hints, self.reserved = hints, {*reserved, *keyword.kwlist, *dir(builtins)}
+
+    def names(self, lines: list[Line], taken: dict[int, str]) -> dict[int, str]:
+        names, used = dict(taken), self.reserved | set(taken.values())
+        counts = Counter[str]()
+        for number in dict.fromkeys(self._mentioned(lines)):
+            stem = identifier(self.hints[number])
+            while number not in names:
+                counts[stem] += 1
+                name = stem if counts[stem] == 1 else f"{stem}_{counts[stem]}"
+                if name not in used:
+                    names[number] = name
+                    used.add(name)
+        return names
+
+    def _mentioned(self, lines: list[Line]) -> Iterator[int]:
+        for line in lines:
+            yield from [] if line.defines is None else [line.defines]
+            yield from map(int, _MARK.findall(line.code))
+            yield from self._mentioned(line.body or [])
+
+    def tidy(self, lines: list[Line], counts: Counter[int]) -> list[Line]:
+        live = []
+        for line in reversed(lines):
+            if line.defines is not None and not counts[line.defines]:
+                counts.subtract(uses([line]))
+            else:
+                live.append(replace(line, body=line.body and self.tidy(line.body, counts)))
+        kept: list[Line] = []
+        movable: dict[int, Line] = {}
+        for line in reversed(live):
+            for number in map(int, _MARK.findall(line.code)) if line.body is None else ():
+                if counts[number] == 1 and number in movable and (code := self._folded(line, movable[number])):
+                    line.code = code
+                    kept.remove(movable.pop(number))
+            kept.append(line)
+            if line.defines is not None:
+                movable[line.defines] = line
+            elif not line.code.startswith("#"):
+                movable = {}
+        return kept
+
+    def _folded(self, line: Line, inner: Line) -> str | None:
+        mark = f"\0{inner.defines}\0"
+        before, _, after = line.code.partition(mark)
+        is_argument = before.endswith(("(", ", ", ": ", "= ")) or not before
+        is_whole = is_argument and (not after or after[0] in ",)")
+        is_tight = not re.search(r"(^| )[-+*/@]", _outermost(inner.code)) or (
+            not re.search(r"(^| )[-+]", _outermost(inner.code))
+            and before.endswith(("+ ", "- "))
+            and after[:2] in ("", " +", " -")
+        )
+        code = before + (inner.code if is_whole or is_tight else f"({inner.code})") + after
+        widest = max(len(_MARK.sub(lambda found: self.hints[int(found[1])], row)) for row in code.split("\n"))
+        return code if widest < LONGEST_LINE - 30 and "\n" not in inner.code else None
+
+    def text(self, lines: list[Line], names: dict[int, str], indent: str) -> Iterator[str]:
+        for line in lines:
+            code = line.code if line.defines is None else f"{names[line.defines]} = {line.code}"
+            yield from ((indent + row).rstrip() for row in _MARK.sub(lambda m: names[int(m[1])], code).split("\n"))
+            yield from self.text(line.body or [], names, indent + "    ")
+
+
+def _outermost(code: str) -> str:
+    """The code outside all brackets and quotes."""
+    code, depth, outer = re.sub(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""", "", code), 0, []
+    for character in code:
+        depth += (character in "([") - (character in ")]")
+        outer += [] if depth else [character]
+    return "".join(outer)
+
+
+def identifier(hint: str) -> str:
+    letters = (c if f"a{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", hint))
+    name = "_".join("".join(letters).split()).strip("_")[:40]
+    return name if name.isidentifier() else f"x_{name}".rstrip("_")

@@ -1,0 +1,75 @@
+"""How a pass cuts the data into tiles, and which blocks can be solved inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.terms import Term
+from ppl.ir.nodes import Axis, Expr, Ref, Same
+from ppl.ir.rewrite import substitute, walk
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Each tile holds a run of members of `plate`, and all the rows of other plates that belong to them."""
+
+    plate: str
+    owners: tuple[tuple[str, Expr], ...] = ()
+    """For each of those other plates, the subscript that gives a row's member."""
+
+    @property
+    def plates(self) -> tuple[str, ...]:
+        return (self.plate, *(plate for plate, _ in self.owners))
+
+    def owner(self, row: Axis) -> Expr:
+        """The member that a row belongs to."""
+        return substitute(dict(self.owners).get(row.plate, Axis(row.plate)), {Axis(row.plate): row})
+
+    def cut(self, term: Term) -> frozenset[Axis]:
+        """The axes of a term that run over just the tile."""
+        targets = sends(term)
+        rows = {axis for axis in term.axes if axis.plate in self.plates and axis not in targets}
+        return frozenset(rows | {axis for axis, at in targets.items() if at in map(self.owner, rows)})
+
+
+def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
+    """The axes to whose members a term sends its summed rows, or these of them, each with the map that does so."""
+    rows = set(term.summed if rows is None else rows)
+    deltas = (atom for atom in term.atoms if isinstance(atom, Same) and isinstance(atom.right, Ref))
+    return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
+
+
+def local_tiling(blocks: Iterable[Block], plate: str, joint: Joint) -> Tiling | None:
+    """The tiling, if any, in which each copy of these blocks lies in one tile with all the rows that touch it."""
+    owned: dict[str, tuple[int, Expr]] = {}
+    for block in blocks:
+        ancestors = joint.graph.ancestors_of_rows(block.copies) | {axis: axis for axis in block.copies}
+        if Axis(plate) not in ancestors:
+            return None
+        (row,) = ancestors[Axis(plate)].axes
+        owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
+    owners: dict[str, Expr] = {}
+    terms = [term for _, term in joint.products if not term.names.isdisjoint(owned)]
+    for term in terms:
+        for ref in (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)):
+            if ref.role == "value" and ref.name in owned:
+                position, path = owned[ref.name]
+                at = ref.at[position]
+                # A ragged block's rows are read in place, never through a map.
+                if (
+                    len(at.axes) != 1
+                    or not at.axes <= term.axes
+                    or not (isinstance(at, Axis) or isinstance(path, Axis))
+                ):
+                    return None
+                (row,) = at.axes
+                owner = substitute(substitute(path, dict.fromkeys(path.axes, at)), {row: Axis(row.plate)})
+                if owners.setdefault(row.plate, owner) != owner:
+                    return None
+    if owners.pop(plate, Axis(plate)) != Axis(plate) or any(isinstance(owner, Axis) for owner in owners.values()):
+        return None
+    tiling = Tiling(plate, tuple(sorted(owners.items())))
+    return tiling if all(sum(axis.plate in tiling.plates for axis in term.axes) == 1 for term in terms) else None

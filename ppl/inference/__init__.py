@@ -1,0 +1,1 @@
+"""Running a fit: start, sweep, stop. Prints nothing but its progress bar."""

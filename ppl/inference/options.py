@@ -1,0 +1,36 @@
+"""The options of a fit, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from ppl.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Options:
+    init: Any = None
+    """A mapping from names to values, or the `Solution` of an earlier fit."""
+    restarts: int = 1
+    seed: int = 0
+    max_sweeps: int = 2000
+    tol: float | None = None
+    threads: int | None = None
+    progress: bool | None = None
+    callback: Callable[[Any], object] | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in {"restarts": 1, "seed": 0, "max_sweeps": 1, "threads": 1}.items():
+            value = getattr(self, name)
+            is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+            if not (is_whole and value >= least) and (name, value) != ("threads", None):
+                raise ModelError(f"`{name}=` must be a whole number of at least {least}, but got {value!r}.")
+        if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
+            raise ModelError(
+                f"`tol=` is a gain in nats and must be a number that is not negative, but got {self.tol!r}."
+            )
+        if self.callback is not None and not callable(self.callback):
+            raise ModelError(f"`callback=` must be a function, but got {self.callback!r}.")

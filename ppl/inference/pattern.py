@@ -1,0 +1,77 @@
+"""What the analyser is told of the data: where the gaps and weights are."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.conjugacy.joint import Pattern, relevant
+from ppl.data.dataset import Dataset
+from ppl.factors.base import Array
+from ppl.graph.model import Graph, Variable
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis, Ref
+from ppl.ir.rewrite import walk
+
+
+def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
+    """The pattern, and the data with weight 0 on each member that no observation depends on.
+
+    Such a member is only a prediction. Counted, it would seem to be evidence for its own prior.
+    """
+    torn = (name for name, seen in dataset.seen.items() if _is_torn(graph[name], seen))
+    pattern = Pattern(
+        absent=frozenset(
+            variable.name for variable in graph.of_kind("observed") if variable.name not in dataset.values
+        ),
+        gappy=frozenset(dataset.seen),
+        torn=frozenset(torn),
+        weighted=frozenset(dataset.weights),
+    )
+    idle = {plate: used for plate, used in _used_members(graph, dataset, pattern).items() if not used.all()}
+    weights = {plate: used * dataset.weights.get(plate, 1.0) for plate, used in idle.items()}
+    return replace(pattern, idle=frozenset(idle)), replace(dataset, weights={**dataset.weights, **weights})
+
+
+def _is_torn(variable: Variable, seen: Array) -> bool:
+    event = tuple(range(len(variable.copies), seen.ndim))
+    return bool(event) and bool((seen.any(event) != seen.all(event)).any())
+
+
+def _used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, Array]:
+    """For each plate that latent variables repeat along, the members that something observed lies on or reads."""
+    kept = relevant(graph, pattern)
+    latent = {v.name for v in kept if v.kind == "latent" or v.name in pattern.absent | pattern.gappy}
+    read = {name for variable in kept for name in graph.inline(variable.log_density()).names - {variable.name}}
+    used = {
+        axis.plate: np.zeros(dataset.size(axis.plate), bool) for name in latent & read for axis in graph[name].copies
+    }
+    for variable in kept:
+        present = {axis: _present(variable, axis, dataset) for axis in variable.copies}
+        for axis, rows in present.items():
+            if axis.plate in used and variable.name in dataset.values:
+                used[axis.plate][rows] = True
+        for ref in {node for node in walk(graph.inline(variable.log_density())) if isinstance(node, Ref)}:
+            if ref.role != "value" or ref.name not in latent & read:
+                continue
+            for axis, at in zip(graph[ref.name].copies, ref.at, strict=False):
+                if at == axis and axis in present:
+                    continue
+                if len(at.axes) == 1 and at.axes <= present.keys() and at.names.isdisjoint(latent):
+                    (row,) = at.axes
+                    used[axis.plate][evaluate(at, [row], dataset).astype(np.intp, copy=False)[present[row]]] = True
+                else:
+                    used[axis.plate][:] = True
+    for plate in sorted(used, key=lambda plate: -len(graph.lineage(plate))):
+        if (parent := graph.plates[plate].within) in used:
+            used[parent][dataset.parents[plate][used[plate]]] = True
+    return used
+
+
+def _present(variable: Variable, axis: Axis, dataset: Dataset) -> Array | slice:
+    """The members along an axis at which a variable has any value."""
+    if variable.name not in dataset.seen:
+        return slice(None)
+    others = tuple(position for position, other in enumerate(variable.axes) if other != axis)
+    return np.asarray(dataset.seen[variable.name].any(others))

@@ -1,0 +1,113 @@
+"""A model with its data: the analysis, the generated code, and the arrays that the code reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from ppl.codegen.plan import Plan, plan_sweep, plan_update
+from ppl.codegen.source import load, write_source
+from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.joint import Pattern
+from ppl.conjugacy.partition import Choices
+from ppl.data.dataset import Dataset
+from ppl.factors.base import Factor, Score
+from ppl.graph.model import Graph
+from ppl.inference.pattern import pattern_of
+from ppl.inference.workspace import Workspace
+
+Factors = Mapping[str, Factor]
+Sweep = Callable[[Factors], tuple[Factors, Score]]
+
+
+@dataclass
+class Compiler:
+    """Derives and generates each thing once for a model. Data of much the same sizes shares the results."""
+
+    graph: Graph
+    _made: dict[Hashable, Any] = field(default_factory=dict)
+
+    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        key = (len(self.graph.variables), key)
+        return self._made[key] if key in self._made else self._made.setdefault(key, make())
+
+    def analysis(self, pattern: Pattern, sizes: Mapping[str, int] | None, choices: Choices) -> Analysis:
+        sizes = None if sizes is None else {plate: _rounded(size) for plate, size in sorted(sizes.items())}
+        key = (pattern, None if sizes is None else tuple(sizes.items()), choices)
+        return self._once(key, lambda: analyse(self.graph, pattern, sizes, choices))
+
+    def plan(self, analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
+        return self._once((analysis, held), lambda: plan_sweep(analysis, held))
+
+    def plan_for(self, analysis: Analysis, block: Block) -> Plan:
+        return self._once((analysis, block.name), lambda: plan_update(analysis, block))
+
+    def source(self, analysis: Analysis, comments: Mapping[str, str]) -> str:
+        return write_source(self.plan(analysis), self.graph, comments)
+
+    def module(self, plan: Plan) -> ModuleType:
+        return self._once(plan, lambda: load(write_source(plan, self.graph)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"graph": self.graph, "_made": {}}
+
+
+def _rounded(size: int) -> int:
+    """To a quarter of an octave."""
+    return size if size <= 32 else round(2 ** (round(4 * math.log2(size)) / 4))
+
+
+class Problem:
+    def __init__(self, compiler: Compiler | Graph, dataset: Dataset, choices: Choices | None = None) -> None:
+        self.compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
+        self.graph, self.dataset = self.compiler.graph, dataset
+        self.pattern, weighted = pattern_of(self.graph, dataset)
+        self.analysis = self.compiler.analysis(self.pattern, dataset.sizes, choices or Choices())
+        self.data = Workspace(self.graph, weighted)
+        self._bound: dict[Plan, Callable[[Factors], Any]] = {}
+
+    @property
+    def plan(self) -> Plan:
+        return self.compiler.plan(self.analysis)
+
+    @property
+    def observations(self) -> float:
+        """How many values are observed."""
+        counts = (
+            self.dataset.seen[v.name].sum() if v.name in self.dataset.seen else self.dataset.values[v.name].size
+            for v in self.graph.of_kind("observed")
+            if v.name in self.dataset.values
+        )
+        return float(sum(counts))
+
+    def _runner(self, plan: Plan) -> Callable[[Factors], Any]:
+        if plan not in self._bound:
+            module = self.compiler.module(plan)
+            self._bound[plan] = partial(module.sweep, self.data, module.prepare(self.data))
+        return self._bound[plan]
+
+    def sweep(self, q: Factors, held: frozenset[str] = frozenset()) -> tuple[Factors, Score]:
+        """Update each block that is not held."""
+        return self._runner(self.compiler.plan(self.analysis, held))(q)
+
+    def update(self, block: Block, q: Factors) -> Factor:
+        """One block's update. The factors that it reads must be `completed`."""
+        return self._runner(self.compiler.plan_for(self.analysis, block))(q)[block.name]
+
+    def completed(self, q: Factors) -> dict[str, Factor]:
+        """The factors, with the transient ones solved and kept."""
+        return {**q, **{name: self.update(self.plan.blocks[name], q) for name in self.plan.transient}}
+
+
+@dataclass(frozen=True)
+class Solution:
+    problem: Problem
+    factors: Factors
+    """By block. A transient block's has no values until `problem.completed` gives it them."""
+    history: tuple[float, ...]
+    converged: bool

@@ -1,0 +1,129 @@
+"""A whole fit: starts, sweeps until it stops, and restarts."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ppl.conjugacy.block import volume
+from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
+from ppl.factors.base import Improper
+from ppl.inference.ascent import Ascent
+from ppl.inference.options import Options
+from ppl.inference.problem import Problem, Solution
+from ppl.inference.start import Starter
+from ppl.inference.stopping import default_tolerance
+from ppl.inference.threads import workers
+from ppl.ir.functions import LOG_ZERO
+
+SECONDS_BEFORE_BAR = 2.0
+
+
+def solve(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
+    """`watch` sees the solution so far after each sweep."""
+    runs: list[Solution] = []
+    with running(problem, options.threads), _progress(problem, options) as report:
+        try:
+            starter = Starter(problem, options)
+            for seed in np.random.SeedSequence(options.seed).spawn(options.restarts):
+                runs = sorted(runs, key=_bound)[-1:]
+                finished = len(runs)
+                for solution in climb(starter.start(np.random.default_rng(seed)), options):
+                    runs[finished:] = [solution]
+                    report(solution)
+                    if watch:
+                        watch(solution)
+        except KeyboardInterrupt:
+            if not runs:
+                raise
+            best = max(runs, key=_bound)
+            _warn(f"The fit was interrupted after {len(runs[-1].history)} sweeps, so it has not converged.")
+            return Solution(problem, best.factors, best.history, converged=False)
+    best = max(runs, key=_bound)
+    if not best.converged and options.tol != 0:
+        _warn(f"The fit has not converged after {len(best.history)} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
+    return best
+
+
+def climb(ascent: Ascent, options: Options) -> Iterator[Solution]:
+    """The solution after each sweep, to the last."""
+    problem = ascent.problem
+    unknowns = (
+        u for block in problem.analysis.blocks if block.name not in problem.plan.transient for u in block.unknowns
+    )
+    parameters = sum(volume(unknown.axes, problem.analysis.sizes) for unknown in unknowns)
+    tolerance = default_tolerance(problem.observations, parameters) if options.tol is None else options.tol
+    converged = False
+    while not converged and len(ascent.history) < options.max_sweeps:
+        ascent.step()
+        _check(ascent.score.bound)
+        converged = tolerance > 0 and ascent.remaining < tolerance
+        yield Solution(problem, ascent.score.q, tuple(ascent.history), converged)
+
+
+@contextmanager
+def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
+    """Where generated code runs: on threads, with numerical failure judged by its result."""
+    with workers(threads) as problem.data.map, np.errstate(all="ignore"):
+        try:
+            yield
+        except Improper as failure:
+            raise ModelError(
+                f"The posterior of {listed(failure.names)} is improper: the data and the prior together leave it "
+                "undetermined. Give it a proper prior, or drop inputs that repeat one another."
+            ) from None
+        finally:
+            problem.data.map = map
+
+
+def _bound(solution: Solution) -> float:
+    return solution.history[-1]
+
+
+def _check(bound: float) -> None:
+    if not math.isfinite(bound):
+        raise DataError(
+            "The bound is not finite: some numbers in the data or the priors are too extreme. Rescale them."
+        )
+    if bound < LOG_ZERO / 1e6:
+        raise DataError("The data has probability 0 under the model. Check the zeros in its probabilities and rates.")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+@contextmanager
+def _progress(problem: Problem, options: Options) -> Iterator[Callable[[Solution], None]]:
+    """A bar that appears only once a fit has proved long, unless it is asked for."""
+    began, bar = time.monotonic(), None
+
+    def report(solution: Solution) -> None:
+        nonlocal bar
+        if bar is None and (
+            options.progress or (options.progress is None and time.monotonic() - began > SECONDS_BEFORE_BAR)
+        ):
+            from tqdm import tqdm
+
+            done = len(solution.history) - 1
+            bar = tqdm(desc=problem.graph.name, unit=" sweeps", initial=done, leave=False, disable=_hidden(options))
+        if bar is not None:
+            bar.set_postfix_str(f"bound {solution.history[-1]:,.2f}", refresh=False)
+            bar.update()
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def _hidden(options: Options) -> bool:
+    """Unasked, the bar is for a person at a terminal or a notebook, and stays out of logs."""
+    return not (options.progress or sys.stderr.isatty() or "ipykernel" in sys.modules)

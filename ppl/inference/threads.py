@@ -1,0 +1,48 @@
+"""The threads of a fit. Tiles supply the parallelism, so BLAS is held to one thread meanwhile."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class _SingleThreadedBlas:
+    """The setting is the whole process's, so the first fit to start makes it and the last to end undoes it."""
+
+    def __init__(self) -> None:
+        self.lock, self.fits, self.undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.fits:
+                self.undo.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self.fits += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.fits -= 1
+            if not self.fits:
+                self.undo.close()
+
+
+_BLAS = _SingleThreadedBlas()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def workers(threads: int | None) -> Iterator[Mapper]:
+    """A `map` that keeps order. Its threads start only when it is first used."""
+    threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+    with _BLAS, ThreadPoolExecutor(threads, thread_name_prefix="ppl") as pool:
+        yield map if threads == 1 else pool.map

@@ -1,0 +1,92 @@
+"""Tiles of the data, and results that are placed side by side where others are added."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppl.factors.base import Array, Factor
+
+Rows = slice | Array
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Arrays or factors, each for one tile's rows of a plate."""
+
+    parts: list[tuple[Rows, Any]]
+    plate: str
+    axis: int
+
+    def __add__(self, other: Placed) -> Placed:
+        return Placed(self.parts + other.parts, self.plate, self.axis)
+
+    def whole(self) -> Any:
+        rows, (first, *others) = zip(*self.parts, strict=True)
+        if isinstance(first, Factor):
+            return first.joined(self.plate, others) if others else first
+        joined = np.concatenate([first, *others], self.axis)
+        return joined if isinstance(rows[0], slice) else joined.take(np.argsort(np.concatenate(rows)), self.axis)
+
+
+@dataclass(frozen=True)
+class Tile:
+    members: Mapping[str, Rows]
+    local_owners: Mapping[str, Array]
+    unchanging: Mapping[int, Array]
+    """The data's own arrays, by identity. Where their rows must be picked out, that is done once."""
+    _picked: dict[tuple[int, str, int], Array] = field(default_factory=dict)
+
+    def rows(self, plate: str) -> Rows:
+        return self.members[plate]
+
+    def size(self, plate: str) -> int:
+        rows = self.members[plate]
+        return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+
+    def owners(self, plate: str) -> Array:
+        """For each row of a plate, the position in this tile of the member that it belongs to."""
+        return self.local_owners[plate]
+
+    def part(self, array: Array, plate: str, axis: int = 0) -> Array:
+        rows, key = self.members[plate], (id(array), plate, axis)
+        if isinstance(rows, slice):
+            return array[(slice(None),) * axis + (rows,)]
+        if id(array) not in self.unchanging:
+            return array.take(rows, axis)
+        if key not in self._picked:
+            self._picked[key] = array.take(rows, axis)
+        return self._picked[key]
+
+    def placed(self, result: Array | Factor, plate: str, axis: int = 0) -> Placed:
+        return Placed([(self.members[plate], result)], plate, axis)
+
+
+def cut(
+    plate: str, size: int, count: int, owners: Mapping[str, Array], unchanging: Mapping[int, Array]
+) -> Sequence[Tile]:
+    """About `count` tiles of whole members, with much the same number of rows in each."""
+    ends = {name: np.concatenate([[0], np.bincount(codes, minlength=size).cumsum()]) for name, codes in owners.items()}
+    if owners:
+        load = sum(ends.values(), np.arange(size + 1))
+        edges = np.searchsorted(load, np.linspace(0, load[-1], count + 1))
+    else:
+        edges = np.linspace(0, size, count + 1).astype(int)
+    orders = {name: None if (codes[1:] >= codes[:-1]).all() else _order(codes, size) for name, codes in owners.items()}
+    tiles = []
+    for start, stop in list(pairwise(np.unique(edges).tolist())) or [(0, 0)]:
+        members: dict[str, Rows] = {plate: slice(start, stop)}
+        for name, order in orders.items():
+            run = slice(int(ends[name][start]), int(ends[name][stop]))
+            members[name] = run if order is None else order[run]
+        tiles.append(Tile(members, {name: codes[members[name]] - start for name, codes in owners.items()}, unchanging))
+    return tiles
+
+
+def _order(codes: Array, size: int) -> Array:
+    # NumPy sorts narrow integers by radix, many times faster.
+    return np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable")

@@ -1,0 +1,94 @@
+"""The data as generated code reads it: arrays by name, and passes over tiles."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ppl.data.dataset import Dataset
+from ppl.factors.base import Array
+from ppl.graph.model import Graph
+from ppl.inference.threads import Mapper
+from ppl.inference.tiles import Placed, Tile, cut
+from ppl.ir.nodes import BIT, Member, Moment, Ref, Role
+from ppl.ir.rewrite import walk
+
+# Tiles are added in this many runs, in a fixed order, so the sums do not depend on the number of threads.
+LANES = 32
+
+
+class Workspace:
+    def __init__(self, graph: Graph, dataset: Dataset) -> None:
+        self.graph, self.dataset = graph, dataset
+        self.map: Mapper = map
+        self.local_steps = 1
+        """How many times local blocks alternate in a pass."""
+        self._arrays: dict[tuple[Role, str], Array] = {}
+        self._unchanging: dict[int, Array] = {}
+        self._tiles: dict[object, Sequence[Tile]] = {}
+
+    def size(self, plate: str) -> int:
+        return 2 if plate == BIT else self.dataset.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        return self._read(leaf.name, leaf.role) if isinstance(leaf, Ref) else self.dataset.array(leaf)
+
+    def _read(self, name: str, role: Role) -> Array:
+        if (role, name) not in self._arrays:
+            array = self._arrays[role, name] = self.dataset.array(Ref(name, role=role))
+            self._unchanging[id(array)] = array
+        return self._arrays[role, name]
+
+    def values(self, name: str) -> Array:
+        return self._read(name, "value")
+
+    def seen(self, name: str) -> Array:
+        return self._read(name, "seen")
+
+    def parents(self, plate: str) -> Array:
+        return self._read(plate, "parent")
+
+    def weights(self, plate: str) -> Array:
+        return self._read(plate, "weight")
+
+    def previous(self, plate: str) -> Array:
+        return self._read(plate, "previous")
+
+    def first(self, plate: str) -> Array:
+        return self._read(plate, "first")
+
+    def code(self, plate: str, label: str) -> int:
+        """The position of the member that the model selects with a label that prints like this."""
+        densities = (self.graph.inline(v.log_density()) for v in self.graph.of_kind("latent", "observed"))
+        members = (node for density in densities for node in walk(density) if isinstance(node, Member))
+        return self.array(next(member for member in members if (member.plate, str(member.label)) == (plate, label)))
+
+    def sum(
+        self, function: Callable[[Tile], list[Any]], plate: str, tiles: int, owners: Mapping[str, Array] | None = None
+    ) -> list[Any]:
+        """Apply a function to each tile, and add up the results. `owners` gives other plates' rows their members."""
+        owners = owners or {}
+        key = (plate, tiles, *((name, id(codes)) for name, codes in owners.items()))
+        if key not in self._tiles:
+            self._unchanging.update((id(codes), codes) for codes in owners.values())
+            codes = {name: np.asarray(array, np.intp) for name, array in owners.items()}
+            self._tiles[key] = cut(plate, self.size(plate), tiles, codes, self._unchanging)
+        parts = self._tiles[key]
+        edges = np.linspace(0, len(parts), min(len(parts), LANES) + 1).astype(int)
+        lanes = [parts[start:stop] for start, stop in zip(edges[:-1], edges[1:], strict=True)]
+        errors = np.geterr()
+
+        def run(lane: Sequence[Tile]) -> list[Any]:
+            with np.errstate(**errors):
+                return _added(map(function, lane))
+
+        results = _added((self.map if len(lanes) > 1 else map)(run, lanes))
+        return [result.whole() if isinstance(result, Placed) else result for result in results]
+
+
+def _added(results: Iterable[list[Any]]) -> list[Any]:
+    return reduce(lambda left, right: list(map(operator.add, left, right)), results)
