@@ -14,7 +14,10 @@ Bernoulli = Declaration(_distributions.Bernoulli)
 Beta = Declaration(_distributions.Beta)
 Categorical = Declaration(_distributions.Categorical)
 Dirichlet = Declaration(_distributions.Dirichlet)
+Exponential = Declaration(_distributions.Exponential)
+Flat = Declaration(_distributions.Flat)
 Gamma = Declaration(_distributions.Gamma)
+Jeffreys = Declaration(_distributions.Jeffreys)
 MvNormal = Declaration(_distributions.MvNormal)
 Normal = Declaration(_distributions.Normal)
 Poisson = Declaration(_distributions.Poisson)
@@ -31,9 +34,12 @@ __all__ = [
     "Deterministic",
     "Dirichlet",
     "Error",
+    "Exponential",
     "Expression",
+    "Flat",
     "Gamma",
     "Index",
+    "Jeffreys",
     "Model",
     "ModelError",
     "MvNormal",

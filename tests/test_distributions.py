@@ -57,6 +57,7 @@ TABLE = [
         [("precision", "covariance", MATRIX)],
     ),
     Row(dist.Gamma, {"shape": 2.5, "rate": 4.0}, stats.gamma(2.5, scale=0.25)),
+    Row(dist.Exponential, {"rate": 4.0}, stats.expon(scale=0.25)),
     Row(dist.Wishart, {"df": 7.5, "scale": MATRIX}, stats.wishart(7.5, MATRIX)),
     Row(dist.Beta, {"a": 2.5, "b": 4.0}, stats.beta(2.5, 4)),
     Row(dist.Dirichlet, {"concentration": 8 * P}, stats.dirichlet(8 * P), marginals=stats.beta(8 * P, 8 - 8 * P)),
@@ -123,7 +124,8 @@ def assert_mean(draws, expected):
 
 def test_the_table_has_every_distribution_and_spelling():
     classes = [value for value in vars(dist).values() if inspect.isclass(value) and not inspect.isabstract(value)]
-    declared = {family: set(family.constraints()) for family in classes if issubclass(family, dist.Distribution)}
+    proper = [family for family in classes if issubclass(family, dist.Distribution) and family.is_proper]
+    declared = {family: set(family.constraints()) for family in proper}
     assert {row.family: set().union(*spelled(row)) for row in TABLE} == declared
 
 

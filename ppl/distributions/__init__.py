@@ -3,7 +3,8 @@
 from ppl.distributions.base import Distribution, Family, Parameter, Spelling
 from ppl.distributions.discrete import Bernoulli, Categorical, Poisson
 from ppl.distributions.gaussian import MvNormal, Normal
-from ppl.distributions.positive import Gamma, Wishart
+from ppl.distributions.improper import Flat, Jeffreys
+from ppl.distributions.positive import Exponential, Gamma, Wishart
 from ppl.distributions.proportions import Beta, Dirichlet
 
 __all__ = [
@@ -12,8 +13,11 @@ __all__ = [
     "Categorical",
     "Dirichlet",
     "Distribution",
+    "Exponential",
     "Family",
+    "Flat",
     "Gamma",
+    "Jeffreys",
     "MvNormal",
     "Normal",
     "Parameter",

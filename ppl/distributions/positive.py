@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppl.distributions.base import Family, Parameter
+from ppl.distributions.base import Distribution, Family, Parameter
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, Array
 from ppl.ir.nodes import Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
 from ppl.ir.rewrite import substitute
@@ -50,6 +50,29 @@ class Gamma(Family):
     def quantile(probability: float, *parameters: Any) -> Array:
         shape, rate = parameters
         return np.asarray(special.gammaincinv(shape, probability) / rate)
+
+
+class Exponential(Distribution):
+    """An exponential distribution with mean 1 / `rate=`."""
+
+    support = POSITIVE
+    rate = Parameter(POSITIVE, keyword=True, symbol="b")
+
+    def log_density(self, x: Expr) -> Expr:
+        return log(self.rate) - self.rate * x
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return 1 / self.rate, self.rate**-2
+
+    @staticmethod
+    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+        (rate,) = parameters
+        return np.asarray(rng.standard_exponential(rate.shape) / rate)
+
+    @staticmethod
+    def quantile(probability: float, *parameters: Any) -> Array:
+        (rate,) = parameters
+        return np.asarray(-np.log1p(-probability) / rate)
 
 
 class Wishart(Family):
