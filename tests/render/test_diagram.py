@@ -202,9 +202,9 @@ def test_blocks_share_a_colour():
     assert diagram.nodes == drawn(mixture)[1].nodes
 
 
-@pytest.mark.parametrize(("plates", "whole"), [("abc", True), ("abcd", False)])
-def test_three_plates_can_all_cross_and_a_fourth_comes_in_parts(plates, whole):
-    model = every_region(plates)  # Four rectangles cut the plane into at most 14 kinds of region, and 16 are needed.
+@pytest.mark.parametrize(("plates", "whole"), [("abc", True), ("abcde", False)])
+def test_plates_that_cannot_all_be_rectangles_come_in_parts(plates, whole):
+    model = every_region(plates)  # Five upright rectangles cannot make all 32 regions.
     diagram = draw(model.graph)
     check(model, diagram)
     assert (len(diagram.drawing.boxes) == len(plates)) is whole
@@ -256,6 +256,15 @@ def test_pinned_nodes_stay_where_they_are_put(positions):
     assert {name: diagram.nodes[name] for name in positions} == positions
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_any_pins_give_a_right_diagram(seed):
+    model, rng = random_model(seed, 14), np.random.default_rng(seed)
+    spots = np.transpose(divmod(rng.permutation(20)[:14], 5)) + rng.uniform(0, 0.4, (14, 2))
+    diagram = draw(model.graph, distributions=True, positions=dict(zip(model.graph.variables, spots, strict=True)))
+    check(model, diagram)
+    assert np.array_equal(list(diagram.nodes.values()), spots)
+
+
 def test_the_positions_of_one_diagram_can_pin_the_next():
     model, diagram = drawn(factorization)
     again = draw(model.graph, positions=diagram.nodes)
@@ -272,8 +281,8 @@ def test_the_positions_of_one_diagram_can_pin_the_next():
         ({"positions": {"z": (0, float("nan"))}}, "'z' must be two numbers"),
         ({"positions": {"z": (0, 1e9)}}, "within ±200"),
         ({"positions": [(0, 0)]}, "maps names to"),
-        ({"positions": {"z": (0, 0), "w": (0, 0)}}, "both 'z' and 'w'"),
-        ({"positions": {"z": (0, 0), "w": (0.01, 0)}}, "no room near 'z', 'w'"),
+        ({"positions": {"z": (0, 0), "w": (0, 0)}}, "'z' and 'w' within half a step"),
+        ({"positions": {"z": (0, 0), "w": (0.01, 0)}}, "'z' and 'w' within half a step"),
         ({"blocks": ["z", "theta"]}, "groups of names"),
         ({"blocks": True}, "groups of names"),
         ({"blocks": [("z",), ("z", "theta")]}, "'z' twice"),

@@ -131,7 +131,7 @@ def _check_size(graph: Graph) -> None:
 def _pins(positions: Mapping[str, tuple[float, float]] | None) -> dict[str, complex]:
     if not isinstance(positions, Mapping | None):
         raise ModelError(f"`positions` maps names to (x, y), such as {{'z': (0, 1)}}, but got {positions!r}.")
-    owners: dict[complex, str] = {}
+    pins = {}
     for name, position in (positions or {}).items():
         expected = f"The position of {name!r} must be two numbers (x, y) within ±{_FARTHEST_PIN}, but got {position!r}."
         try:
@@ -141,8 +141,5 @@ def _pins(positions: Mapping[str, tuple[float, float]] | None) -> dict[str, comp
             raise ModelError(expected) from None
         if not near:
             raise ModelError(expected)
-        if owners.setdefault(pin, name) != name:
-            raise ModelError(
-                f"`positions` puts both {owners[pin]!r} and {name!r} at {position!r}. Move one a step away."
-            )
-    return {name: pin for pin, name in owners.items()}
+        pins[name] = pin
+    return pins

@@ -1,10 +1,11 @@
 """How bad a placement of nodes on the grid looks. The unit is about one grid step of edge."""
 
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 
-from ppl.render.diagram.geometry import Array
+from ppl.render.diagram.geometry import Array, crossing
 from ppl.render.diagram.scene import Scene
 
 SAME_CELL = 60.0
@@ -14,6 +15,7 @@ THROUGH_NODE = 7.0
 CROSSING = 3.0
 TRESPASS = 1.5  # An edge across a plate that holds neither end.
 LOPSIDED = 1.8  # Parents that play the same part, but do not mirror each other about their child.
+OUT_OF_ORDER = 0.04  # Breaks ties, so that parents read from left to right as they were declared.
 UPWARDS, LEFTWARDS, SLANTED = 1.6, 0.2, 0.2
 PLATE_AREA, WIDTH, HEIGHT = 0.3, 0.15, 0.4
 
@@ -27,9 +29,14 @@ class Cost:
         self.member = np.array([np.isin(range(count), plate.members) for plate in scene.plates], bool)
         self.member = self.member.reshape(-1, count)
         self.twins = np.array(_twins(scene), dtype=int).reshape(-1, 3).T
+        by_child = pairwise(sorted((child, parent) for parent, child in scene.edges))
+        self.successive = np.array([(a[1], b[1]) for a, b in by_child if a[0] == b[0]], dtype=int).reshape(-1, 2).T
         self.groups = [np.array(plate.members) for plate in scene.plates]
-        self.strangers = np.float32(STRANGER) * ~self.member
-        self.apart = np.float32(FALSE_OVERLAP / 2) * ~(self.member @ self.member.T)
+        # Edges are long in a large model, and would tear plates apart if these costs did not grow with it.
+        firmness = np.float32(max(1, count / 12))
+        self.strangers = firmness * STRANGER * ~self.member
+        self.same_cell = firmness * SAME_CELL
+        self.apart = firmness * FALSE_OVERLAP / 2 * ~(self.member @ self.member.T)
         self.foreign = np.float32(TRESPASS) * ~(self.member[:, self.tails] | self.member[:, self.heads])
 
     def __call__(self, cells: Array, moved: Array) -> Array:
@@ -41,9 +48,10 @@ class Cost:
         # A pair of things that have both moved is met twice, and so counts half each time.
         return (
             _shape(steps)
+            + OUT_OF_ORDER * np.greater(*cells.real[self.successive]).sum(0)
             + LOPSIDED * (one - child != (child - other).conj()).sum(0)
-            + SAME_CELL * _weighted((cells[moved][:, None] == cells).sum(0) - moved[:, None], 1 - moved / 2)
-            + CROSSING * _weighted(_crossed(starts, steps, tails, heads).sum(0), 1 - touched / 2)
+            + self.same_cell * _weighted((cells[moved][:, None] == cells).sum(0) - moved[:, None], 1 - moved / 2)
+            + CROSSING * _weighted(crossing(starts, starts + steps, tails, heads).sum(0), 1 - touched / 2)
             + THROUGH_NODE * _grazed(starts, steps, cells)
             + THROUGH_NODE * _grazed(tails[~touched], (heads - tails)[~touched], cells[moved])
             + self._plates(cells.real.copy(), cells.imag.copy())
@@ -67,11 +75,11 @@ class Cost:
 
 
 def _twins(scene: Scene) -> list[tuple[int, int, int]]:
-    """Two latent parents and their child, where the parents are in as many plates as each other but not the same."""
+    """Two latent parents and their child, whose plates the parents share alike, as a row and a column share a cell."""
     plates = [{plate.name for plate in scene.plates if node in plate.members} for node in range(len(scene.nodes))]
     alike = defaultdict(list)
     for parent, child in scene.edges:
-        if scene.nodes[parent].kind == "latent":
+        if scene.nodes[parent].kind == "latent" and plates[parent] & plates[child]:
             alike[child, len(plates[parent]), len(plates[parent] & plates[child])].append(parent)
     pairs = [(pair[0], pair[1], key[0]) for key, pair in alike.items() if len(pair) == 2]
     return [(one, other, child) for one, other, child in pairs if plates[one] != plates[other]]
@@ -86,13 +94,6 @@ def _shape(steps: Array) -> Array:
     slanted = across * down != 0
     skewed = slanted & (abs(across) != abs(down))
     return (length + UPWARDS * (down < 0) + LEFTWARDS * (across < 0) + SLANTED * slanted + SLANTED * skewed).sum(0)
-
-
-def _crossed(starts: Array, steps: Array, tails: Array, heads: Array) -> Array:
-    """Whether each of the first edges has the ends of each of the second on either side, and the reverse."""
-    offset, turned, others = tails - starts[:, None], steps.conj()[:, None], heads - tails
-    near, skew, far = (turned * offset).imag, (turned * others).imag, (others.conj() * offset).imag
-    return (near * (near + skew) < 0) & (far * (far + skew) < 0)
 
 
 def _grazed(starts: Array, steps: Array, cells: Array) -> Array:

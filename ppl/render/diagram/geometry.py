@@ -58,3 +58,10 @@ def pierced(starts: Array, ends: Array, rects: Array) -> Array:
         & (abs(dy) < height + abs(half.imag))
         & (abs(dx * half.imag - dy * half.real) <= width * abs(half.imag) + height * abs(half.real))
     )
+
+
+def crossing(starts: Array, ends: Array, tails: Array, heads: Array) -> Array:
+    """Whether each of the first segments crosses each of the second. Those that only touch do not."""
+    offset, turned, others = tails - starts[:, None], (ends - starts).conj()[:, None], heads - tails
+    near, skew, far = (turned * offset).imag, (turned * others).imag, (others.conj() * offset).imag
+    return (near * (near + skew) < 0) & (far * (far + skew) < 0)

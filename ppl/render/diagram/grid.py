@@ -8,10 +8,13 @@ from operator import attrgetter
 
 import numpy as np
 
+from ppl.errors import ModelError
 from ppl.render.diagram.geometry import Rect
 from ppl.render.diagram.scene import Scene
 from ppl.render.diagram.search import place
 from ppl.render.diagram.text import Text
+
+_AXES = (attrgetter("real"), attrgetter("imag"))
 
 
 @dataclass(frozen=True)
@@ -29,34 +32,50 @@ class Grid:
 
     cells: tuple[complex, ...]
     frames: tuple[Frame, ...]
-    pins: Mapping[str, complex]
+    nudges: Mapping[int, complex]
+    """For each pinned node, how far its pin is from the centre of its cell."""
 
 
 def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
     """Good coarse layouts, best first."""
-    columns, rows = _lines(pin.real for pin in pins.values()), _lines(pin.imag for pin in pins.values())
-    pinned = {
-        scene.number(name, "positions"): complex(columns.index(pin.real), rows.index(pin.imag))
-        for name, pin in pins.items()
-    }
+    line_x, line_y = (_aligned(sorted({along(pin) for pin in pins.values()})) for along in _AXES)
+    columns, rows = _lines(line_x.values()), _lines(line_y.values())
+    pinned, nudges, owners = {}, {}, dict[complex, str]()
+    for name, pin in pins.items():
+        node, x, y = scene.number(name, "positions"), line_x[pin.real], line_y[pin.imag]
+        pinned[node], nudges[node] = complex(columns.index(x), rows.index(y)), pin - complex(x, y)
+        if (owner := owners.setdefault(pinned[node], name)) != name:
+            raise ModelError(f"`positions` puts {owner!r} and {name!r} within half a step. Move them about 1 apart.")
     for placement in place(scene, pinned):
         cells = tuple(complex(_at(columns, cell.real), _at(rows, cell.imag)) for cell in placement)
-        yield Grid(cells, _frames(scene, cells), pins)
+        yield Grid(cells, _frames(scene, cells), nudges)
+
+
+def _aligned(values: list[float]) -> dict[float, float]:
+    """The line of each of these sorted coordinates. Those within half a step share one."""
+    if not values or values[-1] - values[0] < 0.5:
+        return dict.fromkeys(values, (values[0] + values[-1]) / 2)
+    widest = 1 + int(np.diff(values).argmax())
+    return _aligned(values[:widest]) | _aligned(values[widest:])
 
 
 def _frames(scene: Scene, cells: tuple[complex, ...]) -> tuple[Frame, ...]:
     frames = []
     for plate in scene.plates:
         members = [cells[member] for member in plate.members]
-        parts = _cover(members, list(set(cells) - set(members)))
-        for number, part in enumerate(parts, 1):
+        parts = sorted(map(Rect.around, _cover(members, list(set(cells) - set(members)))), key=_girth)
+        for number, bounds in zip(range(len(parts), 0, -1), parts, strict=True):
             text = plate.text.followed_by(f", part {number}") if len(parts) > 1 else plate.text
-            frames.append(Frame(plate.name, text, Rect.around(part)))
-    return tuple(sorted(frames, key=lambda frame: frame.bounds.width + frame.bounds.height))
+            frames.append(Frame(plate.name, text, bounds))
+    return tuple(sorted(frames, key=lambda frame: _girth(frame.bounds)))
+
+
+def _girth(rect: Rect) -> float:
+    return rect.width + rect.height
 
 
 def _lines(pinned: Iterable[float]) -> list[float]:
-    """Where the grid's lines lie: through each pin, and about a step apart between them."""
+    """Where the grid's lines lie: those given, and others about a step apart between them."""
     through = sorted(set(pinned)) or [0.0]
     between = (np.linspace(a, b, max(1, math.floor(b - a)), endpoint=False).tolist() for a, b in pairwise(through))
     return [line for lines in between for line in lines] + through[-1:]
@@ -77,7 +96,7 @@ def _cover(members: list[complex], strangers: list[complex]) -> list[list[comple
         return [members]
     cuts = [
         ([cell for cell in members if along(cell) < line], [cell for cell in members if along(cell) >= line])
-        for along in (attrgetter("real"), attrgetter("imag"))
+        for along in _AXES
         for line in sorted(set(map(along, members)))[1:]
     ]
     best = min(cuts, key=lambda halves: sum(len(caught(half)) for half in halves))

@@ -51,10 +51,14 @@ def _shapes(drawing: Drawing) -> Iterable[patches.Patch]:
 
 def _write(axes: Axes, label: Label, families: list[str]) -> None:
     """Set the runs side by side. A character that no font has is spelled out, and the line shrinks to fit."""
-    faces = [font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name]))) for name in families]
+    faces = [
+        font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[name]))) for name in families
+    ]
     size, pieces = label.text.size, []
     for run in label.text.runs:
-        font = font_manager.FontProperties(families, "italic" if run.italic else "normal", size=size * run.scale)
+        font = font_manager.FontProperties(
+            family=families, style="italic" if run.italic else "normal", size=size * run.scale
+        )
         characters = "".join(
             char if any(face.get_char_index(ord(char)) for face in faces) else code_point(char)
             for char in run.characters

@@ -9,7 +9,7 @@ from ppl.render.diagram.cost import Cost
 from ppl.render.diagram.geometry import Array
 from ppl.render.diagram.scene import Scene
 
-_HOT, _COLD = 2.0, 0.08
+_HOT, _COLD = 2.0, 0.04
 _CANDIDATES = 16
 _CLOSE = 2.5  # How much more than the best a placement may cost and still be offered.
 _NEARBY = np.array(
@@ -24,12 +24,13 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
     start[list(pinned)] = list(pinned.values())
     free, everything = ~np.isin(range(count), list(pinned)), np.ones(count, bool)
     size = count + len(scene.edges) + 4 * len(scene.plates)
-    chains, moves = int(np.clip(360 // size, 1, 10)), min(130 * count + 5 * count**2, 1_000_000 // size)
+    chains, moves = int(np.clip(320 // size, 1, 10)), min(130 * count + 5 * count**2, 5500, 800_000 // size)
     # A large model has too few moves for each node to recover from melting, so its start is only refined.
     hot = _HOT * min(1, max(0.15, moves / (100 * count)))
     groups = _groups(scene)
     neighbours = [[a + b - node for a, b in scene.edges if node in (a, b)] or [node] for node in range(count)]
     cells = np.repeat(start[:, None], chains, axis=1).astype(np.complex64)
+    seen = [start]
     for move, temperature in enumerate(np.geomspace(hot, _COLD, moves if free.any() else 0)):
         moved, candidates = _propose(cells, free, groups, neighbours, rng)
         scores = cost(candidates.reshape(count, -1), moved).reshape(chains, _CANDIDATES)
@@ -37,14 +38,26 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
         cells = candidates[:, np.arange(chains), chosen]
         if move > moves // 3 and move % (moves // 24) == 0:
             totals = cost(cells, everything)
+            seen.append(cells[:, totals.argmin()].copy())
             cells[:, totals.argmax()] = cells[:, totals.argmin()]
-    found = [placement for placement in (*cells.T, start) if len(set(placement)) == count]
+    found = _ranked([placement for placement in (*cells.T, *seen) if len(set(placement)) == count], cost)
     if not pinned:
+        found += [_squeezed(each.real) + 1j * _squeezed(each.imag) for each in found]
         found = [image * turn for each in found for image in (each, each.conj()) for turn in (1, 1j, -1, -1j)]
         found = [placement - complex(placement.real.min(), placement.imag.min()) for placement in found]
-    finalists = np.unique(found, axis=0)
-    totals = np.array([cost(placement[:, None], everything)[0] for placement in finalists]).round(3)
-    return [finalists[rank].tolist() for rank in totals.argsort(kind="stable") if totals[rank] < totals.min() + _CLOSE]
+    return [placement.tolist() for placement in _ranked(found, cost)]
+
+
+def _squeezed(lines: Array) -> Array:
+    """The same order, with no line left empty."""
+    return np.unique(lines, return_inverse=True)[1]
+
+
+def _ranked(placements: list[Array], cost: Cost) -> list[Array]:
+    """The best placement and those close to it, in order."""
+    distinct = np.unique(placements, axis=0)
+    totals = np.array([cost(each[:, None], np.ones(len(each), bool))[0] for each in distinct]).round(3)
+    return [distinct[rank] for rank in totals.argsort(kind="stable") if totals[rank] < totals.min() + _CLOSE]
 
 
 def _propose(
@@ -71,6 +84,10 @@ def _propose(
         arms = candidates[chosen, :, half:] - pivot
         arms[..., ::2] = arms[..., ::2].conj()
         candidates[chosen, :, half:] = pivot + arms * 1j ** rng.integers(4, size=half)
+        if outside := [(end, far) for end in chosen for far in neighbours[end] if far not in chosen]:
+            end, far = outside[rng.integers(len(outside))]
+            pull = (candidates[far] - candidates[end]) * rng.random(shape)
+            shifts[:, 1::3] += pull[:, 1::3].round()
         candidates[chosen] += shifts
     candidates[:, :, 0] = cells
     candidates[~free] = cells[~free, :, None]

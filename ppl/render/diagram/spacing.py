@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.errors import ModelError, listed
 from ppl.render.diagram.drawing import Arrow, Box, Disc, Drawing, Label
 from ppl.render.diagram.geometry import Array, Rect
-from ppl.render.diagram.grid import Grid
-from ppl.render.diagram.scene import INK, Node, Scene, Tag
+from ppl.render.diagram.grid import Frame, Grid
+from ppl.render.diagram.scene import INK, Scene, Tag
 
 STEP = 48.0
 _PADDING, _BETWEEN_NODES, _INSET, _TAG_GAP = 8.0, 18.0, 4.0, 3.0
 _LOOP_RADIUS, _LOOP_REACH = 8.0, 13.0
-_STRETCHES = 1.04 ** np.arange(60)
+_STRETCH = 1.12
 
 
 class Corner(NamedTuple):
@@ -38,17 +37,55 @@ class Choices:
     """For each node, the direction of each of its tags."""
 
 
-def space(scene: Scene, grid: Grid, choices: Choices) -> Drawing:
-    """The drawing, without its edges."""
+def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] = (STEP, STEP)) -> Drawing:
+    """The drawing, without its edges. The step grows until there is room between the pins."""
     count = len(scene.nodes)
+    nudges = [grid.nudges.get(node, 0j) for node in range(count)]
+    nudges = [complex(nudge.real * step[0], nudge.imag * step[1]) for nudge in nudges]
     # These arrays are indexed by item (nodes, then frames), by end (low, high) and by axis.
     lines = np.array([Rect.centred(cell, 0, 0) for cell in grid.cells] + [frame.bounds for frame in grid.frames])
     lines = lines.reshape(-1, 2, 2)
-    reach, band = np.zeros_like(lines), np.zeros_like(lines)
-    reach[:count] = np.abs([_extent(*pair) for pair in zip(scene.nodes, choices.sides, strict=True)]).reshape(-1, 2, 2)
     gaps = np.maximum(lines[:, None, 0] - lines[:, 1], lines[:, 0] - lines[:, None, 1])
     meeting = (gaps <= 0).all(-1)
-    for item, (frame, corner) in enumerate(zip(grid.frames, choices.corners, strict=True), count):
+    extents = list(map(_extent, map(Disc, scene.nodes, nudges), choices.sides))
+    reach, band = _stack(extents, grid.frames, choices.corners, lines, meeting)
+    padding = np.full(meeting.shape, _PADDING)
+    padding[:count, :count] = _BETWEEN_NODES
+
+    def spread(axis: int, related: Array) -> tuple[Array, float]:
+        nominal, line = np.unique(lines[..., axis].ravel(), return_inverse=True)
+        line = line.reshape(-1, 2)
+        needed = _distances(nominal, line, reach[..., axis], band[..., axis], padding, related)
+        positions, stretched = _positions(nominal, needed, set(line[list(grid.nudges), 0].tolist()), step[axis])
+        return positions[line], stretched
+
+    # Things that are apart both ways are kept apart along x if that gap is the wider, and else along y if need be.
+    x, across = spread(0, meeting | (gaps[..., 0] > np.maximum(gaps[..., 1], 0)))
+    left, right = x[:, 0] - reach[:, 0, 0], x[:, 1] + reach[:, 1, 0]
+    near = left[:, None] < right + padding - 1e-6
+    y, up = spread(1, near & near.T)
+    if (across, up) != step:
+        return space(scene, grid, choices, (across, up))
+
+    discs = tuple(map(Disc, scene.nodes, ((x + 1j * y)[:count, 0] + nudges).tolist()))
+    rects = np.array([left, y[:, 0] - reach[:, 0, 1], right, y[:, 1] + reach[:, 1, 1]]).T[count:].tolist()
+    boxes = tuple(map(_box, grid.frames, choices.corners, map(Rect._make, rects)))
+    tagged = [
+        (disc, tag, side)
+        for disc, sides in zip(discs, choices.sides, strict=True)
+        for tag, side in zip(disc.node.tags, sides, strict=True)
+    ]
+    loops = tuple(_loop(disc, side) for disc, tag, side in tagged if tag.role == "step")
+    return Drawing(scene.title, discs, boxes, tuple(_beside(*each) for each in tagged), loops, step)
+
+
+def _stack(
+    extents: list[Rect], frames: tuple[Frame, ...], corners: tuple[Corner, ...], lines: Array, meeting: Array
+) -> tuple[Array, Array]:
+    """How far out from its line each side reaches, and the depth of the band inside it that is kept for a label."""
+    reach, band = np.zeros_like(lines), np.zeros_like(lines)
+    reach[: len(extents)] = (np.array(extents) * [-1, -1, 1, 1]).reshape(-1, 2, 2)
+    for item, (frame, corner) in enumerate(zip(frames, corners, strict=True), len(extents)):
         beneath = meeting[item, :item, None, None] & (lines[:item] == lines[item])
         stacked = (reach[:item] * beneath).max(0)
         band[item, int(corner.top), 1] = frame.text.height
@@ -56,71 +93,46 @@ def space(scene: Scene, grid: Grid, choices: Choices) -> Drawing:
         width, end = frame.text.width + 2 * _INSET, int(corner.right)
         reach[item, end, 0] = max(reach[item, end, 0], (0, width, stacked[end, 0] + width)[corner.jut])
         reach[item, :, 0] += max(0, width - STEP * frame.bounds.width - reach[item, :, 0].sum()) / 2
-    padding = np.full(meeting.shape, _PADDING)
-    padding[:count, :count] = _BETWEEN_NODES
-
-    # Things that are apart both ways are kept apart along x if that gap is the wider, and else along y if need be.
-    sideways = meeting | (gaps[..., 0] > np.maximum(gaps[..., 1], 0))
-    x, across = _spread(lines[..., 0], reach[..., 0], band[..., 0], padding, sideways, _pinned(grid, 0))
-    left, right = x[:, 0] - reach[:, 0, 0], x[:, 1] + reach[:, 1, 0]
-    near = left[:, None] < right + padding - 1e-6
-    y, up = _spread(lines[..., 1], reach[..., 1], band[..., 1], padding, near & near.T, _pinned(grid, 1))
-    rects = np.array([left, y[:, 0] - reach[:, 0, 1], right, y[:, 1] + reach[:, 1, 1]]).T.tolist()
-
-    discs = tuple(map(Disc, scene.nodes, (x + 1j * y)[:count, 0].tolist()))
-    boxes = []
-    for frame, corner, rect in zip(grid.frames, choices.corners, map(Rect._make, rects[count:]), strict=True):
-        inward = complex(_INSET + frame.text.width / 2, _INSET * 0.75 + frame.text.height / 2)
-        centre = complex(
-            rect.x1 - inward.real if corner.right else rect.x0 + inward.real,
-            rect.y1 - inward.imag if corner.top else rect.y0 + inward.imag,
-        )
-        boxes.append(Box(frame.plate, rect, Label(frame.text, centre, INK)))
-    tagged = [
-        (disc, tag, side)
-        for disc, sides in zip(discs, choices.sides, strict=True)
-        for tag, side in zip(disc.node.tags, sides, strict=True)
-    ]
-    loops = tuple(_loop(disc, side) for disc, tag, side in tagged if tag.role == "step")
-    return Drawing(scene.title, discs, tuple(boxes), tuple(_beside(*each) for each in tagged), loops, (across, up))
+    return reach, band
 
 
-def _pinned(grid: Grid, axis: int) -> dict[float, str]:
-    return {(pin.real, pin.imag)[axis]: name for name, pin in grid.pins.items()}
-
-
-def _spread(
-    lines: Array, reach: Array, band: Array, padding: Array, related: Array, pinned: dict[float, str]
-) -> tuple[Array, float]:
-    """Along one axis: the position of each end's line, and the length of a step at which the pins leave room."""
-    nominal, line = np.unique(lines.ravel(), return_inverse=True)
-    line = line.reshape(lines.shape)
-    # A side is as thick as the band that it keeps for a label.
-    first = np.stack([-reach[:, 0], reach[:, 1] - band[:, 1]], axis=1)
-    last = first + band
-    a, b = np.nonzero(related & ~np.eye(len(lines), dtype=bool))
+def _distances(nominal: Array, line: Array, reach: Array, band: Array, padding: Array, related: Array) -> Array:
+    """Along one axis, the least distance from each line to each later one that keeps related items' sides in order."""
+    begins = np.stack([-reach[:, 0], reach[:, 1] - band[:, 1]], axis=1)
+    a, b = np.nonzero(related & ~np.eye(len(line), dtype=bool))
     needed = STEP * (nominal - nominal[:, None])
-    room = last[a, :, None] + padding[a, b, None, None] - first[b, None, :]
+    room = (begins + band)[a, :, None] + padding[a, b, None, None] - begins[b, None, :]
     np.maximum.at(needed, (line[a, :, None], line[b, None, :]), room)
-    for step in STEP * _STRETCHES:
+    return needed
+
+
+def _positions(nominal: Array, needed: Array, pinned: set[int], step: float) -> tuple[Array, float]:
+    """Each line as early as it can be, and the step, no less than the one given, at which pinned lines fit."""
+    while True:
         positions, origin = np.zeros(len(nominal)), None
-        for number, value in enumerate(nominal.tolist()):
-            positions[number] = (positions[:number] + needed[:number, number]).max(initial=0)
-            if value in pinned:
-                origin = positions[number] - step * value if origin is None else origin
-                if positions[number] > origin + step * value + 1e-6:
+        for line, at in enumerate(step * nominal):
+            positions[line] = (positions[:line] + needed[:line, line]).max(initial=0)
+            if line in pinned:
+                origin = positions[line] - at if origin is None else origin
+                if positions[line] > origin + at + 1e-6:
                     break
-                positions[number] = origin + step * value
+                positions[line] = origin + at
         else:
-            return (positions - (origin or 0))[line], float(step)
-    crowded = [name for at, name in sorted(pinned.items()) if at <= value][-2:]
-    raise ModelError(f"`positions` leaves no room near {listed(crowded)}. Line them up, or move them a step apart.")
+            return positions - (origin or 0), step
+        step *= _STRETCH
 
 
-def _extent(node: Node, sides: tuple[complex, ...]) -> Rect:
-    disc = Disc(node, 0j)
-    rects = [disc.rect, *(_beside(disc, tag, side).rect for tag, side in zip(node.tags, sides, strict=True))]
-    return Rect.around(corner for rect in rects for corner in rect.corners) if node.tags else disc.rect
+def _box(frame: Frame, corner: Corner, rect: Rect) -> Box:
+    across, up = _INSET + frame.text.width / 2, _INSET * 0.75 + frame.text.height / 2
+    centre = complex(
+        rect.x1 - across if corner.right else rect.x0 + across, rect.y1 - up if corner.top else rect.y0 + up
+    )
+    return Box(frame.plate, rect, Label(frame.text, centre, INK))
+
+
+def _extent(disc: Disc, sides: tuple[complex, ...]) -> Rect:
+    rects = [disc.rect, *(_beside(disc, tag, side).rect for tag, side in zip(disc.node.tags, sides, strict=True))]
+    return Rect.around(corner for rect in rects for corner in rect.corners) if sides else disc.rect
 
 
 def _beside(disc: Disc, tag: Tag, side: complex) -> Label:
