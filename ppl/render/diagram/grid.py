@@ -53,7 +53,9 @@ def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
 
 def _aligned(values: list[float]) -> dict[float, float]:
     """The line of each of these sorted coordinates. Those within half a step share one."""
-    if not values or values[-1] - values[0] < 0.5:
+    if not values:
+        return {}
+    if values[-1] - values[0] < 0.5:
         return dict.fromkeys(values, (values[0] + values[-1]) / 2)
     widest = 1 + int(np.diff(values).argmax())
     return _aligned(values[:widest]) | _aligned(values[widest:])
