@@ -1,0 +1,1 @@
+"""The derivation as a document: plain data, whose equations can be evaluated, and thin writers."""

@@ -1,0 +1,163 @@
+"""Simplifying as a person would: cancel what cancels, then nest the sums and take out common factors."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TypeVar
+
+from ppl.conjugacy.terms import Term, collect, is_indicator
+from ppl.ir import nodes
+from ppl.ir.nodes import Add, Axis, Expr, Inverse, Pow, Ref, Residual, Same, Size, Sum, add, mul, power, total
+from ppl.ir.rewrite import transform
+from ppl.render.derivation.document import Mean, Sign
+
+Item = TypeVar("Item")
+PROBABILITY = "r"
+"""The letter of the probabilities that q gives to a discrete variable."""
+
+
+@dataclass(frozen=True)
+class Algebra:
+    vectors: frozenset[str]
+    """The plates whose axes read best in vector notation."""
+    symmetric: frozenset[str]
+    """The variables that are symmetric matrices."""
+
+    def tidy(self, expr: Expr) -> Expr:
+        return self.arranged(self.terms(expr))
+
+    def terms(self, expr: Expr) -> list[Term]:
+        """A sum of products with like terms added. Brackets that multiply something stay closed."""
+        terms = self._open(expr)
+        # Ordering a symmetric matrix's subscripts and numbering the summed axes each depend on the other.
+        for _ in range(2):
+            terms = collect(map(self._cancelled, terms), expr.axes)
+        return terms
+
+    def _open(self, expr: Expr) -> list[Term]:
+        match expr:
+            case Add(parts):
+                return [term for part in parts for term in self._open(part)]
+            case Sum(bound, body):
+                return [term.over(bound) for term in self._open(body)]
+            case nodes.Mul(factors) if len(factors) == 2 and isinstance(factors[0], nodes.Const):
+                return [Term(factors[0].value) * term for term in self._open(factors[1])]
+            case nodes.Mul(factors):
+                return [reduce(Term.__mul__, map(self._factor, factors))]
+            case Residual(body):
+                return self._open(body)
+            case Pow(base, exponent):
+                return [Term.of(power(self._factor(base).expr, exponent))]
+            case Mean() | Ref() | Sign() | Same():
+                return [Term.of(expr)]
+        return [Term.of(expr.rebuild(tuple(map(self.tidy, expr.children))) if expr.children else expr)]
+
+    def _factor(self, expr: Expr) -> Term:
+        terms = self.terms(expr) if isinstance(expr, Add | Residual) else self._open(expr)
+        if len(terms) == 1:
+            return terms[0]
+        whole = self.arranged(terms)
+        return Term.of(Residual(whole) if isinstance(expr, Residual) and terms else whole)
+
+    def _cancelled(self, term: Term) -> Term:
+        exponents = defaultdict[Expr, float](float)
+        for atom in term.atoms:
+            base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1)
+            exponents[transform(base, self._ordered)] += exponent
+        used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))
+        for axis in set(term.summed) - used:
+            exponents[Size(axis.plate)] += 1
+        atoms = (base if _is_binary(base) else power(base, exponent) for base, exponent in exponents.items())
+        return Term(term.coefficient, (), tuple(axis for axis in term.summed if axis in used)).times(*atoms)
+
+    def is_symmetric(self, node: Expr) -> bool:
+        if isinstance(node, Ref):
+            return node.role == "value" and node.name in self.symmetric and len(node.at) > 1
+        if isinstance(node, Same):
+            return isinstance(node.left, Axis) and isinstance(node.right, Axis)
+        return isinstance(node, Inverse) or (isinstance(node, Sign) and node.symmetric)
+
+    def _ordered(self, node: Expr) -> Expr:
+        if isinstance(node, nodes.Mul):
+            return mul(*sorted(node.factors))
+        return node.rebuild((*node.children[:-2], *sorted(node.children[-2:]))) if self.is_symmetric(node) else node
+
+    def arranged(self, terms: list[Term]) -> Expr:
+        """The sum of the terms, with what several of them share written once."""
+        shared = Counter(part for term in terms for part in self._sharable(term))
+        part = max(shared, key=lambda part: (shared[part], len(part.atoms)), default=Term())
+        if shared[part] < 2:
+            return add(*sorted(map(self._nested, terms), key=_reading_order))
+        group = [term for term in terms if part in self._sharable(term)]
+        sizes = {abs(term.coefficient) for term in group}
+        scale = (sizes.pop() if len(sizes) == 1 else 1) * (-1 if all(term.coefficient < 0 for term in group) else 1)
+        inside = [
+            Term(term.coefficient / scale, term.without(part.atoms).atoms, _less(term.summed, part.summed))
+            for term in group
+        ]
+        whole = self._nested(replace(part, coefficient=scale).times(self.arranged(inside)))
+        rest = self.arranged([term for term in terms if term not in group])
+        return add(*sorted([*nodes.terms_of(rest), whole], key=_reading_order))
+
+    def _sharable(self, term: Term) -> list[Term]:
+        """Each gate with the sums that it is under, and all the sums that are written with a sign."""
+        parts = [
+            Term(1, (atom,), _less(term.summed, set(term.summed) - atom.axes)) for atom in term.atoms if is_gate(atom)
+        ]
+        written = tuple(axis for axis in term.summed if axis.plate not in self.vectors)
+        return [*parts, Term(1, (), written)] if written else parts
+
+    def _nested(self, term: Term) -> Expr:
+        """Each sum covers only the factors that need it. Linked vector axes are summed at once, as matrices are."""
+        atoms = list(term.atoms)
+        vector = [axis for axis in term.summed if axis.plate in self.vectors]
+        groups = connected(vector, lambda axis: [atom for atom in atoms if axis in atom.axes])
+        indicators = [atom for atom in atoms if is_indicator(atom)]
+        rows = _less(term.summed[::-1], vector)
+        groups += connected(rows, lambda axis: [atom for atom in indicators if axis in atom.axes])
+        while groups:
+            group = min(groups, key=lambda axes: sum(not atom.axes.isdisjoint(axes) for atom in atoms))
+            groups.remove(group)
+            body = mul(*(atom for atom in atoms if not atom.axes.isdisjoint(group)))
+            atoms = [atom for atom in atoms if atom.axes.isdisjoint(group)]
+            atoms.append(total(body.body, (*group, *body.bound)) if isinstance(body, Sum) else total(body, group))
+        return mul(term.coefficient, *atoms)
+
+
+def connected(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
+    """Groups of items, where two that have a link in common are in the same group."""
+    groups: list[tuple[set[Hashable], list[Item]]] = []
+    for item in items:
+        own = set(links(item))
+        met = [group for group in groups if group[0] & own]
+        groups = [group for group in groups if not group[0] & own]
+        groups.append((own.union(*(keys for keys, _ in met)), [*(old for _, olds in met for old in olds), item]))
+    return [members for _, members in groups]
+
+
+def _less(axes: tuple[Axis, ...], others: Collection[Axis]) -> tuple[Axis, ...]:
+    return tuple(axis for axis in axes if axis not in others)
+
+
+def _is_binary(atom: Expr) -> bool:
+    return isinstance(atom, Same) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
+
+
+def is_gate(atom: Expr) -> bool:
+    """Whether a factor says how much a row counts: a condition, a weight or a responsibility."""
+    if isinstance(atom, Same):
+        return is_indicator(atom) or isinstance(atom.right, Ref)
+    if isinstance(atom, Ref):
+        return atom.role in ("seen", "weight", "first")
+    return isinstance(atom, Sign) and atom.letter == PROBABILITY
+
+
+def _reading_order(term: Expr) -> tuple[bool, bool, bool, bool, int]:
+    """What is added comes before what is taken away, and the prior's short share before the sums over data."""
+    first, *_ = factors = nodes.factors_of(term)
+    is_negative = isinstance(first, nodes.Const) and first.value < 0
+    is_sum = any(isinstance(factor, Sum) for factor in factors)
+    return is_negative, is_sum, bool(term.axes), not isinstance(term, nodes.Const), len(term.key)

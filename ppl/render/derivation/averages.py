@@ -1,0 +1,89 @@
+"""Writing expectations as a person would: one bracket for each set of factors that q does not separate."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, Residual, mul, total
+from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute, transform, walk
+from ppl.render.derivation.algebra import Algebra, connected
+from ppl.render.derivation.document import Mean
+
+
+@dataclass(frozen=True)
+class Averages:
+    analysis: Analysis
+    algebra: Algebra
+    moment: Callable[[Moment], Expr | None]
+    """A block's expected statistic in its usual parameters, if it has any."""
+
+    def blocks_in(self, expr: Expr) -> set[str]:
+        block_of = self.analysis.expectation.block_of
+        return {block_of[name].name for name in expr.names if name in block_of}
+
+    def of(self, terms: Iterable[Term]) -> Expr:
+        return sum_of(map(self._of_term, terms))
+
+    def _of_term(self, term: Term) -> Term:
+        for group in connected(filter(self.blocks_in, term.atoms), self.blocks_in):
+            term = term.without(group)
+            inside = [
+                axis
+                for axis in term.summed
+                if axis.plate in self.algebra.vectors
+                and sum(axis in atom.axes for atom in set(group)) > 1
+                and not any(axis in atom.axes for atom in term.atoms)
+            ]
+            outside = tuple(axis for axis in term.summed if axis not in inside)
+            term = replace(term, summed=outside).times(self._of_product(group, inside))
+        return term
+
+    def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:
+        first, *others = atoms
+        if isinstance(first, Residual) and not others:
+            return Residual(self.of(self.analysis.joint.expander.expand(first.body)))
+        if all(map(is_indicator, atoms)) and not summed:
+            block = self.analysis.expectation.block_of[
+                min(first.children[0].names & self.analysis.joint.unknowns.keys())
+            ]
+            if (probability := self.moment(block.slot(tuple(atoms)))) is not None:
+                return probability
+        return Mean(self.algebra.tidy(total(mul(*atoms), summed)))
+
+    def value(self, mean: Mean) -> Expr | None:
+        """An expectation in the parameters of q."""
+        terms = self.analysis.joint.expander.expand(mean.body)
+        raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
+        values = {node: self.moment(node) for node in walk(raw) if isinstance(node, Moment)}
+        if None in values.values():
+            return None
+        return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
+
+    def used_in(self, expr: Expr) -> Iterator[Mean]:
+        """The expectations that an expression takes, each in its most general form."""
+        for node in walk(expr):
+            if isinstance(node, Mean):
+                is_plain = not any(isinstance(part, Residual) for part in walk(node))
+                body, _ = standardised(self._at_any_member(node.body) if is_plain else node.body)
+                yield Mean(self.algebra.tidy(body))
+
+    def _at_any_member(self, body: Expr) -> Expr:
+        """A subscript that is looked up in the data becomes an index."""
+        if isinstance(body, Ref):
+            return self.analysis.joint.unknowns[body.name].ref
+        free: dict[Expr, Expr] = {}
+        for node in walk(body):
+            if isinstance(node, Ref) and node.role == "value" and node.name in self.analysis.joint.unknowns:
+                for axis, at in zip(self.analysis.joint.unknowns[node.name].axes, node.at, strict=True):
+                    is_step = isinstance(at, Ref) and at.role == "previous"
+                    if not (isinstance(at, Axis) or is_step or at in free) and at.axes <= body.axes:
+                        free[at] = fresh_axis(axis.plate, mul(body, *free.values()).axes)
+        return substitute(body, free)
+
+
+def standardised(expr: Expr) -> tuple[Expr, Mapping[Axis, Axis]]:
+    """The expression with its free axes numbered in order of appearance, and the new name of each."""
+    expr = canonical_binders(expr)
+    names = fresh_axes(dict.fromkeys(node for node in walk(expr) if isinstance(node, Axis) and node in expr.axes), ())
+    return canonical_binders(substitute(expr, names)), names

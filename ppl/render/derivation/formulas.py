@@ -1,0 +1,317 @@
+"""Writing an expression as a book would. Indices that can be are hidden in vector and matrix notation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from ppl.ir import nodes
+from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
+from ppl.ir.rewrite import fresh_axis, walk
+from ppl.render.derivation import typeset as t
+from ppl.render.derivation.algebra import is_gate
+from ppl.render.derivation.document import Array, Call, Mean, Sign
+from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
+from ppl.render.derivation.notation import Notation, parent_of, written
+from ppl.render.derivation.typeset import Math, fenced, mark, word
+from ppl.render.names import Symbol, latex_text, printable
+
+Hidden = tuple[Axis, ...]
+"""The axes of the rows, and then of the columns, of the vector or matrix that an expression is written as."""
+
+_LONG = 3
+SEEN, WEIGHT = "o", "ω"
+_FUNCTIONS = {
+    "lgamma": mark(r"\log\Gamma", "log Γ", 2.1),
+    "digamma": mark(r"\psi", "ψ"),
+    "normal_cdf": mark(r"\Phi", "Φ"),
+    "maximum": mark(r"\max", "max"),
+}
+_CALLS = {
+    "bound": mark(r"\mathcal{L}", "L"),
+    "Normal": mark(r"\mathcal{N}", "Normal", 1),
+    "MvNormal": mark(r"\mathcal{N}", "Normal", 1),
+}
+_COMPARISONS = {"less": mark(" < ", width=1.35), "less_equal": mark(r" \le ", " ≤ ", 1.35)}
+_INDICATOR, _LOG = mark(r"\mathbb{I}", "1"), mark(r"\log ", "log", 1.5)
+
+
+@dataclass(frozen=True)
+class Printer:
+    notation: Notation
+    scope: Mapping[Expr, Math] = field(default_factory=dict)
+    """The index that each axis, and the parent of each ragged one, is written as."""
+
+    def opening(self, axes: Iterable[Axis]) -> tuple[Printer, list[Math]]:
+        """A printer that knows these axes too, and the new indices."""
+        scope, new = dict(self.scope), []
+        for axis in sorted(axes, key=lambda axis: (list(self.notation.indices).index(axis.plate), abs(axis.copy))):
+            for subscript, plate in self._lineage(axis, axis.plate):
+                if subscript == axis or subscript not in scope:
+                    used = {index.text for key, index in scope.items() if key != subscript}
+                    letter = written(self.notation.indices[plate])
+                    primed = (letter + mark("'" * n, "′" * n, 0.3 * n) for n in count())
+                    scope[subscript] = next(index for index in primed if index.text not in used)
+                    new.append(scope[subscript])
+        return replace(self, scope=scope), new
+
+    def _lineage(self, subscript: Expr, plate: str) -> list[tuple[Expr, str]]:
+        parent = parent_of(self.notation.graph, plate)
+        above = self._lineage(Ref(plate, (subscript,), "parent"), parent) if parent else []
+        return [*above, (subscript, plate)]
+
+    def indices(self, subscript: Expr) -> list[Math]:
+        """A row of a ragged plate is written after its ancestors."""
+        if isinstance(subscript, Axis):
+            return [self.scope[part] for part, _ in self._lineage(subscript, subscript.plate)]
+        if isinstance(subscript, Ref) and subscript.role == "previous":
+            *above, own = self.indices(subscript.at[0])
+            return [*above, own + mark("-1", "−1", 1.3)]
+        if isinstance(subscript, Ref) and subscript.role == "parent":
+            return self.indices(subscript.at[0])[:-1] or [word("parent") + fenced(self.show(subscript.at[0]))]
+        return [self.show(subscript)]
+
+    def show(self, expr: Expr, hidden: Hidden = ()) -> Math:
+        if isinstance(expr, Add):
+            first, *rest = (self._signed(term, hidden) for term in expr.terms)
+            tail = (piece for negative, size in rest for piece in ((t.MINUS if negative else t.PLUS) + size).pieces)
+            return (t.NEGATIVE if first[0] else Math()) + first[1] + Math(tuple(tail))
+        negative, size = self._signed(expr, hidden)
+        return t.NEGATIVE + size if negative else size
+
+    def whole(self, expr: Expr, axes: Hidden) -> Math:
+        """As a vector or a matrix if it can be, and else by its entries."""
+        inner, new = self.opening(axes)
+        with suppress(NoMatrixForm):
+            return inner.show(expr, axes)
+        return _subscripted(fenced(inner.show(expr)), new)
+
+    def _signed(self, term: Expr, hidden: Hidden) -> tuple[bool, Math]:
+        first, *rest = factors_of(term)
+        negative = isinstance(first, Const) and first.value < 0
+        return negative, self._product(factors_of(-term) if negative else [first, *rest], hidden)
+
+    def _product(self, factors: Sequence[Expr], hidden: Hidden, summed: Hidden = ()) -> Math:
+        arrays = [factor for factor in factors if not factor.axes.isdisjoint((*hidden, *summed))]
+        scalars = sorted((factor for factor in factors if factor not in arrays), key=_position)
+        below = [factor for factor in scalars if isinstance(factor, Pow) and factor.exponent < 0]
+        above = [factor for factor in scalars if factor not in below and (factor != nodes.ONE or len(factors) == 1)]
+        if len(hidden) == 1 and not arrays:
+            tail = [mark(r"\mathbf{1}", "𝟏")]
+        else:
+            tail = [self._chain(chain, summed) for chain in chains(arrays, hidden, summed)]
+        parts = [self._operand(factor, (), factor is above[-1] and not tail) for factor in above]
+        if below:
+            lead = sum(_position(factor)[0] < _LONG for factor in above)
+            divisor = mul(*(power(factor, -1) for factor in below))
+            top = t.TIMES.join(parts[:lead]) or mark("1")
+            parts[:lead] = [t.fraction(top, self.show(divisor), isinstance(divisor, Add | Mul | Sum))]
+        return t.TIMES.join(parts + tail)
+
+    def _chain(self, chain: list[Link], summed: Hidden) -> Math:
+        parts, is_trace = [], chain[0].row in summed
+        for link in [link for link in chain if not is_identity(link)] or chain[:1]:
+            axes = tuple(dict.fromkeys(axis for axis in (link.row, link.column) if axis))
+            if link.row == link.column:
+                parts.append(word("diag") + fenced(self.show(link.factor, axes)))
+            else:
+                part = self._operand(link.factor, axes, link is chain[-1] and link.row is not None)
+                parts.append(part if link.row else t.transposed(part))
+        return word("tr") + fenced(t.TIMES.join(parts)) if is_trace else t.TIMES.join(parts)
+
+    def _operand(self, expr: Expr, hidden: Hidden = (), is_last: bool = False) -> Math:
+        """A factor, in brackets if it would otherwise take in what follows."""
+        if isinstance(expr, Residual):
+            return self._operand(expr.body, hidden, is_last)
+        if isinstance(expr, Add | Mul):
+            return fenced(self.show(expr, hidden))
+        shown = self._atom(expr, hidden)
+        is_open = isinstance(expr, Sum | nodes.SumWithin) and (shown.tall or bool(hidden)) and shown.text[0] != "Π"
+        is_open |= isinstance(expr, Apply) and expr.function == "log" and shown.pieces[-1].text != ")"
+        return fenced(shown) if is_open and not is_last else shown
+
+    def _atom(self, expr: Expr, hidden: Hidden) -> Math:
+        match expr:
+            case Ref() | Sign() if expr not in self.scope:
+                return self._entry(expr, hidden)
+            case Mean(body):
+                return mark(r"\mathbb{E}", "E", 0.7) + fenced(self.show(body, hidden), "[")
+            case Sum(bound, body):
+                return self._sum(bound, factors_of(body), hidden)
+            case nodes.SumWithin((row,), body, (parent,)):
+                return self._sum((row,), (Same(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
+            case Same(left, right) if hidden and set(hidden) == {left, right}:
+                return mark(r"\mathbf{I}", "I")
+            case nodes.Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
+                matrix = self.whole(body, bound)
+                inverse = t.powered(matrix if isinstance(body, Ref | Sign) else fenced(matrix), -1)
+                return inverse if hidden else _subscripted(fenced(inverse), [self.show(index) for index in at])
+        if hidden:
+            raise NoMatrixForm
+        return self._scalar(expr)
+
+    def _scalar(self, expr: Expr) -> Math:
+        match expr:
+            case Const(value):
+                return t.number(value)
+            case nodes.Size(plate):
+                return self.notation.sizes[plate]
+            case nodes.Member(_, label):
+                return mark(rf"\textup{{{latex_text(str(label))}}}", printable(str(label)))
+            case Same(left, right):
+                return _INDICATOR + fenced(self._equality(left, right), "[")
+            case Pow(base, exponent):
+                is_closed = isinstance(base, Ref | Sign | Mean | Residual | Add | nodes.Size)
+                return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
+            case Array(bound, body):
+                return self.whole(body, bound)
+            case nodes.LogDet(bound, body):
+                return _LOG + fenced(self.whole(body, bound), "|")
+            case nodes.Max(bound, body):
+                inner, new = self.opening(bound)
+                return t.big_operator(r"\max", "max", mark(",").join(new)) + fenced(inner.show(body))
+            case Apply(function, arguments):
+                return self._apply(function, arguments)
+            case Call():
+                return self._call(expr)
+        return self.scope[expr]
+
+    def _equality(self, left: Expr, right: Expr) -> Math:
+        sides = sorted((left, right), key=lambda side: not isinstance(side, Ref))
+        return t.EQUALS.join(mark(",").join(self.indices(side)) for side in sides)
+
+    def _entry(self, expr: Ref | Sign, hidden: Hidden) -> Math:
+        if isinstance(expr, Ref) and expr.role in ("previous", "parent"):
+            return self.indices(expr)[-1]
+        own = [index for index in expr.at if not index.axes.isdisjoint(hidden)]
+        if sorted(own) != sorted(hidden):
+            raise NoMatrixForm
+        # A dot marks the place of a hidden index wherever a later one could be taken for it.
+        plates = {self.notation.graph.plates[axis.plate].members for axis in hidden}
+        later = [index for index in expr.at[expr.at.index(own[0]) :] if index not in own] if own else []
+        is_dotted = any(not isinstance(i, Axis) or self.notation.graph.plates[i.plate].members in plates for i in later)
+        dot = [mark(r"\cdot ", "·")] * is_dotted
+        indices = [part for index in expr.at for part in (dot if index in own else self.indices(index))]
+        if isinstance(expr, Sign):
+            shown = self.notation.sign(expr, indices, bool(hidden))
+        elif expr.role == "first":
+            shown = _INDICATOR + fenced(indices[-1] + t.EQUALS + mark("1"), "[")
+        elif sign := role_sign(expr):
+            shown = self.notation.sign(sign, indices, bool(hidden))
+        else:
+            above = [word("obs")] if expr.role == "given" else []
+            shown = written(self.notation.variables[expr.name], indices, bool(hidden), above)
+        return shown if tuple(own) == hidden or self.notation.algebra.is_symmetric(expr) else t.transposed(shown)
+
+    def _sum(self, bound: Hidden, factors: Sequence[Expr], hidden: Hidden) -> Math:
+        if len(bound) == len(factors) == 1 and not hidden and (matrix := _off_diagonal(factors[0], bound[0])):
+            with suppress(NoMatrixForm):
+                return word("tr") + fenced(self.opening(matrix.bound)[0].show(matrix.body, matrix.bound))
+        vector = tuple(
+            axis
+            for axis in bound
+            if axis.plate in self.notation.algebra.vectors and sum(axis in factor.axes for factor in factors) > 1
+        )
+        if vector:
+            with suppress(NoMatrixForm):
+                return self._sum_hiding(vector, bound, factors, hidden)
+        return self._sum_hiding((), bound, factors, hidden)
+
+    def _sum_hiding(self, vector: Hidden, bound: Hidden, factors: Sequence[Expr], hidden: Hidden) -> Math:
+        """Conditions on the rows go under the sign. One on a row's parent needs no words: its index says it."""
+        shown = [axis for axis in bound if axis not in vector]
+        scope = {key: index for key, index in self.scope.items() if key.axes.isdisjoint(bound)}
+        conditions, rest = [], []
+        for factor in factors:
+            if not (isinstance(factor, Same) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)):
+                rest.append(factor)
+            elif factor.right.role == "parent" and factor.left in scope:
+                ancestors = self._lineage(factor.right, parent_of(self.notation.graph, factor.right.name) or "")
+                scope |= zip((part for part, _ in ancestors), self.indices(factor.left), strict=True)
+            else:
+                (conditions if factor.axes.isdisjoint((*hidden, *vector)) else rest).append(factor)
+        inner, new = replace(self, scope=scope).opening(shown)
+        inner, _ = inner.opening(vector)
+        body = inner._product(rest or [nodes.ONE], hidden, vector)
+        if not shown:
+            return body
+        below = mark(",").join(new)
+        if conditions:
+            below += mark(r":\, ", ": ", 0.7) + t.COMMA.join(inner._equality(*same.children) for same in conditions)
+        is_product = all(isinstance(factor, Call) and factor.name == "q" for factor in rest) and bool(rest)
+        return t.big_operator(*((r"\prod", "Π") if is_product else (r"\sum", "Σ")), below) + body
+
+    def _apply(self, function: str, arguments: tuple[Expr, ...]) -> Math:
+        shown = [self.show(argument) for argument in arguments]
+        match function:
+            case "pi":
+                names = (name for name, sign in self.notation.variables.items() if sign == Symbol("π"))
+                is_taken = any(not self.notation.graph[name].axes for name in names)
+                return mark("3.14159") if is_taken else mark(r"\pi ", "π")
+            case "log" if isinstance(arguments[0], Ref | Sign | Const | Call | nodes.Size):
+                return _LOG + mark("", " ") + shown[0]
+            case "log":
+                return _LOG + fenced(shown[0])
+            case "exp":
+                return mark(r"\exp", "exp") + fenced(shown[0], "{" if len(shown[0].pieces) > 3 else "(")
+            case "multilgamma":
+                return _LOG + mark("", " ") + written(Symbol("Γ"), shown[1:]) + fenced(shown[0])
+            case "multidigamma":
+                return written(Symbol("ψ"), shown[1:]) + fenced(shown[0])
+            case "less" | "less_equal":
+                return _INDICATOR + fenced(_COMPARISONS[function].join(shown), "[")
+            case "where":
+                joints = [mark(rf"\text{{ {joint} }}", f" {joint} ", depth=1) for joint in ("if", "else")]
+                return fenced(shown[1] + joints[0] + shown[0] + joints[1] + shown[2])
+            case "gaussian_entropy":
+                return t.number(0.5) + t.TIMES + _LOG + fenced(mark(r"2\pi e\, ", "2πe ") + shown[0], "|")
+        return _FUNCTIONS.get(function, word(function.replace("_", ""))) + fenced(t.COMMA.join(shown))
+
+    def _argument(self, expr: Expr) -> Math:
+        return self._equality(expr.left, expr.right) if isinstance(expr, Same) else self.show(expr)
+
+    def _call(self, call: Call) -> Math:
+        if call.name == "range":
+            index, *sizes = map(self.show, call.arguments)
+            return index + _COMPARISONS["less_equal"] + t.EQUALS.join(sizes)
+        labels = [Math()] * (len(call.arguments) - len(call.keywords)) + [word(k) + t.EQUALS for k in call.keywords]
+        inside = t.COMMA.join(label + self._argument(part) for label, part in zip(labels, call.arguments, strict=True))
+        if call.given:
+            inside += mark(r" \mid ", " | ", 0.9) + t.COMMA.join(map(self.show, call.given))
+        name = _CALLS.get(call.name) or (mark(call.name) if len(call.name) == 1 else word(call.name))
+        return name + fenced(inside, "[" if call.name == "H" else "(") if inside else name
+
+
+def role_sign(ref: Ref) -> Sign | None:
+    """The letter of a mask or of weights."""
+    return Sign(SEEN if ref.role == "seen" else WEIGHT, (ref.name,)) if ref.role in ("seen", "weight") else None
+
+
+def _off_diagonal(entry: Expr, axis: Axis) -> Array | None:
+    """The matrix whose diagonal this is, if it is one."""
+    inner = entry.body if isinstance(entry, Mean) else entry
+    if not isinstance(inner, Ref | Sign) or inner.at[-2:] != (axis, axis):
+        return None
+    column = fresh_axis(axis.plate, entry.axes)
+    matrix = inner.rebuild((*inner.at[:-1], column))
+    return Array((axis, column), Mean(matrix) if isinstance(entry, Mean) else matrix, ())
+
+
+def _subscripted(base: Math, indices: Sequence[Math]) -> Math:
+    below = mark(",").join(indices)
+    return base + mark(f"_{{{below.latex}}}", f"[{below.text}]", t.SCRIPT * below.width)
+
+
+def _position(factor: Expr) -> tuple[int, bool]:
+    """Numbers, sizes and gates lead. Long factors follow, and last comes what would need brackets to end it."""
+    if isinstance(factor, Const | nodes.Size):
+        return 0, isinstance(factor, nodes.Size)
+    if isinstance(factor, Sum):
+        return _LONG + 2, False
+    if isinstance(factor, Apply | nodes.LogDet):
+        return _LONG + 1, not isinstance(factor, Apply) or factor.function == "log"
+    if any(isinstance(node, Residual | Sum) for node in walk(factor)):
+        return _LONG, False
+    return (1 if is_gate(factor) else 2), any(isinstance(node, Mean | Pow) for node in walk(factor))

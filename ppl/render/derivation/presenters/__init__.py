@@ -1,0 +1,25 @@
+"""One presenter for each kind of block. A kind that has none is shown statistic by statistic."""
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenters.enumerated import EnumeratedPresenter
+from ppl.render.derivation.presenters.family import FamilyPresenter
+from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+from ppl.render.derivation.presenters.scaled import ScaledPresenter
+
+PRESENTERS: dict[type[Block], type[Presenter]] = {
+    EnumeratedBlock: EnumeratedPresenter,
+    FamilyBlock: FamilyPresenter,
+    GaussianBlock: GaussianPresenter,
+    ScaledBlock: ScaledPresenter,
+}
+
+
+def presenter_for(block: Block, averages: Averages) -> Presenter:
+    """By the exact type, because a subclass may update itself in another way."""
+    return PRESENTERS.get(type(block), Presenter)(block, averages, averages.analysis.terms)

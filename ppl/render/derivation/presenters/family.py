@@ -1,0 +1,59 @@
+"""A block in a declared family. Every formula comes from the distribution's own class."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Moment, factors_of, inverse
+from ppl.ir.rewrite import substitute
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.notation import letter_of
+from ppl.render.derivation.presenters.base import Presenter
+
+
+@dataclass(frozen=True)
+class FamilyPresenter(Presenter):
+    block: FamilyBlock
+
+    @property
+    def event(self) -> tuple[Axis, ...]:
+        return self.inner(self.unknowns[0])
+
+    @cached_property
+    def parameters(self) -> dict[str, Sign]:
+        return {
+            name: Sign(
+                letter_of(parameter.symbol or name),
+                self.block.variables,
+                self.block.copies + self.event[: parameter.constraint.rank],
+                symmetric=parameter.constraint.rank == 2,
+            )
+            for name, parameter in self.block.kind.parameters().items()
+        }
+
+    def paragraphs(self) -> list[Paragraph]:
+        words = ("Averaged over the rest, they give ", self.density, " = ", self.law(), ", with")
+        return [Paragraph(words, tuple(self.updates()), "update")]
+
+    def law(self) -> Call:
+        keywords = tuple(name for name, parameter in self.block.kind.parameters().items() if parameter.keyword)
+        return Call(self.block.family, tuple(array(sign, self.event) for sign in self.parameters.values()), keywords)
+
+    def updates(self) -> list[Equation]:
+        natural = {key: self.naturals.get((key,), ZERO) for key in self.block.statistics}
+        equations = []
+        for name, value in self.block.kind({}, self.event).from_natural(natural).items():
+            left: Expr = self.parameters[name]
+            event = left.children[len(self.block.copies) :]
+            if any(isinstance(factor, Inverse) for factor in factors_of(value)):
+                left, value = inverse(left, *self.event), inverse(value, *self.event)
+            equations.append(Equation(left, self.tidy(value), self.vector(self.event[: len(event)])))
+        return equations
+
+    def moment(self, moment: Moment) -> Expr:
+        mean = self.block.kind(self.parameters, self.event).expectations()[moment.what[0]]
+        return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
+
+    def entropy(self) -> Expr:
+        density = self.block.kind(self.parameters, self.event).log_density(self.unknowns[0].ref)
+        return -self.averages.of(self.averages.analysis.joint.expander.expand(density))

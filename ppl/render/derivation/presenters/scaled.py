@@ -1,0 +1,80 @@
+"""Normal-Gamma and Normal-Wishart blocks: a Gaussian given the precision, and the precision with the square completed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.terms import Term
+from ppl.factors.base import Statistic
+from ppl.ir.nodes import ONE, Expr, Moment, Ref, add, inverse, log, logdet, total
+from ppl.ir.rewrite import transform
+from ppl.render.derivation.document import Call, Paragraph, array
+from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenters.family import FamilyPresenter
+from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+
+
+@dataclass(frozen=True)
+class _Unit(GaussianPresenter):
+    """The Gaussian at a precision of 1."""
+
+    parent: Presenter | None = None
+
+    @cached_property
+    def naturals(self) -> dict[Statistic, Expr]:
+        assert self.parent is not None
+        return self.parent.naturals
+
+
+@dataclass(frozen=True)
+class ScaledPresenter(Presenter):
+    block: ScaledBlock
+
+    @cached_property
+    def unit(self) -> GaussianPresenter:
+        return _Unit(self.block.unit, self.averages, self.terms, (self.block.event,) if self.block.event else (), self)
+
+    @cached_property
+    def scale(self) -> FamilyPresenter:
+        """Integrating the Gaussian out leaves its terms at its new mean, and takes back its own normaliser."""
+
+        def at_mean(node: Expr) -> Expr:
+            if isinstance(node, Ref) and node.role == "value" and node.name in self.block.unit.variables:
+                return self.unit.mean(self.block.unknown(node.name)).rebuild(node.at)
+            return node
+
+        own = (term for term in self.terms if not term.names.isdisjoint(self.block.variables))
+        terms = [replace(term, atoms=tuple(transform(atom, at_mean) for atom in term.atoms)) for term in own]
+        normaliser = (term.over(self.block.copies) for term in self._normaliser())
+        return FamilyPresenter(self.block.scale, self.averages, [*terms, *normaliser])
+
+    def _normaliser(self) -> list[Term]:
+        """Minus half the log precision for each Gaussian vector that one copy of it scales."""
+        (precision,) = self.block.scale.unknowns
+        size = logdet(precision.ref, *self.inner(precision)) if self.block.event else log(precision.ref)
+        spread = ([axis for axis in self.inner(x) if axis != self.block.event] for x in self.block.unit.unknowns)
+        return self.averages.algebra.terms(-add(*(total(ONE, axes) for axes in spread)) * size / 2)
+
+    def paragraphs(self) -> list[Paragraph]:
+        (precision,), event = self.block.scale.unknowns, self.scale.event
+        given = Call("q", tuple(array(x.ref, self.unit.inner(x) + event) for x in self.unit.unknowns))
+        mean, spread = (law := self.unit.law()).arguments
+        if self.unit.is_scalar:
+            spread = array(spread * precision.ref, event)
+        elif event:
+            spread = Call("kron", (spread, array(inverse(precision.ref, *event), event)))
+        else:
+            spread = spread / precision.ref
+        words = (
+            *("Averaged over the rest, they give ", replace(given, given=self.scale.density.arguments), " = "),
+            *(replace(law, arguments=(mean, spread)), " and ", self.scale.density, " = ", self.scale.law()),
+            *self.unit.layout(),
+        )
+        return [Paragraph(words, (*self.unit.updates(), *self.scale.updates()), "update")]
+
+    def moment(self, moment: Moment) -> Expr:
+        return (self.scale if moment.what[0] in self.block.scale.statistics else self.unit).moment(moment)
+
+    def entropy(self) -> Expr:
+        spread = (axis for axis in self.block.unit.copies if axis not in self.block.copies)
+        return self.scale.entropy() + total(self.unit.entropy(), spread) + self.averages.of(self._normaliser())

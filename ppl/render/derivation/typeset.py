@@ -1,0 +1,138 @@
+"""Mathematics as a row of pieces, each in LaTeX and in Unicode, and breaking such a row into lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+SCRIPT = 0.75
+"""The size of a subscript, relative to its base."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    latex: str
+    text: str
+    width: float
+    """As LaTeX sets it, roughly, in ems."""
+    tall: bool = False
+    depth: int | None = None
+    """How much it costs to start a line here, if that is allowed."""
+
+
+@dataclass(frozen=True)
+class Math:
+    pieces: tuple[Piece, ...] = ()
+
+    def __add__(self, other: Math) -> Math:
+        return Math(self.pieces + other.pieces)
+
+    def __bool__(self) -> bool:
+        return bool(self.pieces)
+
+    @property
+    def latex(self) -> str:
+        return "".join(piece.latex for piece in self.pieces).strip()
+
+    @property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+    @property
+    def width(self) -> float:
+        return sum(piece.width for piece in self.pieces)
+
+    @property
+    def tall(self) -> bool:
+        return any(piece.tall for piece in self.pieces)
+
+    def join(self, parts: Iterable[Math]) -> Math:
+        return Math(tuple(piece for part in parts for piece in (self + part).pieces)[len(self.pieces) :])
+
+
+def mark(latex: str, text: str | None = None, width: float | None = None, depth: int | None = None) -> Math:
+    text = latex if text is None else text
+    return Math((Piece(latex, text, 0.58 * len(text) if width is None else width, depth=depth),))
+
+
+def word(name: str) -> Math:
+    return mark(rf"\mathrm{{{name}}}", name)
+
+
+PLUS, MINUS = mark(" + ", width=1.25, depth=0), mark(" - ", " − ", 1.25, depth=0)
+NEGATIVE, EQUALS = mark("-", "−", 0.8), mark(" = ", width=1.35)
+TIMES = mark(r"\, ", " ", 0.17, depth=3)
+COMMA = mark(",", width=0.3) + mark(r"\, ", " ", 0.35, depth=3)
+_FENCES = {"(": ("(", ")"), "[": ("[", "]"), "|": (r"\lvert ", r"\rvert "), "{": (r"\lbrace ", r"\rbrace ")}
+
+
+def fenced(inside: Math, kind: str = "(") -> Math:
+    """Fences of a fixed size, since those that stretch cannot span two lines."""
+    nested = any(piece.text in ("(", "[") for piece in inside.pieces)
+    size = r"\Big" if inside.tall else r"\big" if nested else ""
+    left, right = (f"{size}{side}{fence}" if size else fence for side, fence in zip("lr", _FENCES[kind], strict=True))
+    deeper = (piece if piece.depth is None else replace(piece, depth=piece.depth + 1) for piece in inside.pieces)
+    width = 0.6 if inside.tall else 0.42
+    return (
+        mark(left, kind, width)
+        + Math(tuple(deeper))
+        + mark(right, {"(": ")", "[": "]", "{": "}"}.get(kind, kind), width)
+    )
+
+
+def raised(base: Math, exponent: Math, text: str) -> Math:
+    if "^" in base.pieces[-1].latex:
+        base = mark(f"{{{base.latex}}}", base.text, base.width)
+    return base + mark(f"^{{{exponent.latex}}}", text, SCRIPT * exponent.width)
+
+
+def transposed(base: Math) -> Math:
+    return raised(base, mark(r"\top", width=0.8), "ᵀ")
+
+
+def powered(base: Math, exponent: float) -> Math:
+    if float(exponent).is_integer():
+        digits = str(int(exponent))
+        return raised(base, mark(digits), digits.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")))
+    return raised(base, mark(f"{exponent:g}"), f"^{exponent:g}")
+
+
+def fraction(above: Math, below: Math, is_product: bool) -> Math:
+    text = f"{above.text}/({below.text})" if is_product else f"{above.text}/{below.text}"
+    if max(above.width, below.width) > 15:
+        return above + mark(" / ", width=0.9, depth=2) + (fenced(below) if is_product else below)
+    return Math((Piece(rf"\frac{{{above.latex}}}{{{below.latex}}}", text, max(above.width, below.width) + 0.3, True),))
+
+
+def big_operator(command: str, sign: str, below: Math) -> Math:
+    text = f"{sign}_{below.text} " if len(below.text) == 1 else f"{sign}_{{{below.text}}} "
+    return Math((Piece(f"{command}_{{{below.latex}}} ", text, max(1.45, SCRIPT * below.width) + 0.2, True),))
+
+
+def number(value: float) -> Math:
+    if value < 0:
+        return NEGATIVE + number(-value)
+    digits, _, exponent = f"{value:.8g}".partition("e")
+    ratio = Fraction(value).limit_denominator(12)
+    if digits == "0.5" and not exponent:
+        return mark(r"\tfrac{1}{2}", "½", 0.7)
+    if len(digits) > 8 and abs(ratio - value) < 1e-12 * value:
+        return mark(rf"\tfrac{{{ratio.numerator}}}{{{ratio.denominator}}}", f"({ratio})", 0.9)
+    if not exponent:
+        return mark(digits)
+    lead = "" if digits == "1" else rf"{digits} \times "
+    return mark(f"{lead}10^{{{int(exponent)}}}", f"{digits}e{int(exponent)}", 2.1 + 0.4 * len(lead))
+
+
+def lines(row: Math, room: float, measure: Callable[[Piece], float]) -> list[Math]:
+    """Fill each line, and end it at the shallowest break that leaves it at least a third full."""
+    used, breaks = 0.0, []
+    for position, piece in enumerate(row.pieces):
+        if piece.depth is not None and position:
+            breaks.append((used < room / 3, piece.depth, -position))
+        used += measure(piece)
+        if used > room and breaks:
+            cut = -min(breaks)[2]
+            return [Math(row.pieces[:cut]), *lines(Math(row.pieces[cut:]), room, measure)]
+    return [row]
