@@ -11,8 +11,8 @@ import numpy as np
 
 from ppl.api.derivation import Derivation
 from ppl.api.fit import Fit
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.joint import Pattern
-from ppl.conjugacy.partition import Choices
 from ppl.data.bind import bind
 from ppl.graph import scope
 from ppl.graph.model import Graph

@@ -10,8 +10,8 @@ from ppl.codegen.differences import through_differences
 from ppl.codegen.program import Value, maps
 from ppl.codegen.tiling import sends
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, Moment, Same
-from ppl.ir.rewrite import substitute
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same
+from ppl.ir.rewrite import fresh_axis, substitute
 
 if TYPE_CHECKING:
     from ppl.codegen.lower import Lowering
@@ -42,6 +42,8 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
         rows = max((at.axes for at in sent.values()), key=lower.volume)
         inside, outside = split(term, rows)
         return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
+    if joined := _joined(lower, term):
+        return contract(lower, joined[0], [*given, joined[1]])
     if found := through_differences(lower, term):
         return contract(lower, found[0], [*given, found[1]])
     used = [*(atom.axes for atom in term.atoms), *(_axes(value) for value in given)]
@@ -56,6 +58,21 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
         else:
             values.append(lower.value(atom))
     return _reduced(lower, values, frozenset[Axis]().union(*used) - set(term.summed))
+
+
+def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
+    """Two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
+    for atom in (atom for atom in term.atoms if isinstance(atom, Same)):
+        for row, other in ((atom.right, atom.left), (atom.left, atom.right)):
+            if isinstance(row, Ref) and row.role == "parent" and row.axes <= set(term.summed) - other.axes:
+                member = fresh_axis(lower.graph.lineage(row.name)[-2], term.axes)
+                inside, outside = split(term.without([atom]), row.axes)
+                if set(inside.summed) >= row.axes or row.axes.isdisjoint(inside.axes):
+                    summed = tuple({*inside.summed, *row.axes})
+                    sums = contract(lower, Term(1.0, (*inside.atoms, Same(member, row)), summed))
+                    rest = tuple(axis for axis in outside.summed if axis not in summed)
+                    return Term(outside.coefficient, outside.atoms, rest), lower.read_at(sums, {member: other})
+    return None
 
 
 def _axes(value: Value) -> frozenset[Axis]:

@@ -56,7 +56,7 @@ class Lowering(Arrays):
                 target = Axis(self.graph.lineage(row.plate)[-2], -99)
                 membership = nodes.Same(target, Ref(row.plate, (row,), "parent"))
                 sums = contract(self, Term.of(body, membership, Ref(row.plate, (row,), "weight")).over([row]))
-                return self._at(sums, {target: member})
+                return self.read_at(sums, {target: member})
             case nodes.Binder():
                 return self._reduced(expr)
         return self._function(expr, self.compatible([self.value(child) for child in expr.children]))
@@ -82,9 +82,9 @@ class Lowering(Arrays):
         if isinstance(expr, nodes.LogDet):
             return self.assign("logdet", f"np.linalg.slogdet({matrix})[1]", kept, body)
         inverse = self.assign("inverse", f"np.linalg.inv({matrix})", [*kept, *expr.bound], body)
-        return self._at(inverse, dict(zip(expr.bound, expr.at, strict=True)))
+        return self.read_at(inverse, dict(zip(expr.bound, expr.at, strict=True)))
 
-    def _at(self, value: Value, subscripts: dict[Axis, Expr]) -> Value:
+    def read_at(self, value: Value, subscripts: dict[Axis, Expr]) -> Value:
         """Read some dimensions of a value at subscripts."""
         at = [subscripts.get(dim, dim) for dim in value.dims]  # type: ignore[call-overload]
         plates = [dim.plate if dim in subscripts and isinstance(dim, Axis) else None for dim in value.dims]

@@ -109,14 +109,14 @@ def _placed(block: Block, transient: Mapping[str, Tiling], steps: Iterable[Step]
 
 def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes) -> tuple[Tiling, list[Block]] | None:
     """A transient block's tiling, chosen so that as many of its neighbours as possible are local too."""
-    if not block.transient or block not in others:
+    if not block.transient or block.split or block not in others:
         return None
     options = []
     for plate in dict.fromkeys(outer for inner in block.plates for outer in analysis.graph.lineage(inner)):
         members = [block]
         for member in members:
             for other in others:
-                joins = other not in members and analysis.coupled(member, other)
+                joins = other not in members and not other.split and analysis.coupled(member, other)
                 if joins and local_tiling([*members, other], plate, analysis.joint):
                     members.append(other)
         if tiling := local_tiling(members, plate, analysis.joint):
@@ -151,7 +151,7 @@ def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, 
     """In tiles of the block's own copies where those cut the longest axis of each of its terms; else from sums."""
     terms = [term for terms in analysis.updates[block.name].values() for term in terms]
     if not any(other.name in transient and analysis.coupled(block, other) for other in analysis.blocks):
-        for plate in sorted(block.plates, key=lambda plate: -sizes[plate]):
+        for plate in sorted(() if block.split else block.plates, key=lambda plate: -sizes[plate]):
             tiling = local_tiling([block], plate, analysis.joint) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
             longest = max((sizes[axis.plate] for term in terms for axis in term.axes), default=0)
             if tiling and max(sizes[cut] for cut in tiling.plates) >= longest:

@@ -152,6 +152,10 @@ class StepWriter:
     def _tiling(self, term: Term) -> Tiling | None:
         """Along the longest axis, for a term that is large and more than the sum of one array."""
         rows = sorted(frozenset[Axis]().union(*(atom.axes for atom in term.atoms)) - sends(term).keys())
+        # A factor may be able to sum a statistic without ever building it, which reading it in tiles would prevent.
+        holders = ((axis, [atom for atom in term.atoms if axis in atom.axes]) for axis in rows if axis in term.summed)
+        summed_by_factor = {a for a, (atom, *rest) in holders if not rest and isinstance(atom, Moment) and a in atom.at}
+        rows = [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
         if self.lower.volume(rows) < LEAST_TILED or is_one_array:
             return None

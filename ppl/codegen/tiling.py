@@ -50,6 +50,9 @@ def local_tiling(blocks: Iterable[Block], plate: str, joint: Joint) -> Tiling | 
         if Axis(plate) not in ancestors:
             return None
         (row,) = ancestors[Axis(plate)].axes
+        # A copy that is a whole ragged member has no axis of its own to be cut along.
+        if any(row not in unknown.axes for unknown in block.unknowns):
+            return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
     owners: dict[str, Expr] = {}
     terms = [term for _, term in joint.products if not term.names.isdisjoint(owned)]

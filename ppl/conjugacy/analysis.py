@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ppl.conjugacy.block import Block, Sizes, volume
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
-from ppl.conjugacy.partition import Choices, Decision, Partitioner
+from ppl.conjugacy.partition import Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
 from ppl.factors.base import ENTROPY
@@ -32,8 +33,10 @@ class Analysis:
 
     @property
     def is_exact(self) -> bool:
-        """Whether q is the true posterior, because no term spans two blocks."""
-        return all(decision.joined for decision in self.decisions)
+        """Whether q is the true posterior given the points: it is split nowhere, and no term spans two blocks."""
+        block_of = {u.name: block.name for block in self.blocks for u in block.unknowns if not u.is_point}
+        spans = any(len({block_of[name] for name in term.names & block_of.keys()}) > 1 for term in self.terms)
+        return not spans and not any(block.split for block in self.blocks)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -82,7 +85,7 @@ class Analysis:
 def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:
     """With no sizes, every merge is taken to be affordable."""
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
-    blocks, decisions = Partitioner(joint, known, capped=sizes is not None).partition(choices or Choices())
+    blocks, decisions = Partitioner(joint, known, sizes is not None, choices or Choices()).partition()
     return Analysis(_weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), known)
 
 
@@ -102,6 +105,7 @@ def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
         plate
         for block in blocks
         for unknown in block.unknowns
+        if not unknown.is_point
         for axis in set(unknown.axes) - set(block.copies)
         for plate in joint.graph.lineage(axis.plate)
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
 from ppl.conjugacy.expand import Unknown
@@ -50,7 +50,10 @@ class Block(ABC):
     unknowns: tuple[Unknown, ...]
     copies: tuple[Axis, ...]
     """The axes along which its posterior is independent."""
+    split: tuple[Axis, ...] = field(default=(), kw_only=True)
+    """Those of them along which q cuts a dependence. Updating all copies at once may then overshoot."""
 
+    takes_points: ClassVar[bool] = False
     transient: ClassVar[bool] = False
     """Whether it is cheaper to solve again than to keep. Its factor then gives the log normaliser."""
 
@@ -80,9 +83,21 @@ class Block(ABC):
     def prepare(self, data: Environment) -> Factor:
         """A factor with the layout for this data set, and no values yet."""
 
+    def mean(self, atoms: tuple[Expr, ...]) -> list[Moment]:
+        """The moments whose product is a statistic's mean."""
+        return [self.slot(atoms)]
+
+    def rewritten(self, term: Term) -> Term:
+        """An equal term, spelled as this block's statistics need."""
+        return term
+
     def implied(self, slot: Moment) -> tuple[Expr, ...]:
         """Known atoms that a statistic has built in, such as a gate that is 0 only where the statistic is."""
         return ()
+
+    def members(self, slot: Moment) -> list[Expr]:
+        """The subscripts that say which copy an entry of a slot belongs to."""
+        return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis in self.copies]
 
     def cost(self, sizes: Sizes) -> Cost:
         entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
@@ -120,6 +135,24 @@ class Block(ABC):
     def subscripts(self, atom: Expr) -> tuple[Unknown, dict[Axis, Expr]]:
         """The block's variable that an atom reads, and the subscript on each of its axes."""
         return subscripts(atom, self.unknowns)
+
+
+def first_match(
+    kinds: Iterable[type[Block]],
+    unknowns: tuple[Unknown, ...],
+    occurrences: list[Occurrence],
+    joint: Joint,
+    sizes: Sizes,
+) -> Block | Refusal:
+    """The block of the first kind that matches, or else the first reason given."""
+    refusal = None
+    for kind in kinds:
+        if kind.takes_points or not any(unknown.is_point for unknown in unknowns):
+            found = kind.match(unknowns, occurrences, joint, sizes)
+            if isinstance(found, Block):
+                return found
+            refusal = refusal or found
+    return refusal or Refusal("no family has their statistics together")
 
 
 def subscripts(atom: Expr, unknowns: Iterable[Unknown]) -> tuple[Unknown, dict[Axis, Expr]]:

@@ -28,6 +28,8 @@ class Unknown:
     prior: Distribution | None = None
     states: str | None = None
     """The plate that a category ranges over."""
+    is_point: bool = False
+    """Whether it is set to maximise the bound, and has no posterior."""
 
     @property
     def ref(self) -> Ref:

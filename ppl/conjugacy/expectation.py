@@ -12,8 +12,10 @@ from itertools import product
 
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
+from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import Axis, Deviation, Expr, Moment, Ref, Residual, mul
+from ppl.ir.rewrite import transform
 
 
 class Expectation:
@@ -24,8 +26,30 @@ class Expectation:
 
     def of(self, term: Term) -> list[Term]:
         """The expected term, in which `Moment`s stand where the unknowns were."""
-        parts = self.peeled(term, self._peel_unanchored)
+        terms = [term.without(term.atoms).times(*(transform(atom, self._point_value) for atom in term.atoms))]
+        for block in {
+            self.block_of[name].name: self.block_of[name] for name in sorted(term.names & self.block_of.keys())
+        }.values():
+            terms = [part for whole in terms for part in self.prepared(whole, block)]
+        parts = (part for whole in terms for part in self.peeled(whole, self._peel_unanchored))
         return [done for part in parts for centred in self._centre(part) for done in self._by_blocks(centred)]
+
+    def prepared(self, term: Term, block: Block) -> list[Term]:
+        """The term as a block reads it: with its independent copies told apart, and in the block's own spelling."""
+        terms = [term]
+        if block.split:
+            opened = self.peeled(
+                term, lambda part: ([part], []) if part.names.isdisjoint(block.variables) else ([], [part])
+            )
+            terms = [part for whole in opened for part in separated(whole, block.unknowns, block.split)]
+        return list(map(block.rewritten, terms))
+
+    def _point_value(self, node: Expr) -> Expr:
+        """A point has no spread, so any function of it is simply evaluated there."""
+        if isinstance(node, Ref) and node.role == "value" and node.name in self.block_of:  # noqa: SIM102
+            if self.expander.unknowns[node.name].is_point:
+                return Moment(self.block_of[node.name].name, ("mean", node.name), node.at)
+        return node
 
     def peeled(self, term: Term, peel: Callable[[Term], tuple[list[Term], list[Term]]]) -> list[Term]:
         """Take monomials out of a term's residuals. `peel` splits each into what stays inside and what comes out."""
@@ -44,7 +68,7 @@ class Expectation:
         return isinstance(atom, Ref) and atom.role == "value" and atom.name in self.anchored
 
     def anchor(self, atom: Expr) -> Moment:
-        return self._block(atom).slot((atom,))
+        return self._block(atom).slot((untwinned(atom),))
 
     def at_anchors(self, term: Term, atoms: Iterable[Expr]) -> Term:
         atoms = list(atoms)
@@ -77,7 +101,7 @@ class Expectation:
     def _grouped(self, atoms: Iterable[Expr]) -> list[tuple[Expr, ...]]:
         groups = defaultdict(list)
         for atom in atoms:
-            groups[self._block(atom).name].append(atom)
+            groups[self._block(atom).name, is_twin(atom)].append(atom)
         return [tuple(group) for _, group in sorted(groups.items())]
 
     def _pairs(self, term: Term) -> list[tuple[Expr, ...]]:
@@ -90,7 +114,9 @@ class Expectation:
             centred = rest.times(*choice)
             for statistic in self._grouped(self.unknown_atoms(centred)):
                 block = self._block(statistic[0])
-                centred = without_statistic(centred, statistic, block).times(block.slot(statistic))
+                centred = without_statistic(centred, statistic, block).times(
+                    *block.mean(tuple(map(untwinned, statistic)))
+                )
             yield centred
 
     def _about_anchors(self, group: tuple[Expr, ...], term: Term) -> list[Expr]:
@@ -101,7 +127,7 @@ class Expectation:
         deviations, block = tuple(map(deviation, group)), self._block(group[0])
         others = term.without(group).atoms
         if all(atom.names.isdisjoint(block.variables) for atom in others):
-            covariance = block.slot(deviations)
+            covariance = block.slot(tuple(map(untwinned, deviations)))
             if _is_reused(covariance.at[: len(block.copies)], others):
                 return [means + covariance]
         return [means, mul(*deviations)]
@@ -120,7 +146,7 @@ def deviation(atom: Expr) -> Expr:
 
 def without_statistic(term: Term, statistic: tuple[Expr, ...], block: Block) -> Term:
     """The coefficient of a statistic, less the axes that are summed inside the statistic."""
-    slot = block.slot(statistic)
+    slot = block.slot(tuple(map(untwinned, statistic)))
     inside = mul(*statistic).axes - slot.axes
     rest = term.without([*statistic, *(atom for atom in term.atoms if atom in block.implied(slot))])
     return replace(rest, summed=tuple(axis for axis in term.summed if axis not in inside))

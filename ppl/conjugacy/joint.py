@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.params import param_unknowns
 from ppl.conjugacy.terms import Term, collect
 from ppl.distributions import Normal
 from ppl.graph.model import Graph, Variable
@@ -62,7 +63,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> Joint:
     imputed = {
         v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in pattern.torn or v.first)
     }
-    unknowns = {
+    unknowns = param_unknowns(graph, kept) | {
         v.name: Unknown(v.name, v.axes, v.distribution.support, v.distribution, v.ranges_over)
         for v in kept
         if v.distribution and (v.kind == "latent" or v.name in pattern.absent | imputed)

@@ -4,42 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
-from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, volume
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, first_match, volume
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds import KINDS
+from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.errors import ModelError, listed
-from ppl.graph.model import Graph
+from ppl.ir.nodes import Axis
 
 # A merged block may cost this much a solve, or four sweeps over the data if that is more.
 MOST_FLOPS, MOST_BYTES = 1e10, 1e9
-# A block that cannot be split is refused past this.
-MOST_BYTES_UNSPLIT = 16e9
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What is settled before the search."""
-
-    blocks: tuple[tuple[str, ...], ...] = ()
-    """Variables that must form exactly these blocks."""
-    kept: tuple[Block, ...] = field(default=(), hash=False)
-    """Blocks of an earlier fit, whose factors are to be read as they are."""
-
-    @staticmethod
-    def of(graph: Graph, blocks: Iterable[Iterable[str]] = (), **others: object) -> Choices:
-        """From the options of `fit` and `derive`, checked."""
-        for name in others:
-            raise ModelError(f"There is no option `{name}=`. See help(ppl.Model.fit).")
-        if isinstance(blocks, str) or not all(isinstance(group, list | tuple) for group in blocks):
-            raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
-        names = [name for group in blocks for name in group]
-        for name in names:
-            if graph[name].kind not in ("latent", "param") or names.count(name) > 1:
-                raise ModelError(f"`blocks=` takes latent variables, each at most once, which {name!r} is not.")
-        return Choices(tuple(map(tuple, blocks)))
+# One variable is split along a plate only past these.
+MOST_FLOPS_ALONE, MOST_BYTES_ALONE = 1e11, 4e9
 
 
 @dataclass(frozen=True)
@@ -60,54 +39,85 @@ class _Merge:
 
 
 class Partitioner:
-    def __init__(self, joint: Joint, sizes: Sizes, capped: bool) -> None:
-        self.joint, self.sizes, self.capped = joint, sizes, capped
+    def __init__(self, joint: Joint, sizes: Sizes, capped: bool, choices: Choices) -> None:
+        self.joint, self.sizes, self.capped, self.choices = joint, sizes, capped, choices
         self._products: dict[str, list[int]] = defaultdict(list)
         for number, (_, product) in enumerate(joint.products):
             for name in product.names & joint.unknowns.keys():
                 self._products[name].append(number)
         self.sweep_flops = sum(volume(product.summed, sizes) for _, product in joint.products)
 
-    def occurrences(self, names: Iterable[str]) -> list[Occurrence]:
-        names = set(names)
-        products = (self.joint.products[n] for n in sorted({n for name in names for n in self._products[name]}))
-        return [
-            Occurrence(factor, term, tuple(atom for atom in term.atoms if not names.isdisjoint(atom.names)))
-            for factor, term in products
-        ]
+    def occurrences(self, names: Iterable[str], split: tuple[Axis, ...] = ()) -> list[Occurrence]:
+        """With axes to `split` along, each copy that a term reads is an occurrence of its own."""
+        unknowns = [self.joint.unknowns[name] for name in names]
+        products = (self.joint.products[n] for n in sorted({n for u in unknowns for n in self._products[u.name]}))
+        found = []
+        for factor, product in products:
+            for term in separated(product, unknowns, split) if split else [product]:
+                own = [atom for atom in term.atoms if any(unknown.name in atom.names for unknown in unknowns)]
+                groups = (tuple(untwinned(atom) for atom in own if is_twin(atom) is twin) for twin in (False, True))
+                found += [Occurrence(factor, term.without(own).times(*atoms), atoms) for atoms in groups if atoms]
+        return found
 
-    def match(self, names: Iterable[str]) -> Block | Refusal:
+    def match(self, names: Iterable[str], split: tuple[Axis, ...] = ()) -> Block | Refusal:
         unknowns = tuple(self.joint.unknowns[name] for name in sorted(names))
-        occurrences, refusal = self.occurrences(unknown.name for unknown in unknowns), None
-        for kind in KINDS:
-            found = kind.match(unknowns, occurrences, self.joint, self.sizes)
-            if isinstance(found, Block):
-                return found
-            refusal = refusal or found
-        return refusal or Refusal("no family has their statistics together")
-
-    def single(self, name: str) -> Block:
-        block = self.match([name])
+        if not all(set(split) <= set(unknown.axes) for unknown in unknowns):
+            return Refusal(f"q is split along {listed(axis.plate for axis in split)}, which only one of them has")
+        block = first_match(KINDS, unknowns, self.occurrences(sorted(names), split), self.joint, self.sizes)
         if isinstance(block, Refusal):
-            raise not_conjugate(name, block, self.joint)
-        if self.capped and (needed := block.cost(self.sizes).bytes) > MOST_BYTES_UNSPLIT:
-            coupled = [axis.plate for axis in self.joint.unknowns[name].axes if axis not in block.copies]
-            raise ModelError(
-                f"The posterior of {name!r} is joint along {listed(coupled)}, and needs {needed / 1e9:,.0f} GB, "
-                f"past the limit of {MOST_BYTES_UNSPLIT / 1e9:.0f} GB. Use a smaller plate."
-            )
+            return block
+        if not set(split) <= set(block.copies):
+            return Refusal(f"it cannot be made independent along {listed(axis.plate for axis in split)}")
+        lineage = self.joint.graph.lineage
+        spanned = {outer for u in unknowns if not u.is_point for axis in u.axes for outer in lineage(axis.plate)}
+        if weighted := (self.joint.weighted & spanned).difference(*map(lineage, block.plates)):
+            return Refusal(f"the members of {min(weighted)!r} have weights, so each needs a posterior of its own")
+        return replace(block, split=split)
+
+    def smallest(self, names: tuple[str, ...]) -> Block:
+        """Joint along whatever couples it. If that cannot be solved or afforded, split along its longest plates."""
+        whole = block = self.match(names, self._chosen_split(names))
+        unknown = self.joint.unknowns[names[0]]
+        axes = sorted(unknown.axes if unknown.is_real else unknown.copies, key=lambda axis: -self.sizes[axis.plate])
+        for split in (*((axis,) for axis in axes), tuple(axes)):
+            if isinstance(block, Block) and self.affordable(block, MOST_FLOPS_ALONE, MOST_BYTES_ALONE):
+                break
+            if isinstance(tried := self.match(names, tuple(sorted({*self._chosen_split(names), *split}))), Block):
+                block = (
+                    tried if isinstance(block, Refusal) or tried.cost(self.sizes) < block.cost(self.sizes) else block
+                )
+        if isinstance(block, Refusal):
+            raise not_conjugate(names[0], whole if isinstance(whole, Refusal) else block, self.joint)
         return block
 
+    def _chosen_split(self, names: Iterable[str]) -> tuple[Axis, ...]:
+        return tuple(sorted({Axis(plate) for name in names for plate in dict(self.choices.independent).get(name, ())}))
+
+    def affordable(self, block: Block, flops: float, memory: float) -> bool:
+        cost = block.cost(self.sizes)
+        return not self.capped or (cost.flops <= max(flops, 4 * self.sweep_flops) and cost.bytes <= memory)
+
+    def _inseparable(self, names: Iterable[str]) -> list[tuple[str, ...]]:
+        """Each variable alone, but for points that lie inside one function together."""
+        import networkx as nx
+
+        links: nx.Graph[str] = nx.empty_graph(sorted(names))
+        for atom in (atom for _, product in self.joint.products for atom in product.atoms):
+            nx.add_path(
+                links, sorted(name for name in atom.names if name in links and self.joint.unknowns[name].is_point)
+            )
+        return [tuple(sorted(group)) for group in nx.connected_components(links)]
+
     def merge(self, left: Block, right: Block) -> _Merge | Refusal:
-        block = self.match(left.variables + right.variables)
+        block = self.match(left.variables + right.variables, tuple(sorted({*left.split, *right.split})))
         if isinstance(block, Refusal):
             return block
         verdict = block.joins((left, right), self.occurrences(block.variables), self.joint)
         if isinstance(verdict, Refusal):
             return verdict
         cost, parts = block.cost(self.sizes), [part.cost(self.sizes) for part in (left, right)]
-        most_flops = max(MOST_FLOPS, 4 * (self.sweep_flops + sum(part.flops for part in parts)))
-        if self.capped and (cost.flops > most_flops or cost.bytes > max(MOST_BYTES, 2 * sum(p.bytes for p in parts))):
+        flops, memory = 4 * sum(part.flops for part in parts), 2 * sum(part.bytes for part in parts)
+        if not self.affordable(block, max(MOST_FLOPS, flops), max(MOST_BYTES, memory)):
             return Refusal(f"together they would take {cost.flops:.1e} flops and {cost.bytes / 1e9:.1f} GB a sweep")
         structure = sorted(len(unknown.axes) for unknown in block.unknowns)
         return _Merge((verdict[0], cost.flops, structure, block.variables), block, verdict[1])
@@ -117,18 +127,18 @@ class Partitioner:
         return [other for other in blocks if other is not block and not met.isdisjoint(other.variables)]
 
     def forced(self, names: tuple[str, ...]) -> Block:
-        block = self.match(names)
+        block = self.match(names, self._chosen_split(names))
         if isinstance(block, Refusal):
             raise ModelError(f"`blocks=` puts {listed(names)} in one block, which they cannot form: {block.reason}.")
         return block
 
-    def partition(self, choices: Choices) -> tuple[list[Block], list[Decision]]:
+    def partition(self) -> tuple[list[Block], list[Decision]]:
         """Start from single variables, and merge the best pair until none is left."""
-        unknowns = self.joint.unknowns.keys()
+        unknowns, choices = self.joint.unknowns.keys(), self.choices
         groups = (tuple(name for name in group if name in unknowns) for group in choices.blocks)
         settled = [*map(self.forced, filter(None, groups)), *(b for b in choices.kept if unknowns >= set(b.variables))]
-        singles = sorted(unknowns - {name for block in settled for name in block.variables})
-        blocks = {block.variables: block for block in (*settled, *map(self.single, singles))}
+        singles = self._inseparable(unknowns - {name for block in settled for name in block.variables})
+        blocks = {block.variables: block for block in (*settled, *map(self.smallest, singles))}
         verdicts: dict[tuple[tuple[str, ...], tuple[str, ...]], _Merge | Refusal] = {}
         decisions, unweighed = list[Decision](), list(blocks.values())
         while True:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -78,6 +78,14 @@ class Term:
 
 def sum_of(terms: Iterable[Term]) -> Expr:
     return add(*(term.expr for term in terms))
+
+
+def placed(term: Term, at: Sequence[Expr], targets: Sequence[Axis]) -> Term:
+    """The term added into an array with these axes, at subscripts that use the term's own summed axes."""
+    names = fresh_axes([axis for axis in term.summed if axis in targets], [*targets, *term.axes])
+    return term.renamed(names).times(
+        *(same(target, substitute(index, names)) for target, index in zip(targets, at, strict=True))
+    )
 
 
 def collect(terms: Iterable[Term], reserved: Iterable[Axis] = ()) -> list[Term]:

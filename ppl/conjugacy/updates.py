@@ -9,9 +9,10 @@ from functools import partial
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.expectation import Expectation, deviation, without_statistic
-from ppl.conjugacy.terms import Term, collect
+from ppl.conjugacy.separate import is_twin, swapped_twins
+from ppl.conjugacy.terms import Term, collect, placed
 from ppl.factors.base import Statistic
-from ppl.ir.nodes import Expr, Moment, Ref, same
+from ppl.ir.nodes import Expr, Ref
 
 Naturals = dict[Statistic, list[Term]]
 """The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""
@@ -25,11 +26,10 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
     """
     naturals: Naturals = defaultdict(list)
     centred = block.anchored if anchored else frozenset()
-    for term in (term for term in terms if not term.names.isdisjoint(block.variables)):
-        for peeled in expectation.peeled(term, partial(_peel, block, centred, expectation)):
-            for part in _about_anchors(peeled, centred, expectation):
-                statistic = tuple(atom for atom in part.atoms if not atom.names.isdisjoint(block.variables))
-                if statistic:
+    for whole in (term for term in terms if not term.names.isdisjoint(block.variables)):
+        for term in expectation.prepared(whole, block):
+            for peeled in expectation.peeled(term, partial(_peel, block, centred, expectation)):
+                for part, statistic in _statistics(peeled, block, centred, expectation):
                     naturals[block.slot(statistic).what].append(_coefficient(block, part, statistic))
     return _collected(block, naturals)
 
@@ -58,10 +58,18 @@ def _peel(
     return [], [monomial]
 
 
-def _about_anchors(term: Term, centred: frozenset[str], expectation: Expectation) -> Iterator[Term]:
-    atoms = [atom for atom in term.atoms if expectation.is_anchored(atom) and not atom.names.isdisjoint(centred)]
-    sums = [[Term.of(expectation.anchor(atom)), Term.of(deviation(atom))] for atom in atoms]
-    yield from multiply_into(term.without(atoms), sums)
+def _statistics(
+    term: Term, block: Block, centred: frozenset[str], expectation: Expectation
+) -> Iterator[tuple[Term, tuple[Expr, ...]]]:
+    """Each statistic of the block in a term, about its anchors. Twins take turns, each with the other as coefficient."""
+    for turn in (term, swapped_twins(term, block.variables)) if any(map(is_twin, term.atoms)) else (term,):
+        own = [atom for atom in turn.atoms if not atom.names.isdisjoint(block.variables) and not is_twin(atom)]
+        moving = [atom for atom in own if expectation.is_anchored(atom) and not atom.names.isdisjoint(centred)]
+        sums = [[Term.of(expectation.anchor(atom)), Term.of(deviation(atom))] for atom in moving]
+        for part in multiply_into(turn.without(moving), sums):
+            statistic = tuple(a for a in part.atoms if not a.names.isdisjoint(block.variables) and not is_twin(a))
+            if statistic:
+                yield part, statistic
 
 
 def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
@@ -69,13 +77,8 @@ def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
     slot = block.slot(statistic)
     targets = block.axes(slot.what)
     rest = without_statistic(term, statistic, block)
-    own = [slot.at[targets.index(axis)] for axis in block.copies if axis in targets]
-    rest = rest.without([atom for atom in rest.atoms if _weighs(atom, own)])
-    # Carried as an atom while the summed axes are renamed.
-    moved = rest.times(slot).apart_from(targets)
-    placed = moved.atoms[-1]
-    assert isinstance(placed, Moment)
-    return moved.without([placed]).times(*(same(target, at) for target, at in zip(targets, placed.at, strict=True)))
+    rest = rest.without({atom for atom in rest.atoms if _weighs(atom, block.members(slot))})
+    return placed(rest, slot.at, targets)
 
 
 def _weighs(atom: Expr, members: list[Expr]) -> bool:

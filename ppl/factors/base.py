@@ -56,6 +56,23 @@ class Factor(ABC):
     def modes(self) -> dict[str, Array]:
         """The jointly most probable values."""
 
+    def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
+        """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
+        total = self.expect(*ENTROPY)
+        for statistic, coefficient in natural.items():
+            # The step from the anchor gains in the linear term, and gives half of that back in the quadratic.
+            mean = (
+                self.mean_deviation(statistic[1], previous) / 2
+                if statistic[0] == "deviation"
+                else self.expect(*statistic)
+            )
+            total = total + summed_to(coefficient * mean, len(self.shape))
+        return total
+
+    def mean_deviation(self, name: str, previous: Factor) -> Array:
+        """The mean of a variable's linear statistic about another factor's anchor."""
+        return self.expect("mean", name) - previous.expect("mean", name)
+
     def coordinates(self) -> dict[str, Array]:
         """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""
         return {}
@@ -110,6 +127,10 @@ def _concatenate(parts: list[Array], axis: int, size: int) -> Array:
         if all(np.array_equal(first, other) for other in others):
             return np.broadcast_to(first, (*first.shape[:axis], size, *first.shape[axis + 1 :]))
     return np.concatenate(parts, axis)
+
+
+def summed_to(array: Array, leading: int) -> Array:
+    return np.asarray(array.sum(tuple(range(leading, array.ndim))))
 
 
 def spread_to(array: Any, shape: tuple[int, ...]) -> Array:

@@ -10,7 +10,9 @@ import numpy as np
 from scipy import special
 
 from ppl.distributions import Categorical
-from ppl.factors.base import ENTROPY, LOG_NORMALISER, Array, Factor, Natural, Statistic, spread_to
+from ppl.distributions.constraints import SIMPLEX
+from ppl.distributions.transforms import unconstrain
+from ppl.factors.base import ENTROPY, LOG_NORMALISER, Array, Factor, Natural, Statistic, spread_to, summed_to
 from ppl.factors.marginals import Discrete, Marginal
 from ppl.numerics.softmax import one_hot, softmax
 
@@ -58,7 +60,7 @@ class EnumeratedFactor(Factor):
             return self.arrays["log_normaliser"]
         if statistic == ENTROPY:
             logs = (special.xlogy(self.expect("p", *c), self.arrays[f"p {name}"]) for name, c in self.cliques.items())
-            return -reduce(np.add, (table.sum(tuple(range(len(self.shape), table.ndim))) for table in logs))
+            return -reduce(np.add, (summed_to(table, len(self.shape)) for table in logs))
         names = statistic[1:]
         clique = self.cliques[self._first(names)]
         if names == clique:
@@ -105,6 +107,13 @@ class EnumeratedFactor(Factor):
         for name in reversed(list(self.states)):
             chosen[name] = self._given(name, best[name], chosen).argmax(-1)
         return chosen
+
+    def coordinates(self) -> dict[str, Array]:
+        return {name: unconstrain(self.arrays[f"p {name}"], SIMPLEX) for name in self.states}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> EnumeratedFactor:
+        tables = {f"p {name}": softmax(logits, len(self.shape))[0] for name, logits in coordinates.items()}
+        return self.having(**{**self.arrays, **tables})
 
     def marginal(self, name: str) -> Marginal:
         return Discrete(self.expect("p", name), name in self.binary)

@@ -14,12 +14,15 @@ from functools import cached_property
 import numpy as np
 
 from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
-from ppl.factors.marginals import Elliptical, Marginal, diagonal_matrix
+from ppl.factors.marginals import Elliptical, Marginal, Point, diagonal_matrix
 from ppl.numerics.linalg import compact, invert, square_root, times_vector
 
 ENTROPY_OF_UNIT_NORMAL = (1 + math.log(2 * math.pi)) / 2
 # A variance this many times its conditional variance has no digit left: the direction is not identified.
 MOST_INFLATION = 1e13
+
+Solved = tuple[dict[str, Array], dict[str, Array]]
+"""The parts of the covariance with the precision's log determinant, and the shifts of the means."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Layout:
     sizes: Mapping[str, int]
     """The lengths of the axes that are not copies."""
     eliminated: str | None = None
+    points: frozenset[str] = frozenset()
+    """Variables of the dense part that are set to their joint maximum. The rest are conditional on them."""
     slices: dict[str, slice] = field(init=False, default_factory=dict)
     widths: dict[str, int] = field(init=False, default_factory=lambda: {"A": 0, "C": 0})
 
@@ -43,6 +48,10 @@ class Layout:
     @property
     def groups(self) -> int:
         return self.sizes[self.eliminated] if self.eliminated else 0
+
+    @property
+    def point_entries(self) -> list[int]:
+        return [entry for name in sorted(self.points) for entry in range(self.widths["C"])[self.slices[name]]]
 
     def part(self, name: str) -> str:
         return "A" if self.eliminated in self.axes[name] else "C"
@@ -100,7 +109,7 @@ class GaussianFactor(Factor):
     @property
     def dimension(self) -> int:
         """That of one copy."""
-        return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"]
+        return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
 
     def updated(self, natural: Natural) -> GaussianFactor:
         quadratic = {key: np.asarray(value) for key, value in natural.items() if key[0] == "cov"}
@@ -117,9 +126,10 @@ class GaussianFactor(Factor):
             if ("deviation", name) in natural:
                 self.layout.entries(gradient, name, self.copies)[...] = natural["deviation", name]
         a, c = (halves[part] + halves[part].swapaxes(-1, -2) for part in "AC")
-        arrays, shifts = (
-            _solve_arrow(a, halves["B"], c, gradient) if self.layout.eliminated else _solve_dense(c, gradient)
-        )
+        points = self.layout.point_entries
+        # A point that no data speaks of has no gradient either, and stays where it is.
+        c[..., points, points] += c[..., points, points] == 0
+        arrays, shifts = self._solve(a, halves["B"], c, gradient)
         inflations = (
             np.einsum("...ii,...ii->...i", p, arrays[part]) for part, p in (("A", a), ("C", c)) if self.flat and p.size
         )
@@ -127,6 +137,15 @@ class GaussianFactor(Factor):
             raise Improper(list(self.layout.axes))
         spread = {key: spread_to(array, self.shape + array.shape[copies:]) for key, array in arrays.items()}
         return self.having(**spread, **{f"mean {part}": self._means[part] + shifts[part] for part in "AC"})
+
+    def _solve(self, a: Array, b: Array, c: Array, gradient: Mapping[str, Array]) -> Solved:
+        points = self.layout.point_entries
+        if not self.layout.eliminated:
+            return _solve_dense(c, gradient, points)
+        given_c, logdets = invert(a)
+        slopes = given_c * b if a.shape[-1] == 1 else given_c @ b
+        arrays, shifts = solve_border(given_c, slopes, times_vector(given_c, gradient["A"]), b, c, gradient, points)
+        return {**arrays, "logdet": arrays["logdet"] + logdets.sum(-1)}, shifts
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
@@ -155,12 +174,15 @@ class GaussianFactor(Factor):
 
     def deviations(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         """Joint draws about the means."""
-        noise = {part: rng.standard_normal((n, *mean.shape)) for part, mean in self._means.items()}
+        noise = {"C": rng.standard_normal((n, *self._means["C"].shape))}
         noise["C"] = times_vector(square_root(compact(self.arrays["C"], len(self.shape))), noise["C"])
         if self.layout.eliminated:
-            noise["A"] = times_vector(square_root(self.arrays["A given C"]), noise["A"])
+            noise["A"] = self._deviations_given_c(rng, n)
             noise["A"] -= np.einsum("...gac,...c->...ga", self.arrays["slopes"], noise["C"], optimize=True)
         return {name: self.layout.entries(noise, name, self.copies) for name in self.layout.axes}
+
+    def _deviations_given_c(self, rng: np.random.Generator, n: int) -> Array:
+        return times_vector(square_root(self.arrays["A given C"]), rng.standard_normal((n, *self._means["A"].shape)))
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         return {name: self.expect("mean", name) + deviation for name, deviation in self.deviations(rng, n).items()}
@@ -197,6 +219,8 @@ class GaussianFactor(Factor):
         return covariances
 
     def marginal(self, name: str) -> Marginal:
+        if name in self.layout.points:
+            return Point(self.expect("mean", name))
         return Elliptical(self.expect("mean", name), np.sqrt(self.variances(name)), lambda: self.covariances(name))
 
     def coordinates(self) -> dict[str, Array]:
@@ -206,38 +230,36 @@ class GaussianFactor(Factor):
         return self.having(**{**self.arrays, **coordinates})
 
 
-def _solve_dense(precision: Array, gradient: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+def _solve_dense(precision: Array, gradient: Mapping[str, Array], points: list[int]) -> Solved:
     covariance, logdet = invert(precision)
+    shift = times_vector(covariance, gradient["C"])
+    if points:
+        with_points = covariance[..., points]
+        among_points, points_logdet = invert(with_points[..., points, :])
+        covariance = covariance - with_points @ among_points @ with_points.swapaxes(-1, -2)
+        covariance[..., points] = covariance[..., points, :] = 0.0
+        logdet = logdet + points_logdet
     lead = precision.shape[:-2]
     empty = {"A": np.zeros((*lead, 0, 0, 0)), "B": np.zeros((*lead, 0, 0, precision.shape[-1]))}
-    return {**empty, "C": covariance, "logdet": logdet}, {
-        "A": gradient["A"],
-        "C": times_vector(covariance, gradient["C"]),
-    }
+    return {**empty, "C": covariance, "logdet": logdet}, {"A": gradient["A"], "C": shift}
 
 
-def _solve_arrow(
-    a: Array, b: Array, c: Array, gradient: Mapping[str, Array]
-) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Eliminate the block-diagonal part, and invert the Schur complement that it leaves."""
-    given_c, logdets = invert(a)
-    slopes = given_c * b if a.shape[-1] == 1 else given_c @ b
+def solve_border(
+    given_c: Array, slopes: Array, shift: Array, b: Array, c: Array, gradient: Mapping[str, Array], points: list[int]
+) -> Solved:
+    """Solve the Schur complement, given the inverse of A and its products with B and with its own gradient."""
     stacked = (*b.shape[:-3], b.shape[-3] * b.shape[-2], b.shape[-1])
     slopes_t = slopes.reshape(stacked).swapaxes(-1, -2)
-    cov_c, logdet = invert(c - slopes_t @ b.reshape(stacked))
-    cov_b = (slopes.reshape(stacked) @ -cov_c).reshape(b.shape)
-    cov_a = given_c - np.einsum("...ac,...bc->...ab", cov_b, slopes)
-    flat_gradient = gradient["A"].reshape(*gradient["C"].shape[:-1], stacked[-2])
-    shift_c = times_vector(cov_c, gradient["C"] - times_vector(slopes_t, flat_gradient))
-    shift_a = times_vector(given_c, gradient["A"]) - times_vector(slopes.reshape(stacked), shift_c).reshape(
-        gradient["A"].shape
-    )
+    pulled = times_vector(slopes_t, gradient["A"].reshape(*gradient["C"].shape[:-1], stacked[-2]))
+    dense, shifts = _solve_dense(c - slopes_t @ b.reshape(stacked), {**gradient, "C": gradient["C"] - pulled}, points)
+    followed = times_vector(slopes.reshape(stacked), shifts["C"]).reshape(gradient["A"].shape)
+    cov_b = (slopes.reshape(stacked) @ -dense["C"]).reshape(b.shape)
     arrays = {
-        "A": cov_a,
+        "A": given_c - np.einsum("...ac,...bc->...ab", cov_b, slopes),
         "B": cov_b,
-        "C": cov_c,
+        "C": dense["C"],
         "A given C": given_c,
         "slopes": slopes,
-        "logdet": logdet + logdets.sum(-1),
+        "logdet": dense["logdet"],
     }
-    return arrays, {"A": shift_a, "C": shift_c}
+    return arrays, {"A": shift - followed, "C": shifts["C"]}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ppl.inference.stopping import remaining_gain, rounding
 FRESH_STEPS, WARM_STEPS = 10, 3
 # Fresh starts end once a sweep gains less than this for each observation.
 STALLED = 2e-4
+MOST_HALVINGS = 12
 
 
 class Ascent:
@@ -34,9 +37,19 @@ class Ascent:
         self.passes = 0
         """Sweeps run, the dropped ones included."""
         self._observations = problem.observations
-        self._previous, self._streak, self._settled = q, 0, 0
-        kept = (name for name in q if name not in held and name not in problem.plan.transient)
-        self._moving = list(kept)
+        self._previous, self._dropped, self._streak, self._settled = q, q, 0, 0
+        blocks, coupled = (
+            [block for block in problem.analysis.blocks if block.name not in held],
+            problem.analysis.coupled,
+        )
+        self._split = frozenset(block.name for block in blocks if block.split)
+        # A block that is solved before anything reads it gains nothing from being moved.
+        self._moving = [
+            block.name
+            for position, block in enumerate(blocks)
+            if block.split or any(coupled(block, earlier) for earlier in blocks[:position])
+        ]
+        self._moving = [name for name in self._moving if name not in problem.plan.transient]
 
     @property
     def remaining(self) -> float:
@@ -55,19 +68,27 @@ class Ascent:
             if kept:
                 return
         self.problem.data.local_steps = WARM_STEPS
-        if self._streak < 3 or not self._attempt(self._carried_on(), bold=True):
-            self._attempt(self.q, bold=False)
+        if self._streak >= 3 and self._attempt(self._carried_on(), bold=True):
+            return
+        if self._attempt(self.q, bold=bool(self._split and self.history)):
+            return
+        # The copies of a split block all step at once, each as if the others stood still, and can overshoot.
+        overshot = self._dropped
+        for halvings in range(1, MOST_HALVINGS):
+            if self._attempt(_along(self.q, overshot, 0.5**halvings, self._split), bold=True, held=self._split):
+                return
+        self._attempt(self.q, bold=False, held=self._split)
 
-    def _attempt(self, q: Factors, bold: bool) -> bool:
+    def _attempt(self, q: Factors, bold: bool, held: frozenset[str] = frozenset()) -> bool:
         self.passes += 1
         try:
-            following, score = self.problem.sweep(q, self.held)
+            following, score = self.problem.sweep(q, self.held | held)
         except Improper:
             if not bold:
                 raise
             following, score = q, Score(math.nan, q)
         if bold and not score.bound >= self.score.bound:
-            self._streak = 0
+            self._streak, self._dropped = 0, following
             return False
         self._previous, self.q, self.score, self._streak = self.q, following, score, self._streak + 1
         self.history.append(score.bound)
@@ -75,11 +96,14 @@ class Ascent:
 
     def _carried_on(self) -> Factors:
         """Nesterov's momentum, in each factor's own coordinates."""
-        momentum, q = (self._streak - 2) / (self._streak + 1), dict(self.q)
-        for name in self._moving:
-            try:
-                now, before = self.q[name].coordinates(), self._previous[name].coordinates()
-            except np.linalg.LinAlgError:
-                continue
-            q[name] = q[name].moved({key: now[key] + momentum * (now[key] - before[key]) for key in now})
-        return q
+        return _along(self.q, self._previous, -(self._streak - 2) / (self._streak + 1), self._moving)
+
+
+def _along(start: Factors, end: Factors, share: float, names: Iterable[str]) -> Factors:
+    """These factors moved a share of the way towards others."""
+    q = dict(start)
+    for name in names:
+        with suppress(np.linalg.LinAlgError):
+            here, there = start[name].coordinates(), end[name].coordinates()
+            q[name] = start[name].moved({key: here[key] + share * (there[key] - here[key]) for key in here})
+    return q

@@ -13,8 +13,8 @@ from ppl.codegen.plan import Plan, plan_sweep, plan_update
 from ppl.codegen.source import load, write_source
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.joint import Pattern
-from ppl.conjugacy.partition import Choices
 from ppl.data.dataset import Dataset
 from ppl.factors.base import Factor, Score
 from ppl.graph.model import Graph

@@ -128,6 +128,8 @@ class Ref(Expr):
     name: str
     at: tuple[Expr, ...] = ()
     role: Role = "value"
+    twin: bool = False
+    """Marks a second, independent draw of the same unknown."""
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -406,6 +408,8 @@ def _split_matrix(matrix: Expr, row: Axis, column: Axis) -> tuple[Expr, Expr | N
 
 def logdet(matrix: Expr, row: Axis, column: Axis) -> Expr:
     scalar, diagonal, rest = _split_matrix(matrix, row, column)
+    if isinstance(rest, Inverse) and set(rest.at) == {row, column}:
+        return Size(row.plate) * log(scalar) - logdet(rest.body, *rest.bound)
     core = LogDet((row, column), rest, ()) if diagonal is None else total(log(diagonal), [row])
     return Size(row.plate) * log(scalar) + core
 

@@ -21,6 +21,8 @@ class GaussianBlock(Block):
     eliminated: Axis | None = None
     """The axis along which the precision is block diagonal, apart from the variables that lack it."""
 
+    takes_points = True
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
@@ -37,9 +39,7 @@ class GaussianBlock(Block):
                 coupled |= {axis for axis in left if axis in right and left[axis] != right[axis]}
         axes = dict.fromkeys(axis for unknown in unknowns for axis in unknown.axes)
         copies = tuple(axis for axis in axes if axis not in coupled and all(axis in u.axes for u in unknowns))
-        for axis in axes:
-            if axis not in copies and axis.plate in joint.weighted:
-                return Refusal(f"the members of {axis.plate!r} have weights, so each needs a posterior of its own")
+        coupled |= {axis for unknown in unknowns if unknown.is_point for axis in unknown.axes}
         dense = cls(unknowns, copies)
         arrows = [replace(dense, eliminated=axis) for axis in axes if axis not in coupled and axis not in copies]
         # Eliminating has overheads that a small matrix does not repay.
@@ -47,6 +47,8 @@ class GaussianBlock(Block):
 
     @property
     def family(self) -> str:
+        if all(unknown.is_point for unknown in self.unknowns):
+            return "Point"
         is_scalar = len(self.unknowns) == 1 and len(self.unknowns[0].axes) == len(self.copies)
         return "Normal" if is_scalar else "MvNormal"
 
@@ -111,8 +113,9 @@ class GaussianBlock(Block):
             {unknown.name: tuple(map(label, unknown.axes)) for unknown in self.unknowns},
             {label(axis): data.size(axis.plate) for name in self.variables for axis in self._inner(name)},
             label(self.eliminated) if self.eliminated else None,
+            frozenset(unknown.name for unknown in self.unknowns if unknown.is_point),
         )
-        flat = not all(unknown.prior and unknown.prior.is_proper for unknown in self.unknowns)
+        flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
         return GaussianFactor(copies=tuple(map(label, self.copies)), shape=self.shape(data), layout=layout, flat=flat)
 
 

@@ -6,6 +6,8 @@ Each rule is stated on terms and axes. Several starts are raced for a few sweeps
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,132 +24,144 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.start.centres import centres
 from ppl.inference.start.scales import Scales
-from ppl.inference.start.seeding import features, known_reads, seeded
+from ppl.inference.start.seeding import UNASSIGNED, are_exchangeable, features, seeded
 
 # Sweeps for which precisions are held while products form, and for which each racing start runs.
 FORMING_SWEEPS, RACE_SWEEPS = 8, 12
 MOST_RACERS, RACE_FLOPS = 8, 5e7
+# How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
+SOFTENING = 0.05
 
 
 class Starter:
     def __init__(self, problem: Problem, options: Options) -> None:
-        self.problem, self.options = problem, options
+        self.problem, self.init, self.seed = problem, options.init, options.seed
         self.blocks, self.values = problem.analysis.blocks, centres(problem)
         self.blanks = {block.name: block.prepare(problem.data) for block in self.blocks}
-        self.given = self._given({} if options.init is None or isinstance(options.init, Solution) else options.init)
+        self.given = self._given({} if self.init is None or isinstance(self.init, Solution) else self.init)
         self.scales = Scales(self.values)
-        unknowns = problem.analysis.joint.unknowns.values()
-        self.selectors = [u for u in unknowns if u.is_selector and not problem.analysis.is_exact]
-        self.features = {u.name: features(problem, u) for u in self.selectors if u.name not in problem.pattern.gappy}
+        self.tied = [u for u in problem.analysis.joint.unknowns.values() if u.is_selector and self._is_tied(u)]
 
     def _given(self, init: Mapping[str, object]) -> dict[str, Array]:
         if not isinstance(init, Mapping):
             raise ModelError(f"`init=` takes a mapping from names to values, or a Fit, but got {type(init).__name__}.")
-        declared = {v.name: v.value for v in self.problem.graph.of_kind("param") if v.value is not None}
-        given = {
-            name: bind_value(self.problem.graph, name, value, self.problem.dataset)
-            for name, value in {**declared, **init}.items()
-        }
+        graph = self.problem.graph
+        values = {**{param.name: param.value for param in graph.of_kind("param") if param.value is not None}, **init}
+        given = {name: bind_value(graph, name, value, self.problem.dataset) for name, value in values.items()}
         return {name: value for name, value in given.items() if name in self.values.of}
 
+    def _is_tied(self, selector: Unknown) -> bool:
+        """Whether the start must favour some of a selector's states for anything to tell them apart."""
+        analysis = self.problem.analysis
+        block = analysis.expectation.block_of[selector.name]
+        picked = [u for other in self.blocks if analysis.coupled(block, other) for u in other.unknowns]
+        is_given = any(u.name in self.given and _picks(selector, u) for u in picked)
+        return selector.name not in self.given and not is_given and bool(picked or block.split)
+
+    @cached_property
+    def features(self) -> dict[str, list[Array]]:
+        """Those of the selectors that have any. One that is partly seen has its states told apart already."""
+        rng, seen = np.random.default_rng(self.seed), self.problem.pattern.gappy
+        return {u.name: found for u in self.tied if u.name not in seen and (found := features(self.problem, u, rng))}
+
     def start(self, rng: np.random.Generator) -> Ascent:
-        if isinstance(self.options.init, Solution):
-            return self._resumed(self.options.init, rng)
-        racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + self.problem.analysis.flops)))
-        if not self.selectors or self.options.init or racers < 2:
-            return self._ascent(self._one(rng, 0))
-        ascents = [self._ascent(self._one(rng, attempt)) for attempt in range(racers)]
+        self.problem.data.local_steps = FRESH_STEPS
+        if isinstance(self.init, Solution):
+            return Ascent(self.problem, self._resumed(self.init, rng))
+        racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + self.problem.analysis.flops))) if self.tied else 1
+        ascents = [Ascent(self.problem, self._one(rng, n), fresh=self._unbiased()) for n in range(max(racers, 1))]
+        if len(ascents) == 1:
+            return ascents[0]
         for ascent in ascents:
             while len(ascent.history) < RACE_SWEEPS and ascent.remaining > 0:
                 ascent.step()
         best = max(ascents, key=lambda ascent: np.nan_to_num(ascent.score.bound, nan=-np.inf))
         return Ascent(self.problem, best.q, fresh=best.fresh)
 
-    def _resumed(self, earlier: Solution, rng: np.random.Generator) -> Ascent:
+    def _resumed(self, earlier: Solution, rng: np.random.Generator) -> Factors:
         """Blocks that are as they were go on from their factors. Any others are solved from those."""
         kept = {}
         for block in (block for block in self.blocks if block in earlier.problem.analysis.blocks):
             plates = {axis.plate for unknown in block.unknowns for axis in unknown.axes}
-            labels = (self.problem.dataset.labels, earlier.problem.dataset.labels)
-            if not block.transient and all(np.array_equal(labels[0][plate], labels[1][plate]) for plate in plates):
-                kept[block.name] = earlier.factors[block.name]
-        if self.blocks and not kept and not self.problem.analysis.is_exact:
+            now, then = self.problem.dataset.labels, earlier.problem.dataset.labels
+            is_kept = block.name not in self.problem.plan.transient and earlier.factors[block.name].arrays
+            if is_kept and all(np.array_equal(now.get(plate, ()), then.get(plate, ())) for plate in plates):
+                kept[block.name] = replace(self.blanks[block.name], arrays=earlier.factors[block.name].arrays)
+        if len(self.blocks) > 1 and not kept:
             raise ModelError("The fit given as `init=` has no block in common with this one. Give values by name.")
-        values = self.values.of | self.scales.precisions | self.scales.drawn(rng)
-        q = {block.name: self._point(block, values) for block in self.blocks} | kept
-        self.problem.data.local_steps = FRESH_STEPS
-        return Ascent(self.problem, self.problem.sweep(q, frozenset(kept))[0])
+        return self.problem.sweep(self._points(self._first_values(rng)) | kept, frozenset(kept))[0]
 
-    def _ascent(self, q: Factors) -> Ascent:
-        return Ascent(self.problem, q, fresh=self._at_centres())
+    def _first_values(self, rng: np.random.Generator) -> dict[str, Array]:
+        unknowns = self.problem.analysis.joint.unknowns.values()
+        nowhere = {u.name: np.broadcast_to(UNASSIGNED, self.values.shape(u)) for u in unknowns if u.is_selector}
+        return self.values.of | nowhere | self.scales.precisions | self.scales.drawn(rng) | self._jittered(rng)
 
-    def _at_centres(self) -> dict[str, Factor]:
+    def _points(self, values: Mapping[str, Array]) -> dict[str, Factor]:
+        transient = self.problem.plan.transient
+        return {name: blank if name in transient else blank.at(values) for name, blank in self.blanks.items()}
+
+    def _unbiased(self) -> dict[str, Factor]:
         """The blocks that alternate with a selector inside each tile, with no state favoured."""
         local = (block for step in self.problem.plan.steps if step.alternates for block in step.local)
-        return {block.name: self._point(block, self.values.of) for block in local if not block.anchored}
-
-    def _point(self, block: Block, values: Mapping[str, Array]) -> Factor:
-        blank = self.blanks[block.name]
-        return blank if block.name in self.problem.plan.transient else blank.at(values)
+        return {block.name: self.blanks[block.name].at(self.values.of) for block in local if not block.anchored}
 
     def _one(self, rng: np.random.Generator, attempt: int) -> Factors:
-        values = self.values.of | self.scales.precisions | self.scales.drawn(rng) | self._jittered(rng) | self.given
-        q: Factors = {block.name: self._point(block, values) for block in self.blocks} | self._at_centres()
-        precisions = {
-            b.name: q[b.name] for b in self.blocks if not b.anchored and self.scales.precisions.keys() & b.variables
-        }
-        pins = self._pins(rng, attempt)
-        self.problem.data.local_steps = FRESH_STEPS
-        if held := frozenset(b.name for b in self.blocks if self.given.keys() & b.variables and b.name not in pins):
-            q = self.problem.sweep({**q, **pins}, held)[0]
-            return {**q, **{name: self.blanks[name] for name in pins if name in self.problem.plan.transient}}
-        if pins or self.selectors:
-            q = {**self.problem.sweep({**q, **pins})[0], **precisions}
-            q |= {name: self.blanks[name] for name in pins if name in self.problem.plan.transient}
-            q |= {} if pins or self._jittered(rng) else self._nudged(q, rng, precisions)
-        for _ in range(FORMING_SWEEPS if self.scales.multiplied else 0):
-            q = {**self.problem.sweep(q)[0], **precisions}
+        seeds = self._seeds(rng, attempt)
+        fixed, transient = seeds | self.given, self.problem.plan.transient
+        values = self._first_values(rng) | fixed
+        q = self._points(values)
+        scales = (b for b in self.blocks if not b.anchored and self.scales.precisions.keys() & b.variables)
+        restored = {block.name: q[block.name] for block in scales} | {name: self.blanks[name] for name in transient}
+        if fixed or self.tied:
+            held = [block for block in self.blocks if fixed.keys() & block.variables]
+            pins = {
+                b.name: Pinned.to({name: values[name] for name in b.variables}, q[b.name])
+                for b in held
+                if b.name in transient
+            }
+            q = {**self.problem.sweep(q | pins, frozenset(b.name for b in held).difference(pins))[0], **restored}
+            q |= {block.name: self._softened(block, q[block.name]) for block in self.blocks if seeds}
+            if len(seeds) < len(self.tied) and not self._jittered(rng):
+                q |= {
+                    b.name: _at_a_draw(q[b.name], rng) for b in self.blocks if b.name not in restored and b not in held
+                }
+        for _ in range(FORMING_SWEEPS if self.scales.multiplied - self.given.keys() else 0):
+            q = {**self.problem.sweep(q)[0], **restored}
         return q
 
-    def _pins(self, rng: np.random.Generator, attempt: int) -> dict[str, Factor]:
-        """Selectors at the states that were given, or at seeded ones."""
-        pins: dict[str, Factor] = {}
-        for block in self.blocks:
-            states = {}
-            for selector in (unknown for unknown in block.unknowns if unknown.is_selector):
-                if selector.name in self.given:
-                    states[selector.name] = self.given[selector.name]
-                elif not self.options.init and self.features.get(selector.name) and self._seeds(selector, attempt):
-                    count = self.problem.data.size(states_of(selector))
-                    states[selector.name] = seeded(
-                        self.features[selector.name], self.values.shape(selector), count, rng, attempt
-                    )
-            if len(states) == len(block.unknowns):
-                pins[block.name] = Pinned.to(states, self.blanks[block.name])
-        return pins
-
-    def _seeds(self, selector: Unknown, attempt: int) -> bool:
-        """Seeds pair rows with states at random, which suits states that nothing known tells apart."""
-        plates = self.problem.graph.plates
-        axes = (axis for ref in known_reads(self.problem, selector) for axis in self.problem.graph[ref.name].axes)
-        exchangeable = not selector.states or all(
-            plates[a.plate].members != plates[selector.states].members for a in axes
-        )
-        return attempt % MOST_RACERS < MOST_RACERS - 1 if exchangeable else attempt % 3 == 2
+    def _seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
+        """Most attempts seed states that are exchangeable, and few seed those that are not."""
+        seeds = {}
+        for selector in (selector for selector in self.tied if selector.name in self.features):
+            if (attempt + 1) % MOST_RACERS if are_exchangeable(self.problem, selector) else attempt % 3 == 2:
+                shape, states = self.values.shape(selector), self.problem.data.size(states_of(selector))
+                seeds[selector.name] = seeded(self.features[selector.name], shape, states, rng, attempt)
+        whole = (b for b in self.blocks if all(u.name in seeds for u in b.unknowns if u.is_selector))
+        return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
 
     def _jittered(self, rng: np.random.Generator) -> dict[str, Array]:
         """Tables of probabilities that a selector picks among, each a little off its centre."""
         jittered = {}
         for unknown in self.problem.analysis.joint.unknowns.values():
-            is_picked = any(selector.states == axis.plate for selector in self.selectors for axis in unknown.copies)
-            if unknown.support is SIMPLEX and is_picked:
+            if unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied):
                 weights = self.values.of[unknown.name] * rng.gamma(100.0, size=self.values.shape(unknown))
                 jittered[unknown.name] = weights / weights.sum(-1, keepdims=True)
         return jittered
 
-    def _nudged(self, q: Factors, rng: np.random.Generator, precisions: Factors) -> dict[str, Factor]:
-        """Each block at a draw from its own posterior, which breaks a tie on the posterior's own scale."""
-        blocks = (b for b in self.blocks if b.name not in precisions and not any(u.is_selector for u in b.unknowns))
-        return {
-            b.name: q[b.name].at({name: draws[0] for name, draws in q[b.name].draw(rng, 1).items()}) for b in blocks
+    def _softened(self, block: Block, factor: Factor) -> Factor:
+        if not all(u.is_point and u.support.low == 0 and u.name not in self.given for u in block.unknowns):
+            return factor
+        values = factor.modes()
+        middles = {
+            u.name: self.values.of[u.name] if u.support.high == 1 else values[u.name].mean() for u in block.unknowns
         }
+        return factor.at({name: value + SOFTENING * (middles[name] - value) for name, value in values.items()})
+
+
+def _picks(selector: Unknown, unknown: Unknown) -> bool:
+    return selector.states is None or any(axis.plate == selector.states for axis in unknown.copies)
+
+
+def _at_a_draw(factor: Factor, rng: np.random.Generator) -> Factor:
+    """This breaks a tie on the posterior's own scale."""
+    return factor.at({name: draws[0] for name, draws in factor.draw(rng, 1).items()})

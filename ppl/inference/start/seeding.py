@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.factors.base import Array
 from ppl.inference.problem import Problem
+from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 
-ROWS_CLUSTERED, LLOYD_STEPS = 4096, 8
+ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
 UNASSIGNED = -1
 
 
@@ -24,14 +28,66 @@ def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
     return sorted(ref for ref in refs if ref.role == "given" or (ref.role == "value" and ref.name not in unknowns))
 
 
-def features(problem: Problem, selector: Unknown) -> list[Array]:
-    """The numbers that lie on each of the selector's copies, copies first."""
+def are_exchangeable(problem: Problem, selector: Unknown) -> bool:
+    """Whether nothing known tells the states apart, so that any may go with any row."""
+    if selector.states is None:
+        return True
+    plates = problem.graph.plates
+    reads = (problem.graph[ref.name] for ref in known_reads(problem, selector))
+    axes = (axis for variable in reads if not variable.ranges_over for axis in variable.axes)
+    return all(plates[axis.plate].members != plates[selector.states].members for axis in axes)
+
+
+def features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> list[Array]:
+    """The numbers that lie on each of the selector's copies, copies first; or else a summary of its rows."""
     found = {}
     for variable in (problem.graph[ref.name] for ref in known_reads(problem, selector)):
         if selector.axes and set(selector.axes) <= set(variable.axes) and not variable.ranges_over:
             positions = [variable.axes.index(axis) for axis in selector.axes]
             found[variable.name] = np.moveaxis(problem.dataset.values[variable.name], positions, range(len(positions)))
-    return [array for array in found.values() if array.size]
+    arrays = list(found.values()) or [
+        _leading_directions(table, problem, selector, rng) for table in _tables(problem, selector)
+    ]
+    return [array for array in arrays if array.size]
+
+
+def _tables(problem: Problem, selector: Unknown) -> list[Any]:
+    """Where rows point to a copy and also to a member of another plate: their values, summed by copy and member."""
+    from scipy.sparse import coo_array
+
+    tables: dict[str, Any] = {}
+    for variable in problem.graph.of_kind("observed") if len(selector.axes) == 1 else ():
+        if len(variable.axes) != 1 or variable.name not in problem.dataset.values:
+            continue
+        refs = {node for node in walk(problem.graph.inline(variable.log_density())) if isinstance(node, Ref)}
+        owners = sorted({ref.at[0] for ref in refs if ref.name == selector.name and isinstance(ref.at[0], Ref)})
+        maps = [
+            ref for ref in sorted(refs) if ref.name in problem.dataset.values and problem.graph[ref.name].ranges_over
+        ]
+        weights = problem.data.weights(variable.axes[0].plate) * problem.dataset.seen.get(variable.name, True)
+        values = weights if variable.ranges_over else weights * problem.dataset.values[variable.name]
+        for owner, other in product(owners, [variable.ref] if variable.ranges_over else maps):
+            if (
+                owner != other
+                and owner.names | other.names <= problem.dataset.values.keys()
+                and other.axes == set(variable.axes)
+            ):
+                plate = problem.graph[other.name].ranges_over or ""
+                codes = [evaluate(at, variable.axes, problem.data) for at in (owner, other)]
+                shape = (problem.data.size(selector.axes[0].plate), problem.data.size(plate))
+                tables[plate] = coo_array((values, codes), shape).tocsr() + tables.get(plate, 0)
+    return list(tables.values())
+
+
+def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np.random.Generator) -> Array:
+    """Each row's direction in the span of the top singular vectors, by subspace iteration."""
+    states = problem.data.size(states_of(selector))
+    basis = rng.standard_normal((table.shape[1], min(states + 5, *table.shape)))
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(table.T @ (table @ basis))[0]
+    left, singular, _ = np.linalg.svd(table @ basis, full_matrices=False)
+    scores = (left * singular)[:, :states]
+    return scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int) -> Array:

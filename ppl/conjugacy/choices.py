@@ -1,0 +1,54 @@
+"""What is settled about the blocks before the search for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ppl.conjugacy.block import Block
+from ppl.errors import ModelError, listed
+from ppl.graph.model import Graph
+
+
+@dataclass(frozen=True)
+class Choices:
+    blocks: tuple[tuple[str, ...], ...] = ()
+    """Variables that must form exactly these blocks."""
+    independent: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Variables, each with plates that q must split it along."""
+    kept: tuple[Block, ...] = field(default=(), hash=False)
+    """Blocks of an earlier fit, whose factors are to be read as they are."""
+
+    @staticmethod
+    def of(
+        graph: Graph,
+        blocks: Iterable[Iterable[str]] | None = None,
+        independent: Mapping[str, Iterable[str]] | None = None,
+        **others: object,
+    ) -> Choices:
+        """From the options of `fit` and `derive`, checked."""
+        for name in others:
+            raise ModelError(f"There is no option `{name}=`. See help(ppl.Model.fit).")
+        blocks, independent = blocks or (), independent or {}
+        if not _is_list(blocks) or not all(map(_is_list, blocks)):
+            raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
+        if not isinstance(independent, Mapping) or not all(map(_is_list, independent.values())):
+            raise ModelError(f"`independent=` maps names to plates, such as {{'w': ['d']}}, but got {independent!r}.")
+        for option, names in (
+            ("blocks", [name for group in blocks for name in group]),
+            ("independent", [*independent]),
+        ):
+            for name in names:
+                if graph[name].kind not in ("latent", "param") or names.count(name) > 1:
+                    raise ModelError(f"`{option}=` takes latent variables, each at most once, which {name!r} is not.")
+        for name, plates in independent.items():
+            own = [axis.plate for axis in graph[name].axes]
+            if strangers := [plate for plate in plates if plate not in own]:
+                raise ModelError(f"`independent=` splits {name!r} along {strangers[0]!r}, but it has {listed(own)}.")
+        return Choices(
+            tuple(map(tuple, blocks)), tuple((name, tuple(independent[name])) for name in sorted(independent))
+        )
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)

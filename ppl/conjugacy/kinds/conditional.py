@@ -1,0 +1,129 @@
+"""A selector jointly with a block that it gates: q(z) q(x | z).
+
+The inner variables get one more axis, over the selector's states, and every term that reads them is gated by the
+selector. The inner block is then solved once for each state, and its log normaliser joins the selector's logits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.terms import Term, is_indicator
+from ppl.factors.base import Statistic
+from ppl.factors.conditional import ConditionalFactor
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same
+from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
+
+
+@dataclass(frozen=True)
+class ConditionalBlock(Block):
+    selector: EnumeratedBlock
+    inner: Block
+    """Its variables' axes are the selector's, then the states, then the rest of their own."""
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        selectors, gated = (tuple(u for u in unknowns if u.is_selector is kind) for kind in (True, False))
+        if len(selectors) != 1 or not gated:
+            return None
+        (z,) = selectors
+        if not all(set(z.axes) <= set(unknown.axes) for unknown in gated):
+            return Refusal(f"each copy of the other is shared by many of {z.name!r}")
+        indicators, statistics = [], []
+        for found in occurrences:
+            term = _gated(Term(1.0, found.atoms, tuple(found.term.axes)), z, gated)
+            own = tuple(atom for atom in term.atoms if z.name in atom.names)
+            indicators.append(replace(found, atoms=own))
+            if rest := term.without(own).atoms:
+                statistics.append(replace(found, term=found.term.without(found.atoms).times(*rest), atoms=rest))
+        selector = EnumeratedBlock.match(selectors, indicators, joint, sizes)
+        if not isinstance(selector, EnumeratedBlock):
+            return selector
+        state = fresh_axis(states_of(z), [axis for unknown in unknowns for axis in unknown.axes])
+        widened = tuple(replace(u, axes=(*z.axes, state, *(a for a in u.axes if a not in z.axes))) for u in gated)
+        inner = first_match((GaussianBlock, FamilyBlock), widened, statistics, joint, sizes)
+        if isinstance(inner, Block) and inner.copies[: len(z.axes) + 1] != (*z.axes, state):
+            return Refusal(f"the other is coupled along a plate of {z.name!r}")
+        return cls(unknowns, z.axes, selector, inner) if isinstance(inner, Block) else inner
+
+    @property
+    def family(self) -> str:
+        return f"{self.selector.family}-{self.inner.family}"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.inner.anchored
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        return 2, f"the rest can be solved once for each state of {self.selector.variables[0]!r}"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        inner = self.inner.cost(sizes)
+        return Cost(inner.flops + self.selector.cost(sizes).flops, inner.bytes)
+
+    def rewritten(self, term: Term) -> Term:
+        return _gated(term, self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables)))
+
+    def _parts(self, atoms: tuple[Expr, ...]) -> list[Moment]:
+        """The slots of a statistic's indicator and of the rest, for those that it has."""
+        groups = (
+            (block, tuple(a for a in atoms if not a.names.isdisjoint(block.variables)))
+            for block in (self.selector, self.inner)
+        )
+        return [replace(block.slot(group), block=self.name) for block, group in groups if group]
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        return self._parts(atoms)[-1]
+
+    def mean(self, atoms: tuple[Expr, ...]) -> list[Moment]:
+        return self._parts(atoms)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return (self.selector if statistic[0] == "p" else self.inner).axes(statistic)
+
+    def prepare(self, data: Environment) -> ConditionalFactor:
+        state = self.inner.copies[len(self.copies)]
+        orders = {
+            widened.name: tuple(
+                [axis for axis in widened.axes if axis != state].index(axis) for axis in self.unknown(widened.name).axes
+            )
+            for widened in self.inner.unknowns
+        }
+        return ConditionalFactor(
+            copies=self.plates,
+            shape=self.shape(data),
+            blanks={"selector": self.selector.prepare(data), "inner": self.inner.prepare(data)},
+            name=self.selector.variables[0],
+            orders=orders,
+        )
+
+
+def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...]) -> Term:
+    """Give each inner variable the state of its own selector as a subscript, adding the indicator if the term has none."""
+    own = {unknown.name: unknown for unknown in gated}
+    reads = (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref) and node.role == "value")
+    widened = {}
+    for ref in sorted({ref for ref in reads if ref.name in own and len(ref.at) == len(own[ref.name].axes)}):
+        at = dict(zip(own[ref.name].axes, ref.at, strict=True))
+        selector = Ref(z.name, tuple(at.pop(axis) for axis in z.axes), twin=ref.twin)
+        state = next(
+            (atom.children[1] for atom in term.atoms if is_indicator(atom) and atom.children[0] == selector), None
+        )
+        if state is None:
+            bound = [node for atom in term.atoms for node in walk(atom) if isinstance(node, Axis)]
+            state = fresh_axis(states_of(z), [*term.axes, *bound])
+            term = replace(term.times(Same(selector, state)), summed=(*term.summed, state))
+        widened[ref] = ref.rebuild((*selector.at, state, *at.values()))
+    return replace(term, atoms=tuple(replace_nodes(atom, widened) for atom in term.atoms)) if widened else term

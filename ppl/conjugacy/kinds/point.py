@@ -1,0 +1,150 @@
+"""Unknowns with no prior, set to maximise the bound: in closed form where their statistics allow, else by Newton steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.gradient import NotDifferentiable, pulled_back
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.terms import Term, canonical_binders, collect, placed, sum_of
+from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
+from ppl.factors.base import Statistic
+from ppl.factors.point import PointFactor
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Pow, Ref, Size, inverse, log, logdet, mul, total
+from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, walk
+
+
+@dataclass(frozen=True)
+class PointBlock(Block):
+    statistics: Mapping[str, tuple[Expr, tuple[Axis, ...]]]
+    """Each function of the points that the log joint is linear in, and its axes."""
+    closed_form: Expr | None
+    """The one variable's maximiser. In it and the gradients, a `Moment` is the coefficient of a statistic."""
+    gradients: Mapping[str, Expr]
+
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if not all(unknown.is_point for unknown in unknowns):
+            return None
+        names = {unknown.name for unknown in unknowns}
+        for found in occurrences:
+            if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
+                return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
+        patterns = sorted({_abstracted(found.atoms, unknowns)[:2] for found in occurrences})
+        statistics = {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
+        coefficients = {pattern: Moment("", (key,), axes) for key, (pattern, axes) in statistics.items()}
+        if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
+            return cls(unknowns, (), statistics, formula, {})
+        if any(unknown.support.rank for unknown in unknowns):
+            return Refusal("a matrix or a vector of probabilities needs a maximum in closed form", occurrences[0])
+        try:
+            return cls(unknowns, (), statistics, None, {u.name: _gradient(u, coefficients) for u in unknowns})
+        except NotDifferentiable:
+            return Refusal("its derivative is not known", occurrences[0])
+
+    @property
+    def family(self) -> str:
+        return "Point"
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        if any(isinstance(part, PointBlock) and part.closed_form is None for part in parts):
+            return 1, "one needs Newton steps, which go further when they move both"
+        return Refusal("each has a maximum in closed form, given the other")
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        pattern, axes, at = _abstracted(atoms, self.unknowns)
+        return Moment(self.name, (next(key for key, own in self.statistics.items() if own == (pattern, axes)),), at)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return self.unknown(statistic[1]).axes if statistic[0] == "mean" else self.statistics[statistic[0]][1]
+
+    def prepare(self, data: Environment) -> PointFactor:
+        formulas = [total(Moment("", (key,), axes) * pattern, axes) for key, (pattern, axes) in self.statistics.items()]
+        nodes = [node for formula in formulas for node in walk(formula)]
+        leaves = (node for node in nodes if isinstance(node, Ref | Member) and node.names.isdisjoint(self.variables))
+        axes = [axis for unknown in self.unknowns for axis in unknown.axes]
+        return PointFactor(
+            copies=(),
+            shape=(),
+            variables={unknown.name: (unknown.axes, unknown.support) for unknown in self.unknowns},
+            natural_axes={(key,): axes for key, (_, axes) in self.statistics.items()},
+            objective=sum(formulas[1:], formulas[0]),
+            closed_form=self.closed_form,
+            gradients=self.gradients,
+            known={leaf.rebuild(()): data.array(leaf) for leaf in leaves},
+            sizes={node.plate: data.size(node.plate) for node in (*nodes, *axes) if isinstance(node, Axis | Size)},
+        )
+
+
+def _abstracted(
+    atoms: tuple[Expr, ...], unknowns: tuple[Unknown, ...]
+) -> tuple[Expr, tuple[Axis, ...], tuple[Expr, ...]]:
+    """A statistic over axes of its own, those axes, and the subscripts that they stand for."""
+    statistic, own = mul(*atoms), {unknown.name: unknown for unknown in unknowns}
+    reads = [node for node in walk(statistic) if isinstance(node, Ref) and node.role == "value" and node.name in own]
+    places = {
+        at: axis
+        for ref in reads
+        for axis, at in zip(own[ref.name].axes, ref.at, strict=True)
+        if at.axes <= statistic.axes
+    }
+    # With data inside, the statistic differs from row to row, so it keeps the rows' axes.
+    bare = replace_nodes(statistic, {ref: ref.rebuild(()) for ref in reads})
+    if any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
+        places = {}
+    left = statistic.axes - frozenset[Axis]().union(*(at.axes for at in places))
+    places |= {node: node for node in walk(statistic) if isinstance(node, Axis) and node in left}
+    axes: list[Axis] = []
+    for axis in places.values():
+        axes += fresh_axes([axis], axes).values()
+    renamed = dict(zip(places, axes, strict=True))
+    fixed = {ref: ref.rebuild(tuple(renamed.get(at, at) for at in ref.at)) for ref in reads}
+    others = {old: new for old, new in renamed.items() if isinstance(old, Axis)}
+    return canonical_binders(replace_nodes(statistic, others | fixed)), tuple(axes), tuple(places)
+
+
+def _closed_form(unknown: Unknown, coefficients: Mapping[Expr, Moment], joint: Joint) -> Expr | None:
+    """Where the derivative of a log x + b f(x) is 0, for the f that a scale or a probability brings."""
+    x, event = unknown.ref, unknown.axes[len(unknown.copies) :]
+
+    def only(*statistics: Expr) -> list[Expr] | None:
+        found = [_abstracted((joint.expander.normal_form(statistic),), (unknown,)) for statistic in statistics]
+        if {pattern for pattern, _, _ in found} != coefficients.keys():
+            return None
+        return [coefficients[pattern].rebuild(at) for pattern, _, at in found]
+
+    if unknown.support is POSITIVE:
+        for exponent in sorted({1.0, *(pattern.exponent for pattern in coefficients if isinstance(pattern, Pow))}):
+            if found := only(log(x), x**exponent):
+                return (-found[0] / (exponent * found[1])) ** (1 / exponent)
+    if unknown.support is PROPORTION and (found := only(log(x), log(1 - x))):
+        return found[0] / (found[0] + found[1])
+    if unknown.support is SIMPLEX and (found := only(log(x))):
+        return found[0] / total(found[0], event)
+    if unknown.support is POSITIVE_DEFINITE:
+        transposed = dict(zip(event, reversed(event), strict=True))
+        if found := only(logdet(x, *event), inverse(x, *event)):
+            return (found[1] + substitute(found[1], transposed)) / (2 * found[0])
+        if found := only(logdet(x, *event), x):
+            return -2 * found[0] * inverse(found[1] + substitute(found[1], transposed), *event)
+    return None
+
+
+def _gradient(unknown: Unknown, coefficients: Mapping[Expr, Moment]) -> Expr:
+    terms = [
+        placed(term, ref.at, unknown.axes)
+        for pattern, coefficient in coefficients.items()
+        for ref, term in pulled_back(pattern, Term.of(coefficient).over(sorted(coefficient.axes)), [unknown.name])
+    ]
+    return sum_of(collect(terms, unknown.axes))

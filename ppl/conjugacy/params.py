@@ -1,0 +1,63 @@
+"""The support of each `Param`, which follows from the arguments that it is used in."""
+
+from collections.abc import Iterator
+
+from ppl.conjugacy.expand import Unknown
+from ppl.distributions.constraints import (
+    POSITIVE,
+    POSITIVE_DEFINITE,
+    PROPORTION,
+    REAL,
+    SIMPLEX,
+    Constraint,
+)
+from ppl.errors import ModelError
+from ppl.graph.model import Graph, Variable
+from ppl.ir import nodes
+from ppl.ir.nodes import Expr, Ref
+
+# Each is narrower than those before it.
+_NARROWING = (REAL, POSITIVE, PROPORTION, SIMPLEX, POSITIVE_DEFINITE)
+
+
+def param_unknowns(graph: Graph, kept: list[Variable]) -> dict[str, Unknown]:
+    supports: dict[str, Constraint] = {}
+    for variable in kept:
+        for distribution in variable.distributions:
+            for key, argument in distribution.arguments.items():
+                constraint = distribution.constraints()[key]
+                for name, support in _uses(graph.inline(argument), constraint, distribution.event, graph):
+                    if constraint.discrete:
+                        raise ModelError(f"Param {name!r} cannot be `{key}` of {variable.name!r}, a whole number.")
+                    supports[name] = max(supports.get(name, REAL), support, key=_NARROWING.index)
+    params = (variable for variable in graph.of_kind("param") if variable.name in supports)
+    return {param.name: Unknown(param.name, param.axes, supports[param.name], is_point=True) for param in params}
+
+
+def _uses(
+    expr: Expr, constraint: Constraint, event: tuple[Expr, ...], graph: Graph
+) -> Iterator[tuple[str, Constraint]]:
+    """Each Param in an argument, with a support that keeps the argument valid."""
+    variable = graph.read_by(expr)
+    if isinstance(expr, Ref):
+        if variable and variable.kind == "param":
+            yield (
+                variable.name,
+                _support(constraint, spans_event=expr.at[-constraint.rank :] == event[: constraint.rank]),
+            )
+        return
+    for position, child in enumerate(expr.children):
+        is_branch = isinstance(expr, nodes.Apply) and expr.function == "where" and position > 0
+        keeps_sign = isinstance(expr, nodes.Add | nodes.Mul | nodes.Pow | nodes.Sum | nodes.SumWithin)
+        is_logged = isinstance(expr, nodes.Apply) and expr.function == "log"
+        is_rooted = isinstance(expr, nodes.Pow) and not expr.exponent.is_integer()
+        inner = constraint if is_branch or keeps_sign else REAL
+        yield from _uses(child, POSITIVE if is_logged or (is_rooted and inner.low < 0) else inner, event, graph)
+
+
+def _support(constraint: Constraint, spans_event: bool) -> Constraint:
+    if constraint is POSITIVE_DEFINITE:
+        return constraint if spans_event else POSITIVE
+    if constraint.high == 1:
+        return SIMPLEX if constraint.rank and spans_event else PROPORTION
+    return POSITIVE if constraint.low == 0 else REAL

@@ -1,0 +1,68 @@
+"""Terms that read two copies of a block which q makes independent, such as z[i] and z[j].
+
+Their mean is a product of means, except where the two subscripts coincide: there it is a second moment.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ppl.conjugacy.block import subscripts
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.terms import Term, collect
+from ppl.ir.nodes import Axis, Expr, Ref, same
+from ppl.ir.rewrite import transform, walk
+
+
+def copies_read(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> dict[tuple[Expr, ...], list[Expr]]:
+    """The atoms that read these variables, by their subscripts along the axes."""
+    names, groups = {unknown.name for unknown in unknowns}, defaultdict(list)
+    for atom in (atom for atom in term.atoms if not names.isdisjoint(atom.names)):
+        at = subscripts(atom, unknowns)[1]
+        groups[tuple(at[axis] for axis in axes)].append(atom)
+    return groups
+
+
+def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> list[Term]:
+    """The term as a sum in which the second copy is marked as a twin, which is independent of the first."""
+    is_done = any(is_twin(atom) and unknown.name in atom.names for atom in term.atoms for unknown in unknowns)
+    if is_done or len(groups := copies_read(term, unknowns, axes)) != 2:
+        return [term]
+    (first, _), (second, atoms) = sorted(groups.items())
+    own = {unknown.name: unknown for unknown in unknowns}
+
+    def changed(twin: bool, at: tuple[Expr, ...]) -> Term:
+        def change(node: Expr) -> Expr:
+            if not (isinstance(node, Ref) and node.role == "value" and node.name in own):
+                return node
+            moved = dict(zip(own[node.name].axes, node.at, strict=True)) | dict(zip(axes, at, strict=True))
+            return replace(node, at=tuple(moved.values()), twin=twin)
+
+        return term.without(atoms).times(*(transform(atom, change) for atom in atoms))
+
+    apart, together = changed(True, second), changed(False, first)
+    # Of the w * w pairs in a member that counts w times, only w are a row with itself.
+    repeats = {
+        a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.at[0] in set(second) - set(first)
+    }
+    coincide = list(map(same, first, second))
+    corrections = (together.without(repeats).times(*coincide), apart.without(repeats).times(-1, *coincide))
+    return collect([apart, *corrections], term.axes - set(term.summed))
+
+
+def is_twin(atom: Expr) -> bool:
+    return any(isinstance(node, Ref) and node.twin for node in walk(atom))
+
+
+def untwinned(atom: Expr) -> Expr:
+    return transform(atom, lambda node: replace(node, twin=False) if isinstance(node, Ref) and node.twin else node)
+
+
+def swapped_twins(term: Term, names: Sequence[str]) -> Term:
+    def swap(node: Expr) -> Expr:
+        is_own = isinstance(node, Ref) and node.role == "value" and node.name in names
+        return replace(node, twin=not node.twin) if isinstance(node, Ref) and is_own else node
+
+    return replace(term, atoms=tuple(transform(atom, swap) for atom in term.atoms))

@@ -1,0 +1,102 @@
+"""q(z) q(x | z): a selector, and an inner factor with a copy for each of its states."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.factors.base import ENTROPY, Array, Natural, Statistic, summed_to
+from ppl.factors.composite import Composite
+from ppl.factors.marginals import Marginal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConditionalFactor(Composite):
+    """The inner factor's statistics are given the state."""
+
+    name: str
+    """The selector's."""
+    orders: Mapping[str, tuple[int, ...]]
+    """For each inner variable, the transposition that takes it from the selector's axes first to its own order."""
+
+    @property
+    def probabilities(self) -> Array:
+        return self.parts["selector"].expect("p", self.name)
+
+    def updated(self, natural: Natural) -> ConditionalFactor:
+        given_state = {key: value for key, value in natural.items() if key[0] != "p"}
+        inner = self.parts["inner"].updated(given_state)
+        evidence = summed_to(inner.log_normaliser(given_state, self.parts["inner"]), len(self.shape) + 1)
+        logits = {("p", self.name): natural.get(("p", self.name), 0.0) + evidence}
+        return self.of(selector=self.parts["selector"].updated(logits), inner=inner)
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic != ENTROPY:
+            return self.parts["selector" if statistic[0] == "p" else "inner"].expect(*statistic)
+        given_state = summed_to(self.parts["inner"].expect(*ENTROPY), len(self.shape) + 1)
+        return self.parts["selector"].expect(*ENTROPY) + (self.probabilities * given_state).sum(-1)
+
+    def at(self, values: Mapping[str, Array]) -> ConditionalFactor:
+        widened = {
+            name: np.expand_dims(np.transpose(values[name], np.argsort(order)), len(self.shape))
+            for name, order in self.orders.items()
+        }
+        return self.of(selector=self.parts["selector"].at(values), inner=self.parts["inner"].at(widened))
+
+    def _chosen(self, name: str, array: Array, states: Array) -> Array:
+        """An inner variable at the chosen states. Both may have draws first."""
+        lead = states.ndim - len(self.shape)
+        picks = states.reshape(states.shape + (1,) * (array.ndim - states.ndim))
+        chosen = np.take_along_axis(array, picks, states.ndim).squeeze(states.ndim)
+        return chosen.transpose((*range(lead), *(lead + axis for axis in self.orders[name])))
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        drawn, inner = self.parts["selector"].draw(rng, n), self.parts["inner"].draw(rng, n)
+        return drawn | {name: self._chosen(name, draws, drawn[self.name]) for name, draws in inner.items()}
+
+    def modes(self) -> dict[str, Array]:
+        """The most probable state, and the mode given it."""
+        best, inner = self.parts["selector"].modes(), self.parts["inner"].modes()
+        return best | {name: self._chosen(name, mode, np.asarray(best[self.name])) for name, mode in inner.items()}
+
+    def marginal(self, name: str) -> Marginal:
+        return self.parts["selector"].marginal(name) if name == self.name else _Mixture(self, name)
+
+
+class _Mixture(Marginal):
+    def __init__(self, factor: ConditionalFactor, name: str) -> None:
+        self.factor, self.name, self.component = factor, name, factor.parts["inner"].marginal(name)
+        self.family = f"Mixture of {self.component.family}"
+        self.params = {"weights": factor.probabilities, **self.component.params}
+
+    def _averaged(self, array: Array) -> Array:
+        """Over the states, which keep an axis of length 1."""
+        weights = self.factor.probabilities
+        weights = weights.reshape(weights.shape + (1,) * (array.ndim - weights.ndim))
+        return np.multiply(weights, array, out=np.zeros(array.shape), where=weights > 0).sum(
+            len(self.factor.shape), keepdims=True
+        )
+
+    def _own(self, array: Array) -> Array:
+        order = self.factor.orders[self.name]
+        return array.squeeze(len(self.factor.shape)).transpose((*order, *range(len(order), array.ndim - 1)))
+
+    def _offsets(self) -> Array:
+        return self.component.mean() - self._averaged(self.component.mean())
+
+    def mean(self) -> Array:
+        return self._own(self._averaged(self.component.mean()))
+
+    def var(self) -> Array:
+        return self._own(self._averaged(self.component.var() + self._offsets() ** 2))
+
+    def mode(self) -> Array:
+        return self.factor.modes()[self.name]
+
+    def cov(self) -> Array | None:
+        order, within = self.factor.orders[self.name], self.component.cov()
+        if within is None or len(order) == len(self.factor.shape) or order[-1] != len(order) - 1:
+            return None
+        return self._own(self._averaged(within + self._offsets()[..., None] * self._offsets()[..., None, :]))

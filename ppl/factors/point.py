@@ -1,0 +1,119 @@
+"""Point estimates that maximise their terms of the bound."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.constraints import Constraint
+from ppl.distributions.transforms import constrain, unconstrain
+from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
+from ppl.factors.marginals import Marginal, Point
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+
+NEWTON_STEPS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointFactor(Factor):
+    """Its arrays are the values."""
+
+    variables: Mapping[str, tuple[tuple[Axis, ...], Constraint]]
+    natural_axes: Mapping[Statistic, tuple[Axis, ...]]
+    objective: Expr
+    closed_form: Expr | None
+    gradients: Mapping[str, Expr]
+    known: Mapping[Expr, Any] = field(repr=False)
+    """The data that lies inside a statistic."""
+    sizes: Mapping[str, int]
+
+    def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
+        return tuple(self.sizes[axis.plate] for axis in axes)
+
+    def updated(self, natural: Natural) -> PointFactor:
+        natural = {key: spread_to(natural.get(key, 0.0), self._shape(axes)) for key, axes in self.natural_axes.items()}
+        if self.closed_form is None:
+            return self._newton(natural)
+        ((name, (axes, support)),) = self.variables.items()
+        try:
+            value = evaluate(self.closed_form, axes, _Leaves(self, natural))
+        except np.linalg.LinAlgError:
+            return self
+        # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
+        event = tuple(range(value.ndim - support.rank, value.ndim))
+        usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
+        return self.having(**{name: np.where(np.expand_dims(usable, event), value, self.arrays[name])})
+
+    def _newton(self, natural: Natural) -> PointFactor:
+        """Trust-region Newton steps in unconstrained coordinates, so that units do not matter."""
+        from scipy.optimize import minimize
+
+        start = self.coordinates()
+        ends = np.cumsum([array.size for array in start.values()])
+
+        def at(flat: Array) -> PointFactor:
+            parts = zip(start.items(), np.split(flat, ends[:-1]), strict=True)
+            return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
+
+        def loss(flat: Array) -> float:
+            value = -float(evaluate(self.objective, (), _Leaves(at(flat), natural)))
+            return value if np.isfinite(value) else np.inf
+
+        def slope(flat: Array) -> Array:
+            point, slopes = at(flat), []
+            for name, (axes, support) in self.variables.items():
+                x = point.arrays[name]
+                stretch = 1.0 if support.low < 0 else x * (1 - x) if support.high == 1 else x
+                slopes.append(np.ravel(evaluate(self.gradients[name], axes, _Leaves(point, natural)) * stretch))
+            return -np.nan_to_num(np.concatenate(slopes))
+
+        def curvature(flat: Array, direction: Array) -> Array:
+            step = 1e-5 / (np.abs(direction).max() or 1.0)
+            return (slope(flat + step * direction) - slope(flat - step * direction)) / (2 * step)
+
+        flat = np.concatenate([np.ravel(array) for array in start.values()])
+        options = {"maxiter": NEWTON_STEPS, "gtol": 1e-3 * float(np.linalg.norm(slope(flat))) + 1e-300}
+        return at(minimize(loss, flat, jac=slope, hessp=curvature, method="trust-ncg", options=options).x)
+
+    def compute(self, statistic: Statistic) -> Array:
+        return np.zeros(()) if statistic == ENTROPY else self.arrays[statistic[1]]
+
+    def at(self, values: Mapping[str, Array]) -> PointFactor:
+        return replace(
+            self,
+            arrays={name: spread_to(values[name], self._shape(axes)) for name, (axes, _) in self.variables.items()},
+        )
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        return {name: np.broadcast_to(value, (n, *value.shape)) for name, value in self.arrays.items()}
+
+    def marginal(self, name: str) -> Marginal:
+        return Point(self.arrays[name])
+
+    def modes(self) -> dict[str, Array]:
+        return dict(self.arrays)
+
+    def coordinates(self) -> dict[str, Array]:
+        return {name: unconstrain(self.arrays[name], support) for name, (_, support) in self.variables.items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> PointFactor:
+        return self.at({name: constrain(coordinates[name], support) for name, (_, support) in self.variables.items()})
+
+
+@dataclass(frozen=True)
+class _Leaves:
+    point: PointFactor
+    natural: Natural
+
+    def size(self, plate: str) -> int:
+        return self.point.sizes[plate]
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        if isinstance(leaf, Moment):
+            return self.natural[leaf.what]
+        known = self.point.known.get(leaf.rebuild(()))
+        return self.point.arrays[leaf.name] if known is None and isinstance(leaf, Ref) else known
