@@ -1,0 +1,71 @@
+"""Gaussians that depend on their previous values, as in a state-space model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.kinds.chain import ChainBlock, Timeline
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.factors.gaussian_chain import GaussianChainFactor
+from ppl.ir.evaluate import Environment
+
+
+@dataclass(frozen=True)
+class GaussianChainBlock(ChainBlock[GaussianBlock]):
+    """The variables that have a value at each step make one state. Any others are a dense border."""
+
+    flat: bool
+    """Whether a prior is improper."""
+
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        timeline = Timeline.of(unknowns, joint, sizes)
+        if timeline is None or not all(unknown.is_real for unknown in unknowns):
+            return None
+        if any(unknown.is_point for unknown in timeline.unknowns):
+            return Refusal("a point estimate for each step cannot join a chain")
+        renamed = timeline.in_one_step(occurrences)
+        if isinstance(renamed, Refusal):
+            return renamed
+        step = GaussianBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)
+        if not isinstance(step, GaussianBlock):
+            return step
+        crossed = tuple(axis for axis in step.copies if axis != timeline.along)
+        flat = not all(prior.is_proper for unknown in unknowns for prior in joint.graph[unknown.name].distributions)
+        arrow = replace(step, copies=crossed, eliminated=timeline.along)
+        return cls(unknowns, timeline.copies(step.copies), timeline, arrow, flat)
+
+    @property
+    def family(self) -> str:
+        return "Gaussian chain"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return frozenset(self.variables)
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        return replace(self.step, copies=self.copies).joins(parts, occurrences, joint)
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.step.cost(sizes)
+
+    def prepare(self, data: Environment) -> GaussianChainFactor:
+        step = self.step.prepare(data)
+        return GaussianChainFactor(
+            copies=step.copies,
+            shape=step.shape,
+            layout=step.layout,
+            flat=self.flat,
+            sequences=self.sequences(data),
+            lagged=self.timeline.lagged,
+        )

@@ -1,0 +1,45 @@
+"""The rows of a plate as sequences, which may be interleaved."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.numerics.sparse import sum_into
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    previous: Array
+    """For each row, the one before it, or itself at a first step."""
+    owners: Array | None = None
+    """For each row, its sequence, where totals are wanted for each."""
+    count: int = 1
+
+    def __len__(self) -> int:
+        return len(self.previous)
+
+    @cached_property
+    def follows(self) -> Array:
+        """Whether each row has one before it."""
+        return self.previous != np.arange(len(self))
+
+    @cached_property
+    def last(self) -> Array:
+        """The rows that end a sequence."""
+        return np.flatnonzero(np.bincount(self.previous[self.follows], minlength=len(self)) == 0)
+
+    @cached_property
+    def lengths(self) -> Array:
+        return self.totals(np.ones(len(self)))
+
+    def totals(self, values: Array) -> Array:
+        """Sum the last axis, which runs over rows: within each sequence if there are `owners`."""
+        if self.owners is None:
+            return values.sum(-1)
+        *lead, _ = np.indices(values.shape, sparse=True)
+        return sum_into((*values.shape[:-1], self.count), (*lead, self.owners), values)
