@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
 
 def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
-    """The part that must be inside the sum over these rows, and the rest, which then multiplies it."""
-    rows = set(rows) & set(term.summed)
+    """The part that must be inside the sum over these rows, and the rest, which then multiplies it.
+
+    Rows that are sent to members all go inside, since a sum that kept them apart could not be sent afterwards.
+    """
+    rows = set(rows).union(*(at.axes for at in sends(term).values())) & set(term.summed)
     sent = sends(term, rows)
     inside, outside = [], []
     for atom in term.atoms:
@@ -39,7 +42,7 @@ def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
 def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
     """The value of a term, with any `given` values as further factors."""
     if sent := sends(term):
-        rows = max((at.axes for at in sent.values()), key=lower.volume)
+        rows = frozenset[Axis]().union(*(at.axes for at in sent.values()))
         inside, outside = split(term, rows)
         return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
     if joined := _joined(lower, term):

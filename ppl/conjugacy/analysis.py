@@ -106,7 +106,7 @@ def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
         for block in blocks
         for unknown in block.unknowns
         if not unknown.is_point
-        for axis in set(unknown.axes) - set(block.copies)
+        for axis in set(unknown.axes) - (set(block.copies) & set(unknown.copies))
         for plate in joint.graph.lineage(axis.plate)
     }
     dropped = (joint.idle & inner) - joint.weighted

@@ -71,13 +71,14 @@ def log_joint(graph: Graph, pattern: Pattern) -> Joint:
     filled = {name for name in imputed if not unknowns[name].is_selector}
     expander, factors = Expander(unknowns), {}
     for variable in kept:
-        density = _with_gaps_filled(graph.inline(variable.log_density()), filled)
+        parts = [_with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
+        counts = weights_of(variable.copies, graph, pattern.weighted | pattern.idle)
         if variable.name in imputed:
-            density += _evidence(unknowns[variable.name])
+            parts.append(_evidence(unknowns[variable.name]))
         elif variable.name in pattern.gappy:
-            density *= _seen(variable)
-        density = mul(density, *weights_of(variable.copies, graph, pattern.weighted | pattern.idle))
-        factors[variable.name] = tuple(collect(term.over(variable.copies) for term in expander.expand(density)))
+            counts.append(_seen(variable))
+        terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
+        factors[variable.name] = tuple(collect(term.over(variable.copies) for term in terms))
     return Joint(graph, unknowns, factors, pattern.weighted, pattern.idle)
 
 
@@ -89,6 +90,15 @@ def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:
     observed = {variable.name for variable in graph.of_kind("observed")} - pattern.absent
     needed = observed.union(*(nx.ancestors(network, name) for name in observed))
     return [variable for variable in random if variable.name in needed or not graph.of_kind("observed")]
+
+
+def _cases(variable: Variable) -> list[Expr]:
+    """Parts that add up to a log density. A chain's first step is kept apart, so that no previous state gates it."""
+    density = variable.log_density()
+    if variable.first is None:
+        return [density]
+    first, opening, following = density.children
+    return [first * opening, (1 - first) * following]
 
 
 def _seen(variable: Variable | Unknown) -> Expr:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from ppl.conjugacy.block import subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.terms import Term, collect
-from ppl.ir.nodes import Axis, Expr, Ref, same
+from ppl.ir.nodes import ONE, Axis, Expr, Ref, same
 from ppl.ir.rewrite import transform, walk
 
 
@@ -48,7 +48,7 @@ def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> 
         a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.at[0] in set(second) - set(first)
     }
     coincide = list(map(same, first, second))
-    corrections = (together.without(repeats).times(*coincide), apart.without(repeats).times(-1, *coincide))
+    corrections = (together.without(repeats).times(*coincide), apart.without(repeats).times(-ONE, *coincide))
     return collect([apart, *corrections], term.axes - set(term.summed))
 
 

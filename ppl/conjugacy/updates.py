@@ -61,7 +61,7 @@ def _peel(
 def _statistics(
     term: Term, block: Block, centred: frozenset[str], expectation: Expectation
 ) -> Iterator[tuple[Term, tuple[Expr, ...]]]:
-    """Each statistic of the block in a term, about its anchors. Twins take turns, each with the other as coefficient."""
+    """Each statistic of the block in a term, about its anchors. Twins take turns to be the statistic."""
     for turn in (term, swapped_twins(term, block.variables)) if any(map(is_twin, term.atoms)) else (term,):
         own = [atom for atom in turn.atoms if not atom.names.isdisjoint(block.variables) and not is_twin(atom)]
         moving = [atom for atom in own if expectation.is_anchored(atom) and not atom.names.isdisjoint(centred)]

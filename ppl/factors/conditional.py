@@ -29,7 +29,7 @@ class ConditionalFactor(Composite):
         given_state = {key: value for key, value in natural.items() if key[0] != "p"}
         inner = self.parts["inner"].updated(given_state)
         evidence = summed_to(inner.log_normaliser(given_state, self.parts["inner"]), len(self.shape) + 1)
-        logits = {("p", self.name): natural.get(("p", self.name), 0.0) + evidence}
+        logits: Natural = {("p", self.name): natural.get(("p", self.name), 0.0) + evidence}
         return self.of(selector=self.parts["selector"].updated(logits), inner=inner)
 
     def compute(self, statistic: Statistic) -> Array:

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ppl.conjugacy.block import volume
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.factors.base import Improper
 from ppl.inference.ascent import Ascent
+from ppl.inference.boundary import running_off
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.start import Starter
@@ -45,7 +47,11 @@ def solve(problem: Problem, options: Options, watch: Callable[[Solution], object
             best = max(runs, key=_bound)
             _warn(f"The fit was interrupted after {len(runs[-1].history)} sweeps, so it has not converged.")
             return Solution(problem, best.factors, best.history, converged=False)
-    best = max(runs, key=_bound)
+        best = max(runs, key=_bound)
+        if best.converged and (names := running_off(best)):
+            _warn(
+                f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior in place of a Param."
+            )
     if not best.converged and options.tol != 0:
         _warn(f"The fit has not converged after {len(best.history)} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
     return best
@@ -58,11 +64,11 @@ def climb(ascent: Ascent, options: Options) -> Iterator[Solution]:
         u for block in problem.analysis.blocks if block.name not in problem.plan.transient for u in block.unknowns
     )
     parameters = sum(volume(unknown.axes, problem.analysis.sizes) for unknown in unknowns)
-    tolerance = default_tolerance(problem.observations, parameters) if options.tol is None else options.tol
-    converged = False
+    default, converged = partial(default_tolerance, problem.observations, parameters), False
     while not converged and len(ascent.history) < options.max_sweeps:
         ascent.step()
         _check(ascent.score.bound)
+        tolerance = default(len(ascent.history)) if options.tol is None else options.tol
         converged = tolerance > 0 and ascent.remaining < tolerance
         yield Solution(problem, ascent.score.q, tuple(ascent.history), converged)
 

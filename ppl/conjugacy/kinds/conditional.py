@@ -111,7 +111,7 @@ class ConditionalBlock(Block):
 
 
 def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...]) -> Term:
-    """Give each inner variable the state of its own selector as a subscript, adding the indicator if the term has none."""
+    """Give each inner variable its selector's state as a subscript, with an indicator if the term has none."""
     own = {unknown.name: unknown for unknown in gated}
     reads = (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref) and node.role == "value")
     widened = {}

@@ -1,4 +1,4 @@
-"""Unknowns with no prior, set to maximise the bound: in closed form where their statistics allow, else by Newton steps."""
+"""Params, set to maximise the bound: in closed form where their statistics allow, and else by Newton steps."""
 
 from __future__ import annotations
 
