@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from ppl import distributions as dist
 from ppl.data.dataset import Dataset
+from ppl.ir import functions
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Ref
 
@@ -40,7 +41,61 @@ class Row:
         return np.array([density(point) for point in points])
 
     def broadcast(self, count):
-        return [np.broadcast_to(value, (count, *np.shape(value))) for value in self.arguments.values()]
+        ranks = {name: constraint.rank for name, constraint in self.family.constraints().items()}
+        return [np.broadcast_to(value, (count, *[SIZE] * ranks[name])) for name, value in self.arguments.items()]
+
+
+class Sticks:
+    """Beta fractions, with the pieces that they leave. Its density is that of the fractions."""
+
+    def __init__(self, a, b):
+        self.fractions = stats.beta(a, b)
+
+    @staticmethod
+    def pieces(taken, left):
+        return np.insert(taken, SIZE - 1, 1, -1) * np.insert(left, 0, 1, -1).cumprod(-1)
+
+    def rvs(self, size, random_state):
+        taken = self.fractions.rvs((size, SIZE - 1), random_state=random_state)
+        return self.pieces(taken, 1 - taken)
+
+    def logpdf(self, x):
+        return self.fractions.logpdf((x / x[::-1].cumsum()[::-1])[:-1]).sum()
+
+    def mean(self):
+        return self.pieces(self.fractions.mean(), 1 - self.fractions.mean())
+
+    def var(self):
+        mean, var = self.fractions.stats()
+        return self.pieces(var + mean**2, var + (1 - mean) ** 2) - self.mean() ** 2
+
+    def entropy(self):
+        return self.fractions.entropy().sum()
+
+
+class Root(stats.rv_continuous):
+    """The square root of InverseGamma(6.5, 4)."""
+
+    square = stats.invgamma(6.5, scale=4)
+
+    def _pdf(self, x):
+        return 2 * x * self.square.pdf(x**2)
+
+    def _ppf(self, q):
+        return np.sqrt(self.square.ppf(q))
+
+    def _munp(self, n):
+        return self.expect(lambda x: x**n, epsrel=1e-12)
+
+
+class InverseWishart:
+    """SciPy's, with the entropy worked out from the Wishart's by a change of variables."""
+
+    def __init__(self, df, scale):
+        twin, wishart = stats.invwishart(df, scale), stats.wishart(df, np.linalg.inv(scale))
+        self.rvs, self.logpdf, self.mean, self.var = twin.rvs, twin.logpdf, twin.mean, twin.var
+        logdet = special.digamma((df - np.arange(SIZE)) / 2).sum() + np.linalg.slogdet(2 * wishart.scale)[1]
+        self.entropy = lambda: wishart.entropy() - (SIZE + 1) * logdet
 
 
 TABLE = [
@@ -75,6 +130,25 @@ TABLE = [
         to_twin=lambda codes: np.eye(SIZE)[codes],
         from_twin=lambda indicators: indicators.argmax(-1),
     ),
+    Row(dist.InverseGamma, {"shape": 9.5, "scale": 4.0}, stats.invgamma(9.5, scale=4)),
+    Row(dist.RootInverseGamma, {"shape": 6.5, "scale": 4.0}, Root(a=0)()),
+    Row(dist.InverseWishart, {"df": 14.5, "scale": MATRIX}, InverseWishart(14.5, MATRIX)),
+    Row(
+        dist.LogNormal,
+        {"mean": 1.5, "precision": 4.0},
+        stats.lognorm(0.5, scale=np.exp(1.5)),
+        [("precision", "variance", 0.25), ("precision", "sd", 0.5)],
+    ),
+    Row(dist.VonMises, {"mean": 0.2, "concentration": 6.0}, stats.vonmises(6.0, 0.2)),
+    Row(dist.StickBreaking, {"concentration": 2.5}, Sticks(np.ones(2), 2.5)),
+    Row(dist.BetaSticks, {"a": np.array([2, 4, 3.5]), "b": np.array([6.5, 3.5, 0])}, Sticks([2, 4], [6.5, 3.5])),
+    Row(
+        dist.Binomial,
+        {"n": 12.0, "p": 0.3},
+        stats.binom(12, 0.3),
+        [("p", "logits", special.logit(0.3)), ("p", "probit", stats.norm.ppf(0.3))],
+    ),
+    Row(dist.Multinomial, {"p": P, "n": 9.0}, stats.multinomial(9, P), [("p", "logits", np.log(P) + 5)]),
     Row(dist.Poisson, {"rate": 3.5}, stats.poisson(3.5)),
 ]
 
@@ -159,7 +233,7 @@ def test_draws_follow_the_twin(row):
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue > 1e-3
 
 
-@each([row for row in TABLE if row.family.quantile is not dist.Distribution.quantile])
+@each([row for row in TABLE if row.family.quantile(0.5, *row.broadcast(1)) is not None])
 @pytest.mark.parametrize("probability", [0.001, 0.3, 0.975])
 def test_quantiles(row, probability):
     expected = (row.marginals or row.twin).ppf(probability)
@@ -177,6 +251,8 @@ def regress_on_statistics(row):
     """The constant, and the coefficient of each statistic, in the family's own log density."""
     family, arrays = declare(row.family, row.arguments), row.arguments | {"points": row.from_twin(row.sample(60))}
     statistics = {name: value_of(statistic, arrays) for name, statistic in family.statistics(points(row)).items()}
+    varying = {name: np.ptp(statistic) > 0 for name, statistic in statistics.items()}
+    statistics = {name: statistic * varying[name] for name, statistic in statistics.items()}
     columns = [np.ones((60, 1)), *(statistic.reshape(60, -1) for statistic in statistics.values())]
     density = value_of(family.log_density(points(row)), arrays)
     # The shortest solution shares a coefficient equally between the two halves of a symmetric matrix.
@@ -184,6 +260,7 @@ def regress_on_statistics(row):
     assert_allclose(np.hstack(columns) @ solution, density, atol=1e-9)
     constant, *parts = np.split(solution, np.cumsum([column.shape[1] for column in columns])[:-1])
     shaped = {name: part.reshape(statistics[name].shape[1:]) for name, part in zip(statistics, parts, strict=True)}
+    shaped = {name: part * varying[name] for name, part in shaped.items()}
     return constant[0], shaped
 
 
@@ -206,6 +283,8 @@ def test_expectations_match_the_twins_draws_and_entropy(row):
     assert_allclose(
         -constant - sum(np.sum(natural[name] * expected[name]) for name in natural), row.twin.entropy(), 1e-8
     )
+    x = Ref("x", EVENT[: row.family.support.rank])
+    assert_allclose(value_of(family.entropy(x, family.expectations()), row.arguments), row.twin.entropy(), 1e-8)
 
 
 @pytest.mark.parametrize(
@@ -233,3 +312,28 @@ def test_dirichlet_draws_survive_tiny_and_zero_concentrations():
     assert_allclose(draws.sum(1), 1)
     assert not draws[:, 1].any()
     assert_mean(draws[:, 0], 0.25)
+
+
+@pytest.mark.parametrize(("shape", "finite"), [(0.5, [False, False]), (1.5, [True, False]), (2.5, [True, True])])
+def test_a_moment_that_does_not_exist_is_infinite(shape, finite):
+    arguments = {"shape": shape, "scale": 2.0}
+    moments = [value_of(moment, arguments) for moment in declare(dist.InverseGamma, arguments).moments()]
+    assert_allclose(moments, stats.invgamma(shape, scale=2).stats())
+    assert np.isfinite(moments).tolist() == finite
+
+
+def test_bessel_functions_hold_from_uniform_to_sharp():
+    kappa = np.array([0, 1e12])
+    assert_allclose(functions.log_bessel(kappa), [0, 1e12 - np.log(2 * np.pi * 1e12) / 2], 1e-15)
+    assert_allclose(functions.bessel_ratio(kappa), [0, 1 - 0.5e-12], 1e-15)
+    assert_allclose(functions.angle_variance(kappa), [np.pi**2 / 3, 1e-12], 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(functions.digamma, special.digamma), (functions.lgamma, special.gammaln)]
+)
+def test_gamma_functions_of_large_arrays_in_any_layout(ours, theirs):
+    x = np.concatenate([np.geomspace(1e-29, 1e29, 40_000), np.linspace(0.01, 20, 40_000)]).reshape(20, 40, 100)
+    layouts = [x, x.T, x.transpose(1, 2, 0), x[::-1, ::2], np.broadcast_to(x[:1], x.shape), np.arange(1, 40_000)]
+    for array in [*layouts, np.append(x, [1e300, -0.5, np.nan])]:
+        assert_allclose(ours(array), theirs(array), rtol=1e-14, atol=2e-14)

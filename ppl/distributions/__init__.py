@@ -1,15 +1,34 @@
 """One declaration for each distribution: constraints, support, log density and statistics. Knows no model."""
 
 from ppl.distributions.base import Distribution, Family, Parameter, Spelling
-from ppl.distributions.discrete import Bernoulli, Categorical, Poisson
+from ppl.distributions.circular import VonMises
+from ppl.distributions.discrete import Bernoulli, Binomial, Categorical, Multinomial, Poisson
 from ppl.distributions.gaussian import MvNormal, Normal
 from ppl.distributions.improper import Flat, Jeffreys
-from ppl.distributions.positive import Exponential, Gamma, Wishart
+from ppl.distributions.positive import Exponential, LogNormal
 from ppl.distributions.proportions import Beta, Dirichlet
+from ppl.distributions.scales import Gamma, InverseGamma, InverseWishart, RootInverseGamma, ScaleFamily, Wishart
+from ppl.distributions.sticks import BetaSticks, StickBreaking
+
+FAMILIES: tuple[type[Family], ...] = (
+    Gamma,
+    InverseGamma,
+    RootInverseGamma,
+    LogNormal,
+    Wishart,
+    InverseWishart,
+    Beta,
+    Dirichlet,
+    VonMises,
+)
+"""Those that are tried, in this order, for the posterior of a prior that names none."""
 
 __all__ = [
+    "FAMILIES",
     "Bernoulli",
     "Beta",
+    "BetaSticks",
+    "Binomial",
     "Categorical",
     "Dirichlet",
     "Distribution",
@@ -17,11 +36,19 @@ __all__ = [
     "Family",
     "Flat",
     "Gamma",
+    "InverseGamma",
+    "InverseWishart",
     "Jeffreys",
+    "LogNormal",
+    "Multinomial",
     "MvNormal",
     "Normal",
     "Parameter",
     "Poisson",
+    "RootInverseGamma",
+    "ScaleFamily",
     "Spelling",
+    "StickBreaking",
+    "VonMises",
     "Wishart",
 ]

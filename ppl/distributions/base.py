@@ -10,7 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ppl.distributions.constraints import Array, Constraint
-from ppl.ir.nodes import Axis, Expr, Size
+from ppl.errors import ModelError
+from ppl.ir.nodes import ONE, Axis, Expr, Size, apply, where
+from ppl.ir.rewrite import replace_nodes
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Parameter:
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     symbol: str = ""
     """The letter, in LaTeX, by which textbooks know it."""
+    optional: bool = False
+    """Whether the density can do without it."""
     name: str = field(init=False)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -40,6 +44,8 @@ class Parameter:
         for name, spelling in self.spellings.items():
             if name in distribution.arguments:
                 return spelling.convert(distribution.arguments[name], *distribution.event)
+        if self.name not in distribution.arguments:
+            raise ModelError(f"To be drawn or predicted, a {owner.__name__} needs `{self.name}=`. Declare it with one.")
         return distribution.arguments[self.name]
 
     @property
@@ -59,6 +65,8 @@ class Distribution(ABC):
     arguments: Mapping[str, Expr]
     """As the user spelled them."""
     event: tuple[Axis, ...] = ()
+    allowed: Expr = ONE
+    """0 at each entry of the value that a known zero in a concentration holds at 0, and 1 at the others."""
 
     support: ClassVar[Constraint]
     is_proper: ClassVar[bool] = True
@@ -77,6 +85,11 @@ class Distribution(ABC):
     def event_rank(cls) -> int:
         return max(constraint.rank for constraint in (cls.support, *cls.constraints().values()))
 
+    @classmethod
+    def posteriors(cls) -> tuple[type[Family], ...]:
+        """The families to try for its posterior. With none, the built-in ones on its support are tried."""
+        return ()
+
     @property
     def size(self) -> Expr:
         """The length of an event axis."""
@@ -86,6 +99,10 @@ class Distribution(ABC):
         """Requirements beyond each argument's constraint: a sentence, and what must be positive for it to hold."""
         return {}
 
+    def entries(self) -> Distribution | None:
+        """The distribution of each entry of a vector, if they are independent."""
+        return None
+
     @abstractmethod
     def log_density(self, x: Expr) -> Expr:
         """With every constant."""
@@ -94,19 +111,23 @@ class Distribution(ABC):
     def moments(self) -> tuple[Expr, Expr]:
         """The mean and variance of each entry."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         """One value for each entry of the parameters."""
 
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array | None:
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array | None:
         """The quantile of each entry, where it has a closed form."""
         return None
 
 
 class Family(Distribution):
     """An exponential family that can be a posterior. Its tables of statistics have the same keys."""
+
+    @classmethod
+    def posteriors(cls) -> tuple[type[Family], ...]:
+        return (cls,)
 
     @abstractmethod
     def statistics(self, x: Expr) -> dict[str, Expr]:
@@ -123,3 +144,12 @@ class Family(Distribution):
     @abstractmethod
     def mode(self) -> Expr:
         """The most probable value, on the edge of the support where the density is highest there."""
+
+    def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
+        """The log density is linear in the statistics, so its mean is its value at their `means`."""
+        statistics = self.statistics(x)
+        return -replace_nodes(self.log_density(x), {statistics[key]: mean for key, mean in means.items()})
+
+
+def positive_part(x: Expr) -> Expr:
+    return where(apply("less", 0, x), x, 0)

@@ -48,6 +48,13 @@ POSITIVE = Constraint("a positive number", lambda x: np.isfinite(x) & (x > 0), l
 NONNEGATIVE = Constraint("a number that is not negative", lambda x: np.isfinite(x) & (x >= 0), lambda _: 1.0, low=0)
 PROBABILITY = Constraint("a number from 0 to 1", lambda x: (x >= 0) & (x <= 1), lambda _: 0.5, low=0, high=1)
 PROPORTION = Constraint("a number strictly between 0 and 1", lambda x: (x > 0) & (x < 1), lambda _: 0.5, low=0, high=1)
+ANGLE = Constraint(
+    "an angle in radians, from -2 pi to 2 pi",
+    lambda x: np.abs(x) <= 2 * np.pi + 1e-3,  # a whole turn may have been rounded up
+    lambda _: 0.0,
+    low=-2 * np.pi,
+    high=2 * np.pi,
+)
 BINARY = Constraint("0 or 1", lambda x: (x == 0) | (x == 1), lambda _: 0.0, low=0, high=1, discrete=True)
 COUNT = Constraint(
     "a whole number that is not negative",
@@ -59,6 +66,10 @@ COUNT = Constraint(
 MEMBER = Constraint("a member of its plate", lambda x: x >= 0, lambda _: 0, low=0, discrete=True)
 
 REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: np.isfinite(x).all(-1), np.zeros, rank=1)
+POSITIVE_VECTOR = Constraint("positive numbers", lambda x: POSITIVE.holds(x).all(-1), np.ones, rank=1, low=0)
+COUNTS = Constraint(
+    "whole numbers that are not negative", lambda x: COUNT.holds(x).all(-1), np.zeros, rank=1, low=0, discrete=True
+)
 CONCENTRATION = Constraint(
     "a vector with no negative entry and at least one positive",
     lambda x: (np.isfinite(x) & (x >= 0)).all(-1) & (x > 0).any(-1),

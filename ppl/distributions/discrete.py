@@ -8,6 +8,7 @@ from ppl.distributions.base import Distribution, Parameter, Spelling
 from ppl.distributions.constraints import (
     BINARY,
     COUNT,
+    COUNTS,
     MEMBER,
     NONNEGATIVE,
     PROBABILITIES,
@@ -24,17 +25,17 @@ def _softmax(logits: Expr, axis: Axis) -> Expr:
     return exp(logits) / total(exp(logits), [axis])
 
 
+_LINKS = {
+    "logits": Spelling(REAL, lambda logits: apply("sigmoid", logits)),
+    "probit": Spelling(REAL, lambda probit: apply("normal_cdf", probit)),
+}
+
+
 class Bernoulli(Distribution):
     """The number 1 with probability `p`, else 0. `logits=` or `probit=` may stand for `p`."""
 
     support = BINARY
-    p = Parameter(
-        PROBABILITY,
-        spellings={
-            "logits": Spelling(REAL, lambda logits: apply("sigmoid", logits)),
-            "probit": Spelling(REAL, lambda probit: apply("normal_cdf", probit)),
-        },
-    )
+    p = Parameter(PROBABILITY, spellings=_LINKS)
 
     def log_density(self, x: Expr) -> Expr:
         return x * log(self.p) + (1 - x) * log(1 - self.p)
@@ -42,10 +43,30 @@ class Bernoulli(Distribution):
     def moments(self) -> tuple[Expr, Expr]:
         return self.p, self.p * (1 - self.p)
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         (p,) = parameters
         return np.asarray(rng.random(p.shape) < p, dtype=float)
+
+
+class Binomial(Distribution):
+    """The number of successes in `n` trials, each with probability `p`. `logits=` or `probit=` may stand for `p`."""
+
+    support = COUNT
+    n = Parameter(COUNT)
+    p = Parameter(PROBABILITY, spellings=_LINKS)
+
+    def log_density(self, x: Expr) -> Expr:
+        orders = lgamma(self.n + 1) - lgamma(x + 1) - lgamma(self.n - x + 1)
+        return x * log(self.p) + (self.n - x) * log(1 - self.p) + orders
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.n * self.p, self.n * self.p * (1 - self.p)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        n, p = parameters
+        return np.asarray(rng.binomial(n.astype(np.int64), p), dtype=float)
 
 
 class Categorical(Distribution):
@@ -61,11 +82,31 @@ class Categorical(Distribution):
         """Those of the indicator of each member."""
         return self.p, self.p * (1 - self.p)
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         cumulative = parameters[0].cumsum(-1)
         thresholds = rng.random(cumulative.shape[:-1]) * cumulative[..., -1]
         return np.asarray((cumulative <= thresholds[..., None]).sum(-1))
+
+
+class Multinomial(Distribution):
+    """How many of `n=` draws fall on each member of `over=`, with probabilities `p`. Data gives its own totals."""
+
+    support = COUNTS
+    p = Parameter(PROBABILITIES, spellings={"logits": Spelling(REAL_VECTOR, _softmax)})
+    n = Parameter(COUNT, keyword=True, optional=True)
+
+    def log_density(self, x: Expr) -> Expr:
+        orders = lgamma(total(x, self.event) + 1) - total(lgamma(x + 1), self.event)
+        return total(x * log(self.p), self.event) + orders
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.n * self.p, self.n * self.p * (1 - self.p)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        p, n = parameters
+        return np.asarray(rng.multinomial(n.astype(np.int64), p / p.sum(-1, keepdims=True)), dtype=float)
 
 
 class Poisson(Distribution):
@@ -80,6 +121,6 @@ class Poisson(Distribution):
     def moments(self) -> tuple[Expr, Expr]:
         return self.rate, self.rate
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         return np.asarray(rng.poisson(*parameters), dtype=float)

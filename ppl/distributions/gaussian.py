@@ -7,8 +7,10 @@ from scipy import special
 
 from ppl.distributions.base import Distribution, Parameter, Spelling
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, REAL, REAL_VECTOR, Array
-from ppl.ir.nodes import PI, Expr, Residual, inverse, log, logdet, total
+from ppl.ir.nodes import PI, Expr, Residual, Same, factors_of, inverse, log, logdet, total
 from ppl.ir.rewrite import substitute
+
+SPREADS = {"variance": Spelling(POSITIVE, lambda v: 1 / v), "sd": Spelling(POSITIVE, lambda sd: sd**-2)}
 
 
 class Normal(Distribution):
@@ -16,11 +18,7 @@ class Normal(Distribution):
 
     support = REAL
     mean = Parameter(REAL, symbol="m")
-    precision = Parameter(
-        POSITIVE,
-        keyword=True,
-        spellings={"variance": Spelling(POSITIVE, lambda v: 1 / v), "sd": Spelling(POSITIVE, lambda sd: sd**-2)},
-    )
+    precision = Parameter(POSITIVE, keyword=True, spellings=SPREADS)
 
     def log_density(self, x: Expr) -> Expr:
         residual = Residual(x - self.mean)
@@ -29,13 +27,13 @@ class Normal(Distribution):
     def moments(self) -> tuple[Expr, Expr]:
         return self.mean, 1 / self.precision
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         mean, precision = parameters
         return np.asarray(rng.normal(mean, precision**-0.5))
 
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array:
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
         mean, precision = parameters
         return np.asarray(mean + special.ndtri(probability) / np.sqrt(precision))
 
@@ -53,14 +51,22 @@ class MvNormal(Distribution):
         row, column = self.event
         residual = Residual(x - self.mean)
         distance = total(self.precision * residual * substitute(residual, {row: column}), self.event)
-        return (logdet(self.precision, row, column) - self.size * log(2 * PI) - distance) / 2
+        ((spelling, matrix),) = (item for item in self.arguments.items() if item[0] != "mean")
+        log_precision = logdet(matrix, row, column) * (1 if spelling == "precision" else -1)
+        return (log_precision - self.size * log(2 * PI) - distance) / 2
+
+    def entries(self) -> Normal | None:
+        row, column = self.event
+        if Same(row, column) not in factors_of(self.precision):
+            return None
+        return Normal({"mean": self.mean, "precision": substitute(self.precision, {column: row})})
 
     def moments(self) -> tuple[Expr, Expr]:
         row, column = self.event
         return self.mean, substitute(inverse(self.precision, row, column), {column: row})
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         mean, precision = parameters
         root = np.linalg.cholesky(precision).swapaxes(-1, -2)
         return np.asarray(mean + np.linalg.solve(root, rng.standard_normal((*mean.shape, 1)))[..., 0])

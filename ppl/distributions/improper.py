@@ -16,8 +16,8 @@ class _Improper(Distribution):
     def moments(self) -> tuple[Expr, Expr]:
         return lift(np.nan), lift(np.inf)
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         raise ModelError("Nothing can be drawn from an improper prior. Give the variable a proper one.")
 
 

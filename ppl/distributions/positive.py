@@ -1,62 +1,26 @@
-"""Distributions of positive numbers and positive definite matrices."""
+"""Distributions of sizes and waiting times."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ppl.distributions.base import Distribution, Family, Parameter
-from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, Array
-from ppl.ir.nodes import Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
-from ppl.ir.rewrite import substitute
-
-
-def positive_part(x: Expr) -> Expr:
-    return where(apply("less", 0, x), x, 0)
-
-
-class Gamma(Family):
-    """A gamma distribution with a shape and `rate=`."""
-
-    support = POSITIVE
-    shape = Parameter(POSITIVE, symbol="a")
-    rate = Parameter(POSITIVE, keyword=True, symbol="b")
-
-    def log_density(self, x: Expr) -> Expr:
-        return (self.shape - 1) * log(x) - self.rate * x + self.shape * log(self.rate) - lgamma(self.shape)
-
-    def statistics(self, x: Expr) -> dict[str, Expr]:
-        return {"log x": log(x), "x": x}
-
-    def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
-        return {"shape": natural["log x"] + 1, "rate": -natural["x"]}
-
-    def expectations(self) -> dict[str, Expr]:
-        return {"log x": digamma(self.shape) - log(self.rate), "x": self.shape / self.rate}
-
-    def moments(self) -> tuple[Expr, Expr]:
-        return self.shape / self.rate, self.shape / self.rate**2
-
-    def mode(self) -> Expr:
-        return positive_part(self.shape - 1) / self.rate
-
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
-        shape, rate = parameters
-        return np.asarray(np.maximum(rng.standard_gamma(shape) / rate, np.finfo(float).tiny))
-
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array:
-        shape, rate = parameters
-        return np.asarray(special.gammaincinv(shape, probability) / rate)
+from ppl.distributions.constraints import NONNEGATIVE, POSITIVE, REAL, Array
+from ppl.distributions.gaussian import SPREADS, Normal
+from ppl.distributions.scales import Gamma
+from ppl.ir.nodes import PI, Expr, exp, log
 
 
 class Exponential(Distribution):
     """An exponential distribution with mean 1 / `rate=`."""
 
-    support = POSITIVE
+    support = NONNEGATIVE
     rate = Parameter(POSITIVE, keyword=True, symbol="b")
+
+    @classmethod
+    def posteriors(cls) -> tuple[type[Family], ...]:
+        return (Gamma,)
 
     def log_density(self, x: Expr) -> Expr:
         return log(self.rate) - self.rate * x
@@ -64,56 +28,51 @@ class Exponential(Distribution):
     def moments(self) -> tuple[Expr, Expr]:
         return 1 / self.rate, self.rate**-2
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         (rate,) = parameters
         return np.asarray(rng.standard_exponential(rate.shape) / rate)
 
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array:
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
         (rate,) = parameters
         return np.asarray(-np.log1p(-probability) / rate)
 
 
-class Wishart(Family):
-    """A Wishart distribution along `over=` twice, with degrees of freedom and `scale=`. Its mean is df times scale."""
+class LogNormal(Family):
+    """A variable whose log is normal, with this mean and with one of `precision=`, `variance=` and `sd=`."""
 
-    support = POSITIVE_DEFINITE
-    df = Parameter(POSITIVE, symbol=r"\nu")
-    scale = Parameter(POSITIVE_DEFINITE, keyword=True, symbol="W")
-
-    def conditions(self) -> dict[str, Expr]:
-        return {"df must exceed the size of the matrix less 1": self.df - self.size + 1}
+    support = POSITIVE
+    mean = Parameter(REAL, symbol="m")
+    precision = Parameter(POSITIVE, keyword=True, spellings=SPREADS)
 
     def log_density(self, x: Expr) -> Expr:
-        trace = total(inverse(self.scale, *self.event) * x, self.event)
-        log_volume = self.df * (self.size * log(2) + logdet(self.scale, *self.event))
-        kernel = (self.df - self.size - 1) * logdet(x, *self.event) - trace
-        return (kernel - log_volume) / 2 - apply("multilgamma", self.df / 2, self.size)
+        return Normal(self.arguments).log_density(log(x)) - log(x)
 
     def statistics(self, x: Expr) -> dict[str, Expr]:
-        return {"logdet x": logdet(x, *self.event), "x": x}
+        return {"log x": log(x), "squared log x": log(x) ** 2}
 
     def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
-        return {"df": 2 * natural["logdet x"] + self.size + 1, "scale": inverse(-2 * natural["x"], *self.event)}
+        precision = -2 * natural["squared log x"]
+        return {"mean": (natural["log x"] + 1) / precision, "precision": precision}
 
     def expectations(self) -> dict[str, Expr]:
-        spread = apply("multidigamma", self.df / 2, self.size)
-        return {"logdet x": spread + self.size * log(2) + logdet(self.scale, *self.event), "x": self.df * self.scale}
+        return {"log x": self.mean, "squared log x": self.mean**2 + 1 / self.precision}
+
+    def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
+        return self.mean + (1 + log(2 * PI) - log(self.precision)) / 2
 
     def moments(self) -> tuple[Expr, Expr]:
-        row, column = self.event
-        diagonals = substitute(self.scale, {column: row}) * substitute(self.scale, {row: column})
-        return self.df * self.scale, self.df * (self.scale**2 + diagonals)
+        mean = exp(self.mean + 0.5 / self.precision)
+        return mean, mean**2 * (exp(1 / self.precision) - 1)
 
     def mode(self) -> Expr:
-        return positive_part(self.df - self.size - 1) * self.scale
+        return exp(self.mean - 1 / self.precision)
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
-        df, scale = parameters
-        steps = np.arange(scale.shape[-1])
-        bartlett = np.tril(rng.standard_normal(scale.shape), -1)
-        bartlett[..., steps, steps] = np.sqrt(rng.chisquare(df[..., None] - steps))
-        root = np.linalg.cholesky(scale) @ bartlett
-        return np.asarray(root @ root.swapaxes(-1, -2))
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        return np.asarray(np.exp(Normal.draw(rng, *parameters)))
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
+        return np.asarray(np.exp(Normal.quantile(probability, *parameters)))

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ppl.distributions.base import Family, Parameter
+from ppl.distributions.base import Family, Parameter, positive_part
 from ppl.distributions.constraints import CONCENTRATION, POSITIVE, PROPORTION, SIMPLEX, Array
-from ppl.distributions.positive import positive_part
 from ppl.ir.nodes import Expr, apply, digamma, lgamma, log, total, where
 
+# A log density holds a concentration less 1, and below this that leaves too few of its digits.
+LEAST_CONCENTRATION = 1e-12
 
-def _log_gammas(rng: np.random.Generator, shape: Array) -> Array:
+
+def log_gammas(rng: np.random.Generator, shape: Array) -> Array:
     """Logs of gamma draws, which stay finite under a tiny shape where the draws themselves would be 0."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape)
@@ -52,17 +54,17 @@ class Beta(Family):
         ones, zeros = positive_part(self.a - 1), positive_part(self.b - 1)
         return _share(ones, ones + zeros, apply("less", self.b, self.a))
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         return np.asarray(rng.beta(*parameters))
 
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array:
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
         return np.asarray(special.betaincinv(*parameters, probability))
 
 
 class Dirichlet(Family):
-    """A Dirichlet distribution along `over=`."""
+    """A Dirichlet distribution along `over=`. An entry whose concentration is 0 stays 0."""
 
     support = SIMPLEX
     concentration = Parameter(CONCENTRATION, symbol=r"\alpha")
@@ -71,18 +73,31 @@ class Dirichlet(Family):
     def strength(self) -> Expr:
         return total(self.concentration, self.event)
 
+    def conditions(self) -> dict[str, Expr]:
+        margin = where(self.concentration, apply("less_equal", LEAST_CONCENTRATION, self.concentration), 1)
+        return {f"each concentration must be 0 or at least {LEAST_CONCENTRATION}": margin}
+
     def log_density(self, x: Expr) -> Expr:
-        entries = (self.concentration - 1) * log(x) - lgamma(self.concentration)
+        """An entry that is not allowed counts as flat, and has density 0 unless it is 0."""
+        concentration = where(self.allowed, self.concentration, 1)
+        entries = (concentration - 1) * log(x) - lgamma(concentration) + log(self.allowed) * apply("less", 0, x)
         return total(entries, self.event) + lgamma(self.strength)
 
     def statistics(self, x: Expr) -> dict[str, Expr]:
-        return {"log x": log(x)}
+        return {"log x": log(x), "positive x": apply("less", 0, x)}
 
     def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
-        return {"concentration": natural["log x"] + 1}
+        return {"concentration": where(natural["positive x"], 0, natural["log x"] + 1)}
 
     def expectations(self) -> dict[str, Expr]:
-        return {"log x": digamma(self.concentration) - digamma(self.strength)}
+        log_x = digamma(self.concentration) - digamma(self.strength)
+        return {"log x": log_x, "positive x": apply("less", 0, self.concentration)}
+
+    def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
+        """That of the entries that are not 0."""
+        concentration = where(self.concentration, self.concentration, 1)
+        energy = total((concentration - 1) * means["log x"], self.event)
+        return total(lgamma(concentration), self.event) - lgamma(self.strength) - energy
 
     def moments(self) -> tuple[Expr, Expr]:
         mean = self.concentration / self.strength
@@ -93,12 +108,12 @@ class Dirichlet(Family):
         excess = positive_part(self.concentration - 1)
         return _share(excess, total(excess, self.event), self.moments()[0])
 
-    @staticmethod
-    def draw(rng: np.random.Generator, *parameters: Any) -> Array:
-        return np.asarray(special.softmax(_log_gammas(rng, *parameters), axis=-1))
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        return np.asarray(special.softmax(log_gammas(rng, *parameters), axis=-1))
 
-    @staticmethod
-    def quantile(probability: float, *parameters: Any) -> Array:
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
         (concentration,) = parameters
         others = concentration.sum(-1, keepdims=True) - concentration
         inside = (concentration > 0) & (others > 0)

@@ -11,10 +11,10 @@ import numpy as np
 from ppl.distributions import Family
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
+from ppl.errors import ModelError
 from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
 from ppl.factors.marginals import FamilyMarginal, Marginal, Point, Symbolic
-from ppl.ir.nodes import Expr, Ref
-from ppl.ir.rewrite import replace_nodes
+from ppl.ir.nodes import ZERO, Expr, Ref
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class _Formulas:
     statistics: dict[str, Expr]
     ranks: dict[str, int]
     """How many event axes each statistic has."""
-    parameters: dict[str, Expr]
     expectations: dict[str, Expr]
     entropy: Expr
 
@@ -36,10 +35,20 @@ def _formulas(kind: type[Family], copies: int) -> _Formulas:
     statistics = family.statistics(symbolic.x)
     ranks = {key: len(statistic.axes) - copies for key, statistic in statistics.items()}
     arrays = {key: Ref(key, symbolic.copies + family.event[:rank]) for key, rank in ranks.items()}
-    # The log density is linear in the statistics, so its mean is its value at their means.
-    means = {statistics[key]: array for key, array in arrays.items()}
-    entropy = -replace_nodes(family.log_density(symbolic.x), means)
-    return _Formulas(symbolic, statistics, ranks, family.from_natural(arrays), family.expectations(), entropy)
+    entropy = family.entropy(symbolic.x, arrays)
+    if "x" in entropy.names - arrays.keys():
+        raise ModelError(f"The log density of {kind.__name__} must hold each statistic just as `statistics` writes it.")
+    return _Formulas(symbolic, statistics, ranks, family.expectations(), entropy)
+
+
+@cache
+def _parameters(kind: type[Family], copies: int, present: tuple[str, ...]) -> dict[str, Expr]:
+    """The usual parameters, when only these statistics have coefficients."""
+    formulas = _formulas(kind, copies)
+    family, axes = formulas.symbolic.distribution, formulas.symbolic.copies
+    assert isinstance(family, Family)
+    arrays = {key: Ref(key, axes + family.event[: formulas.ranks[key]]) for key in present}
+    return family.from_natural(dict.fromkeys(formulas.ranks, ZERO) | arrays)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +59,8 @@ class FamilyFactor(Factor):
     kind: type[Family]
     event: int = 1
     """The length of each event axis."""
+    flat: bool = False
+    """Whether the prior is improper, so that only the data can make the posterior proper."""
 
     @property
     def formulas(self) -> _Formulas:
@@ -64,15 +75,18 @@ class FamilyFactor(Factor):
 
     def updated(self, natural: Natural) -> FamilyFactor:
         coefficients = {
-            key: spread_to(natural.get((key,), 0.0), self.shape + (self.event,) * rank)
+            key: spread_to(natural[key,], self.shape + (self.event,) * rank)
             for key, rank in self.formulas.ranks.items()
+            if (key,) in natural
         }
-        parameters = {}
+        formulas, parameters = _parameters(self.kind, len(self.shape), tuple(coefficients)), {}
         for name, parameter in self.kind.parameters().items():
             try:
-                value = self._evaluate(self.formulas.parameters[name], parameter.constraint.rank, coefficients)
+                value = self._evaluate(formulas[name], parameter.constraint.rank, coefficients)
             except np.linalg.LinAlgError:
                 raise Improper([self.name]) from None
+            if self.flat and not parameter.constraint.holds(value).all():
+                raise Improper([self.name])
             parameters[name] = value
         return self.having(**parameters)
 
@@ -80,7 +94,7 @@ class FamilyFactor(Factor):
         if statistic == ENTROPY:
             if self.is_point:
                 return np.zeros(self.shape)
-            means = {key: self.expect(key) for key in self.formulas.ranks}
+            means = {key: self.expect(key) for key in self.formulas.ranks if key in self.formulas.entropy.names}
             return self._evaluate(self.formulas.entropy, 0, {**self.arrays, **means})
         (key,) = statistic
         table = self.formulas.statistics if self.is_point else self.formulas.expectations

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions import ScaleFamily
 from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
 from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
@@ -23,7 +24,7 @@ class ScaledFactor(Factor):
     """q(precision) q(x | precision), where the second is the `unit` Gaussian with its covariance over the precision.
 
     The Gaussian's statistics stand for their products with the precision. A matrix acts along the `event` plate, on
-    which the unit Gaussian is independent.
+    which the unit Gaussian is independent. The `scale` is the variable as declared, of which the precision is a power.
     """
 
     blank_scale: FamilyFactor
@@ -42,8 +43,14 @@ class ScaledFactor(Factor):
         return replace(self.blank_unit, shape=self.shape + self.blank_unit.shape[len(self.shape) :], arrays=arrays)
 
     @property
-    def _log_statistic(self) -> str:
-        return "logdet x" if self.event else "log x"
+    def _family(self) -> type[ScaleFamily]:
+        assert issubclass(self.blank_scale.kind, ScaleFamily)
+        return self.blank_scale.kind
+
+    @property
+    def _log_gain(self) -> float:
+        """The coefficient of the scale's log statistic in the Gaussians' normaliser."""
+        return self._family.power * self._vectors / 2
 
     @property
     def _vectors(self) -> float:
@@ -60,7 +67,8 @@ class ScaledFactor(Factor):
 
     def updated(self, natural: Natural) -> ScaledFactor:
         unit = self.unit.updated(natural)
-        linear = natural["x",]
+        keys = (self._family.precision_key,), (self._family.log_key,)
+        linear = about_anchor = natural.get(keys[0], 0.0)
         # Completing the square gives back to the precision what moving the mean gains.
         for name, axes in unit.layout.axes.items():
             shift = unit.expect("mean", name) - self.unit.expect("mean", name)
@@ -69,19 +77,28 @@ class ScaledFactor(Factor):
             other = [len(axes) if axis == self.event else label for label, axis in enumerate(axes)]
             out += [axes.index(self.event), len(axes)] if self.event else []
             linear = linear + np.einsum(gradient, labels, shift, other, out) / 2
-        logarithmic = natural.get((self._log_statistic,), 0.0) - self._vectors / 2
         if self.event:
             linear = (linear + linear.swapaxes(-1, -2)) / 2
-        return self._of(self.scale.updated({("x",): linear, (self._log_statistic,): logarithmic}), unit)
+        logarithmic = natural.get(keys[1], 0.0) - self._log_gain
+        scale = self.scale.updated({keys[0]: self._uncancelled(linear, about_anchor), keys[1]: logarithmic})
+        return self._of(scale, unit)
+
+    def _uncancelled(self, linear: Array, about_anchor: Array) -> Array:
+        """From a far anchor, rounding can take away more squares than there were.
+
+        Such a copy keeps its squares about the old anchor for now. The next sweep starts from near, and is exact.
+        """
+        holds = self._family.support.holds(-linear)
+        if not self.event:
+            return np.where(holds, linear, about_anchor)
+        return np.where(holds[..., None, None], linear, about_anchor * np.eye(self.blank_scale.event))
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
             if self.scale.is_point:
                 return np.zeros(self.shape)
             conditional = self.unit.expect(*ENTROPY).reshape(*self.shape, -1).sum(-1)
-            return (
-                self.scale.expect(*ENTROPY) + conditional - self._vectors / 2 * self.scale.expect(self._log_statistic)
-            )
+            return self.scale.expect(*ENTROPY) + conditional - self._log_gain * self.scale.expect(self._family.log_key)
         return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
 
     def at(self, values: Mapping[str, Array]) -> ScaledFactor:
@@ -96,7 +113,9 @@ class ScaledFactor(Factor):
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         drawn = self.scale.draw(rng, n)
-        (precision,) = drawn.values()
+        precision = replace(self.scale, shape=(n, *self.shape), arrays={"x": drawn[self.scale.name]}).expect(
+            self._family.precision_key
+        )
         for name, deviation in self.unit.deviations(rng, n).items():
             if self.event:
                 labels, copies = self._labels(name)
@@ -125,11 +144,12 @@ class ScaledFactor(Factor):
         if self.scale.is_point:
             return self.unit.marginal(name)
         axes, variances = self.unit.layout.axes[name], self.unit.variances(name)
+        precision = self.scale.expect(self._family.precision_key)
         if self.event is None:
-            df, spread, along = 2 * self.scale.arrays["shape"], 1 / self.scale.expect("x"), []
+            df, spread, along = 2 * self.scale.arrays["shape"], 1 / precision, []
         else:
             df = self.scale.arrays["df"] - self.scale.event + 1
-            matrix = np.linalg.inv(self.scale.arrays["scale"]) / df[..., None, None]
+            matrix = np.linalg.inv(precision) * (self.scale.arrays["df"] / df)[..., None, None]
             spread, along = np.einsum("...ii->...i", matrix), [axes.index(self.event)]
         squared = variances * self._spread(spread, name, along)
 

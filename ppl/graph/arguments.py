@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import Distribution
-from ppl.distributions.constraints import POSITIVE_DEFINITE, PROBABILITIES, SIMPLEX, Constraint
+from ppl.distributions.constraints import CONCENTRATION, POSITIVE_DEFINITE, PROBABILITIES, SIMPLEX, Constraint
 from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.expression import Expression, as_number
 from ppl.graph.model import Graph, Variable
 from ppl.graph.plates import plate_of
 from ppl.graph.scope import Scope
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Apply, Axis, Const, Expr, Member, Moment, Ref, Same, Size, Sum, factors_of
-from ppl.ir.rewrite import fresh_axis, substitute, walk
+from ppl.ir.nodes import ONE, Apply, Axis, Const, Expr, Member, Moment, Ref, Same, Size, Sum, apply, factors_of, mul
+from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 
 
 def name_arguments(
@@ -34,7 +34,7 @@ def name_arguments(
     arguments: dict[str, object] = {}
     for parameter in parameters:
         found = [(name, value) for name, value in given if name in parameter.constraints]
-        if len(found) != 1:
+        if len(found) != 1 and (found or not parameter.optional):
             wanted = ("exactly one of " if parameter.spellings else "") + listed(parameter.constraints)
             raise ModelError(f"{title} needs {wanted}, but got {listed(name for name, _ in found)}.")
         arguments.update(found)
@@ -67,8 +67,9 @@ def bind_distribution(
                 raise ModelError(f"{what}: {error}") from None
             arguments[key] = _as_matrix(*_placed(expression, event[: constraint.rank], what, scope), constraint, event)
         _check(arguments[key], constraint, event[: constraint.rank], what, _Declared(scope.graph, arrays))
-    distribution = family(arguments, tuple(event))
     declared = _Declared(scope.graph, arrays)
+    concentrations = (argument for key, argument in arguments.items() if family.constraints()[key] is CONCENTRATION)
+    distribution = family(arguments, tuple(event), mul(*(_allowed(argument, declared) for argument in concentrations)))
     for sentence, margin in distribution.conditions().items():
         if declared.knows(margin) and not (evaluate(margin, sorted(margin.axes), declared) > 0).all():
             raise ModelError(f"{title}: {sentence}.")
@@ -146,6 +147,21 @@ class _Declared:
     def array(self, leaf: Ref | Moment | Member) -> Any:
         assert isinstance(leaf, Ref)
         return self.arrays[leaf.name]
+
+
+def _allowed(concentration: Expr, declared: _Declared) -> Expr:
+    """Where a concentration is positive. Only known numbers and selectors can make it 0."""
+
+    def typical(node: Expr) -> Expr:
+        variable = declared.graph.read_by(node)
+        if variable is None or variable.kind not in ("latent", "param"):
+            return node
+        return node if variable.distribution and variable.distribution.support.discrete else ONE
+
+    known = transform(declared.graph.inline(concentration), typical)
+    if not known.names or (declared.knows(known) and (evaluate(known, sorted(known.axes), declared) > 0).all()):
+        return ONE
+    return apply("less", 0, known)
 
 
 def _check(argument: Expr, constraint: Constraint, event: list[Axis], what: str, declared: _Declared) -> None:

@@ -9,8 +9,11 @@ from scipy import special
 # A finite stand-in for log 0, so that 0 log 0 is 0.
 LOG_ZERO = -1e30
 
-exp, maximum, where = np.exp, np.maximum, np.where
-sigmoid, normal_cdf, lgamma, digamma = special.expit, special.ndtr, special.gammaln, special.digamma
+# From this many entries on, the compiled gamma functions repay loading Numba.
+LARGE = 32_768
+
+exp, cos, sin, arctan2, maximum, where = np.exp, np.cos, np.sin, np.arctan2, np.maximum, np.where
+sigmoid, normal_cdf = special.expit, special.ndtr
 
 
 def pi() -> float:
@@ -35,6 +38,66 @@ def less_equal(a: Any, b: Any) -> Any:
     return np.less_equal(a, b).astype(float)
 
 
+def _suits_kernels(x: Any) -> bool:
+    """Whether an array is large, and in the range where a ninth power neither overflows nor vanishes."""
+    return bool(np.size(x) >= LARGE and x.min() > 1e-300 and x.max() < 1e30)
+
+
+def _with_shifted_logs(x: Any, shift: float) -> tuple[Any, Any, Any]:
+    """log(x + shift), and flat views of x and of it, in the order of memory."""
+    logs = np.add(x, shift, dtype=float)
+    np.log(logs, out=logs)
+    order = np.argsort(logs.strides)[::-1]
+    return logs, np.ascontiguousarray(x.transpose(order), dtype=float).ravel(), logs.transpose(order).ravel()
+
+
+def digamma(x: Any) -> Any:
+    """At 0 it is `LOG_ZERO`: the mean log of an entry that stays 0."""
+    if not _suits_kernels(x):
+        return np.maximum(special.digamma(x), LOG_ZERO)
+    from ppl.kernels.gamma import SHIFT, finish_digamma
+
+    result, entries, out = _with_shifted_logs(x, SHIFT)
+    finish_digamma(entries, out)
+    return result
+
+
+def lgamma(x: Any) -> Any:
+    if not _suits_kernels(x):
+        return special.gammaln(x)
+    from ppl.kernels.gamma import SHIFT, start_lgamma
+
+    result, entries, out = _with_shifted_logs(x, SHIFT)
+    steps = np.empty_like(out)
+    start_lgamma(entries, out, steps)
+    out -= np.log(steps, out=steps)
+    return result
+
+
+def gamma_ratio(x: Any) -> Any:
+    """gamma(x) / gamma(x + 1/2), whose two logs would cancel digits."""
+    return 1 / special.poch(x, 0.5)
+
+
+def log_bessel(x: Any) -> Any:
+    """The log of the modified Bessel function I0."""
+    return np.log(special.i0e(x)) + np.abs(x)
+
+
+def bessel_ratio(x: Any) -> Any:
+    """I1 / I0, the derivative of `log_bessel`."""
+    return special.i1e(x) / special.i0e(x)
+
+
+def angle_variance(concentration: Any) -> Any:
+    """The mean square of a von Mises angle about 0, by quadrature over the arc that holds its mass."""
+    nodes, weights = special.roots_legendre(40)
+    concentration = np.asarray(concentration)[..., None]
+    angles = (nodes + 1) / 2 * np.minimum(np.pi, 12 / np.sqrt(np.maximum(concentration, 1)))
+    mass = weights * np.exp(-2 * concentration * np.sin(angles / 2) ** 2)
+    return (mass * angles**2).sum(-1) / mass.sum(-1)
+
+
 def _over_halves(function: Callable[[Any], Any], x: Any, size: Any) -> Any:
     return function(np.asarray(x)[..., None] - np.arange(np.max(size)) / 2).sum(-1)
 
@@ -53,12 +116,19 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": log,
     "exp": exp,
     "power": power,
+    "cos": cos,
+    "sin": sin,
+    "arctan2": arctan2,
     "sigmoid": sigmoid,
     "normal_cdf": normal_cdf,
     "lgamma": lgamma,
     "digamma": digamma,
     "multilgamma": multilgamma,
     "multidigamma": multidigamma,
+    "gamma_ratio": gamma_ratio,
+    "log_bessel": log_bessel,
+    "bessel_ratio": bessel_ratio,
+    "angle_variance": angle_variance,
     "less": less,
     "less_equal": less_equal,
     "maximum": maximum,

@@ -10,7 +10,7 @@ from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.terms import canonical_binders
-from ppl.distributions import Family
+from ppl.distributions import FAMILIES, Family
 from ppl.factors.base import Statistic
 from ppl.factors.family import FamilyFactor
 from ppl.ir.evaluate import Environment
@@ -46,10 +46,13 @@ class FamilyBlock(Block):
         return self.kind.__name__
 
     def find(self, atoms: tuple[Expr, ...]) -> Moment | None:
-        if len(atoms) == 1:
-            _, at = self.subscripts(atoms[0])
+        if len(set(atoms)) == 1:
+            atom = atoms[0] ** len(atoms)
             for key, statistic in self.statistics.items():
-                if canonical_binders(substitute(statistic, at)) == canonical_binders(atoms[0]):
+                at = {axis: subscript for axis, subscript in _placed(statistic, atom) if axis in statistic.axes}
+                if at.keys() == statistic.axes and canonical_binders(substitute(statistic, at)) == canonical_binders(
+                    atom
+                ):
                     return Moment(self.name, (key,), tuple(at[axis] for axis in self.axes((key,))))
         return None
 
@@ -64,12 +67,22 @@ class FamilyBlock(Block):
     def prepare(self, data: Environment) -> FamilyFactor:
         (unknown,) = self.unknowns
         event = data.size(unknown.axes[-1].plate) if unknown.support.rank else 1
-        return FamilyFactor(copies=self.plates, shape=self.shape(data), name=unknown.name, kind=self.kind, event=event)
+        flat = not (unknown.prior and unknown.prior.is_proper)
+        return FamilyFactor(
+            copies=self.plates, shape=self.shape(data), name=unknown.name, kind=self.kind, event=event, flat=flat
+        )
 
 
-def _candidates(unknown: Unknown) -> Iterator[type[Family]]:
-    """The prior's own family, or else any with its support."""
-    if isinstance(unknown.prior, Family):
-        yield type(unknown.prior)
-    else:
-        yield from (kind for kind in Family.__subclasses__() if kind.support is unknown.support)
+def _candidates(unknown: Unknown) -> tuple[type[Family], ...]:
+    """The families that the prior names, or else the built-in ones with its support."""
+    named = unknown.prior.posteriors() if unknown.prior else ()
+    return named or tuple(kind for kind in FAMILIES if kind.support is unknown.support)
+
+
+def _placed(statistic: Expr, atom: Expr) -> Iterator[tuple[Axis, Expr]]:
+    """What stands in the atom where the statistic has each axis, as far as the two are built alike."""
+    if isinstance(statistic, Axis):
+        yield statistic, atom
+    elif type(statistic) is type(atom):
+        for own, other in zip(statistic.children, atom.children, strict=False):
+            yield from _placed(own, other)

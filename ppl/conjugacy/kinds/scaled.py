@@ -1,4 +1,4 @@
-"""Gaussians with a precision that multiplies every term they are in."""
+"""Gaussians with a precision that multiplies every term they are in. It may be declared as its inverse, or a root."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock, label
-from ppl.distributions import Gamma, Wishart
+from ppl.distributions import ScaleFamily
 from ppl.factors.base import Statistic
 from ppl.factors.scaled import ScaledFactor
 from ppl.ir.evaluate import Environment
-from ppl.ir.nodes import Axis, Expr, Moment, Ref
+from ppl.ir.nodes import Axis, Expr, Moment
 from ppl.ir.rewrite import substitute
 
 
@@ -33,17 +33,21 @@ class ScaledBlock(Block):
         real, other = (tuple(unknown for unknown in unknowns if unknown.is_real is kind) for kind in (True, False))
         if len(other) != 1 or not real:
             return None
+        if any(joint.graph[unknown.name].first for unknown in real):
+            return Refusal("a chain keeps a block of its own, whose cost is linear in its length")
         (precision,) = other
         alone = [
             found for found in occurrences if all(atom.names.isdisjoint(u.name for u in real) for atom in found.atoms)
         ]
-        scale = FamilyBlock.match(other, alone, joint, sizes)
-        if not isinstance(scale, FamilyBlock) or scale.kind not in (Gamma, Wishart):
+        mixed = [found for found in occurrences if found not in alone]
+        scaling = [replace(found, atoms=own) for found in mixed if (own := _reading(found.atoms, precision))]
+        scale = FamilyBlock.match(other, alone + scaling, joint, sizes)
+        if not isinstance(scale, FamilyBlock) or not issubclass(scale.kind, ScaleFamily):
             return None
         stripped = []
-        for found in (found for found in occurrences if found not in alone):
-            atoms = _at_unit_precision(found.atoms, precision)
-            if atoms is None or not _scales(found, precision, real):
+        for found in mixed:
+            atoms = _at_unit_precision(found.atoms, scale)
+            if atoms is None or not _scales(found, scale, real):
                 return Refusal(f"{precision.name!r} does not scale every term of the Gaussian", found)
             stripped.append(replace(found, atoms=atoms))
         unit = GaussianBlock.match(real, stripped, joint, sizes)
@@ -74,7 +78,7 @@ class ScaledBlock(Block):
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
         if all(atom.names.isdisjoint(self.anchored) for atom in atoms):
             return replace(self.scale.slot(atoms), block=self.name)
-        return replace(self.unit.slot(_at_unit_precision(atoms, self.scale.unknowns[0]) or atoms), block=self.name)
+        return replace(self.unit.slot(_at_unit_precision(atoms, self.scale) or atoms), block=self.name)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
         return (self.scale if statistic[0] in self.scale.statistics else self.unit).axes(statistic)
@@ -89,22 +93,29 @@ class ScaledBlock(Block):
         )
 
 
-def _at_unit_precision(atoms: tuple[Expr, ...], precision: Unknown) -> tuple[Expr, ...] | None:
-    """The Gaussian atoms with the precision set to the identity, if it is there to the first power."""
-    scales = [atom for atom in atoms if precision.name in atom.names]
-    if len(scales) != 1 or not isinstance(scales[0], Ref):
+def _reading(atoms: tuple[Expr, ...], unknown: Unknown) -> tuple[Expr, ...]:
+    return tuple(atom for atom in atoms if unknown.name in atom.names)
+
+
+def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Expr, ...] | None:
+    """The Gaussian atoms with the precision set to the identity, if the rest is the statistic that is a precision."""
+    assert issubclass(scale.kind, ScaleFamily)
+    own = _reading(atoms, scale.unknowns[0])
+    precision = scale.find(own)
+    if precision is None or precision.what != (scale.kind.precision_key,):
         return None
-    rest = tuple(atom for atom in atoms if atom not in scales)
-    if not precision.support.rank:
+    rest = tuple(atom for atom in atoms if atom not in own)
+    if not scale.kind.support.rank:
         return rest
-    row, column = scales[0].at[-2:]
+    row, column = precision.at[-2:]
     swap = {column: row} if any(column in atom.axes for atom in rest) else {row: column}
     return tuple(substitute(atom, swap) for atom in rest)
 
 
-def _scales(found: Occurrence, precision: Unknown, real: tuple[Unknown, ...]) -> bool:
+def _scales(found: Occurrence, scale: FamilyBlock, real: tuple[Unknown, ...]) -> bool:
     """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
-    _, own = subscripts(next(atom for atom in found.atoms if precision.name in atom.names), [precision])
+    (precision,) = scale.unknowns
+    own = dict(zip(precision.axes, scale.slot(_reading(found.atoms, precision)).at, strict=True))
     gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]
     if any(at.get(axis) != own[axis] for at in gaussians for axis in precision.copies):
         return False
