@@ -15,8 +15,8 @@ from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Mean, Sign
 
 Item = TypeVar("Item")
-PROBABILITY = "r"
-"""The letter of the probabilities that q gives to a discrete variable."""
+PROBABILITY, PAIRS = "r", "ξ"
+"""The letters of the probabilities that q gives to a discrete variable, and to a move of a chain."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Algebra:
         # Ordering a symmetric matrix's subscripts and numbering the summed axes each depend on the other.
         for _ in range(2):
             terms = collect(map(self._cancelled, terms), expr.axes)
-        return terms
+        return _complements_joined(terms)
 
     def _open(self, expr: Expr) -> list[Term]:
         match expr:
-            case Add(parts):
+            case Add(parts) if not first_step(expr):
                 return [term for part in parts for term in self._open(part)]
             case Sum(bound, body):
                 return [term.over(bound) for term in self._open(body)]
@@ -51,16 +51,18 @@ class Algebra:
                 return self._open(body)
             case Pow(base, exponent):
                 return [Term.of(power(self._factor(base).expr, exponent))]
-            case Mean() | Ref() | Sign() | Same():
+            case Add() | Mean() | Ref() | Sign() | Same():
                 return [Term.of(expr)]
         return [Term.of(expr.rebuild(tuple(map(self.tidy, expr.children))) if expr.children else expr)]
 
     def _factor(self, expr: Expr) -> Term:
-        terms = self.terms(expr) if isinstance(expr, Add | Residual) else self._open(expr)
+        terms = self.terms(expr) if isinstance(expr, Add | Residual | Sum | nodes.Mul) else self._open(expr)
         if len(terms) == 1:
             return terms[0]
-        whole = self.arranged(terms)
-        return Term.of(Residual(whole) if isinstance(expr, Residual) and terms else whole)
+        if isinstance(expr, Residual) and terms:
+            return Term.of(Residual(self.arranged(terms)))
+        scale = _common_scale(terms) if terms else 1
+        return Term(scale).times(self.arranged([replace(term, coefficient=term.coefficient / scale) for term in terms]))
 
     def _cancelled(self, term: Term) -> Term:
         exponents = defaultdict[Expr, float](float)
@@ -70,6 +72,8 @@ class Algebra:
         used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))
         for axis in set(term.summed) - used:
             exponents[Size(axis.plate)] += 1
+        if any(_is_binary(base) and _complement(base) in exponents for base in exponents):
+            return Term(0.0)
         atoms = (base if _is_binary(base) else power(base, exponent) for base, exponent in exponents.items())
         return Term(term.coefficient, (), tuple(axis for axis in term.summed if axis in used)).times(*atoms)
 
@@ -77,7 +81,7 @@ class Algebra:
         if isinstance(node, Ref):
             return node.role == "value" and node.name in self.symmetric and len(node.at) > 1
         if isinstance(node, Same):
-            return isinstance(node.left, Axis) and isinstance(node.right, Axis)
+            return type(node.left) is type(node.right) and not is_indicator(node)
         return isinstance(node, Inverse) or (isinstance(node, Sign) and node.symmetric)
 
     def _ordered(self, node: Expr) -> Expr:
@@ -92,8 +96,7 @@ class Algebra:
         if shared[part] < 2:
             return add(*sorted(map(self._nested, terms), key=_reading_order))
         group = [term for term in terms if part in self._sharable(term)]
-        sizes = {abs(term.coefficient) for term in group}
-        scale = (sizes.pop() if len(sizes) == 1 else 1) * (-1 if all(term.coefficient < 0 for term in group) else 1)
+        scale = _common_scale(group)
         inside = [
             Term(term.coefficient / scale, term.without(part.atoms).atoms, _less(term.summed, part.summed))
             for term in group
@@ -118,8 +121,12 @@ class Algebra:
         indicators = [atom for atom in atoms if is_indicator(atom)]
         rows = _less(term.summed[::-1], vector)
         groups += connected(rows, lambda axis: [atom for atom in indicators if axis in atom.axes])
+
+        def reach(axes: list[Axis]) -> int:
+            return sum(not atom.axes.isdisjoint(axes) for atom in atoms)
+
         while groups:
-            group = min(groups, key=lambda axes: sum(not atom.axes.isdisjoint(axes) for atom in atoms))
+            group = min(groups, key=lambda axes: (axes[0] not in vector or len(axes) < 2, reach(axes)))
             groups.remove(group)
             body = mul(*(atom for atom in atoms if not atom.axes.isdisjoint(group)))
             atoms = [atom for atom in atoms if atom.axes.isdisjoint(group)]
@@ -138,21 +145,59 @@ def connected(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]
     return [members for _, members in groups]
 
 
+def _complements_joined(terms: list[Term]) -> list[Term]:
+    """g x + (1 - g) x is x."""
+    for term in terms:
+        for atom in term.atoms:
+            if (gate := _complement(atom)) and gate.axes.isdisjoint(term.summed):
+                rest = term.without([atom])
+                other = replace(rest, atoms=tuple(sorted((*rest.atoms, gate))))
+                if other in terms:
+                    return _complements_joined([rest, *(each for each in terms if each not in (term, other))])
+    return terms
+
+
+def _common_scale(terms: list[Term]) -> float:
+    sizes = {abs(term.coefficient) for term in terms}
+    return (sizes.pop() if len(sizes) == 1 else 1) * (-1 if all(term.coefficient < 0 for term in terms) else 1)
+
+
 def _less(axes: tuple[Axis, ...], others: Collection[Axis]) -> tuple[Axis, ...]:
     return tuple(axis for axis in axes if axis not in others)
 
 
+def is_comparison(atom: Expr) -> bool:
+    return isinstance(atom, nodes.Apply) and atom.function in ("less", "less_equal")
+
+
 def _is_binary(atom: Expr) -> bool:
-    return isinstance(atom, Same) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
+    atom = _complement(atom) or atom
+    return isinstance(atom, Same) or is_comparison(atom) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
+
+
+def _complement(expr: Expr) -> Expr | None:
+    """The x of 1 - x."""
+    match expr:
+        case Add((nodes.Const(1), nodes.Mul((nodes.Const(-1), negated)))):
+            return negated
+    return None
+
+
+def first_step(gate: Expr) -> Ref | None:
+    """The mark of a chain's first step, if the gate is that or its complement."""
+    mark = _complement(gate) or gate
+    return mark if isinstance(mark, Ref) and mark.role == "first" else None
 
 
 def is_gate(atom: Expr) -> bool:
     """Whether a factor says how much a row counts: a condition, a weight or a responsibility."""
+    if negated := _complement(atom):
+        return is_gate(negated)
     if isinstance(atom, Same):
         return is_indicator(atom) or isinstance(atom.right, Ref)
     if isinstance(atom, Ref):
         return atom.role in ("seen", "weight", "first")
-    return isinstance(atom, Sign) and atom.letter == PROBABILITY
+    return isinstance(atom, Sign) and atom.letter in (PROBABILITY, PAIRS)
 
 
 def _reading_order(term: Expr) -> tuple[bool, bool, bool, bool, int]:

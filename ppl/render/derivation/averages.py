@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.expand import multiply_into
+from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, Residual, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute, transform, walk
-from ppl.render.derivation.algebra import Algebra, connected
+from ppl.render.derivation.algebra import Algebra, connected, is_gate
 from ppl.render.derivation.document import Mean
 
 
@@ -19,46 +21,49 @@ class Averages:
     """A block's expected statistic in its usual parameters, if it has any."""
 
     def blocks_in(self, expr: Expr) -> set[str]:
-        block_of = self.analysis.expectation.block_of
-        return {block_of[name].name for name in expr.names if name in block_of}
+        block_of, unknowns = self.analysis.expectation.block_of, self.analysis.joint.unknowns
+        return {block_of[name].name for name in expr.names if name in block_of and not unknowns[name].is_point}
 
     def of(self, terms: Iterable[Term]) -> Expr:
-        return sum_of(map(self._of_term, terms))
+        return sum_of(part for term in terms for part in self._of_term(term))
 
-    def _of_term(self, term: Term) -> Term:
+    def _of_term(self, term: Term) -> list[Term]:
+        # The twins that are left in a coefficient are all one copy, so they need no mark.
+        term, sums = replace(term, atoms=tuple(map(untwinned, term.atoms))), []
         for group in connected(filter(self.blocks_in, term.atoms), self.blocks_in):
-            term = term.without(group)
+            others = term.without(group).atoms
             inside = [
                 axis
                 for axis in term.summed
                 if axis.plate in self.algebra.vectors
                 and sum(axis in atom.axes for atom in set(group)) > 1
-                and not any(axis in atom.axes for atom in term.atoms)
+                and not any(axis in atom.axes for atom in others)
             ]
-            outside = tuple(axis for axis in term.summed if axis not in inside)
-            term = replace(term, summed=outside).times(self._of_product(group, inside))
-        return term
+            term = replace(term, summed=tuple(axis for axis in term.summed if axis not in inside))
+            mean = self._of_product(group, inside)
+            sums.append([Term.of(mean)] if is_gate(mean) or isinstance(mean, Residual) else self.algebra.terms(mean))
+        return multiply_into(term.without(filter(self.blocks_in, term.atoms)), sums)
 
     def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:
         first, *others = atoms
         if isinstance(first, Residual) and not others:
             return Residual(self.of(self.analysis.joint.expander.expand(first.body)))
-        if all(map(is_indicator, atoms)) and not summed:
-            block = self.analysis.expectation.block_of[
-                min(first.children[0].names & self.analysis.joint.unknowns.keys())
-            ]
-            if (probability := self.moment(block.slot(tuple(atoms)))) is not None:
-                return probability
-        return Mean(self.algebra.tidy(total(mul(*atoms), summed)))
+        mean = Mean(self.algebra.tidy(total(mul(*atoms), summed)))
+        return (self.value(mean) if all(map(is_indicator, atoms)) else None) or mean
 
     def value(self, mean: Mean) -> Expr | None:
         """An expectation in the parameters of q."""
         terms = self.analysis.joint.expander.expand(mean.body)
         raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
-        values = {node: self.moment(node) for node in walk(raw) if isinstance(node, Moment)}
+        values = {node: self._moment(node) for node in walk(raw) if isinstance(node, Moment)}
         if None in values.values():
             return None
         return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
+
+    def _moment(self, moment: Moment) -> Expr | None:
+        unknown = self.analysis.joint.unknowns.get(moment.what[-1])
+        is_point = moment.what[0] == "mean" and unknown is not None and unknown.is_point
+        return Ref(moment.what[1], moment.at) if is_point else self.moment(moment)
 
     def used_in(self, expr: Expr) -> Iterator[Mean]:
         """The expectations that an expression takes, each in its most general form."""

@@ -67,6 +67,9 @@ class Call(Expr):
         return replace(self, arguments=children[: len(self.arguments)], given=children[len(self.arguments) :])
 
 
+CONSTANT = Call("const", ())
+
+
 def array(body: Expr, axes: Iterable[Axis]) -> Expr:
     bound = tuple(axis for axis in axes if axis in body.axes)
     return Array(bound, body, ()) if bound else body
@@ -96,6 +99,8 @@ class Solve:
     covariance: Sign
     mean: Sign
     parts: tuple[Ref, ...]
+    points: frozenset[str]
+    """The parts with no spread. Their rows and columns are left out of P for S, though not for m."""
 
 
 Statement: TypeAlias = Equation | Solve
@@ -130,3 +135,7 @@ def series(items: Iterable[Sentence], last: str = " and ") -> Sentence:
     phrases = list(items)
     gaps = [*[", "] * (len(phrases) - 2), last]
     return tuple(part for gap, phrase in zip(["", *gaps], phrases, strict=False) for part in (gap, *phrase) if part)
+
+
+def listing(exprs: Iterable[Expr], last: str = " and ") -> Sentence:
+    return series(((expr,) for expr in exprs), last)

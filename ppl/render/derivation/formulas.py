@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from ppl.conjugacy.terms import is_indicator
 from ppl.ir import nodes
 from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.render.derivation import typeset as t
-from ppl.render.derivation.algebra import is_gate
+from ppl.render.derivation.algebra import first_step, is_comparison, is_gate
 from ppl.render.derivation.document import Array, Call, Mean, Sign
 from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
 from ppl.render.derivation.notation import Notation, parent_of, written
@@ -83,10 +84,15 @@ class Printer:
 
     def whole(self, expr: Expr, axes: Hidden) -> Math:
         """As a vector or a matrix if it can be, and else by its entries."""
-        inner, new = self.opening(axes)
+        # The rows of a ragged plate are those of the parent that is already in hand.
+        parents = {
+            Ref(a.plate, (a,), "parent"): Axis(parent_of(self.notation.graph, a.plate) or a.plate, 0) for a in axes
+        }
+        known = {row: self.scope[parent] for row, parent in parents.items() if parent in self.scope}
+        inner, new = replace(self, scope={**self.scope, **known}).opening(axes)
         with suppress(NoMatrixForm):
             return inner.show(expr, axes)
-        return _subscripted(fenced(inner.show(expr)), new)
+        return t.subscripted(fenced(inner.show(expr)), new)
 
     def _signed(self, term: Expr, hidden: Hidden) -> tuple[bool, Math]:
         first, *rest = factors_of(term)
@@ -106,8 +112,12 @@ class Printer:
         if below:
             lead = sum(_position(factor)[0] < _LONG for factor in above)
             divisor = mul(*(power(factor, -1) for factor in below))
+            if above[:1] == [Const(0.5)]:
+                divisor, parts, lead = 2 * divisor, parts[1:], lead - 1
             top = t.TIMES.join(parts[:lead]) or mark("1")
-            parts[:lead] = [t.fraction(top, self.show(divisor), isinstance(divisor, Add | Mul | Sum))]
+            parts[:lead] = [
+                t.fraction(top, self.show(divisor), isinstance(divisor, Add | Mul | Sum) or self.show(divisor).tall)
+            ]
         return t.TIMES.join(parts + tail)
 
     def _chain(self, chain: list[Link], summed: Hidden) -> Math:
@@ -125,6 +135,8 @@ class Printer:
         """A factor, in brackets if it would otherwise take in what follows."""
         if isinstance(expr, Residual):
             return self._operand(expr.body, hidden, is_last)
+        if first_step(expr):
+            return _INDICATOR + fenced(self._condition(expr), "[")
         if isinstance(expr, Add | Mul):
             return fenced(self.show(expr, hidden))
         shown = self._atom(expr, hidden)
@@ -140,6 +152,8 @@ class Printer:
                 return mark(r"\mathbb{E}", "E", 0.7) + fenced(self.show(body, hidden), "[")
             case Sum(bound, body):
                 return self._sum(bound, factors_of(body), hidden)
+            case nodes.SumWithin((row,), Const(1), (parent,)):
+                return t.subscripted(self.notation.sizes[row.plate], self.indices(parent))
             case nodes.SumWithin((row,), body, (parent,)):
                 return self._sum((row,), (Same(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
             case Same(left, right) if hidden and set(hidden) == {left, right}:
@@ -147,7 +161,7 @@ class Printer:
             case nodes.Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
                 matrix = self.whole(body, bound)
                 inverse = t.powered(matrix if isinstance(body, Ref | Sign) else fenced(matrix), -1)
-                return inverse if hidden else _subscripted(fenced(inverse), [self.show(index) for index in at])
+                return inverse if hidden else t.subscripted(fenced(inverse), [self.show(index) for index in at])
         if hidden:
             raise NoMatrixForm
         return self._scalar(expr)
@@ -160,8 +174,8 @@ class Printer:
                 return self.notation.sizes[plate]
             case nodes.Member(_, label):
                 return mark(rf"\textup{{{latex_text(str(label))}}}", printable(str(label)))
-            case Same(left, right):
-                return _INDICATOR + fenced(self._equality(left, right), "[")
+            case Same():
+                return _INDICATOR + fenced(self._condition(expr), "[")
             case Pow(base, exponent):
                 is_closed = isinstance(base, Ref | Sign | Mean | Residual | Add | nodes.Size)
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
@@ -178,8 +192,12 @@ class Printer:
                 return self._call(expr)
         return self.scope[expr]
 
-    def _equality(self, left: Expr, right: Expr) -> Math:
-        sides = sorted((left, right), key=lambda side: not isinstance(side, Ref))
+    def _condition(self, gate: Expr) -> Math:
+        if first := first_step(gate):
+            return self.indices(first.at[0])[-1] + (t.EQUALS if first == gate else mark(" > ", width=1.35)) + mark("1")
+        if isinstance(gate, Apply):
+            return _COMPARISONS[gate.function].join(map(self.show, gate.arguments))
+        sides = sorted(gate.children, key=lambda side: not isinstance(side, Ref))
         return t.EQUALS.join(mark(",").join(self.indices(side)) for side in sides)
 
     def _entry(self, expr: Ref | Sign, hidden: Hidden) -> Math:
@@ -193,11 +211,13 @@ class Printer:
         later = [index for index in expr.at[expr.at.index(own[0]) :] if index not in own] if own else []
         is_dotted = any(not isinstance(i, Axis) or self.notation.graph.plates[i.plate].members in plates for i in later)
         dot = [mark(r"\cdot ", "·")] * is_dotted
-        indices = [part for index in expr.at for part in (dot if index in own else self.indices(index))]
+        indices = [
+            part
+            for index in expr.at
+            for part in (self.indices(index)[:-1] + dot if index in own else self.indices(index))
+        ]
         if isinstance(expr, Sign):
             shown = self.notation.sign(expr, indices, bool(hidden))
-        elif expr.role == "first":
-            shown = _INDICATOR + fenced(indices[-1] + t.EQUALS + mark("1"), "[")
         elif sign := role_sign(expr):
             shown = self.notation.sign(sign, indices, bool(hidden))
         else:
@@ -206,9 +226,12 @@ class Printer:
         return shown if tuple(own) == hidden or self.notation.algebra.is_symmetric(expr) else t.transposed(shown)
 
     def _sum(self, bound: Hidden, factors: Sequence[Expr], hidden: Hidden) -> Math:
-        if len(bound) == len(factors) == 1 and not hidden and (matrix := _off_diagonal(factors[0], bound[0])):
-            with suppress(NoMatrixForm):
-                return word("tr") + fenced(self.opening(matrix.bound)[0].show(matrix.body, matrix.bound))
+        if len(factors) == 1 and isinstance(factors[0], Sum) and set(bound).isdisjoint(factors[0].bound):
+            return self._sum(bound + factors[0].bound, factors_of(factors[0].body), hidden)
+        matrices = (_off_diagonal(factors[0], axis) for axis in bound if len(factors) == 1 and not hidden)
+        if matrix := next(filter(None, matrices), None):
+            others = tuple(axis for axis in bound if axis not in matrix.bound)
+            return self._sum_hiding((), others, [Call("tr", (matrix,))], ())
         vector = tuple(
             axis
             for axis in bound
@@ -225,13 +248,17 @@ class Printer:
         scope = {key: index for key, index in self.scope.items() if key.axes.isdisjoint(bound)}
         conditions, rest = [], []
         for factor in factors:
-            if not (isinstance(factor, Same) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)):
-                rest.append(factor)
-            elif factor.right.role == "parent" and factor.left in scope:
-                ancestors = self._lineage(factor.right, parent_of(self.notation.graph, factor.right.name) or "")
-                scope |= zip((part for part, _ in ancestors), self.indices(factor.left), strict=True)
-            else:
-                (conditions if factor.axes.isdisjoint((*hidden, *vector)) else rest).append(factor)
+            if isinstance(factor, Same) and factor.right.axes.isdisjoint(shown) and not is_indicator(factor):
+                factor = Same(factor.right, factor.left)
+            is_lookup = isinstance(factor, Same) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)
+            match factor:
+                case Same(left, Ref(plate, _, "parent") as parent) if is_lookup and left in scope:
+                    ancestors = self._lineage(parent, parent_of(self.notation.graph, plate) or "")
+                    scope |= zip((part for part, _ in ancestors), self.indices(left), strict=True)
+                case _ if (is_lookup or first_step(factor)) and factor.axes.isdisjoint((*hidden, *vector)) and shown:
+                    conditions.append(factor)
+                case _:
+                    rest.append(factor)
         inner, new = replace(self, scope=scope).opening(shown)
         inner, _ = inner.opening(vector)
         body = inner._product(rest or [nodes.ONE], hidden, vector)
@@ -239,7 +266,7 @@ class Printer:
             return body
         below = mark(",").join(new)
         if conditions:
-            below += mark(r":\, ", ": ", 0.7) + t.COMMA.join(inner._equality(*same.children) for same in conditions)
+            below += mark(r":\, ", ": ", 0.7) + t.COMMA.join(map(inner._condition, conditions))
         is_product = all(isinstance(factor, Call) and factor.name == "q" for factor in rest) and bool(rest)
         return t.big_operator(*((r"\prod", "Π") if is_product else (r"\sum", "Σ")), below) + body
 
@@ -261,16 +288,16 @@ class Printer:
             case "multidigamma":
                 return written(Symbol("ψ"), shown[1:]) + fenced(shown[0])
             case "less" | "less_equal":
-                return _INDICATOR + fenced(_COMPARISONS[function].join(shown), "[")
+                return _INDICATOR + fenced(self._condition(Apply(function, arguments)), "[")
             case "where":
                 joints = [mark(rf"\text{{ {joint} }}", f" {joint} ", depth=1) for joint in ("if", "else")]
-                return fenced(shown[1] + joints[0] + shown[0] + joints[1] + shown[2])
+                return fenced(shown[1] + joints[0] + self._argument(arguments[0]) + joints[1] + shown[2])
             case "gaussian_entropy":
                 return t.number(0.5) + t.TIMES + _LOG + fenced(mark(r"2\pi e\, ", "2πe ") + shown[0], "|")
         return _FUNCTIONS.get(function, word(function.replace("_", ""))) + fenced(t.COMMA.join(shown))
 
     def _argument(self, expr: Expr) -> Math:
-        return self._equality(expr.left, expr.right) if isinstance(expr, Same) else self.show(expr)
+        return self._condition(expr) if isinstance(expr, Same) or is_comparison(expr) else self.show(expr)
 
     def _call(self, call: Call) -> Math:
         if call.name == "range":
@@ -279,7 +306,7 @@ class Printer:
         labels = [Math()] * (len(call.arguments) - len(call.keywords)) + [word(k) + t.EQUALS for k in call.keywords]
         inside = t.COMMA.join(label + self._argument(part) for label, part in zip(labels, call.arguments, strict=True))
         if call.given:
-            inside += mark(r" \mid ", " | ", 0.9) + t.COMMA.join(map(self.show, call.given))
+            inside += mark(r" \mid ", " | ", 0.9) + t.COMMA.join(map(self._argument, call.given))
         name = _CALLS.get(call.name) or (mark(call.name) if len(call.name) == 1 else word(call.name))
         return name + fenced(inside, "[" if call.name == "H" else "(") if inside else name
 
@@ -299,18 +326,13 @@ def _off_diagonal(entry: Expr, axis: Axis) -> Array | None:
     return Array((axis, column), Mean(matrix) if isinstance(entry, Mean) else matrix, ())
 
 
-def _subscripted(base: Math, indices: Sequence[Math]) -> Math:
-    below = mark(",").join(indices)
-    return base + mark(f"_{{{below.latex}}}", f"[{below.text}]", t.SCRIPT * below.width)
-
-
 def _position(factor: Expr) -> tuple[int, bool]:
     """Numbers, sizes and gates lead. Long factors follow, and last comes what would need brackets to end it."""
     if isinstance(factor, Const | nodes.Size):
         return 0, isinstance(factor, nodes.Size)
     if isinstance(factor, Sum):
         return _LONG + 2, False
-    if isinstance(factor, Apply | nodes.LogDet):
+    if isinstance(factor, Apply | nodes.LogDet) and not is_comparison(factor):
         return _LONG + 1, not isinstance(factor, Apply) or factor.function == "log"
     if any(isinstance(node, Residual | Sum) for node in walk(factor)):
         return _LONG, False

@@ -1,7 +1,7 @@
 """Choosing a letter for each index, size and named array, so that no two things look alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
 
 from ppl.distributions.constraints import POSITIVE_DEFINITE
@@ -9,7 +9,7 @@ from ppl.graph.model import Graph
 from ppl.ir.nodes import BIT, Ref, factors_of
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Sign
-from ppl.render.derivation.typeset import SCRIPT, Math, fenced, mark
+from ppl.render.derivation.typeset import NEGATIVE, SCRIPT, Math, fenced, mark, raised
 from ppl.render.names import Symbol, is_letter, symbol, symbols
 
 COUNT = "N"
@@ -18,10 +18,12 @@ _SECOND_CHOICES = {"r": "φρ", "α": "γλ", "N": "nC", "S": "VC", "β": "κ", 
 
 
 class Notation:
-    def __init__(self, graph: Graph, algebra: Algebra, signs: Iterable[Sign]) -> None:
+    def __init__(self, graph: Graph, algebra: Algebra, signs: Iterable[Sign], lagged: Mapping[str, str]) -> None:
         self.graph, self.algebra = graph, algebra
         self.variables = symbols(graph.variables)
         self._name_bare_arrays()
+        self.labels = {name: written(sign) for name, sign in self.variables.items()}
+        self.labels |= {before: raised(self.labels[name], NEGATIVE, "⁻") for name, before in lagged.items()}
         taken = {sign.base for sign in self.variables.values() if not sign.subscripts}
         self.indices = _indices(graph, taken)
         taken |= {index.base for index in self.indices.values()}
@@ -62,9 +64,12 @@ class Notation:
 
     def sign(self, sign: Sign, indices: Sequence[Math], bold: bool) -> Math:
         letter, is_taken = self.letters[sign.letter]
-        owners = [self.variables.get(name) or symbol(name) for name in sign.owners]
         is_ambiguous = len(self.owners[sign.letter]) > 1 or (sign.letter == COUNT and not sign.at)
-        above = [written(owner) for owner in owners] if is_ambiguous and not sign.whole else []
+        above = (
+            [self.labels.get(name) or written(symbol(name)) for name in sign.owners]
+            if is_ambiguous and not sign.whole
+            else []
+        )
         return written(Symbol(letter), indices, bold or sign.whole, above, tilde=is_taken)
 
 

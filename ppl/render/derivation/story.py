@@ -1,6 +1,6 @@
 """The model as a generative story, as its author wrote it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ppl.distributions import Distribution
 from ppl.graph.model import Graph, Variable
@@ -22,6 +22,12 @@ def story(graph: Graph) -> Section:
             words += (phrase, *series(names), ". ")
     steps = tuple(step for variable in graph.variables.values() for step in _steps(variable))
     return Section(("The model",), (Paragraph((*words, "The story, for every value of the indices, is"), steps),))
+
+
+def declared(graph: Graph, names: Iterable[str]) -> tuple[Ref, ...]:
+    """These variables, whole, in the order declared. Any that the model does not declare come last."""
+    position = {name: number for number, name in enumerate(graph.variables)}
+    return tuple(map(Ref, sorted(names, key=lambda name: (position.get(name, len(position)), name))))
 
 
 def _plates_of(variable: Variable, graph: Graph) -> set[str | None]:

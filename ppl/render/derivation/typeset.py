@@ -82,12 +82,21 @@ def fenced(inside: Math, kind: str = "(") -> Math:
 
 
 def raised(base: Math, exponent: Math, text: str) -> Math:
+    """A base that has something above it already is put in brackets."""
     if "^" in base.pieces[-1].latex:
-        base = mark(f"{{{base.latex}}}", base.text, base.width)
+        base = mark(rf"\bigl({base.latex}\bigr)", base.text, base.width + 0.9)
     return base + mark(f"^{{{exponent.latex}}}", text, SCRIPT * exponent.width)
 
 
+def subscripted(base: Math, indices: Iterable[Math]) -> Math:
+    below = mark(",").join(indices)
+    return base + mark(f"_{{{below.latex}}}", f"[{below.text}]", SCRIPT * below.width)
+
+
 def transposed(base: Math) -> Math:
+    *front, last = base.pieces
+    if last.latex.endswith(")}") and "^{(" in last.latex:
+        return Math((*front, Piece(rf"{last.latex[:-1]}\top}}", f"{last.text}ᵀ", last.width + 0.6)))
     return raised(base, mark(r"\top", width=0.8), "ᵀ")
 
 
@@ -126,11 +135,11 @@ def number(value: float) -> Math:
 
 
 def lines(row: Math, room: float, measure: Callable[[Piece], float]) -> list[Math]:
-    """Fill each line, and end it at the shallowest break that leaves it at least a third full."""
+    """Fill each line, and end it at the shallowest break that leaves it at least a sixth full."""
     used, breaks = 0.0, []
     for position, piece in enumerate(row.pieces):
         if piece.depth is not None and position:
-            breaks.append((used < room / 3, piece.depth, -position))
+            breaks.append((used < room / 6, piece.depth, -position))
         used += measure(piece)
         if used > room and breaks:
             cut = -min(breaks)[2]

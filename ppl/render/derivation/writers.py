@@ -12,11 +12,11 @@ from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import Equation, Section, Sentence, Solve, Statement
 from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
-from ppl.render.derivation.notation import Notation
+from ppl.render.derivation.notation import Notation, written
 from ppl.render.derivation.typeset import Math, Piece, mark
 from ppl.render.names import latex_text, printable
 
-COLUMNS, EMS = 100, 42.0
+COLUMNS, EMS = 100, 47.0
 """The width of a line of text, and that of an equation on the page."""
 
 _NO_BREAK = "\u00a0"
@@ -110,7 +110,7 @@ def latex(document: Document) -> str:
             aligned = (f"\\begin{{align*}}\n{display}\n\\end{{align*}}" for display in displays)
             parts.append("\n".join([words(paragraph.words), *aligned]))
             if paragraph.items:
-                items = (f"\\item {words(item)}" for item in paragraph.items)
+                items = (f"\\item[$\\bullet$] {words(item)}" for item in paragraph.items)
                 parts.append("\n".join([r"\begin{itemize}\setlength{\itemsep}{0pt}", *items, r"\end{itemize}"]))
     return "\n\n".join([*parts, "\\end{document}\n"])
 
@@ -143,8 +143,12 @@ def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[_Row]
                 notation.sign(sign, [part for index in sign.at for part in printer.indices(index)], bold=True)
                 for sign in (statement.precision, statement.potential, statement.covariance, statement.mean)
             )
-            yield _Row(covariance, t.EQUALS + t.powered(precision, -1))
-            yield _Row(mean, t.EQUALS + covariance + t.TIMES + potential)
+            yield _Row(mean, t.EQUALS + t.powered(precision, -1) + t.TIMES + potential)
+            latent = [written(notation.variables[x.name]) for x in statement.parts if x.name not in statement.points]
+            if statement.points and latent:
+                precision = t.subscripted(t.fenced(precision, "["), latent)
+            if latent:
+                yield _Row(covariance, t.EQUALS + t.powered(precision, -1))
         else:
             yield _row(statement, notation)
 

@@ -1,18 +1,29 @@
 """One presenter for each kind of block. A kind that has none is shown statistic by statistic."""
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.conditional import ConditionalBlock
+from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
+from ppl.conjugacy.kinds.point import PointBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenters.chains import DiscreteChainPresenter, GaussianChainPresenter
+from ppl.render.derivation.presenters.conditional import ConditionalPresenter
 from ppl.render.derivation.presenters.enumerated import EnumeratedPresenter
 from ppl.render.derivation.presenters.family import FamilyPresenter
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+from ppl.render.derivation.presenters.point import PointPresenter
 from ppl.render.derivation.presenters.scaled import ScaledPresenter
 
 PRESENTERS: dict[type[Block], type[Presenter]] = {
+    ConditionalBlock: ConditionalPresenter,
+    DiscreteChainBlock: DiscreteChainPresenter,
+    GaussianChainBlock: GaussianChainPresenter,
+    PointBlock: PointPresenter,
     EnumeratedBlock: EnumeratedPresenter,
     FamilyBlock: FamilyPresenter,
     GaussianBlock: GaussianPresenter,

@@ -6,12 +6,15 @@ from functools import cached_property
 
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Unknown
-from ppl.conjugacy.terms import Term, sum_of
+from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import conditional
 from ppl.factors.base import Statistic
-from ppl.ir.nodes import Axis, Expr, Moment, mul
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, mul
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.story import declared
+
+GIVE = "Averaged over the rest, they give "
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Presenter:
     averages: Averages
     terms: list[Term]
     """Those of the log joint."""
+    within: Block | None = None
+    """The block that this one is a part of, which finds the slots."""
 
     def paragraphs(self) -> list[Paragraph]:
         """The family, and the update in its usual parameters."""
@@ -49,25 +54,26 @@ class Presenter:
     @cached_property
     def naturals(self) -> dict[Statistic, Expr]:
         """The expected coefficient of each statistic."""
-        raw = conditional(self.block, self.terms, self.averages.analysis.expectation, anchored=False)
+        raw = conditional(self.within or self.block, self.terms, self.averages.analysis.expectation, anchored=False)
         return {statistic: self.averages.of(terms) for statistic, terms in raw.items()}
 
     @cached_property
     def unknowns(self) -> list[Unknown]:
         """In the order declared."""
-        declared = list(self.averages.analysis.graph.variables)
-        return sorted(
-            self.block.unknowns, key=lambda u: declared.index(u.name) if u.name in declared else len(declared)
-        )
+        return [self.block.unknown(ref.name) for ref in declared(self.averages.analysis.graph, self.block.variables)]
 
     @property
     def density(self) -> Call:
         """q of one copy."""
-        return Call("q", tuple(array(u.ref, self.inner(u)) for u in self.unknowns))
+        return Call("q", tuple(array(u.ref, self.inner(u)) for u in self.unknowns if not u.is_point))
 
     @property
-    def own_terms(self) -> Expr:
-        return self.tidy(sum_of(term for term in self.terms if not term.names.isdisjoint(self.block.variables)))
+    def whole_density(self) -> Call:
+        return Call("q", tuple(Ref(unknown.name) for unknown in self.unknowns))
+
+    @property
+    def own_terms(self) -> list[Term]:
+        return [term for term in self.terms if not term.names.isdisjoint(self.block.variables)]
 
     def inner(self, unknown: Unknown) -> tuple[Axis, ...]:
         return tuple(axis for axis in unknown.axes if axis not in self.block.copies)

@@ -1,15 +1,17 @@
 """Discrete variables: a table of probabilities for each copy."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
-from ppl.conjugacy.terms import Term, sum_of
+from ppl.conjugacy.terms import sum_of
+from ppl.factors.base import Statistic
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Expr, Moment, Same, add, apply, exp, log, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.render.derivation.algebra import PROBABILITY
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sign
-from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign
+from ppl.render.derivation.presenters.base import GIVE, Presenter
 
 
 @dataclass(frozen=True)
@@ -31,44 +33,47 @@ class EnumeratedPresenter(Presenter):
         states = () if self.is_binary else tuple(self.states.values())
         return Sign(PROBABILITY, tuple(self.states), self.block.copies + states)
 
-    def logits(self) -> Expr:
-        """Terms that are the same in every state cancel."""
+    def logits(self, statistics: Iterable[Statistic]) -> Expr:
+        """The sum of these natural parameters, each at the states of its own variables."""
         parts = []
-        for statistic, coefficient in self.naturals.items():
-            own = self.block.axes(statistic)[len(self.block.copies) :]
-            parts.append(
-                substitute(coefficient, {a: self.states[name] for a, name in zip(own, statistic[1:], strict=True)})
-            )
+        for statistic in statistics:
+            own = zip(self.block.axes(statistic)[len(self.block.copies) :], statistic[1:], strict=True)
+            parts.append(substitute(self.naturals[statistic], {axis: self.states[name] for axis, name in own}))
+        return add(*parts)
+
+    def meaning(self) -> Sentence:
+        values = [ONE] if self.is_binary else list(self.states.values())
+        event = (Same(unknown.ref, value) for unknown, value in zip(self.unknowns, values, strict=True))
+        return Call("q", tuple(event)), " = ", self.table
+
+    def update(self, evidence: Expr = ZERO) -> Equation:
+        """Terms that are the same in every state cancel."""
+        logits, states = self.logits(key for key in self.naturals if key[0] == "p") + evidence, self.states.values()
         if self.is_binary:
-            on, off = (substitute(add(*parts), dict.fromkeys(self.states.values(), value)) for value in (ONE, ZERO))
-            return self.tidy(on - off)
-        varying: list[Term] = [
-            term for term in self.averages.algebra.terms(add(*parts)) if term.expr.axes & set(self.states.values())
-        ]
-        return self.tidy(sum_of(varying))
+            on, off = (substitute(logits, dict.fromkeys(states, value)) for value in (ONE, ZERO))
+            return Equation(self.table, apply("sigmoid", self.tidy(on - off)))
+        varying = (term for term in self.averages.algebra.terms(logits) if not term.expr.axes.isdisjoint(states))
+        return Equation(self.table, exp(self.tidy(sum_of(varying))), relation="∝", normalised=tuple(states))
 
     def paragraphs(self) -> list[Paragraph]:
-        values = [ONE] if self.is_binary else list(self.states.values())
-        event = Call("q", tuple(Same(unknown.ref, value) for unknown, value in zip(self.unknowns, values, strict=True)))
-        if self.is_binary:
-            update = Equation(self.table, apply("sigmoid", self.logits()))
-        else:
-            update = Equation(self.table, exp(self.logits()), relation="∝", normalised=tuple(self.states.values()))
-        return [
-            Paragraph(("Averaged over the rest, they give ", event, " = ", self.table, ", with"), (update,), "update")
-        ]
+        return [Paragraph((GIVE, *self.meaning(), ", with"), (self.update(),), "update")]
 
     def moment(self, moment: Moment) -> Expr:
-        copies, chosen = moment.at[: len(self.block.copies)], moment.at[len(self.block.copies) :]
-        if self.is_binary:
-            on = self.table.rebuild(copies)
-            return on if chosen[0] == ONE else 1 - on
-        at = dict(zip(moment.what[1:], chosen, strict=True))
-        others = fresh_axes((axis for name, axis in self.states.items() if name not in at), moment.axes)
-        entry = self.table.rebuild((*copies, *(at.get(name) or others[axis] for name, axis in self.states.items())))
-        return total(entry, others.values())
+        if not self.is_binary:
+            return margin(self.table, self.states, moment)
+        on, state = self.table.rebuild(moment.at[:-1]), moment.at[-1]
+        return Same(state, ONE) * on + Same(state, ZERO) * (1 - on) if state.axes else on if state == ONE else 1 - on
 
     def entropy(self) -> Expr:
         if self.is_binary:
             return -self.table * log(self.table) - (1 - self.table) * log(1 - self.table)
         return -total(self.table * log(self.table), self.states.values())
+
+
+def margin(table: Sign, states: Mapping[str, Axis], moment: Moment) -> Expr:
+    """The entry of a table for a moment's states, summed over those of the other variables."""
+    lead = len(table.at) - len(states)
+    at = dict(zip(moment.what[1:], moment.at[lead:], strict=True))
+    others = fresh_axes((axis for name, axis in states.items() if name not in at), moment.axes)
+    entry = table.rebuild((*moment.at[:lead], *(at.get(name) or others[axis] for name, axis in states.items())))
+    return total(entry, others.values())

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Moment, factors_of, inverse
 from ppl.ir.rewrite import substitute
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.notation import letter_of
-from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenters.base import GIVE, Presenter
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,10 @@ class FamilyPresenter(Presenter):
         }
 
     def paragraphs(self) -> list[Paragraph]:
-        words = ("Averaged over the rest, they give ", self.density, " = ", self.law(), ", with")
-        return [Paragraph(words, tuple(self.updates()), "update")]
+        return [Paragraph((GIVE, self.density, " = ", self.law(), *self.layout()), tuple(self.updates()), "update")]
+
+    def layout(self) -> Sentence:
+        return (", with",)
 
     def law(self) -> Call:
         keywords = tuple(name for name, parameter in self.block.kind.parameters().items() if parameter.keyword)
@@ -54,6 +57,18 @@ class FamilyPresenter(Presenter):
         mean = self.block.kind(self.parameters, self.event).expectations()[moment.what[0]]
         return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
 
-    def entropy(self) -> Expr:
+    def _log_density(self) -> list[Term]:
         density = self.block.kind(self.parameters, self.event).log_density(self.unknowns[0].ref)
-        return -self.averages.of(self.averages.analysis.joint.expander.expand(density))
+        return self.averages.analysis.joint.expander.expand(density)
+
+    def entropy(self) -> Expr:
+        """A part of a block has expectations only given the rest of it, so they are written out."""
+        if self.within is None:
+            return -self.averages.of(self._log_density())
+        terms = [(term, tuple(atom for atom in term.atoms if atom.names)) for term in self._log_density()]
+        return -sum_of(
+            term.without(own).times(self.moment(self.block.slot(own))) if own else term for term, own in terms
+        )
+
+    def log_normaliser(self) -> Expr:
+        return -sum_of(term for term in self._log_density() if not term.names)

@@ -5,25 +5,12 @@ from functools import cached_property
 
 from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.conjugacy.terms import Term
-from ppl.factors.base import Statistic
 from ppl.ir.nodes import ONE, Expr, Moment, Ref, add, inverse, log, logdet, total
 from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Call, Paragraph, array
-from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenters.base import GIVE, Presenter
 from ppl.render.derivation.presenters.family import FamilyPresenter
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
-
-
-@dataclass(frozen=True)
-class _Unit(GaussianPresenter):
-    """The Gaussian at a precision of 1."""
-
-    parent: Presenter | None = None
-
-    @cached_property
-    def naturals(self) -> dict[Statistic, Expr]:
-        assert self.parent is not None
-        return self.parent.naturals
 
 
 @dataclass(frozen=True)
@@ -32,7 +19,9 @@ class ScaledPresenter(Presenter):
 
     @cached_property
     def unit(self) -> GaussianPresenter:
-        return _Unit(self.block.unit, self.averages, self.terms, (self.block.event,) if self.block.event else (), self)
+        """The Gaussian at a precision of 1."""
+        event = (self.block.event,) if self.block.event else ()
+        return GaussianPresenter(self.block.unit, self.averages, self.terms, self.block, event)
 
     @cached_property
     def scale(self) -> FamilyPresenter:
@@ -43,8 +32,7 @@ class ScaledPresenter(Presenter):
                 return self.unit.mean(self.block.unknown(node.name)).rebuild(node.at)
             return node
 
-        own = (term for term in self.terms if not term.names.isdisjoint(self.block.variables))
-        terms = [replace(term, atoms=tuple(transform(atom, at_mean) for atom in term.atoms)) for term in own]
+        terms = [replace(term, atoms=tuple(transform(atom, at_mean) for atom in term.atoms)) for term in self.own_terms]
         normaliser = (term.over(self.block.copies) for term in self._normaliser())
         return FamilyPresenter(self.block.scale, self.averages, [*terms, *normaliser])
 
@@ -66,7 +54,7 @@ class ScaledPresenter(Presenter):
         else:
             spread = spread / precision.ref
         words = (
-            *("Averaged over the rest, they give ", replace(given, given=self.scale.density.arguments), " = "),
+            *(GIVE, replace(given, given=self.scale.density.arguments), " = "),
             *(replace(law, arguments=(mean, spread)), " and ", self.scale.density, " = ", self.scale.law()),
             *self.unit.layout(),
         )
