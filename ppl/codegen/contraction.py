@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ppl.codegen.differences import through_differences
-from ppl.codegen.program import Value, maps
+from ppl.codegen.program import Value, maps, named
 from ppl.codegen.tiling import sends
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same
@@ -130,7 +130,7 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
             code = f"row_dot({tables[0]}, {left}, {tables[1]}, {right})"
             used = [axis for axis in rows if any(axis in dim.axes for dim in left_key + right_key)]
             if used == rows:
-                dots = lower.assign("dots", code, rows, *tables, left, right, work=lower.volume([*rows, *entry]))
+                dots = lower.assign(named("dot", *tables), code, rows, *tables, left, right, work=lower.volume([*rows, *entry]))
                 return lower.dense([*others, dots], keep)
     return lower.dense([*others, *map(lower.gathered, tables)], keep)
 
@@ -163,4 +163,4 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
         arguments += [str(table), str(picks)]
         sources += [table, picks]
     code = f"sum_into({', '.join(arguments)})"
-    return lower.assign("sums", code, [*members, *entry], *sources, work=lower.volume([*rows, *entry]))
+    return lower.assign(named("sum", *sources) if len(arguments) > 3 or weights.dims else "count", code, [*members, *entry], *sources, work=lower.volume([*rows, *entry]))
