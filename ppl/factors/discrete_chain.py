@@ -23,7 +23,7 @@ class DiscreteChainFactor(Factor):
     """The statistic ("p", a, b) is the indicator of a's state and b's at each row. Either may be a previous value.
 
     Arrays run over the copies, the rows, and then the joint state, or the previous one and that. "pairs" has just one
-    row, their sum, unless `each_row`.
+    row, their sum, unless the "moves" differ between rows.
     """
 
     sequences: Sequences
@@ -31,7 +31,6 @@ class DiscreteChainFactor(Factor):
     lagged: Mapping[str, str]
     """The name of each variable's previous value."""
     binary: frozenset[str] = frozenset()
-    each_row: bool = False
 
     @property
     def _rows(self) -> tuple[int, ...]:
@@ -63,14 +62,13 @@ class DiscreteChainFactor(Factor):
         moves = spread_to(moves, moves.shape[:lead] + 2 * sizes).reshape(*moves.shape[:lead], self._count, self._count)
         moves = spread_to(moves, self.shape + moves.shape[-3:])
         trellis = self._trellis(unary, moves)
-        smoothed = trellis.smoothed(self.each_row)
+        smoothed = trellis.smoothed(each_row=moves.shape[-3] > 1)
         return self.having(
             unary=self._by_row(trellis.unary),
             moves=moves,
             p=self._by_row(smoothed.p),
             pairs=smoothed.pairs.reshape(self.shape + smoothed.pairs.shape[1:]),
-            log_normaliser=self.sequences.totals(smoothed.log_normaliser.reshape(self._rows)),
-            entropy=self.sequences.totals(smoothed.entropy.reshape(self._rows)),
+            log_normaliser=smoothed.log_normaliser.reshape(self._rows),
         )
 
     def _trellis(self, unary: Array, moves: Array) -> Trellis:
@@ -78,7 +76,7 @@ class DiscreteChainFactor(Factor):
         is_shared = shared.size == math.prod(moves.shape[-3:])
         moves = shared.reshape(1, *moves.shape[-3:]) if is_shared else moves.reshape(chains, *moves.shape[-3:])
         unary = np.moveaxis(unary, -1, 0).reshape(self._count, chains, len(self.sequences))
-        return Trellis(self.sequences.previous, np.require(unary, float, "CW"), np.require(moves, float, "CW"))
+        return Trellis(self.sequences, np.require(unary, float, ["C", "W"]), np.require(moves, float, ["C", "W"]))
 
     def _by_row(self, table: Array) -> Array:
         """A view of one of the trellis's tables, with the states last."""
@@ -95,7 +93,7 @@ class DiscreteChainFactor(Factor):
             p = self.arrays["p"]
             before = p.take(self.sequences.previous, -2) * self.sequences.follows[:, None]
             return before[..., None] * p[..., None, :] if each_row else (before.swapaxes(-1, -2) @ p)[..., None, :, :]
-        if each_row and not self.each_row:
+        if each_row and self.arrays["pairs"].shape[-3] != len(self.sequences):
             return self._paths.smoothed(each_row).pairs.reshape(*self._rows, self._count, self._count)
         return self.arrays["pairs"]
 
@@ -105,14 +103,29 @@ class DiscreteChainFactor(Factor):
         unfolded = table.reshape(lead + tuple(self.states.values()) * (len(every) // len(self.states)))
         return np.einsum(unfolded, [..., *range(len(every))], [..., *map(every.index, names)])
 
+    def _entropy(self, each_sequence: bool) -> Array:
+        """The log normaliser less the mean log weight."""
+        if "unary" not in self.arrays:
+            return self.sequences.totals(self.arrays["log_normaliser"]) if each_sequence else np.zeros(self.shape)
+        rows = "t" if each_sequence else ""
+        unary = np.einsum(f"...ts,...ts->...{rows}", self.arrays["p"], self.arrays["unary"])
+        moves = np.einsum(f"...tij,...tij->...{rows}", self._pairs(each_sequence), self.arrays["moves"])
+        if each_sequence:
+            return self.sequences.totals(self.arrays["log_normaliser"] - unary - moves)
+        return self.arrays["log_normaliser"].sum(-1) - unary - moves
+
     def compute(self, statistic: Statistic) -> Array:
-        if statistic in (ENTROPY, LOG_NORMALISER):
-            return self.arrays["entropy" if statistic == ENTROPY else "log_normaliser"]
+        if statistic == LOG_NORMALISER:
+            return self.sequences.totals(self.arrays["log_normaliser"])
+        if statistic == ENTROPY:
+            return self._entropy(each_sequence=self.sequences.owners is not None)
         is_unary = set(statistic[1:]) <= self.states.keys()
         return self._margin(self.arrays["p"] if is_unary else self._pairs(each_row=True), statistic[1:])
 
     def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
         """Pairs that are summed over the rows are never built row by row."""
+        if len(self.shape) in summed and statistic == ENTROPY:
+            return self._entropy(each_sequence=False)[..., None].sum(summed)
         if len(self.shape) in summed and not set(statistic[1:]) <= self.states.keys():
             return self._margin(self._pairs(each_row=False), statistic[1:]).sum(summed)
         return super().expect(*statistic, summed=summed)
@@ -121,8 +134,7 @@ class DiscreteChainFactor(Factor):
         codes = [spread_to(values[name], self._rows).astype(np.intp) for name in self.states]
         joint = np.ravel_multi_index(codes, tuple(self.states.values()), mode="clip")
         p = one_hot(np.where(reduce(np.minimum, codes) < 0, -1, joint), self._count)
-        zeros = self.sequences.totals(np.zeros(self._rows))
-        return self.having(p=p, log_normaliser=zeros, entropy=zeros)
+        return self.having(p=p, log_normaliser=np.broadcast_to(0.0, self._rows))
 
     def _values(self, joint: Array) -> dict[str, Array]:
         codes = np.unravel_index(joint.ravel(), tuple(self.states.values()))

@@ -4,6 +4,7 @@
 (states, chains, rows). Tables of transitions are (chains, rows, from, to), where either leading axis may have length 1.
 """
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -13,55 +14,74 @@ Array = NDArray[Any]
 
 # While every predicted probability is above this, whatever has underflowed is too small to matter.
 LEAST_PREDICTED = 1e-100
+# A message is left as it is until its sum falls this low, which keeps division out of most steps.
+LEAST_UNSCALED = 1e-20
 # A term this far below the largest in a sum changes none of its digits.
 NEGLIGIBLE_LOG = -45.0
 
 
-def smooth_scaled(
-    previous: Array, p: Array, moves: Array, log_moves: Array, pairs: Array, scales: Array, energies: Array
-) -> bool:
-    """Turn the weights `p` into marginals, and add up `pairs`. False if scaling cannot hold the numbers.
+def filter_scaled(previous: Array, p: Array, arrivals: Array, log_scales: Array, each_state: Sized) -> bool:
+    """Turn the weights `p` into forward messages. False if scaling cannot hold the numbers.
 
-    `scales` gets each row's factor of the normaliser, and `energies` the mean of its `log_moves`.
+    `arrivals` is the transitions transposed. What a message is divided by is added to `log_scales`. A tuple for
+    `each_state` compiles loops of that fixed length.
     """
-    states, chains, rows = p.shape
-    filtered, predicted = np.empty((rows, states)), np.empty((rows, states))
-    ratios = np.empty(states)
+    states, (_, chains, rows) = len(each_state), p.shape
+    earlier = np.empty(states)
+    for chain in range(chains):
+        own = min(chain, len(arrivals) - 1)
+        for t in range(rows):
+            # Unsigned subscripts need no check for wrapping round.
+            before, when, total = np.uintp(previous[t]), np.uintp(min(t, arrivals.shape[1] - 1)), 0.0
+            for i in range(states):
+                earlier[i] = p[i, chain, before]
+            for j in range(states):
+                predicted = 0.0
+                for i in range(states):
+                    predicted += earlier[i] * arrivals[own, when, j, i]
+                if before != t:
+                    if not LEAST_PREDICTED < predicted < 1 / LEAST_PREDICTED:
+                        return False
+                    p[j, chain, t] *= predicted
+                total += p[j, chain, t]
+            if not LEAST_UNSCALED < total < 1 / LEAST_UNSCALED:
+                log_scales[chain, t] += np.log(total)
+                for j in range(states):
+                    p[j, chain, t] /= total
+    return True
+
+
+def smooth_scaled(previous: Array, p: Array, moves: Array, arrivals: Array, pairs: Array, each_state: Sized) -> None:
+    """Turn forward messages `p`, normalised at each last step, into marginals.
+
+    `pairs` adds up the probabilities of moves, which are still to be multiplied by `moves`.
+    """
+    states, (_, chains, rows) = len(each_state), p.shape
+    earlier, ratios = np.empty(states), np.empty(states)
     for chain in range(chains):
         own = min(chain, len(moves) - 1)
-        for t in range(rows):
-            before, when = previous[t], min(t, moves.shape[1] - 1)
-            for j in range(states):
-                predicted[t, j] = 1.0 if before == t else 0.0
-            if before != t:
-                for i in range(states):
-                    weight = filtered[before, i]
-                    for j in range(states):
-                        predicted[t, j] += weight * moves[own, when, i, j]
-            total = 0.0
-            for j in range(states):
-                if predicted[t, j] < LEAST_PREDICTED:
-                    return False
-                total += predicted[t, j] * p[j, chain, t]
-            scales[chain, t], inverse = total, 1 / total
-            for j in range(states):
-                p[j, chain, t] = filtered[t, j] = predicted[t, j] * p[j, chain, t] * inverse
         for t in range(rows - 1, -1, -1):
-            before, when, into = previous[t], min(t, moves.shape[1] - 1), min(t, pairs.shape[1] - 1)
-            energy = 0.0
-            if before != t:
-                for j in range(states):
-                    ratios[j] = p[j, chain, t] / predicted[t, j]
+            before, when = np.uintp(previous[t]), np.uintp(min(t, moves.shape[1] - 1))
+            into = np.uintp(min(t, pairs.shape[1] - 1))
+            if before == t:
+                continue
+            for i in range(states):
+                earlier[i] = p[i, chain, before]
+            # Predicting again is quicker than keeping the predictions.
+            for j in range(states):
+                predicted = 0.0
                 for i in range(states):
-                    weight, total = filtered[before, i], 0.0
-                    for j in range(states):
-                        pair = weight * moves[own, when, i, j] * ratios[j]
-                        pairs[chain, into, i, j] += pair
-                        total += pair
-                        energy += pair * log_moves[own, when, i, j]
-                    p[i, chain, before] = total
-            energies[chain, t] = energy
-    return True
+                    predicted += earlier[i] * arrivals[own, when, j, i]
+                ratios[j] = p[j, chain, t] * (1 / predicted)
+            for i in range(states):
+                weight = earlier[i]
+                for j in range(states):
+                    pairs[chain, into, i, j] += weight * ratios[j]
+            for i in range(states):
+                total = 0.0
+                for j in range(states):
+                    total += moves[own, when, i, j] * ratios[j]
+                p[i, chain, before] = earlier[i] * total
 
 
 def filter_in_logs(previous: Array, logs: Array, log_moves: Array, highest: Array, maximise: bool) -> None:
@@ -87,15 +107,14 @@ def filter_in_logs(previous: Array, logs: Array, log_moves: Array, highest: Arra
                 logs[j, chain, t] -= top
 
 
-def smooth_in_logs(previous: Array, logs: Array, log_moves: Array, p: Array, pairs: Array, energies: Array) -> None:
-    """From forward messages, turn the filtered probabilities `p` into marginals, as `smooth_scaled` does."""
+def smooth_in_logs(previous: Array, logs: Array, log_moves: Array, p: Array, pairs: Array) -> None:
+    """From forward messages, turn the filtered probabilities `p` into marginals, and add up `pairs`."""
     states, chains, rows = p.shape
     weights = np.empty(states)
     for chain in range(chains):
         own = min(chain, len(log_moves) - 1)
         for t in range(rows - 1, -1, -1):
             before, when, into = previous[t], min(t, log_moves.shape[1] - 1), min(t, pairs.shape[1] - 1)
-            energies[chain, t] = 0.0
             if before == t:
                 continue
             for i in range(states):
@@ -114,7 +133,6 @@ def smooth_in_logs(previous: Array, logs: Array, log_moves: Array, p: Array, pai
                     pair = p[j, chain, t] * weights[i] / total
                     pairs[chain, into, i, j] += pair
                     p[i, chain, before] += pair
-                    energies[chain, t] += pair * log_moves[own, when, i, j]
 
 
 def trace_back(previous: Array, scores: Array, log_moves: Array, path: Array) -> None:

@@ -56,7 +56,7 @@ def _own(matrices: Array) -> slice:
 
 def _run(kernel: Callable[..., None], sequences: Sequences, swept: Array, *results: Array) -> None:
     """The `results` are contiguous, and are filled in place."""
-    arrays = (np.require(swept, float, "CW"), *results)
+    arrays = (np.require(swept, float, ["C", "W"]), *results)
     chains = int(np.prod(swept.shape[:-3]))
     with np.errstate(all="ignore"):
         for_work(kernel, sum(array.size for array in arrays) * swept.shape[-1] // 2)(

@@ -62,7 +62,6 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
             states={unknown.name: data.size(states_of(unknown)) for unknown in self.unknowns},
             lagged=self.timeline.lagged,
             binary=frozenset(unknown.name for unknown in self.unknowns if unknown.states is None),
-            each_row=self.varies,
         )
 
 
