@@ -1,0 +1,1 @@
+"""Reading a fit: posteriors, expressions, prediction and sequential updates."""

@@ -1,0 +1,113 @@
+"""The marginal of an expression or of a predicted variable: exact where the algebra allows, otherwise from draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ppl.factors.base import Array
+from ppl.factors.marginals import Marginal
+from ppl.ir.nodes import Axis, Expr, Same
+from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.results.belief import Belief
+from ppl.results.covariances import Inexact
+from ppl.results.draws import batches
+from ppl.results.moments import Moments
+from ppl.results.scene import Scene
+
+MOST_DRAWS, FEWEST_DRAWS = 4096, 256
+# Past this many numbers in all, there are fewer draws.
+MOST_NUMBERS = 2**27
+
+
+@dataclass
+class Derived(Marginal):
+    belief: Belief
+    expr: Expr
+    """Inlined."""
+    axes: tuple[Axis, ...]
+    matched: bool = False
+    """As for `Moments`."""
+
+    def __post_init__(self) -> None:
+        self.family, self.params = "Derived", {}
+
+    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
+        def derive() -> Expr | None:
+            try:
+                return formula(Moments(self.belief, matched=self.matched))
+            except Inexact:
+                return None
+
+        found = self.belief.remember((question, self.expr, axes, self.matched), derive)
+        return None if found is None else Scene(self.belief).value(found, axes).astype(float, copy=False)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return Scene(self.belief).shape(self.axes)
+
+    @property
+    def count(self) -> int:
+        """How many draws stand in for what is not exact."""
+        return min(MOST_DRAWS, max(FEWEST_DRAWS, MOST_NUMBERS // math.prod(self.shape)))
+
+    def _batches(self, expr: Expr, count: int | None = None) -> Iterator[Array]:
+        return (draws.astype(float) for (draws,) in batches(self.belief, [(expr, self.axes)], count or self.count, 0))
+
+    @property
+    def smoothed(self) -> Expr:
+        """An expression with the same mean and less noise."""
+        return self.expr
+
+    @cached_property
+    def _mean(self) -> Array:
+        exact = self._exactly("mean", self.axes, lambda moments: moments.mean(self.expr))
+        return (
+            np.asarray(sum(draws.sum(0) for draws in self._batches(self.smoothed))) / self.count
+            if exact is None
+            else exact
+        )
+
+    def mean(self) -> Array:
+        return self._mean
+
+    def var(self) -> Array:
+        exact = self._exactly("var", self.axes, lambda moments: moments.covariance(self.expr, self.expr))
+        if exact is not None:
+            return np.maximum(exact, 0.0)
+        return np.asarray(sum(((draws - self.mean()) ** 2).sum(0) for draws in self._batches(self.expr))) / self.count
+
+    def cov(self) -> Array:
+        other = fresh_axis(self.axes[-1].plate, self.axes)
+        twin = substitute(self.expr, {self.axes[-1]: other})
+        exact = self._exactly("cov", (*self.axes, other), lambda moments: moments.covariance(self.expr, twin))
+        if exact is not None:
+            return exact
+        centred = (np.moveaxis(draws - self.mean(), 0, -1) for draws in self._batches(self.expr))
+        return np.asarray(sum(draws @ draws.swapaxes(-1, -2) for draws in centred)) / self.count
+
+    def quantile(self, probability: float) -> Array:
+        """Only the draws in the nearer tail are kept."""
+        if isinstance(self.expr, Same):
+            return np.asarray(1 - self.mean() < probability, dtype=float)
+        sign = 1 if probability <= 0.5 else -1
+        rank = int(min(probability, 1 - probability) * self.count)
+        tail = np.empty((0, *self.shape))
+        for draws in self._batches(self.expr):
+            tail = np.concatenate([tail, sign * draws])
+            tail = np.partition(tail, rank, axis=0)[: rank + 1] if len(tail) > 2 * rank + 2 else tail
+        return np.asarray(sign * np.partition(tail, rank, axis=0)[rank])
+
+    def mode(self) -> Array:
+        """The half-sample mode: the middle of the densest half of the densest half, and so on."""
+        count = min(self.count, max(32, MOST_NUMBERS // 8 // math.prod(self.shape)))
+        draws = np.sort(np.concatenate(list(self._batches(self.expr, count))), axis=0)
+        while len(draws) > 1:
+            half = (len(draws) + 1) // 2
+            start = (draws[half - 1 :] - draws[: len(draws) - half + 1]).argmin(0)
+            draws = np.take_along_axis(draws, start + np.arange(half).reshape(-1, *(1,) * len(self.shape)), axis=0)
+        return np.asarray(draws[0])

@@ -1,0 +1,77 @@
+"""Marginals of data, and of variables whose entries come from different origins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.factors.base import Array
+from ppl.factors.marginals import Marginal
+from ppl.results.draws import padded
+
+
+@dataclass
+class Known(Marginal):
+    """Numbers with no spread, or the codes of members of a plate that has this many `states`."""
+
+    values: Array
+    states: int | None = None
+
+    def __post_init__(self) -> None:
+        self.family, self.params = "Known", {}
+
+    def mean(self) -> Array:
+        return self.values if self.states is None else (self.values[..., None] == np.arange(self.states)).astype(float)
+
+    def var(self) -> Array:
+        return np.zeros(self.values.shape + (() if self.states is None else (self.states,)))
+
+    def mode(self) -> Array:
+        return self.values
+
+    def quantile(self, probability: float) -> Array:
+        return self.mean()
+
+    def cov(self) -> Array:
+        return np.zeros(self.var().shape + self.var().shape[-1:])
+
+
+@dataclass
+class Patched(Marginal):
+    """One marginal where a mask is true, and another elsewhere. The patch may stop short of the last members."""
+
+    mask: Array
+    patch: Marginal
+    rest: Marginal
+    shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self.family, self.params = self.rest.family if isinstance(self.patch, Known) else self.patch.family, {}
+        if not isinstance(self.patch, Known):
+            self.params = {
+                name: self._chosen(value, np.nan)
+                for name, value in self.patch.params.items()
+                if value.shape[: len(self.shape)] == self.patch.mean().shape[: len(self.shape)]
+            }
+
+    def _chosen(self, patch: Array, rest: Array | float) -> Array:
+        mask = self.mask.reshape(self.mask.shape + (1,) * (patch.ndim - self.mask.ndim))
+        return np.where(mask, padded(patch, self.shape), rest)
+
+    def _both(self, read: Callable[[Marginal], Array]) -> Array:
+        return self._chosen(read(self.patch), read(self.rest))
+
+    def mean(self) -> Array:
+        return self._both(lambda marginal: marginal.mean())
+
+    def var(self) -> Array:
+        return self._both(lambda marginal: marginal.var())
+
+    def mode(self) -> Array:
+        return self._both(lambda marginal: marginal.mode())
+
+    def quantile(self, probability: float) -> Array | None:
+        patch, rest = self.patch.quantile(probability), self.rest.quantile(probability)
+        return None if patch is None or rest is None else self._chosen(patch, rest)

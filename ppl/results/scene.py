@@ -1,0 +1,127 @@
+"""Evaluating expressions under a belief, a tile of rows at a time, so that no temporary grows with the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ppl.factors.base import Array
+from ppl.ir.evaluate import Named, evaluate, evaluate_named
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Mul, Ref, Sum, factors_of
+from ppl.ir.rewrite import substitute
+from ppl.results import quadrature
+from ppl.results.belief import Belief
+from ppl.results.quadrature import FIXED
+
+TILE = Axis("\0tile")
+# Numbers in the largest temporary of a tile.
+TILE_SIZE = 2**18
+
+
+def fixed(name: str, *at: Expr) -> Moment:
+    """An entry of an array that the scene is given under this name."""
+    return Moment(FIXED, (name,), at)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A belief with more arrays, and plates for them to lie on."""
+
+    belief: Belief
+    arrays: Mapping[str, Array] = field(
+        default_factory=lambda: {"score": quadrature.SCORES, "weight": quadrature.WEIGHTS}
+    )
+    sizes: Mapping[str, int] = field(default_factory=lambda: {quadrature.NODES: len(quadrature.SCORES)})
+
+    def given(self, arrays: Mapping[str, Array], sizes: Mapping[str, int] | None = None) -> Scene:
+        return replace(self, arrays={**self.arrays, **arrays}, sizes={**self.sizes, **(sizes or {})})
+
+    def size(self, plate: str) -> int:
+        if plate.startswith("\0columns"):
+            _, number, name = plate.split(" ", 2)
+            return len(self.belief.parts[int(number)].tables["column", name, "B"])
+        return self.sizes[plate] if plate in self.sizes else self.belief.size(plate)
+
+    def shape(self, axes: Sequence[Axis]) -> tuple[int, ...]:
+        return tuple(self.size(axis.plate) for axis in axes)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        return (
+            self.arrays[leaf.what[0]] if isinstance(leaf, Moment) and leaf.block == FIXED else self.belief.array(leaf)
+        )
+
+    def value(self, expr: Expr, axes: Sequence[Axis]) -> Array:
+        """The value at every entry of `axes`. It may be a read-only view."""
+        own = tuple(axis for axis in axes if axis in expr.axes)
+        parts = [tile.compact(exprs[0], inner) for tile, exprs, inner in self.tiles([expr], own)]
+        whole = np.concatenate(parts, self.longest(own)) if len(parts) > 1 else parts[0]
+        return np.broadcast_to(Named(whole, own).aligned(axes), self.shape(axes))
+
+    def compact(self, expr: Expr, axes: Sequence[Axis]) -> Array:
+        """The value in one piece, with length 1 along the axes that it does not vary with."""
+        with np.errstate(all="ignore"):
+            return evaluate_named(expr, self).aligned(axes)
+
+    def whole(self, expr: Expr, axes: Sequence[Axis]) -> Array:
+        """The value in one piece."""
+        with np.errstate(all="ignore"):
+            return evaluate(expr, axes, self)
+
+    def longest(self, axes: Sequence[Axis]) -> int:
+        """The position of the axis that `tiles` cuts."""
+        return int(np.argmax(self.shape(axes)))
+
+    def tiles(
+        self, exprs: Sequence[Expr], axes: Sequence[Axis], width: int = 1
+    ) -> Iterator[tuple[Scene, Sequence[Expr], Sequence[Axis]]]:
+        """A scene for each tile, with the expressions and axes as they are spelled there.
+
+        `width` is how many numbers the caller will make for each entry of `axes`.
+        """
+        if not axes:
+            yield self, exprs, axes
+            return
+        cut = axes[self.longest(axes)]
+        size = self.size(cut.plate)
+        largest = max(math.prod(self.shape(list(each))) for expr in exprs for each in _temporaries(expr, cut))
+        step = max(1, TILE_SIZE * size // max(largest, width * math.prod(self.shape(axes))))
+        if step >= size:
+            yield self, exprs, axes
+            return
+        shared: dict[Expr, Moment] = {}
+        inner = [_hoisted(expr, cut, shared) for expr in exprs]
+        scene = self.given({table.what[0]: self.compact(part, sorted(part.axes)) for part, table in shared.items()})
+        inner = [at_rows(expr, cut) for expr in inner]
+        for start in range(0, size, step):
+            tile = scene.on(np.arange(start, min(size, start + step)))
+            yield tile, inner, [TILE if axis == cut else axis for axis in axes]
+
+    def on(self, rows: Array) -> Scene:
+        """The scene for expressions that are `at_rows`."""
+        return self.given({"rows": rows}, {TILE.plate: len(rows)})
+
+
+def at_rows(expr: Expr, axis: Axis) -> Expr:
+    """An expression over `TILE`, which picks some members of an axis."""
+    return substitute(expr, {axis: fixed("rows", TILE)})
+
+
+@lru_cache(maxsize=256)
+def _temporaries(expr: Expr, cut: Axis) -> frozenset[frozenset[Axis]]:
+    """The axes of the arrays that lie along `cut`. A product that is summed is never formed."""
+    children = factors_of(expr.body) if isinstance(expr, Sum) else expr.children
+    return frozenset([expr.axes]).union(*(_temporaries(child, cut) for child in children if cut in child.axes))
+
+
+def _hoisted(expr: Expr, cut: Axis, shared: dict[Expr, Moment]) -> Expr:
+    """With tables in place of the parts that are the same in every tile."""
+    if cut in expr.axes or isinstance(expr, Mul):
+        return expr.rebuild(tuple(_hoisted(child, cut, shared) for child in expr.children))
+    if not expr.children or isinstance(expr, Ref | Moment):
+        return expr
+    return shared.setdefault(expr, fixed(f"shared {len(shared)}", *sorted(expr.axes)))

@@ -1,0 +1,131 @@
+"""`Summary`: a fit on one screen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.joint import weights_of
+from ppl.data.labels import as_array, label_at
+from ppl.errors import listed
+from ppl.factors.base import Array
+from ppl.ir.nodes import Axis, Ref, Sum, factors_of, mul
+from ppl.ir.rewrite import walk
+from ppl.results.belief import Belief
+from ppl.results.posterior import Posterior
+from ppl.results.quantity import Quantity
+from ppl.results.scene import Scene
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A variable with more entries than this shows only its first few.
+MOST_ROWS, FIRST_ROWS = 12, 3
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    title: str
+    table: pd.DataFrame
+    """A row for each entry shown: variable, entry, family, mean, sd, and the low and high of a 95% interval."""
+    omitted: dict[str, int]
+    """For each variable that is too large to show whole, how many entries are left out."""
+    components: dict[str, list[object]]
+    """For each plate of mixture components or factors, the labels of those that survived."""
+    sizes: dict[str, int]
+    cuts: tuple[str, ...]
+    """A sentence for each dependence that q leaves out."""
+
+    def _sections(self) -> dict[str, list[str]]:
+        survivors = [
+            f"{plate}: {len(labels)} of {self.sizes[plate]} ({listed(labels)})"
+            for plate, labels in self.components.items()
+        ]
+        omitted = [f"{name}: {count:,} entries" for name, count in self.omitted.items()]
+        sections = {
+            "Not shown; see fit[name].to_frame()": omitted,
+            "Components in use": survivors,
+            "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
+        }
+        return {title: lines for title, lines in sections.items() if lines}
+
+    def __repr__(self) -> str:
+        table = [self.table.to_string(index=False, float_format="{:.4g}".format)] if len(self.table) else []
+        sections = ("\n  ".join([f"{title}:", *lines]) for title, lines in self._sections().items())
+        return "\n\n".join([self.title, *table, *sections])
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(index=False, float_format="{:.4g}".format, border=0)
+        sections = (
+            f"<p>{escape(title)}:</p><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
+            for title, lines in self._sections().items()
+        )
+        return f"<div><p><b>{escape(self.title)}</b></p>{table}{''.join(sections)}</div>"
+
+
+def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
+    import pandas as pd
+
+    rows, omitted = [], {}
+    for variable in belief.graph.of_kind("latent", "param"):
+        if belief.origins(variable.name) == ["prior"] and not all(d.is_proper for d in variable.distributions or []):
+            continue
+        posterior = Posterior(variable.name, Quantity.named(belief, variable.name))
+        entries = int(np.prod([belief.size(plate) for plate in posterior.dims]))
+        shown = entries if entries <= MOST_ROWS else FIRST_ROWS * (entries <= 10_000)
+        omitted |= {variable.name: entries - shown} if shown < entries else {}
+        for *labels, mean, sd, low, high in posterior.head(shown).itertuples(index=False) if shown else ():
+            rows.append((variable.name, ", ".join(map(str, labels)), posterior.family, mean, sd, low, high))
+    table = pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"])
+    alive: dict[str, Array] = {}
+    for plate, mask in (*_chosen(belief), *_varying(belief)):
+        alive[plate] = alive.get(plate, False) | mask
+    labels = {plate: as_array(belief.dataset.labels[plate]) for plate in alive}
+    components = {plate: [label_at(labels[plate], k) for k in np.flatnonzero(mask)] for plate, mask in alive.items()}
+    return Summary(title, table, omitted, components, {plate: belief.size(plate) for plate in alive}, _cuts(analysis))
+
+
+def _chosen(belief: Belief) -> Iterator[tuple[str, Array]]:
+    """A state of a repeated latent category survives if about one member or more is expected to be in it."""
+    for variable in belief.graph.of_kind("latent"):
+        if variable.ranges_over and variable.axes and belief.origins(variable.name) != ["prior"]:
+            weights = mul(*weights_of(variable.axes, belief.graph, frozenset(belief.dataset.weights)))
+            probabilities = Quantity.named(belief, variable.name).marginal().mean()
+            counts = np.tensordot(Scene(belief).value(weights, variable.axes), probabilities, len(variable.axes))
+            yield variable.ranges_over, counts >= 0.5
+
+
+def _varying(belief: Belief) -> Iterator[tuple[str, Array]]:
+    """A term of a sum of products of latents survives if one of them varies by more than its own uncertainty."""
+    graph, found = belief.graph, dict[tuple[str, int], Axis]()
+    for variable in graph.of_kind("latent", "observed"):
+        for node in (node for node in walk(graph.inline(variable.log_density())) if isinstance(node, Sum)):
+            refs = [
+                f for f in factors_of(node.body) if isinstance(f, Ref) and f.names and graph[f.name].kind == "latent"
+            ]
+            for axis in node.bound:
+                along = {(ref.name, ref.at.index(axis)): axis for ref in refs if axis in ref.at}
+                found |= along if len({name for name, _ in along}) > 1 else {}
+    for (name, position), axis in found.items():
+        if belief.origins(name) != ["prior"]:
+            marginal = Quantity.named(belief, name).marginal()
+            mean, var = (
+                np.moveaxis(a, position, 0).reshape(belief.size(axis.plate), -1)
+                for a in (marginal.mean(), marginal.var())
+            )
+            yield axis.plate, (mean.var(1) if mean.shape[1] > 1 else mean[:, 0] ** 2) > np.nan_to_num(var).mean(1)
+
+
+def _cuts(analysis: Analysis) -> tuple[str, ...]:
+    between = (f"{listed(d.left)} from {listed(d.right)}: {d.reason}" for d in analysis.decisions if not d.joined)
+    within = (
+        f"{listed(block.variables)} along {listed(axis.plate for axis in block.split)}: its members are kept apart"
+        for block in analysis.blocks
+        if block.split
+    )
+    return (*between, *within)
