@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 import ppl
 
@@ -77,6 +77,12 @@ def test_joint_draws_and_the_joint_mode_of_a_variance():
     assert stats.kstest(draws["s"], stats.invgamma(3.5, scale=2.375).cdf).pvalue > 1e-3
     assert stats.kstest((draws["mu"] - 0.75) / np.sqrt(draws["s"] / 4), "norm").pvalue > 1e-3
     assert_allclose(joint.modes()["s"], 2.375 / (3.5 + 0.5 + 1))
+
+
+def test_the_printed_update_of_a_variance_is_the_textbooks():
+    text = str(normal_gamma("variance", 0.0).derive())
+    assert "a = 2 + ½ N" in text
+    assert "precision = β/s" in text
 
 
 def normal_wishart(prior, spelling, strength=1.0):
@@ -152,6 +158,16 @@ def test_improper_priors_give_least_squares(spelling, family, offset):
 def test_an_improper_posterior_is_refused(spelling, x, y, name):
     with pytest.raises(ppl.ModelError, match=f"{name}.* is improper"):
         regression(spelling).fit({"x": np.array(x), "y": y})
+
+
+def test_a_flat_mean_needs_an_observation():
+    with ppl.Model("m") as model:
+        mu = ppl.Flat("mu")
+        with ppl.Plate("n"):
+            ppl.Normal("y", mu * ppl.Data("x"), sd=1.0, observed=True)
+    assert_params(model.fit({"y": [1.0, 2, 6], "x": [1, 1, 1]}), "mu", "Normal", mean=3, sd=3**-0.5)
+    with pytest.raises(ppl.ModelError, match="'mu' is improper"):
+        model.fit({"y": [1.0, np.nan], "x": [0, 1]})
 
 
 def counts_model(prior):
@@ -301,6 +317,17 @@ def test_a_zero_concentration_is_a_component_that_is_not_there():
     assert posterior(three, "pi").mean()[1] == 0
 
 
+def test_zeros_beside_a_learned_concentration():
+    with ppl.Model("m") as model:
+        concentration = ppl.Param("alpha") * ppl.Data("mask", [1, 0, 1], over=ppl.Plate("k"))
+        with ppl.Plate("n"):
+            ppl.Multinomial("y", ppl.Dirichlet("p", concentration), observed=True)
+    y = np.array([[9, 1], [2, 8], [5, 5], [10, 0]])
+    masked = model.fit({"y": np.insert(y, 1, 0, axis=1)}, tol=1e-12)
+    best = optimize.minimize_scalar(lambda a: -stats.betabinom.logpmf(y[:, 0], 10, a, a).sum(), bounds=(0.1, 10))
+    assert_allclose(masked.elbo, -best.fun, 1e-6)
+
+
 def sticks(concentration):
     with ppl.Model("m") as model:
         pi = ppl.StickBreaking("pi", concentration(), over=ppl.Plate("k", 4))
@@ -357,6 +384,16 @@ def test_von_mises_mean_with_known_offsets(prior):
     assert_params(fit, "mu", "VonMises", mean=np.angle(resultant), concentration=abs(resultant))
     with pytest.raises(ppl.DataError, match="radians"):
         model.fit({"x": np.degrees(x), "offset": offset})
+
+
+@pytest.mark.parametrize("concentration", [2.0, 5000.0])
+def test_von_mises_maximum_likelihood(concentration):
+    with ppl.Model("m") as model:
+        mu, kappa = ppl.Param("mu"), ppl.Param("kappa")
+        with ppl.Plate("n"):
+            ppl.VonMises("x", mu, concentration=kappa, observed=True)
+    x = np.random.default_rng(0).vonmises(2.5, concentration, 200)
+    assert_allclose(model.fit({"x": x}).elbo, stats.vonmises.logpdf(x, *stats.vonmises.fit(x, fscale=1)).sum(), 1e-6)
 
 
 @pytest.mark.parametrize("diagonal", [False, True])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander, Unknown
@@ -57,11 +57,12 @@ class Joint:
 
 def log_joint(graph: Graph, pattern: Pattern) -> Joint:
     """Variables that no observation depends on are left out: they would only narrow the others' posteriors."""
-    kept = relevant(graph, pattern)
+    kept = [_by_entry(v) if v.name in pattern.torn else v for v in relevant(graph, pattern)]
+    torn = {v.name for v in kept if v.name in pattern.torn and v.axes != v.copies}
     read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
     # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
     imputed = {
-        v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in pattern.torn or v.first)
+        v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in torn or v.first)
     }
     unknowns = param_unknowns(graph, kept) | {
         v.name: Unknown(v.name, v.axes, v.distribution.support, v.distribution, v.ranges_over)
@@ -99,6 +100,14 @@ def _cases(variable: Variable) -> list[Expr]:
         return [density]
     first, opening, following = density.children
     return [first * opening, (1 - first) * following]
+
+
+def _by_entry(variable: Variable) -> Variable:
+    """A vector of independent entries as single numbers on one more plate, so that each can be missing alone."""
+    entries = variable.distribution and not variable.first and variable.distribution.entries()
+    if not entries or variable.axes[-1].copy:
+        return variable
+    return replace(variable, distribution=entries, plates=(*variable.plates, variable.axes[-1].plate))
 
 
 def _seen(variable: Variable | Unknown) -> Expr:

@@ -78,9 +78,10 @@ class Dirichlet(Family):
         return {f"each concentration must be 0 or at least {LEAST_CONCENTRATION}": margin}
 
     def log_density(self, x: Expr) -> Expr:
-        """An entry that is not allowed counts as flat, and has density 0 unless it is 0."""
-        concentration = where(self.allowed, self.concentration, 1)
-        entries = (concentration - 1) * log(x) - lgamma(concentration) + log(self.allowed) * apply("less", 0, x)
+        """An entry that is not allowed adds nothing while it is 0, and has density 0 otherwise."""
+        exponent = where(self.allowed, self.concentration - 1, 0)
+        normaliser = lgamma(self.concentration + where(self.allowed, 0, 1))
+        entries = exponent * log(x) - normaliser + log(self.allowed) * apply("less", 0, x)
         return total(entries, self.event) + lgamma(self.strength)
 
     def statistics(self, x: Expr) -> dict[str, Expr]:

@@ -104,6 +104,6 @@ class StickBreaking(Distribution):
 
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
-        b = np.array(*parameters, dtype=float)
+        b = np.array(parameters[0], dtype=float)
         b[..., -1] = 0
         return BetaSticks.draw(rng, np.ones(b.shape), b)

@@ -64,6 +64,12 @@ class ScaledBlock(Block):
         return f"Normal-{self.scale.family}"
 
     @property
+    def power(self) -> int:
+        """That of the declared variable which is the precision."""
+        assert issubclass(self.scale.kind, ScaleFamily)
+        return self.scale.kind.power
+
+    @property
     def anchored(self) -> frozenset[str]:
         return self.unit.anchored
 

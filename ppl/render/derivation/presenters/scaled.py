@@ -41,18 +41,19 @@ class ScaledPresenter(Presenter):
         (precision,) = self.block.scale.unknowns
         size = logdet(precision.ref, *self.inner(precision)) if self.block.event else log(precision.ref)
         spread = ([axis for axis in self.inner(x) if axis != self.block.event] for x in self.block.unit.unknowns)
-        return self.averages.algebra.terms(-add(*(total(ONE, axes) for axes in spread)) * size / 2)
+        return self.averages.algebra.terms(-add(*(total(ONE, axes) for axes in spread)) * size * self.block.power / 2)
 
     def paragraphs(self) -> list[Paragraph]:
         (precision,), event = self.block.scale.unknowns, self.scale.event
         given = Call("q", tuple(array(x.ref, self.unit.inner(x) + event) for x in self.unit.unknowns))
         mean, spread = (law := self.unit.law()).arguments
+        tau = inverse(precision.ref, *event) if event and self.block.power < 0 else precision.ref**self.block.power
         if self.unit.is_scalar:
-            spread = array(spread * precision.ref, event)
+            spread = array(spread * tau, event)
         elif event:
-            spread = Call("kron", (spread, array(inverse(precision.ref, *event), event)))
+            spread = Call("kron", (spread, array(inverse(tau, *event), event)))
         else:
-            spread = spread / precision.ref
+            spread = spread / tau
         words = (
             *(GIVE, replace(given, given=self.scale.density.arguments), " = "),
             *(replace(law, arguments=(mean, spread)), " and ", self.scale.density, " = ", self.scale.law()),
