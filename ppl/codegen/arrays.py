@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import opt_einsum
 
-from ppl.codegen.program import Program, Value
+from ppl.codegen.program import Program, Value, named
 from ppl.conjugacy.block import Sizes
 from ppl.ir.nodes import Axis, Expr
 
@@ -53,11 +54,11 @@ class Arrays:
             index.pop()
         return f"{code}[{', '.join(index)}]" if index else code
 
-    def arranged(self, value: Value, dims: Sequence[Expr], hint: str = "table") -> Value:
+    def arranged(self, value: Value, dims: Sequence[Expr]) -> Value:
         """The value as a contiguous array in this order."""
         if tuple(dims) == value.dims:
             return value
-        return self.assign(hint, f"np.ascontiguousarray({self.aligned(value, dims)})", dims, value)
+        return self.assign(named("table", value), f"np.ascontiguousarray({self.aligned(value, dims)})", dims, value)
 
     def common(self, values: Sequence[Value]) -> tuple[Expr, ...]:
         """The order for an entry-wise result: an operand's, or else, but for a table, longest innermost."""
@@ -76,7 +77,7 @@ class Arrays:
         if not positions:
             return value
         argument = "" if not kept else str(positions[0] if len(positions) == 1 else positions)
-        return self.assign("total" if method == "sum" else "highest", f"{value}.{method}({argument})", kept, value)
+        return self.assign(named(method, value), f"{value}.{method}({argument})", kept, value)
 
     def diagonal(self, value: Value) -> Value:
         """Merge dimensions that are the same."""
@@ -107,20 +108,31 @@ class Arrays:
         result = values[0] if values else Value("1.0")
         for value in values[1:]:
             negation = result.code == "-1.0"
-            result = self.entrywise("product", "-{1}" if negation else "{} * {}", result, value)
+            result = self.entrywise(
+                named("product" if result.dims else "scaled", result, value),
+                "-{1}" if negation else "{} * {}",
+                result,
+                value,
+            )
         return result
 
     def _cost(self, value: Value) -> tuple[int, bool, bool]:
         """Small before large, and what can be computed outside a loop before what cannot."""
         return self.volume(value.dims), value.tiled, bool(value.reads)
 
-    def total(self, signed: Sequence[tuple[int, Value]], hint: str = "total") -> Value:
-        """Add values, each with a sign."""
-        ordered = sorted(signed, key=lambda item: self._cost(item[1])) or [(1, Value("0.0"))]
-        sign, result = ordered[0]
-        for other_sign, value in ordered[1:]:
-            template = "{} + {}" if sign == other_sign else "{0} - {1}" if sign > 0 else "{1} - {0}"
-            sign, result = max(sign, other_sign), self.entrywise(hint, template, result, value)
+    def total(self, signed: Sequence[tuple[int, Value]], hint: str = "") -> Value:
+        """Add values, each with a sign. Those of one shape that are computed in one place go in one statement."""
+        hint = hint or named("total", *(value for _, value in signed))
+        ordered = sorted(signed, key=lambda item: (self._cost(item[1]), -item[0])) or [(1, Value("0.0"))]
+        running: list[tuple[int, Value]] = []
+        for _, group in groupby(ordered, key=lambda item: self._cost(item[1])):
+            running = sorted([*running, *group], key=lambda item: -item[0])
+            if len(running) > 1:
+                signs = (f"{'+' if sign > 0 else '-'} {{}}" for sign, _ in running[1:])
+                operands = ["{}" if running[0][0] > 0 else "-{}", *signs]
+                template = " ".join(operands) if len(operands) < 4 else "(\n    " + "\n    ".join(operands) + "\n)"
+                running = [(1, self.entrywise(hint, template, *(value for _, value in running)))]
+        ((sign, result),) = running
         return result if sign > 0 else self.entrywise(hint, "-{}", result)
 
     def _path(self, arrays: list[Value], kept: list[Expr]) -> list[tuple[int, ...]]:
@@ -144,7 +156,9 @@ class Arrays:
             left, right = right, left
         dims = [dim for dim in left.dims if dim in right.dims and dim in keep] + own(left, right) + own(right, left)
         code = f"contract({_spec([left.dims, right.dims], dims)!r}, {left}, {right})"
-        return self.assign("total", code, dims, left, right, work=self.volume({*left.dims, *right.dims}) / 8)
+        return self.assign(
+            named("sum", left, right), code, dims, left, right, work=self.volume({*left.dims, *right.dims}) / 8
+        )
 
 
 def _spec(operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:

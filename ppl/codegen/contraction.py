@@ -130,7 +130,9 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
             code = f"row_dot({tables[0]}, {left}, {tables[1]}, {right})"
             used = [axis for axis in rows if any(axis in dim.axes for dim in left_key + right_key)]
             if used == rows:
-                dots = lower.assign(named("dot", *tables), code, rows, *tables, left, right, work=lower.volume([*rows, *entry]))
+                dots = lower.assign(
+                    named("dot", *tables), code, rows, *tables, left, right, work=lower.volume([*rows, *entry])
+                )
                 return lower.dense([*others, dots], keep)
     return lower.dense([*others, *map(lower.gathered, tables)], keep)
 
@@ -163,4 +165,10 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
         arguments += [str(table), str(picks)]
         sources += [table, picks]
     code = f"sum_into({', '.join(arguments)})"
-    return lower.assign(named("sum", *sources) if len(arguments) > 3 or weights.dims else "count", code, [*members, *entry], *sources, work=lower.volume([*rows, *entry]))
+    return lower.assign(
+        named("sum", sources[-2] if entry else weights) if entry or weights.dims else "count",
+        code,
+        [*members, *entry],
+        *sources,
+        work=lower.volume([*rows, *entry]),
+    )

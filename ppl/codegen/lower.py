@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from ppl.codegen.arrays import Arrays
 from ppl.codegen.contraction import contract
 from ppl.codegen.plan import Plan
-from ppl.codegen.program import Program, Value, maps
+from ppl.codegen.program import Program, Value, maps, named
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import PER_COPY
 from ppl.graph.model import Graph
@@ -40,7 +40,7 @@ class Lowering(Arrays):
                     self.assign("codes", f"np.arange(data.size({plate!r}))", [expr]), (expr,), (plate,)
                 )
             case Ref(name, at, role):
-                array = Value(f"data.{READERS.get(role, role)}({name!r})")
+                array = Value(f"data.{READERS.get(role, role)}({name!r})", label=name)
                 of_variable = role in ("value", "given", "seen")
                 plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [name]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
@@ -64,13 +64,15 @@ class Lowering(Arrays):
     def _function(self, expr: Expr, arguments: list[Value]) -> Value:
         if isinstance(expr, nodes.Pow):
             return self.entrywise(
-                "power", "1 / {}" if expr.exponent == -1 else f"power({{}}, {expr.exponent})", *arguments
+                named("inverse" if expr.exponent == -1 else "power", *arguments),
+                "1 / {}" if expr.exponent == -1 else f"power({{}}, {expr.exponent})",
+                *arguments,
             )
         if isinstance(expr, nodes.Same):
             return self.entrywise("same", "1.0 * np.equal({}, {})", *arguments)
         assert isinstance(expr, nodes.Apply)
         return self.entrywise(
-            f"{expr.function} of", f"{expr.function}({', '.join(['{}'] * len(arguments))})", *arguments
+            named(expr.function, *arguments[:1]), f"{expr.function}({', '.join(['{}'] * len(arguments))})", *arguments
         )
 
     def _reduced(self, expr: nodes.Binder) -> Value:
@@ -90,7 +92,7 @@ class Lowering(Arrays):
         plates = [dim.plate if dim in subscripts and isinstance(dim, Axis) else None for dim in value.dims]
         return self._indexed(value, at, plates)
 
-    def sum(self, terms: Iterable[Term], hint: str = "total") -> Value:
+    def sum(self, terms: Iterable[Term], hint: str = "") -> Value:
         terms = list(terms)
         signs = [-1 if term.coefficient < 0 else 1 for term in terms]
         values = [contract(self, Term(sign) * term) for sign, term in zip(signs, terms, strict=True)]
@@ -175,7 +177,7 @@ class Lowering(Arrays):
             return table
         key, entry = self.keyed(table, rows)
         table, picks = self.arranged(table, key + entry), self.picks(key, rows)
-        return self.assign("gathered", f"gather({table}, {picks})", [*rows, *entry], table, picks)
+        return self.assign(named("row", table), f"gather({table}, {picks})", [*rows, *entry], table, picks)
 
     def compatible(self, values: list[Value]) -> list[Value]:
         """The values ready for an entry-wise operation."""
@@ -200,6 +202,6 @@ def _hint(moment: Moment, variables: tuple[str, ...]) -> str:
     """As in `mean_u`, `E_log_theta` and `entropy_pi`."""
     first, *names = moment.what
     if names:
-        return " ".join([first, *dict.fromkeys(name for name in names if name in variables)])
+        return "_".join([first, *dict.fromkeys(name for name in names if name in variables)])
     words = [variables[0] if word == "x" else word for word in first.replace("(1 - x)", " not x").split()]
-    return " ".join(["E", *words] if "x" in first else [first, *variables])
+    return "_".join(["E", *words] if "x" in first else [first, *variables])

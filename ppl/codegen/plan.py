@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -13,7 +14,7 @@ from ppl.conjugacy.block import Block, Sizes
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
 from ppl.factors.base import LOG_NORMALISER
-from ppl.ir.nodes import Moment
+from ppl.ir.nodes import Axis, Expr, Moment, Size, add, mul
 from ppl.ir.rewrite import walk
 
 # A block with fewer copies than this is not worth solving tile by tile.
@@ -71,29 +72,37 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     factorings = {block.name: found for block in passing if (found := factored(block, analysis.updates[block.name]))}
     transient_terms = {}
 
-    def placed(term: Term) -> Term:
-        for name in {node.block for atom in term.atoms for node in walk(atom) if isinstance(node, Moment)} & set(
-            transient
-        ):
-            term = factorings[name].into(term) if name in factorings else term
-            transient_terms[term] = transient[name]
-        return term
+    def planned(terms: list[Term]) -> list[Term]:
+        done = []
+        for term in with_constants_joined(terms):
+            for name in _blocks_read(term) & transient.keys():
+                term = factorings[name].into(term) if name in factorings else term
+                transient_terms[term] = transient[name]
+            done.append(term)
+        return done
 
-    naturals = {
-        name: {key: list(map(placed, terms)) for key, terms in table.items()}
-        for name, table in analysis.updates.items()
-    }
+    naturals = {name: {key: planned(terms) for key, terms in table.items()} for name, table in analysis.updates.items()}
     blocks = {block.name: block for block in analysis.blocks}
     return Plan(
-        tuple(steps),
-        naturals,
-        list(map(placed, bound)),
-        transient,
-        blocks,
-        sizes,
-        transient_terms,
-        frozenset(factorings),
+        tuple(steps), naturals, planned(bound), transient, blocks, sizes, transient_terms, frozenset(factorings)
     )
+
+
+def _blocks_read(term: Term) -> set[str]:
+    return {node.block for atom in term.atoms for node in walk(atom) if isinstance(node, Moment)}
+
+
+def with_constants_joined(terms: list[Term]) -> list[Term]:
+    """Terms that differ only by a known number become one, so that its arrays are touched once."""
+    groups: dict[Term, list[Expr]] = defaultdict(list)
+    for term in terms:
+        numbers = [atom for atom in term.atoms if not atom.axes and not _blocks_read(Term.of(atom))]
+        rest = term.without(numbers)
+        used = frozenset[Axis]().union(*(atom.axes for atom in rest.atoms))
+        counts = [Size(axis.plate) for axis in term.summed if axis not in used]
+        key = Term(1.0, rest.atoms, tuple(axis for axis in term.summed if axis in used))
+        groups[key].append(mul(term.coefficient, *numbers, *counts))
+    return [key.times(add(*numbers)) for key, numbers in groups.items()]
 
 
 def plan_update(analysis: Analysis, block: Block) -> Plan:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from ppl.codegen.tiling import Tiling
 from ppl.ir.nodes import Axis, Expr
 
-LONGEST_LINE = 110
+LONGEST_FOLDED = 88
 # Stands for a variable until names are given. Users' text is always inside `repr`, which never leaves this character.
 _MARK = re.compile("\0([0-9]+)\0")
 
@@ -26,12 +26,21 @@ class Value:
     reads: frozenset[str] = frozenset()
     """The blocks whose factors it depends on."""
     tiled: bool = False
+    label: str = ""
+    """What the names of values that are made from it start from."""
 
     def __str__(self) -> str:
         return self.code
 
     def over(self, dims: Iterable[Expr]) -> Value:
         return replace(self, dims=tuple(dims))
+
+
+def named(action: str, *values: Value) -> str:
+    """A name that says what was done, and to which of the user's variables. Those are the words after the first."""
+    varying = [value for value in values if value.dims] or [value for value in values if value.reads]
+    subjects = list(dict.fromkeys(word for value in varying for word in value.label.split()[1:] or value.label.split()))
+    return " ".join([action, *subjects[-2:]]) if subjects else action if varying else "constant"
 
 
 def maps(value: Value) -> list[Expr]:
@@ -92,7 +101,7 @@ class Program:
         assert scope is not None
         if code not in scope.known:
             lines = scope.loop if isinstance(scope, Pass) and reads & scope.looped else scope.body
-            scope.known[code] = Value(self.variable(hint), (), reads, tiled)
+            scope.known[code] = Value(self.variable(hint), (), reads, tiled, hint)
             lines.append(Line(code, len(self.hints) - 1))
         return scope.known[code].over(dims)
 
@@ -150,23 +159,25 @@ class Printer:
             kept.append(line)
             if line.defines is not None:
                 movable[line.defines] = line
-            elif not line.code.startswith("#"):
+            elif not line.code.startswith("\n#"):
                 movable = {}
         return kept
 
     def _folded(self, line: Line, inner: Line) -> str | None:
         mark = f"\0{inner.defines}\0"
         before, _, after = line.code.partition(mark)
-        is_argument = before.endswith(("(", ", ", ": ", "= ")) or not before
-        is_whole = is_argument and (not after or after[0] in ",)")
-        is_tight = not re.search(r"(^| )[-+*/@]", _outermost(inner.code)) or (
-            not re.search(r"(^| )[-+]", _outermost(inner.code))
-            and before.endswith(("+ ", "- "))
-            and after[:2] in ("", " +", " -")
+        outer = _outermost(inner.code)
+        tightness = 1 if re.search(r"(^| )[-+]", outer) else 2 if re.search(r" [*/] ", outer) else 3
+        binds_whole = before.endswith(("* ", "/ ")) or after.startswith((".", "["))
+        binds_product = before.endswith(("+ ", "- ", "-")) or after.startswith((" *", " /"))
+        code = (
+            before
+            + (inner.code if tightness >= (3 if binds_whole else 2 if binds_product else 1) else f"({inner.code})")
+            + after
         )
-        code = before + (inner.code if is_whole or is_tight else f"({inner.code})") + after
-        widest = max(len(_MARK.sub(lambda found: self.hints[int(found[1])], row)) for row in code.split("\n"))
-        return code if widest < LONGEST_LINE - 30 and "\n" not in inner.code else None
+        changed = set(code.split("\n")) - set(line.code.split("\n"))
+        widest = max(len(_MARK.sub(lambda found: self.hints[int(found[1])], row)) for row in changed)
+        return code if widest < LONGEST_FOLDED and "\n" not in inner.code else None
 
     def text(self, lines: list[Line], names: dict[int, str], indent: str) -> Iterator[str]:
         for line in lines:

@@ -70,7 +70,8 @@ def write_source(plan: Plan, graph: Graph, comments: Mapping[str, str] | None = 
 
 
 def _title(blocks: tuple[Block, ...]) -> str:
-    return " ".join(["update", *(name for block in blocks for name in block.variables)]) if blocks else "bound"
+    names = [name for block in blocks for name in block.variables]
+    return " ".join(["update", *(names if len(names) <= 3 else [*names[:2], "and others"])]) if names else "bound"
 
 
 def _imports(body: str) -> str:

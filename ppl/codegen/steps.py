@@ -11,7 +11,7 @@ from dataclasses import replace
 from ppl.codegen.contraction import contract, split
 from ppl.codegen.lower import TILE, Lowering
 from ppl.codegen.plan import Plan, Step
-from ppl.codegen.program import Function, Line, Pass, Program, Value
+from ppl.codegen.program import Function, Line, Pass, Program, Value, named
 from ppl.codegen.tiling import Tiling, sends
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.terms import Term, collect
@@ -41,7 +41,7 @@ class StepWriter:
         sums = [(self.plan.naturals[block.name][key], block.axes(key)) for block, key in wanted]
         totals = self._totals([*sums, *([(self.plan.bound, ())] if step.scores == "before" else [])], bool(step.local))
         if step.scores == "before":
-            function.body.append(Line(f"score = Score(float({self._finish(totals.pop())}), dict(q))"))
+            function.body.append(Line(f"score = Score(float({self._finish(totals.pop(), 'bound')}), dict(q))"))
         for block in step.shared:
             function.body += self._comment(block)
             natural = {
@@ -52,12 +52,13 @@ class StepWriter:
             self.program.forget(block.name)
         if step.scores == "after":
             (parts,) = self._totals([(self.plan.bound, ())], False)
-            function.body.append(Line(f"score = Score(float({self._finish(parts)}), q)"))
+            function.body.append(Line(f"score = Score(float({self._finish(parts, 'bound')}), q)"))
         return [*function.body, Line("return q, score" if step.scores else "return q")]
 
     def _comment(self, block: Block) -> list[Line]:
         text = self.comments.get(block.name, "")
-        return [Line("# " + "".join(filter(str.isprintable, line))) for line in text.splitlines()]
+        lines = ["# " + "".join(filter(str.isprintable, line)) for line in text.splitlines()]
+        return [Line("\n".join(["", *lines]))] if lines else []
 
     def _natural(self, block: Block, natural: Mapping[Statistic, Value]) -> str:
         aligned = {key: self.lower.aligned(value, block.axes(key), leading=True) for key, value in natural.items()}
@@ -182,15 +183,15 @@ class StepWriter:
             return Term(), [self._output(tile, code, replace(value, reads=value.reads | {""}))]
 
     def _output(self, tile: Pass, code: str, value: Value) -> Value:
-        whole = tile.outputs.setdefault(code, Value(self.program.variable("sum")))
-        return replace(whole, dims=value.dims, reads=value.reads)
+        whole = tile.outputs.setdefault(code, Value(self.program.variable(named("sum", value))))
+        return replace(whole, dims=value.dims, reads=value.reads, label=named("sum", value))
 
-    def _finish(self, parts: list[Part]) -> Value:
+    def _finish(self, parts: list[Part], hint: str = "natural") -> Value:
         signs = [-1 if term.coefficient < 0 else 1 for term, _ in parts]
         values = (
             contract(self.lower, Term(sign) * term, given) for sign, (term, given) in zip(signs, parts, strict=True)
         )
-        return self.lower.total(list(zip(signs, map(self.lower.gathered, values), strict=True)), "natural")
+        return self.lower.total(list(zip(signs, map(self.lower.gathered, values), strict=True)), hint)
 
     def _close_passes(self) -> None:
         for function in (self.program.constants, self.program.function):
@@ -202,8 +203,8 @@ class StepWriter:
                     f", owners={{{owners}}}" if owners else ""
                 )
                 function.body += [
-                    Line(f"def {name}(tile):", body=[*tile.body, Line(f"return {_listed(tile.outputs)}")]),
-                    Line(f"{_listed(tile.outputs.values())} = data.sum({arguments})"),
+                    Line(f"\ndef {name}(tile):", body=[*tile.body, Line(f"return {_listed(tile.outputs)}")]),
+                    Line(f"\n{_listed(tile.outputs.values())} = data.sum({arguments})"),
                 ]
                 for block in tile.factors:
                     self.program.forget(block)
@@ -218,7 +219,7 @@ def _tiles(tile: Pass) -> int:
     """Enough for the temporaries to stay in cache and the threads to be busy; not so many that adding up dominates."""
     wanted = max(
         tile.largest / TILE_ENTRIES,
-        min(tile.work / THREAD_WORK, 2 * math.sqrt(tile.work / THREAD_WORK), MOST_TILES_FOR_THREADS),
+        min(tile.work / THREAD_WORK, math.sqrt(tile.work / THREAD_WORK / 2), MOST_TILES_FOR_THREADS),
     )
     affordable = max(tile.work / (16 * tile.accumulated), 2.0) if tile.accumulated else math.inf
     return 1 if wanted < 0.75 else 2 * math.ceil(min(wanted, affordable) / 2)

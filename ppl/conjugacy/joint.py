@@ -61,9 +61,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> Joint:
     torn = {v.name for v in kept if v.name in pattern.torn and v.axes != v.copies}
     read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
     # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
-    imputed = {
-        v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in torn or v.first)
-    }
+    imputed = {v.name for v in kept if v.name in pattern.gappy and (v.name in read or v.name in torn or v.first)}
     unknowns = param_unknowns(graph, kept) | {
         v.name: Unknown(v.name, v.axes, v.distribution.support, v.distribution, v.ranges_over)
         for v in kept

@@ -7,9 +7,10 @@ that lie on it; C is dense, and holds the rest. With no such plate there is only
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,11 @@ class Layout:
     eliminated: str | None = None
     points: frozenset[str] = frozenset()
     """Variables of the dense part that are set to their joint maximum. The rest are conditional on them."""
+    crossed: tuple[str, ...] = ()
+    """Further axes that the groups of A run over, outside the eliminated one."""
     slices: dict[str, slice] = field(init=False, default_factory=dict)
     widths: dict[str, int] = field(init=False, default_factory=lambda: {"A": 0, "C": 0})
+    _views: dict[object, _View] = field(init=False, default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in self.axes:
@@ -47,7 +51,7 @@ class Layout:
 
     @property
     def groups(self) -> int:
-        return self.sizes[self.eliminated] if self.eliminated else 0
+        return math.prod(self.sizes[axis] for axis in (*self.crossed, self.eliminated)) if self.eliminated else 0
 
     @property
     def point_entries(self) -> list[int]:
@@ -56,19 +60,27 @@ class Layout:
     def part(self, name: str) -> str:
         return "A" if self.eliminated in self.axes[name] else "C"
 
+    def grouped(self, name: str) -> list[str]:
+        return [*self.crossed, self.eliminated] if self.eliminated and self.part(name) == "A" else []
+
     def own(self, name: str) -> list[str]:
-        return [axis for axis in self.axes[name] if axis in self.sizes and axis != self.eliminated]
+        return [axis for axis in self.axes[name] if axis in self.sizes and axis not in self.grouped(name)]
 
     def entries(self, vectors: Mapping[str, Array], name: str, copies: tuple[str, ...]) -> Array:
         """A writable view of a variable, with its axes in their own order after any that lead the copies."""
-        vector = vectors[self.part(name)][..., self.slices[name]]
-        labels = [*copies, *([self.eliminated] if self.part(name) == "A" else []), *self.own(name)]
-        unfolded = vector.reshape((*vector.shape[:-1], *(self.sizes[axis] for axis in self.own(name))))
-        lead = unfolded.ndim - len(labels)
-        return unfolded.transpose((*range(lead), *(lead + labels.index(axis) for axis in self.axes[name])))
+        if (name, copies) not in self._views:
+            labels = [*copies, *self.grouped(name), *self.own(name)]
+            shape = [self.sizes[axis] for axis in labels[len(copies) :]]
+            self._views[name, copies] = _View(self.part(name), [self.slices[name]], shape, labels, self.axes[name])
+        return self._views[name, copies].of(vectors)
 
     def pairs(self, matrices: Mapping[str, Array], x: str, y: str, *shared: str) -> Array:
         """A writable view of the entries that pair two variables: copies, shared axes, then the rest of x and of y."""
+        if (x, y, shared) not in self._views:
+            self._views[x, y, shared] = self._pair_view(x, y, shared)
+        return self._views[x, y, shared].of(matrices)
+
+    def _pair_view(self, x: str, y: str, shared: tuple[str, ...]) -> _View:
         left, right = (
             [(axis, "" if axis in shared else side) for axis in self.axes[name] if axis in self.sizes]
             for name, side in ((x, "x"), (y, "y"))
@@ -77,13 +89,26 @@ class Layout:
         if (self.part(x), self.part(y)) == ("C", "A"):
             x, y, left, right = y, x, right, left
         part = self.part(x) if self.part(x) == self.part(y) else "B"
-        labels = [label for label in left if label[0] == self.eliminated]
-        own = [label for label in left + right if label[0] != self.eliminated]
-        matrix = matrices[part][..., self.slices[x], self.slices[y]]
-        unfolded = matrix.reshape((*matrix.shape[:-2], *(self.sizes[axis] for axis, _ in own)))
-        if unfolded.ndim == 0:
-            return unfolded
-        return np.einsum(unfolded, [..., *map(out.index, labels + own)], [..., *range(len(out))])
+        labels = [(axis, dict(left)[axis]) for axis in self.grouped(x) + self.own(x)]
+        labels += [(axis, dict(right)[axis]) for axis in self.own(y)]
+        return _View(part, [self.slices[x], self.slices[y]], [self.sizes[axis] for axis, _ in labels], labels, out)
+
+
+class _View:
+    """Slice the last axes of one part, unfold them, and put the labelled axes in order. A repeated label is a diagonal."""
+
+    def __init__(
+        self, part: str, slices: list[slice], shape: list[int], labels: Sequence[object], out: Sequence[object]
+    ) -> None:
+        self.part, self.index, self.folded, self.shape = part, (..., *slices), len(slices) + (part != "C"), tuple(shape)
+        self.labels: Any = (
+            None if list(labels) == list(out) else ([..., *map(out.index, labels)], [..., *range(len(out))])
+        )
+
+    def of(self, arrays: Mapping[str, Array]) -> Array:
+        entries = arrays[self.part][self.index]
+        unfolded = entries.reshape(entries.shape[: -self.folded] + self.shape)
+        return np.einsum(unfolded, *self.labels) if self.labels else unfolded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +153,8 @@ class GaussianFactor(Factor):
         a, c = (halves[part] + halves[part].swapaxes(-1, -2) for part in "AC")
         points = self.layout.point_entries
         # A point that no data speaks of has no gradient either, and stays where it is.
-        c[..., points, points] += c[..., points, points] == 0
+        if points:
+            c[..., points, points] += c[..., points, points] == 0
         arrays, shifts = self._solve(a, halves["B"], c, gradient)
         inflations = (
             np.einsum("...ii,...ii->...i", p, arrays[part]) for part, p in (("A", a), ("C", c)) if self.flat and p.size

@@ -20,7 +20,7 @@ class Ascent:
     """The bound never falls: a sweep that would lower it is dropped, and the next is taken more carefully.
 
     Two things make a sweep bolder than plain coordinate ascent. Local blocks start afresh, so that a row is not held
-    by an early choice, until that stops paying. After that, each sweep starts from where the factors seem to be heading.
+    by an early choice, until that stops paying. After that, a sweep starts from where the factors seem to be heading.
     """
 
     def __init__(

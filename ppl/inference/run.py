@@ -49,9 +49,7 @@ def solve(problem: Problem, options: Options, watch: Callable[[Solution], object
             return Solution(problem, best.factors, best.history, converged=False)
         best = max(runs, key=_bound)
         if best.converged and (names := running_off(best)):
-            _warn(
-                f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior in place of a Param."
-            )
+            _warn(f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior.")
     if not best.converged and options.tol != 0:
         _warn(f"The fit has not converged after {len(best.history)} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
     return best

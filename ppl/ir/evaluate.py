@@ -1,9 +1,11 @@
 """Evaluating an expression on whole arrays. Plain, for work that is done once; sweeps run generated code."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, Protocol
+from functools import lru_cache, partial, reduce
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import opt_einsum
@@ -32,34 +34,63 @@ class Named:
 
     def aligned(self, axes: Sequence[Axis]) -> NDArray[Any]:
         """The array in this order of axes, with length 1 along those that it lacks."""
-        order = [self.axes.index(axis) for axis in axes if axis in self.axes]
-        return self.array.transpose(order)[(*(slice(None) if axis in self.axes else None for axis in axes), ...)]
+        order, index = _alignment(self.axes, tuple(axes))
+        return self.array.transpose(order)[index]
+
+
+class _Compiled(NamedTuple):
+    """All the work on axes is done once for an expression, which leaves only the arithmetic for each call."""
+
+    run: Callable[[Environment], Any]
+    axes: tuple[Axis, ...]
 
 
 def evaluate(expr: Expr, axes: Sequence[Axis], environment: Environment) -> NDArray[Any]:
     """The value at every entry of `axes`, which must include the free ones. The result may be a read-only view."""
-    array = evaluate_named(expr, environment).aligned(axes)
+    array = np.asarray(_over(expr, tuple(axes))(environment))
     shape = tuple(environment.size(axis.plate) for axis in axes)
     return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def evaluate_named(expr: Expr, environment: Environment) -> Named:
     """The value over just the free axes."""
+    run, axes = _compile(expr)
+    return Named(np.asarray(run(environment)), axes)
 
-    def entrywise(function: Callable[..., Any]) -> Named:
-        return _entrywise(function, [evaluate_named(child, environment) for child in expr.children])
+
+def _alignment(own: tuple[Axis, ...], axes: tuple[Axis, ...]) -> tuple[list[int], tuple[Any, ...]]:
+    return [own.index(axis) for axis in axes if axis in own], (*(slice(None) if a in own else None for a in axes), ...)
+
+
+@lru_cache(maxsize=4096)
+def _over(expr: Expr, axes: tuple[Axis, ...]) -> Callable[[Environment], Any]:
+    return _aligned(_compile(expr), axes)
+
+
+def _aligned(compiled: _Compiled, axes: tuple[Axis, ...]) -> Callable[[Environment], Any]:
+    run, own = compiled
+    if own in ((), axes):
+        return run
+    order, index = _alignment(own, axes)
+    return lambda environment: run(environment).transpose(order)[index]
+
+
+@lru_cache(maxsize=4096)
+def _compile(expr: Expr) -> _Compiled:
+    def entrywise(function: Callable[..., Any]) -> _Compiled:
+        return _entrywise(function, list(map(_compile, expr.children)))
 
     match expr:
         case nodes.Const(value):
-            return Named(np.asarray(value), ())
+            return _Compiled(lambda _: value, ())
         case Axis(plate):
-            return Named(np.arange(environment.size(plate)), (expr,))
+            return _Compiled(lambda environment: np.arange(environment.size(plate)), (expr,))
         case nodes.Size(plate):
-            return Named(np.asarray(float(environment.size(plate))), ())
+            return _Compiled(lambda environment: float(environment.size(plate)), ())
         case Member():
-            return Named(np.asarray(environment.array(expr)), ())
+            return _Compiled(lambda environment: environment.array(expr), ())
         case Ref() | Moment():
-            return _index(np.asarray(environment.array(expr)), expr.at, environment)
+            return _index(lambda environment: np.asarray(environment.array(expr)), expr.at)
         case nodes.Add():
             return entrywise(lambda *terms: reduce(np.add, terms))
         case nodes.Mul():
@@ -71,50 +102,58 @@ def evaluate_named(expr: Expr, environment: Environment) -> Named:
         case nodes.Same():
             return entrywise(lambda left, right: np.equal(left, right).astype(float))
         case nodes.Residual(body):
-            return evaluate_named(body, environment)
+            return _compile(body)
         case nodes.Sum():
-            return _sum(expr, environment)
+            return _sum(expr)
         case nodes.Binder():
-            return _reduce(expr, environment)
+            return _reduce(expr)
     raise TypeError(f"{expr} has no value")
 
 
-def _entrywise(function: Callable[..., Any], operands: list[Named]) -> Named:
+def _entrywise(function: Callable[..., Any], operands: list[_Compiled]) -> _Compiled:
     axes = tuple(dict.fromkeys(axis for operand in operands for axis in operand.axes))
-    return Named(np.asarray(function(*(operand.aligned(axes) for operand in operands))), axes)
+    runs = [_aligned(operand, axes) for operand in operands]
+    return _Compiled(lambda environment: function(*[run(environment) for run in runs]), axes)
 
 
-def _index(array: NDArray[Any], at: Sequence[Expr], environment: Environment) -> Named:
+def _index(whole: Callable[[Environment], Any], at: Sequence[Expr]) -> _Compiled:
     axes = tuple(index for index in at if isinstance(index, Axis))
     if len(set(axes)) == len(at):
-        return Named(array, axes)
-    codes = [evaluate_named(index, environment) for index in at]
-    return _entrywise(lambda *indices: array[tuple(index.astype(np.intp, copy=False) for index in indices)], codes)
+        return _Compiled(whole, axes)
+    codes, axes = _entrywise(lambda *codes: tuple(np.asarray(code, np.intp) for code in codes), list(map(_compile, at)))
+    return _Compiled(lambda environment: whole(environment)[codes(environment)], axes)
 
 
-def _sum(expr: nodes.Sum, environment: Environment) -> Named:
-    operands = [evaluate_named(factor, environment) for factor in factors_of(expr.body)]
-    repeats = np.prod([environment.size(axis.plate) for axis in expr.bound if axis not in expr.body.axes])
-    kept = tuple(dict.fromkeys(axis for operand in operands for axis in operand.axes if axis not in expr.bound))
-    if len(operands) == 1:
-        summed = [position for position, axis in enumerate(operands[0].axes) if axis in expr.bound]
-        return Named(np.asarray(operands[0].array.sum(tuple(summed)) * repeats), kept)
-    interleaved: list[Any] = [part for operand in operands for part in (operand.array, [a.key for a in operand.axes])]
-    return Named(np.asarray(opt_einsum.contract(*interleaved, [axis.key for axis in kept]) * repeats), kept)
+def _sum(expr: nodes.Sum) -> _Compiled:
+    operands = list(map(_compile, factors_of(expr.body)))
+    present = list(dict.fromkeys(axis for operand in operands for axis in operand.axes))
+    kept = tuple(axis for axis in present if axis not in expr.bound)
+    labels = [list(map(present.index, operand.axes)) for operand in operands]
+
+    def run(environment: Environment) -> Any:
+        arrays = [np.asarray(operand.run(environment)) for operand in operands]
+        einsum: Any = opt_einsum.contract if len(arrays) > 1 and math.prod(map(np.size, arrays)) > 1e7 else np.einsum
+        total = einsum(*chain.from_iterable(zip(arrays, labels, strict=True)), list(map(present.index, kept)))
+        return total * float(math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in present))
+
+    return _Compiled(run, kept)
 
 
-def _reduce(expr: nodes.Binder, environment: Environment) -> Named:
+def _reduce(expr: nodes.Binder) -> _Compiled:
     kept = tuple(sorted(expr.body.axes - set(expr.bound)))
-    body = evaluate(expr.body, (*kept, *expr.bound), environment)
+    body = partial(evaluate, expr.body, (*kept, *expr.bound))
     if isinstance(expr, nodes.Max):
-        return Named(np.asarray(body.max(tuple(range(len(kept), body.ndim)))), kept)
+        return _Compiled(lambda environment: body(environment).max(tuple(range(-len(expr.bound), 0))), kept)
     if isinstance(expr, nodes.LogDet):
-        return Named(np.asarray(np.linalg.slogdet(body)[1]), kept)
+        return _Compiled(lambda environment: np.linalg.slogdet(body(environment))[1], kept)
     if isinstance(expr, nodes.Inverse):
-        return _index(np.linalg.inv(body), (*kept, *expr.at), environment)
-    plate = expr.bound[0].plate
-    parents, weights = environment.array(Ref(plate, role="parent")), environment.array(Ref(plate, role="weight"))
-    members = evaluate_named(expr.at[0], environment).array
-    sums = np.zeros((*body.shape[:-1], 1 + int(max(parents.max(initial=0), members.max(initial=0)))))
-    np.add.at(sums.T, parents, (body * weights).T)
-    return _index(sums, (*kept, *expr.at), environment)
+        return _index(lambda environment: np.linalg.inv(body(environment)), (*kept, *expr.at))
+
+    def sums_by_parent(environment: Environment) -> Any:
+        parents, weights = (environment.array(Ref(expr.bound[0].plate, role=role)) for role in ("parent", "weight"))
+        rows, members = body(environment) * weights, evaluate_named(expr.at[0], environment).array
+        sums = np.zeros((*rows.shape[:-1], 1 + int(max(parents.max(initial=0), members.max(initial=0)))))
+        np.add.at(sums.T, parents, rows.T)
+        return sums
+
+    return _index(sums_by_parent, (*kept, *expr.at))

@@ -20,6 +20,8 @@ from ppl.ir.rewrite import fresh_axes
 class GaussianBlock(Block):
     eliminated: Axis | None = None
     """The axis along which the precision is block diagonal, apart from the variables that lack it."""
+    crossed: tuple[Axis, ...] = ()
+    """Further axes of the variables that have it, along which the same holds."""
 
     takes_points = True
 
@@ -72,9 +74,9 @@ class GaussianBlock(Block):
         """The number of groups, the width of each, and that of the dense part."""
         widths = [0.0, 0.0]
         for unknown in self.unknowns:
-            own = [axis for axis in unknown.axes if axis not in self.copies and axis != self.eliminated]
-            widths[self.eliminated not in unknown.axes] += volume(own, sizes)
-        return sizes[self.eliminated.plate] if self.eliminated else 0, widths[0], widths[1]
+            widths[self.eliminated not in unknown.axes] += volume(self._inner(unknown.name), sizes)
+        groups = volume((*self.crossed, self.eliminated), sizes) if self.eliminated else 0
+        return groups, widths[0] / (groups or 1), widths[1]
 
     def flops_each(self, sizes: Sizes) -> float:
         groups, each, dense = self._widths(sizes)
@@ -114,6 +116,7 @@ class GaussianBlock(Block):
             {label(axis): data.size(axis.plate) for name in self.variables for axis in self._inner(name)},
             label(self.eliminated) if self.eliminated else None,
             frozenset(unknown.name for unknown in self.unknowns if unknown.is_point),
+            tuple(map(label, self.crossed)),
         )
         flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
         return GaussianFactor(copies=tuple(map(label, self.copies)), shape=self.shape(data), layout=layout, flat=flat)
