@@ -15,6 +15,7 @@ SUITES = {
     "mixture": False,
     "topics": True,
     "factorization": True,
+    "sequences": False,
     "accuracy": True,
     "memory": True,
     "startup": False,

@@ -448,6 +448,41 @@ def test_sequences_that_share_an_intercept(ragged):
     assert fit.elbo == pytest.approx(evidence)
     assert np.append(fit["x"].mean, fit["shift"].mean) == pytest.approx(mean)
     assert np.append(fit["x"].var, fit["shift"].var) == pytest.approx(cov.diagonal())
+    along_time = cov[:12, :12] if ragged else np.einsum("ntns->nts", cov[:12, :12].reshape(3, 4, 3, 4))
+    assert factor_of(fit, "x").marginal("x").cov() == pytest.approx(along_time)
+
+
+def test_a_wide_panel_with_an_intercept_is_one_block():
+    y = np.random.default_rng(16).normal(1.0, size=(3000, 4))
+    fit = noisy_autoregressions(False, intercept=True).fit({"y": y})
+    weights = np.linalg.solve(scalar_prior(4) + 0.4 * np.eye(4), np.ones(4))
+    precision = 1 + len(y) * weights.sum()
+    assert (fit["shift"].mean, fit["shift"].var) == pytest.approx(((y @ weights).sum() / precision, 1 / precision))
+
+
+def test_a_panel_with_an_effect_for_each_member():
+    with ppl.Model() as model:
+        shift = ppl.Normal("shift", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            effect = ppl.Normal("effect", shift, sd=1.0)
+            with ppl.Plate("t"):
+                ppl.Normal("y", autoregression("x") + effect, variance=0.4, observed=True)
+    y = np.random.default_rng(17).normal(size=(3, 4))
+    fit, prior = model.fit({"y": y}), linalg.block_diag(*[scalar_prior(4)] * 3, np.eye(3) + 1)
+    mean, cov, evidence = conditioned(prior, np.c_[np.eye(12), np.repeat(np.eye(3), 4, 0)], 0.4, y.ravel())
+    assert np.append(fit["x"].mean, fit["effect"].mean) == pytest.approx(mean)
+    assert np.append(fit["x"].var, fit["effect"].var) == pytest.approx(cov.diagonal())
+    assert fit.elbo == pytest.approx(evidence)
+
+
+def test_a_chain_can_be_split_between_its_steps():
+    y = np.random.default_rng(18).normal(size=(1, 5))
+    fit = noisy_autoregressions(False).fit({"y": y}, independent={"x": ["t"]}, tol=1e-12)
+    mean, cov, evidence = conditioned(scalar_prior(5), np.eye(5), 0.4, y[0])
+    precisions = np.linalg.inv(cov).diagonal()
+    assert fit["x"].mean[0] == pytest.approx(mean, abs=1e-5)
+    assert fit["x"].var[0] == pytest.approx(1 / precisions)
+    assert fit.elbo == pytest.approx(evidence - (np.log(precisions).sum() + np.linalg.slogdet(cov)[1]) / 2)
 
 
 def test_weighted_sequences_stay_apart_from_what_they_share():

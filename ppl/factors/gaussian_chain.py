@@ -32,6 +32,11 @@ class GaussianChainFactor(GaussianFactor):
         """Where a step's own state is in its pair."""
         return slice(self.layout.widths["A"] // 2)
 
+    @property
+    def _steps(self) -> int:
+        """The length of the plate. The rows repeat it for each member of the layout's crossed axes."""
+        return self.layout.sizes[str(self.layout.eliminated)]
+
     def updated(self, natural: Natural) -> GaussianFactor:
         try:
             return super().updated(natural)
@@ -65,7 +70,7 @@ class GaussianChainFactor(GaussianFactor):
         for name, lagged in self.lagged.items():
             axes = self.layout.axes[name]
             value = spread_to(values[name], self.layout.entries(self._vectors(self.shape), name, self.copies).shape)
-            previous[lagged] = value.take(self.sequences.previous, axes.index(self.layout.eliminated))
+            previous[lagged] = value.take(self.sequences.previous[: self._steps], axes.index(self.layout.eliminated))
         return super().at({**values, **previous})
 
     def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,11 +93,11 @@ class GaussianChainFactor(GaussianFactor):
         through_border = super()._across_groups(name)
         if "swept" not in self.arrays:
             return through_border
-        rows, width = len(self.sequences), self._state.stop
-        noise = np.eye(rows * width).reshape(rows, width, rows * width)
+        steps, width = self._steps, self._state.stop
+        noise = np.tile(np.eye(steps * width).reshape(steps, width, -1), (len(self.sequences) // steps, 1, 1))
         root = tridiagonal.coloured(self.sequences, self.arrays["swept"], noise)
         root = np.moveaxis(self.layout.entries({"A": np.moveaxis(root, -1, 0)}, name, self.copies), 0, -1)
-        return through_border + root @ root.swapaxes(-1, -2) * (1 - np.eye(rows))
+        return through_border + root @ root.swapaxes(-1, -2) * (1 - np.eye(steps))
 
     def path(self, name: str) -> Array:
         """The most probable sequence, which for a Gaussian is the mean."""

@@ -389,6 +389,9 @@ def where(condition: Operand, yes: Operand, no: Operand) -> Expr:
 def same(left: Expr, right: Expr) -> Expr:
     if left == right or (isinstance(left, Const) and isinstance(right, Const)):
         return lift(left == right)
+    for row, other in ((left, right), (right, left)):
+        if isinstance(other, Ref) and other.role == "previous" and other.at == (row,):
+            return Ref(other.name, other.at, "first")
     return Same(left, right)
 
 

@@ -1,5 +1,7 @@
 """The rows of a plate as sequences, which may be interleaved."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +38,11 @@ class Sequences:
     @cached_property
     def lengths(self) -> Array:
         return self.totals(np.ones(len(self)))
+
+    def repeated(self, times: int) -> Sequences:
+        """All the rows, again and again."""
+        previous = np.add.outer(len(self) * np.arange(times), self.previous).ravel()
+        return Sequences(previous, None if self.owners is None else np.tile(self.owners, times), self.count)
 
     def totals(self, values: Array) -> Array:
         """Sum the last axis, which runs over rows: within each sequence if there are `owners`."""

@@ -71,15 +71,20 @@ class Timeline:
     def _is_previous(self, at: Expr) -> bool:
         return isinstance(at, Ref) and (at.name, at.role) == (self.along.plate, "previous")
 
-    def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal:
-        """The occurrences with previous values renamed, unless one reaches further than a step."""
+    def stepping(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """Those of some renamed atoms that read a value at a step."""
+        return tuple(atom for atom in atoms if not atom.names.isdisjoint([*self.lagged, *self.lagged.values()]))
+
+    def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal | None:
+        """The occurrences with previous values renamed. `None` if q is split between the steps, and so is no chain."""
         renamed = [replace(found, atoms=self.renamed(found.atoms)) for found in occurrences]
-        stepping = self.unknowns + self.previous_values
-        for found, atoms in zip(occurrences, (found.atoms for found in renamed), strict=True):
-            read = (atom for atom in atoms if any(unknown.name in atom.names for unknown in stepping))
-            if len({subscripts(atom, stepping)[1][self.along] for atom in read}) > 1:
+        unknowns, reads = self.unknowns + self.previous_values, []
+        for found, atoms in zip(occurrences, (self.stepping(found.atoms) for found in renamed), strict=True):
+            read = [subscripts(atom, unknowns) for atom in atoms]
+            if len({at[self.along] for _, at in read}) > 1:
                 return Refusal("it couples steps of a chain that need not be neighbours", found)
-        return renamed
+            reads.append({"own" if unknown.name in self.lagged else "previous" for unknown, _ in read})
+        return None if {"previous"} in reads and {"own", "previous"} not in reads else renamed
 
     def copies(self, of_step: tuple[Axis, ...]) -> tuple[Axis, ...]:
         """A block's copies, given those of its step. Sequences are independent if their steps were."""

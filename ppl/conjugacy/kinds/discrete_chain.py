@@ -30,7 +30,7 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
         if timeline is None or not all(unknown.is_selector for unknown in unknowns):
             return None
         renamed = timeline.in_one_step(occurrences)
-        if isinstance(renamed, Refusal):
+        if not isinstance(renamed, list):
             return renamed
         step = EnumeratedBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)
         if not isinstance(step, EnumeratedBlock):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,14 +34,20 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
         if any(unknown.is_point for unknown in timeline.unknowns):
             return Refusal("a point estimate for each step cannot join a chain")
         renamed = timeline.in_one_step(occurrences)
-        if isinstance(renamed, Refusal):
+        if not isinstance(renamed, list):
             return renamed
         step = GaussianBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)
         if not isinstance(step, GaussianBlock):
             return step
-        crossed = tuple(axis for axis in step.copies if axis != timeline.along)
+        # Chains that only the border ties together are eliminated end to end, as if they were ragged sequences.
+        stepping = timeline.unknowns + timeline.previous_values
+        alone = [replace(found, atoms=timeline.stepping(found.atoms)) for found in renamed]
+        unbordered = GaussianBlock.match(stepping, alone, joint, sizes)
+        assert isinstance(unbordered, GaussianBlock)
+        copies = tuple(axis for axis in step.copies if axis != timeline.along)
+        crossed = tuple(axis for axis in unbordered.copies if axis not in (*copies, timeline.along))
         flat = not all(prior.is_proper for unknown in unknowns for prior in joint.graph[unknown.name].distributions)
-        arrow = replace(step, copies=crossed, eliminated=timeline.along)
+        arrow = replace(step, copies=copies, eliminated=timeline.along, crossed=crossed)
         return cls(unknowns, timeline.copies(step.copies), timeline, arrow, flat)
 
     @property
@@ -66,6 +73,6 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
             shape=step.shape,
             layout=step.layout,
             flat=self.flat,
-            sequences=self.sequences(data),
+            sequences=self.sequences(data).repeated(math.prod(data.size(axis.plate) for axis in self.step.crossed)),
             lagged=self.timeline.lagged,
         )
