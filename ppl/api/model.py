@@ -17,9 +17,10 @@ from ppl.data.bind import bind
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
+from ppl.inference.methods import solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
-from ppl.inference.run import running, solve
+from ppl.inference.run import running
 from ppl.inference.start import Starter
 from ppl.inference.workspace import Workspace
 

@@ -41,13 +41,14 @@ def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
 
 def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
     """The value of a term, with any `given` values as further factors."""
+    # No part of the term may sum over an axis that a given value has too.
+    shared = frozenset[Axis]().union(*map(_axes, given)) & set(term.summed)
     if sent := sends(term):
         rows = frozenset[Axis]().union(*(at.axes for at in sent.values()))
         inside, outside = split(term, rows)
-        return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
-    if joined := _joined(lower, term):
-        return contract(lower, joined[0], [*given, joined[1]])
-    if found := through_differences(lower, term):
+        if shared <= set(outside.summed):
+            return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
+    if (found := _joined(lower, term) or through_differences(lower, term)) and shared <= set(found[0].summed):
         return contract(lower, found[0], [*given, found[1]])
     used = [*(atom.axes for atom in term.atoms), *(_axes(value) for value in given)]
     values = [Value(repr(term.coefficient)), *given]

@@ -56,8 +56,10 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     transient: dict[str, Tiling] = {}
     steps: list[Step] = []
     for block in free:
-        cluster = _cluster(block, [other for other in free if not _placed(other, transient, steps)], analysis, sizes)
-        if cluster and not any(analysis.coupled(block, other) for other in free if other.name in transient):
+        # A tile can solve only the transient blocks of its own tiling, so clusters must share no term.
+        placed = [other for other in free if _placed(other, transient, steps)]
+        apart = [b for b in free if b not in placed and not any(analysis.coupled(b, other) for other in placed)]
+        if cluster := _cluster(block, apart, analysis, sizes):
             tiling, members = cluster
             for member in members:
                 if member.transient and not any(analysis.coupled(member, o) for o in members if o.name in transient):
@@ -126,9 +128,9 @@ def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes
         for member in members:
             for other in others:
                 joins = other not in members and not other.split and analysis.coupled(member, other)
-                if joins and local_tiling([*members, other], plate, analysis.joint):
+                if joins and local_tiling([*members, other], plate, analysis):
                     members.append(other)
-        if tiling := local_tiling(members, plate, analysis.joint):
+        if tiling := local_tiling(members, plate, analysis):
             options.append((tiling, members))
     return max(options, key=lambda option: (len(option[1]), sizes[option[0].plate]), default=None)
 
@@ -161,7 +163,7 @@ def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, 
     terms = [term for terms in analysis.updates[block.name].values() for term in terms]
     if not any(other.name in transient and analysis.coupled(block, other) for other in analysis.blocks):
         for plate in sorted(() if block.split else block.plates, key=lambda plate: -sizes[plate]):
-            tiling = local_tiling([block], plate, analysis.joint) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
+            tiling = local_tiling([block], plate, analysis) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
             longest = max((sizes[axis.plate] for term in terms for axis in term.axes), default=0)
             if tiling and max(sizes[cut] for cut in tiling.plates) >= longest:
                 return Step((block,), tiling)

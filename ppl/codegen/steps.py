@@ -156,11 +156,11 @@ class StepWriter:
         # A factor may be able to sum a statistic without ever building it, which reading it in tiles would prevent.
         holders = ((axis, [atom for atom in term.atoms if axis in atom.axes]) for axis in rows if axis in term.summed)
         summed_by_factor = {a for a, (atom, *rest) in holders if not rest and isinstance(atom, Moment) and a in atom.at}
-        rows = [axis for axis in rows if axis not in summed_by_factor]
+        plates, rows = [axis.plate for axis in rows], [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
         if self.lower.volume(rows) < LEAST_TILED or is_one_array:
             return None
-        lone = [axis for axis in rows if sum(other.plate == axis.plate for other in rows) == 1]
+        lone = [axis for axis in rows if plates.count(axis.plate) == 1]
         longest = max(lone, key=self.lower.length, default=None)
         return Tiling(longest.plate) if longest and self.lower.length(longest) ** 3 >= self.lower.volume(rows) else None
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block
-from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr, Ref, Same
 from ppl.ir.rewrite import substitute, walk
@@ -42,11 +42,11 @@ def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
     return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
 
 
-def local_tiling(blocks: Iterable[Block], plate: str, joint: Joint) -> Tiling | None:
+def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Tiling | None:
     """The tiling, if any, in which each copy of these blocks lies in one tile with all the rows that touch it."""
     owned: dict[str, tuple[int, Expr]] = {}
     for block in blocks:
-        ancestors = joint.graph.ancestors_of_rows(block.copies) | {axis: axis for axis in block.copies}
+        ancestors = analysis.graph.ancestors_of_rows(block.copies) | {axis: axis for axis in block.copies}
         if Axis(plate) not in ancestors:
             return None
         (row,) = ancestors[Axis(plate)].axes
@@ -55,7 +55,7 @@ def local_tiling(blocks: Iterable[Block], plate: str, joint: Joint) -> Tiling | 
             return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
     owners: dict[str, Expr] = {}
-    terms = [term for _, term in joint.products if not term.names.isdisjoint(owned)]
+    terms = [term for _, term in analysis.joint.products if not term.names.isdisjoint(owned)]
     for term in terms:
         for ref in (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)):
             if ref.role == "value" and ref.name in owned:
@@ -75,4 +75,6 @@ def local_tiling(blocks: Iterable[Block], plate: str, joint: Joint) -> Tiling | 
     if owners.pop(plate, Axis(plate)) != Axis(plate) or any(isinstance(owner, Axis) for owner in owners.values()):
         return None
     tiling = Tiling(plate, tuple(sorted(owners.items())))
+    for block in analysis.blocks:
+        terms = list(map(block.rewritten, terms))
     return tiling if all(sum(axis.plate in tiling.plates for axis in term.axes) == 1 for term in terms) else None

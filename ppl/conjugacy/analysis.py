@@ -24,6 +24,7 @@ class Analysis:
     blocks: tuple[Block, ...]
     """In the order of a sweep."""
     decisions: tuple[Decision, ...]
+    choices: Choices
     sizes: Sizes
     """Those that the blocks were chosen for."""
 
@@ -85,8 +86,11 @@ class Analysis:
 def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:
     """With no sizes, every merge is taken to be affordable."""
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
-    blocks, decisions = Partitioner(joint, known, sizes is not None, choices or Choices()).partition()
-    return Analysis(_weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), known)
+    choices = choices or Choices()
+    blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()
+    return Analysis(
+        _weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), choices, known
+    )
 
 
 def assumed_sizes(graph: Graph) -> dict[str, int]:

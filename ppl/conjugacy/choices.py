@@ -6,12 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ppl.conjugacy.block import Block
-from ppl.errors import ModelError, listed
+from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.model import Graph
+
+METHODS = ("vb",)
 
 
 @dataclass(frozen=True)
 class Choices:
+    method: str = "vb"
     blocks: tuple[tuple[str, ...], ...] = ()
     """Variables that must form exactly these blocks."""
     independent: tuple[tuple[str, tuple[str, ...]], ...] = ()
@@ -22,6 +25,7 @@ class Choices:
     @staticmethod
     def of(
         graph: Graph,
+        method: str = "vb",
         blocks: Iterable[Iterable[str]] | None = None,
         independent: Mapping[str, Iterable[str]] | None = None,
         **others: object,
@@ -29,6 +33,8 @@ class Choices:
         """From the options of `fit` and `derive`, checked."""
         for name in others:
             raise ModelError(f"There is no option `{name}=`. See help(ppl.Model.fit).")
+        if method not in METHODS:
+            raise ModelError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
         blocks, independent = blocks or (), independent or {}
         if not _is_list(blocks) or not all(map(_is_list, blocks)):
             raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
@@ -46,7 +52,7 @@ class Choices:
             if strangers := [plate for plate in plates if plate not in own]:
                 raise ModelError(f"`independent=` splits {name!r} along {strangers[0]!r}, but it has {listed(own)}.")
         return Choices(
-            tuple(map(tuple, blocks)), tuple((name, tuple(independent[name])) for name in sorted(independent))
+            method, tuple(map(tuple, blocks)), tuple((name, tuple(independent[name])) for name in sorted(independent))
         )
 
 

@@ -95,7 +95,7 @@ class Layout:
 
 
 class _View:
-    """Slice the last axes of one part, unfold them, and put the labelled axes in order. A repeated label is a diagonal."""
+    """Slice a part's last axes, unfold them, and put the labelled axes in order. A repeated label is a diagonal."""
 
     def __init__(
         self, part: str, slices: list[slice], shape: list[int], labels: Sequence[object], out: Sequence[object]

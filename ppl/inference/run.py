@@ -27,8 +27,8 @@ from ppl.ir.functions import LOG_ZERO
 SECONDS_BEFORE_BAR = 2.0
 
 
-def solve(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
-    """`watch` sees the solution so far after each sweep."""
+def ascend(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
+    """Coordinate ascent on the bound. `watch` sees the solution so far after each sweep."""
     runs: list[Solution] = []
     with running(problem, options.threads), _progress(problem, options) as report:
         try:
@@ -100,7 +100,7 @@ def _check(bound: float) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 @contextmanager
