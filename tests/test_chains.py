@@ -89,9 +89,9 @@ def test_a_discrete_chain_is_exact(moves, either_kernel):
     assert chain.expect("entropy") == pytest.approx(stats.entropy(exact.p))
     assert chain.expect("p", "previous z", "z", summed=(0,)) == pytest.approx(exact.counts)
     assert chain.expect("p", "z", "previous z").sum(0) == pytest.approx(exact.counts.T)
-    assert np.array_equal(chain.path("z"), exact.best)
+    assert np.array_equal(fit["z"].path, exact.best)
     filtered = [Enumerated(emissions(Y[: t + 1]), moves=moves).marginals[-1] for t in range(len(Y))]
-    assert chain.filtered("z").mean() == pytest.approx(np.array(filtered))
+    assert fit["z"].filtered.mean == pytest.approx(np.array(filtered))
 
 
 @pytest.mark.parametrize("moves", [MOVES, LEFT_TO_RIGHT])

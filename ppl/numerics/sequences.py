@@ -48,5 +48,5 @@ class Sequences:
         """Sum the last axis, which runs over rows: within each sequence if there are `owners`."""
         if self.owners is None:
             return values.sum(-1)
-        lead = list(np.indices(values.shape, sparse=True))[:-1]
+        lead: list[Array] = list(np.indices(values.shape, sparse=True))[:-1]
         return sum_into((*values.shape[:-1], self.count), (*lead, self.owners), values)

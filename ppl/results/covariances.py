@@ -46,7 +46,7 @@ def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Ter
     block = moments.belief.parts[number].block
     unit = block.unit if isinstance(block, ScaledBlock) and {a.ref.name, b.ref.name} <= block.anchored else block
     left, right = (dict(zip(block.unknown(e.ref.name).axes, e.ref.at, strict=True)) for e in (a, b))
-    together = Term.of(*(same(left[axis], right[axis]) for axis in block.copies))
+    together = Term.of(*(same(left[axis], right[axis]) for axis in block.copies if axis in left))
     b = b.moved(tuple(left[axis] if axis in block.copies else at for axis, at in right.items()))
     if isinstance(block, ScaledBlock) and unit is not block:
         return [together * term for term in _scaled(moments, number, block, a.ref, b.ref)]

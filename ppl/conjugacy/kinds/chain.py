@@ -102,6 +102,10 @@ class ChainBlock(Block, Generic[Step]):
     step: Step
     """The block's variables and their previous values, as if the steps were unrelated."""
 
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.step.anchored.intersection(self.variables)
+
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
         return replace(self.step.slot(self.timeline.renamed(atoms)), block=self.name)
 

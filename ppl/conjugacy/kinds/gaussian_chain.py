@@ -54,10 +54,6 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
     def family(self) -> str:
         return "Gaussian chain"
 
-    @property
-    def anchored(self) -> frozenset[str]:
-        return frozenset(self.variables)
-
     def joins(
         self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
     ) -> tuple[int, str] | Refusal:
