@@ -146,12 +146,16 @@ def connected(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]
 
 
 def _complements_joined(terms: list[Term]) -> list[Term]:
-    """g x + (1 - g) x is x."""
+    """g x + (1 - g) x is x. The data where it is seen, plus the latent value where it is not, is one value too."""
     for term in terms:
         for atom in term.atoms:
             if (gate := _complement(atom)) and gate.axes.isdisjoint(term.summed):
                 rest = term.without([atom])
-                other = replace(rest, atoms=tuple(sorted((*rest.atoms, gate))))
+                other = rest.times(gate)
+                if isinstance(gate, Ref) and gate.role == "seen" and (latent := Ref(gate.name, gate.at)) in rest.atoms:
+                    given, rest = replace(gate, role="given"), rest.without([latent])
+                    other, rest = rest.times(gate, given), rest.times(nodes.where(gate, given, latent))
+                other = replace(other, atoms=tuple(sorted(other.atoms)))
                 if other in terms:
                     return _complements_joined([rest, *(each for each in terms if each not in (term, other))])
     return terms

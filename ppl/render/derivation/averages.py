@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
+from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, Residual, mul, total
@@ -29,7 +30,10 @@ class Averages:
 
     def _of_term(self, term: Term) -> list[Term]:
         # The twins that are left in a coefficient are all one copy, so they need no mark.
-        term, sums = replace(term, atoms=tuple(map(untwinned, term.atoms))), []
+        term, sums = (
+            replace(term, atoms=tuple(transform(untwinned(atom), self._as_declared) for atom in term.atoms)),
+            [],
+        )
         for group in connected(filter(self.blocks_in, term.atoms), self.blocks_in):
             others = term.without(group).atoms
             inside = [
@@ -44,6 +48,15 @@ class Averages:
             sums.append([Term.of(mean)] if is_gate(mean) or isinstance(mean, Residual) else self.algebra.terms(mean))
         return multiply_into(term.without(filter(self.blocks_in, term.atoms)), sums)
 
+    def _as_declared(self, node: Expr) -> Expr:
+        """A variable that is solved for each state of a selector loses that subscript, which its indicator says."""
+        if isinstance(node, Ref) and node.role == "value":
+            block = self.analysis.expectation.block_of.get(node.name)
+            if isinstance(block, ConditionalBlock) and len(node.at) > len(block.unknown(node.name).axes):
+                at = dict(zip(block.inner.unknown(node.name).axes, node.at, strict=True))
+                return node.rebuild(tuple(at[axis] for axis in block.unknown(node.name).axes))
+        return node
+
     def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:
         first, *others = atoms
         if isinstance(first, Residual) and not others:
@@ -55,7 +68,7 @@ class Averages:
         """An expectation in the parameters of q."""
         terms = self.analysis.joint.expander.expand(mean.body)
         raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
-        values = {node: self._moment(node) for node in walk(raw) if isinstance(node, Moment)}
+        values: dict[Expr, Expr | None] = {node: self._moment(node) for node in walk(raw) if isinstance(node, Moment)}
         if None in values.values():
             return None
         return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))

@@ -11,6 +11,7 @@ from ppl.conjugacy.terms import is_indicator
 from ppl.ir import nodes
 from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
 from ppl.ir.rewrite import fresh_axis, walk
+from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.algebra import first_step, is_comparison, is_gate
 from ppl.render.derivation.document import Array, Call, Mean, Sign
@@ -24,19 +25,6 @@ Hidden = tuple[Axis, ...]
 
 _LONG = 3
 SEEN, WEIGHT = "o", "ω"
-_FUNCTIONS = {
-    "lgamma": mark(r"\log\Gamma", "log Γ", 2.1),
-    "digamma": mark(r"\psi", "ψ"),
-    "normal_cdf": mark(r"\Phi", "Φ"),
-    "maximum": mark(r"\max", "max"),
-}
-_CALLS = {
-    "bound": mark(r"\mathcal{L}", "L"),
-    "Normal": mark(r"\mathcal{N}", "Normal", 1),
-    "MvNormal": mark(r"\mathcal{N}", "Normal", 1),
-}
-_COMPARISONS = {"less": mark(" < ", width=1.35), "less_equal": mark(r" \le ", " ≤ ", 1.35)}
-_INDICATOR, _LOG = mark(r"\mathbb{I}", "1"), mark(r"\log ", "log", 1.5)
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,7 @@ class Printer:
         parents = {
             Ref(a.plate, (a,), "parent"): Axis(parent_of(self.notation.graph, a.plate) or a.plate, 0) for a in axes
         }
-        known = {row: self.scope[parent] for row, parent in parents.items() if parent in self.scope}
+        known: dict[Expr, Math] = {row: self.scope[parent] for row, parent in parents.items() if parent in self.scope}
         inner, new = replace(self, scope={**self.scope, **known}).opening(axes)
         with suppress(NoMatrixForm):
             return inner.show(expr, axes)
@@ -103,7 +91,11 @@ class Printer:
         arrays = [factor for factor in factors if not factor.axes.isdisjoint((*hidden, *summed))]
         scalars = sorted((factor for factor in factors if factor not in arrays), key=_position)
         below = [factor for factor in scalars if isinstance(factor, Pow) and factor.exponent < 0]
-        above = [factor for factor in scalars if factor not in below and (factor != nodes.ONE or len(factors) == 1)]
+        above = [
+            factor
+            for factor in scalars
+            if factor not in below and (factor != nodes.ONE or (len(factors) == 1 and not hidden))
+        ]
         if len(hidden) == 1 and not arrays:
             tail = [mark(r"\mathbf{1}", "𝟏")]
         else:
@@ -136,11 +128,11 @@ class Printer:
         if isinstance(expr, Residual):
             return self._operand(expr.body, hidden, is_last)
         if first_step(expr):
-            return _INDICATOR + fenced(self._condition(expr), "[")
+            return calls.indicator(self._condition(expr))
         if isinstance(expr, Add | Mul):
             return fenced(self.show(expr, hidden))
         shown = self._atom(expr, hidden)
-        is_open = isinstance(expr, Sum | nodes.SumWithin) and (shown.tall or bool(hidden)) and shown.text[0] != "Π"
+        is_open = isinstance(expr, Sum | nodes.SumWithin) and (shown.tall or bool(hidden)) and shown.text[0] != "∏"
         is_open |= isinstance(expr, Apply) and expr.function == "log" and shown.pieces[-1].text != ")"
         return fenced(shown) if is_open and not is_last else shown
 
@@ -148,6 +140,8 @@ class Printer:
         match expr:
             case Ref() | Sign() if expr not in self.scope:
                 return self._entry(expr, hidden)
+            case Apply("where", (Ref(role="seen"), Ref(role="given"), Ref() as latent)):
+                return self._entry(latent, hidden, [word("all")])
             case Mean(body):
                 return mark(r"\mathbb{E}", "E", 0.7) + fenced(self.show(body, hidden), "[")
             case Sum(bound, body):
@@ -175,32 +169,32 @@ class Printer:
             case nodes.Member(_, label):
                 return mark(rf"\textup{{{latex_text(str(label))}}}", printable(str(label)))
             case Same():
-                return _INDICATOR + fenced(self._condition(expr), "[")
+                return calls.indicator(self._condition(expr))
             case Pow(base, exponent):
                 is_closed = isinstance(base, Ref | Sign | Mean | Residual | Add | nodes.Size)
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
             case Array(bound, body):
                 return self.whole(body, bound)
             case nodes.LogDet(bound, body):
-                return _LOG + fenced(self.whole(body, bound), "|")
+                return calls.LOG + fenced(self.whole(body, bound), "|")
             case nodes.Max(bound, body):
                 inner, new = self.opening(bound)
                 return t.big_operator(r"\max", "max", mark(",").join(new)) + fenced(inner.show(body))
-            case Apply(function, arguments):
-                return self._apply(function, arguments)
-            case Call():
-                return self._call(expr)
+            case Apply():
+                return self._apply(expr)
+            case Call(_, arguments, _, given):
+                return calls.call(expr, list(map(self._argument, arguments)), list(map(self._argument, given)))
         return self.scope[expr]
 
     def _condition(self, gate: Expr) -> Math:
         if first := first_step(gate):
             return self.indices(first.at[0])[-1] + (t.EQUALS if first == gate else mark(" > ", width=1.35)) + mark("1")
         if isinstance(gate, Apply):
-            return _COMPARISONS[gate.function].join(map(self.show, gate.arguments))
+            return calls.COMPARISONS[gate.function].join(map(self.show, gate.arguments))
         sides = sorted(gate.children, key=lambda side: not isinstance(side, Ref))
         return t.EQUALS.join(mark(",").join(self.indices(side)) for side in sides)
 
-    def _entry(self, expr: Ref | Sign, hidden: Hidden) -> Math:
+    def _entry(self, expr: Ref | Sign, hidden: Hidden, above: Sequence[Math] = ()) -> Math:
         if isinstance(expr, Ref) and expr.role in ("previous", "parent"):
             return self.indices(expr)[-1]
         own = [index for index in expr.at if not index.axes.isdisjoint(hidden)]
@@ -210,7 +204,7 @@ class Printer:
         plates = {self.notation.graph.plates[axis.plate].members for axis in hidden}
         later = [index for index in expr.at[expr.at.index(own[0]) :] if index not in own] if own else []
         is_dotted = any(not isinstance(i, Axis) or self.notation.graph.plates[i.plate].members in plates for i in later)
-        dot = [mark(r"\cdot ", "·")] * is_dotted
+        dot = [mark(r"{\cdot}", "·")] * is_dotted
         indices = [
             part
             for index in expr.at
@@ -221,7 +215,7 @@ class Printer:
         elif sign := role_sign(expr):
             shown = self.notation.sign(sign, indices, bool(hidden))
         else:
-            above = [word("obs")] if expr.role == "given" else []
+            above = [word("obs")] if expr.role == "given" else above
             shown = written(self.notation.variables[expr.name], indices, bool(hidden), above)
         return shown if tuple(own) == hidden or self.notation.algebra.is_symmetric(expr) else t.transposed(shown)
 
@@ -268,47 +262,24 @@ class Printer:
         if conditions:
             below += mark(r":\, ", ": ", 0.7) + t.COMMA.join(map(inner._condition, conditions))
         is_product = all(isinstance(factor, Call) and factor.name == "q" for factor in rest) and bool(rest)
-        return t.big_operator(*((r"\prod", "Π") if is_product else (r"\sum", "Σ")), below) + body
+        return t.big_operator(*((r"\prod", "∏") if is_product else (r"\sum", "∑")), below) + body
 
-    def _apply(self, function: str, arguments: tuple[Expr, ...]) -> Math:
-        shown = [self.show(argument) for argument in arguments]
-        match function:
-            case "pi":
+    def _apply(self, expr: Apply) -> Math:
+        match expr:
+            case Apply("pi"):
                 names = (name for name, sign in self.notation.variables.items() if sign == Symbol("π"))
                 is_taken = any(not self.notation.graph[name].axes for name in names)
-                return mark("3.14159") if is_taken else mark(r"\pi ", "π")
-            case "log" if isinstance(arguments[0], Ref | Sign | Const | Call | nodes.Size):
-                return _LOG + mark("", " ") + shown[0]
-            case "log":
-                return _LOG + fenced(shown[0])
-            case "exp":
-                return mark(r"\exp", "exp") + fenced(shown[0], "{" if len(shown[0].pieces) > 3 else "(")
-            case "multilgamma":
-                return _LOG + mark("", " ") + written(Symbol("Γ"), shown[1:]) + fenced(shown[0])
-            case "multidigamma":
-                return written(Symbol("ψ"), shown[1:]) + fenced(shown[0])
-            case "less" | "less_equal":
-                return _INDICATOR + fenced(self._condition(Apply(function, arguments)), "[")
-            case "where":
-                joints = [mark(rf"\text{{ {joint} }}", f" {joint} ", depth=1) for joint in ("if", "else")]
-                return fenced(shown[1] + joints[0] + self._argument(arguments[0]) + joints[1] + shown[2])
-            case "gaussian_entropy":
-                return t.number(0.5) + t.TIMES + _LOG + fenced(mark(r"2\pi e\, ", "2πe ") + shown[0], "|")
-        return _FUNCTIONS.get(function, word(function.replace("_", ""))) + fenced(t.COMMA.join(shown))
+                return mark("3.14159") if is_taken else mark(r"{\pi}", "π")
+            case Apply("log", (Ref() | Sign() | Const() | Call() | nodes.Size() as plain,)):
+                return calls.SPACED_LOG + self.show(plain)
+            case Apply("where", (condition, *choices)):
+                return calls.function("where", [self._argument(condition), *map(self.show, choices)])
+        if is_comparison(expr):
+            return calls.indicator(self._condition(expr))
+        return calls.function(expr.function, list(map(self.show, expr.arguments)))
 
     def _argument(self, expr: Expr) -> Math:
         return self._condition(expr) if isinstance(expr, Same) or is_comparison(expr) else self.show(expr)
-
-    def _call(self, call: Call) -> Math:
-        if call.name == "range":
-            index, *sizes = map(self.show, call.arguments)
-            return index + _COMPARISONS["less_equal"] + t.EQUALS.join(sizes)
-        labels = [Math()] * (len(call.arguments) - len(call.keywords)) + [word(k) + t.EQUALS for k in call.keywords]
-        inside = t.COMMA.join(label + self._argument(part) for label, part in zip(labels, call.arguments, strict=True))
-        if call.given:
-            inside += mark(r" \mid ", " | ", 0.9) + t.COMMA.join(map(self._argument, call.given))
-        name = _CALLS.get(call.name) or (mark(call.name) if len(call.name) == 1 else word(call.name))
-        return name + fenced(inside, "[" if call.name == "H" else "(") if inside else name
 
 
 def role_sign(ref: Ref) -> Sign | None:

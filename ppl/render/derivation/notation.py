@@ -1,5 +1,6 @@
 """Choosing a letter for each index, size and named array, so that no two things look alike."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from string import ascii_lowercase
@@ -57,10 +58,15 @@ class Notation:
         """An array that was passed as an argument is that parameter's letter with a 0, as priors are in books."""
         for variable in self.graph.variables.values():
             for distribution in variable.distributions:
-                for key, parameter in distribution.parameters().items():
-                    name, prior = f"{variable.name}.{key}", Symbol(letter_of(parameter.symbol or key), ("0",))
-                    if name in self.variables and self.graph[name].anonymous and prior not in self.variables.values():
-                        self.variables[name] = prior
+                for parameter in distribution.parameters().values():
+                    for key, constraint in parameter.constraints.items():
+                        initial = key[0].upper() if constraint.rank == 2 else key[0]
+                        prior = Symbol(
+                            letter_of(parameter.symbol or initial) if key == parameter.name else initial, ("0",)
+                        )
+                        array = self.graph.variables.get(f"{variable.name}.{key}")
+                        if array and array.anonymous and prior not in self.variables.values():
+                            self.variables[array.name] = prior
 
     def sign(self, sign: Sign, indices: Sequence[Math], bold: bool) -> Math:
         letter, is_taken = self.letters[sign.letter]
@@ -93,7 +99,7 @@ def written(
     comma = "" if all(len(index.text.rstrip("′")) == 1 and not index.text.isdigit() for index in indices) else ","
     below = [*(Symbol(part).latex() for part in name.subscripts), comma.join(index.latex for index in indices)]
     latex = base + (f"_{{{','.join(filter(None, below))}}}" if any(below) else "")
-    text = name.text() + "\u0303" * tilde
+    text = unicodedata.normalize("NFC", name.text() + "\u0303") if tilde else name.text()
     if above:
         latex += f"^{{({','.join(label.latex for label in above)})}}"
         text += f"_{above[0].text}" if len(above) == 1 else f"_({','.join(label.text for label in above)})"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import sum_of
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Expr, Ref, add, log, mul, total
+from ppl.ir.nodes import Axis, Expr, Ref, add, log, mul, total, where
 from ppl.ir.rewrite import walk
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Call, Equation, Mean, Paragraph, Section, Sentence, listing, series
@@ -39,7 +39,15 @@ def _legend(sides: Iterable[Expr]) -> Iterator[str | Expr]:
             case Ref(name, _, "seen"):
                 yield from (ref, " is 1 where ", Ref(name), " is seen, and 0 in its gaps. ")
             case Ref(name, _, "given"):
-                yield from (ref, " is the data, and ", Ref(name), " is latent where there is none. ")
+                whole = where(Ref(name, (), "seen"), ref, Ref(name))
+                yield from (
+                    whole,
+                    " is the data ",
+                    ref,
+                    " where it is seen, and the latent ",
+                    Ref(name),
+                    " in its gaps. ",
+                )
             case Ref(plate, _, "weight"):
                 yield from (ref, f" is how many times each {plate} counts. ")
 

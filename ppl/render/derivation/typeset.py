@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from ppl.render.names import Symbol, latex_text
+
 SCRIPT = 0.75
 """The size of a subscript, relative to its base."""
 
@@ -57,7 +59,7 @@ def mark(latex: str, text: str | None = None, width: float | None = None, depth:
 
 
 def word(name: str) -> Math:
-    return mark(rf"\mathrm{{{name}}}", name)
+    return mark(Symbol(name).latex() if len(name) > 1 else rf"\textup{{{latex_text(name)}}}", name)
 
 
 PLUS, MINUS = mark(" + ", width=1.25, depth=0), mark(" - ", " − ", 1.25, depth=0)

@@ -73,10 +73,12 @@ def _equations_as_text(statements: Iterable[Statement], notation: Notation) -> s
     for row in rows:
         left = " " * (lead - _columns(row.left)) + row.left.text
         if _columns(row.left) > lead and _columns(row.left + row.right) > COLUMNS - 4:
-            lines.append(left)
+            lines += [
+                "    " * bool(n) + line.text.lstrip() for n, line in enumerate(t.lines(row.left, COLUMNS - 8, _length))
+            ]
             left = " " * 4
         indent = _columns(mark(left))
-        first, *rest = t.lines(row.right, COLUMNS - 7 - indent, lambda piece: len(piece.text))
+        first, *rest = t.lines(row.right, COLUMNS - 7 - indent, _length)
         lines += [left + first.text, *(" " * (indent + 3) + line.text.lstrip() for line in rest)]
         if row.note:
             lines[-1] += " " * (3 + max(0, noted - _columns(row.right))) + _filled(_plain(row.note, notation))
@@ -183,6 +185,10 @@ def _plain(sentence: Sentence, notation: Notation) -> str:
 def _filled(words: str, indent: str = "") -> str:
     """Lines break between words, and not inside a formula."""
     return textwrap.fill(words, COLUMNS, subsequent_indent=indent, break_on_hyphens=False).replace(_NO_BREAK, " ")
+
+
+def _length(piece: Piece) -> int:
+    return len(piece.text)
 
 
 def _columns(math: Math) -> int:

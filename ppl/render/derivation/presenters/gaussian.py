@@ -124,8 +124,8 @@ class GaussianPresenter(Presenter):
     def paragraphs(self) -> list[Paragraph]:
         points = [(array(x.ref, self.inner(x)),) for x in self.unknowns if x.is_point]
         if len(points) == len(self.unknowns):
-            words: Sentence = ("Averaged over the rest, they are quadratic",)
-            words += (", with their peak at ", self.whole("m", self.block.copies)) if self.is_stacked else ()
+            peak = (self.whole("m", self.block.copies),) if self.is_stacked else points[0]
+            words: Sentence = ("Averaged over the rest, they are a quadratic that peaks at ", *peak)
         else:
             words = (GIVE, self.density, " = ", self.law())
             words += (", where the mean also holds the new ", *series(points)) if points else ()

@@ -1,4 +1,4 @@
-"""Normal-Gamma and Normal-Wishart blocks: a Gaussian given the precision, and the precision with the square completed."""
+"""Normal-Gamma and Normal-Wishart blocks: the Gaussian given its precision, and then that precision."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,0 +1,165 @@
+"""How a derivation reads, in each format."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from render.derivation_cases import CASES
+
+import ppl
+from ppl.api.derivation import Derivation
+from ppl.examples import gmm, lda, mf
+from ppl.ir.nodes import Axis, Ref, Same, mul, total
+from ppl.render.derivation.algebra import Algebra
+from ppl.render.derivation.formulas import Printer
+from ppl.render.derivation.matrices import NoMatrixForm
+from ppl.render.derivation.notation import Notation
+
+HOSTILE = ["a:b", 'x"y', "lambda", "$_%", "<b>", "平均", "two\nlines", "#{\\", "^~&"]
+
+
+def lines(model):
+    return [line.strip() for line in str(model.derive()).splitlines()]
+
+
+def updates(model):
+    """As the code generator is given them."""
+    found = {}
+    Derivation(model.derive()._analysis, lambda comments: found.update(comments) or "").source()
+    return {name: [line.strip() for line in text.splitlines()] for name, text in found.items()}
+
+
+def derivations():
+    for case in CASES:
+        model, data, options = case(np.random.default_rng(0))
+        yield model.derive(data, **options)
+
+
+def hostile():
+    with ppl.Model("$_% <b>\n平均") as model:
+        rows, states, columns = ppl.Plate("a:b"), ppl.Plate("$", 2), ppl.Plate("平均", ["%", "_"])
+        z_name, x_name, pi_name, *names = HOSTILE
+        pi = ppl.Dirichlet(pi_name, 1.0, over=states)
+        with states, columns:
+            means = [ppl.Normal(name, 0.0, sd=1.0) for name in names]
+        with rows:
+            z = ppl.Categorical(z_name, pi)
+            ppl.Normal(x_name, sum(mean[z, "%"] for mean in means), sd=1.0, observed=True)
+    return model
+
+
+def test_topics_read_like_the_paper():
+    assert updates(lda.model()) == {
+        "z": ["r[d,n,t] ∝ exp{E[log β[t,w[d,n]]] + E[log θ[d,t]]}"],
+        "beta": ["α_β[t,v] = 0.01 + ∑_{d,n: w[d,n] = v} r[d,n,t]"],
+        "theta": ["α_θ[d,t] = 0.1 + ∑_n r[d,n,t]"],
+    }
+    assert "E[log θ[d,t]] = ψ(α_θ[d,t]) − ψ(∑_{t′} α_θ[d,t′])" in lines(lda.model())
+    assert "w[d,n] ~ Categorical(β[z[d,n]])" in lines(lda.model())
+
+
+def test_the_mixture_reads_like_the_book():
+    assert updates(gmm.model()) == {
+        "z": ["r[n,k] ∝ exp{E[log π[k]] + ½ E[log|Λ[k]|] − ½ E[(x[n] − μ[k])ᵀ Λ[k] (x[n] − μ[k])]}"],
+        "Lambda, mu": [
+            "N[k] = ∑_n r[n,k]",
+            "β[k] = 0.01 + N[k]",
+            "m[k] = 1/β[k] ∑_n r[n,k] x[n]",
+            "ν[k] = 1 + D + N[k]",
+            "W[k]⁻¹ = I + 0.01 m[k] m[k]ᵀ + ∑_n r[n,k] (x[n] − m[k]) (x[n] − m[k])ᵀ",
+        ],
+        "pi": ["α[k] = 0.01 + N[k]"],
+    }
+    distance = "E[(x[n] − μ[k])ᵀ Λ[k] (x[n] − μ[k])] = D/β[k] + ν[k] (x[n] − m[k])ᵀ W[k] (x[n] − m[k])"
+    assert distance in lines(gmm.model())
+
+
+def test_a_sum_through_an_index_is_written_with_its_condition():
+    expected = "P_(u,u)[j] = diag(E[α_u]) + E[τ] ∑_{c: user[c] = j} E[v[item[c]] v[item[c]]ᵀ]"
+    assert expected in updates(mf.model())["a, u"]
+
+
+def test_a_parameter_of_q_never_looks_like_a_variable():
+    """The model has its own a, b and m_u."""
+    assert updates(mf.model())["tau"][0] == "ã_τ = 0.001 + ½ C"
+    assert "E[u[j]] = m̃_u[j]" in lines(mf.model())
+
+
+def test_it_says_why_blocks_are_joined_and_split():
+    text = " ".join(lines(mf.model()))
+    assert "It joins a with u and b with v, because" in text
+    assert "It splits (a, u) from (b, v), because they multiply each other." in text
+
+
+def test_the_source_carries_the_equations():
+    assert "α_θ[d,t] = 0.1 + ∑_n r[d,n,t]" in lda.model().derive().source()
+
+
+def test_nothing_is_worked_out_until_it_is_printed(monkeypatch):
+    monkeypatch.setattr("ppl.api.derivation.compose", None)
+    blocks = gmm.model().derive().blocks
+    assert {block.variables: block.family for block in blocks}[("Lambda", "mu")] == "Normal-Wishart"
+
+
+ROW, MID, COLUMN = Axis("i"), Axis("j"), Axis("k")
+A, B, X, Y = Ref("A", (ROW, MID)), Ref("B", (MID, COLUMN)), Ref("x", (ROW,)), Ref("y", (MID,))
+
+
+def printed(expr, hidden):
+    with ppl.Model() as model:
+        i, j, k = map(ppl.Plate, "ijk")
+        for name, over in {"A": (i, j), "B": (j, k), "C": (i, j), "x": i, "y": j}.items():
+            ppl.Data(name, over=over)
+    notation = Notation(model.graph, Algebra(frozenset("ijk"), frozenset()), [], {})
+    return Printer(notation).opening(expr.axes)[0].show(expr, hidden).text
+
+
+@pytest.mark.parametrize(
+    ("expr", "hidden", "expected"),
+    [
+        (total(A * Y, [MID]), (ROW,), "A y"),
+        (total(A * X, [ROW]), (MID,), "Aᵀ x"),
+        (total(A * B, [MID]), (ROW, COLUMN), "A B"),
+        (total(A * B, [MID]), (COLUMN, ROW), "Bᵀ Aᵀ"),
+        (total(X * A * Y, [ROW, MID]), (), "xᵀ A y"),
+        (total(A * Y * B, [MID]), (ROW, COLUMN), "A diag(y) B"),
+        (X * Y, (MID, ROW), "y xᵀ"),
+        (total(A * Ref("C", (ROW, MID)), [ROW, MID]), (), "tr(A Cᵀ)"),
+        (mul(2, Same(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 I"),
+        (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[j]) C[j] B[j]ᵀ"),
+        (A * Ref("C", (ROW, MID)), (ROW, MID), None),
+    ],
+)
+def test_matrix_notation_keeps_the_meaning_of_the_indices(expr, hidden, expected):
+    if expected is None:
+        with pytest.raises(NoMatrixForm):
+            printed(expr, hidden)
+    else:
+        assert printed(expr, hidden) == expected
+
+
+def test_text_fits_a_terminal():
+    assert max(len(line) for derivation in derivations() for line in str(derivation).splitlines()) <= 100
+
+
+def test_markdown_keeps_names_as_text():
+    derivation = hostile().derive()
+    markdown = derivation.markdown()
+    prose = re.sub(r"\$\$.*?\$\$|\$[^$\n]+\$", "", markdown, flags=re.DOTALL)
+    assert derivation._repr_markdown_() == markdown
+    assert markdown.startswith("# &#36;&#95;% &#60;b&#62;&#92;n平均\n")
+    assert not set(prose) & set("$<>\\_")
+    assert "two\\nlines" in str(derivation)
+
+
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex")
+def test_latex_compiles_within_the_margins(tmp_path):
+    first, *others = (derivation.latex() for derivation in (hostile().derive(), *derivations()))
+    bodies = (other.split("\\begin{document}")[1].replace("\\end{document}", "") for other in others)
+    (tmp_path / "all.tex").write_text(first.replace("\\end{document}", "".join(bodies) + "\\end{document}"), "ascii")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    assert "Output written" in log, log[-2000:]
+    assert "Overfull" not in log, log
