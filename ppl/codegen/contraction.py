@@ -10,7 +10,7 @@ from ppl.codegen.differences import through_differences
 from ppl.codegen.program import Value, maps, named
 from ppl.codegen.tiling import sends
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same, Size
 from ppl.ir.rewrite import fresh_axis, substitute
 
 if TYPE_CHECKING:
@@ -147,7 +147,9 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
     tables, others = _by_rows(lower, values, rows, set(free))
     weights = lower.product([value for value in others if set(value.dims) <= set(rows)])
     others = [value for value in others if not set(value.dims) <= set(rows)]
-    sizes = [lower.size(axis) for axis in members]
+    # Rows that the tile does not cut reach every member, and the tile's own are taken afterwards.
+    whole = {axis: axis for axis, at in sent.items() if axis in lower.cut and at.axes.isdisjoint(lower.cut)}
+    sizes = [lower.value(Size(axis.plate)) if axis in whole else lower.size(axis) for axis in members]
     out = lower.picks(list(members.values()), rows)
     arguments = [
         "(" + ", ".join(map(str, sizes)) + "," * (len(sizes) == 1) + ")",
@@ -166,10 +168,11 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
         arguments += [str(table), str(picks)]
         sources += [table, picks]
     code = f"sum_into({', '.join(arguments)})"
-    return lower.assign(
+    sums = lower.assign(
         named("sum", sources[-2] if entry else weights) if entry or weights.dims else "count",
         code,
         [*members, *entry],
         *sources,
         work=lower.volume([*rows, *entry]),
     )
+    return lower.read_at(sums, dict(whole))
