@@ -65,8 +65,12 @@ class Algebra:
         return Term(scale).times(self.arranged([replace(term, coefficient=term.coefficient / scale) for term in terms]))
 
     def _cancelled(self, term: Term) -> Term:
-        exponents = defaultdict[Expr, float](float)
+        exponents, lookups = defaultdict[Expr, float](float), dict[Expr, Axis]()
         for atom in term.atoms:
+            # Two members that both equal one looked-up value equal each other.
+            if isinstance(atom, Same) and isinstance(atom.left, Axis) and isinstance(atom.right, Ref):
+                if lookups.setdefault(atom.right, atom.left) != atom.left:
+                    atom = Same(lookups[atom.right], atom.left)
             base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1)
             exponents[transform(base, self._ordered)] += exponent
         used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))

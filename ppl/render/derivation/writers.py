@@ -119,7 +119,7 @@ def latex(document: Document) -> str:
 
 def _displays(statements: Iterable[Statement], notation: Notation) -> Iterator[str]:
     """Rows line up at their relation. Those with a long left side are set apart, to leave the others room."""
-    for is_long, group in groupby(_rows(statements, notation), lambda row: row.left.width > 10):
+    for is_long, group in groupby(_rows(statements, notation), lambda row: row.left.width > 14):
         rows, lines = list(group), []
         lead = max(row.left.width for row in rows)
         notes = max(0.5 * len(_plain(row.note, notation)) + 2 * bool(row.note) for row in rows)
