@@ -40,7 +40,7 @@ class Factored:
 
 
 def factored(block: Block, naturals: Naturals) -> Factored | None:
-    if len(naturals) != 1 or len(block.unknowns) != 1 or len(block.copies) != 1:
+    if len(naturals) != 1 or len(block.unknowns) != 1 or len(block.copies) != 1 or block.unknowns[0].is_point:
         return None
     ((statistic, terms),) = naturals.items()
     row, state = axes = block.axes(statistic)

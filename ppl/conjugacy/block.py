@@ -91,6 +91,10 @@ class Block(ABC):
         """An equal term, spelled as this block's statistics need."""
         return term
 
+    def declared(self, ref: Ref) -> Ref:
+        """A variable's entry as it was spelled before it was `rewritten`."""
+        return ref
+
     def implied(self, slot: Moment) -> tuple[Expr, ...]:
         """Known atoms that a statistic has built in, such as a gate that is 0 only where the statistic is."""
         return ()

@@ -12,7 +12,7 @@ from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER, Constraint
 from ppl.errors import ModelError
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Expr, Pow, Ref, Residual, Same, log, power
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Bound, Expr, Pow, Ref, Residual, Same, log, power
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
 
 MOST_TERMS = 100_000
@@ -30,6 +30,8 @@ class Unknown:
     """The plate that a category ranges over."""
     is_point: bool = False
     """Whether it is set to maximise the bound, and has no posterior."""
+    is_drawn: bool = False
+    """Whether a point is drawn from its conditional instead."""
 
     @property
     def ref(self) -> Ref:
@@ -57,6 +59,10 @@ class Expander:
     def mentions_unknown(self, expr: Expr) -> bool:
         return not expr.names.isdisjoint(self.unknowns)
 
+    def uncertain(self, expr: Expr) -> bool:
+        """Whether it mentions an unknown that is no point."""
+        return any(not self.unknowns[name].is_point for name in expr.names & self.unknowns.keys())
+
     def expand(self, expr: Expr) -> list[Term]:
         """Terms whose atoms are known expressions, indicators, whole residuals and functions of unknowns."""
         if expr not in self._expanded:
@@ -69,9 +75,14 @@ class Expander:
         return canonical_binders(sum_of(self.expand(expr)))
 
     def opened(self, term: Term) -> list[Term]:
-        """The term with its residuals multiplied out."""
+        """The term with its surrogates and residuals multiplied out."""
+        if bounds := [atom for atom in term.atoms if isinstance(atom, Bound)]:
+            return [part for whole in self.with_surrogates(term, bounds) for part in self.opened(whole)]
         residuals = [atom for atom in term.atoms if isinstance(atom, Residual) and self.mentions_unknown(atom)]
         return multiply_into(term.without(residuals), [self.expand(residual.body) for residual in residuals])
+
+    def with_surrogates(self, term: Term, bounds: list[Bound]) -> list[Term]:
+        return multiply_into(term.without(bounds), [self.expand(bound.surrogate) for bound in bounds])
 
     def _selectors(self, expr: Expr, bound: frozenset[Axis]) -> Iterator[Ref]:
         """The discrete unknowns that have one value throughout `expr`, innermost first."""
@@ -149,16 +160,18 @@ class Expander:
         unknown = [atom for atom in terms[0].atoms if self.mentions_unknown(atom)]
         return terms[0].without(unknown).expr, unknown
 
-    def _is_positive(self, atom: Expr) -> bool:
+    def is_positive(self, atom: Expr) -> bool:
         if isinstance(atom, Pow):
-            return self._is_positive(atom.base)
+            return self.is_positive(atom.base)
         if isinstance(atom, Ref):
             return self.unknowns[atom.name].support.low >= 0
+        if isinstance(atom, nodes.Sum):
+            return self.is_positive(atom.body)
         return isinstance(atom, Apply) and atom.function == "exp"
 
     def _open_power(self, base: Expr, exponent: float) -> list[Term]:
         monomial = self._monomial(base)
-        if monomial and all(map(self._is_positive, monomial[1])):
+        if monomial and all(map(self.is_positive, monomial[1])):
             known, unknown = monomial
             raised = [power(*_base_and_exponent(atom, exponent)) for atom in unknown]
             return [Term.of(power(known, exponent), *raised)]
@@ -168,7 +181,7 @@ class Expander:
 
     def _open_log(self, argument: Expr) -> list[Term]:
         monomial = self._monomial(argument)
-        if not monomial or not all(map(self._is_positive, monomial[1])):
+        if not monomial or not all(map(self.is_positive, monomial[1])):
             return [Term.of(log(self.normal_form(argument)))]
         terms = [Term.of(log(monomial[0]))]
         for base, exponent in map(_base_and_exponent, monomial[1]):
@@ -188,6 +201,10 @@ class Expander:
         exponents = defaultdict[Expr, float](float)
         for base, exponent in map(_base_and_exponent, merged):
             exponents[base] += exponent
+        rates = [base for base in exponents if isinstance(base, Apply) and base.function == "exp"]
+        if len(rates) > 1:
+            joined = nodes.add(*(exponents.pop(rate) * rate.children[0] for rate in rates))
+            exponents[nodes.exp(self.normal_form(joined))] = 1.0
         return term.without(merged).times(*(power(base, exponent) for base, exponent in exponents.items()))
 
 

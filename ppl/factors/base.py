@@ -145,3 +145,11 @@ class Improper(ArithmeticError):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(tuple(names))
         self.names = tuple(names)
+
+
+class NoMaximum(Improper):
+    """The density of a point estimate grows without limit."""
+
+
+class Collapsed(NoMaximum):
+    """It does so because a spread has shrunk to nothing about data that is fitted exactly."""

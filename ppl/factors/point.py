@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
-from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
+from ppl.factors.base import ENTROPY, Array, Collapsed, Factor, Natural, Statistic, spread_to
 from ppl.factors.marginals import Marginal, Point
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
@@ -27,6 +27,8 @@ class PointFactor(Factor):
     objective: Expr
     closed_form: Expr | None
     gradients: Mapping[str, Expr]
+    is_noise: bool
+    """Whether a maximum at the edge means that data is fitted exactly, where the likelihood is infinite."""
     known: Mapping[Expr, Any] = field(repr=False)
     """The data that lies inside a statistic."""
     sizes: Mapping[str, int]
@@ -42,10 +44,14 @@ class PointFactor(Factor):
         try:
             value = evaluate(self.closed_form, axes, _Leaves(self, natural))
         except np.linalg.LinAlgError:
+            if self.is_noise:
+                raise Collapsed([name]) from None
             return self
         # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
         event = tuple(range(value.ndim - support.rank, value.ndim))
         usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
+        if self.is_noise and np.any(~usable & ~np.isnan(value).any(event)):
+            raise Collapsed([name])
         return self.having(**{name: np.where(np.expand_dims(usable, event), value, self.arrays[name])})
 
     def _newton(self, natural: Natural) -> PointFactor:

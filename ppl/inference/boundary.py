@@ -2,19 +2,111 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
 import numpy as np
 
-from ppl.inference.problem import Solution
+from ppl.conjugacy.kinds.point import noise_precisions
+from ppl.errors import ModelError, listed
+from ppl.factors.base import Array, Collapsed, NoMaximum
+from ppl.graph.model import Graph
+from ppl.inference.problem import Factors, Problem, Solution
+from ppl.ir.evaluate import evaluate_named
+from ppl.ir.nodes import Expr, Member, Moment, Ref
+
+Seed, Result = TypeVar("Seed"), TypeVar("Result")
 
 # Only a positive estimate above this is suspected. Doubling one that has a maximum costs more than `FLAT` nats.
 LARGE, FLAT = 1e5, 1e-5
+# A spread is only rounding below this share of the data's size, as is an eigenvalue of a correlation matrix.
+FINEST_SPREAD, LEAST_EIGENVALUE = 1e-14, 1e-13
+# Points have no digits of their own to judge by. Their precision has run away once it has grown this many times.
+MOST_GROWTH = 1e14
+
+
+class Resolution:
+    """Tells when a spread has shrunk to the last digits of the data, where the likelihood has no maximum."""
+
+    def __init__(self, problem: Problem, start: Factors) -> None:
+        self.problem, self.block_of = problem, problem.analysis.expectation.block_of
+        self.limits: list[tuple[Expr, float]] = []
+        for name, precision in noise_precisions(problem.analysis.joint):
+            if (values := problem.dataset.values.get(name)) is None:
+                self.limits.append((precision, MOST_GROWTH * self._largest(precision, start)))
+            else:
+                size = max(values.max(initial=0), -values.min(initial=0)) or 1.0
+                self.limits.append((precision, np.float64(FINEST_SPREAD * size) ** -2))
+
+    def _points(self, precision: Expr, q: Factors) -> dict[str, Array]:
+        names = sorted(precision.names & self.block_of.keys())
+        return {name: q[self.block_of[name].name].expect("mean", name) for name in names}
+
+    def _largest(self, precision: Expr, q: Factors) -> float:
+        return float(evaluate_named(precision, _At(self.problem, self._points(precision, q))).array.max())
+
+    def check(self, q: Factors) -> None:
+        for precision, limit in self.limits:
+            points = self._points(precision, q)
+            matrices = (value for name, value in points.items() if self.block_of[name].unknown(name).support.rank == 2)
+            if any(map(_is_flat, matrices)) or self._largest(precision, q) > limit:
+                raise Collapsed(list(points))
+
+
+def _is_flat(matrices: Array) -> bool:
+    sd = np.sqrt(np.einsum("...ii->...i", matrices))
+    correlations = np.nan_to_num(matrices / sd[..., None] / sd[..., None, :])
+    return bool(np.linalg.eigvalsh(correlations).min() < LEAST_EIGENVALUE)
+
+
+@dataclass(frozen=True)
+class _At:
+    problem: Problem
+    points: dict[str, Array]
+
+    def size(self, plate: str) -> int:
+        return self.problem.data.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        is_point = isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.points
+        return self.points[leaf.name] if isinstance(leaf, Ref) and is_point else self.problem.data.array(leaf)
+
+
+def survivors(attempt: Callable[[Seed], Result], seeds: Iterable[Seed]) -> list[Result]:
+    """The attempts that keep to a finite maximum. It is an error only if none does."""
+    results, failures = [], []
+    for seed in seeds:
+        try:
+            results.append(attempt(seed))
+        except NoMaximum as failure:
+            failures.append(failure.with_traceback(None))
+    if not results:
+        raise failures[0]
+    return results
+
+
+def no_maximum(failure: NoMaximum, graph: Graph) -> ModelError:
+    name, priors = failure.names[0], graph[failure.names[0]].distributions
+    remedy = f"Change its {type(priors[0]).__name__} prior to one" if priors else "Give it a prior"
+    if isinstance(failure, Collapsed):
+        return ModelError(
+            f"The spread that {listed(failure.names)} sets has collapsed to 0, where the density has no maximum: what "
+            f"it governs is fitted exactly, as when a component sits on one point. {remedy} that keeps the spread "
+            "away from 0. Fewer components, more `restarts=`, or fewer point estimates may also help."
+        )
+    return ModelError(
+        f"{name!r} has no finite mode: its density grows without limit at the edge of its range, where the data says "
+        f"too little. {remedy} that stays finite there (a concentration or shape of at least 1, or degrees of freedom "
+        "above the size plus 1), or keep its posterior by leaving it out of `point=` with method='vb'."
+    )
 
 
 def running_off(solution: Solution) -> list[str]:
-    """The Params for which the bound does not fall when they are pushed further out."""
+    """The points for which the bound does not fall when they are pushed further out."""
     problem, found = solution.problem, []
     for block in problem.analysis.blocks:
-        if block.anchored or not all(unknown.is_point for unknown in block.unknowns):
+        if block.anchored or not all(unknown.is_point and not unknown.is_selector for unknown in block.unknowns):
             continue
         values = solution.factors[block.name].modes()
         far = {u.name: values[u.name] != 0 if u.is_real else values[u.name] > LARGE for u in block.unknowns}

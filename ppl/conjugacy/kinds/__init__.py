@@ -9,8 +9,10 @@ from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
 from ppl.conjugacy.kinds.point import PointBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.kinds.settled import SettledBlock
 
 KINDS: list[type[Block]] = [
+    SettledBlock,
     DiscreteChainBlock,
     GaussianChainBlock,
     EnumeratedBlock,

@@ -76,6 +76,13 @@ class ConditionalBlock(Block):
     def rewritten(self, term: Term) -> Term:
         return _gated(term, self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables)))
 
+    def declared(self, ref: Ref) -> Ref:
+        own = self.unknown(ref.name).axes
+        if len(ref.at) == len(own):
+            return ref
+        at = dict(zip(self.inner.unknown(ref.name).axes, ref.at, strict=True))
+        return replace(ref, at=tuple(at[axis] for axis in own))
+
     def _parts(self, atoms: tuple[Expr, ...]) -> list[Moment]:
         """The slots of a statistic's indicator and of the rest, for those that it has."""
         groups = (

@@ -1,8 +1,8 @@
-"""Params, set to maximise the bound: in closed form where their statistics allow, and else by Newton steps."""
+"""Points, set to maximise the bound: in closed form where their statistics allow, and else by Newton steps."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +15,7 @@ from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTIO
 from ppl.factors.base import Statistic
 from ppl.factors.point import PointFactor
 from ppl.ir.evaluate import Environment
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Pow, Ref, Size, inverse, log, logdet, mul, total
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Pow, Ref, Residual, Size, inverse, log, logdet, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, walk
 
 
@@ -26,6 +26,8 @@ class PointBlock(Block):
     closed_form: Expr | None
     """The one variable's maximiser. In it and the gradients, a `Moment` is the coefficient of a statistic."""
     gradients: Mapping[str, Expr]
+    is_noise: bool = False
+    """Whether it is the spread of data about its mean."""
 
     takes_points = True
 
@@ -33,7 +35,7 @@ class PointBlock(Block):
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
-        if not all(unknown.is_point for unknown in unknowns):
+        if not all(unknown.is_point and not unknown.support.discrete for unknown in unknowns):
             return None
         names = {unknown.name for unknown in unknowns}
         for found in occurrences:
@@ -43,7 +45,8 @@ class PointBlock(Block):
         statistics = {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
         coefficients = {pattern: Moment("", (key,), axes) for key, (pattern, axes) in statistics.items()}
         if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
-            return cls(unknowns, (), statistics, formula, {})
+            is_noise = any(unknowns[0].name in precision.names for _, precision in noise_precisions(joint))
+            return cls(unknowns, (), statistics, formula, {}, is_noise)
         if any(unknown.support.rank for unknown in unknowns):
             return Refusal("a matrix or a vector of probabilities needs a maximum in closed form", occurrences[0])
         try:
@@ -82,9 +85,21 @@ class PointBlock(Block):
             objective=sum(formulas[1:], formulas[0]),
             closed_form=self.closed_form,
             gradients=self.gradients,
+            is_noise=self.is_noise,
             known={leaf.rebuild(()): data.array(leaf) for leaf in leaves},
             sizes={node.plate: data.size(node.plate) for node in (*nodes, *axes) if isinstance(node, Axis | Size)},
         )
+
+
+def noise_precisions(joint: Joint) -> Iterator[tuple[str, Expr]]:
+    """Each Gaussian, observed or itself a point, whose precision is made of points, and that part of it."""
+    points = {name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_selector}
+    for name, terms in joint.factors.items():
+        for term in terms if name in points or joint.graph[name].kind == "observed" else ():
+            others = [atom for atom in term.atoms if not isinstance(atom, Residual)]
+            scales = [atom for atom in others if set() < atom.names & joint.unknowns.keys() <= points]
+            if scales and len(others) == len(term.atoms) - 2:
+                yield name, mul(*scales)
 
 
 def _abstracted(

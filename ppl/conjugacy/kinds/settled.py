@@ -1,0 +1,110 @@
+"""Variables that take one value from their conditional: its mode, or a draw.
+
+The conditional is a block of any other kind, so its update is the one that mean field uses. Other blocks read the
+value, where they would have read expectations.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match
+from ppl.conjugacy.colouring import colours_of
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.terms import Term
+from ppl.factors.base import Statistic
+from ppl.factors.settled import AtMode, Settled
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
+
+
+@dataclass(frozen=True)
+class SettledBlock(Block):
+    inner: Block
+    terms: tuple[Term, ...] = field(compare=False, repr=False)
+    """Those that it is in. They tell which copies meet, if it is split."""
+
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        from ppl.conjugacy.kinds import KINDS
+
+        if not all(map(cls.takes, unknowns)):
+            return None
+        random = tuple(replace(unknown, is_point=False, is_drawn=False) for unknown in unknowns)
+        inner = first_match(KINDS, random, occurrences, joint, sizes)
+        if isinstance(inner, Refusal):
+            return inner
+        terms = tuple(term for _, term in joint.products if not term.names.isdisjoint(inner.variables))
+        return cls(unknowns, inner.copies, inner, terms)
+
+    @staticmethod
+    def takes(unknown: Unknown) -> bool:
+        """A Param has no prior to make its conditional a distribution."""
+        return unknown.is_point and not unknown.is_drawn and unknown.prior is not None
+
+    @property
+    def transient(self) -> bool:  # type: ignore[override]
+        return self.inner.transient
+
+    @property
+    def family(self) -> str:
+        return "Point"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.inner.anchored
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        """An anchor is the value itself, which has no axes but the variable's own."""
+        slot = self.inner.slot(atoms)
+        return replace(slot, at=self.declared(Ref(slot.what[1], slot.at)).at) if self._is_value(slot.what) else slot
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return self.unknown(statistic[1]).axes if self._is_value(statistic) else self.inner.axes(statistic)
+
+    def _is_value(self, statistic: Statistic) -> bool:
+        return statistic[0] == "mean" and statistic[1] in self.variables
+
+    def mean(self, atoms: tuple[Expr, ...]) -> list[Moment]:
+        return self.inner.mean(atoms)
+
+    def rewritten(self, term: Term) -> Term:
+        return self.inner.rewritten(term)
+
+    def declared(self, ref: Ref) -> Ref:
+        return self.inner.declared(ref)
+
+    def implied(self, slot: Moment) -> tuple[Expr, ...]:
+        return self.inner.implied(slot)
+
+    def members(self, slot: Moment) -> list[Expr]:
+        return self.inner.members(slot)
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.inner.cost(sizes)
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        left, right = (part.inner if isinstance(part, SettledBlock) else part for part in parts)
+        return self.inner.joins((left, right), occurrences, joint)
+
+    def layout(self, data: Environment) -> dict[str, Any]:
+        """The fields of a `Settled` factor."""
+        blank = self.inner.prepare(data)
+        return {
+            "copies": blank.copies,
+            "shape": blank.shape,
+            "blank": blank,
+            "supports": {unknown.name: unknown.support for unknown in self.unknowns},
+            "colours": colours_of(self.unknowns, self.split, self.terms, data),
+        }
+
+    def prepare(self, data: Environment) -> Settled:
+        return AtMode(**self.layout(data), transient=self.transient)
