@@ -39,6 +39,8 @@ def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
     """The axes to whose members a term sends its summed rows, or these of them, each with the map that does so."""
     rows = set(term.summed if rows is None else rows)
     deltas = (atom for atom in term.atoms if isinstance(atom, Same) and isinstance(atom.right, Ref))
+    # A row that a map takes to itself is only picked out.
+    deltas = (delta for delta in deltas if delta.left not in delta.right.axes)
     return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
 
 

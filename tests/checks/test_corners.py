@@ -82,13 +82,21 @@ def a_vector_lies_along_rows_of_which_one_is_idle(ppl, n, **_):
         ppl.Normal("y", w * ppl.Normal("v", 1.0, sd=1.0), sd=1.0, observed=True)
 
 
-@corner(c=[1, 2], y=positive(4))
-def a_prior_is_gated_by_a_selector_that_is_solved_later(ppl, n, k, **_):
-    c = ppl.Data("c", over=k)
-    mean = c[ppl.Categorical("s", 0.5, over=k)]
+@corner(neighbour=[1, 0, 2, 0], y=positive(4))
+def an_index_leads_back_into_its_own_plate(ppl, n, **_):
     with n:
-        x = ppl.Normal("x", mean, sd=1.0)
-        ppl.Normal("y", x * c[ppl.Categorical("a", 0.5, over=k)], sd=1.0, observed=True)
+        s = ppl.Bernoulli("s", 0.4)
+        ppl.Normal("y", s * s[ppl.Index("neighbour", n)], sd=1.0, observed=True)
+
+
+@corner(c=[1, 2], i=0, j=1, y=1.5)
+def a_prior_is_gated_by_a_selector_that_is_solved_later(ppl, k, d, **_):
+    c, i, j = ppl.Data("c", over=k), ppl.Index("i", d), ppl.Index("j", d)
+    with d:
+        s = ppl.Bernoulli("s", 0.5)
+    with k:
+        x = ppl.Normal("x", c[s[i]], precision=c[s[j]])
+    ppl.Normal("y", x[ppl.Categorical("a", 0.5, over=k)], sd=1.0, observed=True)
 
 
 @pytest.mark.parametrize("subject", CORNERS)
