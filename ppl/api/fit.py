@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,12 +17,29 @@ from ppl.errors import ModelError
 from ppl.factors.base import Array
 from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Solution
+from ppl.inference.response import polished, respond
 from ppl.inference.run import running
+from ppl.ir.nodes import Expr
 from ppl.results.belief import Belief
+from ppl.results.carrying import carried
+from ppl.results.draws import check_whole
+from ppl.results.corrected import Correction, invitation
+from ppl.results.export import to_tree
+from ppl.results.forecast import forecast, timeline
+from ppl.results.holding import observed_in
+from ppl.results.inference import infer
 from ppl.results.posterior import Posterior
-from ppl.results.prediction import carried
+from ppl.results.prediction import conditioned
 from ppl.results.quantity import Quantity
+from ppl.results.scoring import score
+from ppl.results.simulate import draws_of_all
+from ppl.results.streaming import update
 from ppl.results.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ppl.render.plots import Picture
 
 Plates = str | Collection[str] | None
 
@@ -27,8 +47,8 @@ Plates = str | Collection[str] | None
 class Fit:
     """A fitted model. `fit[name]` is a variable's posterior. No call changes a fit."""
 
-    def __init__(self, solution: Solution, belief: Belief | None = None) -> None:
-        self.solution = solution
+    def __init__(self, solution: Solution, belief: Belief | None = None, correction: Correction | None = None) -> None:
+        self.solution, self.correction = solution, correction
         self.belief = belief or Belief.of(solution)
 
     @cached_property
@@ -70,22 +90,107 @@ class Fit:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""
         graph = self.belief.graph
         if isinstance(key, str):
-            return Posterior(key, Quantity.named(self.belief, key))
+            return Posterior(key, Quantity.named(self._about(graph[key].ref), key))
         if not isinstance(key, Expression):
             raise ModelError(f"A fit takes the name of a variable, or an expression of variables, but got {key!r}.")
         if any(graph.variables.get(name) != key.graph[name] for name in key.node.names):
             raise ModelError(f"{key!r} belongs to another model than the one that was fitted. Read it by its name.")
         name = key.variable.name if key.variable else "expression"
-        return Posterior(name, Quantity(self.belief, graph.inline(key.node), key.axes))
+        return Posterior(name, Quantity(self._about(key.node), graph.inline(key.node), key.axes))
+
+    def _about(self, expr: Expr) -> Belief:
+        return self.correction.about(self.belief.graph.inline(expr).names) if self.correction else self.belief
+
+    def linear_response(self, names: str | Collection[str] | None = None) -> Fit:
+        """A fit with the same means, and spreads that are corrected for the dependences that q cut.
+
+        Args:
+            names: The variables to correct together, as joint draws and predictions need. By default, the smallest
+                up to 300 entries in all. Any other is corrected when it is read.
+        """
+        asked = None if names is None else [self.belief.graph[n].name for n in ([names] if isinstance(names, str) else names)]
+        solution = polished(self.solution)
+        correction = Correction(solution, respond(solution, asked))
+        return Fit(solution, correction.belief, correction)
 
     def summary(self) -> Summary:
         """A table of the posteriors, the components that survived, and the dependences that q cut."""
-        return summarise(self._status(), self.belief, self.solution.problem.analysis)
+        summary = summarise(self._status(), self.belief, self.solution.problem.analysis)
+        return replace(summary, response=self.correction.notes() if self.correction else invitation(self.solution))
 
-    def predict(self, name: str, data: Any = None, *, new: Plates = None) -> Posterior:
-        """The posterior predictive of a variable, with the uncertainty of the parameters."""
-        belief = self.belief.forgetting(name) if data is None else carried(self.belief, data, new, [name])[0]
-        return Posterior(name, Quantity.named(belief, name))
+    def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
+        """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
+        variables = self.belief.graph.of_kind("latent", "observed", "param", "deterministic")
+        return draws_of_all(self.belief, [variable.name for variable in variables], n, seed)
+
+    def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
+        """The posterior predictive of a variable, with the uncertainty of the parameters.
+
+        Args:
+            name: The variable. Its own values in `data` are never read, except as the past of a forecast.
+            data: New rows. Every other observed value in it is conditioned on. With none, the result is a replicate at
+                the fit's own positions, given the fitted latents.
+            new: The plates whose members are all new. By default, the observed variable's outermost.
+            ahead: Forecast this many steps past the end of a chain.
+        """
+        variable, problem = self.belief.graph[name], self.solution.problem
+        check_whole("ahead", ahead, 0)
+        if ahead:
+            return self._forecast(name, data, new, ahead)
+        if data is None and new is None:
+            return Posterior(
+                name, Quantity.named(self.belief.forgetting(name) if variable.distribution else self.belief, name)
+            )
+        belief, _ = carried(self.belief, data, new, [name] if variable.kind == "observed" else [])
+        return Posterior(name, Quantity.named(conditioned(problem, belief, name), name))
+
+    def _forecast(self, name: str, data: Any, new: Plates, ahead: int) -> Posterior:
+        """Data with observed values is the past to go on from. Any other holds the known values of the future."""
+        along = timeline(self.belief.graph, name)
+        if data is None:
+            return forecast(self.belief, name, ahead, None)
+        belief, _ = carried(self.belief, data, new)
+        if observed_in(belief):
+            return forecast(infer(self.solution.problem, belief)[1], name, ahead, None)
+        return forecast(self.belief, name, ahead, carried(self.belief, data, [along])[0].dataset)
+
+    def log_predictive(self, data: Any, *, new: Plates = None) -> Array:
+        """The log predictive density of each new member; a lower bound where its latents cannot be summed out."""
+        return score(self.solution.problem, *carried(self.belief, data, new))
+
+    def infer(self, data: Any, *, new: Plates = None) -> Fit:
+        """A fit of new members, with everything else held fixed. Its `elbo` is that of the new data alone."""
+        return Fit(*infer(self.solution.problem, carried(self.belief, data, new)[0]))
+
+    def update(self, data: Any, *, new: Plates = None) -> Fit:
+        """A fit that has seen these rows too. It neither needs nor keeps the earlier rows."""
+        if any(part.tables.identity[0] is not self.solution.problem.analysis for part in self.belief.parts):
+            raise ModelError(
+                "A fit from `infer` holds the rest fixed, so it cannot be updated. Update the fit it came from."
+            )
+        return Fit(*update(self.solution, carried(self.belief, data, new)[0]))
+
+    def plot(self, name: str | Expression | Posterior | None = None) -> Picture:
+        """A matplotlib figure of the bound; or of a variable, an expression or a prediction."""
+        from ppl.render import plots
+
+        if name is not None:
+            return plots.plot(name if isinstance(name, Posterior) else self[name])
+        if self.history is None:
+            raise ModelError("This fit has no bound to plot. Name a variable: fit.plot(name).")
+        return plots.bound(self.history, self._status())
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page, which needs no network, with the diagram, summary, pictures and derivation."""
+        from ppl.render.report import page
+
+        Path(path).write_text(page(self.belief, self.summary(), self.history, self.derivation.markdown()), "utf-8")
+
+    def to_arviz(
+        self, names: str | Collection[str] | None = None, *, draws: int = 500, chains: int = 4, seed: int = 0
+    ) -> xr.DataTree:
+        """Labelled joint draws for ArviZ. By default, of every unknown with at most 10,000 entries."""
+        return to_tree(self.belief, names, draws, chains, seed)
 
     def _status(self) -> str:
         bound = f"{'log evidence' if self.exact else 'bound'} {self.elbo:,.3f}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from ppl.api.fit import Fit
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.joint import Pattern
 from ppl.data.bind import bind
+from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
@@ -23,6 +25,8 @@ from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
 from ppl.inference.start import Starter
 from ppl.inference.workspace import Workspace
+from ppl.results.conflict import conflict
+from ppl.results.simulate import simulate
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -97,6 +101,16 @@ class Model:
         with running(problem):
             return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
 
+    def simulate(self, data: Any = None, *, sizes: Mapping[str, Any] | None = None, seed: int = 0) -> dict[str, Any]:
+        """One draw of every variable from the priors, by name.
+
+        Args:
+            data: The model's `Data` and `Index` values. Values of observed variables give only sizes.
+            sizes: The number of members of each plate that has no other. For a ragged plate, that in each parent.
+            seed: The same seed gives the same draw.
+        """
+        return simulate(self.graph, data, sizes, seed)
+
     def fit(
         self,
         data: Any,
@@ -134,7 +148,21 @@ class Model:
             if callback:
                 callback(Progress(len(solution.history), solution.history[-1], partial(Fit, solution)))
 
-        return Fit(solve(self._problem(data, weights, choices), options, watch))
+        fit = Fit(solve(self._problem(data, weights, choices), options, watch))
+        if message := conflict(fit.belief):
+            warnings.warn(message, PriorWarning, stacklevel=2)
+        return fit
+
+    def __repr__(self) -> str:
+        named = (variable.name for variable in self.graph.variables.values() if not variable.anonymous)
+        return f"<Model {self.name!r}: variables {listed(named)}; plates {listed(self.graph.plates)}>"
+
+    def _repr_svg_(self) -> str | None:
+        """A model that is too large to draw shows as text."""
+        try:
+            return self.diagram()._repr_svg_()
+        except Error:
+            return None
 
     def _problem(self, data: Any, weights: Mapping[str, Any] | None, choices: Mapping[str, Any]) -> Problem:
         return Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))

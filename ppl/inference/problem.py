@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -32,26 +33,26 @@ class Compiler:
     graph: Graph
     _made: dict[Hashable, Any] = field(default_factory=dict)
 
-    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         key = (len(self.graph.variables), key)
         return self._made[key] if key in self._made else self._made.setdefault(key, make())
 
     def analysis(self, pattern: Pattern, sizes: Mapping[str, int] | None, choices: Choices) -> Analysis:
         sizes = None if sizes is None else {plate: _rounded(size) for plate, size in sorted(sizes.items())}
         key = (pattern, None if sizes is None else tuple(sizes.items()), choices)
-        return self._once(key, lambda: analyse(self.graph, pattern, sizes, choices))
+        return self.once(key, lambda: analyse(self.graph, pattern, sizes, choices))
 
     def plan(self, analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
-        return self._once((analysis, held), lambda: plan_sweep(analysis, held))
+        return self.once((analysis, held), lambda: plan_sweep(analysis, held))
 
     def plan_for(self, analysis: Analysis, block: Block) -> Plan:
-        return self._once((analysis, block.name), lambda: plan_update(analysis, block))
+        return self.once((analysis, block.name), lambda: plan_update(analysis, block))
 
     def source(self, analysis: Analysis, comments: Mapping[str, str]) -> str:
         return write_source(self.plan(analysis), self.graph, comments)
 
     def module(self, plan: Plan) -> ModuleType:
-        return self._once(plan, lambda: load(write_source(plan, self.graph)))
+        return self.once(plan, lambda: load(write_source(plan, self.graph)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": self.graph, "_made": {}}
@@ -71,6 +72,13 @@ class Problem:
         self.data = Workspace(self.graph, weighted)
         self._bound: dict[Plan, Callable[[Factors], Any]] = {}
 
+    def on(self, dataset: Dataset) -> Problem:
+        """The same analysis for some of the members. The dataset comes with the weights of idle ones."""
+        other = copy.copy(self)
+        other.dataset, other.data, other._bound = dataset, Workspace(self.graph, dataset), {}
+        other.data.map = self.data.map
+        return other
+
     @property
     def plan(self) -> Plan:
         return self.compiler.plan(self.analysis)
@@ -85,7 +93,7 @@ class Problem:
         )
         return float(sum(counts))
 
-    def _runner(self, plan: Plan) -> Callable[[Factors], Any]:
+    def runner(self, plan: Plan) -> Callable[[Factors], Any]:
         if plan not in self._bound:
             module = self.compiler.module(plan)
             self._bound[plan] = partial(module.sweep, self.data, module.prepare(self.data))
@@ -93,15 +101,15 @@ class Problem:
 
     def sweep(self, q: Factors, held: frozenset[str] = frozenset()) -> tuple[Factors, Score]:
         """Update each block that is not held."""
-        return self._runner(self.compiler.plan(self.analysis, held))(q)
+        return self.runner(self.compiler.plan(self.analysis, held))(q)
 
     def update(self, block: Block, q: Factors) -> Factor:
         """One block's update. The factors that it reads must be `completed`."""
-        return self._runner(self.compiler.plan_for(self.analysis, block))(q)[block.name]
+        return self.runner(self.compiler.plan_for(self.analysis, block))(q)[block.name]
 
     def completed(self, q: Factors) -> dict[str, Factor]:
         """The factors, with the transient ones solved and kept."""
-        return {**q, **{name: self.update(self.plan.blocks[name], q) for name in self.plan.transient}}
+        return {**q, **{name: self.update(self.plan.blocks[name], q) for name in self.plan.transient if not q[name].arrays}}
 
 
 @dataclass(frozen=True)
@@ -111,3 +119,13 @@ class Solution:
     """By block. A transient block's has no values until `problem.completed` gives it them."""
     history: tuple[float, ...]
     converged: bool
+    unscored: int = 0
+    """How many sweeps were run by a method that has no bound, and so no history."""
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.history) + self.unscored
+
+    @property
+    def bound(self) -> float | None:
+        return self.history[-1] if self.history else None

@@ -14,9 +14,9 @@ import numpy as np
 
 from ppl.conjugacy.block import volume
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
-from ppl.factors.base import Improper
+from ppl.factors.base import Improper, NoMaximum
 from ppl.inference.ascent import Ascent
-from ppl.inference.boundary import running_off
+from ppl.inference.boundary import no_maximum, running_off, survivors
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.start import Starter
@@ -31,16 +31,23 @@ def ascend(problem: Problem, options: Options, watch: Callable[[Solution], objec
     """Coordinate ascent on the bound. `watch` sees the solution so far after each sweep."""
     runs: list[Solution] = []
     with running(problem, options.threads), _progress(problem, options) as report:
-        try:
-            starter = Starter(problem, options)
-            for seed in np.random.SeedSequence(options.seed).spawn(options.restarts):
-                runs = sorted(runs, key=_bound)[-1:]
-                finished = len(runs)
+
+        def run(starter: Starter, seed: np.random.SeedSequence) -> None:
+            runs[:] = sorted(runs, key=_bound)[-1:]
+            finished = len(runs)
+            try:
                 for solution in climb(starter.start(np.random.default_rng(seed)), options):
                     runs[finished:] = [solution]
                     report(solution)
                     if watch:
                         watch(solution)
+            except NoMaximum:
+                del runs[finished:]
+                raise
+
+        try:
+            seeds = np.random.SeedSequence(options.seed).spawn(options.restarts)
+            survivors(partial(run, Starter(problem, options)), seeds)
         except KeyboardInterrupt:
             if not runs:
                 raise
@@ -65,7 +72,7 @@ def climb(ascent: Ascent, options: Options) -> Iterator[Solution]:
     default, converged = partial(default_tolerance, problem.observations, parameters), False
     while not converged and len(ascent.history) < options.max_sweeps:
         ascent.step()
-        _check(ascent.score.bound)
+        check_bound(ascent.score.bound)
         tolerance = default(len(ascent.history)) if options.tol is None else options.tol
         converged = tolerance > 0 and ascent.remaining < tolerance
         yield Solution(problem, ascent.score.q, tuple(ascent.history), converged)
@@ -77,6 +84,8 @@ def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
     with workers(threads) as problem.data.map, np.errstate(all="ignore"):
         try:
             yield
+        except NoMaximum as failure:
+            raise no_maximum(failure, problem.graph) from None
         except Improper as failure:
             raise ModelError(
                 f"The posterior of {listed(failure.names)} is improper: the data and the prior together leave it "
@@ -90,7 +99,7 @@ def _bound(solution: Solution) -> float:
     return solution.history[-1]
 
 
-def _check(bound: float) -> None:
+def check_bound(bound: float) -> None:
     if not math.isfinite(bound):
         raise DataError(
             "The bound is not finite: some numbers in the data or the priors are too extreme. Rescale them."

@@ -115,7 +115,9 @@ class Belief:
         return [piece.origin for piece in self.pieces(self.graph[name].ref)]
 
     def is_point(self, name: str, origin: Origin) -> bool:
-        return isinstance(origin, int) and self.parts[origin].block.unknown(name).is_point
+        """A selector is read through the indicators of its states, even where one of them is certain."""
+        unknown = self.parts[origin].block.unknown(name) if isinstance(origin, int) else None
+        return unknown is not None and unknown.is_point and not unknown.is_selector
 
     def sources(self, names: frozenset[str]) -> frozenset[int | str]:
         """The independent random things that these variables are made of: parts, and variables' own noise."""
@@ -172,7 +174,7 @@ class _Completion:
 
     def __call__(self) -> Factor:
         problem, factors = self.solution.problem, self.solution.factors
-        if self.block.name not in problem.plan.transient or factors[self.block.name].arrays:
+        if factors[self.block.name].arrays:
             return factors[self.block.name]
         with running(problem):
             return problem.update(self.block, factors)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
@@ -13,6 +14,7 @@ from ppl.conjugacy.terms import Term
 from ppl.distributions import Dirichlet
 from ppl.ir.nodes import ONE, Axis, Deviation, Expr, Moment, Ref, Same, inverse, same, total, where
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.results.tied import Tied
 
 if TYPE_CHECKING:
     from ppl.results.moments import Moments
@@ -44,6 +46,10 @@ class Entry:
 
 def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Term]:
     block = moments.belief.parts[number].block
+    if isinstance(block, Tied) and {a.ref.name, b.ref.name} <= set(block.corrected):
+        return [Term.of(Moment(str(number), ("expect", "cov", a.ref.name, b.ref.name), (*a.ref.at, *b.ref.at)))]
+    if isinstance(block, Tied) and block.are_apart(a.ref.name, b.ref.name):
+        return []
     unit = block.unit if isinstance(block, ScaledBlock) and {a.ref.name, b.ref.name} <= block.anchored else block
     left, right = (dict(zip(block.unknown(e.ref.name).axes, e.ref.at, strict=True)) for e in (a, b))
     together = Term.of(*(same(left[axis], right[axis]) for axis in block.copies if axis in left))
@@ -52,6 +58,8 @@ def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Ter
         return [together * term for term in _scaled(moments, number, block, a.ref, b.ref)]
     if isinstance(block, GaussianBlock):
         return [together * term for term in _gaussian(number, block, a.ref, b.ref)]
+    if isinstance(block, ConditionalBlock) and (a.ref.name in block.anchored) != (b.ref.name in block.anchored):
+        return [together * _gated(number, block, *((a, b) if b.ref.name in block.anchored else (b, a)))]
     return [together * term for term in _from_marginals(number, block, a, b)]
 
 
@@ -90,6 +98,14 @@ def _scaled(moments: Moments, number: int, block: ScaledBlock, x: Ref, y: Ref) -
     y = replace(y, at=tuple(left[axis] if axis in block.unit.copies else each for axis, each in right.items()))
     common = Term.of(moments.mean(spread), *(same(left[axis], right[axis]) for axis in shared if axis not in at))
     return [common * term for term in _gaussian(number, block.unit, x, y)]
+
+
+def _gated(number: int, block: ConditionalBlock, selector: Entry, gaussian: Entry) -> Term:
+    """A state's probability, times how far the mean given that state lies from the overall mean."""
+    name, at, state = gaussian.ref.name, block.subscripts(gaussian.ref)[1], selector.state or ONE
+    inner = tuple(at.get(axis, state) for axis in block.inner.unknown(name).axes)
+    offset = Moment(str(number), ("expect", "mean", name), inner) - Moment(str(number), ("mean", name), gaussian.ref.at)
+    return Term.of(Moment(str(number), ("expect", "p", selector.ref.name), (*selector.ref.at, state)), offset)
 
 
 def _from_marginals(number: int, block: Block, a: Entry, b: Entry) -> list[Term]:

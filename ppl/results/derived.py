@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,6 +24,18 @@ MOST_DRAWS, FEWEST_DRAWS = 4096, 256
 # Past this many numbers in all, there are fewer draws.
 MOST_NUMBERS = 2**27
 
+T = TypeVar("T")
+
+
+def attempt(belief: Belief, question: Hashable, derive: Callable[[], T]) -> T | None:
+    def answer() -> T | None:
+        try:
+            return derive()
+        except Inexact:
+            return None
+
+    return belief.remember(question, answer)
+
 
 @dataclass
 class Derived(Marginal):
@@ -36,14 +49,12 @@ class Derived(Marginal):
     def __post_init__(self) -> None:
         self.family, self.params = "Derived", {}
 
-    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
-        def derive() -> Expr | None:
-            try:
-                return formula(Moments(self.belief, matched=self.matched))
-            except Inexact:
-                return None
+    def attempt(self, question: str, derive: Callable[[], T]) -> T | None:
+        """The result of some algebra, which is done once for all like data; `None` if it has none."""
+        return attempt(self.belief, (question, type(self), self.expr, self.axes, self.matched), derive)
 
-        found = self.belief.remember((question, self.expr, axes, self.matched), derive)
+    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
+        found = self.attempt(question, lambda: formula(Moments(self.belief, matched=self.matched)))
         return None if found is None else Scene(self.belief).value(found, axes).astype(float, copy=False)
 
     @cached_property

@@ -14,7 +14,7 @@ from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import MvNormal
 from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.ir import nodes
-from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Expr, Moment, Ref, Same, add, mul, same, total, where
+from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Expr, Moment, Ref, Same, mul, same, total, where
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.results.belief import Belief, Piece
 from ppl.results.covariances import Entry, Inexact, covariance_in

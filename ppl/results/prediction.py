@@ -1,32 +1,36 @@
-"""New data after a fit: which of the fit's factors still hold."""
+"""The belief under which a variable is predicted in new data."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
+from scipy import special
 
-from ppl.data.bind import bind_new
-from ppl.data.given import plates_of
-from ppl.results.belief import Belief, Part
-from ppl.results.draws import padded
+from ppl.inference.problem import Problem
+from ppl.results.belief import Belief
+from ppl.results.given import discrete_part
+from ppl.results.holding import ancestry, observed_in
+from ppl.results.inference import infer
+from ppl.results.scene import Scene
+from ppl.results.scoring import Members
 
 
-def carried(
-    belief: Belief, data: Any, new: str | Collection[str] | None, ignore: Collection[str] = ()
-) -> tuple[Belief, Mapping[str, int]]:
-    """The belief about new data before it has taught anything, and how many of each plate's members are the fit's."""
-    dataset, inherited = bind_new(belief.graph, data, belief.dataset, new=new, ignore=ignore)
-    parts = []
-    for part in belief.parts:
-        variables = (belief.graph[name] for name in part.names)
-        kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
-        covered = {
-            plate: padded(part.covered.get(plate, np.ones(inherited[plate], bool)), (dataset.size(plate),))
-            for plate in dict.fromkeys(plate for variable in kept for plate in plates_of(variable))
-            if plate in part.covered or inherited[plate] < dataset.size(plate)
-        }
-        parts += [Part(part.block, part.tables, tuple(v.name for v in kept), covered)] if kept else []
-    return replace(belief, dataset=dataset, parts=tuple(parts)), inherited
+def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
+    """A carried belief, after whatever its observed values teach about a variable."""
+    graph, variable = belief.graph, belief.graph[name]
+    observed = observed_in(belief)
+    read = ancestry(graph, (parent for each in observed for parent in graph[each].parents))
+    open_to_learning = {source for source in belief.sources(frozenset([name])) if isinstance(source, str)}
+    if open_to_learning.isdisjoint(read | {*observed}):
+        return belief
+    members = Members(belief, variable.axes, name)
+    is_on_members = all({axis.plate for axis in variable.axes} <= {*graph[each].plates} for each in observed)
+    if (
+        is_on_members
+        and name in members.states
+        and open_to_learning <= members.states.keys()
+        and (density := members.closed_form())
+    ):
+        probabilities = special.softmax(Scene(belief).value(density, (*variable.axes, members.states[name])), axis=-1)
+        return replace(belief, parts=(*belief.parts, discrete_part(belief, variable, probabilities)))
+    return infer(fitted, belief)[1]

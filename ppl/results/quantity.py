@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from ppl.data.given import support_of
 from ppl.data.labels import as_array
+from ppl.distributions.constraints import BINARY
 from ppl.errors import ModelError
 from ppl.factors.base import Array
-from ppl.factors.marginals import Discrete, Marginal
+from ppl.factors.marginals import Discrete, Marginal, Point
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Same
 from ppl.ir.rewrite import fresh_axis
 from ppl.results.belief import Belief, Origin
 from ppl.results.derived import Derived
 from ppl.results.draws import require_drawable
+from ppl.results.laws import Function, Indicator, Predictive
 from ppl.results.patched import Known, Patched
 
 
@@ -64,7 +67,7 @@ class Quantity:
     def marginal(self) -> Marginal:
         variable = self.variable
         if variable is None:
-            return Discrete(self.derived().mean(), binary=False) if self.states else self.derived()
+            return self._of_expression()
         *earlier, last = self.belief.origins(variable.name)
         marginal, plates = self._from(variable, last), tuple(axis.plate for axis in self.axes)
         for origin in reversed(earlier):
@@ -81,8 +84,22 @@ class Quantity:
                 self.belief.dataset.values[variable.name], self.belief.size(self.states) if self.states else None
             )
         require_drawable(variable)
-        fresh = Quantity(self.belief.forgetting(variable.name), self.expr, self.axes).derived()
-        return Discrete(fresh.mean(), binary=False) if self.states else fresh
+        belief, support = self.belief.forgetting(variable.name), support_of(variable)
+        if self.states:
+            state = fresh_axis(self.states, self.axes)
+            return Discrete(Indicator(belief, Same(self.expr, state), (*self.axes, state)).mean(), binary=False)
+        fresh = Predictive(belief, self.expr, self.axes)
+        return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh
+
+    def _of_expression(self) -> Marginal:
+        if self.states:
+            return Discrete(self.derived().mean(), binary=False)
+        if self.belief.sources(self.expr.names):
+            return Function(
+                self.belief, self.expr, self.axes, marginal_of=lambda *core: Quantity(self.belief, *core).marginal()
+            )
+        has_points = any(self.belief.origins(name) != ["data"] for name in self.expr.names)
+        return (Point if has_points else Known)(self.derived().mean())
 
     def _chain(self) -> tuple[Any, str]:
         variable = self.variable

@@ -40,6 +40,8 @@ class Summary:
     sizes: dict[str, int]
     cuts: tuple[str, ...]
     """A sentence for each dependence that q leaves out."""
+    response: tuple[str, ...] = ()
+    """What linear response can correct, or has corrected."""
 
     def _sections(self) -> dict[str, list[str]]:
         survivors = [
@@ -51,6 +53,7 @@ class Summary:
             "Not shown; see fit[name].to_frame()": omitted,
             "Components in use": survivors,
             "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
+            "Linear response": list(self.response),
         }
         return {title: lines for title, lines in sections.items() if lines}
 

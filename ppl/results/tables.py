@@ -18,7 +18,7 @@ from ppl.results.quadrature import LEVELS
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    identity: Hashable
+    identity: tuple[Hashable, str]
     """Equal for factors of one block in one analysis."""
     solve: Callable[[], Factor]
     _made: dict[Hashable, Any] = field(default_factory=dict, repr=False)

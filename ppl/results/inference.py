@@ -1,0 +1,169 @@
+"""Solving for new members, with everything that the fit knows held fixed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.data.dataset import Dataset
+from ppl.data.given import plates_of
+from ppl.errors import ConvergenceWarning, DataError
+from ppl.factors.base import Array, Factor
+from ppl.graph.model import Graph
+from ppl.inference.ascent import Ascent
+from ppl.inference.options import Options
+from ppl.inference.problem import Factors, Problem, Solution
+from ppl.inference.run import check_bound, climb, running
+from ppl.ir.nodes import Axis
+from ppl.results.belief import Belief, parts_of
+from ppl.results.holding import Hold, holds, observed_in, pose
+from ppl.results.shares import share
+
+STEPS_IN_A_ROUND, MOST_ROUNDS = 10, 200
+# A member is settled once a round moves no mean of its by more than this many standard deviations.
+SETTLED = 1e-3
+
+
+def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
+    """The solution for the data of a carried belief, and the belief with it. The bound is that of the new data alone."""
+    if not observed_in(belief):
+        raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
+    problem = pose(fitted, belief)
+    held = holds(problem, belief)
+    whole = frozenset(name for name, hold in held.items() if hold.is_whole)
+    with running(problem):
+        q, converged = _solved(problem, held, whole)
+        bound = problem.sweep(q, frozenset(name for name in held if q[name].arrays))[1].bound
+    check_bound(bound)
+    if not converged:
+        warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
+    solution = Solution(problem, q, (bound,), converged)
+    solution = replace(solution, history=(bound - _settled_share(solution, held),))
+    parts = (part for part in parts_of(solution) if part.block.name not in whole)
+    return solution, replace(belief, parts=(*belief.parts, *parts))
+
+
+def _settled_share(solution: Solution, held: Mapping[str, Hold]) -> float:
+    """What the priors and entropies of the held copies add to the bound."""
+    whole = [name for hold in held.values() if hold.is_whole for name in hold.block.variables]
+    total = float(share(solution, whole))
+    for hold in (hold for hold in held.values() if hold.parts and not hold.is_whole):
+        total += float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
+    return total
+
+
+def _solved(problem: Problem, held: Mapping[str, Hold], whole: frozenset[str]) -> tuple[Factors, bool]:
+    """Plain coordinate ascent from a fixed start, so that no member's course depends on another's."""
+    q = {name: hold.start() for name, hold in held.items()}
+    free = [hold for name, hold in held.items() if name not in whole]
+    if any(hold.parts for hold in free):
+        return _until_settled(problem, q, lambda problem, q: _block_by_block(problem, q, free), free, None)
+    plan = problem.compiler.plan(problem.analysis, whole)
+    q |= {name: q[name].having() for name in plan.transient}
+    if any(hold.block.split for hold in free):
+        *_, last = climb(Ascent(problem, q, whole), Options())
+        return last.factors, last.converged
+
+    def one_round(problem: Problem, q: Factors) -> Factors:
+        problem.data.local_steps = STEPS_IN_A_ROUND
+        for _ in range(1 if any(step.alternates for step in plan.steps) else _steps(problem, free)):
+            q = problem.sweep(q, whole)[0]
+        return q
+
+    moving = [hold for hold in free if hold.block.name not in plan.transient]
+    return _until_settled(problem, q, one_round, moving if _steps(problem, free) > 1 else [], _separable(problem, free))
+
+
+def _steps(problem: Problem, free: list[Hold]) -> int:
+    """Blocks that share no term are solved at once, and then again about their new means."""
+    is_coupled = any(a.block.split or problem.analysis.coupled(a.block, b.block) for a in free for b in free)
+    return STEPS_IN_A_ROUND if is_coupled else 1
+
+
+def _block_by_block(problem: Problem, q: Factors, free: list[Hold]) -> Factors:
+    q = dict(q)
+    for hold in free * _steps(problem, free):
+        q[hold.block.name] = hold.imposed(problem.update(hold.block, q))
+    return q
+
+
+def _separable(problem: Problem, free: list[Hold]) -> str | None:
+    """A plate whose members can be solved apart from one another."""
+    graph = problem.graph
+    selected = {outer for v in graph.variables.values() if v.ranges_over for outer in graph.lineage(v.ranges_over)}
+    for plate in graph.plates:
+        is_alone = plate not in selected and all(other.like != plate for other in graph.plates.values())
+        is_local = all(any(plate in graph.lineage(inner) for inner in hold.block.plates) for hold in free)
+        is_rows = all(plate in v.plates for v in graph.of_kind("observed") if v.name in problem.dataset.values)
+        if is_alone and is_local and is_rows and not any(variable.first for variable in graph.variables.values()):
+            return plate
+    return None
+
+
+def _until_settled(
+    problem: Problem,
+    q: Factors,
+    one_round: Callable[[Problem, Factors], Factors],
+    moving: list[Hold],
+    plate: str | None,
+) -> tuple[Factors, bool]:
+    """Along a plate that separates, each member leaves as it settles."""
+    q, names = one_round(problem, q), [hold.block.name for hold in moving]
+    plate = plate if names and all(plate in q[name].copies for name in names) else None
+    members, settled = np.arange(problem.data.size(plate) if plate else 1), list[tuple[Array, Factors]]()
+    first, is_moving = q, np.full(len(members), bool(names))
+    for _ in range(MOST_ROUNDS if names else 0):
+        before, q = q, one_round(problem, q)
+        is_moving = np.any(
+            [_moved(before[name], q[name], hold, plate) for name, hold in zip(names, moving, strict=True)], 0
+        )
+        if not is_moving.any():
+            break
+        if plate and not is_moving.all():
+            gone, left = np.flatnonzero(~is_moving), np.flatnonzero(is_moving)
+            settled.append((members[gone], {name: q[name].take(plate, gone) for name in names}))
+            problem, members = problem.on(_members(problem.graph, problem.data.dataset, plate, left)), members[left]
+            blanks = {b.name: b.prepare(problem.data) for b in problem.analysis.blocks if not q[b.name].arrays}
+            q = {**q, **blanks, **{name: q[name].take(plate, left) for name in names}}
+    if plate and settled:
+        order = np.argsort(np.concatenate([members, *(rows for rows, _ in settled)]))
+        q = {**first, **{n: q[n].joined(plate, [each[n] for _, each in settled]).take(plate, order) for n in names}}
+    return q, not is_moving.any()
+
+
+def _moved(before: Factor, after: Factor, hold: Hold, plate: str | None) -> Array:
+    moved = np.zeros(after.shape[after.copies.index(plate)] if plate else 1, bool)
+    for unknown in hold.block.unknowns:
+        old, new = before.marginal(unknown.name), after.marginal(unknown.name)
+        far = np.abs(new.mean() - old.mean()) > SETTLED * np.sqrt(new.var()) + 1e-12 * np.abs(new.mean())
+        along = unknown.axes.index(Axis(plate)) if plate else None
+        moved |= far.any(tuple(axis for axis in range(far.ndim) if axis != along))
+    return moved
+
+
+def _members(graph: Graph, dataset: Dataset, plate: str, members: Array) -> Dataset:
+    """The data of some members of a plate, and of their ragged rows."""
+    rows, parents = {plate: members}, dict(dataset.parents)
+    for inner in (inner for inner in graph.plates.values() if inner.name in dataset.parents):
+        if inner.within in rows:
+            codes = np.full(dataset.size(inner.within), -1)
+            codes[rows[inner.within]] = np.arange(len(rows[inner.within]))
+            codes = codes[parents[inner.name]]
+            rows[inner.name] = np.flatnonzero(codes >= 0)
+            parents[inner.name] = codes[rows[inner.name]]
+        elif inner.name == plate:
+            parents[plate] = parents[plate][members]
+
+    def taken(arrays: Mapping[str, Array], plates: Callable[[str], tuple[str, ...]]) -> dict[str, Array]:
+        found = dict(arrays)
+        for name in found:
+            for axis, each in enumerate(plates(name)):
+                found[name] = found[name].take(rows[each], axis) if each in rows else found[name]
+        return found
+
+    values, seen = (taken(arrays, lambda name: plates_of(graph[name])) for arrays in (dataset.values, dataset.seen))
+    labels = {**dataset.labels, **{each: range(len(kept)) for each, kept in rows.items()}}
+    return Dataset(labels, values, seen, parents, taken(dataset.weights, lambda name: (name,)))

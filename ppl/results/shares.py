@@ -1,0 +1,62 @@
+"""The part of the bound that belongs to some variables, member by member."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.terms import Term
+from ppl.factors.base import ENTROPY, Array
+from ppl.inference.problem import Solution
+from ppl.ir.nodes import Axis, Expr, Moment
+from ppl.ir.rewrite import transform
+from ppl.results.belief import Belief, parts_of
+from ppl.results.covariances import Inexact
+from ppl.results.scene import Scene
+
+
+def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()) -> Array:
+    """The expected log densities of these variables, and the entropies of the blocks that hold only them.
+
+    It has an axis for each of the plates, and is summed over all others. Raises `Inexact` if a term has no one member.
+    """
+    problem, graph, names = solution.problem, solution.problem.graph, frozenset(names)
+    terms = problem.compiler.once((problem.analysis, "share", names), lambda: _terms(problem.analysis, names))
+    scene = Scene(Belief(graph, problem.data.dataset, parts_of(solution)))
+    total = np.zeros([scene.size(plate) for plate in plates])
+    for term in terms:
+        rows = [[axis for axis in term.summed if plate in graph.lineage(axis.plate)] for plate in plates]
+        if any(len(each) != 1 for each in rows):
+            raise Inexact
+        kept = [axis for (axis,) in rows] or sorted(term.summed, key=lambda axis: scene.size(axis.plate))[-1:]
+        values = scene.value(replace(term, summed=tuple(a for a in term.summed if a not in kept)).expr, kept)
+        if plates:
+            members = np.ix_(*(_ancestors(scene.belief, axis, plate) for axis, plate in zip(kept, plates, strict=True)))
+            np.add.at(total, members, values)
+        else:
+            total += values.sum()
+    return total
+
+
+def _terms(analysis: Analysis, names: Collection[str]) -> list[Term]:
+    numbers = {block.name: str(number) for number, block in enumerate(analysis.blocks)}
+
+    def from_table(node: Expr) -> Expr:
+        return Moment(numbers[node.block], ("expect", *node.what), node.at) if isinstance(node, Moment) else node
+
+    densities = (term for name, terms in analysis.joint.factors.items() if name in names for term in terms)
+    terms = [part for term in densities for part in analysis.expectation.of(term)]
+    for block in (block for block in analysis.blocks if set(block.variables) <= set(names)):
+        terms.append(analysis.weights(block).times(Moment(block.name, ENTROPY, block.copies)))
+    return [replace(term, atoms=tuple(transform(atom, from_table) for atom in term.atoms)) for term in terms]
+
+
+def _ancestors(belief: Belief, rows: Axis, plate: str) -> Array:
+    """For each row, the member of a plate that it lies within, or is."""
+    lineage, codes = belief.graph.lineage(rows.plate), np.arange(belief.size(rows.plate))
+    for inner in reversed(lineage[lineage.index(plate) + 1 :]):
+        codes = belief.dataset.parents[inner][codes]
+    return codes

@@ -1,0 +1,117 @@
+"""What rows that are put away have told each block, as terms of a log density.
+
+Their terms are linear in the block's statistics, so the sum of their coefficients can stand for them all: a site.
+Priors stay in the model as they were, and go on learning.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.codegen.plan import Plan, Step
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.updates import conditional, expected
+from ppl.errors import ModelError, listed
+from ppl.factors.base import Array, Factor, Natural, Statistic
+from ppl.inference.problem import Factors, Problem
+from ppl.ir.nodes import ONE, Axis, Expr, Ref, Residual, Same, mul
+from ppl.ir.rewrite import fresh_axis, substitute
+
+
+@dataclass(frozen=True)
+class Site:
+    """The coefficient of one statistic."""
+
+    statistic: Statistic
+    axes: tuple[Axis, ...]
+    coefficient: Array
+
+
+@dataclass(frozen=True)
+class _Listener:
+    """Stands for a factor in generated code, and gives back the natural parameters that it is told."""
+
+    factor: Factor
+
+    def updated(self, natural: Natural) -> Natural:
+        return natural
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.factor, name)
+
+
+def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> list[Site]:
+    """The natural parameters that the densities of some variables give a block, about its present means."""
+    analysis = problem.analysis
+
+    def plan() -> Plan:
+        terms = [term for name, own in analysis.joint.factors.items() if name in names for term in own]
+        naturals = expected(block, conditional(block, terms, analysis.expectation), analysis.expectation)
+        blocks = {other.name: other for other in analysis.blocks}
+        return Plan((Step(shared=(block,)),), {block.name: naturals}, [], {}, blocks, analysis.sizes)
+
+    run = problem.runner(problem.compiler.once((analysis, "heard", block.name, names), plan))
+    listening: dict[str, Any] = {**q, block.name: _Listener(q[block.name])}
+    return [
+        Site(key, block.axes(key), np.broadcast_to(value, [problem.data.size(a.plate) for a in block.axes(key)]))
+        for key, value in run(listening)[block.name].items()
+    ]
+
+
+def anchor(name: str) -> str:
+    return f"earlier mean of {name}"
+
+
+def term_of(block: Block, site: Site, coefficient: str) -> tuple[Expr, tuple[Axis, ...]]:
+    """A site's coefficient, which is read from the variable of this name, times its statistic; and its free axes."""
+    own: Expr = Ref(coefficient, site.axes)
+    if isinstance(block, ScaledBlock) and site.statistic[0] in block.scale.statistics:
+        block = block.scale
+    if isinstance(block, FamilyBlock):
+        return own * block.statistics[site.statistic[0]], site.axes
+    if isinstance(block, EnumeratedBlock):
+        states = zip(site.statistic[1:], site.axes[len(block.copies) :], strict=True)
+        return mul(own, *(Same(block.unknown(name).ref, state) for name, state in states)), site.axes
+    if isinstance(block, GaussianBlock):
+        return mul(own, *_deviations(block, site)), site.axes
+    assert isinstance(block, ScaledBlock)
+    *first, last = _deviations(block.unit, site)
+    scale = block.scale.unknowns[0]
+    if block.event is None:
+        return mul(own, scale.ref, *first, last), site.axes
+    # A matrix acts between two entries, and the coefficient of a product is the same for all.
+    other = fresh_axis(block.event.plate, site.axes)
+    own = substitute(own, {block.event: 0 * ONE}) if first else own
+    matrix = Ref(scale.name, (*scale.copies, block.event, other))
+    return mul(own, matrix, *first, substitute(last, {block.event: other})), (*site.axes, other)
+
+
+def _deviations(block: GaussianBlock, site: Site) -> Iterator[Expr]:
+    """Those of a statistic's one or two variables from their earlier means."""
+    kind, *names = site.statistic[:3]
+    left, right = block.unknown(names[0]).axes, block.unknown(names[-1]).axes
+    yield Residual(Ref(names[0], left) - Ref(anchor(names[0]), left))
+    if kind == "cov":
+        unshared = iter(site.axes[len(left) :])
+        shared = (*block.copies, *site.axes[len(block.copies) :][: len(site.statistic) - 3])
+        at = tuple(axis if axis in shared else next(unshared) for axis in right)
+        yield Residual(Ref(names[1], at) - Ref(anchor(names[1]), at))
+
+
+def require_site(block: Block, kept: Collection[str]) -> None:
+    is_whole = len(kept) == len(block.variables)
+    if not isinstance(block, GaussianBlock | ScaledBlock) and not (
+        is_whole and isinstance(block, FamilyBlock | EnumeratedBlock)
+    ):
+        raise ModelError(
+            f"`update` cannot sum up what the earlier rows say of {listed(kept)}, whose block of q is a "
+            f"{block.family} over {listed(block.variables)}. Fit all the rows together."
+        )
