@@ -14,6 +14,7 @@ from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
 from ppl.factors.point import PointFactor
 from ppl.factors.scaled import ScaledFactor
+from ppl.factors.settled import AtMode
 
 
 @singledispatch
@@ -59,8 +60,8 @@ def _scaled(factor: ScaledFactor, draws, seen):
 
 
 @log_density.register
-def _point(factor: PointFactor, draws, seen):
-    return np.zeros(1)
+def _point(factor: PointFactor | AtMode, draws, seen):
+    return np.zeros((1, *factor.shape))
 
 
 @log_density.register

@@ -43,7 +43,7 @@ class Trial:
 
     def __init__(self, subject):
         self.subject, self.model = subject, subject.declare(ppl)
-        self.fit = self.model.fit(subject.data, weights=subject.weights, max_sweeps=2, tol=0)
+        self.fit = self.model.fit(subject.data, **subject.options, max_sweeps=2, tol=0)
         self.problem, self.q, self.elbo = self.fit.solution.problem, self.fit.factors, self.fit.elbo
         self.blocks, self.interpreter = self.problem.analysis.blocks, Interpreter(self.problem)
         self.rng = np.random.default_rng(0)
@@ -105,7 +105,7 @@ def _filled(array, copies):
 def bound_matches_scipy(trial):
     """Where q is the posterior, p(data, x) / q(x) is the evidence at every x. Elsewhere its mean log is the bound."""
     ratios = log_ratios(trial)
-    if trial.fit.exact and not trial.problem.graph.of_kind("param"):
+    if trial.fit.exact and not any(u.is_point for block in trial.blocks for u in block.unknowns):
         np.testing.assert_allclose(ratios, trial.elbo, rtol=1e-8, atol=1e-7)
     else:
         # The constant allows for states of q too rare to have been drawn.
@@ -155,9 +155,9 @@ def code_matches_interpreter(trial):
 def source_runs_by_hand(trial):
     """Word for word as its docstring says."""
     subject, scope = trial.subject, {}
-    exec(trial.model.derive(subject.data, weights=subject.weights).source(), scope)
+    exec(trial.model.derive(subject.data, **subject.options).source(), scope)
     recipe = [line.strip() for line in scope["__doc__"].splitlines() if line.startswith("    ")]
-    start = mock.Mock(start=lambda data: trial.model.start(data, weights=subject.weights))
+    start = mock.Mock(start=lambda data: trial.model.start(data, **subject.options))
     exec("\n".join(recipe), scope := scope | {"model": start, "your_data": subject.data})
     with running(trial.problem):
         factors = trial.problem.completed(scope["score"].q)
@@ -166,7 +166,7 @@ def source_runs_by_hand(trial):
 
 def bound_never_falls(trial):
     subject = trial.subject
-    history = trial.model.fit(subject.data, weights=subject.weights, max_sweeps=12, tol=0).history
+    history = trial.model.fit(subject.data, **subject.options, max_sweeps=12, tol=0).history
     assert (np.diff(history) >= -1e-10 * (1 + np.abs(history[1:]))).all()
 
 

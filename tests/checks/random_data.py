@@ -17,10 +17,10 @@ class Subject:
     """Runs the program in a reading of the language, and gives the model."""
     world: World
     data: dict
-    weights: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)
 
     def __repr__(self):
-        return f"{self.text}\ndata = {self.data}\nweights = {self.weights}"
+        return f"{self.text}\ndata = {self.data}\noptions = {self.options}"
 
 
 @dataclass
@@ -132,4 +132,4 @@ def dress(source, writer, within, labels, seed):
         return scope["model"]
 
     world = World(renamed(sizes), arrays, renamed(parents), renamed(weights | counts))
-    return Subject(source, declare, world, data, renamed(weights))
+    return Subject(source, declare, world, data, {"weights": renamed(weights), **writer.options()})

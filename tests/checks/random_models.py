@@ -283,6 +283,8 @@ class Writer:
             self.unweighable.add(plate)
             inner, needs = place.along(plate), ("g", "t") if plate == "t" else (plate,)
             left, right = (self.read(s, inner, avoid=avoid, needs=needs) for s in (self.pick("real", "number"), "real"))
+            if plate != "t" and self.chance(0.15):
+                right = f"ppl.where({self.choice('Bernoulli', (plate,), None, 2)}, {right}, 0.0)"
             if not place.summed and plate != "t" and self.chance(0.5):
                 return f"({left} @ {right})"
             return f"ppl.sum({left} * {right}, over={plate})" + f" / {plate}.size" * (plate == "r" and self.chance(0.3))
@@ -328,6 +330,28 @@ class Writer:
             table = self.new("Dirichlet", ("k",), event, 1)
             self.declare("Categorical", plates, [f"{table}[{z}]"], "Categorical", (event,), observed=True)
 
+    def state_space(self, plates):
+        """A vector that moves by a matrix, known or learned, and is seen through other weights."""
+        self.unweighable |= {plates[-1], "k", "l"}
+        moves, place = self.new(self.pick("number", "real"), ("k", "l"), None, 2), Place(plates, (), 1, {})
+        first, scale = "ppl.MvNormal.dist(0.0, precision=1.0, over=k)", self.matrix_scale(Place((), (), 1, {}), "k")
+        step = f"lambda prev: ppl.MvNormal.dist({moves} @ prev[l], {scale}, over=k)"
+        state = self.declare("Chain", plates, [first, step], "real", ("k",))
+        mean = f"{self.new(self.pick('number', 'real'), ('d', 'k'), None, 2)} @ {state}"
+        self.declare("Normal", (*plates, "d"), [mean, self.scale(place)], "real", observed=True)
+
+    def options(self):
+        """Now and then, a coarser q than the one that would be found."""
+        latents = [
+            v for v in self.variables.values() if not v.observed and v.call in ("Normal", "Gamma", "Categorical")
+        ]
+        chosen = self.pick(*latents, None)
+        if chosen is None or self.chance(0.6):
+            return {}
+        plates = [self.plate_names[plate] for plate in chosen.axes if self.chance(0.7)]
+        points = [{"point": [chosen.name]}] * (chosen.call == "Normal")
+        return self.pick({"blocks": [[chosen.name]]}, {"independent": {chosen.name: plates}}, *points)
+
     def plate(self, code):
         size = {"l": "like=k", "named": repr(LABELS)}.get(code, self.sizes[code])
         return f"{code} = ppl.Plate({self.plate_names[code]!r}, {f'within={WITHIN[code]}' if code in WITHIN else size})"
@@ -337,7 +361,7 @@ def random_model(seed, budget):
     """The larger the budget, the more structure."""
     writer = Writer(seed, budget)
     rows = writer.pick(*ROWS)
-    if motif := writer.pick(writer.mixture, writer.mixture, writer.admixture, *[None] * 7):
+    if motif := writer.pick(writer.mixture, writer.mixture, writer.admixture, writer.state_space, *[None] * 9):
         rows = writer.pick("n", "g t")
         motif(tuple(rows.split()))
     for _ in range(writer.pick(1, 1, 1, 2, 2) - bool(motif)):

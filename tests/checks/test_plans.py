@@ -17,7 +17,7 @@ from ppl.inference.run import running
 
 def digests():
     subjects = [example() for example in EXAMPLES] + [random_model(seed, 4) for seed in range(6)]
-    sources = (subject.declare(ppl).derive(subject.data, weights=subject.weights).source() for subject in subjects)
+    sources = (subject.declare(ppl).derive(subject.data, **subject.options).source() for subject in subjects)
     return [sha256(source.encode()).hexdigest() for source in sources]
 
 
