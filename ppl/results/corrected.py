@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import cast
@@ -78,8 +78,8 @@ def _corrected(belief: Belief, response: Response) -> Belief:
         return belief
     block = Tied(tuple(part.block for part in tied), response.names)
     alone = replace(belief, parts=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(belief))
-    identity = (tuple(part.tables.identity for part in tied), response.names)
-    tables = Tables(identity, partial(cast(type[Factor], _Joint), alone, block, response))
+    identity = tied[0].tables.identity[0], f"corrected {response.names}"
+    tables = Tables(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
     merged = Part(cast(Block, block), tables, tuple(name for part in tied for name in part.names), covered)
     return replace(belief, parts=(*(part for part in belief.parts if part not in tied), merged))
@@ -116,11 +116,11 @@ class _Joint:
     @cached_property
     def _before(self) -> Array:
         """q's correlations. A tilt finds those of the part of each variable that is linear in the statistics."""
-        before = _per(self.response.direct, np.sqrt(np.maximum(self.response.direct.diagonal(), 0)))
+        before = _correlation(self.response.direct)
         for name in (name for name in self._sd if self.block.unknown(name).support is SIMPLEX):
             each = Quantity.named(self.plain, name).derived().cov()
             whole = block_diag(*each.reshape(-1, *each.shape[-2:]))
-            before[self._entries[name], self._entries[name]] = _per(whole, self._sd[name].ravel())
+            before[self._entries[name], self._entries[name]] = _correlation(whole)
         return before
 
     @cached_property
@@ -160,6 +160,8 @@ class _Joint:
             drawn[name] = reflected(moved, self.block.unknown(name).support)
         return drawn
 
+    stream = Factor.stream
+
     def path(self, name: str) -> Array:
         return Quantity.named(self.plain, name).path()
 
@@ -167,6 +169,7 @@ class _Joint:
         return Quantity.named(self.plain, name).filtered()
 
 
-def _per(covariance: Array, sd: Array) -> Array:
+def _correlation(covariance: Array) -> Array:
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
     scale = np.outer(sd, sd)
-    return np.divide(covariance, scale, out=np.zeros(scale.shape), where=scale > 0)
+    return np.divide(covariance, scale, out=np.eye(len(sd)), where=scale > 0)

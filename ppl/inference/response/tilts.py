@@ -1,0 +1,127 @@
+"""Tilts: a small multiple of a variable added to the log joint, as a change in its block's natural parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, singledispatch
+from typing import Any, Self
+
+import numpy as np
+
+from ppl.conjugacy.block import Block
+from ppl.distributions import ScaleFamily
+from ppl.factors.adjusted import Adjusted
+from ppl.factors.base import Array, Factor, Natural, Statistic, summed_to
+from ppl.factors.conditional import ConditionalFactor
+from ppl.factors.family import FamilyFactor
+from ppl.factors.gaussian import GaussianFactor
+from ppl.factors.scaled import ScaledFactor
+
+Tilter = Callable[[Array], Natural]
+"""From a weight for each entry of a variable, to the coefficients of the statistics that best imitate their sum."""
+
+STEP = 1e-5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tilted(Adjusted):
+    """A tile of it has that tile of the tilt."""
+
+    tilt: Natural
+    plates: Mapping[Statistic, list[str]]
+
+    @staticmethod
+    def of_block(block: Block, factor: Factor, tilt: Natural) -> Tilted:
+        plates = {key: [axis.plate for axis in block.axes(key)] for key in tilt}
+        layout = partial(Tilted, copies=factor.copies, shape=factor.shape, blanks={"plain": factor})
+        return layout(adjust=partial(added, tilt), tilt=tilt, plates=plates).of(plain=factor)
+
+    def take(self, plate: str, members: slice | Array) -> Self:
+        tilt = {key: a[(slice(None),) * self.plates[key].index(plate) + (members,)] for key, a in self.tilt.items()}
+        return replace(super().take(plate, members), adjust=partial(added, tilt), tilt=tilt)
+
+
+def added(left: Natural, right: Natural) -> Natural:
+    return {key: left.get(key, 0.0) + right.get(key, 0.0) for key in {**left, **right}}
+
+
+@singledispatch
+def tilter(factor: Factor, name: str) -> Tilter | None:
+    """`None` for a factor that has no statistics to tilt."""
+    return None
+
+
+@tilter.register
+def _gaussian(factor: GaussianFactor, name: str) -> Tilter:
+    return lambda weights: {("deviation", name): weights}
+
+
+@tilter.register
+def _scaled(factor: ScaledFactor, name: str) -> Tilter | None:
+    """The statistic is the precision times the variable, so the weights are divided by the mean precision."""
+    if name == factor.scale.name:
+        return tilter(factor.scale, name)
+    axes = factor.unit.layout.axes[name]
+    labels, copies = list(range(len(axes))), [axes.index(plate) for plate in factor.copies]
+    family = factor.scale.kind
+    assert issubclass(family, ScaleFamily)
+    precision = factor.expect(family.precision_key)
+    inverse: Any = np.linalg.inv(precision) if factor.event else 1 / precision
+    rows = [axes.index(factor.event), len(axes)] if factor.event else []
+    mixed = [len(axes) if label in rows else label for label in labels]
+    return lambda weights: {("deviation", name): np.einsum(inverse, copies + rows, weights, mixed, labels)}
+
+
+@tilter.register
+def _conditional(factor: ConditionalFactor, name: str) -> Tilter | None:
+    """Each state is tilted alike. A deviation leaves out the state's own mean, which so goes to the selector."""
+    inner, lead = factor.parts["inner"], len(factor.shape)
+    if (given_state := tilter(inner, name)) is None:
+        return None
+    means = inner.marginal(name).mean()
+
+    def tilt(weights: Array) -> Natural:
+        widened = np.expand_dims(weights.transpose(np.argsort(factor.orders[name])), lead)
+        natural = given_state(np.broadcast_to(widened, means.shape))
+        counted = (value * inner.expect(*key) for key, value in natural.items() if key[0] != "deviation")
+        left_out = summed_to(widened * means, lead + 1) - sum(summed_to(part, lead + 1) for part in counted)
+        return {**natural, ("p", factor.name): left_out}
+
+    return tilt
+
+
+@tilter.register
+def _family(factor: FamilyFactor, name: str) -> Tilter:
+    """The regression of a variable on the statistics is the slope of its mean in theirs."""
+    lead, shapes = len(factor.shape), {(key,): factor.expect(key).shape for key in factor.formulas.ranks}
+    here = factor.coordinates()
+
+    def means(key: str, step: Array) -> Array:
+        moved = factor.moved({**here, key: here[key] + step})
+        arrays = [moved.marginal(name).mean(), *(moved.expect(*statistic) for statistic in shapes)]
+        return np.concatenate([array.reshape(*factor.shape, -1) for array in arrays], -1)
+
+    steps = ((key, STEP * unit) for key, array in here.items() for unit in _units(array.shape[lead:]))
+    slopes = np.nan_to_num(np.stack([means(key, step) - means(key, -step) for key, step in steps], -2), posinf=0.0)
+    ends = np.cumsum([np.prod(shape[lead:], dtype=int) for shape in shapes.values()])
+    of_variable, of_statistics = np.split(slopes, [-ends[-1]], -1)
+    # Rows and columns are scaled first, so that units do not decide which directions count.
+    columns = _lengths(of_statistics, -2)
+    rows = _lengths(of_statistics / columns, -1)
+    regression = np.linalg.pinv(of_statistics / columns / rows, 1e-9) @ (of_variable / rows) / columns.swapaxes(-1, -2)
+
+    def tilt(weights: Array) -> Natural:
+        parts = np.split(regression @ weights.reshape(*factor.shape, -1, 1), ends[:-1], -2)
+        return {key: part.reshape(shape) for (key, shape), part in zip(shapes.items(), parts, strict=True)}
+
+    return tilt
+
+
+def _units(shape: tuple[int, ...]) -> Array:
+    return np.eye(np.prod(shape, dtype=int)).reshape(-1, *shape) if shape else np.ones(1)
+
+
+def _lengths(matrix: Array, axis: int) -> Array:
+    lengths = np.linalg.norm(matrix, axis=axis, keepdims=True)
+    return np.where(lengths > 0, lengths, 1.0)
