@@ -2,8 +2,18 @@
 
 from ppl import distributions as _distributions
 from ppl import extend
+from ppl.api.fit import load
 from ppl.api.model import Model
-from ppl.errors import ConvergenceWarning, DataError, Error, ModelError, NotConjugateError
+from ppl.errors import (
+    ConvergenceWarning,
+    DataError,
+    Error,
+    ModelError,
+    NotConjugateError,
+    PriorWarning,
+    StorageError,
+    UncorrectedWarning,
+)
 from ppl.graph.declarations import Chain, Data, Declaration, Deterministic, Index, Param
 from ppl.graph.expression import Expression
 from ppl.graph.operations import exp, log, sigmoid, sqrt, sum, where
@@ -19,15 +29,20 @@ Dirichlet = Declaration(_distributions.Dirichlet)
 Exponential = Declaration(_distributions.Exponential)
 Flat = Declaration(_distributions.Flat)
 Gamma = Declaration(_distributions.Gamma)
+HalfCauchy = Declaration(_distributions.HalfCauchy)
+HalfNormal = Declaration(_distributions.HalfNormal)
 InverseGamma = Declaration(_distributions.InverseGamma)
 InverseWishart = Declaration(_distributions.InverseWishart)
 Jeffreys = Declaration(_distributions.Jeffreys)
+Laplace = Declaration(_distributions.Laplace)
 LogNormal = Declaration(_distributions.LogNormal)
 Multinomial = Declaration(_distributions.Multinomial)
 MvNormal = Declaration(_distributions.MvNormal)
+NegativeBinomial = Declaration(_distributions.NegativeBinomial)
 Normal = Declaration(_distributions.Normal)
 Poisson = Declaration(_distributions.Poisson)
 StickBreaking = Declaration(_distributions.StickBreaking)
+StudentT = Declaration(_distributions.StudentT)
 VonMises = Declaration(_distributions.VonMises)
 Wishart = Declaration(_distributions.Wishart)
 
@@ -47,25 +62,34 @@ __all__ = [
     "Expression",
     "Flat",
     "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
     "Index",
     "InverseGamma",
     "InverseWishart",
     "Jeffreys",
+    "Laplace",
     "LogNormal",
     "Model",
     "ModelError",
     "Multinomial",
     "MvNormal",
+    "NegativeBinomial",
     "Normal",
     "NotConjugateError",
     "Param",
     "Plate",
     "Poisson",
+    "PriorWarning",
     "StickBreaking",
+    "StorageError",
+    "StudentT",
+    "UncorrectedWarning",
     "VonMises",
     "Wishart",
     "exp",
     "extend",
+    "load",
     "log",
     "sigmoid",
     "sqrt",

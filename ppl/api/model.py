@@ -39,7 +39,7 @@ class Progress:
     """What a callback is given after each sweep."""
 
     sweep: int
-    elbo: float
+    elbo: float | None
     fit: Callable[[], Fit]
     """Gives the fit so far."""
 
@@ -124,6 +124,10 @@ class Model:
         threads: int | None = None,
         progress: bool | None = None,
         callback: Callable[[Progress], object] | None = None,
+        batch_size: int | None = None,
+        draws: int = Options.draws,
+        warmup: int = Options.warmup,
+        chains: int = Options.chains,
         **choices: Any,
     ) -> Fit:
         """Fit the model by variational Bayes. No option is needed. Ctrl-C returns the fit so far.
@@ -139,14 +143,19 @@ class Model:
             threads: By default, one for each core.
             progress: Whether to show a bar. By default it appears on long fits.
             callback: Called after each sweep.
-            choices: `blocks=[[names], ...]` forces those blocks of q.
+            batch_size: For `method="svi"`, how many members of the data's plate each step sees.
+            draws: With `method="gibbs"`, how many draws each chain keeps.
+            warmup: How many it drops before those.
+            chains: How many chains there are.
+            choices: `method=` is "vb", "em", "map" or "gibbs". `point=[names]` gives just those a point estimate.
+                `blocks=[[names], ...]` forces those blocks of q.
         """
         start = init.solution if isinstance(init, Fit) else init
-        options = Options(start, restarts, seed, max_sweeps, tol, threads, progress, callback)
+        options = Options(start, restarts, seed, max_sweeps, tol, threads, progress, callback, batch_size=batch_size)
 
         def watch(solution: Solution) -> None:
             if callback:
-                callback(Progress(len(solution.history), solution.history[-1], partial(Fit, solution)))
+                callback(Progress(solution.sweeps, solution.bound, partial(Fit, solution)))
 
         fit = Fit(solve(self._problem(data, weights, choices), options, watch))
         if message := conflict(fit.belief):

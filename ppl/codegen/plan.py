@@ -77,7 +77,7 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     def planned(terms: list[Term]) -> list[Term]:
         done = []
         for term in with_constants_joined(terms):
-            for name in _blocks_read(term) & transient.keys():
+            for name in blocks_read(term) & transient.keys():
                 term = factorings[name].into(term) if name in factorings else term
                 transient_terms[term] = transient[name]
             done.append(term)
@@ -90,7 +90,7 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     )
 
 
-def _blocks_read(term: Term) -> set[str]:
+def blocks_read(term: Term) -> set[str]:
     return {node.block for atom in term.atoms for node in walk(atom) if isinstance(node, Moment)}
 
 
@@ -98,7 +98,7 @@ def with_constants_joined(terms: list[Term]) -> list[Term]:
     """Terms that differ only by a known number become one, so that its arrays are touched once."""
     groups: dict[Term, list[Expr]] = defaultdict(list)
     for term in terms:
-        numbers = [atom for atom in term.atoms if not atom.axes and not _blocks_read(Term.of(atom))]
+        numbers = [atom for atom in term.atoms if not atom.axes and not blocks_read(Term.of(atom))]
         rest = term.without(numbers)
         used = frozenset[Axis]().union(*(atom.axes for atom in rest.atoms))
         counts = [Size(axis.plate) for axis in term.summed if axis not in used]
@@ -120,14 +120,16 @@ def _placed(block: Block, transient: Mapping[str, Tiling], steps: Iterable[Step]
 
 def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes) -> tuple[Tiling, list[Block]] | None:
     """A transient block's tiling, chosen so that as many of its neighbours as possible are local too."""
-    if not block.transient or block.split or block not in others:
+    if not block.transient or block.name in analysis.overshooting or block not in others:
         return None
     options = []
     for plate in dict.fromkeys(outer for inner in block.plates for outer in analysis.graph.lineage(inner)):
         members = [block]
         for member in members:
             for other in others:
-                joins = other not in members and not other.split and analysis.coupled(member, other)
+                joins = (
+                    other not in members and other.name not in analysis.overshooting and analysis.coupled(member, other)
+                )
                 if joins and local_tiling([*members, other], plate, analysis):
                     members.append(other)
         if tiling := local_tiling(members, plate, analysis):
@@ -141,6 +143,7 @@ def _schedule(
     """Blocks that share no term share a step, and its sums. So does the bound, with whichever step it is taken in.
 
     The bound needs each transient block to be up to date, so with one it is taken first, and otherwise last.
+    An update that may overshoot must be judged by it, which then takes one more pass.
     """
     levels: dict[str, int] = {}
     for block in rest if transient else reversed(rest):
@@ -152,6 +155,8 @@ def _schedule(
         shared = [Step(shared=blocks) for blocks in [tuple(b for step in solving for b in step.shared)] if blocks]
         local = [step for step in solving if step.local]
         steps += shared + local if transient else local + shared
+    if transient and analysis.overshooting:
+        return [*first, *steps, Step(scores="after")]
     if not transient:
         return [*steps[:-1], replace(steps[-1] if steps else Step(), scores="after")]
     shared_blocks = steps.pop(0).shared if steps and steps[0].shared else ()
@@ -162,7 +167,9 @@ def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, 
     """In tiles of the block's own copies where those cut the longest axis of each of its terms; else from sums."""
     terms = [term for terms in analysis.updates[block.name].values() for term in terms]
     if not any(other.name in transient and analysis.coupled(block, other) for other in analysis.blocks):
-        for plate in sorted(() if block.split else block.plates, key=lambda plate: -sizes[plate]):
+        for plate in sorted(
+            () if block.name in analysis.overshooting else block.plates, key=lambda plate: -sizes[plate]
+        ):
             tiling = local_tiling([block], plate, analysis) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
             longest = max((sizes[axis.plate] for term in terms for axis in term.axes), default=0)
             if tiling and max(sizes[cut] for cut in tiling.plates) >= longest:

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ppl.conjugacy.block import Block, Sizes, volume
+from ppl.conjugacy.bounds import with_bounds
+from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
+from ppl.conjugacy.marking import marked
 from ppl.conjugacy.partition import Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
 from ppl.factors.base import ENTROPY
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BIT, Moment, Ref
+from ppl.ir.nodes import BUILT_IN_SIZES, Bound, Moment, Ref
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +37,35 @@ class Analysis:
 
     @property
     def is_exact(self) -> bool:
-        """Whether q is the true posterior given the points: it is split nowhere, and no term spans two blocks."""
+        """Whether q is the true posterior given the Params: it is split nowhere, and no term spans two blocks."""
+        if any(unknown.is_point and unknown.prior for unknown in self.joint.unknowns.values()):
+            return False
         block_of = {u.name: block.name for block in self.blocks for u in block.unknowns if not u.is_point}
         spans = any(len({block_of[name] for name in term.names & block_of.keys()}) > 1 for term in self.terms)
-        return not spans and not any(block.split for block in self.blocks)
+        return (
+            not spans
+            and not any(map(self.joint.expander.uncertain, self.bounds))
+            and not any(block.split for block in self.blocks)
+        )
 
     @cached_property
     def terms(self) -> list[Term]:
         return collect(term for terms in self.joint.factors.values() for term in terms)
+
+    @cached_property
+    def bounds(self) -> list[Bound]:
+        """What was rewritten because it is not conjugate."""
+        return [atom for term in self.terms for atom in term.atoms if isinstance(atom, Bound)]
+
+    @cached_property
+    def overshooting(self) -> frozenset[str]:
+        """The blocks whose update may lower the bound."""
+        curved = frozenset[str]().union(*(bound.names for bound in self.bounds if bound.rule == QUADRATURE))
+        return frozenset(block.name for block in self.blocks if block.split or not curved.isdisjoint(block.variables))
+
+    def reads_itself(self, block: Block) -> bool:
+        """Whether a block's update depends on where it stands."""
+        return bool(block.split) or any(not bound.names.isdisjoint(block.variables) for bound in self.bounds)
 
     @cached_property
     def flops(self) -> float:
@@ -87,6 +111,8 @@ def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices:
     """With no sizes, every merge is taken to be affordable."""
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
     choices = choices or Choices()
+    joint = marked(joint, choices)
+    joint = joint if choices.method == "gibbs" else with_bounds(joint)
     blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()
     return Analysis(
         _weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), choices, known
@@ -100,7 +126,7 @@ def assumed_sizes(graph: Graph) -> dict[str, int]:
     sizes |= {plate.within: 1024 for plate in graph.plates.values() if plate.within}
     for variable in graph.of_kind("observed"):
         sizes |= {axis.plate: 65536 for axis in variable.copies[:1] if sizes[axis.plate] == 16}
-    return sizes | {plate.name: plate.size for plate in graph.plates.values() if plate.size} | {BIT: 2}
+    return sizes | {plate.name: plate.size for plate in graph.plates.values() if plate.size} | BUILT_IN_SIZES
 
 
 def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
@@ -109,7 +135,7 @@ def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
         plate
         for block in blocks
         for unknown in block.unknowns
-        if not unknown.is_point
+        if unknown.prior is not None
         for axis in set(unknown.axes) - (set(block.copies) & set(unknown.copies))
         for plate in joint.graph.lineage(axis.plate)
     }

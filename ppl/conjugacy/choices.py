@@ -9,7 +9,13 @@ from ppl.conjugacy.block import Block
 from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.model import Graph
 
-METHODS = ("vb",)
+METHODS = (
+    "vb",
+    "em",
+    "map",
+    "gibbs",
+    "svi",
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,12 @@ class Choices:
     """Variables, each with plates that q must split it along."""
     kept: tuple[Block, ...] = field(default=(), hash=False)
     """Blocks of an earlier fit, whose factors are to be read as they are."""
+    point: tuple[str, ...] = ()
+    """Variables that get point estimates, besides those that the method gives one."""
+    likelihood_power: float = 1.0
+    """What a sampler raises the density of each observed variable to, given its parents."""
+    collapse: bool | tuple[str, ...] = False
+    """The Dirichlet variables to integrate out, or whether to take all that can be."""
 
     @staticmethod
     def of(
@@ -28,6 +40,8 @@ class Choices:
         method: str = "vb",
         blocks: Iterable[Iterable[str]] | None = None,
         independent: Mapping[str, Iterable[str]] | None = None,
+        point: Iterable[str] | None = None,
+        collapse: bool | Iterable[str] | None = None,
         **others: object,
     ) -> Choices:
         """From the options of `fit` and `derive`, checked."""
@@ -40,7 +54,16 @@ class Choices:
             raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
         if not isinstance(independent, Mapping) or not all(map(_is_list, independent.values())):
             raise ModelError(f"`independent=` maps names to plates, such as {{'w': ['d']}}, but got {independent!r}.")
+        if point is not None and not _is_list(point):
+            raise ModelError(f"`point=` takes a list of names, such as ['tau'], but got {point!r}.")
+        if not (collapse is None or isinstance(collapse, bool) or _is_list(collapse)):
+            raise ModelError(f"`collapse=` takes True or a list of names, such as ['theta'], but got {collapse!r}.")
+        if collapse and method not in ("vb", "gibbs"):
+            raise ModelError(f"`collapse=` goes with method='vb' or method='gibbs', but the method is {method!r}.")
+        tables = tuple(collapse) if isinstance(collapse, Iterable) else ()
         for option, names in (
+            ("collapse", [*tables]),
+            ("point", [*(point or ())]),
             ("blocks", [name for group in blocks for name in group]),
             ("independent", [*independent]),
         ):
@@ -52,7 +75,11 @@ class Choices:
             if strangers := [plate for plate in plates if plate not in own]:
                 raise ModelError(f"`independent=` splits {name!r} along {strangers[0]!r}, but it has {listed(own)}.")
         return Choices(
-            method, tuple(map(tuple, blocks)), tuple((name, tuple(independent[name])) for name in sorted(independent))
+            method,
+            tuple(map(tuple, blocks)),
+            tuple((name, tuple(independent[name])) for name in sorted(independent)),
+            collapse=tables or collapse is True,
+            point=tuple(sorted(point or ())),
         )
 
 

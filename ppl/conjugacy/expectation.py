@@ -13,24 +13,22 @@ from itertools import product
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
-from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import Axis, Deviation, Expr, Moment, Ref, Residual, mul
-from ppl.ir.rewrite import transform
+from ppl.conjugacy.terms import Term, collect, sum_of
+from ppl.ir.nodes import Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, mul
 
 
 class Expectation:
     def __init__(self, expander: Expander, blocks: Iterable[Block]) -> None:
-        self.expander = expander
+        self.expander, self._means = expander, dict[Expr, Expr]()
         self.block_of = {name: block for block in blocks for name in block.variables}
         self.anchored = frozenset[str]().union(*(block.anchored for block in self.block_of.values()))
 
     def of(self, term: Term) -> list[Term]:
         """The expected term, in which `Moment`s stand where the unknowns were."""
-        terms = [term.without(term.atoms).times(*(transform(atom, self._point_value) for atom in term.atoms))]
-        for block in {
-            self.block_of[name].name: self.block_of[name] for name in sorted(term.names & self.block_of.keys())
-        }.values():
+        terms, blocks = [term], (self.block_of[name] for name in sorted(term.names & self.block_of.keys()))
+        for block in {block.name: block for block in blocks}.values():
             terms = [part for whole in terms for part in self.prepared(whole, block)]
+        terms = [whole.without(whole.atoms).times(*map(self._certain, whole.atoms)) for whole in terms]
         parts = (part for whole in terms for part in self.peeled(whole, self._peel_unanchored))
         return [done for part in parts for centred in self._centre(part) for done in self._by_blocks(centred)]
 
@@ -44,11 +42,26 @@ class Expectation:
             terms = [part for whole in opened for part in separated(whole, block.unknowns, block.split)]
         return list(map(block.rewritten, terms))
 
+    def _certain(self, expr: Expr) -> Expr:
+        """With moments in place of whatever has no spread: points, means, and the values of bounds."""
+        if isinstance(expr, Bound):
+            return self._certain(expr.value)
+        if isinstance(expr, Mean):
+            return self._mean(expr.body)
+        return self._point_value(expr.rebuild(tuple(map(self._certain, expr.children))) if expr.children else expr)
+
+    def _mean(self, expr: Expr) -> Expr:
+        if expr not in self._means:
+            parts = (part for term in self.expander.expand(expr) for part in self.of(term))
+            self._means[expr] = sum_of(collect(parts, expr.axes))
+        return self._means[expr]
+
     def _point_value(self, node: Expr) -> Expr:
         """A point has no spread, so any function of it is simply evaluated there."""
         if isinstance(node, Ref) and node.role == "value" and node.name in self.block_of:  # noqa: SIM102
-            if self.expander.unknowns[node.name].is_point:
-                return Moment(self.block_of[node.name].name, ("mean", node.name), node.at)
+            if (unknown := self.expander.unknowns[node.name]).is_point and not unknown.is_selector:
+                block = self.block_of[node.name]
+                return Moment(block.name, ("mean", node.name), block.declared(node).at)
         return node
 
     def peeled(self, term: Term, peel: Callable[[Term], tuple[list[Term], list[Term]]]) -> list[Term]:

@@ -22,6 +22,10 @@ SLOPES: dict[str, Callable[..., list[Expr]]] = {
     "cos": lambda x: [-apply("sin", x)],
     "sin": lambda x: [apply("cos", x)],
     "log_bessel": lambda x: [apply("bessel_ratio", x)],
+    "log_sigmoid": lambda x: [apply("sigmoid", -x)],
+    "log_normal_cdf": lambda x: [apply("normal_hazard", x)],
+    "minus_log1p": lambda x: [-1 / (1 + x)],
+    "minus_sqrt": lambda x: [-0.5 * apply("maximum", x, 1e-60) ** -0.5],
     "lgamma": lambda x: [digamma(x)],
     "multilgamma": lambda x, size: [apply("multidigamma", x, size), nodes.ZERO],
     "where": lambda condition, _, __: [nodes.ZERO, where(condition, 1, 0), where(condition, 0, 1)],
@@ -47,6 +51,11 @@ def pulled_back(expr: Expr, weight: Term, names: Collection[str]) -> Iterator[tu
     else:
         for child, slope in zip(expr.children, _slopes(expr), strict=True):
             yield from pulled_back(child, weight.times(slope), names)
+
+
+def derivative(expr: Expr, variable: Ref) -> Expr:
+    """That of an entry-wise function."""
+    return nodes.add(*(term.expr for _, term in pulled_back(expr, Term(), [variable.name])))
 
 
 def _slopes(expr: Expr) -> list[Expr]:

@@ -12,7 +12,7 @@ from ppl.conjugacy.expectation import Expectation, deviation, without_statistic
 from ppl.conjugacy.separate import is_twin, swapped_twins
 from ppl.conjugacy.terms import Term, collect, placed
 from ppl.factors.base import Statistic
-from ppl.ir.nodes import Expr, Ref
+from ppl.ir.nodes import Bound, Expr, Ref
 
 Naturals = dict[Statistic, list[Term]]
 """The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""
@@ -27,7 +27,9 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
     naturals: Naturals = defaultdict(list)
     centred = block.anchored if anchored else frozenset()
     for whole in (term for term in terms if not term.names.isdisjoint(block.variables)):
-        for term in expectation.prepared(whole, block):
+        bounds = [a for a in whole.atoms if isinstance(a, Bound) and not a.names.isdisjoint(block.variables)]
+        conjugate = expectation.expander.with_surrogates(whole, bounds)
+        for term in (part for each in conjugate for part in expectation.prepared(each, block)):
             for peeled in expectation.peeled(term, partial(_peel, block, centred, expectation)):
                 for part, statistic in _statistics(peeled, block, centred, expectation):
                     naturals[block.slot(statistic).what].append(_coefficient(block, part, statistic))
@@ -77,11 +79,11 @@ def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
     slot = block.slot(statistic)
     targets = block.axes(slot.what)
     rest = without_statistic(term, statistic, block)
-    rest = rest.without({atom for atom in rest.atoms if _weighs(atom, block.members(slot))})
+    rest = rest.without({atom for atom in rest.atoms if weighs(atom, block.members(slot))})
     return placed(rest, slot.at, targets)
 
 
-def _weighs(atom: Expr, members: list[Expr]) -> bool:
+def weighs(atom: Expr, members: list[Expr]) -> bool:
     """Whether an atom is the weight of one of these members. To itself, a member counts once."""
     if not (isinstance(atom, Ref) and atom.role == "weight"):
         return False

@@ -2,10 +2,11 @@
 
 from ppl.distributions.base import Distribution, Family, Parameter, Spelling
 from ppl.distributions.circular import VonMises
-from ppl.distributions.discrete import Bernoulli, Binomial, Categorical, Multinomial, Poisson
+from ppl.distributions.discrete import Bernoulli, Binomial, Categorical, Multinomial, NegativeBinomial, Poisson
 from ppl.distributions.gaussian import MvNormal, Normal
+from ppl.distributions.heavy import Laplace, StudentT
 from ppl.distributions.improper import Flat, Jeffreys
-from ppl.distributions.positive import Exponential, LogNormal
+from ppl.distributions.positive import Exponential, HalfCauchy, HalfNormal, LogNormal
 from ppl.distributions.proportions import Beta, Dirichlet
 from ppl.distributions.scales import Gamma, InverseGamma, InverseWishart, RootInverseGamma, ScaleFamily, Wishart
 from ppl.distributions.sticks import BetaSticks, StickBreaking
@@ -36,12 +37,16 @@ __all__ = [
     "Family",
     "Flat",
     "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
     "InverseGamma",
     "InverseWishart",
     "Jeffreys",
+    "Laplace",
     "LogNormal",
     "Multinomial",
     "MvNormal",
+    "NegativeBinomial",
     "Normal",
     "Parameter",
     "Poisson",
@@ -49,6 +54,7 @@ __all__ = [
     "ScaleFamily",
     "Spelling",
     "StickBreaking",
+    "StudentT",
     "VonMises",
     "Wishart",
 ]

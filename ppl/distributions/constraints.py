@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,12 @@ class Constraint:
 
     def __repr__(self) -> str:
         return self.description
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """The built-in sets are told apart by identity, so they pickle by name."""
+        return next((name for name, value in globals().items() if value is self), None) or super().__reduce_ex__(
+            protocol
+        )
 
 
 def _sums_to_one(x: Array) -> Array:

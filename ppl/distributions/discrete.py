@@ -11,6 +11,7 @@ from ppl.distributions.constraints import (
     COUNTS,
     MEMBER,
     NONNEGATIVE,
+    POSITIVE,
     PROBABILITIES,
     PROBABILITY,
     REAL,
@@ -124,3 +125,24 @@ class Poisson(Distribution):
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         return np.asarray(rng.poisson(*parameters), dtype=float)
+
+
+class NegativeBinomial(Distribution):
+    """A count with `mean=`, and variance mean + mean**2 / n. As `n` grows it becomes Poisson."""
+
+    support = COUNT
+    n = Parameter(POSITIVE)
+    mean = Parameter(NONNEGATIVE, keyword=True)
+
+    def log_density(self, x: Expr) -> Expr:
+        odds = log(self.mean) - log(self.n)
+        orders = lgamma(x + self.n) - lgamma(self.n) - lgamma(x + 1)
+        return x * apply("log_sigmoid", odds) + self.n * log(1 - apply("sigmoid", odds)) + orders
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.mean, self.mean + self.mean**2 / self.n
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        n, mean = parameters
+        return np.asarray(rng.poisson(rng.standard_gamma(n) * mean / n), dtype=float)

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ppl.distributions.base import Distribution, Family, Parameter
 from ppl.distributions.constraints import NONNEGATIVE, POSITIVE, REAL, Array
 from ppl.distributions.gaussian import SPREADS, Normal
 from ppl.distributions.scales import Gamma
-from ppl.ir.nodes import PI, Expr, exp, log
+from ppl.ir.nodes import PI, Expr, exp, lift, log
 
 
 class Exponential(Distribution):
@@ -37,6 +38,52 @@ class Exponential(Distribution):
     def quantile(cls, probability: float, *parameters: Any) -> Array:
         (rate,) = parameters
         return np.asarray(-np.log1p(-probability) / rate)
+
+
+class HalfNormal(Distribution):
+    """The size of a normal variable with mean 0 and standard deviation `scale=`."""
+
+    support = NONNEGATIVE
+    scale = Parameter(POSITIVE, keyword=True, symbol="s")
+
+    def log_density(self, x: Expr) -> Expr:
+        return (log(2 / PI) - x**2 / self.scale**2) / 2 - log(self.scale)
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.scale * (2 / PI) ** 0.5, self.scale**2 * (1 - 2 / PI)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        (scale,) = parameters
+        return np.asarray(scale * np.abs(rng.standard_normal(scale.shape)))
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
+        (scale,) = parameters
+        return np.asarray(scale * np.sqrt(2) * special.erfinv(probability))
+
+
+class HalfCauchy(Distribution):
+    """The size of a Cauchy variable about 0. Its median is `scale=`, and it has no mean."""
+
+    support = NONNEGATIVE
+    scale = Parameter(POSITIVE, keyword=True, symbol="s")
+
+    def log_density(self, x: Expr) -> Expr:
+        return log(2 / PI) - log(self.scale) - log(1 + (x / self.scale) ** 2)
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return lift(np.inf), lift(np.inf)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        (scale,) = parameters
+        return np.asarray(scale * np.abs(rng.standard_cauchy(scale.shape)))
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
+        (scale,) = parameters
+        return np.asarray(scale * np.tan(np.pi * probability / 2))
 
 
 class LogNormal(Family):

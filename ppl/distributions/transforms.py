@@ -33,3 +33,14 @@ def constrain(free: Array, constraint: Constraint) -> Array:
     if constraint.high != 1:
         return np.asarray(np.exp(free))
     return special.softmax(free, axis=-1) if constraint.rank else np.asarray(special.expit(free))
+
+
+def log_jacobian(free: Array, value: Array, constraint: Constraint) -> Array:
+    """The share of each entry in the log of the volume that `constrain` gives to a unit of `free`, up to a constant."""
+    if constraint is POSITIVE_DEFINITE:
+        return free * np.diag(np.arange(free.shape[-1], 0, -1))
+    if constraint.low != 0:
+        return np.zeros(free.shape)
+    if constraint.rank:
+        return np.asarray(np.where(free > LOWEST_LOG, log(value), 0.0))
+    return np.asarray(log(value) + log(1 - value) if constraint.high == 1 else log(value))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -56,6 +56,10 @@ class Factor(ABC):
     def modes(self) -> dict[str, Array]:
         """The jointly most probable values."""
 
+    def stream(self, rng: np.random.Generator, n: int, size: int, names: Collection[str]) -> Iterator[dict[str, Array]]:
+        """Joint draws of at least these variables, `size` at a time."""
+        return (self.draw(rng, min(size, n - start)) for start in range(0, n, size))
+
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
         """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
         total = self.expect(*ENTROPY)
@@ -72,6 +76,10 @@ class Factor(ABC):
     def mean_deviation(self, name: str, previous: Factor) -> Array:
         """The mean of a variable's linear statistic about another factor's anchor."""
         return self.expect("mean", name) - previous.expect("mean", name)
+
+    def recentred(self, natural: Natural, previous: Factor) -> Natural:
+        """The naturals from which `previous` was updated to this factor, but for gradients, about this one's anchors."""
+        return natural
 
     def coordinates(self) -> dict[str, Array]:
         """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""

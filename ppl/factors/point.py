@@ -42,7 +42,7 @@ class PointFactor(Factor):
             return self._newton(natural)
         ((name, (axes, support)),) = self.variables.items()
         try:
-            value = evaluate(self.closed_form, axes, _Leaves(self, natural))
+            value = evaluate(self.closed_form, axes, Leaves(self, natural, self.arrays))
         except np.linalg.LinAlgError:
             if self.is_noise:
                 raise Collapsed([name]) from None
@@ -66,7 +66,7 @@ class PointFactor(Factor):
             return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
 
         def loss(flat: Array) -> float:
-            value = -float(evaluate(self.objective, (), _Leaves(at(flat), natural)))
+            value = -float(evaluate(self.objective, (), Leaves(self, natural, at(flat).arrays)))
             return value if np.isfinite(value) else np.inf
 
         def slope(flat: Array) -> Array:
@@ -74,7 +74,9 @@ class PointFactor(Factor):
             for name, (axes, support) in self.variables.items():
                 x = point.arrays[name]
                 stretch = 1.0 if support.low < 0 else x * (1 - x) if support.high == 1 else x
-                slopes.append(np.ravel(evaluate(self.gradients[name], axes, _Leaves(point, natural)) * stretch))
+                slopes.append(
+                    np.ravel(evaluate(self.gradients[name], axes, Leaves(self, natural, point.arrays)) * stretch)
+                )
             return -np.nan_to_num(np.concatenate(slopes))
 
         def curvature(flat: Array, direction: Array) -> Array:
@@ -111,9 +113,10 @@ class PointFactor(Factor):
 
 
 @dataclass(frozen=True)
-class _Leaves:
+class Leaves:
     point: PointFactor
     natural: Natural
+    values: Mapping[str, Array]
 
     def size(self, plate: str) -> int:
         return self.point.sizes[plate]
@@ -122,4 +125,4 @@ class _Leaves:
         if isinstance(leaf, Moment):
             return self.natural[leaf.what]
         known = self.point.known.get(leaf.rebuild(()))
-        return self.point.arrays[leaf.name] if known is None and isinstance(leaf, Ref) else known
+        return self.values[leaf.name] if known is None and isinstance(leaf, Ref) else known

@@ -82,7 +82,7 @@ class Plate:
 
 
 def checked_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not name:
+    if not isinstance(name, str) or not name or "\0" in name:
         raise ModelError(f"A {what} takes its name first, as a string that is not empty, but got {name!r}.")
     return name
 

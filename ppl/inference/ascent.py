@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 
 from ppl.factors.base import Improper, Score
-from ppl.inference.extrapolate import Extrapolator, between, coordinates, moved
+from ppl.inference.boundary import Resolution
+from ppl.inference.damping import Damper
+from ppl.inference.extrapolate import Extrapolator
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.stopping import remaining_gain, rounding
 
@@ -13,7 +15,6 @@ from ppl.inference.stopping import remaining_gain, rounding
 FRESH_STEPS, WARM_STEPS = 10, 3
 # Fresh starts end once a sweep gains less than this for each observation.
 STALLED = 2e-4
-MOST_HALVINGS = 12
 
 
 class Ascent:
@@ -33,12 +34,19 @@ class Ascent:
         self.history: list[float] = []
         self.passes = 0
         """Sweeps run, the dropped ones included."""
-        self._observations, self._settled, self._dropped = problem.observations, 0, q
-        blocks = [block for block in problem.analysis.blocks if block.name not in held]
-        self._split = frozenset(block.name for block in blocks if block.split)
+        self._observations, self._settled, self._damper = problem.observations, 0, Damper(problem, held)
+        analysis = problem.analysis
+        blocks = [block for block in analysis.blocks if block.name not in held]
         # A block that is solved before anything reads it gains nothing from being moved.
-        read = (b for n, b in enumerate(blocks) if b.split or any(problem.analysis.coupled(b, a) for a in blocks[:n]))
-        self._extrapolator = Extrapolator([block.name for block in read if block.name not in problem.plan.transient])
+        read = (
+            b
+            for n, b in enumerate(blocks)
+            if analysis.reads_itself(b) or any(analysis.coupled(b, a) for a in blocks[:n])
+        )
+        # A leap would change which rows are assigned where, so hard assignments take plain steps, as K-means does.
+        is_smooth = not any(u.is_point and u.is_selector for block in blocks for u in block.unknowns)
+        self._extrapolator = Extrapolator([b.name for b in read if is_smooth and b.name not in problem.plan.transient])
+        self._resolution = Resolution(problem, q)
 
     @property
     def remaining(self) -> float:
@@ -53,10 +61,17 @@ class Ascent:
         self.problem.data.local_steps = WARM_STEPS
         while (start := self._extrapolator.proposal(self.q)) and not self._attempt(start):
             self._extrapolator.failed()
-        if start or self._attempt(before := self.q, is_safe=not self._split):
-            self._extrapolator.record(start or before, self.q)
-        else:
-            self._damped()
+        start, is_kept = start or self.q, start is not None
+        while not is_kept:
+            is_kept = self._attempt(start, is_safe=not self._damper.can_overshoot)
+            if not is_kept:
+                self._damper.shorten()
+        self._extrapolator.record(start, self.q)
+
+    def run(self, sweeps: int) -> Ascent:
+        while len(self.history) < sweeps and self.remaining > 0:
+            self.step()
+        return self
 
     def _afresh(self) -> bool:
         before, self.problem.data.local_steps = self.score.bound, FRESH_STEPS
@@ -65,27 +80,19 @@ class Ascent:
             self.fresh, self._settled = {}, len(self.history) - 1
         return kept
 
-    def _damped(self) -> None:
-        """The copies of a split block all step at once, each as if the others stood still, and may overshoot."""
-        here, overshot = (coordinates(q, self._split) for q in (self.q, self._dropped))
-        self._extrapolator = Extrapolator(self._extrapolator.names)
-        for halvings in range(1, MOST_HALVINGS):
-            if self._attempt(moved(self.q, between(here, overshot, 0.5**halvings)), held=self._split):
-                return
-        self._attempt(self.q, is_safe=True, held=self._split)
-
-    def _attempt(self, q: Factors, is_safe: bool = False, held: frozenset[str] = frozenset()) -> bool:
+    def _attempt(self, q: Factors, is_safe: bool = False) -> bool:
         """Sweep from these factors, and keep the result if the bound has not fallen."""
         is_safe, self.passes = is_safe or not self.history, self.passes + 1
         try:
-            following, score = self.problem.sweep(q, self.held | held)
+            following, score = self._damper.sweep(q) if self.history else self._damper.first_sweep(q)
+            self._resolution.check(following)
         except Improper:
             if is_safe:
                 raise
-            following, score = self.q, Score(math.nan, q)
+            return False
         if not is_safe and not self.score.bound <= score.bound < math.inf:
-            self._dropped = following
             return False
         self.q, self.score = following, score
         self.history.append(score.bound)
+        self._damper.keep()
         return True

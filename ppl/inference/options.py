@@ -21,12 +21,16 @@ class Options:
     threads: int | None = None
     progress: bool | None = None
     callback: Callable[[Any], object] | None = None
+    draws: int = 1000
+    warmup: int = 500
+    chains: int = 4
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        for name, least in {"restarts": 1, "seed": 0, "max_sweeps": 1, "threads": 1}.items():
+        for name, least in {"restarts": 1, "seed": 0, "max_sweeps": 1, "threads": 1, "batch_size": 1}.items():
             value = getattr(self, name)
             is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-            if not (is_whole and value >= least) and (name, value) != ("threads", None):
+            if not (is_whole and value >= least) and not (value is None and getattr(Options, name) is None):
                 raise ModelError(f"`{name}=` must be a whole number of at least {least}, but got {value!r}.")
         if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
             raise ModelError(

@@ -10,14 +10,18 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from ppl.codegen import batched, collapsed
 from ppl.codegen.plan import Plan, plan_sweep, plan_update
 from ppl.codegen.source import load, write_source
 from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.conjugacy.batches import Batching, batching_of
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.collapse import Collapse, collapse_of
 from ppl.conjugacy.joint import Pattern
 from ppl.data.dataset import Dataset
 from ppl.factors.base import Factor, Score
+from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
 from ppl.inference.pattern import pattern_of
 from ppl.inference.workspace import Workspace
@@ -48,7 +52,25 @@ class Compiler:
     def plan_for(self, analysis: Analysis, block: Block) -> Plan:
         return self.once((analysis, block.name), lambda: plan_update(analysis, block))
 
+    def collapse(self, analysis: Analysis) -> Collapse:
+        return self.once((analysis, Collapse), lambda: collapse_of(analysis))
+
+    def plan_of_rest(self, analysis: Analysis) -> Plan:
+        return self.once((analysis, Collapse, Plan), lambda: collapsed.plan_rest(self.collapse(analysis)))
+
+    def batching(self, analysis: Analysis) -> Batching:
+        return self.once((analysis, Batching), lambda: batching_of(analysis))
+
+    def plan_of_step(self, analysis: Analysis, batches: int) -> Plan:
+        return self.once((analysis, Batching, batches), lambda: batched.plan_step(self.batching(analysis), batches))
+
     def source(self, analysis: Analysis, comments: Mapping[str, str]) -> str:
+        if analysis.choices.collapse:
+            rest = write_source(self.plan_of_rest(analysis), self.graph, comments, collapsed.HEADER)
+            return f"{rest}\n\n{collapsed.kernel_source()}"
+        if analysis.choices.method == "svi":
+            plan = self.plan_of_step(analysis, self.batching(analysis).batches(analysis.sizes))
+            return write_source(plan, self.graph, comments, batched.HEADER)
         return write_source(self.plan(analysis), self.graph, comments)
 
     def module(self, plan: Plan) -> ModuleType:
@@ -109,7 +131,7 @@ class Problem:
 
     def completed(self, q: Factors) -> dict[str, Factor]:
         """The factors, with the transient ones solved and kept."""
-        return {**q, **{name: self.update(self.plan.blocks[name], q) for name in self.plan.transient if not q[name].arrays}}
+        return {**q, **{name: self.update(self.plan.blocks[name], q) for name in self.plan.transient}}
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,8 @@ class Solution:
     converged: bool
     unscored: int = 0
     """How many sweeps were run by a method that has no bound, and so no history."""
+    sample: Sample | None = None
+    """A sampler's draws, which stand for the posterior in place of the factors."""
 
     @property
     def sweeps(self) -> int:

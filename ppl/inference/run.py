@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,17 +27,31 @@ from ppl.ir.functions import LOG_ZERO
 
 SECONDS_BEFORE_BAR = 2.0
 
+Run = Callable[[np.random.Generator], Iterator[Solution]]
+"""From a new start, the solution after each sweep."""
 
-def ascend(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
-    """Coordinate ascent on the bound. `watch` sees the solution so far after each sweep."""
+
+def ascents(problem: Problem, options: Options) -> Run:
+    """Coordinate ascent on the bound."""
+    starter = Starter(problem, options)
+    return lambda rng: climb(starter.start(rng), options)
+
+
+def ascend(
+    problem: Problem,
+    options: Options,
+    watch: Callable[[Solution], object] | None = None,
+    method: Callable[[Problem, Options], Run] = ascents,
+) -> Solution:
+    """The best of a method's runs. `watch` sees the solution so far after each sweep."""
     runs: list[Solution] = []
-    with running(problem, options.threads), _progress(problem, options) as report:
+    with running(problem, options.threads), progress_bar(problem, options) as report:
 
-        def run(starter: Starter, seed: np.random.SeedSequence) -> None:
-            runs[:] = sorted(runs, key=_bound)[-1:]
+        def run(sweeps: Run, seed: np.random.SeedSequence) -> None:
+            runs[:] = [_best(runs)] if runs else []
             finished = len(runs)
             try:
-                for solution in climb(starter.start(np.random.default_rng(seed)), options):
+                for solution in sweeps(np.random.default_rng(seed)):
                     runs[finished:] = [solution]
                     report(solution)
                     if watch:
@@ -47,18 +62,17 @@ def ascend(problem: Problem, options: Options, watch: Callable[[Solution], objec
 
         try:
             seeds = np.random.SeedSequence(options.seed).spawn(options.restarts)
-            survivors(partial(run, Starter(problem, options)), seeds)
+            survivors(partial(run, method(problem, options)), seeds)
         except KeyboardInterrupt:
             if not runs:
                 raise
-            best = max(runs, key=_bound)
-            _warn(f"The fit was interrupted after {len(runs[-1].history)} sweeps, so it has not converged.")
-            return Solution(problem, best.factors, best.history, converged=False)
-        best = max(runs, key=_bound)
-        if best.converged and (names := running_off(best)):
+            _warn(f"The fit was interrupted after {runs[-1].sweeps} sweeps, so it has not converged.")
+            return replace(_best(runs), converged=False)
+        best = _best(runs)
+        if best.converged and best.history and (names := running_off(best)):
             _warn(f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior.")
     if not best.converged and options.tol != 0:
-        _warn(f"The fit has not converged after {len(best.history)} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
+        _warn(f"The fit has not converged after {best.sweeps} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
     return best
 
 
@@ -95,8 +109,17 @@ def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
             problem.data.map = map
 
 
+def _best(runs: list[Solution]) -> Solution:
+    return max(runs, key=_bound) if len(runs) > 1 else runs[0]
+
+
 def _bound(solution: Solution) -> float:
-    return solution.history[-1]
+    """A method with no bound of its own is judged by the mean-field bound that its factors lead to."""
+    if solution.history:
+        return solution.history[-1]
+    problem = solution.problem
+    blanks = {name: solution.factors[name].having() for name in problem.plan.transient}
+    return problem.sweep({**solution.factors, **blanks})[1].bound
 
 
 def check_bound(bound: float) -> None:
@@ -113,7 +136,7 @@ def _warn(message: str) -> None:
 
 
 @contextmanager
-def _progress(problem: Problem, options: Options) -> Iterator[Callable[[Solution], None]]:
+def progress_bar(problem: Problem, options: Options) -> Iterator[Callable[[Solution], None]]:
     """A bar that appears only once a fit has proved long, unless it is asked for."""
     began, bar = time.monotonic(), None
 
@@ -124,10 +147,10 @@ def _progress(problem: Problem, options: Options) -> Iterator[Callable[[Solution
         ):
             from tqdm import tqdm
 
-            done = len(solution.history) - 1
+            done = solution.sweeps - 1
             bar = tqdm(desc=problem.graph.name, unit=" sweeps", initial=done, leave=False, disable=_hidden(options))
         if bar is not None:
-            bar.set_postfix_str(f"bound {solution.history[-1]:,.2f}", refresh=False)
+            bar.set_postfix_str("" if solution.bound is None else f"bound {solution.bound:,.2f}", refresh=False)
             bar.update()
 
     try:

@@ -14,7 +14,7 @@ from ppl.factors.base import Array
 from ppl.graph.model import Graph
 from ppl.inference.threads import Mapper
 from ppl.inference.tiles import Placed, Tile, cut
-from ppl.ir.nodes import BIT, Member, Moment, Ref, Role
+from ppl.ir.nodes import BUILT_IN_SIZES, Member, Moment, Ref, Role
 from ppl.ir.rewrite import walk
 
 # Tiles are added in this many runs, in a fixed order, so the sums do not depend on the number of threads.
@@ -32,7 +32,7 @@ class Workspace:
         self._tiles: dict[object, Sequence[Tile]] = {}
 
     def size(self, plate: str) -> int:
-        return 2 if plate == BIT else self.dataset.size(plate)
+        return BUILT_IN_SIZES.get(plate) or self.dataset.size(plate)
 
     def array(self, leaf: Ref | Moment | Member) -> Any:
         return self._read(leaf.name, leaf.role) if isinstance(leaf, Ref) else self.dataset.array(leaf)

@@ -1,6 +1,7 @@
 """The entry-wise functions that an expression may apply, as array code. Generated code imports them by name."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from scipy import special
 
 # A finite stand-in for log 0, so that 0 log 0 is 0.
 LOG_ZERO = -1e30
+HERMITE_NODES = 20
 
+tanh, log_normal_cdf = np.tanh, special.log_ndtr
 # From this many entries on, the compiled gamma functions repay loading Numba.
 LARGE = 32_768
 
@@ -111,6 +114,38 @@ def multidigamma(x: Any, size: Any) -> Any:
     return _over_halves(digamma, x, size)
 
 
+def log_sigmoid(x: Any) -> Any:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+def normal_hazard(x: Any) -> Any:
+    """The derivative of `log_normal_cdf`."""
+    return np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))
+
+
+def minus_log1p(x: Any) -> Any:
+    """This and `minus_sqrt` are convex, which the analyser knows."""
+    return -np.log1p(x)
+
+
+def minus_sqrt(x: Any) -> Any:
+    return -np.sqrt(x)
+
+
+@cache
+def _hermite() -> tuple[Any, Any]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(HERMITE_NODES)
+    return nodes, weights / weights.sum()
+
+
+def hermite_node(code: Any) -> Any:
+    return _hermite()[0][code]
+
+
+def hermite_weight(code: Any) -> Any:
+    return _hermite()[1][code]
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pi": pi,
     "log": log,
@@ -121,6 +156,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arctan2": arctan2,
     "sigmoid": sigmoid,
     "normal_cdf": normal_cdf,
+    "tanh": tanh,
+    "log_sigmoid": log_sigmoid,
+    "log_normal_cdf": log_normal_cdf,
+    "normal_hazard": normal_hazard,
+    "minus_log1p": minus_log1p,
+    "minus_sqrt": minus_sqrt,
+    "hermite_node": hermite_node,
+    "hermite_weight": hermite_weight,
     "lgamma": lgamma,
     "digamma": digamma,
     "multilgamma": multilgamma,

@@ -12,7 +12,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from ppl.ir.functions import FUNCTIONS
+from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
 
 Operand: TypeAlias = "Expr | float"
 Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first"]
@@ -256,6 +256,41 @@ class Deviation(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Mean(Expr):
+    """The mean under the current q. To an update it is a known number."""
+
+    body: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body,)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return Mean(children[0])
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bound(Expr):
+    """An `exact` expression that is not conjugate, the `value` taken for its mean, and the `surrogate` for updates."""
+
+    rule: str
+    exact: Expr
+    value: Expr
+    surrogate: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.exact, self.value, self.surrogate)
+
+    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        return Bound(self.rule, *children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Binder(Expr):
     """A node that consumes the `bound` axes of its body, and may be read `at` subscripts of its own."""
 
@@ -307,6 +342,9 @@ ZERO, ONE = Const(0.0), Const(1.0)
 PI = Apply("pi", ())
 BIT = ""
 """The plate of the two values of a binary variable. No user's plate has this name."""
+NODES = "\0node"
+"""That of the nodes of Gauss-Hermite quadrature."""
+BUILT_IN_SIZES = {BIT: 2, NODES: HERMITE_NODES}
 
 
 def lift(value: Operand) -> Expr:
@@ -360,10 +398,24 @@ def apply(function: str, *operands: Operand) -> Expr:
     arguments = tuple(lift(operand) for operand in operands)
     if function == "where" and isinstance(arguments[0], Const):
         return arguments[1] if arguments[0].value else arguments[2]
+    if function == "log" and (stable := _log_of_link(arguments[0])):
+        return stable
     values = [argument.value for argument in arguments if isinstance(argument, Const)]
     if values and len(values) == len(arguments) and (result := float(FUNCTIONS[function](*values))) in (0, 1):
         return lift(result)
     return Apply(function, arguments)
+
+
+def _log_of_link(p: Expr) -> Expr | None:
+    """The log of a link's probability, or of its complement, in a form that does not underflow."""
+    match p:
+        case Apply("sigmoid" | "normal_cdf" as link, (x,)):
+            return apply(f"log_{link}", x)
+        case Add((Const(1.0), Mul((Const(-1.0), Apply("sigmoid", (x,)))))):
+            return apply("log_sigmoid", x) - x
+        case Add((Const(1.0), Mul((Const(-1.0), Apply("normal_cdf", (x,)))))):
+            return apply("log_normal_cdf", -x)
+    return None
 
 
 def log(operand: Operand) -> Expr:

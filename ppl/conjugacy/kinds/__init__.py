@@ -3,6 +3,7 @@
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
+from ppl.conjugacy.kinds.drawn import DrawnBlock, SliceBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
@@ -13,6 +14,8 @@ from ppl.conjugacy.kinds.settled import SettledBlock
 
 KINDS: list[type[Block]] = [
     SettledBlock,
+    DrawnBlock,
+    SliceBlock,
     DiscreteChainBlock,
     GaussianChainBlock,
     EnumeratedBlock,

@@ -35,14 +35,10 @@ class PointBlock(Block):
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
-        if not all(unknown.is_point and not unknown.support.discrete for unknown in unknowns):
+        if not all(u.is_point and not u.is_drawn and not u.support.discrete for u in unknowns):
             return None
-        names = {unknown.name for unknown in unknowns}
-        for found in occurrences:
-            if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
-                return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
-        patterns = sorted({_abstracted(found.atoms, unknowns)[:2] for found in occurrences})
-        statistics = {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
+        if isinstance(statistics := statistics_of(unknowns, occurrences, joint), Refusal):
+            return statistics
         coefficients = {pattern: Moment("", (key,), axes) for key, (pattern, axes) in statistics.items()}
         if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
             is_noise = any(unknowns[0].name in precision.names for _, precision in noise_precisions(joint))
@@ -91,9 +87,20 @@ class PointBlock(Block):
         )
 
 
+def statistics_of(
+    unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint
+) -> dict[str, tuple[Expr, tuple[Axis, ...]]] | Refusal:
+    names = {unknown.name for unknown in unknowns}
+    for found in occurrences:
+        if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
+            return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
+    patterns = sorted({_abstracted(found.atoms, unknowns)[:2] for found in occurrences})
+    return {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
+
+
 def noise_precisions(joint: Joint) -> Iterator[tuple[str, Expr]]:
     """Each Gaussian, observed or itself a point, whose precision is made of points, and that part of it."""
-    points = {name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_selector}
+    points = {name for name, u in joint.unknowns.items() if u.is_point and not u.is_drawn and not u.is_selector}
     for name, terms in joint.factors.items():
         for term in terms if name in points or joint.graph[name].kind == "observed" else ():
             others = [atom for atom in term.atoms if not isinstance(atom, Residual)]
@@ -106,7 +113,7 @@ def _abstracted(
     atoms: tuple[Expr, ...], unknowns: tuple[Unknown, ...]
 ) -> tuple[Expr, tuple[Axis, ...], tuple[Expr, ...]]:
     """A statistic over axes of its own, those axes, and the subscripts that they stand for."""
-    statistic, own = mul(*atoms), {unknown.name: unknown for unknown in unknowns}
+    statistic, own = mul(*sorted(atoms)), {unknown.name: unknown for unknown in unknowns}
     reads = [node for node in walk(statistic) if isinstance(node, Ref) and node.role == "value" and node.name in own]
     places = {
         at: axis
@@ -114,9 +121,11 @@ def _abstracted(
         for axis, at in zip(own[ref.name].axes, ref.at, strict=True)
         if at.axes <= statistic.axes
     }
-    # With data inside, the statistic differs from row to row, so it keeps the rows' axes.
+    # With data inside, the statistic differs from row to row, so it keeps the rows' axes. So it does where rows
+    # pair the members of two plates, of whose pairs there may be far more.
     bare = replace_nodes(statistic, {ref: ref.rebuild(()) for ref in reads})
-    if any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
+    maps = [at for at in places if at.axes and not isinstance(at, Axis)]
+    if len(maps) > 1 or any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
         places = {}
     left = statistic.axes - frozenset[Axis]().union(*(at.axes for at in places))
     places |= {node: node for node in walk(statistic) if isinstance(node, Axis) and node in left}

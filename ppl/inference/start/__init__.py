@@ -12,17 +12,22 @@ from functools import cached_property
 import numpy as np
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.bounds.convex import SPLIT_COUNT
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.data.bind import bind_value
 from ppl.distributions.constraints import SIMPLEX
+from ppl.distributions.transforms import constrain, unconstrain
 from ppl.errors import ModelError
 from ppl.factors.base import Array, Factor
 from ppl.factors.pinned import Pinned
 from ppl.inference.ascent import FRESH_STEPS, Ascent
+from ppl.inference.boundary import survivors
+from ppl.inference.damping import Damper
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.start.centres import centres
+from ppl.inference.start.emptying import with_states_emptied
 from ppl.inference.start.scales import Scales
 from ppl.inference.start.seeding import UNASSIGNED, are_exchangeable, features, seeded
 
@@ -31,6 +36,7 @@ FORMING_SWEEPS, RACE_SWEEPS = 8, 12
 MOST_RACERS, RACE_FLOPS = 8, 5e7
 # How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
 SOFTENING = 0.05
+JITTER = 0.1
 
 
 class Starter:
@@ -69,14 +75,32 @@ class Starter:
         if isinstance(self.init, Solution):
             return Ascent(self.problem, self._resumed(self.init, rng))
         racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + self.problem.analysis.flops))) if self.tied else 1
-        ascents = [Ascent(self.problem, self._one(rng, n), fresh=self._unbiased()) for n in range(max(racers, 1))]
-        if len(ascents) == 1:
-            return ascents[0]
-        for ascent in ascents:
-            while len(ascent.history) < RACE_SWEEPS and ascent.remaining > 0:
-                ascent.step()
+
+        def racer(attempt: int) -> Ascent:
+            return Ascent(self.problem, self._one(rng, attempt), fresh=self._unbiased())
+
+        if racers <= 1:
+            return racer(0)
+        ascents = survivors(lambda attempt: racer(attempt).run(RACE_SWEEPS), range(racers))
         best = max(ascents, key=lambda ascent: np.nan_to_num(ascent.score.bound, nan=-np.inf))
+        for selector in filter(self._may_shrink, self.tied):
+            best = with_states_emptied(best.run(2 * RACE_SWEEPS), selector, RACE_SWEEPS)
         return Ascent(self.problem, best.q, fresh=best.fresh)
+
+    def _may_shrink(self, selector: Unknown) -> bool:
+        """Whether the bound could prefer fewer states: it does not when only points tell them apart."""
+        analysis = self.problem.analysis
+        block = analysis.expectation.block_of[selector.name]
+        picked = [
+            u for other in self.blocks if analysis.coupled(block, other) for u in other.unknowns if _picks(selector, u)
+        ]
+        is_solved = (
+            block.name not in self.problem.plan.factored and ("p", selector.name) in analysis.updates[block.name]
+        )
+        is_free = bool(selector.states and selector.axes) and selector.name not in self.problem.pattern.gappy
+        return (
+            is_free and is_solved and any(not u.is_point for u in picked) and are_exchangeable(self.problem, selector)
+        )
 
     def _resumed(self, earlier: Solution, rng: np.random.Generator) -> Factors:
         """Blocks that are as they were go on from their factors. Any others are solved from those."""
@@ -119,14 +143,17 @@ class Starter:
                 for b in held
                 if b.name in transient
             }
-            q = {**self.problem.sweep(q | pins, frozenset(b.name for b in held).difference(pins))[0], **restored}
+            q = {
+                **Damper(self.problem, frozenset(b.name for b in held).difference(pins)).first_sweep(q | pins)[0],
+                **restored,
+            }
             q |= {block.name: self._softened(block, q[block.name]) for block in self.blocks if seeds}
             if len(seeds) < len(self.tied) and not self._jittered(rng):
                 q |= {
                     b.name: _at_a_draw(q[b.name], rng) for b in self.blocks if b.name not in restored and b not in held
                 }
         for _ in range(FORMING_SWEEPS if self.scales.multiplied - self.given.keys() else 0):
-            q = {**self.problem.sweep(q)[0], **restored}
+            q = {**Damper(self.problem).first_sweep(q)[0], **restored}
         return q
 
     def _seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
@@ -140,16 +167,20 @@ class Starter:
         return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
 
     def _jittered(self, rng: np.random.Generator) -> dict[str, Array]:
-        """Tables of probabilities that a selector picks among, each a little off its centre."""
-        jittered = {}
+        """Tables of probabilities that a selector picks among, and rates that share counts, a little off centre."""
+        splits = (bound.names for bound in self.problem.analysis.bounds if bound.rule == SPLIT_COUNT)
+        sharing, jittered = frozenset[str]().union(*splits), {}
         for unknown in self.problem.analysis.joint.unknowns.values():
-            if unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied):
-                weights = self.values.of[unknown.name] * rng.gamma(100.0, size=self.values.shape(unknown))
-                jittered[unknown.name] = weights / weights.sum(-1, keepdims=True)
+            is_picked = unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied)
+            if is_picked or unknown.name in sharing:
+                free = unconstrain(self.values.of[unknown.name], unknown.support)
+                jittered[unknown.name] = constrain(rng.normal(free, JITTER), unknown.support)
         return jittered
 
     def _softened(self, block: Block, factor: Factor) -> Factor:
-        if not all(u.is_point and u.support.low == 0 and u.name not in self.given for u in block.unknowns):
+        if not all(
+            u.is_point and u.support.low == 0 and not u.is_selector and u.name not in self.given for u in block.unknowns
+        ):
             return factor
         values = factor.modes()
         middles = {

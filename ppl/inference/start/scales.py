@@ -12,11 +12,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ppl.conjugacy.bounds.convex import SCALE_MIXTURE
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import Array
 from ppl.inference.start.centres import Values
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.nodes import Expr, Inverse, Pow, Ref, Residual, mul
+from ppl.ir.nodes import Apply, Bound, Expr, Inverse, Pow, Ref, Residual, mul
 
 # The noise starts at this share of the data's variance, so that weak structure can form before it is weighed.
 NOISE_SHARE = 0.1
@@ -30,6 +31,11 @@ class Scales:
         self.precisions: dict[str, Array] = {}
         """The start of each unknown that sets a Gaussian's scale."""
         self.multiplied: set[str] = set()
+        gammas = (
+            a for _, term in self.joint.products for a in term.atoms if isinstance(a, Apply) and a.function == "lgamma"
+        )
+        self.shapes = frozenset[str]().union(*(atom.names for atom in gammas))
+        """Unknowns with no units, such as degrees of freedom."""
         for name in reversed(list(self.joint.factors)):
             if name in values.problem.dataset.values:
                 self.spreads[name] = self._observed_spread(name)
@@ -47,7 +53,13 @@ class Scales:
         return drawn
 
     def _squares(self, name: str) -> list[Term]:
-        return [t for t in self.joint.factors.get(name, ()) if sum(isinstance(atom, Residual) for atom in t.atoms) == 2]
+        """The terms of a density that square a residual, those inside a heavy tail included."""
+        terms = list(self.joint.factors.get(name, ()))
+        tails = [
+            atom for term in terms for atom in term.atoms if isinstance(atom, Bound) and atom.rule == SCALE_MIXTURE
+        ]
+        terms += [term for tail in tails for term in self.joint.expander.expand(-tail.exact.children[0] / 2)]
+        return [term for term in terms if sum(isinstance(atom, Residual) for atom in term.atoms) == 2]
 
     def _sample(self, expr: Expr) -> _Spread:
         """The value, thinned along a long axis, which is then no longer kept apart."""
@@ -75,7 +87,7 @@ class Scales:
         for atom in term.atoms:
             base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1.0)
             base, exponent = (base.body, -1.0) if isinstance(base, Inverse) else (base, exponent)
-            if isinstance(base, Ref) and base.role == "value" and base.name in self.joint.unknowns:
+            if isinstance(base, Ref) and base.role == "value" and base.name in self.joint.unknowns.keys() - self.shapes:
                 found.append((base, exponent))
         return found
 

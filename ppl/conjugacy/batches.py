@@ -1,0 +1,165 @@
+"""Minibatches: the plate whose members are independent given the shared blocks, and updates from a sample of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.block import Block, Sizes, volume
+from ppl.conjugacy.updates import Naturals
+from ppl.errors import ModelError, listed
+from ppl.graph.model import Variable
+from ppl.ir.nodes import Axis, Binder, Member, Ref, Size
+from ppl.ir.rewrite import walk
+
+# A plate with fewer members than this is batched only if no other can be.
+FEWEST_MEMBERS = 64
+# By default a batch has this many members at least, and this many times the work of solving the shared blocks.
+LEAST_BATCH, ROW_WORK, MOST_BATCHES = 256, 0.1, 64
+
+
+@dataclass(frozen=True, eq=False)
+class Batching:
+    whole: Analysis
+    plate: str
+    owners: Mapping[str, Ref]
+    """The plates whose rows go with its members, outermost first, each with the array of its rows' owners."""
+
+    @property
+    def plates(self) -> frozenset[str]:
+        return frozenset([self.plate, *self.owners])
+
+    @cached_property
+    def local(self) -> tuple[Block, ...]:
+        return tuple(b for b in self.whole.blocks if any(self.cuts(unknown.axes) for unknown in b.unknowns))
+
+    @property
+    def shared(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.whole.blocks if block not in self.local)
+
+    @property
+    def population(self) -> str:
+        """The name under which a batch knows the size of the whole plate. No plate has it."""
+        name = f"all {self.plate}"
+        while name in self.whole.graph.plates:
+            name = f"all {name}"
+        return name
+
+    def cuts(self, axes: tuple[Axis, ...] | frozenset[Axis]) -> list[Axis]:
+        return [axis for axis in axes if axis.plate in self.plates]
+
+    def batches(self, sizes: Sizes) -> int:
+        """By default, as many as leave the work on the rows well above the cost of taking a step."""
+        solving = sum(block.cost(self.whole.sizes).flops for block in self.shared)
+        affordable = max(4, min(MOST_BATCHES, (self.whole.flops - solving) / (ROW_WORK * solving)))
+        return max(1, min(int(affordable), sizes[self.plate] // LEAST_BATCH))
+
+    def sampled(self, batches: int) -> Sampled:
+        sizes = {
+            plate: -(-size // batches) if plate in self.plates else size for plate, size in self.whole.sizes.items()
+        }
+        return Sampled(
+            self.whole.joint, self.local + self.shared, self.whole.decisions, self.whole.choices, sizes, self
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Analysis):
+    """On one batch: the local blocks come first, and in a shared block's update the batch stands for the whole."""
+
+    batching: Batching
+
+    @cached_property
+    def updates(self) -> Mapping[str, Naturals]:
+        batching = self.batching
+        scale = Size(batching.population) / Size(batching.plate)
+        scaled = {
+            block.name: {
+                statistic: [term.times(scale) if batching.cuts(term.axes) else term for term in terms]
+                for statistic, terms in batching.whole.updates[block.name].items()
+            }
+            for block in batching.shared
+        }
+        return {**batching.whole.updates, **scaled}
+
+    @cached_property
+    def overshooting(self) -> frozenset[str]:
+        """A batch's estimate is noisy, so only part of each shared update is taken."""
+        return frozenset(block.name for block in self.batching.shared)
+
+
+def batching_of(analysis: Analysis) -> Batching:
+    """Of the plates that can be batched, the one that leaves least to be shared. Raises the reason if none can."""
+    graph, sizes = analysis.graph, analysis.sizes
+    observed = (v for v in graph.of_kind("observed") if v.name in analysis.joint.factors)
+    data = max(observed, key=lambda variable: volume(variable.axes, sizes), default=None)
+    if data is None or not data.copies:
+        raise ModelError("method='svi' takes minibatches of a plate, and no observed variable is in one. Use 'vb'.")
+    indexed = (v.ranges_over for v in graph.of_kind("index") if len(v.axes) == 1 and v.axes[0] in data.copies)
+    inner = [*(axis.plate for axis in data.copies), *filter(None, indexed)]
+    options = [_along(outer, analysis) for outer in dict.fromkeys(p for plate in inner for p in graph.lineage(plate))]
+    reasons = {option: _refusal(option) for option in options}
+    if not (possible := [option for option in options if reasons[option] is None]):
+        why = " ".join(f"Plate {option.plate!r} cannot be: {reason}." for option, reason in reasons.items())
+        raise ModelError(f"method='svi' needs a plate that can be cut into minibatches. {why} Use method='vb'.")
+
+    def rank(option: Batching) -> tuple[object, ...]:
+        shared = sum(volume(unknown.axes, sizes) for block in option.shared for unknown in block.unknowns)
+        return sizes[option.plate] >= FEWEST_MEMBERS, -shared, sizes[option.plate]
+
+    return max(possible, key=rank)
+
+
+def _along(plate: str, analysis: Analysis) -> Batching:
+    graph, owners, found = analysis.graph, dict[str, Ref](), [plate]
+    for outer in found:
+        links = {inner.name: Ref(inner.name, role="parent") for inner in graph.plates.values() if inner.within == outer}
+        for index in (v for v in graph.of_kind("index") if v.ranges_over == outer and len(v.axes) == 1):
+            links.setdefault(index.axes[0].plate, Ref(index.name))
+        owners |= {inner: link for inner, link in links.items() if inner not in found}
+        found += [inner for inner in links if inner not in found]
+    return Batching(analysis, plate, owners)
+
+
+def _refusal(batching: Batching) -> str | None:
+    analysis = batching.whole
+    reasons = [_across(variable, batching) for variable in analysis.graph.variables.values()]
+    for block in analysis.blocks:
+        names = listed(block.variables)
+        if block in batching.local:
+            if block.name in analysis.overshooting:
+                reasons.append(f"the update of {names} may overshoot, and only the whole bound can tell")
+            elif not all(batching.cuts(unknown.axes) for unknown in block.unknowns) or not _is_apart(block, batching):
+                reasons.append(f"the posterior of {names} is joint along it")
+        elif block.split or any(unknown.is_selector for unknown in block.unknowns):
+            reasons.append(f"all of its members would share {names}, which cannot move by small steps")
+        elif any(batching.cuts(block.axes(statistic)) for statistic in analysis.updates[block.name]):
+            reasons.append(f"the update of {names} needs every row at once, not sums over them")
+    if not batching.shared:
+        reasons.append("its members share no unknown, so a batch teaches nothing about the rest")
+    return next(filter(None, reasons), None)
+
+
+def _is_apart(block: Block, batching: Batching) -> bool:
+    """Whether it is independent along the batched members, or is chains that restart in each of them."""
+    graph = batching.whole.graph
+    chains = [graph[name].plates[-1] for name in block.variables if graph[name].first is not None]
+    return bool(batching.cuts(block.copies)) or any(graph.plates[plate].within in batching.plates for plate in chains)
+
+
+def _across(variable: Variable, batching: Batching) -> str | None:
+    """Why a variable needs several members at once, if it does."""
+    graph, cut = batching.whole.graph, batching.plates
+    twins = {name for name, plate in graph.plates.items() if plate.members in cut} - cut
+    picks = variable.ranges_over in cut | twins and Ref(variable.name) not in batching.owners.values()
+    if picks or len(batching.cuts(variable.axes)) > 1 or any(axis.plate in twins for axis in variable.axes):
+        return f"{variable.name!r} ties its members to one another"
+    if variable.first is not None and variable.plates[-1] == batching.plate:
+        return f"the chain {variable.name!r} runs along it"
+    for node in walk(graph.inline(variable.log_density())) if variable.distribution else ():
+        is_total = isinstance(node, Binder) and not node.at and batching.cuts(node.bound)
+        if is_total or (isinstance(node, Size | Member) and node.plate in cut):
+            return f"the distribution of {variable.name!r} reads more than one member of it"
+    return None

@@ -1,0 +1,1 @@
+"""Inference with Dirichlet tables integrated out."""

@@ -1,0 +1,142 @@
+"""Collapsed variational Bayes to zeroth order, CVB0 (Asuncion et al., 2009)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.errors import DataError
+from ppl.factors.base import Array, Factor
+from ppl.factors.deferred import Deferred
+from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
+from ppl.inference.collapsed.rows import Rows
+from ppl.inference.options import Options
+from ppl.inference.problem import Factors, Problem, Solution
+from ppl.inference.run import Run, check_bound
+from ppl.inference.start import Starter
+from ppl.inference.stopping import default_tolerance, remaining_gain, rounding
+
+# A lane has its own copy of the counts, and is worth that once its rows touch this many times as many cells.
+MOST_LANES, LANE_WORK, LEAST_LANE_WORK = 16, 8, 2**21
+# The last digit of a probability, which is kept in single precision.
+ROUNDING = 1e-7
+MOST_SETTLING_SWEEPS = 50
+
+
+class Averaging:
+    """One run. Each row keeps its probabilities, and the tables keep the sums of those."""
+
+    def __init__(self, problem: Problem, start: Factors) -> None:
+        self.problem, self.counting = problem, Counting(problem, start)
+        self.counts = self.counting.tables.flat(self.counting.priors)
+        self.r = [np.zeros(len(rows.row) * rows.width, np.float32) for rows in self.counting.rows]
+        self.rest, self.rest_has_settled = self.counting.first, not self.counting.collapse.others
+        self._logits = self.counting.logits(self.rest)
+        self.members = sum(len(rows.options) - 1 for rows in self.counting.rows)
+        self.path: list[float] = []
+        """How far the average row has moved by the end of each sweep, in total variation."""
+
+    @property
+    def remaining(self) -> float:
+        """How far it is estimated still to move."""
+        return remaining_gain(self.path, ROUNDING)
+
+    def step(self, settle: bool) -> None:
+        """With `settle`, the other blocks run on until they converge, since the rows need not show that they move."""
+        if self.path and self.counting.collapse.others:
+            self._update_rest(MOST_SETTLING_SWEEPS if settle else 1)
+        moved = sum(map(self._visit, self.counting.rows, self.r, self._logits))
+        if not math.isfinite(moved):
+            raise DataError(IMPOSSIBLE)
+        self.path.append(self.path[-1] + moved / 2 / max(self.members, 1) if self.path else 0.0)
+
+    def _update_rest(self, most_sweeps: int) -> None:
+        selectors, bounds, observations = self._selectors(self.r), list[float](), self.problem.observations
+        self.rest_has_settled = False
+        while len(bounds) < most_sweeps and not self.rest_has_settled:
+            self.rest = self.counting.rest(self.rest.others | selectors)
+            check_bound(self.rest.bound)
+            bounds.append(self.rest.bound)
+            left = remaining_gain(bounds, rounding(self.rest.bound, observations))
+            self.rest_has_settled = left < default_tolerance(observations, 1, 0)
+        self._logits = self.counting.logits(self.rest)
+
+    def _visit(self, rows: Rows, r: Array, logits: Array) -> float:
+        """Each lane sees the others' rows as they were before the sweep. How many there are depends on the data alone."""
+        from ppl.kernels.collapsed import average
+
+        affordable = r.size / max(LANE_WORK * self.counts.size, LEAST_LANE_WORK)
+        lanes = 2 ** int(math.log2(min(max(affordable, 1), MOST_LANES)))
+        edges = np.searchsorted(rows.options, np.linspace(0, len(rows.row), lanes + 1))
+
+        def run(lane: int) -> tuple[Array, float]:
+            counts = self.counts.copy() if lanes > 1 else self.counts
+            read = counts if self.path else self.counting.opening
+            return counts, average(read, counts, r, logits, *rows.arguments(slice(edges[lane], edges[lane + 1])))
+
+        results = iter((self.problem.data.map if lanes > 1 else map)(run, range(lanes)))
+        merged, moved = next(results)
+        for counts, change in results:
+            counts -= self.counts
+            merged += counts
+            moved += change
+        self.counts = merged
+        return moved
+
+    def _selectors(self, rs: list[Array]) -> dict[str, Factor]:
+        return {
+            block.name: _selector(block, self.counting.blanks[block.name], rows, r)
+            for rows, r in zip(self.counting.rows, rs, strict=True)
+            for block in rows.group.blocks
+        }
+
+    def factors(self, is_kept: bool) -> Factors:
+        """Unless they are to be kept while the run goes on, the selectors' factors share its arrays."""
+        selectors = self._selectors([r.copy() for r in self.r] if is_kept else self.r)
+        return self.rest.others | self.counting.posteriors(self.counts) | selectors
+
+
+def _selector(block: Block, blank: Factor, rows: Rows, r: Array) -> Factor:
+    return replace(blank, arrays=Deferred(partial(_conditionals, block, rows, r)))
+
+
+def _conditionals(block: Block, rows: Rows, r: Array) -> dict[str, Array]:
+    """An enumerated factor's arrays: each variable's probabilities given the rest of its clique."""
+    assert isinstance(block, EnumeratedBlock)
+    arrays = {"log_normaliser": np.broadcast_to(0.0, rows.shape)}
+    for name, clique in block.cliques.items():
+        table = rows.marginal(r, clique)
+        totals = table.sum(len(rows.shape), keepdims=True)
+        table += totals == 0
+        table /= np.where(totals == 0, rows.sizes[name], totals)
+        arrays[f"p {name}"] = table
+    return arrays
+
+
+def default_movement(members: int, sweeps: int) -> float:
+    """Next to nothing where sweeps are cheap. On many rows it loosens, over the first 200 sweeps, to 2% of them."""
+    return max(1e-6, 0.02 * min(1.0, members / 1e5) * min(1.0, sweeps / 200) ** 2)
+
+
+def averaging_runs(problem: Problem, options: Options) -> Run:
+    problem.compiler.collapse(problem.analysis)
+    starter = Starter(problem, options)
+
+    def run(rng: np.random.Generator) -> Iterator[Solution]:
+        averaging, is_still = Averaging(problem, starter.start(rng).q), False
+        for sweeps in range(1, options.max_sweeps + 1):
+            averaging.step(settle=is_still)
+            tolerance = default_movement(averaging.members, sweeps) if options.tol is None else options.tol
+            is_still = averaging.remaining < tolerance
+            converged = is_still and averaging.rest_has_settled
+            yield Solution(problem, averaging.factors(options.callback is not None), (), converged, unscored=sweeps)
+            if converged:
+                return
+
+    return run

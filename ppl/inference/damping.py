@@ -1,0 +1,59 @@
+"""Shorter steps for blocks whose update may overshoot.
+
+The copies of a split block all step at once, each as if the others stood still. A block under quadrature takes a Newton
+step. Either may lower the bound, and then only part of the step is taken.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import partial
+
+from ppl.factors.adjusted import Adjusted, blended
+from ppl.factors.base import Improper, Natural, Score
+from ppl.inference.problem import Factors, Problem
+
+SHORTEST_STEP, RECOVERY = 2.0**-30, 1.3
+
+
+class Damper:
+    def __init__(self, problem: Problem, held: frozenset[str] = frozenset()) -> None:
+        self.problem, self.held, self.names = problem, held, problem.analysis.overshooting - held
+        self.step = 1.0
+        self._kept: dict[str, Natural] = {}
+        self._tried: dict[str, Natural] = {}
+
+    @property
+    def can_overshoot(self) -> bool:
+        return bool(self.names) and self.step >= SHORTEST_STEP
+
+    def sweep(self, q: Factors) -> tuple[Factors, Score]:
+        """Once the step is too short to matter, the blocks stand still."""
+        if self.step < SHORTEST_STEP:
+            return self.problem.sweep(q, self.held | self.names)
+        damped = {name: Adjusted.by(partial(self._shortened, name), q[name]) for name in self.names}
+        return self.problem.sweep({**q, **damped}, self.held)
+
+    def _shortened(self, name: str, natural: Natural) -> Natural:
+        self._tried[name] = blended(self._kept.get(name), natural, self.step)
+        return self._tried[name]
+
+    def keep(self) -> None:
+        self._kept, self.step = dict(self._tried), min(1.0, max(self.step, 64 * SHORTEST_STEP) * RECOVERY)
+
+    def shorten(self) -> None:
+        self.step /= 2 if self.step > 1 / 16 else 8
+
+    def first_sweep(self, q: Factors) -> tuple[Factors, Score]:
+        """With no earlier bound to compare with, shorten the step for as long as that helps."""
+        best: tuple[Factors, Score] | None = None
+        while self.can_overshoot:
+            with suppress(Improper):
+                tried = self.sweep(q)
+                if best and not tried[1].bound > best[1].bound:
+                    break
+                best = tried if math.isfinite(tried[1].bound) else None
+            self.step /= 4
+        self.step, self._tried = 1.0, {}
+        return best or self.sweep(q)

@@ -1,0 +1,64 @@
+"""Blocked Gibbs sampling: several chains in step, a warm-up, and then the draws that are kept."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.errors import ConvergenceWarning, ModelError
+from ppl.inference.gibbs.chain import Chain, require_samplable
+from ppl.inference.gibbs.mixing import complaint
+from ppl.inference.gibbs.record import Recorder
+from ppl.inference.options import Options
+from ppl.inference.problem import Problem, Solution
+from ppl.inference.run import progress_bar, running
+from ppl.inference.start import Starter
+
+
+def sample(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
+    """`watch` sees the solution so far after each draw that is kept."""
+    with running(problem, options.threads), progress_bar(problem, options) as report:
+        chains, recorder = start_chains(problem, options), Recorder(problem, options.draws, options.chains)
+
+        def so_far(sweeps: int) -> Solution:
+            return Solution(problem, chains[0].q, (), converged=False, unscored=sweeps)
+
+        try:
+            for sweep in range(options.warmup + options.draws):
+                for chain in chains:
+                    chain.streams.is_warming_up = sweep < options.warmup
+                    chain.step()
+                report(so_far(sweep + 1))
+                if sweep >= options.warmup:
+                    recorder.add([chain.values() for chain in chains], [chain.log_joint for chain in chains])
+                    if watch and options.callback:
+                        watch(replace(so_far(sweep + 1), sample=recorder.sample()))
+        except KeyboardInterrupt:
+            if not recorder.length:
+                raise
+            warnings.warn(f"Sampling was interrupted after {recorder.length} draws.", ConvergenceWarning, stacklevel=4)
+    drawn = recorder.sample()
+    if message := complaint(drawn, problem.analysis):
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return replace(so_far(options.warmup + recorder.length), converged=message is None, sample=drawn)
+
+
+def start_chains(problem: Problem, options: Options) -> list[Chain]:
+    earlier = options.init if isinstance(options.init, Solution) else None
+    starter, seeds = Starter(problem, options), [(options.seed, number) for number in range(options.chains)]
+    require_samplable(problem, starter.blanks)
+    return [_resumed(earlier, starter, seed) if earlier else Chain.started(starter, seed) for seed in seeds]
+
+
+def _resumed(earlier: Solution, starter: Starter, seed: Sequence[int]) -> Chain:
+    """At a draw from a fit by any method."""
+    problem, rng = starter.problem, np.random.default_rng([*seed, 3])
+    factors = [earlier.sample] if earlier.sample else earlier.problem.completed(earlier.factors).values()
+    values = {name: draws[0] for factor in factors for name, draws in factor.draw(rng, 1).items()}
+    for name, unknown in problem.analysis.joint.unknowns.items():
+        if name not in values or values[name].shape != starter.values.shape(unknown):
+            raise ModelError(f"The fit given as `init=` has no {name!r} of this shape. Give values by name.")
+    return Chain(problem, {name: blank.at(values) for name, blank in starter.blanks.items()}, seed)

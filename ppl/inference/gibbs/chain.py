@@ -1,0 +1,90 @@
+"""One Markov chain: the generated sweep, run on factors that settle at draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.conjugacy.block import Block
+from ppl.errors import DataError, ModelError, listed
+from ppl.factors.base import Array, Factor
+from ppl.factors.drawn import Drawing, Streams
+from ppl.inference.problem import Factors, Problem
+from ppl.inference.start import Starter
+from ppl.ir.evaluate import evaluate_named
+from ppl.ir.nodes import ONE
+
+# Copies that all depend on one another take a pass over their terms each.
+MOST_TURNS = 2000
+
+
+class Chain:
+    def __init__(self, problem: Problem, q: Factors, seed: Sequence[int]) -> None:
+        self.problem, self.streams, self.log_joint = problem, Streams(seed), math.nan
+        self.q: dict[str, Factor] = dict(_drawing_from(self.streams, q))
+        self.turns = {name: factor.turns for name, factor in _drawing_from(self.streams, q).items()}
+        self._rng = np.random.default_rng([*seed, 1])
+
+    @staticmethod
+    def started(starter: Starter, seed: Sequence[int]) -> Chain:
+        """From a start of its own, found by the same rules as for any other method."""
+        starter.blanks = dict(_drawing_from(Streams([*seed, 2]), starter.blanks))
+        return Chain(starter.problem, starter.start(np.random.default_rng([*seed, 3])).q, seed)
+
+    def step(self) -> None:
+        """Draw every unknown once. The sweep itself moves the last colour of a split block."""
+        for block in self.problem.analysis.blocks:
+            for _ in range(self.turns[block.name] - 1):
+                self.q[block.name] = self.problem.update(block, self.q)
+        q, score = self.problem.sweep(self.q)
+        self.q, self.log_joint = dict(q), score.bound
+        if math.isnan(score.bound):
+            raise DataError(
+                "A draw is too extreme to compute with. Rescale the data, or narrow any very vague prior that "
+                "little data speaks to."
+            )
+
+    def values(self) -> dict[str, Array]:
+        return {name: draws[0] for factor in self.q.values() for name, draws in factor.draw(self._rng, 1).items()}
+
+
+def _drawing_from(streams: Streams, q: Mapping[str, Factor]) -> dict[str, Drawing]:
+    drawing = {name: factor for name, factor in q.items() if isinstance(factor, Drawing)}
+    assert len(drawing) == len(q)
+    return {name: replace(factor, streams=streams) for name, factor in drawing.items()}
+
+
+def require_samplable(problem: Problem, blanks: Factors) -> None:
+    for block in problem.analysis.blocks:
+        for plate in sorted(_weighted(block, problem)):
+            _require_countable(block, plate, problem)
+        if (turns := _drawing_from(Streams(), blanks)[block.name].turns) > MOST_TURNS:
+            raise ModelError(
+                f"Gibbs sampling would need {turns:,} passes over the data for one draw of {listed(block.variables)}, "
+                "whose copies depend on one another. Use method='vb', or less data."
+            )
+
+
+def _weighted(block: Block, problem: Problem) -> frozenset[str]:
+    plates = (outer for u in block.unknowns for axis in u.copies for outer in problem.graph.lineage(axis.plate))
+    return problem.analysis.joint.weighted.intersection(plates)
+
+
+def _require_countable(block: Block, plate: str, problem: Problem) -> None:
+    """Repeated members can share one copy only if counts of their states tell all that other blocks need."""
+    analysis = problem.analysis
+    partners = (other for other in analysis.blocks if analysis.coupled(block, other))
+    if block.repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):
+        raise ModelError(
+            f"The members of {plate!r} have weights or counts, so each repeat needs its own draw of "
+            f"{listed(block.variables)}. Gibbs sampling can count repeats only for discrete variables that share no "
+            "term with another latent of that plate. Give the repeated members one by one, or use method='vb'."
+        )
+    if (evaluate_named(block.repeats, problem.data).array % 1).any():
+        raise ModelError(
+            f"Gibbs sampling draws {listed(block.variables)} for each repeat of a member of {plate!r}, so the weights "
+            "must be whole numbers. Round them, or use method='vb'."
+        )

@@ -1,0 +1,117 @@
+"""Keeping draws in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.kinds.enumerated import states_of
+from ppl.factors.base import Array
+from ppl.factors.sample import LOG_JOINT, Sample
+from ppl.inference.gibbs.labels import symmetries
+from ppl.inference.problem import Problem
+
+# The smallest variables keep every draw in up to half of this. The rest are thinned to fit the other half.
+MOST_BYTES = 512 * 2**20
+# Diagnostics follow this many of a variable's first entries, and this many more spread over the rest.
+FIRST_TRACED, SPREAD_TRACED = 12, 20
+
+
+class Recorder:
+    """Takes one step of all chains at a time, so that what it holds is a whole sample at every moment."""
+
+    def __init__(self, problem: Problem, length: int, chains: int) -> None:
+        self.symmetries = symmetries(problem.analysis)
+        self.relabelled = {symmetry.plate: 0 for symmetry in self.symmetries}
+        self.log_joints, self.length = np.empty((length, chains)), 0
+        self.tallies = {name: _Tally(u, problem, length, chains) for name, u in problem.analysis.joint.unknowns.items()}
+        by_size = sorted(self.tallies, key=lambda name: self.tallies[name].bytes)
+        held = np.cumsum([self.tallies[name].bytes * length * chains for name in by_size])
+        self.thinned = frozenset(name for name, total in zip(by_size, held, strict=True) if total > MOST_BYTES / 2)
+        each_step = chains * sum(self.tallies[name].bytes for name in self.thinned)
+        self.stride = math.ceil(length / max(1, MOST_BYTES // 2 // max(each_step, 1)))
+        self.draws = {
+            name: np.empty((len(range(0, length, self._stride(name))), chains, *tally.shape), tally.dtype)
+            for name, tally in self.tallies.items()
+        }
+
+    def _stride(self, name: str) -> int:
+        return self.stride if name in self.thinned else 1
+
+    def add(self, states: Sequence[Mapping[str, Array]], log_joints: Sequence[float]) -> None:
+        """The value of every unknown in each chain."""
+        for chain, state in enumerate(states):
+            for name, value in self._aligned(state).items():
+                self.tallies[name].add(np.asarray(value), self.length, chain)
+                if self.length % self._stride(name) == 0:
+                    self.draws[name][self.length // self._stride(name), chain] = value
+        self.log_joints[self.length] = log_joints
+        self.length += 1
+
+    def _aligned(self, state: Mapping[str, Array]) -> Mapping[str, Array]:
+        for symmetry in self.symmetries:
+            labels = symmetry.permutation(state, self.tallies[symmetry.guide].sums)
+            if (labels != np.arange(len(labels))).any():
+                state = symmetry.permuted(state, labels)
+                self.relabelled[symmetry.plate] += 1
+        return state
+
+    def sample(self) -> Sample:
+        arrays = {LOG_JOINT: self.log_joints[: self.length]}
+        for name, tally in self.tallies.items():
+            own = {
+                **tally.moments(),
+                "draws": self.draws[name][: math.ceil(self.length / self._stride(name))],
+                "trace": tally.trace[: self.length],
+                "traced": tally.traced,
+            }
+            arrays |= {f"{key} {name}": array for key, array in own.items()}
+        return Sample(
+            copies=(),
+            shape=(),
+            arrays=arrays,
+            variables=tuple(self.tallies),
+            binary=frozenset(name for name, tally in self.tallies.items() if tally.is_binary),
+            thinned=self.thinned,
+            stride=self.stride,
+            relabelled=dict(self.relabelled),
+        )
+
+
+class _Tally:
+    """What one variable keeps of every draw: counts of states, or sums about its first value; and a few traces."""
+
+    def __init__(self, unknown: Unknown, problem: Problem, length: int, chains: int) -> None:
+        self.shape = tuple(problem.data.size(axis.plate) for axis in unknown.axes)
+        self.states = problem.data.size(states_of(unknown)) if unknown.is_selector else 0
+        self.is_binary = unknown.is_selector and unknown.states is None
+        self.dtype = np.min_scalar_type(self.states) if self.states else np.dtype(float)
+        self.bytes, self.count = math.prod(self.shape) * self.dtype.itemsize, 0
+        self.sums = np.zeros((*self.shape, self.states), np.int32) if self.states else np.zeros(self.shape)
+        self.squares, self.anchor = (np.zeros(() if self.states else self.shape) for _ in range(2))
+        entries = math.prod(self.shape) if self.is_binary else self.sums.size
+        spread = np.linspace(0, entries - 1, min(entries, SPREAD_TRACED)).astype(np.intp)
+        self.traced = np.union1d(np.arange(min(entries, FIRST_TRACED)), spread)
+        self.trace = np.empty((length, chains, len(self.traced)))
+
+    def add(self, value: Array, step: int, chain: int) -> None:
+        if self.states:
+            self.sums.reshape(-1)[np.arange(value.size) * self.states + value.ravel()] += 1
+        else:
+            self.anchor = self.anchor if self.count else value
+            self.sums += value - self.anchor
+            self.squares += (value - self.anchor) ** 2
+        is_category = self.states and not self.is_binary
+        copies, states = np.divmod(self.traced, self.states if is_category else 1)
+        self.trace[step, chain] = value.flat[copies] == states if is_category else value.flat[copies]
+        self.count += 1
+
+    def moments(self) -> dict[str, Array]:
+        mean = np.asarray(self.sums / self.count)
+        if self.states:
+            return {"mean": mean}
+        variance = np.maximum(self.squares / self.count - mean**2, 0)
+        return {"mean": np.asarray(self.anchor + mean), "var": np.asarray(variance)}
