@@ -53,7 +53,7 @@ def test_it_names_the_variable_the_factor_the_term_and_a_change():
         ("Gamma", "Normal", "variance", "2 * s", {"mean": 0.0}, ("InverseGamma", "", "")),
         ("InverseGamma", "Poisson", "rate", "s", {}, ("Gamma", "", "")),
         ("Gamma", "Normal", "mean", "s", {"sd": 1.0}, ("Normal", "mean", "s")),
-        ("Normal", "Poisson", "rate", "exp(s)", {}, ("Gamma", "rate", "s")),
+        ("Gamma", "Poisson", "rate", "exp(s)", {}, ("Gamma", "rate", "s")),
         ("Beta", "Bernoulli", "logits", "s", {}, ("Beta", "p", "s")),
         ("Wishart", "MvNormal", "covariance", "s", {"mean": 0.0}, ("InverseWishart", "", "")),
     ],
@@ -75,15 +75,15 @@ def test_where_no_prior_works_it_says_so():
         with ppl.Model() as built:
             a, b = declare("a"), declare("b")
             with ppl.Plate("n"):
-                ppl.Normal("y", 0.0, precision=a + b, observed=True)
+                ppl.Normal("y", 0.0, variance=a + b, observed=True)
         return built
 
     text = message(model(lambda name: ppl.Gamma(name, 1.0, rate=1.0)))
-    assert "`log(a + b)`" in text
+    assert "`Normal(0, variance=a + b)`" in text
     assert "No other prior, and no other way to pass it, makes it conjugate." in text
     assert text.endswith("declare `ppl.Param('a')` and `ppl.Param('b')`.")
     fit = model(ppl.Param).fit({"y": [0.5, -0.5]})
-    assert fit["a"].mean + fit["b"].mean == pytest.approx(4, rel=1e-3)
+    assert fit["a"].mean + fit["b"].mean == pytest.approx(0.25, rel=1e-3)
 
 
 def test_advice_that_would_break_another_use_is_not_given():

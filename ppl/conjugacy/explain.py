@@ -10,6 +10,7 @@ from itertools import product
 
 from ppl import distributions
 from ppl.conjugacy.block import Occurrence, Refusal, first_match
+from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.joint import Joint, Pattern, log_joint
 from ppl.conjugacy.kinds import KINDS
 from ppl.distributions import Distribution
@@ -185,6 +186,8 @@ def _unmatched_with(changed: tuple[Variable, ...], joint: Joint) -> set[str] | N
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
     absent, gappy = observed.difference(joint.factors), observed.intersection(joint.unknowns)
     try:
-        return _unmatched(log_joint(graph, Pattern(absent, gappy, weighted=joint.weighted, idle=joint.idle)))
+        exact = log_joint(graph, Pattern(absent, gappy, weighted=joint.weighted, idle=joint.idle))
+        # The others may lean on a bound, but what is called conjugate must need none.
+        return _unmatched(with_bounds(exact)) | (_unmatched(exact) & {changed[0].name})
     except Error:
         return None

@@ -11,7 +11,11 @@ def vague(name):
 
 
 def topics(rng):
-    return lda.model(topics=2), {"w": [list(rng.integers(4, size=length)) for length in (3, 5, 2)]}, {}
+    return (
+        lda.model(topics=2, alpha=0.6, eta=0.8),
+        {"w": [list(rng.integers(4, size=length)) for length in (3, 5, 2)]},
+        {},
+    )
 
 
 def weighted_topics(rng):
@@ -244,11 +248,43 @@ def random_walk(rng):
     return model, {"y": np.where(np.arange(5) == 2, np.nan, 3 * rng.normal(size=5))}, {}
 
 
+def logistic(rng):
+    with ppl.Model() as model:
+        n, d = ppl.Plate("n"), ppl.Plate("d", 2)
+        with d:
+            w = ppl.Normal("w", 0.0, sd=1.0)
+        with n:
+            ppl.Bernoulli("y", logits=ppl.Data("x", over=d) @ w, observed=True)
+    return model, {"x": rng.normal(size=(5, 2)), "y": rng.integers(2, size=5)}, {}
+
+
+def softmax(rng):
+    with ppl.Model() as model:
+        n, k = ppl.Plate("n"), ppl.Plate("k", 3)
+        with k:
+            w = ppl.Normal("w", 0.0, sd=1.0)
+        with n:
+            ppl.Categorical("y", logits=ppl.Data("x") * w, over=k, observed=True)
+    return model, {"x": rng.normal(size=5), "y": rng.integers(3, size=5)}, {}
+
+
+def summed_rates(rng):
+    with ppl.Model() as model:
+        n, d, k = ppl.Plate("n"), ppl.Plate("d"), ppl.Plate("k", 2)
+        with n, k:
+            theta = vague("theta")
+        with k, d:
+            beta = vague("beta")
+        with n, d:
+            ppl.Poisson("x", theta @ beta, observed=True)
+    return model, {"x": rng.poisson(2, size=(3, 3))}, {}
+
+
 CASES = [
     *(topics, weighted_topics, mixture, weighted_mixture, mixture_with_gaps, ratings, regression, scaled_regression),
     *(split_regression, hierarchical_mean, factors_with_gaps, mixed_effects, point_mixture, sticks, two_selectors),
     *(gated_factors, gated_precision, spike_and_slab, spike_with_its_slab, change_point, graph_blocks),
-    *(supervised_topics, hidden_markov, state_space, random_walk),
+    *(supervised_topics, hidden_markov, state_space, random_walk, logistic, softmax, summed_rates),
 ]
 
 

@@ -93,6 +93,12 @@ def test_it_says_why_blocks_are_joined_and_split():
     assert "It splits (a, u) from (b, v), because they multiply each other." in text
 
 
+def test_a_point_estimate_is_the_mode_of_the_same_update():
+    text = str(gmm.model(concentration=2).derive(point=["pi"]))
+    assert "α[k] = 2 + N[k]\n\nThen set π to the mode of that distribution." in text
+    assert "r[n,k] ∝ exp{log π[k] + " in text
+
+
 def test_the_source_carries_the_equations():
     assert "α_θ[d,t] = 0.1 + ∑_n r[d,n,t]" in lda.model().derive().source()
 

@@ -11,10 +11,10 @@ from scipy import special
 from ppl.conjugacy.terms import sum_of
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
-from ppl.ir.nodes import Axis, Ref
+from ppl.ir.nodes import Axis, Mean, Ref
 from ppl.ir.rewrite import walk
 from ppl.render.derivation.compose import compose
-from ppl.render.derivation.document import Call, Equation, Mean, Sign, Solve
+from ppl.render.derivation.document import Call, Equation, Sign, Solve
 from ppl.render.derivation.presenters import PRESENTERS
 
 
@@ -87,6 +87,8 @@ class Loops:
             case nodes.SumWithin((row,), body, (parent,)):
                 weights = self.data.weights(row.plate) * (self.data.parents(row.plate) == self(parent, at))
                 return weights @ self.array(body, [row], at)
+            case nodes.Max(bound, body):
+                return self.array(body, bound, at).max()
             case nodes.LogDet(bound, body):
                 return np.linalg.slogdet(self.array(body, bound, at))[1]
             case nodes.Inverse(bound, body, indices):
@@ -204,10 +206,11 @@ def test_a_sweep_of_the_printed_updates_is_the_generated_one(case):
         loops.store(table, loops.array(mean, table.at))
     counts = [s for section in sections for s in section.statements("update") if getattr(s, "left", None)]
     counts = [s for s in counts if isinstance(s.left, Sign) and s.left.letter == "N"]
+    names = [statement for section in sections for statement in section.statements("names")]
 
     for block in problem.analysis.blocks:
         section = by_block[block.name]
-        for statement in (*counts, *section.statements("update")):
+        for statement in (*names, *counts, *section.statements("update")):
             loops.run(statement)
         if block.family.endswith("chain"):
             law = next(s.right for s in section.statements("update") if isinstance(s.left, nodes.Apply))
@@ -219,12 +222,16 @@ def test_a_sweep_of_the_printed_updates_is_the_generated_one(case):
             close(loops.values.pop(name), loops.q[block.name].expect("mean", name))
 
     # The left sides are read from the generated code's factors, and the right ones from the printed parameters.
-    for equation in (statement for section in sections for statement in section.statements("expectations")):
+    expectations = [statement for section in sections for statement in section.statements("expectations")]
+    assert expectations or all(u.is_selector or u.is_point for u in problem.analysis.joint.unknowns.values())
+    for equation in expectations:
         later = [node for node in walk(equation.left) if getattr(node, "role", "") == "previous"]
         gate = nodes.mul(*(1 - Ref(node.name, node.at, "first") for node in later))
         axes = sorted(equation.left.axes)
         close(loops.array(gate * equation.right, axes), loops.array(gate * equation.left, axes))
 
+    if problem.analysis.bounds:
+        return  # The printed log joint is the exact one, whose mean has no closed form.
     bound, *entropies = sections[-1].statements()
     loops.named = {equation.left: loops(equation.right, {}) for equation in entropies}
     energy = sum(loops(Mean(equation.right), {}) for equation in sections[1].statements())

@@ -10,10 +10,11 @@ from typing import TypeVar
 
 from ppl.conjugacy.terms import Term, collect, is_indicator
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Axis, Expr, Inverse, Pow, Ref, Residual, Same, Size, Sum, add, mul, power, total
+from ppl.ir.nodes import Add, Axis, Expr, Inverse, Mean, Pow, Ref, Residual, Same, Size, Sum, add, mul, power, total
 from ppl.ir.rewrite import transform
-from ppl.render.derivation.document import Mean, Sign
+from ppl.render.derivation.document import Sign
 
+_LOWEST_LOG, _TINY = -300.0, 1e-10
 Item = TypeVar("Item")
 PROBABILITY, PAIRS = "r", "ξ"
 """The letters of the probabilities that q gives to a discrete variable, and to a move of a chain."""
@@ -34,8 +35,8 @@ class Algebra:
         terms = self._open(expr)
         # Ordering a symmetric matrix's subscripts and numbering the summed axes each depend on the other.
         for _ in range(2):
-            terms = collect(map(self._cancelled, terms), expr.axes)
-        return _complements_joined(terms)
+            terms = _complements_joined(collect(map(self._cancelled, terms), expr.axes))
+        return list(map(self._cancelled, terms))
 
     def _open(self, expr: Expr) -> list[Term]:
         match expr:
@@ -51,7 +52,13 @@ class Algebra:
                 return self._open(body)
             case Pow(base, exponent):
                 return [Term.of(power(self._factor(base).expr, exponent))]
-            case Add() | Mean() | Ref() | Sign() | Same():
+            case nodes.Bound(_, exact):
+                return self._open(exact)
+            case Mean(body):
+                return [Term.of(Mean(self.tidy(body)))]
+            case nodes.Apply() if plain := _plainly(expr):
+                return self._open(plain)
+            case Add() | Ref() | Sign() | Same():
                 return [Term.of(expr)]
         return [Term.of(expr.rebuild(tuple(map(self.tidy, expr.children))) if expr.children else expr)]
 
@@ -68,9 +75,9 @@ class Algebra:
         exponents, lookups = defaultdict[Expr, float](float), dict[Expr, Axis]()
         for atom in term.atoms:
             # Two members that both equal one looked-up value equal each other.
-            if isinstance(atom, Same) and isinstance(atom.left, Axis) and isinstance(atom.right, Ref):
-                if lookups.setdefault(atom.right, atom.left) != atom.left:
-                    atom = Same(lookups[atom.right], atom.left)
+            match atom:
+                case Same(Axis() as member, Ref() as value) if lookups.setdefault(value, member) != member:
+                    atom = Same(lookups[value], member)
             base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1)
             exponents[transform(base, self._ordered)] += exponent
         used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))
@@ -149,11 +156,23 @@ def connected(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]
     return [members for _, members in groups]
 
 
+def _plainly(applied: nodes.Apply) -> Expr | None:
+    """A function without the names and the floors that serve only its arithmetic."""
+    match applied.function, applied.arguments:
+        case "maximum", (x, nodes.Const(floor)) if floor <= _LOWEST_LOG or 0 < floor <= _TINY:
+            return x
+        case "minus_log1p", (x,):
+            return -nodes.log(1 + x)
+        case "minus_sqrt", (x,):
+            return -(x**0.5)
+    return None
+
+
 def _complements_joined(terms: list[Term]) -> list[Term]:
     """g x + (1 - g) x is x. The data where it is seen, plus the latent value where it is not, is one value too."""
     for term in terms:
         for atom in term.atoms:
-            if (gate := _complement(atom)) and gate.axes.isdisjoint(term.summed):
+            if gate := _complement(atom):
                 rest = term.without([atom])
                 other = rest.times(gate)
                 if isinstance(gate, Ref) and gate.role == "seen" and (latent := Ref(gate.name, gate.at)) in rest.atoms:

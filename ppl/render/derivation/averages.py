@@ -8,10 +8,9 @@ from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
-from ppl.ir.nodes import Axis, Expr, Moment, Ref, Residual, mul, total
+from ppl.ir.nodes import Axis, Bound, Expr, Mean, Moment, Ref, Residual, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute, transform, walk
 from ppl.render.derivation.algebra import Algebra, connected, is_gate
-from ppl.render.derivation.document import Mean
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,9 @@ class Averages:
         return sum_of(part for term in terms for part in self._of_term(term))
 
     def _of_term(self, term: Term) -> list[Term]:
+        term = Term(term.coefficient, (), term.summed).times(
+            *(a.value if isinstance(a, Bound) else a for a in term.atoms)
+        )
         # The twins that are left in a coefficient are all one copy, so they need no mark.
         term, sums = (
             replace(term, atoms=tuple(transform(untwinned(atom), self._as_declared) for atom in term.atoms)),

@@ -6,17 +6,18 @@ from dataclasses import replace
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.kinds.chain import ChainBlock
 from ppl.conjugacy.terms import sum_of
-from ppl.ir.nodes import Apply, Axis, Expr, Ref, add, log
+from ppl.ir.nodes import Apply, Axis, Expr, Mean, Ref, add, log
 from ppl.ir.rewrite import walk
 from ppl.render.derivation import overview
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.counts import Counts
-from ppl.render.derivation.document import CONSTANT, Call, Equation, Mean, Paragraph, Section, Sign, Statement, listing
+from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sign, Statement, listing
 from ppl.render.derivation.formulas import role_sign
 from ppl.render.derivation.notation import Notation, symmetric_matrices
 from ppl.render.derivation.presenters import presenter_for
 from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.rewrites import Rewrites
 from ppl.render.derivation.story import story
 from ppl.render.derivation.writers import Document
 
@@ -30,10 +31,12 @@ def compose(analysis: Analysis) -> Document:
     algebra = Algebra(_vector_plates(analysis), symmetric_matrices(analysis.graph))
     presenters: dict[str, Presenter] = {}
     averages = Averages(analysis, algebra, lambda moment: presenters[moment.block].moment(moment))
-    presenters |= {block.name: presenter_for(block, averages) for block in analysis.blocks}
+    rewrites = Rewrites(analysis, algebra)
+    presenters |= {block.name: presenter_for(block, averages, rewrites.terms) for block in analysis.blocks}
     sections = (
         story(analysis.graph),
         overview.log_joint(analysis, algebra),
+        *rewrites.sections(),
         overview.factorisation(analysis, presenters.values()),
         *_blocks(presenters, averages),
         overview.bound(analysis, algebra, presenters.values()),
@@ -59,8 +62,8 @@ def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator
         terms = Equation(log(Call("p", refs, given=(Call("rest", ()),))), own_terms)
         paragraphs = [Paragraph(("The terms that mention ", *listing(refs), " are"), (terms,), "terms")]
         paragraphs += [replace(p, statements=tuple(counts.shortened(p.statements))) for p in updates[name].paragraphs]
-        mixed = [mean for mean in needed[name] if mean in pending and len(averages.blocks_in(mean)) > 1]
-        own = [mean for mean in pending if averages.blocks_in(mean) == {name}]
+        mixed = [mean for mean in needed[name] if mean in pending and len(averages.blocks_in(mean.body)) > 1]
+        own = [mean for mean in pending if averages.blocks_in(mean.body) == {name}]
         pending = {mean: None for mean in pending if mean not in mixed + own}
         for words, means in (("where", mixed), ("The other blocks and the bound take from it", own)):
             if equations := tuple(_expectations(means, averages)):
@@ -83,7 +86,7 @@ def _means(statements: Iterable[Statement], averages: Averages) -> list[Mean]:
 def _expectations(means: list[Mean], averages: Averages) -> Iterator[Equation]:
     for mean in sorted(means, key=lambda mean: sum(1 for _ in walk(mean))):
         if (value := averages.value(mean)) is not None:
-            blocks = (block for block in averages.analysis.blocks if block.name in averages.blocks_in(mean))
+            blocks = (block for block in averages.analysis.blocks if block.name in averages.blocks_in(mean.body))
             plates = averages.algebra.vectors - {plate for block in blocks for plate in block.plates}
             axes = dict.fromkeys(node for node in walk(mean) if isinstance(node, Axis) and node in mean.axes)
             vector = tuple(axis for axis in axes if axis.plate in plates)

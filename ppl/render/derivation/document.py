@@ -31,20 +31,6 @@ class Sign(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mean(Expr):
-    """The expectation under q."""
-
-    body: Expr
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body,)
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return Mean(children[0])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Array(Binder):
     """The whole vector or matrix along the bound axes."""
 
@@ -75,6 +61,7 @@ def array(body: Expr, axes: Iterable[Axis]) -> Expr:
     return Array(bound, body, ()) if bound else body
 
 
+Relation: TypeAlias = Literal["=", "∝", "∼", "≈", "≥", "≤"]
 Sentence: TypeAlias = tuple[str | Expr, ...]
 
 
@@ -84,7 +71,7 @@ class Equation:
     right: Expr
     vector: tuple[Axis, ...] = ()
     """The free axes to write in vector or matrix notation, where that is possible."""
-    relation: Literal["=", "∝", "∼"] = "="
+    relation: Relation = "="
     normalised: tuple[Axis, ...] = ()
     """The axes over which the left side of a proportionality sums to 1."""
     note: Sentence = ()
@@ -112,7 +99,7 @@ class Paragraph:
 
     words: Sentence
     statements: tuple[Statement, ...] = ()
-    role: Literal["", "joint", "terms", "update", "expectations", "bound"] = ""
+    role: Literal["", "joint", "names", "terms", "update", "expectations", "bound"] = ""
     items: tuple[Sentence, ...] = ()
     """A list that follows the equations."""
 

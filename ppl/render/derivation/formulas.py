@@ -9,12 +9,12 @@ from itertools import count
 
 from ppl.conjugacy.terms import is_indicator
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
+from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mean, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.algebra import first_step, is_comparison, is_gate
-from ppl.render.derivation.document import Array, Call, Mean, Sign
+from ppl.render.derivation.document import Array, Call, Sign
 from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
 from ppl.render.derivation.notation import Notation, parent_of, written
 from ppl.render.derivation.typeset import Math, fenced, mark, word

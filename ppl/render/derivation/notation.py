@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 from ppl.distributions.constraints import POSITIVE_DEFINITE
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BIT, Ref, factors_of
+from ppl.ir.nodes import BUILT_IN_SIZES, Ref, factors_of
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Sign
 from ppl.render.derivation.typeset import NEGATIVE, SCRIPT, Math, fenced, mark, raised
@@ -31,8 +31,8 @@ class Notation:
         self.sizes: dict[str, Math] = {}
         for plate, index in self.indices.items():
             capital = index.base.upper()
-            if plate == BIT:
-                self.sizes[plate] = mark("2")
+            if plate in BUILT_IN_SIZES:
+                self.sizes[plate] = mark(str(BUILT_IN_SIZES[plate]))
             elif (
                 capital in taken | {"I", "H", "L"}
                 or not capital.isascii()
@@ -125,7 +125,7 @@ def _indices(graph: Graph, variables: set[str]) -> dict[str, Symbol]:
     for plate in graph.plates:
         # These three would read as 0, as Euler's number and as a density.
         offer(plate, [Symbol(initial) for initial in plate[:1].lower() if initial in set(ascii_lowercase) - set("oep")])
-    for plate in (*graph.plates, BIT):
+    for plate in (*graph.plates, *BUILT_IN_SIZES):
         kinds = {variable.kind for variable in graph.variables.values() if variable.ranges_over == plate}
         usual = (
             "kl" if "latent" in kinds else "v" if "observed" in kinds else "ij" if kinds else "nij" if plate else "s"

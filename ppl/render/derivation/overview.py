@@ -8,10 +8,10 @@ from dataclasses import replace
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import sum_of
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Expr, Ref, add, log, mul, total, where
+from ppl.ir.nodes import Axis, Expr, Mean, Ref, add, log, mul, total, where
 from ppl.ir.rewrite import walk
 from ppl.render.derivation.algebra import Algebra
-from ppl.render.derivation.document import Call, Equation, Mean, Paragraph, Section, Sentence, listing, series
+from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing, series
 from ppl.render.derivation.presenters.base import Presenter
 from ppl.render.derivation.story import declared
 
@@ -109,7 +109,7 @@ def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter
     equations = [Equation(BOUND, add(Mean(joint) if entropies else joint, *entropies))]
     equations += [Equation(left, right) for left, right in entropies.items() if right is not None]
     words: Sentence = ("A sweep updates ", *series(steps, " and then "), ". ") if steps else ()
-    if any(presenter.block.split for presenter in presenters):
-        words += ("Coupled copies all move at once, by a step that is halved until the bound rises. ",)
+    if analysis.overshooting:
+        words += ("Where a whole update would lower the bound, only part of the step is taken. ",)
     words += ("The bound is the log joint with the expectations above put in, plus the entropies:",)
     return Section(("The sweep and the bound",), (Paragraph(words, tuple(equations), "bound"),))

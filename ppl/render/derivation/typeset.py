@@ -106,13 +106,15 @@ def powered(base: Math, exponent: float) -> Math:
     if float(exponent).is_integer():
         digits = str(int(exponent))
         return raised(base, mark(digits), digits.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")))
+    if exponent == 0.5:
+        return raised(base, mark("1/2"), "^½")
     return raised(base, mark(f"{exponent:g}"), f"^{exponent:g}")
 
 
 def fraction(above: Math, below: Math, is_product: bool) -> Math:
     text = f"{above.text}/({below.text})" if is_product else f"{above.text}/{below.text}"
     if max(above.width, below.width) > 15:
-        return above + mark(" / ", width=0.9, depth=2) + (fenced(below) if is_product else below)
+        return (Math() if above.text == "1" else above + TIMES) + powered(fenced(below), -1)
     return Math((Piece(rf"\frac{{{above.latex}}}{{{below.latex}}}", text, max(above.width, below.width) + 0.3, True),))
 
 

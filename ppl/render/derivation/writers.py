@@ -20,7 +20,10 @@ COLUMNS, EMS = 100, 47.0
 """The width of a line of text, and that of an equation on the page."""
 
 _NO_BREAK = "\u00a0"
-_RELATIONS = {"=": t.EQUALS, "∝": mark(r" \propto ", " ∝ ", 1.35), "∼": mark(r" \sim ", " ~ ", 1.35)}
+_RELATIONS = {"=": t.EQUALS, "∼": mark(r" \sim ", " ~ ", 1.35)} | {
+    sign: mark(f" \\{name} ", f" {sign} ", 1.35)
+    for sign, name in zip("∝≈≥≤", ("propto", "approx", "ge", "le"), strict=True)
+}
 _PREAMBLE = r"""\documentclass[10pt]{article}
 \usepackage[a4paper,margin=25mm]{geometry}
 \usepackage{amsmath,amssymb}

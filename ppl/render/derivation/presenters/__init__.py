@@ -9,6 +9,8 @@ from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
 from ppl.conjugacy.kinds.point import PointBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.kinds.settled import SettledBlock
+from ppl.conjugacy.terms import Term
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.presenters.base import Presenter
 from ppl.render.derivation.presenters.chains import DiscreteChainPresenter, GaussianChainPresenter
@@ -18,6 +20,7 @@ from ppl.render.derivation.presenters.family import FamilyPresenter
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
 from ppl.render.derivation.presenters.point import PointPresenter
 from ppl.render.derivation.presenters.scaled import ScaledPresenter
+from ppl.render.derivation.presenters.settled import SettledPresenter
 
 PRESENTERS: dict[type[Block], type[Presenter]] = {
     ConditionalBlock: ConditionalPresenter,
@@ -31,6 +34,9 @@ PRESENTERS: dict[type[Block], type[Presenter]] = {
 }
 
 
-def presenter_for(block: Block, averages: Averages) -> Presenter:
+def presenter_for(block: Block, averages: Averages, terms: list[Term]) -> Presenter:
     """By the exact type, because a subclass may update itself in another way."""
-    return PRESENTERS.get(type(block), Presenter)(block, averages, averages.analysis.terms)
+    if isinstance(block, SettledBlock):
+        inner = presenter_for(block.inner, averages, terms)
+        return SettledPresenter(block=block, averages=averages, terms=terms, conditional=inner)
+    return PRESENTERS.get(type(block), Presenter)(block, averages, terms)
