@@ -9,7 +9,8 @@ import numpy as np
 
 from ppl.factors.base import ENTROPY, Array, Natural, Statistic, summed_to
 from ppl.factors.composite import Composite
-from ppl.factors.marginals import Marginal
+from ppl.factors.marginals import Elliptical, Marginal
+from ppl.numerics.mixtures import mixture_quantile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +95,14 @@ class _Mixture(Marginal):
 
     def mode(self) -> Array:
         return self.factor.modes()[self.name]
+
+    def quantile(self, probability: float) -> Array | None:
+        if not isinstance(self.component, Elliptical):
+            return None
+        normal, axis, weights = self.component, len(self.factor.shape), self.factor.probabilities
+        weights = weights.reshape(weights.shape + (1,) * (normal.location.ndim - weights.ndim))
+        quantiles = mixture_quantile(probability, (axis,), weights, normal.location, normal.scale, normal.df)
+        return self._own(np.expand_dims(quantiles, axis))
 
     def cov(self) -> Array | None:
         order, within = self.factor.orders[self.name], self.component.cov()

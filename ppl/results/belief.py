@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -17,9 +17,13 @@ from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
 from ppl.ir.nodes import BIT, ONE, Expr, Member, Moment, Ref, mul, where
+from ppl.results.sampled import Sampled
 from ppl.results.tables import Tables
 
 T = TypeVar("T")
+
+SPARE = 100
+"""Copies of an axis from this one up are in no model's expressions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +158,16 @@ class Belief:
 def parts_of(solution: Solution) -> tuple[Part, ...]:
     """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
     problem, parts = solution.problem, []
+    used = {
+        plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
+        for plate in sorted(problem.analysis.joint.idle)
+    }
+    if solution.sample:
+        whole = Sampled.of(problem.analysis)
+        tables = Tables((problem.analysis, whole.name), partial(replace, solution.sample))
+        return (Part(cast(Block, whole), tables, whole.variables, used),)
     for block in problem.analysis.blocks:
-        covered = {
-            plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
-            for plate in block.plates
-            if plate in problem.analysis.joint.idle
-        }
+        covered = {plate: used[plate] for plate in block.plates if plate in used}
         tables = Tables((problem.analysis, block.name), _Completion(solution, block))
         parts.append(Part(block, tables, block.variables, covered))
     return tuple(parts)

@@ -88,13 +88,14 @@ def _gaussian(number: int, block: GaussianBlock, x: Ref, y: Ref) -> list[Term]:
 def _scaled(moments: Moments, number: int, block: ScaledBlock, x: Ref, y: Ref) -> list[Term]:
     """The covariance at a precision of 1, times the mean of the precision's inverse."""
     left, right = block.subscripts(x)[1], block.subscripts(y)[1]
-    (scale,), shared = block.scale.unknowns, [axis for axis in block.unit.copies if axis != block.event]
-    at = {axis: left[axis] for axis in block.copies}
+    (scale,), at = block.scale.unknowns, {axis: left[axis] for axis in block.copies}
+    shared = [axis for axis in block.unit.copies if axis != block.event]
     if block.event:
         row, column = scale.axes[-2:]
-        spread = substitute(inverse(scale.ref, row, column), at | {row: left[block.event], column: right[block.event]})
+        matrix = inverse(scale.ref, row, column) if block.power > 0 else scale.ref
+        spread = substitute(matrix, at | {row: left[block.event], column: right[block.event]})
     else:
-        spread = 1 / substitute(scale.ref, at)
+        spread = substitute(scale.ref, at) ** -block.power
     y = replace(y, at=tuple(left[axis] if axis in block.unit.copies else each for axis, each in right.items()))
     common = Term.of(moments.mean(spread), *(same(left[axis], right[axis]) for axis in shared if axis not in at))
     return [common * term for term in _gaussian(number, block.unit, x, y)]

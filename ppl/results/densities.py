@@ -10,7 +10,7 @@ from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, inverse, log, where
 from ppl.ir.rewrite import substitute, walk
 from ppl.results import quadrature
-from ppl.results.belief import Belief
+from ppl.results.belief import SPARE, Belief
 from ppl.results.covariances import Inexact
 from ppl.results.elliptic import Elliptic, components_of, log_sum_exp
 from ppl.results.moments import Moments
@@ -51,7 +51,7 @@ def _averaged(moments: Moments, density: Expr) -> Expr:
     reads = (node for node in walk(density) if isinstance(node, Ref) and moments.sources(node))
     with suppress(Inexact):
         return log_mean_exp(moments, density, next(reads))
-    node = Axis(quadrature.NODES, 100)
+    node = Axis(quadrature.NODES, SPARE)
     return log_sum_exp(
         log(quadrature.weight(node)) + at_nodes(moments, core_of(moments, density), node)(density), [node]
     )

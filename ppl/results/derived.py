@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
 from ppl.ir.nodes import Axis, Expr, Same
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.numerics.diagnostics import half_sample_mode
 from ppl.results.belief import Belief
 from ppl.results.covariances import Inexact
 from ppl.results.draws import batches
@@ -46,8 +48,8 @@ class Derived(Marginal):
     matched: bool = False
     """As for `Moments`."""
 
-    def __post_init__(self) -> None:
-        self.family, self.params = "Derived", {}
+    family = "Derived"
+    params = MappingProxyType[str, Array]({})
 
     def attempt(self, question: str, derive: Callable[[], T]) -> T | None:
         """The result of some algebra, which is done once for all like data; `None` if it has none."""
@@ -114,11 +116,5 @@ class Derived(Marginal):
         return np.asarray(sign * np.partition(tail, rank, axis=0)[rank])
 
     def mode(self) -> Array:
-        """The half-sample mode: the middle of the densest half of the densest half, and so on."""
         count = min(self.count, max(32, MOST_NUMBERS // 8 // math.prod(self.shape)))
-        draws = np.sort(np.concatenate(list(self._batches(self.expr, count))), axis=0)
-        while len(draws) > 1:
-            half = (len(draws) + 1) // 2
-            start = (draws[half - 1 :] - draws[: len(draws) - half + 1]).argmin(0)
-            draws = np.take_along_axis(draws, start + np.arange(half).reshape(-1, *(1,) * len(self.shape)), axis=0)
-        return np.asarray(draws[0])
+        return half_sample_mode(np.concatenate(list(self._batches(self.expr, count))))

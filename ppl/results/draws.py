@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def scenes(belief: Belief, names: Iterable[str], n: int, seed: int, entries: int
     sizes = {number: _batch(_held(belief.parts[number])) for number in numbers}
     step = min([*sizes.values(), _batch(max([entries, *(_entries(belief, v.axes) for v in variables)]))])
     streams = {
-        number: _stream(belief.parts[number], n, size, step, np.random.default_rng([seed, 1, number]))
+        number: _stream(belief.parts[number], needed, n, size, step, np.random.default_rng([seed, 1, number]))
         for number, size in sizes.items()
     }
     rng = np.random.default_rng([seed, 0])
@@ -90,9 +91,10 @@ def _batch(entries: int) -> int:
     return 1 << max(0, (BATCH_SIZE // entries).bit_length() - 1)
 
 
-def _stream(part: Part, n: int, size: int, step: int, rng: np.random.Generator) -> Iterator[dict[str, Array]]:
-    for start in range(0, n, size):
-        batch = part.factor.draw(rng, min(size, n - start))
+def _stream(
+    part: Part, names: set[str], n: int, size: int, step: int, rng: np.random.Generator
+) -> Iterator[dict[str, Array]]:
+    for start, batch in zip(range(0, n, size), part.factor.stream(rng, n, size, names), strict=True):
         for offset in range(0, min(size, n - start), step):
             yield {name: draws[offset : offset + step] for name, draws in batch.items()}
 
@@ -134,11 +136,10 @@ def require_drawable(variable: Variable) -> None:
 
 
 def _from_prior(scene: Scene, variable: Variable, known: list[tuple[Array, Array]], rng: np.random.Generator) -> Array:
-    if variable.first is None or not known:
-        require_drawable(variable)
-    assert variable.distribution
     if variable.first:
         return _chain(scene, variable, known, rng)
+    require_drawable(variable)
+    assert variable.distribution
     axes, event = (DRAW, *variable.copies), variable.distribution.event
     tiles = scene.tiles(_arguments(scene.belief, variable.distribution), axes, math.prod(scene.shape(event)))
     parts = [_draw(tile, variable.distribution, arguments, inner, rng) for tile, arguments, inner in tiles]
@@ -174,11 +175,12 @@ def _chain(scene: Scene, variable: Variable, known: list[tuple[Array, Array]], r
     steps = _steps(previous)
     for distribution, levels in zip(variable.distributions, (steps[:1], steps[1:]), strict=True):
         arguments = [at_rows(_reading_previous(each), along) for each in _arguments(belief, distribution)]
-        for rows in (rows for rows in levels if not is_known[(*leading, rows)].all()):
-            if not distribution.is_proper:
+        for rows in levels:
+            step: tuple[Any, ...] = (*leading, rows)
+            if not is_known[step].all():
                 require_drawable(variable)
-            fresh = _draw(scene.on(rows), distribution, arguments, axes, rng)
-            values[(*leading, rows)] = np.where(is_known[(*leading, rows)], values[(*leading, rows)], fresh)
+                fresh = _draw(scene.on(rows), distribution, arguments, axes, rng)
+                values[step] = np.where(is_known[step], values[step], fresh)
     return values
 
 

@@ -7,26 +7,26 @@ averaging over it gives a Student-t; otherwise it is averaged over by quadrature
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.kinds.scaled import ScaledBlock
-from ppl.distributions import Gamma, Wishart
+from ppl.conjugacy.terms import Term, sum_of
+from ppl.distributions.scales import ScaleFamily
 from ppl.factors.base import Array
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, PI, Axis, Expr, Ref, Same, exp, lgamma, log, mul, total, where
-from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
+from ppl.ir.rewrite import fresh_axis, substitute, walk
+from ppl.numerics.mixtures import mixture_quantile
 from ppl.results import quadrature
-from ppl.results.belief import Belief
+from ppl.results.belief import SPARE, Belief
 from ppl.results.covariances import Inexact
 from ppl.results.moments import Moments
 from ppl.results.nonlinear import at_nodes, family_of, is_normal
 from ppl.results.scene import Scene
-
-MOST_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Elliptic:
         event: tuple[Axis, ...] = (),
         matched: bool = False,
     ) -> Elliptic:
-        """`noise` is a variance, or a covariance over the two `event` axes. Raises `Inexact` if there is no such law."""
+        """`noise` is a variance, or a covariance over the two `event` axes. Raises `Inexact` if it has no such law."""
         averaged = Moments(belief, matched=matched)
         mixture = components_of(averaged, mean, noise, taken=(*axes, *event))
         mean, noise = mixture.exprs
@@ -93,40 +93,33 @@ class Elliptic:
             raise Inexact
         other = substitute(mean, {event[0]: event[1]}) if event else mean
         spread = moments.covariance(mean, other) + moments.mean(noise)
-        refs = [node for node in walk(spread) if isinstance(node, Ref) and node.name in node.names & moments.given]
-        if not refs:
-            return Elliptic(mixture.components, mixture.weight, location, spread, None, event)
-        block, parameters, matrix = family_of(belief, refs[0])
-        copies = {(ref.name, ref.at[: len(block.copies)]) for ref in refs}
-        if (
-            len(copies) > 1
-            or not axes_of(*refs[0].at[: len(block.copies)]) <= {*axes, *mixture.components} - {*event}
-        ):
+        law = Elliptic(mixture.components, mixture.weight, location, spread, None, event)
+        reads = {node for node in walk(spread) if isinstance(node, Ref) and node.name in node.names & moments.given}
+        return law._averaged(averaged, sorted(reads), axes) if reads else law
+
+    def _averaged(self, moments: Moments, reads: list[Ref], axes: Sequence[Axis]) -> Elliptic:
+        """Over the one copy of one variable that the spread still reads."""
+        block, parameters, matrix = family_of(moments.belief, reads[0])
+        (name, at), *others = {(ref.name, ref.at[: len(block.copies)]) for ref in reads}
+        if others or not axes_of(*at) <= {*axes, *self.components} - {*self.event}:
             raise Inexact
-        if block.kind in (Gamma, Wishart) and _scales_everything(spread, Expander({refs[0].name: block.unknowns[0]})):
-            df = parameters["df"] - nodes.Size(matrix[0].plate) + 1 if matrix else 2 * parameters["shape"]
-            typical = df * parameters["scale"] if matrix else parameters["shape"] / parameters["rate"]
-
-            def plugged(node: Expr) -> Expr:
-                is_scale = isinstance(node, Ref) and (node.name, node.role) == (refs[0].name, "value")
-                return (
-                    substitute(typical, dict(zip(matrix, node.children[len(block.copies) :], strict=True)))
-                    if is_scale
-                    else node
-                )
-
-            return Elliptic(mixture.components, mixture.weight, location, transform(spread, plugged), df, event)
+        if issubclass(block.kind, ScaleFamily):
+            expander, power = Expander({name: block.unknowns[0]}), block.kind.power
+            count, scale = parameters.values()
+            df = count - nodes.Size(matrix[0].plate) + 1 if matrix else 2 * count
+            typical = (nodes.inverse(scale, *matrix) if power > 0 else scale) / df if matrix else scale / count
+            with suppress(Inexact):
+                terms = [_at_typical(term, name, power, typical, matrix) for term in expander.expand(self.spread)]
+                return replace(self, spread=sum_of(terms), df=df)
         if matrix:
             raise Inexact
-        node = Axis(quadrature.NODES, 100)
-        weight = mixture.weight * quadrature.weight(node)
-        return Elliptic(
-            (*mixture.components, node), weight, location, at_nodes(averaged, refs[0], node)(spread), None, event
-        )
+        node = Axis(quadrature.NODES, SPARE)
+        spread, weight = at_nodes(moments, reads[0], node)(self.spread), self.weight * quadrature.weight(node)
+        return replace(self, components=(*self.components, node), weight=weight, spread=spread)
 
     def log_density(self, x: Expr, seen: Expr = ONE) -> Expr:
         """Of those entries of a vector that are `seen`."""
-        residual = nodes.Residual(x - self.location)
+        residual: Expr = nodes.Residual(x - self.location)
         if self.event:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Same(row, column))
@@ -149,7 +142,7 @@ class Elliptic:
         own, parts = [axis for axis in axes if any(axis in expr.axes for expr in exprs)], []
         for tile, spelled, inner in scene.tiles(exprs, own, int(np.prod(scene.shape(self.components)))):
             arrays = [tile.compact(expr, (*inner, *self.components)) for expr in spelled]
-            parts.append(_quantile(probability, tuple(range(len(own), arrays[0].ndim)), *arrays))
+            parts.append(mixture_quantile(probability, tuple(range(len(own), arrays[0].ndim)), *arrays))
         whole = np.concatenate(parts, scene.longest(own)) if len(parts) > 1 else parts[0]
         return np.broadcast_to(
             whole[(*(slice(None) if axis in own else None for axis in axes), ...)], scene.shape(axes)
@@ -162,50 +155,15 @@ def _scales_of(moments: Moments, expr: Expr) -> frozenset[str]:
     return frozenset(block.scale.variables[0] for block in blocks if isinstance(block, ScaledBlock))
 
 
-def _scales_everything(spread: Expr, expander: Expander) -> bool:
-    """Whether each term is proportional to the inverse of the expander's one unknown."""
-
-    def is_inverse(atom: Expr) -> bool:
-        is_reciprocal = (
-            isinstance(atom, nodes.Pow)
-            and atom.exponent == -1
-            and not expander.unknowns[min(atom.names & expander.unknowns.keys())].support.rank
-        )
-        return (is_reciprocal or isinstance(atom, nodes.Inverse)) and isinstance(atom.children[0], Ref)
-
-    terms = ([atom for atom in term.atoms if expander.mentions_unknown(atom)] for term in expander.expand(spread))
-    return all(len(atoms) == 1 and is_inverse(atoms[0]) for atoms in terms)
-
-
-def _quantile(
-    probability: float, over: tuple[int, ...], weight: Array, location: Array, scale: Array, df: Array | None = None
-) -> Array:
-    """Of a mixture along the axes `over`: Newton steps, inside a bracket that starts at the components' own."""
-    if probability > 0.5:
-        return -_quantile(1 - probability, over, weight, -location, scale, df)
-    with np.errstate(all="ignore"):
-        each = location + scale * (special.ndtri(probability) if df is None else special.stdtrit(df, probability))
-        if not over:
-            return np.asarray(each)
-        weight, each = np.broadcast_arrays(weight, each)
-        low, high = (
-            f(each, over, where=weight > 0, initial=i, keepdims=True) for f, i in ((np.min, np.inf), (np.max, -np.inf))
-        )
-        heaviest = weight == weight.max(over, keepdims=True)
-        x = np.max(each, over, where=heaviest, initial=-np.inf, keepdims=True)
-        height = 1 / np.sqrt(2 * np.pi) if df is None else 1 / (np.sqrt(df) * special.beta(0.5, df / 2))
-        for _ in range(MOST_STEPS):
-            z = np.nan_to_num((x - location) / scale, nan=np.inf)
-            excess = (weight * (special.ndtr(z) if df is None else special.stdtr(df, z))).sum(
-                over, keepdims=True
-            ) - probability
-            is_done = (np.abs(excess) < 1e-10 * probability) | ~(high - low > 1e-15 * np.abs(x))
-            if is_done.all():
-                break
-            shape = np.exp(-z * z / 2) if df is None else (1 + z * z / df) ** (-(df + 1) / 2)
-            step = x - excess / (weight * height * shape / scale).sum(over, keepdims=True)
-            low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
-            # Halving on this scale soon closes a bracket that a vague component has made enormous.
-            middle = x + np.sinh((np.arcsinh(low - x) + np.arcsinh(high - x)) / 2)
-            x = np.where(is_done, x, np.where((low < step) & (step < high), step, middle))
-    return np.asarray(x.squeeze(over))
+def _at_typical(term: Term, name: str, power: int, typical: Expr, matrix: tuple[Axis, ...]) -> Term:
+    """A term with a typical variance for the inverse of the precision `name ** power`, which it must have once."""
+    match [atom for atom in term.atoms if name in atom.names]:
+        case [nodes.Inverse(_, Ref(), at) as atom] if power == 1:
+            pass
+        case [Ref(_, at) as atom] if power == -1:
+            pass
+        case [nodes.Pow(Ref(_, at), exponent) as atom] if exponent == -power and not matrix:
+            pass
+        case _:
+            raise Inexact
+    return term.without([atom]).times(substitute(typical, dict(zip(matrix, at[-2:], strict=False))))

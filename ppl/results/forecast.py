@@ -5,21 +5,22 @@ The future is a model of its own: the same graph on the new steps alone, where e
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of, support_of
 from ppl.data.renewal import is_constant
-from ppl.distributions import MvNormal, Normal
+from ppl.distributions import Distribution, MvNormal, Normal
 from ppl.distributions.constraints import BINARY
 from ppl.errors import DataError, ModelError, listed
 from ppl.factors.base import Array
 from ppl.graph.model import Graph, Variable
-from ppl.ir.nodes import BIT, ZERO, Axis, Expr, Ref, Same, inverse, where
-from ppl.ir.rewrite import fresh_axis, substitute, transform
-from ppl.results.belief import Belief, Part
+from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Expr, Ref, Same, inverse, where
+from ppl.ir.rewrite import transform
+from ppl.results.belief import SPARE, Belief, Part
 from ppl.results.given import discrete_part, normal_part
 from ppl.results.holding import ancestry
 from ppl.results.laws import inlined
@@ -73,20 +74,19 @@ def _future(belief: Belief, along: str, ahead: int, needed: list[Variable], give
     labels = {**fitted.labels, along: np.tile(np.arange(1, ahead + 1), sequences)}
     values = {name: array for name, array in fitted.values.items() if along not in graph[name].plates}
     for variable in (v for v in needed if v.kind in ("data", "index") and along in v.plates):
-        shape = tuple(len(labels[plate]) for plate in plates_of(variable))
+        name, shape = variable.name, tuple(len(labels[plate]) for plate in plates_of(variable))
         if given is None and is_constant(variable):
-            values[variable.name] = np.broadcast_to(fitted.values[variable.name].flat[0], shape)
+            values[name] = np.broadcast_to(fitted.values[name].flat[0], shape)
         elif (
-            given is None
-            or given.values[variable.name].shape != shape
-            or (parent and not np.array_equal(given.parents[along], parents[along]))
+            given and given.values[name].shape == shape and all((given.parents[p] == parents[p]).all() for p in parents)
         ):
-            raise DataError(
-                f"A forecast needs {variable.name!r} for the {ahead} steps to come{' of each ' + repr(parent) + ' in turn' if parent else ''}. "
-                f"Give it as the data, and leave out {listed(v.name for v in graph.of_kind('observed'))}."
-            )
+            values[name] = given.values[name]
         else:
-            values[variable.name] = given.values[variable.name]
+            each, observed = f" of each {parent!r} in turn" * bool(parent), (v.name for v in graph.of_kind("observed"))
+            raise DataError(
+                f"A forecast needs {name!r} for the {ahead} steps to come{each}. Give it as the data, and leave out "
+                f"{listed(observed)}."
+            )
     seen = {name: mask for name, mask in fitted.seen.items() if name in values}
     weights = {plate: each for plate, each in fitted.weights.items() if plate != along}
     return Dataset(labels, values, seen, {**fitted.parents, **parents}, weights)
@@ -149,64 +149,66 @@ def _as_part(belief: Belief, variable: Variable, state: State) -> Part:
 
 def _propagated(belief: Belief, chain: Variable, last: Variable, state: State) -> Part | None:
     """The exact marginal of each step to come, if the steps are discrete or linear and their parameters are known."""
-    step, along, scene = chain.first, Axis(chain.plates[-1]), Scene(belief)
+    step = chain.first
     assert step
     if any(belief.sources(argument.names - {last.name}) for argument in step.arguments.values()):
         return None
-    known, plate = (
-        Moments(belief, frozenset([last.name])),
-        chain.ranges_over or (step.event[0].plate if step.event else BIT),
-    )
-    row, column = Axis(plate, 100), Axis(plate, 101)
-    mean, variance = step.moments()
-
-    def table(expr: Expr, previous: Expr, *axes: Axis) -> Array:
-        """For each step, and then the chain's other copies: the expression with something for the previous value."""
-
-        def put(node: Expr) -> Expr:
-            is_last = isinstance(node, Ref) and (node.name, node.role) == (last.name, "value")
-            return (
-                substitute(previous, {row: node.children[-1]} if last.axes != last.copies else {}) if is_last else node
-            )
-
-        renamed = substitute(
-            transform(known.mean(expr), put),
-            dict(zip(step.event, (row, column), strict=False)) if not _is_discrete(chain) else {},
-        )
-        return _by_step(belief, chain, scene.value(renamed, (*chain.copies, *axes)))
-
-    states = []
     if _is_discrete(chain):
-        p = substitute(mean, {step.event[0]: column}) if chain.ranges_over else where(column, mean, 1 - mean)
-        for moves in table(p, row, row, column):
-            states.append(state := (np.einsum("...k,...kl->...l", state[0], moves),))
-    elif isinstance(step, Normal | MvNormal) and is_normal(Moments(belief), mean) and last.name not in variance.names:
-        is_vector = bool(step.event)
-        lifted = (lambda array, rank: array) if is_vector else (lambda array, rank: array[(..., *[None] * rank)])
-        vector, matrix = ((row,), (row, column)) if is_vector else ((), ())
-        source = fresh_axis(plate, [Axis(plate, n) for n in range(102)])
-        offsets = lifted(table(mean, ZERO, *vector), 1)
-        unit = Same(row, source) if is_vector else ZERO + 1
-        slopes = lifted(table(mean, unit, *vector, *[source] * is_vector), 2) - offsets[..., None]
-        noises = lifted(table(inverse(step.precision, *step.event) if is_vector else variance, ZERO, *matrix), 2)
-        centre, spread = lifted(state[0], 1), state[1]
-        for offset, slope, noise in zip(offsets, slopes, noises, strict=True):
-            centre = offset + (slope @ centre[..., None])[..., 0]
-            spread = slope @ spread @ slope.swapaxes(-1, -2) + noise
-            states.append((centre if is_vector else centre[..., 0], spread))
+        states = _moved(_Steps(belief, chain, last), step, *state)
+    elif isinstance(step, Normal | MvNormal) and is_normal(Moments(belief), step.mean):
+        if last.name in step.precision.names:
+            return None
+        states = _mapped(_Steps(belief, chain, last), step, *state)
     else:
         return None
-    position = chain.axes.index(along)
-    stacked = (np.stack(each, position + (len(last.axes) == len(chain.axes))) for each in zip(*states, strict=True))
-    shape = scene.shape(chain.copies)
-    return _as_part(
-        belief, chain, tuple(array.reshape(shape + array.shape[len(last.copies) + 1 :]) for array in stacked)
-    )
+    position = chain.axes.index(Axis(chain.plates[-1])) + (len(last.axes) == len(chain.axes))
+    stacked = (np.stack(each, position) for each in zip(*states, strict=True))
+    shape = Scene(belief).shape(chain.copies)
+    return _as_part(belief, chain, tuple(each.reshape(shape + each.shape[len(last.copies) + 1 :]) for each in stacked))
 
 
-def _by_step(belief: Belief, chain: Variable, array: Array) -> Array:
-    """With the steps first. A ragged plate's axis is then that of its parent."""
-    position, parent = chain.axes.index(Axis(chain.plates[-1])), belief.graph.plates[chain.plates[-1]].within
-    if parent:
-        array = array.reshape(*array.shape[:position], belief.size(parent), -1, *array.shape[position + 1 :])
-    return np.moveaxis(array, position + bool(parent), 0)
+@dataclass(frozen=True)
+class _Steps:
+    """Evaluates the parts of a chain's step at each of the steps to come."""
+
+    belief: Belief
+    chain: Variable
+    last: Variable
+
+    def table(self, expr: Expr, previous: Callable[[Expr], Expr], *axes: Axis) -> Array:
+        """With the steps first, then the chain's other copies. `previous` gives what stands for the previous value."""
+
+        def put(node: Expr) -> Expr:
+            return previous(node) if self.belief.graph.read_by(node) is self.last else node
+
+        known = transform(Moments(self.belief, frozenset([self.last.name])).mean(expr), put)
+        array = Scene(self.belief).value(known, (*self.chain.copies, *axes))
+        along = self.chain.plates[-1]
+        position, parent = self.chain.axes.index(Axis(along)), self.belief.graph.plates[along].within
+        if parent:
+            array = array.reshape(*array.shape[:position], self.belief.size(parent), -1, *array.shape[position + 1 :])
+        return np.moveaxis(array, position + bool(parent), 0)
+
+
+def _moved(steps: _Steps, step: Distribution, probabilities: Array) -> Iterator[State]:
+    mean, after = step.moments()[0], step.event[0] if step.event else Axis(BIT)
+    before = Axis(after.plate, SPARE)
+    for moves in steps.table(mean if step.event else where(after, mean, 1 - mean), lambda _: before, before, after):
+        probabilities = np.einsum("...k,...kl->...l", probabilities, moves)
+        yield (probabilities,)
+
+
+def _mapped(steps: _Steps, step: Normal | MvNormal, mean: Array, covariance: Array) -> Iterator[State]:
+    """A linear step's slopes are its means at unit vectors, less its mean at 0. A scalar is a vector of one entry."""
+    offsets = steps.table(step.mean, lambda _: ZERO, *step.event[:1])
+    if step.event:
+        row, unit = step.event[0], Axis(step.event[0].plate, SPARE)
+        slopes = steps.table(step.mean, lambda node: Same(unit, node.children[-1]), row, unit) - offsets[..., None]
+        noises = steps.table(inverse(step.precision, *step.event), lambda _: ZERO, *step.event)
+    else:
+        slopes = (steps.table(step.mean, lambda _: ONE) - offsets)[..., None, None]
+        noises = steps.table(1 / step.precision, lambda _: ZERO)[..., None, None]
+    for offset, slope, noise in zip(offsets, slopes, noises, strict=True):
+        mean = offset + np.einsum("...ij,...j->...i", slope, mean.reshape(slope.shape[:-1])).reshape(offset.shape)
+        covariance = slope @ covariance @ slope.swapaxes(-1, -2) + noise
+        yield mean, covariance

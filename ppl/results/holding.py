@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppl.conjugacy.block import Block
-from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.data.given import plates_of
 from ppl.errors import DataError, listed
 from ppl.factors.base import Array, Factor
@@ -31,40 +32,37 @@ def observed_in(belief: Belief) -> list[str]:
     return [variable.name for variable in belief.graph.of_kind("observed") if variable.name in belief.dataset.values]
 
 
+def fixed_in(block: Block) -> tuple[str, ...]:
+    """Its points that have no conditional family, such as Params. How they are solved depends on the data's terms."""
+    return () if isinstance(block, SettledBlock) else tuple(u.name for u in block.unknowns if u.is_point)
+
+
 def pose(fitted: Problem, belief: Belief) -> Problem:
     """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
-    graph, needed = belief.graph, ancestry(belief.graph, observed_in(belief))
-    held = {name for part in belief.parts for name in part.names}
-    kept, groups, placed = list[Block](), list[tuple[str, ...]](), set[str]()
-    candidates = [(part.block, part) for part in belief.parts] + [(block, None) for block in fitted.analysis.blocks]
-    for block, part in candidates:
-        names = [name for name in block.variables if name in needed - placed and graph[name].kind != "observed"]
-        points = tuple(name for name in names if block.unknown(name).is_point)
-        is_whole = len(names) == len(block.variables) and not points
-        if is_whole and (
-            part.names == block.variables and {*part.covered} <= {*block.plates} if part else held.isdisjoint(names)
-        ):
+    graph, kept, groups = belief.graph, list[Block](), list[tuple[str, ...]]()
+    unplaced = {name for name in ancestry(graph, observed_in(belief)) if graph[name].kind != "observed"}
+    for part in belief.parts:
+        block = part.block
+        is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
+        if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
             kept.append(block)
-        elif part:
-            growing = [
-                n
-                for n in names
-                if n not in points and (n not in part.names or part.covered.keys() & plates_of(graph[n]))
-            ]
-            groups += [points, *((name,) for name in names if name not in (*points, *growing))]
-            by_plates = {
-                name: frozenset(plates_of(graph[name]))
-                - {p for p in plates_of(graph[name]) if name in part.names and p not in part.covered}
-                for name in growing
-            }
-            groups += [
-                tuple(name for name in growing if by_plates[name] == plates)
-                for plates in dict.fromkeys(by_plates.values())
-            ]
         else:
-            continue
-        placed.update(names)
-    return Problem(fitted.compiler, belief.dataset, Choices(tuple(filter(None, groups)), kept=tuple(kept)))
+            groups += _taken_apart(graph, part, [name for name in block.variables if name in unplaced])
+        unplaced -= {*block.variables}
+    kept += [block for block in fitted.analysis.blocks if unplaced >= {*block.variables} and not fixed_in(block)]
+    choices = replace(fitted.analysis.choices, blocks=tuple(groups), kept=tuple(kept))
+    return Problem(fitted.compiler, belief.dataset, choices)
+
+
+def _taken_apart(graph: Graph, part: Part, names: list[str]) -> list[tuple[str, ...]]:
+    """Variables stay together if they have new members along the same plates. Each that has none stands alone."""
+    groups = defaultdict[object, list[str]](list)
+    for name in names:
+        growing = frozenset(
+            plate for plate in plates_of(graph[name]) if name not in part.names or plate in part.covered
+        )
+        groups[None if name in fixed_in(part.block) else growing or name].append(name)
+    return list(map(tuple, groups.values()))
 
 
 @dataclass(frozen=True)

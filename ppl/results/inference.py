@@ -28,7 +28,7 @@ SETTLED = 1e-3
 
 
 def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
-    """The solution for the data of a carried belief, and the belief with it. The bound is that of the new data alone."""
+    """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
     if not observed_in(belief):
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
     problem = pose(fitted, belief)

@@ -45,11 +45,18 @@ class _WithLaw(Derived):
     def law(self) -> Elliptic | None:
         return self.attempt("law", self._derive_law)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.law:
-            kind = "Normal" if self.law.df is None else "StudentT"
-            self.family = f"Mixture of {kind}" if self.law.components else kind
+    @cached_property
+    def family(self) -> str:  # type: ignore[override]
+        if self.law is None:
+            return "Derived"
+        return "Mixture of " * bool(self.law.components) + ("Normal" if self.law.df is None else "StudentT")
+
+    @cached_property
+    def params(self) -> dict[str, Array]:  # type: ignore[override]
+        if self.law is None or self.law.components:
+            return {}
+        exprs = {"mean": self.law.location, "sd": self.law.spread**0.5, "df": self.law.df}
+        return {name: Scene(self.belief).value(expr, self.axes) for name, expr in exprs.items() if expr}
 
     def quantile(self, probability: float) -> Array:
         exact = self.law.quantile(Scene(self.belief), self.axes, probability) if self.law else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.distributions.scales import ScaleFamily
 from ppl.factors.base import ENTROPY, Array
 from ppl.factors.gaussian import ENTROPY_OF_UNIT_NORMAL
 from ppl.factors.scaled import ScaledFactor
@@ -56,9 +57,8 @@ def marginalised(problem: Problem, part: Part, sites: list[Site], priors: list[S
     # Each vector that is integrated out takes half a power of the precision with it.
     each = math.prod(lead) / math.prod(factor.shape) / factor.scale.event
     stay, gone = (each * sum(size for n, size in sizes.items() if (n in names) is kind) for kind in (True, False))
-    log = ("logdet x",) if block.event else ("log x",)
-    own.append(Site(log, block.axes(log), np.full(factor.shape, -gone / 2)))
-    entropy = (
-        entropy.reshape(*factor.shape, -1).sum(-1) + factor.scale.expect(*ENTROPY) - stay / 2 * factor.expect(*log)
-    )
-    return own, entropy
+    assert issubclass(block.scale.kind, ScaleFamily)
+    log = (block.scale.kind.log_key,)
+    own.append(Site(log, block.axes(log), np.full(factor.shape, -block.power * gone / 2)))
+    given_scale = entropy.reshape(*factor.shape, -1).sum(-1) - block.power * stay / 2 * factor.expect(*log)
+    return own, given_scale + factor.scale.expect(*ENTROPY)

@@ -159,7 +159,7 @@ class Moments:
         terms = collect(self._covariance(body, y), body.axes | y.axes)
         if isinstance(x, nodes.Sum):
             return collect((term.over(names.values()) for term in terms), x.axes | y.axes)
-        return [_within(term, *names.values(), x.at[0]) for term in terms]
+        return [_within(term, names[x.bound[0]], x.at[0]) for term in terms]
 
     def _covariance_of_products(self, pairs: list[tuple[Expr, Expr]]) -> list[Term]:
         """E[ab] - E[a]E[b] telescopes, one independent pair at a time."""

@@ -11,11 +11,12 @@ from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions import MvNormal, Normal, Wishart
+from ppl.factors.sample import Empirical
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, Expr, Moment, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.results import quadrature
-from ppl.results.belief import Belief
+from ppl.results.belief import SPARE, Belief
 from ppl.results.covariances import Inexact
 
 if TYPE_CHECKING:
@@ -69,7 +70,8 @@ def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]
         value = moments.mean(core) + moments.covariance(core, core) ** 0.5 * quadrature.score(node)
     elif isinstance(core, Ref) and (number := _only_part(moments.belief, core)) is not None:
         unknown = moments.belief.parts[number].block.unknown(core.name)
-        if unknown.support.discrete or moments.belief.parts[number].marginal(core.name).quantile(0.5) is None:
+        marginal = moments.belief.parts[number].marginal(core.name)
+        if unknown.support.discrete or isinstance(marginal, Empirical) or marginal.quantile(0.5) is None:
             raise Inexact
         value = Moment(str(number), ("nodes", core.name), (*core.at, node))
     else:
@@ -125,8 +127,7 @@ def family_of(belief: Belief, ref: Ref) -> tuple[FamilyBlock, dict[str, Expr], t
     if not isinstance(block, FamilyBlock) or block.variables != (ref.name,) or block.unknowns[0].is_point:
         raise Inexact
     copies = ref.at[: len(block.copies)]
-    # Copies as high as this are not in any expression that the result meets.
-    event = tuple(Axis(axis.plate, 100 + axis.copy) for axis in block.unknowns[0].axes[len(copies) :])
+    event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(copies) :])
     parameters: dict[str, Expr] = {
         name: Moment(str(number), ("parameter", ref.name, name), (*copies, *event[: parameter.constraint.rank]))
         for name, parameter in block.kind.parameters().items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -48,16 +49,21 @@ class Patched(Marginal):
     shape: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        self.family, self.params = self.rest.family if isinstance(self.patch, Known) else self.patch.family, {}
-        if not isinstance(self.patch, Known):
-            self.params = {
-                name: self._chosen(value, np.nan)
-                for name, value in self.patch.params.items()
-                if value.shape[: len(self.shape)] == self.patch.mean().shape[: len(self.shape)]
-            }
+        self.family = (self.rest if isinstance(self.patch, Known) else self.patch).family
+
+    @cached_property
+    def params(self) -> dict[str, Array]:  # type: ignore[override]
+        """Those of the patch's family, which are NaN wherever an entry is of another."""
+        rest = self.rest.params if self.rest.family == self.patch.family else {}
+        is_by_entry = all(
+            value.ndim >= self.mask.ndim or {*self.mask.shape[value.ndim :]} == {1}
+            for value in self.patch.params.values()
+        )
+        own = self.patch.params.items() if is_by_entry else ()
+        return {name: self._chosen(value, rest.get(name, np.nan)) for name, value in own}
 
     def _chosen(self, patch: Array, rest: Array | float) -> Array:
-        mask = self.mask.reshape(self.mask.shape + (1,) * (patch.ndim - self.mask.ndim))
+        mask = self.mask.reshape((self.mask.shape + (1,) * patch.ndim)[: patch.ndim])
         return np.where(mask, padded(patch, self.shape), rest)
 
     def _both(self, read: Callable[[Marginal], Array]) -> Array:

@@ -9,18 +9,21 @@ import numpy as np
 
 from ppl.data.given import support_of
 from ppl.data.labels import as_array
+from ppl.distributions import Distribution, Family
 from ppl.distributions.constraints import BINARY
 from ppl.errors import ModelError
 from ppl.factors.base import Array
-from ppl.factors.marginals import Discrete, Marginal, Point
+from ppl.factors.marginals import Discrete, FamilyMarginal, Marginal, Point
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Same
 from ppl.ir.rewrite import fresh_axis
 from ppl.results.belief import Belief, Origin
 from ppl.results.derived import Derived
 from ppl.results.draws import require_drawable
-from ppl.results.laws import Function, Indicator, Predictive
+from ppl.results.laws import Function, Indicator, Predictive, inlined
+from ppl.results.moments import Moments
 from ppl.results.patched import Known, Patched
+from ppl.results.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,12 @@ class Quantity:
         if self.states:
             state = fresh_axis(self.states, self.axes)
             return Discrete(Indicator(belief, Same(self.expr, state), (*self.axes, state)).mean(), binary=False)
+        if (
+            isinstance(prior := variable.distribution, Family)
+            and not variable.first
+            and not belief.sources(variable.parents)
+        ):
+            return _declared(belief, variable, inlined(belief.graph, prior))
         fresh = Predictive(belief, self.expr, self.axes)
         return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh
 
@@ -117,3 +126,15 @@ class Quantity:
         factor, name = self._chain()
         marginal: Marginal = factor.filtered(name)
         return marginal
+
+
+def _declared(belief: Belief, variable: Variable, prior: Distribution) -> Marginal:
+    """A family whose arguments are known."""
+    assert isinstance(prior, Family)
+    scene, moments = Scene(belief), Moments(belief)
+    params = {
+        name: scene.value(moments.mean(getattr(prior, name)), (*variable.copies, *prior.event[: each.constraint.rank]))
+        for name, each in prior.parameters().items()
+    }
+    shape = scene.shape(variable.copies) + (scene.shape(prior.event[:1]) or (1,))
+    return FamilyMarginal(type(prior), params, len(variable.copies), shape)

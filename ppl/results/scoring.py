@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
 
+from ppl.data.given import support_of
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.errors import DataError, listed
@@ -22,8 +23,8 @@ from ppl.graph.model import Variable
 from ppl.inference.problem import Problem
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
-from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
-from ppl.results.belief import Belief
+from ppl.ir.rewrite import replace_nodes, walk
+from ppl.results.belief import SPARE, Belief
 from ppl.results.covariances import Inexact
 from ppl.results.densities import log_predictive
 from ppl.results.derived import attempt
@@ -79,14 +80,8 @@ class Members:
     @cached_property
     def states(self) -> dict[str, Axis]:
         """An axis for each selector of which a member has just one."""
-        states: dict[str, Axis] = {}
-        for v in self._own:
-            if v.distribution and v.distribution.support in (MEMBER, BINARY) and v.axes == self.axes and not v.first:
-                # High copies stay clear of those that the densities use.
-                states[v.name] = fresh_axis(
-                    v.ranges_over or BIT, [*states.values(), *(Axis(v.ranges_over or BIT, n) for n in range(50))]
-                )
-        return states
+        selectors = (v for v in self._own if support_of(v) in (MEMBER, BINARY) and v.axes == self.axes and not v.first)
+        return {v.name: Axis(v.ranges_over or BIT, 2 * SPARE + number) for number, v in enumerate(selectors)}
 
     @property
     def has_other_latents(self) -> bool:
@@ -114,7 +109,7 @@ class Members:
             seen = Ref(variable.name, variable.axes, "seen") if is_gappy else ONE
             x = self.states.get(variable.name, given)
             first, *later = (
-                rule(variable, inlined(self.belief.graph, each, lambda e, v=variable: self._at_states(v, e)), x)
+                rule(variable, inlined(self.belief.graph, each, partial(self._at_states, variable)), x)
                 for each in variable.distributions
             )
             along = variable.plates[-1] if later else ""

@@ -18,11 +18,13 @@ from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.conjugacy.updates import conditional, expected
+from ppl.distributions.scales import ScaleFamily
 from ppl.errors import ModelError, listed
 from ppl.factors.base import Array, Factor, Natural, Statistic
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.nodes import ONE, Axis, Expr, Ref, Residual, Same, mul
+from ppl.ir.nodes import ZERO, Axis, Expr, Ref, Residual, Same, mul
 from ppl.ir.rewrite import fresh_axis, substitute
 
 
@@ -73,6 +75,7 @@ def anchor(name: str) -> str:
 def term_of(block: Block, site: Site, coefficient: str) -> tuple[Expr, tuple[Axis, ...]]:
     """A site's coefficient, which is read from the variable of this name, times its statistic; and its free axes."""
     own: Expr = Ref(coefficient, site.axes)
+    block = block.inner if isinstance(block, SettledBlock) else block
     if isinstance(block, ScaledBlock) and site.statistic[0] in block.scale.statistics:
         block = block.scale
     if isinstance(block, FamilyBlock):
@@ -84,13 +87,14 @@ def term_of(block: Block, site: Site, coefficient: str) -> tuple[Expr, tuple[Axi
         return mul(own, *_deviations(block, site)), site.axes
     assert isinstance(block, ScaledBlock)
     *first, last = _deviations(block.unit, site)
-    scale = block.scale.unknowns[0]
+    assert issubclass(block.scale.kind, ScaleFamily)
+    precision = block.scale.statistics[block.scale.kind.precision_key]
     if block.event is None:
-        return mul(own, scale.ref, *first, last), site.axes
+        return mul(own, precision, *first, last), site.axes
     # A matrix acts between two entries, and the coefficient of a product is the same for all.
     other = fresh_axis(block.event.plate, site.axes)
-    own = substitute(own, {block.event: 0 * ONE}) if first else own
-    matrix = Ref(scale.name, (*scale.copies, block.event, other))
+    own = substitute(own, {block.event: ZERO}) if first else own
+    matrix = substitute(precision, {block.scale.unknowns[0].axes[-1]: other})
     return mul(own, matrix, *first, substitute(last, {block.event: other})), (*site.axes, other)
 
 
@@ -107,10 +111,10 @@ def _deviations(block: GaussianBlock, site: Site) -> Iterator[Expr]:
 
 
 def require_site(block: Block, kept: Collection[str]) -> None:
+    whole = block.inner if isinstance(block, SettledBlock) else block
     is_whole = len(kept) == len(block.variables)
-    if not isinstance(block, GaussianBlock | ScaledBlock) and not (
-        is_whole and isinstance(block, FamilyBlock | EnumeratedBlock)
-    ):
+    is_summable = isinstance(whole, FamilyBlock | EnumeratedBlock | GaussianBlock | ScaledBlock)
+    if not (is_summable if is_whole else isinstance(block, GaussianBlock | ScaledBlock)):
         raise ModelError(
             f"`update` cannot sum up what the earlier rows say of {listed(kept)}, whose block of q is a "
             f"{block.family} over {listed(block.variables)}. Fit all the rows together."

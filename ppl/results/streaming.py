@@ -15,7 +15,7 @@ from ppl.conjugacy.joint import weights_of
 from ppl.data.given import plates_of
 from ppl.distributions import Distribution, Parameter
 from ppl.distributions.constraints import REAL
-from ppl.errors import ConvergenceWarning, DataError
+from ppl.errors import ConvergenceWarning, DataError, ModelError
 from ppl.factors.base import Array, summed_to
 from ppl.graph.model import Variable
 from ppl.inference.ascent import FRESH_STEPS, Ascent
@@ -25,7 +25,7 @@ from ppl.inference.run import climb, running
 from ppl.ir.nodes import ZERO, Axis, Expr, add, mul, total
 from ppl.results.belief import Belief, Part, parts_of
 from ppl.results.draws import padded
-from ppl.results.holding import known_means, observed_in
+from ppl.results.holding import fixed_in, known_means, observed_in
 from ppl.results.marginalising import marginalised
 from ppl.results.scene import Scene
 from ppl.results.shares import share
@@ -53,7 +53,11 @@ def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
     """`belief` is carried to the new rows. Params keep their values, since a point has no statistics to sum."""
     if not observed_in(belief):
         raise DataError("The new data has no observed value to learn from.")
-    parts = [part for part in belief.parts if not all(part.block.unknown(name).is_point for name in part.names)]
+    if earlier.bound is None:
+        raise ModelError(
+            f"A fit by method={earlier.problem.analysis.choices.method!r} has no bound to update. Use 'vb'."
+        )
+    parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.block)}]
     with running(earlier.problem):
         q = {**earlier.factors, **{part.block.name: part.factor for part in parts_of(earlier)}}
         sites, constant = _sites(replace(earlier, factors=q), belief, parts)
@@ -80,7 +84,7 @@ def _sites(earlier: Solution, belief: Belief, parts: list[Part]) -> tuple[dict[s
         require_site(block, part.names)
         own = heard(problem, q, block, retired)
         weights = scene.value(mul(*weights_of(block.copies, problem.graph, joint.weighted | joint.idle)), block.copies)
-        if part.names != block.variables or any(unknown.is_point for unknown in block.unknowns):
+        if part.names != block.variables or fixed_in(block):
             own, entropy = marginalised(problem, part, own, heard(problem, q, block, kept))
             constant -= float((weights * entropy).sum()) * (part.names != block.variables)
         for site in (site for site in own if site.statistic[0] != "deviation"):
@@ -121,7 +125,7 @@ def _posed(earlier: Problem, belief: Belief, parts: list[Part], sites: Mapping[s
 
 def _choices(earlier: Problem, belief: Belief) -> Choices:
     """The fit's blocks, but with Params apart from the rest, so that they can be held."""
-    points = {name for name, unknown in earlier.analysis.joint.unknowns.items() if unknown.is_point}
+    points = {name for block in earlier.analysis.blocks for name in fixed_in(block)}
     staying = {name for part in belief.parts for name in part.names}
     kept = (
         block
@@ -131,8 +135,8 @@ def _choices(earlier: Problem, belief: Belief) -> Choices:
         and all(belief.graph[name].kind == "latent" for name in block.variables)
         and not any(block.name == part.block.name and part.names != block.variables for part in belief.parts)
     )
-    groups = (tuple(name for name in block.variables if name in points) for block in earlier.analysis.blocks)
-    return Choices(tuple(filter(None, groups)), kept=tuple(kept))
+    groups = filter(None, map(fixed_in, earlier.analysis.blocks))
+    return replace(earlier.analysis.choices, blocks=tuple(groups), kept=tuple(kept))
 
 
 def _ascent(problem: Problem, belief: Belief) -> Ascent:
@@ -147,7 +151,7 @@ def _ascent(problem: Problem, belief: Belief) -> Ascent:
         )
         q[block.name] = next(same, None) or blank.at(values)
     staying = {name for part in belief.parts for name in part.names}
-    points = frozenset(block.name for block in problem.analysis.blocks if block.unknowns[0].is_point)
+    points = frozenset(block.name for block in problem.analysis.blocks if fixed_in(block))
     old = frozenset(block.name for block in problem.analysis.blocks if staying >= {*block.variables})
     if not problem.analysis.is_exact and len(old) < len(q):
         problem.data.local_steps = FRESH_STEPS

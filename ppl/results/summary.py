@@ -20,6 +20,7 @@ from ppl.results.belief import Belief
 from ppl.results.posterior import Posterior
 from ppl.results.quantity import Quantity
 from ppl.results.scene import Scene
+from ppl.results.withheld import is_readable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,8 @@ class Summary:
     """A sentence for each dependence that q leaves out."""
     response: tuple[str, ...] = ()
     """What linear response can correct, or has corrected."""
+    sampling: tuple[str, ...] = ()
+    """Whether a sampler's chains have mixed, and what was done to their draws."""
 
     def _sections(self) -> dict[str, list[str]]:
         survivors = [
@@ -54,6 +57,7 @@ class Summary:
             "Components in use": survivors,
             "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
             "Linear response": list(self.response),
+            "Sampling": list(self.sampling),
         }
         return {title: lines for title, lines in sections.items() if lines}
 
@@ -74,13 +78,14 @@ class Summary:
 def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
     import pandas as pd
 
-    rows, omitted = [], {}
+    rows, omitted = [], dict[str, int]()
     for variable in belief.graph.of_kind("latent", "param"):
         if belief.origins(variable.name) == ["prior"] and not all(d.is_proper for d in variable.distributions or []):
             continue
         posterior = Posterior(variable.name, Quantity.named(belief, variable.name))
         entries = int(np.prod([belief.size(plate) for plate in posterior.dims]))
         shown = entries if entries <= MOST_ROWS else FIRST_ROWS * (entries <= 10_000)
+        shown *= is_readable(belief, variable.name)
         omitted |= {variable.name: entries - shown} if shown < entries else {}
         for *labels, mean, sd, low, high in posterior.head(shown).itertuples(index=False) if shown else ():
             rows.append((variable.name, ", ".join(map(str, labels)), posterior.family, mean, sd, low, high))
@@ -89,13 +94,15 @@ def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
     for plate, mask in (*_chosen(belief), *_varying(belief)):
         alive[plate] = alive.get(plate, False) | mask
     labels = {plate: as_array(belief.dataset.labels[plate]) for plate in alive}
-    components = {plate: [label_at(labels[plate], k) for k in np.flatnonzero(mask)] for plate, mask in alive.items()}
+    components = {
+        plate: [label_at(labels[plate], k) for k in np.flatnonzero(mask).tolist()] for plate, mask in alive.items()
+    }
     return Summary(title, table, omitted, components, {plate: belief.size(plate) for plate in alive}, _cuts(analysis))
 
 
 def _chosen(belief: Belief) -> Iterator[tuple[str, Array]]:
     """A state of a repeated latent category survives if about one member or more is expected to be in it."""
-    for variable in belief.graph.of_kind("latent"):
+    for variable in (v for v in belief.graph.of_kind("latent") if is_readable(belief, v.name)):
         if variable.ranges_over and variable.axes and belief.origins(variable.name) != ["prior"]:
             weights = mul(*weights_of(variable.axes, belief.graph, frozenset(belief.dataset.weights)))
             probabilities = Quantity.named(belief, variable.name).marginal().mean()
@@ -115,7 +122,7 @@ def _varying(belief: Belief) -> Iterator[tuple[str, Array]]:
                 along = {(ref.name, ref.at.index(axis)): axis for ref in refs if axis in ref.at}
                 found |= along if len({name for name, _ in along}) > 1 else {}
     for (name, position), axis in found.items():
-        if belief.origins(name) != ["prior"]:
+        if belief.origins(name) != ["prior"] and is_readable(belief, name):
             marginal = Quantity.named(belief, name).marginal()
             mean, var = (
                 np.moveaxis(a, position, 0).reshape(belief.size(axis.plate), -1)
