@@ -25,12 +25,22 @@ class Expectation:
 
     def of(self, term: Term) -> list[Term]:
         """The expected term, in which `Moment`s stand where the unknowns were."""
-        terms, blocks = [term], (self.block_of[name] for name in sorted(term.names & self.block_of.keys()))
+        # A bound's value cannot be taken apart from a coefficient that varies with the same unknown.
+        entangled = [a for a in term.atoms if isinstance(a, Bound) and self._share_a_block(a, term.without([a]))]
+        terms = self.expander.with_surrogates(term, entangled) if entangled else [term]
+        blocks = (self.block_of[name] for name in sorted(term.names & self.block_of.keys()))
         for block in {block.name: block for block in blocks}.values():
             terms = [part for whole in terms for part in self.prepared(whole, block)]
+            if not block.anchors_are_exact:
+                exposed = (part for whole in terms for part in self.exposed(whole, block, block.anchored))
+                terms = [part for whole in exposed for part in self.about_anchors(whole, block.anchored)]
         terms = [whole.without(whole.atoms).times(*map(self._certain, whole.atoms)) for whole in terms]
         parts = (part for whole in terms for part in self.peeled(whole, self._peel_unanchored))
         return [done for part in parts for centred in self._centre(part) for done in self._by_blocks(centred)]
+
+    def _share_a_block(self, bound: Bound, rest: Term) -> bool:
+        names = (name for name in bound.names & rest.names & self.block_of.keys())
+        return any(not self.expander.unknowns[name].is_point for name in names)
 
     def prepared(self, term: Term, block: Block) -> list[Term]:
         """The term as a block reads it: with its independent copies told apart, and in the block's own spelling."""
@@ -73,6 +83,24 @@ class Expectation:
             whole = [Term.of(Residual(sum_of(inside)))] if inside else []
             sums.append(whole + [part for _, leaves in splits for part in leaves])
         return multiply_into(term.without(residuals), sums)
+
+    def exposed(self, term: Term, block: Block, centred: frozenset[str]) -> list[Term]:
+        """Take a block out of a term's residuals. A linear monomial leaves its anchor inside; a product comes out whole."""
+
+        def peel(monomial: Term) -> tuple[list[Term], list[Term]]:
+            if monomial.names.isdisjoint(block.variables):
+                return [monomial], []
+            atoms = self.unknown_atoms(monomial)
+            if len(atoms) == 1 and isinstance(atoms[0], Ref) and atoms[0].name in centred:
+                return [self.at_anchors(monomial, atoms)], [monomial.without(atoms).times(deviation(atoms[0]))]
+            return [], [monomial]
+
+        return self.peeled(term, peel)
+
+    def about_anchors(self, term: Term, centred: frozenset[str]) -> list[Term]:
+        """Write each of these variables as its anchor plus its deviation. A twin stays as it is."""
+        moving = [a for a in term.atoms if self.is_anchored(a) and not a.names.isdisjoint(centred) and not is_twin(a)]
+        return multiply_into(term.without(moving), [[Term.of(self.anchor(a)), Term.of(deviation(a))] for a in moving])
 
     def unknown_atoms(self, term: Term) -> list[Expr]:
         return [atom for atom in term.atoms if self.expander.mentions_unknown(atom)]

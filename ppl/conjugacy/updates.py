@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from ppl.conjugacy.block import Block
-from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.expectation import Expectation, deviation, without_statistic
+from ppl.conjugacy.expectation import Expectation, without_statistic
 from ppl.conjugacy.separate import is_twin, swapped_twins
 from ppl.conjugacy.terms import Term, collect, placed
 from ppl.factors.base import Statistic
@@ -30,7 +28,7 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
         bounds = [a for a in whole.atoms if isinstance(a, Bound) and not a.names.isdisjoint(block.variables)]
         conjugate = expectation.expander.with_surrogates(whole, bounds)
         for term in (part for each in conjugate for part in expectation.prepared(each, block)):
-            for peeled in expectation.peeled(term, partial(_peel, block, centred, expectation)):
+            for peeled in expectation.exposed(term, block, centred):
                 for part, statistic in _statistics(peeled, block, centred, expectation):
                     naturals[block.slot(statistic).what].append(_coefficient(block, part, statistic))
     return _collected(block, naturals)
@@ -48,27 +46,12 @@ def _collected(block: Block, naturals: Naturals) -> Naturals:
     return {statistic: terms for statistic, terms in collected.items() if terms}
 
 
-def _peel(
-    block: Block, centred: frozenset[str], expectation: Expectation, monomial: Term
-) -> tuple[list[Term], list[Term]]:
-    """A linear monomial leaves its anchor inside the residual. A product of unknowns comes out whole."""
-    if monomial.names.isdisjoint(block.variables):
-        return [monomial], []
-    atoms = expectation.unknown_atoms(monomial)
-    if len(atoms) == 1 and isinstance(atoms[0], Ref) and atoms[0].name in centred:
-        return [expectation.at_anchors(monomial, atoms)], [monomial.without(atoms).times(deviation(atoms[0]))]
-    return [], [monomial]
-
-
 def _statistics(
     term: Term, block: Block, centred: frozenset[str], expectation: Expectation
 ) -> Iterator[tuple[Term, tuple[Expr, ...]]]:
     """Each statistic of the block in a term, about its anchors. Twins take turns to be the statistic."""
     for turn in (term, swapped_twins(term, block.variables)) if any(map(is_twin, term.atoms)) else (term,):
-        own = [atom for atom in turn.atoms if not atom.names.isdisjoint(block.variables) and not is_twin(atom)]
-        moving = [atom for atom in own if expectation.is_anchored(atom) and not atom.names.isdisjoint(centred)]
-        sums = [[Term.of(expectation.anchor(atom)), Term.of(deviation(atom))] for atom in moving]
-        for part in multiply_into(turn.without(moving), sums):
+        for part in expectation.about_anchors(turn, centred):
             statistic = tuple(a for a in part.atoms if not a.names.isdisjoint(block.variables) and not is_twin(a))
             if statistic:
                 yield part, statistic

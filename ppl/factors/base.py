@@ -64,22 +64,12 @@ class Factor(ABC):
         """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
         total = self.expect(*ENTROPY)
         for statistic, coefficient in natural.items():
-            # The step from the anchor gains in the linear term, and gives half of that back in the quadratic.
-            mean = (
-                self.mean_deviation(statistic[1], previous) / 2
-                if statistic[0] == "deviation"
-                else self.expect(*statistic)
-            )
-            total = total + summed_to(coefficient * mean, len(self.shape))
+            total = total + summed_to(coefficient * self.about(previous, statistic), len(self.shape))
         return total
 
-    def mean_deviation(self, name: str, previous: Factor) -> Array:
-        """The mean of a variable's linear statistic about another factor's anchor."""
-        return self.expect("mean", name) - previous.expect("mean", name)
-
-    def recentred(self, natural: Natural, previous: Factor) -> Natural:
-        """The naturals from which `previous` was updated to this factor, but for gradients, about this one's anchors."""
-        return natural
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        """The mean of a statistic whose deviations, if it has any, are from another factor's anchors."""
+        return self.expect(*statistic)
 
     def coordinates(self) -> dict[str, Array]:
         """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""

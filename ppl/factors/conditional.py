@@ -9,8 +9,7 @@ import numpy as np
 
 from ppl.factors.base import ENTROPY, Array, Natural, Statistic, summed_to
 from ppl.factors.composite import Composite
-from ppl.factors.marginals import Elliptical, Marginal
-from ppl.numerics.mixtures import mixture_quantile
+from ppl.factors.marginals import Marginal, Mixture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,49 +62,8 @@ class ConditionalFactor(Composite):
         return best | {name: self._chosen(name, mode, np.asarray(best[self.name])) for name, mode in inner.items()}
 
     def marginal(self, name: str) -> Marginal:
-        return self.parts["selector"].marginal(name) if name == self.name else _Mixture(self, name)
-
-
-class _Mixture(Marginal):
-    def __init__(self, factor: ConditionalFactor, name: str) -> None:
-        self.factor, self.name, self.component = factor, name, factor.parts["inner"].marginal(name)
-        self.family = f"Mixture of {self.component.family}"
-        self.params = {"weights": factor.probabilities, **self.component.params}
-
-    def _averaged(self, array: Array) -> Array:
-        """Over the states, which keep an axis of length 1."""
-        weights = self.factor.probabilities
-        weights = weights.reshape(weights.shape + (1,) * (array.ndim - weights.ndim))
-        return np.multiply(weights, array, out=np.zeros(array.shape), where=weights > 0).sum(
-            len(self.factor.shape), keepdims=True
+        if name == self.name:
+            return self.parts["selector"].marginal(name)
+        return Mixture(
+            self.parts["inner"].marginal(name), self.probabilities, lambda: self.modes()[name], self.orders[name]
         )
-
-    def _own(self, array: Array) -> Array:
-        order = self.factor.orders[self.name]
-        return array.squeeze(len(self.factor.shape)).transpose((*order, *range(len(order), array.ndim - 1)))
-
-    def _offsets(self) -> Array:
-        return self.component.mean() - self._averaged(self.component.mean())
-
-    def mean(self) -> Array:
-        return self._own(self._averaged(self.component.mean()))
-
-    def var(self) -> Array:
-        return self._own(self._averaged(self.component.var() + self._offsets() ** 2))
-
-    def mode(self) -> Array:
-        return self.factor.modes()[self.name]
-
-    def quantile(self, probability: float) -> Array | None:
-        if not isinstance(self.component, Elliptical):
-            return None
-        normal, axis, weights = self.component, len(self.factor.shape), self.factor.probabilities
-        weights = weights.reshape(weights.shape + (1,) * (normal.location.ndim - weights.ndim))
-        quantiles = mixture_quantile(probability, (axis,), weights, normal.location, normal.scale, normal.df)
-        return self._own(np.expand_dims(quantiles, axis))
-
-    def cov(self) -> Array | None:
-        order, within = self.factor.orders[self.name], self.component.cov()
-        if within is None or len(order) == len(self.factor.shape) or order[-1] != len(order) - 1:
-            return None
-        return self._own(self._averaged(within + self._offsets()[..., None] * self._offsets()[..., None, :]))

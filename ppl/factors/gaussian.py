@@ -80,6 +80,15 @@ class Layout:
             self._views[x, y, shared] = self._pair_view(x, y, shared)
         return self._views[x, y, shared].of(matrices)
 
+    def products(self, left: Array, right: Array, copies: tuple[str, ...], x: str, y: str, *shared: str) -> Array:
+        """Those of two variables' entries, laid out as `pairs` are."""
+        labels = [
+            [(axis, side * (axis not in (*copies, *shared))) for axis in self.axes[name]]
+            for name, side in ((x, "x"), (y, "y"))
+        ]
+        out = list(dict.fromkeys([*((axis, "") for axis in (*copies, *shared)), *labels[0], *labels[1]]))
+        return np.einsum(left, list(map(out.index, labels[0])), right, list(map(out.index, labels[1])), range(len(out)))
+
     def _pair_view(self, x: str, y: str, shared: tuple[str, ...]) -> _View:
         left, right = (
             [(axis, "" if axis in shared else side) for axis in self.axes[name] if axis in self.sizes]
@@ -180,6 +189,12 @@ class GaussianFactor(Factor):
             return np.asarray(self.layout.entries(self._means, statistic[1], self.copies), order="C")
         covariance = self.layout.pairs(self.arrays, *statistic[1:])
         return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
+
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in statistic[1:3]]
+        if statistic[0] == "deviation":
+            return shifts[0]
+        return self.expect(*statistic) + self.layout.products(shifts[0], shifts[1], self.copies, *statistic[1:])
 
     def at(self, values: Mapping[str, Array]) -> GaussianFactor:
         means = self._vectors(self.shape)

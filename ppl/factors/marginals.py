@@ -15,6 +15,7 @@ from scipy import special
 from ppl.distributions import Distribution, Family
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+from ppl.numerics.mixtures import mixture_quantile
 
 Array = NDArray[Any]
 
@@ -199,3 +200,90 @@ class Point(Marginal):
 
     def cov(self) -> Array:
         return np.full(self.value.shape + self.value.shape[-1:], np.nan)
+
+
+class Mixture(Marginal):
+    """The component's leading axes are those of the weights, the last of which is averaged over."""
+
+    def __init__(
+        self, component: Marginal, weights: Array, mode: Callable[[], Array], order: tuple[int, ...] | None = None
+    ) -> None:
+        self.component, self.weights, self._mode, self.axis = component, weights, mode, weights.ndim - 1
+        self.order = tuple(range(component.mean().ndim - 1)) if order is None else order
+        """The transposition that takes the remaining axes to the variable's own."""
+        self.family, self.params = f"Mixture of {component.family}", {"weights": weights, **component.params}
+
+    def _weights_for(self, array: Array) -> Array:
+        return self.weights.reshape(self.weights.shape + (1,) * (array.ndim - self.weights.ndim))
+
+    def _averaged(self, array: Array) -> Array:
+        weights = self._weights_for(array)
+        return np.multiply(weights, array, out=np.zeros(array.shape), where=weights > 0).sum(self.axis, keepdims=True)
+
+    def _own(self, array: Array) -> Array:
+        return array.squeeze(self.axis).transpose((*self.order, *range(len(self.order), array.ndim - 1)))
+
+    def _offsets(self) -> Array:
+        return self.component.mean() - self._averaged(self.component.mean())
+
+    def mean(self) -> Array:
+        return self._own(self._averaged(self.component.mean()))
+
+    def var(self) -> Array:
+        return self._own(self._averaged(self.component.var() + self._offsets() ** 2))
+
+    def mode(self) -> Array:
+        return self._mode()
+
+    def quantile(self, probability: float) -> Array | None:
+        if not isinstance(normal := self.component, Elliptical):
+            return None
+        weights = self._weights_for(normal.location)
+        quantiles = mixture_quantile(probability, (self.axis,), weights, normal.location, normal.scale, normal.df)
+        return self._own(np.expand_dims(quantiles, self.axis))
+
+    def cov(self) -> Array | None:
+        is_last_kept = len(self.order) > self.axis and self.order[-1] == len(self.order) - 1
+        within = self.component.cov() if is_last_kept else None
+        if within is None:
+            return None
+        return self._own(self._averaged(within + self._offsets()[..., None] * self._offsets()[..., None, :]))
+
+
+class Gridded(Marginal):
+    """Probabilities on an even grid, along the last axis, of a number that `value` gives from its coordinate."""
+
+    def __init__(self, grid: Array, probabilities: Array, value: Callable[[Array], Array]) -> None:
+        self.grid, self.probabilities, self.value = grid, probabilities, value
+        self.family, self.params = "Grid", {"values": value(grid), "probabilities": probabilities}
+
+    def mean(self) -> Array:
+        return np.asarray((self.probabilities * self.params["values"]).sum(-1))
+
+    def var(self) -> Array:
+        return np.asarray((self.probabilities * (self.params["values"] - self.mean()[..., None]) ** 2).sum(-1))
+
+    def _finer(self) -> tuple[Array, Array]:
+        """The edges of many more cells, and their probabilities, from a spline through the log density."""
+        from scipy.interpolate import CubicSpline
+
+        size = self.grid.shape[-1]
+        spline = CubicSpline(np.linspace(0, 1, size), np.log(self.probabilities + 1e-12), axis=-1)
+        edges = np.linspace(0, 1, 32 * size)
+        span = self.grid[..., -1:] - self.grid[..., :1]
+        return self.grid[..., :1] + span * edges, special.softmax(spline((edges[1:] + edges[:-1]) / 2), axis=-1)
+
+    def mode(self) -> Array:
+        edges, probabilities = self._finer()
+        values = self.value(edges)
+        widths = np.maximum(np.diff(values), np.finfo(float).tiny)
+        densest = np.where(probabilities > 1e-9, probabilities / widths, 0).argmax(-1)[..., None]
+        return np.take_along_axis(values[..., :-1] + widths / 2, densest, -1)[..., 0]
+
+    def quantile(self, probability: float) -> Array:
+        edges, probabilities = self._finer()
+        filled = np.clip((probability - probabilities.cumsum(-1)) / probabilities + 1, 0, 1).sum(-1)
+        return self.value(edges[..., 0] + filled * (edges[..., 1] - edges[..., 0]))
+
+    def cov(self) -> Array:
+        return diagonal_matrix(self.var())

@@ -8,13 +8,25 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from ppl.factors.adjusted import Adjusted, blended
-from ppl.factors.base import Improper, Natural, Score
+from ppl.factors.base import Factor, Improper, Natural, Score
 from ppl.inference.problem import Factors, Problem
 
 SHORTEST_STEP, RECOVERY = 2.0**-30, 1.3
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PartWay(Adjusted):
+    """A point's objective need not be concave, so it is its value that takes the shorter step."""
+
+    step: float
+
+    def updated(self, natural: Natural) -> Factor:
+        here, there = self.plain.coordinates(), self.plain.updated(natural).coordinates()
+        return self.plain.moved({key: here[key] + self.step * (there[key] - here[key]) for key in here})
 
 
 class Damper:
@@ -32,8 +44,13 @@ class Damper:
         """Once the step is too short to matter, the blocks stand still."""
         if self.step < SHORTEST_STEP:
             return self.problem.sweep(q, self.held | self.names)
-        damped = {name: Adjusted.by(partial(self._shortened, name), q[name]) for name in self.names}
-        return self.problem.sweep({**q, **damped}, self.held)
+        return self.problem.sweep({**q, **{name: self._damped(name, q[name]) for name in self.names}}, self.held)
+
+    def _damped(self, name: str, factor: Factor) -> Factor:
+        block = self.problem.plan.blocks[name]
+        if block.anchored or not all(unknown.is_point for unknown in block.unknowns):
+            return Adjusted.by(partial(self._shortened, name), factor)
+        return _PartWay(copies=(), shape=(), blanks={"plain": factor}, adjust=dict, step=self.step)
 
     def _shortened(self, name: str, natural: Natural) -> Natural:
         self._tried[name] = blended(self._kept.get(name), natural, self.step)
@@ -48,12 +65,13 @@ class Damper:
     def first_sweep(self, q: Factors) -> tuple[Factors, Score]:
         """With no earlier bound to compare with, shorten the step for as long as that helps."""
         best: tuple[Factors, Score] | None = None
+        naturals: dict[str, Natural] = {}
         while self.can_overshoot:
             with suppress(Improper):
                 tried = self.sweep(q)
                 if best and not tried[1].bound > best[1].bound:
                     break
-                best = tried if math.isfinite(tried[1].bound) else None
+                best, naturals = tried if math.isfinite(tried[1].bound) else None, dict(self._tried)
             self.step /= 4
-        self.step, self._tried = 1.0, {}
+        self.step, self._tried = 1.0, naturals
         return best or self.sweep(q)

@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
 
 Operand: TypeAlias = "Expr | float"
-Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first"]
+Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first", "count", "row", "column"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,10 @@ class Expr:
 
     def __repr__(self) -> str:
         return self.key
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the caches: an axis is among its own `axes`, and could not be hashed until it was whole."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -122,7 +126,7 @@ class Ref(Expr):
 
     `name` is a variable's for the roles "value", "given" (the data of a variable that has gaps) and "seen"
     (where it has none). It is a plate's for "parent", "weight", and a chain's "previous" (a code; a first step's
-    is its own) and "first" (1 at a first step).
+    is its own) and "first" (1 at a first step). "count", "row" and "column" list the nonzeros of a variable's matrix.
     """
 
     name: str
@@ -344,7 +348,14 @@ BIT = ""
 """The plate of the two values of a binary variable. No user's plate has this name."""
 NODES = "\0node"
 """That of the nodes of Gauss-Hermite quadrature."""
-BUILT_IN_SIZES = {BIT: 2, NODES: HERMITE_NODES}
+GRID = "\0grid"
+"""That of the points of a number's grid."""
+BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES}
+
+
+def cells_of(name: str) -> str:
+    """The hidden plate of the nonzeros of a variable's matrix."""
+    return f"\0cells of {name}"
 
 
 def lift(value: Operand) -> Expr:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ppl.conjugacy.bounds.convex import each_atom
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES, NotDifferentiable, derivative
-from ppl.conjugacy.terms import Term, is_indicator
+from ppl.conjugacy.terms import Term
 from ppl.distributions import Family
 from ppl.ir import nodes
 from ppl.ir.nodes import NODES, Apply, Axis, Bound, Expr, Mean, Ref, Residual, add, apply, exp, log, mul, total
@@ -31,16 +31,16 @@ class _Predictor:
 
 
 def _degree(expr: Expr, expander: Expander) -> int | None:
-    """That of a polynomial in Gaussians and indicators, in which a point counts for nothing."""
+    """That of a polynomial in Gaussians. A point counts for nothing, and any other unknown makes it more than linear."""
+    gaussians = {
+        u.name for u in expander.unknowns.values() if u.is_real and not u.is_point and not isinstance(u.prior, Family)
+    }
     degree = 0
     for monomial in expander.expand(expr):
-        atoms = [atom for atom in monomial.atoms if expander.mentions_unknown(atom)]
-        reals = [expander.unknowns[atom.name] for atom in atoms if isinstance(atom, Ref)]
-        if len(reals) + sum(map(is_indicator, atoms)) < len(atoms) or any(
-            not u.is_real or isinstance(u.prior, Family) for u in reals
-        ):
+        atoms = list(filter(expander.uncertain, monomial.atoms))
+        if any(not isinstance(atom, Ref) and atom.names & gaussians for atom in atoms):
             return None
-        degree = max(degree, sum(map(expander.uncertain, atoms)) + any(map(is_indicator, atoms)))
+        degree = max(degree, sum(1 if atom.names & gaussians else 2 for atom in atoms))
     return degree
 
 
@@ -48,7 +48,7 @@ def _predictors(expr: Expr, expander: Expander) -> Iterator[Expr | None]:
     """The largest linear parts, or `None` for an unknown that lies in none."""
     if not expander.mentions_unknown(expr):
         return
-    if not isinstance(expr, Bound) and _degree(expr, expander) in (0, 1):
+    if not isinstance(expr, Bound) and _degree(expr, expander) == 1:
         yield expr
     elif isinstance(expr, Apply | nodes.Add | nodes.Mul | nodes.Pow):
         for child in expr.children:

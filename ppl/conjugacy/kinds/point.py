@@ -10,13 +10,14 @@ from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.gradient import NotDifferentiable, pulled_back
 from ppl.conjugacy.joint import Joint
-from ppl.conjugacy.terms import Term, canonical_binders, collect, placed, sum_of
+from ppl.conjugacy.patterns import abstracted, known_parts, patterns_of, slot_of
+from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
 from ppl.factors.base import Statistic
 from ppl.factors.point import PointFactor
 from ppl.ir.evaluate import Environment
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Pow, Ref, Residual, Size, inverse, log, logdet, mul, total
-from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, walk
+from ppl.ir.nodes import Axis, Expr, Moment, Pow, Residual, inverse, log, logdet, mul, total
+from ppl.ir.rewrite import substitute
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class PointBlock(Block):
     ) -> Self | Refusal | None:
         if not all(u.is_point and not u.is_drawn and not u.support.discrete for u in unknowns):
             return None
-        if isinstance(statistics := statistics_of(unknowns, occurrences, joint), Refusal):
+        if isinstance(statistics := patterns_of(unknowns, occurrences, joint), Refusal):
             return statistics
         coefficients = {pattern: Moment("", (key,), axes) for key, (pattern, axes) in statistics.items()}
         if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
@@ -62,17 +63,14 @@ class PointBlock(Block):
         return Refusal("each has a maximum in closed form, given the other")
 
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
-        pattern, axes, at = _abstracted(atoms, self.unknowns)
-        return Moment(self.name, (next(key for key, own in self.statistics.items() if own == (pattern, axes)),), at)
+        return slot_of(atoms, self, self.statistics)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
         return self.unknown(statistic[1]).axes if statistic[0] == "mean" else self.statistics[statistic[0]][1]
 
     def prepare(self, data: Environment) -> PointFactor:
         formulas = [total(Moment("", (key,), axes) * pattern, axes) for key, (pattern, axes) in self.statistics.items()]
-        nodes = [node for formula in formulas for node in walk(formula)]
-        leaves = (node for node in nodes if isinstance(node, Ref | Member) and node.names.isdisjoint(self.variables))
-        axes = [axis for unknown in self.unknowns for axis in unknown.axes]
+        known, sizes = known_parts(self.statistics, self.unknowns, data)
         return PointFactor(
             copies=(),
             shape=(),
@@ -82,20 +80,9 @@ class PointBlock(Block):
             closed_form=self.closed_form,
             gradients=self.gradients,
             is_noise=self.is_noise,
-            known={leaf.rebuild(()): data.array(leaf) for leaf in leaves},
-            sizes={node.plate: data.size(node.plate) for node in (*nodes, *axes) if isinstance(node, Axis | Size)},
+            known=known,
+            sizes=sizes,
         )
-
-
-def statistics_of(
-    unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint
-) -> dict[str, tuple[Expr, tuple[Axis, ...]]] | Refusal:
-    names = {unknown.name for unknown in unknowns}
-    for found in occurrences:
-        if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
-            return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
-    patterns = sorted({_abstracted(found.atoms, unknowns)[:2] for found in occurrences})
-    return {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
 
 
 def noise_precisions(joint: Joint) -> Iterator[tuple[str, Expr]]:
@@ -109,41 +96,12 @@ def noise_precisions(joint: Joint) -> Iterator[tuple[str, Expr]]:
                 yield name, mul(*scales)
 
 
-def _abstracted(
-    atoms: tuple[Expr, ...], unknowns: tuple[Unknown, ...]
-) -> tuple[Expr, tuple[Axis, ...], tuple[Expr, ...]]:
-    """A statistic over axes of its own, those axes, and the subscripts that they stand for."""
-    statistic, own = mul(*sorted(atoms)), {unknown.name: unknown for unknown in unknowns}
-    reads = [node for node in walk(statistic) if isinstance(node, Ref) and node.role == "value" and node.name in own]
-    places = {
-        at: axis
-        for ref in reads
-        for axis, at in zip(own[ref.name].axes, ref.at, strict=True)
-        if at.axes <= statistic.axes
-    }
-    # With data inside, the statistic differs from row to row, so it keeps the rows' axes. So it does where rows
-    # pair the members of two plates, of whose pairs there may be far more.
-    bare = replace_nodes(statistic, {ref: ref.rebuild(()) for ref in reads})
-    maps = [at for at in places if at.axes and not isinstance(at, Axis)]
-    if len(maps) > 1 or any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
-        places = {}
-    left = statistic.axes - frozenset[Axis]().union(*(at.axes for at in places))
-    places |= {node: node for node in walk(statistic) if isinstance(node, Axis) and node in left}
-    axes: list[Axis] = []
-    for axis in places.values():
-        axes += fresh_axes([axis], axes).values()
-    renamed = dict(zip(places, axes, strict=True))
-    fixed = {ref: ref.rebuild(tuple(renamed.get(at, at) for at in ref.at)) for ref in reads}
-    others = {old: new for old, new in renamed.items() if isinstance(old, Axis)}
-    return canonical_binders(replace_nodes(statistic, others | fixed)), tuple(axes), tuple(places)
-
-
 def _closed_form(unknown: Unknown, coefficients: Mapping[Expr, Moment], joint: Joint) -> Expr | None:
     """Where the derivative of a log x + b f(x) is 0, for the f that a scale or a probability brings."""
     x, event = unknown.ref, unknown.axes[len(unknown.copies) :]
 
     def only(*statistics: Expr) -> list[Expr] | None:
-        found = [_abstracted((joint.expander.normal_form(statistic),), (unknown,)) for statistic in statistics]
+        found = [abstracted((joint.expander.normal_form(statistic),), (unknown,)) for statistic in statistics]
         if {pattern for pattern, _, _ in found} != coefficients.keys():
             return None
         return [coefficients[pattern].rebuild(at) for pattern, _, at in found]

@@ -1,0 +1,113 @@
+"""The blocks of a Gibbs sampler: a draw from a conjugate conditional, or else a slice step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint, weights_of
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.conjugacy.kinds.point import PointBlock
+from ppl.conjugacy.kinds.settled import SettledBlock
+from ppl.conjugacy.patterns import patterns_of
+from ppl.distributions import BetaSticks
+from ppl.factors.drawn import AtDraw
+from ppl.factors.sliced import Conditional, Rows, SliceFactor
+from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.nodes import ONE, Axis, Expr, Moment, Ref, add, mul, total
+from ppl.ir.rewrite import walk
+
+
+@dataclass(frozen=True)
+class DrawnBlock(SettledBlock):
+    repeats: Expr = ONE
+    """How many members each copy stands for."""
+
+    transient = False
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        block = super().match(unknowns, occurrences, joint, sizes)
+        if block is None or isinstance(block, Refusal) or not isinstance(block.inner, EnumeratedBlock):
+            return block
+        return replace(block, repeats=mul(*weights_of(block.copies, joint.graph, joint.weighted)))
+
+    @staticmethod
+    def takes(unknown: Unknown) -> bool:
+        return unknown.is_drawn
+
+    @property
+    def family(self) -> str:
+        return self.inner.family
+
+    def prepare(self, data: Environment) -> AtDraw:
+        repeats = np.maximum(evaluate(self.repeats, self.copies, data), 1).astype(np.int64)
+        layout = self.layout(data)
+        sequences = self.shape(data)[len(layout["shape"]) :]
+        return AtDraw(**layout, repeats=repeats if (repeats > 1).any() else None, sequences=sequences)
+
+
+@dataclass(frozen=True)
+class SliceBlock(PointBlock):
+    """Its statistics are whatever functions of it the log joint holds, and the step needs only to evaluate them."""
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if not all(unknown.is_drawn and not unknown.support.discrete for unknown in unknowns):
+            return None
+        if any(unknown.prior and BetaSticks in unknown.prior.posteriors() for unknown in unknowns):
+            return Refusal("sticks can be drawn only from a conjugate conditional")
+        statistics = patterns_of(unknowns, occurrences, joint)
+        return statistics if isinstance(statistics, Refusal) else cls(unknowns, (), statistics, None, {})
+
+    @property
+    def family(self) -> str:
+        return "Slice"
+
+    def joins(self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint) -> Refusal:
+        return Refusal("no family has their statistics together")
+
+    def prepare(self, data: Environment) -> SliceFactor:
+        point = super().prepare(data)
+        layout = {field.name: getattr(point, field.name) for field in fields(point) if field.init}
+        return SliceFactor(**layout, conditionals={u.name: self._conditional(u, data) for u in self.unknowns})
+
+    def _conditional(self, unknown: Unknown, data: Environment) -> Conditional:
+        """It is independent along each axis on which every entry of every statistic reads just one member."""
+        reads = {
+            Moment("", (key,), axes) * pattern: {
+                node.at
+                for node in walk(pattern)
+                if isinstance(node, Ref) and node.role == "value" and node.name == unknown.name
+            }
+            for key, (pattern, axes) in self.statistics.items()
+            if unknown.name in pattern.names
+        }
+        independent = tuple(
+            position
+            for position in range(len(unknown.copies))
+            if all(_reads_one({at[position] for at in places}, term) for term, places in reads.items())
+        )
+        groups: dict[tuple[Expr, ...], list[Expr]] = defaultdict(list)
+        for term, places in reads.items():
+            groups[tuple(min(places)[position] for position in independent)].append(term)
+        shape, rows = [data.size(unknown.axes[position].plate) for position in independent], []
+        for owner, terms in groups.items():
+            axes = tuple(sorted(frozenset[Axis]().union(*(at.axes for at in owner))))
+            codes = [evaluate(at, axes, data).astype(np.intp).ravel() for at in owner]
+            density = add(*(total(term, sorted(term.axes - {*axes})) for term in terms))
+            rows.append(Rows(density, axes, np.ravel_multi_index(codes, shape) if codes else np.zeros(1, np.intp)))
+        return Conditional(independent, rows)
+
+
+def _reads_one(subscripts: set[Expr], term: Expr) -> bool:
+    return len(subscripts) == 1 and min(subscripts).axes <= term.axes

@@ -1,0 +1,160 @@
+"""A number whose conditional is in no family, on a grid; with the block that it governs, if that is affordable."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match, volume
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.patterns import Patterns, known_parts, patterns_of, slot_of
+from ppl.factors.base import Statistic
+from ppl.factors.grid import GovernedFactor, GridFactor
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import GRID, Axis, Expr, Mean, Moment, Ref
+from ppl.ir.rewrite import walk
+
+
+@dataclass(frozen=True)
+class GridBlock(Block):
+    statistics: Patterns
+    """Each function of the number that the log joint is linear in."""
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        unknown, *others = unknowns
+        if others or unknown.support.rank or unknown.support.discrete:
+            return None
+        for found in occurrences:
+            reads = {
+                node
+                for atom in found.atoms
+                for node in walk(atom)
+                if isinstance(node, Ref) and node.name == unknown.name
+            }
+            if len(reads) > 1 or not all(read.axes <= found.term.axes for read in reads):
+                return Refusal("it is a function of many of its entries at once", found)
+        if isinstance(statistics := patterns_of(unknowns, occurrences, joint), Refusal):
+            return statistics
+        if not all(len(set(_own_axes(pattern, unknown))) == len(unknown.axes) for pattern, _ in statistics.values()):
+            return Refusal("its terms differ from row to row in more than a coefficient", occurrences[0])
+        return cls(unknowns, unknown.axes, statistics)
+
+    @property
+    def family(self) -> str:
+        return "Grid"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        entries = sizes[GRID] * sum(volume(axes, sizes) for _, axes in self.statistics.values())
+        return Cost(30 * entries, 16 * entries)
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        return slot_of(atoms, self, self.statistics)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return self.statistics[statistic[0]][1]
+
+    def members(self, slot: Moment) -> list[Expr]:
+        pattern, axes = self.statistics[slot.what[0]]
+        return [slot.at[axes.index(axis)] for axis in _own_axes(pattern, self.unknowns[0])]
+
+    def prepare(self, data: Environment) -> GridFactor:
+        (unknown,) = self.unknowns
+        patterns = {
+            key: (pattern, axes, _own_axes(pattern, unknown)) for key, (pattern, axes) in self.statistics.items()
+        }
+        known, sizes = known_parts(self.statistics, self.unknowns, data)
+        return GridFactor(
+            copies=self.plates,
+            shape=self.shape(data),
+            name=unknown.name,
+            support=unknown.support,
+            patterns=patterns,
+            known=known,
+            sizes=sizes,
+        )
+
+
+def _own_axes(pattern: Expr, unknown: Unknown) -> tuple[Axis, ...]:
+    read = next(node for node in walk(pattern) if isinstance(node, Ref) and node.name == unknown.name)
+    return tuple(at for at in read.at if isinstance(at, Axis))
+
+
+@dataclass(frozen=True)
+class GovernedBlock(Block):
+    """q(s) q(x | s). A statistic is one of s's, or one of x's, or a product of the two."""
+
+    grid: GridBlock
+    inner: Block
+
+    anchors_are_exact = False
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        for number in (unknown for unknown in unknowns if not unknown.axes and len(unknowns) > 1):
+            rest = tuple(unknown for unknown in unknowns if unknown is not number)
+            own, others = (_restricted(occurrences, part) for part in ((number,), rest))
+            if isinstance(first_match((GaussianBlock, FamilyBlock), (number,), own, joint, sizes), Block):
+                continue
+            grid = GridBlock.match((number,), own, joint, sizes)
+            inner = first_match((GaussianBlock, FamilyBlock), rest, others, joint, sizes)
+            if isinstance(grid, GridBlock) and isinstance(inner, Block):
+                if any(isinstance(node, Mean) for found in others for node in walk(found.term.expr)):
+                    return Refusal("the rest is not conjugate given it")
+                if any(grid.slot(found.atoms).at for found in own if not found.term.names.isdisjoint(inner.variables)):
+                    return Refusal("it scales each row differently")
+                return cls(unknowns, (), grid, inner)
+        return None
+
+    @property
+    def family(self) -> str:
+        return f"Grid-{self.inner.family}"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.inner.anchored
+
+    def joins(
+        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
+    ) -> tuple[int, str] | Refusal:
+        (number,) = self.grid.variables
+        # Data pins down its own noise far better than it does the spread of what it cannot see.
+        is_prior = any(
+            number in found.term.names and found.factor in joint.unknowns.keys() - {number} for found in occurrences
+        )
+        return 5 if is_prior else 6, f"the rest can be solved once for each value of {number!r} on its grid"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return Cost(*(3 * sizes[GRID] * each for each in self.inner.cost(sizes)))
+
+    def slot(self, atoms: tuple[Expr, ...]) -> Moment:
+        groups = (
+            (block, tuple(a for a in atoms if not a.names.isdisjoint(block.variables)))
+            for block in (self.grid, self.inner)
+        )
+        slots = [block.slot(group) for block, group in groups if group]
+        return Moment(self.name, tuple(word for slot in slots for word in slot.what), slots[-1].at)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        rest = statistic[statistic[0] in self.grid.statistics :]
+        return self.inner.axes(rest) if rest else self.grid.axes(statistic)
+
+    def prepare(self, data: Environment) -> GovernedFactor:
+        widened = tuple(replace(unknown, axes=(Axis(GRID), *unknown.axes)) for unknown in self.inner.unknowns)
+        inner = replace(self.inner, unknowns=widened, copies=(Axis(GRID), *self.inner.copies))
+        blanks = {"grid": self.grid.prepare(data), "inner": inner.prepare(data)}
+        return GovernedFactor(copies=(), shape=(), blanks=blanks, names=self.inner.variables)
+
+
+def _restricted(occurrences: list[Occurrence], unknowns: tuple[Unknown, ...]) -> list[Occurrence]:
+    parts = (
+        (found, tuple(a for a in found.atoms if any(u.name in a.names for u in unknowns))) for found in occurrences
+    )
+    return [replace(found, atoms=atoms) for found, atoms in parts if atoms]
