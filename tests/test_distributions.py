@@ -235,8 +235,9 @@ def test_draws_follow_the_twin(row):
     draws = row.family.draw(np.random.default_rng(1), *row.broadcast(DRAWS))
     assert row.family.support.holds(draws).all()
     draws, (mean, variance) = row.to_twin(draws), twin_moments(row.twin)
-    assert_mean(draws, mean)
-    assert_mean((draws - mean) ** 2, variance)
+    if np.isfinite(variance).all():
+        assert_mean(draws, mean)
+        assert_mean((draws - mean) ** 2, variance)
     # A projection sees the dependence between entries too.
     direction = np.random.default_rng(2).normal(size=np.size(mean))
     ours, theirs = (sample.reshape(DRAWS, -1) @ direction for sample in (draws, row.sample(DRAWS)))

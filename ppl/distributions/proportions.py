@@ -111,7 +111,10 @@ class Dirichlet(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
-        return np.asarray(special.softmax(log_gammas(rng, *parameters), axis=-1))
+        """Only a concentration of 0 gives exactly 0, so that the density of a draw is finite."""
+        (concentration,) = parameters
+        floor = np.finfo(float).tiny * (concentration > 0)
+        return np.asarray(np.maximum(special.softmax(log_gammas(rng, concentration), axis=-1), floor))
 
     @classmethod
     def quantile(cls, probability: float, *parameters: Any) -> Array:

@@ -12,6 +12,8 @@ from ppl.ir.nodes import Expr, apply, digamma, inverse, lgamma, log, logdet, tot
 from ppl.ir.rewrite import substitute
 
 TINY = np.finfo(float).tiny
+# A vague gamma often draws less than this. As a precision, that would give values whose squares overflow.
+LEAST_DRAW = 1e-150
 
 
 class ScaleFamily(Family):
@@ -59,7 +61,7 @@ class _PowerOfGamma(ScaleFamily):
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
         a, b = parameters
-        return np.asarray(np.maximum(rng.standard_gamma(a) / b, TINY) ** (1 / cls.power))
+        return np.asarray(np.maximum(rng.standard_gamma(a) / b, LEAST_DRAW) ** (1 / cls.power))
 
     @classmethod
     def quantile(cls, probability: float, *parameters: Any) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -124,5 +125,11 @@ class Leaves:
     def array(self, leaf: Ref | Moment | Member) -> Any:
         if isinstance(leaf, Moment):
             return self.natural[leaf.what]
-        known = self.point.known.get(leaf.rebuild(()))
-        return self.values[leaf.name] if known is None and isinstance(leaf, Ref) else known
+        if isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.values:
+            return self.values[leaf.name]
+        return self.point.known[_whole(leaf)]
+
+
+@lru_cache(maxsize=1024)
+def _whole(leaf: Expr) -> Expr:
+    return leaf.rebuild(())

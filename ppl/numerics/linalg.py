@@ -1,5 +1,6 @@
 """Inverting symmetric positive definite matrices, many small ones or a few large."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
 
 def square_root(covariances: Array) -> Array:
     """Matrices R with R R' the covariance, which may be singular."""
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(covariances)
     sd = np.sqrt(np.einsum("...ii->...i", covariances))
     unit = np.where(sd > 0, sd, 1.0)
     values, vectors = np.linalg.eigh(covariances / unit[..., None] / unit[..., None, :])

@@ -1,6 +1,6 @@
 """Variables that take one value from their conditional: its mode, or a draw.
 
-The conditional is a block of any other kind, so its update is the one that mean field uses. Other blocks read the
+The conditional is a block of a conjugate kind, so its update is the one that mean field uses. Other blocks read the
 value, where they would have read expectations.
 """
 
@@ -13,11 +13,29 @@ from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_m
 from ppl.conjugacy.colouring import colours_of
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.kinds.conditional import ConditionalBlock
+from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
+from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import Statistic
 from ppl.factors.settled import AtMode, Settled
 from ppl.ir.evaluate import Environment
 from ppl.ir.nodes import Axis, Expr, Moment, Ref
+
+CONJUGATE: list[type[Block]] = [
+    DiscreteChainBlock,
+    GaussianChainBlock,
+    EnumeratedBlock,
+    GaussianBlock,
+    FamilyBlock,
+    ScaledBlock,
+    ConditionalBlock,
+]
+"""The kinds whose factor is the conditional itself, so that its mode and its draws are exact."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +50,10 @@ class SettledBlock(Block):
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
-        from ppl.conjugacy.kinds import KINDS
-
         if not all(map(cls.takes, unknowns)):
             return None
         random = tuple(replace(unknown, is_point=False, is_drawn=False) for unknown in unknowns)
-        inner = first_match(KINDS, random, occurrences, joint, sizes)
+        inner = first_match(CONJUGATE, random, occurrences, joint, sizes)
         if isinstance(inner, Refusal):
             return inner
         terms = tuple(term for _, term in joint.products if not term.names.isdisjoint(inner.variables))
