@@ -1,6 +1,6 @@
 """What must hold for any model and its data. Each check takes a `Trial`."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from unittest import mock
 
@@ -14,6 +14,7 @@ import ppl
 from ppl.codegen.plan import plan_sweep
 from ppl.codegen.source import load, write_source
 from ppl.conjugacy.kinds.gaussian import label
+from ppl.factors.base import Improper
 from ppl.inference.run import running
 
 DRAWS = 600
@@ -123,7 +124,8 @@ def updates_are_optimal(trial):
             rng = np.random.default_rng(0)
             for key, value in natural.items():
                 tilted = value + step * (np.abs(value) + (key[0] in ("deviation", "p"))) * _noise(value.shape, rng)
-                rivals.append(q[block.name].updated(natural | {key: tilted}))
+                with suppress(Improper):  # A nearly singular precision may be tilted into no distribution at all.
+                    rivals.append(q[block.name].updated(natural | {key: tilted}))
         highest = bound(best)
         gains = [bound(rival) - highest for rival in rivals]
         assert np.max(gains) <= 1e-11 * (1 + abs(highest)), f"other factors for {block.name} gain {gains}"

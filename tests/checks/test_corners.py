@@ -99,6 +99,16 @@ def a_prior_is_gated_by_a_selector_that_is_solved_later(ppl, k, d, **_):
     ppl.Normal("y", x[ppl.Categorical("a", 0.5, over=k)], sd=1.0, observed=True)
 
 
+@corner(i=[0, 1, 1, 0], y=[1, 0, np.nan, 1])
+def a_bernoulli_selects_a_beta_through_an_index(ppl, n, k, d, **_):
+    with k:
+        p = ppl.Beta("p", 1.5, 2.0)
+    with d:
+        s = ppl.Bernoulli("s", 0.3)
+    with n:
+        ppl.Bernoulli("y", p[s[ppl.Index("i", d)]], observed=True)
+
+
 @pytest.mark.parametrize("subject", CORNERS)
 def test_corner(subject):
     trial = Trial(subject)
