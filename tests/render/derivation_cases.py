@@ -280,11 +280,20 @@ def summed_rates(rng):
     return model, {"x": rng.poisson(2, size=(3, 3))}, {}
 
 
+def two_coins(rng):
+    with ppl.Model() as model:
+        with ppl.Plate("coin", 2):
+            p = ppl.Beta("p", 2.0, 1.5)
+        with ppl.Plate("n"):
+            ppl.Binomial("heads", 4, p[ppl.Bernoulli("s", 0.3)], observed=True)
+    return model, {"heads": rng.integers(5, size=5)}, {}
+
+
 CASES = [
     *(topics, weighted_topics, mixture, weighted_mixture, mixture_with_gaps, ratings, regression, scaled_regression),
     *(split_regression, hierarchical_mean, factors_with_gaps, mixed_effects, point_mixture, sticks, two_selectors),
     *(gated_factors, gated_precision, spike_and_slab, spike_with_its_slab, change_point, graph_blocks),
-    *(supervised_topics, hidden_markov, state_space, random_walk, logistic, softmax, summed_rates),
+    *(supervised_topics, hidden_markov, state_space, random_walk, logistic, softmax, summed_rates, two_coins),
 ]
 
 

@@ -9,7 +9,7 @@ from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, Bound, Expr, Mean, Moment, Ref, Residual, mul, total
-from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute, transform, walk
+from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute, transform, walk
 from ppl.render.derivation.algebra import Algebra, connected, is_gate
 
 
@@ -92,14 +92,16 @@ class Averages:
         """A subscript that is looked up in the data becomes an index."""
         if isinstance(body, Ref):
             return self.analysis.joint.unknowns[body.name].ref
-        free: dict[Expr, Expr] = {}
-        for node in walk(body):
-            if isinstance(node, Ref) and node.role == "value" and node.name in self.analysis.joint.unknowns:
-                for axis, at in zip(self.analysis.joint.unknowns[node.name].axes, node.at, strict=True):
-                    is_step = isinstance(at, Ref) and at.role == "previous"
-                    if not (isinstance(at, Axis) or is_step or at in free) and at.axes <= body.axes:
-                        free[at] = fresh_axis(axis.plate, mul(body, *free.values()).axes)
-        return substitute(body, free)
+        unknowns, free = self.analysis.joint.unknowns, dict[Expr, Expr]()
+        reads = [
+            node for node in walk(body) if isinstance(node, Ref) and node.role == "value" and node.name in unknowns
+        ]
+        for ref in reads:
+            for axis, at in zip(unknowns[ref.name].axes, ref.at, strict=True):
+                is_step = isinstance(at, Ref) and at.role == "previous"
+                if not (isinstance(at, Axis) or is_step or at in free) and at.axes <= body.axes:
+                    free[at] = fresh_axis(axis.plate, mul(body, *free.values()).axes)
+        return replace_nodes(body, {ref: ref.rebuild(tuple(free.get(at, at) for at in ref.at)) for ref in reads})
 
 
 def standardised(expr: Expr) -> tuple[Expr, Mapping[Axis, Axis]]:
