@@ -42,7 +42,8 @@ class Lowering(Arrays):
             case Ref(name, at, role):
                 array = Value(f"data.{READERS.get(role, role)}({name!r})", label=name)
                 of_variable = role in ("value", "given", "seen")
-                plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [name]
+                own = nodes.cells_of(name) if role in ("count", "row", "column") else name
+                plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [own]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
             case Moment():
                 return self.moment(expr)

@@ -11,6 +11,7 @@ from ppl.codegen.factored import factored
 from ppl.codegen.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block, Sizes
+from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
 from ppl.factors.base import LOG_NORMALISER
@@ -77,6 +78,7 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     def planned(terms: list[Term]) -> list[Term]:
         done = []
         for term in with_constants_joined(terms):
+            term = on_nonzeros(term, sizes)
             for name in blocks_read(term) & transient.keys():
                 term = factorings[name].into(term) if name in factorings else term
                 transient_terms[term] = transient[name]
@@ -111,7 +113,8 @@ def plan_update(analysis: Analysis, block: Block) -> Plan:
     """Solve one block, and keep it, from factors that are all kept."""
     sizes = analysis.sizes
     steps = (_solving(block, {}, analysis, sizes),)
-    return Plan(steps, analysis.updates, [], {}, {other.name: other for other in analysis.blocks}, sizes)
+    naturals = {key: [on_nonzeros(t, sizes) for t in terms] for key, terms in analysis.updates[block.name].items()}
+    return Plan(steps, {block.name: naturals}, [], {}, {other.name: other for other in analysis.blocks}, sizes)
 
 
 def _placed(block: Block, transient: Mapping[str, Tiling], steps: Iterable[Step]) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr, Ref, Same
 from ppl.ir.rewrite import substitute, walk
@@ -57,7 +58,7 @@ def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Til
             return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
     owners: dict[str, Expr] = {}
-    terms = [term for _, term in analysis.joint.products if not term.names.isdisjoint(owned)]
+    terms = [on_nonzeros(term, analysis.sizes) for _, term in analysis.joint.products if not term.names.isdisjoint(owned)]
     for term in terms:
         for ref in (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)):
             if ref.role == "value" and ref.name in owned:

@@ -13,6 +13,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
 from ppl.conjugacy.marking import marked
+from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.partition import Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
@@ -70,7 +71,7 @@ class Analysis:
     @cached_property
     def flops(self) -> float:
         """A rough count for one sweep."""
-        passes = sum(volume(product.summed, self.sizes) for _, product in self.joint.products)
+        passes = sum(volume(on_nonzeros(term, self.sizes).summed, self.sizes) for _, term in self.joint.products)
         return passes + sum(block.cost(self.sizes).flops for block in self.blocks)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of, support_of
 from ppl.data.labels import Array, Codes
 from ppl.data.members import Members, settle
-from ppl.data.values import aligned, filled, first_true, gaps_in, require_whole, require_within
+from ppl.data.nonzeros import Nonzeros, as_stored
+from ppl.data.values import aligned, filled, first_true, gaps_in, require_counts, require_whole, require_within
 from ppl.errors import DataError
 from ppl.graph.model import Graph, PlateInfo
 
@@ -54,7 +56,7 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
     graph, frame = given.graph, frame_of(members)
     earlier = earlier or frame
     _check_counts(given)
-    values, seen, parents = {}, {}, {}
+    values, seen, parents = dict[str, Array | Nonzeros](), {}, {}
     for plate in (plate for plate in members if graph.plates[plate].within):
         codes = parents_of(given, plate, members)
         parents[plate] = earlier.parents.get(plate) if codes is None else codes
@@ -68,7 +70,11 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
             array = _remembered(array, earlier.values.get(name), tuple(map(frame.size, plates)))
         if array is None:
             continue
-        support = support_of(variable)
+        if isinstance(stored := as_stored(variable, array), Nonzeros):
+            require_counts(title, stored, plates, frame)
+            values[name] = stored
+            continue
+        array, support = stored, support_of(variable)
         if variable.distribution is None:
             require_whole(title, array, plates, frame)
         if variable.distribution is None or (gaps := gaps_in(array)) is None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppl.data.labels import as_array, as_labels, label_at, locate
+from ppl.data.nonzeros import Nonzeros
 from ppl.errors import DataError, suggestion
-from ppl.ir.nodes import Member, Moment, Ref
+from ppl.ir.nodes import Member, Moment, Ref, cells_of
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,11 @@ class Dataset:
 
     labels: Mapping[str, NDArray[Any] | range]
     """The members of each plate in use."""
-    values: Mapping[str, NDArray[Any]]
-    """float64 numbers, or intp codes of members. A gap holds some valid value. A variable left out has no entry."""
+    values: Mapping[str, Any]
+    """float64 numbers, or intp codes of members. A gap holds some valid value. A variable left out has no entry.
+
+    A matrix of counts that are mostly zeros is a `Nonzeros`. `array` gives its dense form.
+    """
     seen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     """Where an observed variable has a value; only for those with gaps."""
     parents: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
@@ -32,6 +37,11 @@ class Dataset:
     @property
     def sizes(self) -> dict[str, int]:
         return {plate: len(labels) for plate, labels in self.labels.items()}
+
+    @cached_property
+    def cell_sizes(self) -> dict[str, int]:
+        """Those of the hidden plates that list the nonzeros of count matrices."""
+        return {cells_of(name): len(each.counts) for name, each in self.values.items() if isinstance(each, Nonzeros)}
 
     def size(self, plate: str) -> int:
         return len(self.labels[plate])
@@ -79,4 +89,7 @@ class Dataset:
                 return previous if leaf.role == "previous" else (previous == np.arange(len(previous))).astype(float)
             case "weight":
                 return self.weights.get(leaf.name, np.broadcast_to(1.0, self.size(leaf.name)))
-        return self.values[leaf.name]
+            case "count" | "row" | "column":
+                cells = Nonzeros.of(self.values[leaf.name])
+                return {"count": cells.counts, "row": cells.rows, "column": cells.columns}[leaf.role]
+        return np.asarray(self.values[leaf.name])

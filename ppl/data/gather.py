@@ -1,13 +1,16 @@
 """Finding each variable's value in what the user passed, whatever its form."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 from narwhals import dependencies
 from scipy import sparse
 
 from ppl.data import ragged
+from ppl.data.cells import Cells, Span
 from ppl.data.given import Given, plates_of
+from ppl.data.labels import Array
+from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.data.reading import Table, is_table, read
 from ppl.data.tables import take_columns, take_table
 from ppl.errors import DataError, suggestion
@@ -112,6 +115,8 @@ def _take_sparse(given: Given, variable: Variable, matrix: Any, lineage: tuple[s
             f"{title} is continuous, so a sparse matrix is ambiguous. If unstored cells are missing, give a long table "
             "with a column for each plate and one for the value. If they are zero, give matrix.toarray()."
         )
+    elif is_count_matrix(variable) and matrix.ndim == 2 and matrix.dtype.kind in "biuf":
+        given.add(variable, Cells(cast(Array, Nonzeros.of(matrix)), tuple(map(Span, matrix.shape))))
     else:
         given.add(variable, read(matrix.astype(float).toarray(order="C"), title))
 

@@ -10,7 +10,8 @@ from ppl.data.cells import Cells
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array
 from ppl.data.members import Members
-from ppl.distributions.constraints import Constraint
+from ppl.data.nonzeros import Nonzeros
+from ppl.distributions.constraints import COUNT, Constraint
 from ppl.errors import DataError
 
 TILE = 1 << 16
@@ -24,6 +25,8 @@ def aligned(
     shape = tuple(map(frame.size, plates))
     places = [members[plate].place(title, span) for plate, span in zip(plates, cells.spans, strict=False)]
     array = cells.array
+    if isinstance(array, Nonzeros) and array.shape == shape and all(place is None for place in places):
+        return array
     if any(place is not None for place in places):
         array = np.full(shape, -1 if cells.levels else np.nan)
         indices = [np.arange(size) if place is None else place for size, place in zip(shape, places, strict=True)]
@@ -94,6 +97,12 @@ def require_within(title: str, constraint: Constraint, array: Array, plates: Seq
     if at is not None:
         where = frame.describe(plates[: len(at)], at)
         raise DataError(f"{title} must be {constraint.description}, but{where} it is {shown(array[at])}.")
+
+
+def require_counts(title: str, cells: Nonzeros, plates: Sequence[str], frame: Dataset) -> None:
+    if (at := first_outside(COUNT, cells.counts)) is not None:
+        where = frame.describe(plates, [cells.rows[at], cells.columns[at]])
+        raise DataError(f"{title} must be {COUNT.description}, but{where} it is {shown(cells.counts[at])}.")
 
 
 def require_whole(title: str, array: Array, plates: Sequence[str], frame: Dataset) -> None:

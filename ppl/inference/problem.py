@@ -90,7 +90,7 @@ class Problem:
         self.compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
         self.graph, self.dataset = self.compiler.graph, dataset
         self.pattern, weighted = pattern_of(self.graph, dataset)
-        self.analysis = self.compiler.analysis(self.pattern, dataset.sizes, choices or Choices())
+        self.analysis = self.compiler.analysis(self.pattern, dataset.sizes | dataset.cell_sizes, choices or Choices())
         self.data = Workspace(self.graph, weighted)
         self._bound: dict[Plan, Callable[[Factors], Any]] = {}
 

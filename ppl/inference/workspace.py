@@ -27,12 +27,13 @@ class Workspace:
         self.map: Mapper = map
         self.local_steps = 1
         """How many times local blocks alternate in a pass."""
+        self._hidden = BUILT_IN_SIZES | dataset.cell_sizes
         self._arrays: dict[tuple[Role, str], Array] = {}
         self._unchanging: dict[int, Array] = {}
         self._tiles: dict[object, Sequence[Tile]] = {}
 
     def size(self, plate: str) -> int:
-        return BUILT_IN_SIZES.get(plate) or self.dataset.size(plate)
+        return self._hidden[plate] if plate in self._hidden else self.dataset.size(plate)
 
     def array(self, leaf: Ref | Moment | Member) -> Any:
         return self._read(leaf.name, leaf.role) if isinstance(leaf, Ref) else self.dataset.array(leaf)
@@ -60,6 +61,16 @@ class Workspace:
 
     def first(self, plate: str) -> Array:
         return self._read(plate, "first")
+
+    def count(self, name: str) -> Array:
+        """The nonzeros of a count matrix. `row` and `column` say where each lies."""
+        return self._read(name, "count")
+
+    def row(self, name: str) -> Array:
+        return self._read(name, "row")
+
+    def column(self, name: str) -> Array:
+        return self._read(name, "column")
 
     def code(self, plate: str, label: str) -> int:
         """The position of the member that the model selects with a label that prints like this."""

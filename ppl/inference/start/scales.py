@@ -37,7 +37,7 @@ class Scales:
         self.shapes = frozenset[str]().union(*(atom.names for atom in gammas))
         """Unknowns with no units, such as degrees of freedom."""
         for name in reversed(list(self.joint.factors)):
-            if name in values.problem.dataset.values:
+            if name in values.problem.dataset.values and self._squares(name):
                 self.spreads[name] = self._observed_spread(name)
             for term in self._squares(name) if name in self.spreads else ():
                 self._start_precision(term, self.spreads[name], name in values.problem.dataset.values)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.enumerated import states_of
+from ppl.data.nonzeros import Nonzeros
 from ppl.factors.base import Array
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
@@ -44,7 +45,12 @@ def features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> l
     for variable in (problem.graph[ref.name] for ref in known_reads(problem, selector)):
         if selector.axes and set(selector.axes) <= set(variable.axes) and not variable.ranges_over:
             positions = [variable.axes.index(axis) for axis in selector.axes]
-            found[variable.name] = np.moveaxis(problem.dataset.values[variable.name], positions, range(len(positions)))
+            values = problem.dataset.values[variable.name]
+            if isinstance(values, Nonzeros) and len(positions) == 1:
+                table = values.matrix.T if positions[0] else values.matrix
+                found[variable.name] = _leading_directions(table, problem, selector, rng)
+            else:
+                found[variable.name] = np.moveaxis(np.asarray(values), positions, range(len(positions)))
     arrays = list(found.values()) or [
         _leading_directions(table, problem, selector, rng) for table in _tables(problem, selector)
     ]
