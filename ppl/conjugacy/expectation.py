@@ -85,7 +85,7 @@ class Expectation:
         return multiply_into(term.without(residuals), sums)
 
     def exposed(self, term: Term, block: Block, centred: frozenset[str]) -> list[Term]:
-        """Take a block out of a term's residuals. A linear monomial leaves its anchor inside; a product comes out whole."""
+        """Take a block out of the residuals. A linear monomial leaves its anchor inside; a product comes out whole."""
 
         def peel(monomial: Term) -> tuple[list[Term], list[Term]]:
             if monomial.names.isdisjoint(block.variables):

@@ -8,10 +8,11 @@ import numpy as np
 
 from ppl.conjugacy.joint import Pattern, relevant
 from ppl.data.dataset import Dataset
+from ppl.errors import DataError
 from ppl.factors.base import Array
 from ppl.graph.model import Graph, Variable
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, Ref
+from ppl.ir.nodes import Axis, Ref, Sum
 from ppl.ir.rewrite import walk
 
 
@@ -20,6 +21,7 @@ def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
 
     Such a member is only a prediction. Counted, it would seem to be evidence for its own prior.
     """
+    _check_weights(graph, dataset)
     torn = (name for name, seen in dataset.seen.items() if _is_torn(graph[name], seen))
     pattern = Pattern(
         absent=frozenset(
@@ -32,6 +34,28 @@ def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
     idle = {plate: used for plate, used in _used_members(graph, dataset, pattern).items() if not used.all()}
     weights = {plate: used * dataset.weights.get(plate, 1.0) for plate, used in idle.items()}
     return replace(pattern, idle=frozenset(idle)), replace(dataset, weights={**dataset.weights, **weights})
+
+
+def _check_weights(graph: Graph, dataset: Dataset) -> None:
+    """A weight repeats a member with all that lies on it. That has no meaning for one that others refer to."""
+    for variable in graph.variables.values() if dataset.weights else ():
+        read = [argument for each in variable.distributions for argument in each.arguments.values()]
+        sums = (
+            node
+            for expr in (*read, variable.expression or variable.ref)
+            for node in walk(expr)
+            if isinstance(node, Sum)
+        )
+        uses = {
+            **{axis.plate: "sums over it" for node in sums for axis in node.bound},
+            **{axis.plate: "is a vector over it" for axis in variable.axes if axis not in variable.copies},
+            **({variable.ranges_over: "picks a member of it"} if variable.ranges_over else {}),
+        }
+        for plate, use in uses.items():
+            if graph.plates[plate].members in dataset.weights or plate in dataset.weights:
+                raise DataError(
+                    f"Plate {plate!r} cannot take `weights=`, because {variable.name!r} {use}. Weigh the rows instead."
+                )
 
 
 def _is_torn(variable: Variable, seen: Array) -> bool:

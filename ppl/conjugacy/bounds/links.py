@@ -31,7 +31,7 @@ class _Predictor:
 
 
 def _degree(expr: Expr, expander: Expander) -> int | None:
-    """That of a polynomial in Gaussians. A point counts for nothing, and any other unknown makes it more than linear."""
+    """That of a polynomial in Gaussians. A point counts for nothing; any other unknown makes it more than linear."""
     gaussians = {
         u.name for u in expander.unknowns.values() if u.is_real and not u.is_point and not isinstance(u.prior, Family)
     }
@@ -69,12 +69,12 @@ def quadrature(terms: list[Term], expander: Expander) -> list[Term]:
             kept.append(term)
             continue
         # What weighs a row, or gates it, stays outside. The data that shapes its likelihood goes in.
-        outside = [
+        weights = [
             a
             for a in term.without(curved).atoms
             if expander.mentions_unknown(a) or (isinstance(a, Ref) and a.role == "weight")
         ]
-        groups[predictor, Term(1.0, tuple(outside), term.summed)].append(term)
+        groups[predictor, Term(1.0, tuple(weights), term.summed)].append(term)
     for (predictor, outside), group in groups.items():
         function = add(*(mul(term.coefficient, *term.without(outside.atoms).atoms) for term in group))
         try:

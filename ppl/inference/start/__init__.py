@@ -29,7 +29,7 @@ from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.start.centres import centres
 from ppl.inference.start.emptying import with_states_emptied
 from ppl.inference.start.scales import Scales
-from ppl.inference.start.seeding import UNASSIGNED, are_exchangeable, features, seeded
+from ppl.inference.start.seeding import are_exchangeable, features, seeded
 
 # Sweeps for which precisions are held while products form, and for which each racing start runs.
 FORMING_SWEEPS, RACE_SWEEPS = 8, 12
@@ -116,9 +116,12 @@ class Starter:
         return self.problem.sweep(self._points(self._first_values(rng)) | kept, frozenset(kept))[0]
 
     def _first_values(self, rng: np.random.Generator) -> dict[str, Array]:
-        unknowns = self.problem.analysis.joint.unknowns.values()
-        nowhere = {u.name: np.broadcast_to(UNASSIGNED, self.values.shape(u)) for u in unknowns if u.is_selector}
-        return self.values.of | nowhere | self.scales.precisions | self.scales.drawn(rng) | self._jittered(rng)
+        kept = (u for block in self.blocks if block.name not in self.problem.plan.transient for u in block.unknowns)
+        selectors = (u for u in kept if u.is_selector and u.name not in self.problem.dataset.values)
+        states = {
+            u.name: rng.integers(self.problem.data.size(states_of(u)), size=self.values.shape(u)) for u in selectors
+        }
+        return self.values.of | states | self.scales.precisions | self.scales.drawn(rng) | self._jittered(rng)
 
     def _points(self, values: Mapping[str, Array]) -> dict[str, Factor]:
         transient = self.problem.plan.transient

@@ -17,7 +17,7 @@ from ppl.conjugacy.terms import Term
 from ppl.factors.base import Array
 from ppl.inference.start.centres import Values
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.nodes import Apply, Bound, Expr, Inverse, Pow, Ref, Residual, mul
+from ppl.ir.nodes import Apply, Bound, Expr, Inverse, Pow, Ref, Residual, Same, mul
 
 # The noise starts at this share of the data's variance, so that weak structure can form before it is weighed.
 NOISE_SHARE = 0.1
@@ -78,7 +78,9 @@ class Scales:
         return _Spread(spread, [plate for position, plate in enumerate(sample.plates) if position != rows])
 
     def _known_part(self, term: Term) -> Expr:
-        atoms = (a for a in term.atoms if not self.joint.expander.mentions_unknown(a) and not isinstance(a, Residual))
+        atoms = (
+            a for a in term.atoms if not self.joint.expander.mentions_unknown(a) and not isinstance(a, Residual | Same)
+        )
         return mul(term.coefficient, *(a for a in atoms if not (isinstance(a, Ref) and a.role == "weight")))
 
     def _scales_of(self, term: Term) -> list[tuple[Ref, float]]:

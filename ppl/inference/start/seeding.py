@@ -18,7 +18,6 @@ from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 
 ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
-UNASSIGNED = -1
 
 
 def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
@@ -97,37 +96,47 @@ def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np
 
 
 def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int) -> Array:
-    """A state for each of a sample of the copies. Attempts differ in the scaling of the columns, and in refinement."""
+    """A state for each copy, from clusters of a sample. Attempts differ in how they scale columns, and in refinement."""
     count = math.prod(shape)
-    rows = np.sort(rng.choice(count, min(count, max(ROWS_CLUSTERED, 32 * states)), replace=False))
-    points = np.hstack([array[np.unravel_index(rows, shape)].reshape(len(rows), -1) for array in arrays])
-    points = points - points.mean(axis=0)
-    sd = points.std(axis=0)
-    points /= np.where(sd > 0, sd, 1.0) if attempt % 2 == 0 else sd.max() or 1.0
-    codes = np.full(count, UNASSIGNED, np.min_scalar_type(-states))
-    codes[rows] = _cluster(points, states, rng, LLOYD_STEPS if attempt % 4 < 2 else 0)
-    return codes.reshape(shape)
+    columns = [array.reshape(count, -1) for array in arrays]
+
+    def points(rows: Array | slice) -> Array:
+        return np.hstack([array[rows] for array in columns])
+
+    sample = points(np.sort(rng.choice(count, min(count, max(ROWS_CLUSTERED, 32 * states)), replace=False)))
+    middle, sd = sample.mean(axis=0), sample.std(axis=0)
+    unit = np.where(sd > 0, sd, 1.0) if attempt % 2 == 0 else sd.max() or 1.0
+    centres = _centres((sample - middle) / unit, states, rng, LLOYD_STEPS if attempt % 4 < 2 else 0)
+    runs = (points(slice(start, start + ROWS_CLUSTERED)) for start in range(0, count, ROWS_CLUSTERED))
+    return np.concatenate([_nearest((run - middle) / unit, centres) for run in runs]).reshape(shape)
 
 
-def _cluster(points: Array, count: int, rng: np.random.Generator, steps: int) -> Array:
+def _nearest(points: Array, centres: Array) -> Array:
+    scores = points @ centres.T
+    scores -= np.einsum("kd,kd->k", centres, centres) / 2
+    return scores.argmax(axis=1).astype(np.min_scalar_type(len(centres)))
+
+
+def _centres(points: Array, count: int, rng: np.random.Generator, steps: int) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), and then Lloyd's steps."""
     norms = np.einsum("nd,nd->n", points, points)
 
-    def distances(centres: Array) -> Array:
-        return np.maximum(np.einsum("kd,kd->k", centres, centres)[:, None] - 2 * centres @ points.T + norms, 0)
+    def distances(rows: Array) -> Array:
+        return np.maximum(norms[rows, None] - 2 * points[rows] @ points.T + norms, 0)
 
     chosen = [rng.integers(len(points))]
-    nearest = distances(points[chosen])[0]
+    nearest = distances(np.array(chosen))[0]
     while len(chosen) < count and nearest.sum() > 0:
         trials = rng.choice(len(points), 4 + 2 * int(math.log(count)), p=nearest / nearest.sum())
-        options = np.minimum(distances(points[trials]), nearest)
+        options = np.minimum(distances(trials), nearest)
         best = options.sum(axis=1).argmin()
         nearest = options[best]
         chosen.append(trials[best])
-    codes = distances(points[chosen]).argmin(axis=0)
+    centres = points[chosen]
     for _ in range(steps):
+        codes = _nearest(points, centres)
         members = (codes == np.unique(codes)[:, None]).astype(float)
-        codes, before = distances(members @ points / members.sum(axis=1, keepdims=True)).argmin(axis=0), codes
-        if np.array_equal(codes, before):
+        centres, before = members @ points / members.sum(axis=1, keepdims=True), centres
+        if np.array_equal(centres, before):
             break
-    return codes
+    return centres
