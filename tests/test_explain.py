@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import ppl
+from ppl.conjugacy.kinds import KINDS
+from ppl.conjugacy.kinds.grid import GovernedBlock, GridBlock
 from ppl.ir.nodes import Axis, Member, Ref, log, total
 from ppl.ir.text import as_text
 
@@ -38,14 +40,24 @@ def message(model, *data):
     return str(raised.value)
 
 
+@pytest.fixture
+def no_grid():
+    """A grid takes most single numbers, which would leave their advice untested."""
+    kinds = list(KINDS)
+    KINDS[:] = [kind for kind in kinds if kind not in (GridBlock, GovernedBlock)]
+    yield
+    KINDS[:] = kinds
+
+
 def test_it_names_the_variable_the_factor_the_term_and_a_change():
-    assert message(build("Gamma", "Normal", "sd", "s", mean=0.0)) == (
-        "'s' is not conjugate. The density of 'y', `Normal(0, sd=s)`, has a term in `1 / s**2`, and it is not a "
-        "statistic of the Gamma family. A Gamma prior on `s` is conjugate as `precision=s`. An InverseGamma prior on "
-        "`s` is conjugate as `variance=s`. For a point estimate with no prior, declare `ppl.Param('s')`."
+    assert message(build("Wishart", "MvNormal", "covariance", "s", mean=0.0)) == (
+        "'s' is not conjugate. The density of 'y', `MvNormal(0, covariance=s)`, has a term in `inverse(s)`, and it is "
+        "not a statistic of the Wishart family. An InverseWishart prior on `s` is conjugate here. A Wishart prior on "
+        "`s` is conjugate as `precision=s`. For a point estimate with no prior, declare `ppl.Param('s')`."
     )
 
 
+@pytest.mark.usefixtures("no_grid")
 @pytest.mark.parametrize(
     ("prior", "family", "key", "argument", "others", "first"),
     [
@@ -86,6 +98,7 @@ def test_where_no_prior_works_it_says_so():
     assert fit["a"].mean + fit["b"].mean == pytest.approx(0.25, rel=1e-3)
 
 
+@pytest.mark.usefixtures("no_grid")
 def test_advice_that_would_break_another_use_is_not_given():
     with ppl.Model() as model:
         s = ppl.Gamma("s", 1.0, rate=1.0)
@@ -97,6 +110,7 @@ def test_advice_that_would_break_another_use_is_not_given():
     assert "InverseGamma" not in text
 
 
+@pytest.mark.usefixtures("no_grid")
 def test_a_second_fault_is_mentioned():
     with ppl.Model() as model, ppl.Plate("n"):
         for name in "ab":

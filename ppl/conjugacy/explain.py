@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ppl import distributions
-from ppl.conjugacy.block import Occurrence, Refusal, first_match
+from ppl.conjugacy.block import Block, Occurrence, Refusal, first_match
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.joint import Joint, Pattern, log_joint
 from ppl.conjugacy.kinds import KINDS
+from ppl.conjugacy.kinds.point import PointBlock
+from ppl.conjugacy.kinds.settled import CONJUGATE
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.errors import Error, NotConjugateError, listed
@@ -161,7 +163,7 @@ def _example(kind: type[Distribution], like: Distribution) -> Distribution:
     return kind({name: Same(*event) if rank == 2 else lift(2) for name, rank in ranks.items()}, event)
 
 
-def _unmatched(joint: Joint) -> set[str]:
+def _unmatched(joint: Joint, kinds: list[type[Block]] = KINDS) -> set[str]:
     """The unknowns that are conjugate in no way."""
     sizes, unmatched = defaultdict[str, int](lambda: 2), set()
     for name, unknown in joint.unknowns.items():
@@ -175,7 +177,7 @@ def _unmatched(joint: Joint) -> set[str]:
             (f, term, tuple(a for a in term.atoms if any(u.name in a.names for u in group)))
             for f, term in joint.products
         )
-        block = first_match(KINDS, group, [Occurrence(*found) for found in own if found[2]], joint, sizes)
+        block = first_match(kinds, group, [Occurrence(*found) for found in own if found[2]], joint, sizes)
         if isinstance(block, Refusal) and not _is_coupling(block):
             unmatched.add(name)
     return unmatched
@@ -187,7 +189,7 @@ def _unmatched_with(changed: tuple[Variable, ...], joint: Joint) -> set[str] | N
     absent, gappy = observed.difference(joint.factors), observed.intersection(joint.unknowns)
     try:
         exact = log_joint(graph, Pattern(absent, gappy, weighted=joint.weighted, idle=joint.idle))
-        # The others may lean on a bound, but what is called conjugate must need none.
-        return _unmatched(with_bounds(exact)) | (_unmatched(exact) & {changed[0].name})
+        # The others may lean on a bound or a grid, but what is called conjugate must need neither.
+        return _unmatched(with_bounds(exact)) | (_unmatched(exact, [*CONJUGATE, PointBlock]) & {changed[0].name})
     except Error:
         return None

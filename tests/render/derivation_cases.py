@@ -297,6 +297,14 @@ CASES = [
 ]
 
 
+def shape_on_a_grid(rng):
+    with ppl.Model() as model:
+        shape, rate = vague("alpha"), vague("beta")
+        with ppl.Plate("n"):
+            ppl.Gamma("x", shape, rate=rate, observed=True)
+    return model, {"x": rng.gamma(2.0, size=5)}, {"blocks": [["alpha"], ["beta"]]}
+
+
 def learned_shape(rng):
     """A point with no closed form."""
     with ppl.Model() as model:

@@ -286,3 +286,14 @@ def test_newton_steps_climb_the_printed_objective():
         loops.values["alpha"] = np.asarray(best * factor)
         heights.append(loops(objective.right, {}))
     assert heights[0] < heights[1] > heights[2]
+
+
+def test_a_grid_holds_the_printed_density():
+    problem, loops, sections = started(cases.shape_on_a_grid)
+    (law,) = next(section for section in sections if section.block == "alpha").statements("update")
+    points, logs = np.linspace(1e-3, 15, 1500), []
+    for point in points:
+        loops.values["alpha"] = np.asarray(point)
+        logs.append(loops(law.right, {}))
+    updated = problem.update(problem.analysis.expectation.block_of["alpha"], loops.q)
+    assert special.softmax(logs) @ points == pytest.approx(updated.marginal("alpha").mean(), rel=1e-4)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, Bound, Expr, Mean, Moment, Ref, Residual, mul, total
@@ -19,10 +18,13 @@ class Averages:
     algebra: Algebra
     moment: Callable[[Moment], Expr | None]
     """A block's expected statistic in its usual parameters, if it has any."""
+    held: str | None = None
+    """A block that is not averaged over."""
 
     def blocks_in(self, expr: Expr) -> set[str]:
         block_of, unknowns = self.analysis.expectation.block_of, self.analysis.joint.unknowns
-        return {block_of[name].name for name in expr.names if name in block_of and not unknowns[name].is_point}
+        blocks = (block_of[name].name for name in expr.names if name in block_of and not unknowns[name].is_point)
+        return {block for block in blocks if block != self.held}
 
     def of(self, terms: Iterable[Term]) -> Expr:
         return sum_of(part for term in terms for part in self._of_term(term))
@@ -54,9 +56,7 @@ class Averages:
         """A variable that is solved for each state of a selector loses that subscript, which its indicator says."""
         if isinstance(node, Ref) and node.role == "value":
             block = self.analysis.expectation.block_of.get(node.name)
-            if isinstance(block, ConditionalBlock) and len(node.at) > len(block.unknown(node.name).axes):
-                at = dict(zip(block.inner.unknown(node.name).axes, node.at, strict=True))
-                return node.rebuild(tuple(at[axis] for axis in block.unknown(node.name).axes))
+            return block.declared(node) if block else node
         return node
 
     def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:

@@ -8,7 +8,7 @@ from ppl.conjugacy.kinds.chain import ChainBlock
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import Apply, Axis, Expr, Mean, Ref, add, log
 from ppl.ir.rewrite import walk
-from ppl.render.derivation import overview
+from ppl.render.derivation import methods, overview
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.counts import Counts
@@ -37,9 +37,9 @@ def compose(analysis: Analysis) -> Document:
         story(analysis.graph),
         overview.log_joint(analysis, algebra),
         *rewrites.sections(),
-        overview.factorisation(analysis, presenters.values()),
+        *methods.opening(averages, presenters.values()),
         *_blocks(presenters, averages),
-        overview.bound(analysis, algebra, presenters.values()),
+        methods.closing(averages, presenters.values()),
     )
     signs = (sign for section in sections for sign in _signs(section))
     lagged = {
@@ -72,7 +72,8 @@ def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator
             n.function for p in paragraphs for e in _sides(p.statements) for n in walk(e) if isinstance(n, Apply)
         }
         paragraphs += [Paragraph((unexplained.pop(function),)) for function in sorted(applied & unexplained.keys())]
-        yield Section(("Block ", *listing(refs, ", "), f": {presenter.block.family}"), tuple(paragraphs), name)
+        title = methods.heading(presenter.block, averages.analysis), *listing(refs, ", "), f": {presenter.block.family}"
+        yield Section(title, tuple(paragraphs), name)
 
 
 def _sides(statements: Iterable[Statement]) -> Iterator[Expr]:

@@ -62,17 +62,17 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
             opening = Paragraph(("The posterior ", form.left, " is sought as one factor."))
         else:
             opening = Paragraph(("The posterior is sought in the form",), (form,))
-        paragraphs.append(replace(opening, items=tuple(_reasons(analysis))))
+        paragraphs.append(replace(opening, items=tuple(reasons(analysis))))
         if analysis.is_exact:
             paragraphs.append(Paragraph(("It cuts no dependence, so q is the exact posterior.",)))
     else:
-        paragraphs.append(Paragraph(("Nothing is latent, so the bound is the log likelihood.",)))
+        paragraphs.append(Paragraph(("Nothing has a spread, so the bound is the log joint itself.",)))
     if points := declared(graph, (unknown.name for unknown in unknowns if unknown.is_point)):
-        paragraphs.append(Paragraph(("The bound is maximised over ", *listing(points), ", on which q depends.")))
+        paragraphs.append(Paragraph(("The bound is maximised over ", *listing(points), " too." if latent else ".")))
     return Section(("The factorisation",), tuple(paragraphs))
 
 
-def _reasons(analysis: Analysis) -> Iterator[Sentence]:
+def reasons(analysis: Analysis) -> Iterator[Sentence]:
     graph, unknowns = analysis.graph, analysis.joint.unknowns
     pairs: dict[tuple[bool, str], list[Sentence]] = defaultdict(list)
     for decision in analysis.decisions:

@@ -3,10 +3,13 @@
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
+from ppl.conjugacy.kinds.drawn import SliceBlock
+from ppl.conjugacy.kinds.drawn import SliceBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
+from ppl.conjugacy.kinds.grid import GovernedBlock, GridBlock
 from ppl.conjugacy.kinds.point import PointBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.conjugacy.kinds.settled import SettledBlock
@@ -18,19 +21,24 @@ from ppl.render.derivation.presenters.conditional import ConditionalPresenter
 from ppl.render.derivation.presenters.enumerated import EnumeratedPresenter
 from ppl.render.derivation.presenters.family import FamilyPresenter
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+from ppl.render.derivation.presenters.numeric import NumericPresenter
 from ppl.render.derivation.presenters.point import PointPresenter
 from ppl.render.derivation.presenters.scaled import ScaledPresenter
-from ppl.render.derivation.presenters.settled import SettledPresenter
+from ppl.render.derivation.presenters.settled import SettledPresenter, SlicePresenter
 
 PRESENTERS: dict[type[Block], type[Presenter]] = {
     ConditionalBlock: ConditionalPresenter,
     DiscreteChainBlock: DiscreteChainPresenter,
     GaussianChainBlock: GaussianChainPresenter,
+    GridBlock: NumericPresenter,
+    GovernedBlock: NumericPresenter,
+    SliceBlock: NumericPresenter,
     PointBlock: PointPresenter,
     EnumeratedBlock: EnumeratedPresenter,
     FamilyBlock: FamilyPresenter,
     GaussianBlock: GaussianPresenter,
     ScaledBlock: ScaledPresenter,
+    SliceBlock: SlicePresenter,
 }
 
 
