@@ -1,7 +1,7 @@
 """Variational Bayes, derived for you: write a plate model, and get its diagram, its updates and a fast fit."""
 
+from ppl import analytic, extend
 from ppl import distributions as _distributions
-from ppl import extend
 from ppl.api.fit import load
 from ppl.api.model import Model
 from ppl.errors import (
@@ -87,6 +87,7 @@ __all__ = [
     "UncorrectedWarning",
     "VonMises",
     "Wishart",
+    "analytic",
     "exp",
     "extend",
     "load",
