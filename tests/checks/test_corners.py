@@ -109,6 +109,28 @@ def a_bernoulli_selects_a_beta_through_an_index(ppl, n, k, d, **_):
         ppl.Bernoulli("y", p[s[ppl.Index("i", d)]], observed=True)
 
 
+@corner(c=positive(2, 5), y=positive(3))
+def a_parents_selector_lies_inside_a_ragged_sum(ppl, g, t, k, **_):
+    with k, t:
+        u = ppl.Normal("u", ppl.Data("c"), sd=1.0)
+    with t:
+        v = ppl.Normal("v", 1.0, sd=1.0)
+    tau = ppl.Gamma("tau", 2.0, rate=1.0)
+    with g:
+        z, s = ppl.Categorical("z", 0.5, over=k), ppl.Bernoulli("s", 0.3)
+        ppl.Normal("y", ppl.sum(u[z] * v, over=t), precision=ppl.where(s, tau, 1.5), observed=True)
+
+
+@corner(c=[1, 2], i=[0, 2, 1, 0], y=positive(4))
+def a_gated_gaussian_does_not_start_with_the_plates_it_repeats_along(ppl, n, k, d, **_):
+    precision = ppl.Data("c", over=k)[ppl.Categorical("z", 0.5, over=k)]
+    with d, n:
+        u = ppl.Normal("u", 0.0, sd=1.0)
+    with n:
+        v = ppl.Normal("v", 0.0, precision=precision)
+        ppl.Normal("y", u[ppl.Index("i", d)] - v, precision=precision, observed=True)
+
+
 @pytest.mark.parametrize("subject", CORNERS)
 def test_corner(subject):
     trial = Trial(subject)
