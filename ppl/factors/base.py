@@ -71,6 +71,10 @@ class Factor(ABC):
         """The mean of a statistic whose deviations, if it has any, are from another factor's anchors."""
         return self.expect(*statistic)
 
+    def recentred(self, natural: Natural, previous: Factor) -> Natural:
+        """The naturals that updated `previous` to this factor, about this one's anchors. Gradients are left as they are."""
+        return natural
+
     def coordinates(self) -> dict[str, Array]:
         """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""
         return {}

@@ -5,47 +5,40 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ppl.distributions import ScaleFamily
 from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, spread_to
+from ppl.factors.composite import Composite
 from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
 from ppl.factors.marginals import Elliptical, Marginal
 
-SCALE = "scale "
-
 
 @dataclass(frozen=True, kw_only=True)
-class ScaledFactor(Factor):
+class ScaledFactor(Composite):
     """q(precision) q(x | precision), where the second is the `unit` Gaussian with its covariance over the precision.
 
     The Gaussian's statistics stand for their products with the precision. A matrix acts along the `event` plate, on
     which the unit Gaussian is independent. The `scale` is the variable as declared, of which the precision is a power.
     """
 
-    blank_scale: FamilyFactor
-    blank_unit: GaussianFactor
-    """Its copies start with those of the precision."""
     event: str | None = None
 
-    @cached_property
+    @property
     def scale(self) -> FamilyFactor:
-        arrays = {key.removeprefix(SCALE): array for key, array in self.arrays.items() if key.startswith(SCALE)}
-        return replace(self.blank_scale, shape=self.shape, arrays=arrays)
+        return cast(FamilyFactor, self.parts["scale"])
 
-    @cached_property
+    @property
     def unit(self) -> GaussianFactor:
-        arrays = {key: array for key, array in self.arrays.items() if not key.startswith(SCALE)}
-        return replace(self.blank_unit, shape=self.shape + self.blank_unit.shape[len(self.shape) :], arrays=arrays)
+        return cast(GaussianFactor, self.parts["unit"])
 
     @property
     def _family(self) -> type[ScaleFamily]:
-        assert issubclass(self.blank_scale.kind, ScaleFamily)
-        return self.blank_scale.kind
+        assert issubclass(self.scale.kind, ScaleFamily)
+        return self.scale.kind
 
     @property
     def _log_gain(self) -> float:
@@ -55,10 +48,7 @@ class ScaledFactor(Factor):
     @property
     def _vectors(self) -> float:
         """How many Gaussian vectors each copy of the precision scales."""
-        return self.unit.dimension * math.prod(self.unit.shape[len(self.shape) :]) / self.blank_scale.event
-
-    def _of(self, scale: FamilyFactor, unit: GaussianFactor) -> ScaledFactor:
-        return self.having(**unit.arrays, **{SCALE + key: array for key, array in scale.arrays.items()})
+        return self.unit.dimension * math.prod(self.unit.shape[len(self.shape) :]) / self.scale.event
 
     def _labels(self, name: str) -> tuple[list[int], list[int]]:
         """Einsum labels for a Gaussian variable, and for the copies of the precision."""
@@ -68,8 +58,16 @@ class ScaledFactor(Factor):
     def updated(self, natural: Natural) -> ScaledFactor:
         unit = self.unit.updated(natural)
         keys = (self._family.precision_key,), (self._family.log_key,)
-        linear = about_anchor = natural.get(keys[0], 0.0)
-        # Completing the square gives back to the precision what moving the mean gains.
+        logarithmic = natural.get(keys[1], 0.0) - self._log_gain
+        return self.of(scale=self.scale.updated({keys[0]: self._squares(natural, unit), keys[1]: logarithmic}), unit=unit)
+
+    def recentred(self, natural: Natural, previous: Factor) -> Natural:
+        assert isinstance(previous, ScaledFactor)
+        return {**natural, (self._family.precision_key,): previous._squares(natural, self.unit)}
+
+    def _squares(self, natural: Natural, unit: GaussianFactor) -> Array:
+        """The precision's coefficient about the new means. Completing the square gives back what moving them gains."""
+        linear = about_anchor = natural.get((self._family.precision_key,), 0.0)
         for name, axes in unit.layout.axes.items():
             shift = unit.expect("mean", name) - self.unit.expect("mean", name)
             gradient = spread_to(natural.get(("deviation", name), 0.0), shift.shape)
@@ -79,9 +77,7 @@ class ScaledFactor(Factor):
             linear = linear + np.einsum(gradient, labels, shift, other, out) / 2
         if self.event:
             linear = (linear + linear.swapaxes(-1, -2)) / 2
-        logarithmic = natural.get(keys[1], 0.0) - self._log_gain
-        scale = self.scale.updated({keys[0]: self._uncancelled(linear, about_anchor), keys[1]: logarithmic})
-        return self._of(scale, unit)
+        return self._uncancelled(linear, about_anchor)
 
     def _uncancelled(self, linear: Array, about_anchor: Array) -> Array:
         """From a far anchor, rounding can take away more squares than there were.
@@ -91,7 +87,7 @@ class ScaledFactor(Factor):
         holds = self._family.support.holds(-linear)
         if not self.event:
             return np.where(holds, linear, about_anchor)
-        return np.where(holds[..., None, None], linear, about_anchor * np.eye(self.blank_scale.event))
+        return np.where(holds[..., None, None], linear, about_anchor * np.eye(self.scale.event))
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
@@ -101,8 +97,28 @@ class ScaledFactor(Factor):
             return self.scale.expect(*ENTROPY) + conditional - self._log_gain * self.scale.expect(self._family.log_key)
         return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
 
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        if statistic[0] not in ("deviation", "cov"):
+            return self.expect(*statistic)
+        names = statistic[1:3]
+        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in names]
+        scaled = self._times(self.scale.expect(self._family.precision_key), shifts[-1], names[-1])
+        if statistic[0] == "deviation":
+            return scaled
+        return self.expect(*statistic) + self.unit.layout.products(shifts[0], scaled, self.unit.copies, *statistic[1:])
+
+    def _times(self, multiplier: Array, array: Array, name: str) -> Array:
+        """A Gaussian variable's entries times a number or a matrix for each copy. Both may have draws first."""
+        if not self.event:
+            return self._spread(multiplier, name, []) * array
+        labels, copies = self._labels(name)
+        along = self.unit.layout.axes[name].index(self.event)
+        mixed = [len(labels) if label == along else label for label in labels]
+        einsum: Any = np.einsum
+        return einsum(multiplier, [..., *copies, along, len(labels)], array, [..., *labels], [..., *mixed])
+
     def at(self, values: Mapping[str, Array]) -> ScaledFactor:
-        return self._of(self.scale.at(values), self.unit.at(values))
+        return self.of(scale=self.scale.at(values), unit=self.unit.at(values))
 
     def _spread(self, array: Array, name: str, trailing: list[int]) -> Array:
         """An array over the precision's copies and then `trailing`, laid out like a Gaussian variable."""
@@ -116,18 +132,9 @@ class ScaledFactor(Factor):
         precision = replace(self.scale, shape=(n, *self.shape), arrays={"x": drawn[self.scale.name]}).expect(
             self._family.precision_key
         )
+        root = np.linalg.inv(np.linalg.cholesky(precision)) if self.event else precision**-0.5
         for name, deviation in self.unit.deviations(rng, n).items():
-            if self.event:
-                labels, copies = self._labels(name)
-                along = self.unit.layout.axes[name].index(self.event)
-                root: Any = np.linalg.inv(np.linalg.cholesky(precision))
-                mixed = [len(labels) if label == along else label for label in labels]
-                deviation = np.einsum(
-                    root, [..., *copies, along, len(labels)], deviation, [..., *labels], [..., *mixed]
-                )
-            else:
-                deviation = deviation / np.sqrt(self._spread(precision, name, []))
-            drawn[name] = self.unit.expect("mean", name) + deviation
+            drawn[name] = self.unit.expect("mean", name) + self._times(root, deviation, name)
         return drawn
 
     def modes(self) -> dict[str, Array]:
@@ -161,10 +168,3 @@ class ScaledFactor(Factor):
 
         df = np.broadcast_to(self._spread(df, name, []), squared.shape)
         return Elliptical(self.unit.expect("mean", name), np.sqrt(squared), along_last_axis, df)
-
-    def coordinates(self) -> dict[str, Array]:
-        return self.unit.coordinates() | {SCALE + key: array for key, array in self.scale.coordinates().items()}
-
-    def moved(self, coordinates: Mapping[str, Array]) -> ScaledFactor:
-        scale = self.scale.moved({key: coordinates[SCALE + key] for key in self.scale.arrays})
-        return self._of(scale, self.unit.moved({key: coordinates[key] for key in self.unit.coordinates()}))

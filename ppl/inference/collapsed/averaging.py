@@ -27,6 +27,7 @@ MOST_LANES, LANE_WORK, LEAST_LANE_WORK = 16, 8, 2**21
 # The last digit of a probability, which is kept in single precision.
 ROUNDING = 1e-7
 MOST_SETTLING_SWEEPS = 50
+NO_DRAWS = np.empty(0, np.int32), np.empty(0, np.intp), np.empty(0)
 
 
 class Averaging:
@@ -69,7 +70,7 @@ class Averaging:
 
     def _visit(self, rows: Rows, r: Array, logits: Array) -> float:
         """Each lane sees the others' rows as they were before the sweep. How many there are depends on the data alone."""
-        from ppl.kernels.collapsed import average
+        from ppl.kernels.collapsed import visit
 
         affordable = r.size / max(LANE_WORK * self.counts.size, LEAST_LANE_WORK)
         lanes = 2 ** int(math.log2(min(max(affordable, 1), MOST_LANES)))
@@ -78,7 +79,8 @@ class Averaging:
         def run(lane: int) -> tuple[Array, float]:
             counts = self.counts.copy() if lanes > 1 else self.counts
             read = counts if self.path else self.counting.opening
-            return counts, average(read, counts, r, logits, *rows.arguments(slice(edges[lane], edges[lane + 1])))
+            arguments = rows.arguments(slice(edges[lane], edges[lane + 1]))
+            return counts, visit(read, counts, r, *NO_DRAWS, logits, *arguments)
 
         results = iter((self.problem.data.map if lanes > 1 else map)(run, range(lanes)))
         merged, moved = next(results)

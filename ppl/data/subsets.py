@@ -1,0 +1,60 @@
+"""The data of some members of a plate, with all the rows that belong to them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppl.data.dataset import Dataset
+from ppl.data.given import plates_of
+from ppl.graph.model import Graph
+from ppl.ir.nodes import Ref
+
+Array = NDArray[Any]
+
+
+class Subsets:
+    """Rows are sorted by their owners once, so that a subset costs no more than its own rows."""
+
+    def __init__(self, graph: Graph, dataset: Dataset, plate: str, owners: Mapping[str, Ref]) -> None:
+        """`owners` has the other plates to cut, outermost first, each with its parents or an `Index` on it."""
+        self.graph, self.dataset, self.plate = graph, dataset, plate
+        self._links = {}
+        for inner, link in ((inner, link) for inner, link in owners.items() if inner in dataset.labels):
+            outer = graph.plates[inner].within if link.role == "parent" else graph[link.name].ranges_over
+            assert outer is not None
+            codes = dataset.array(link)
+            lengths = np.bincount(codes, minlength=dataset.size(outer))
+            self._links[inner] = (link, outer, np.argsort(codes, kind="stable"), lengths, lengths.cumsum())
+
+    def of(self, members: Array) -> tuple[Dataset, dict[str, Array]]:
+        """The subset, and where each cut plate's rows were in the whole."""
+        rows, recoded = {self.plate: members}, dict[str, dict[str, Array]](parent={}, value={})
+        for inner, (link, outer, order, lengths, ends) in self._links.items():
+            own = lengths[rows[outer]]
+            codes = recoded[link.role][link.name] = np.repeat(np.arange(len(own)), own)
+            rows[inner] = order[np.arange(len(codes)) + (ends[rows[outer]] - own.cumsum())[codes]]
+        whole = self.dataset
+        values, seen = ({n: self.taken(n, a, rows) for n, a in each.items()} for each in (whole.values, whole.seen))
+        parents, weights = (
+            {plate: array[rows.get(plate, slice(None))] for plate, array in each.items()}
+            for each in (whole.parents, whole.weights)
+        )
+        return replace(
+            whole,
+            labels={**whole.labels, **{plate: range(len(kept)) for plate, kept in rows.items()}},
+            values=values | recoded["value"],
+            seen=seen,
+            parents=parents | recoded["parent"],
+            weights=weights,
+        ), rows
+
+    def taken(self, name: str, array: Array, rows: Mapping[str, Array]) -> Array:
+        """An array with a variable's axes, at these rows."""
+        for axis, plate in enumerate(plates_of(self.graph[name])):
+            array = array.take(rows[plate], axis) if plate in rows else array
+        return array
