@@ -95,7 +95,8 @@ def test_it_says_why_blocks_are_joined_and_split():
 
 def test_a_point_estimate_is_the_mode_of_the_same_update():
     text = str(gmm.model(concentration=2).derive(point=["pi"]))
-    assert "α[k] = 2 + N[k]\n\nThen set π to the mode of that distribution." in text
+    assert "α[k] = 2 + N[k]" in text
+    assert "π[k] = (α[k] − 1)/(∑_{k′} α[k′] − K)" in text
     assert "r[n,k] ∝ exp{log π[k] + " in text
 
 

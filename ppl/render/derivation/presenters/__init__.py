@@ -4,7 +4,6 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
 from ppl.conjugacy.kinds.drawn import SliceBlock
-from ppl.conjugacy.kinds.drawn import SliceBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
@@ -32,7 +31,6 @@ PRESENTERS: dict[type[Block], type[Presenter]] = {
     GaussianChainBlock: GaussianChainPresenter,
     GridBlock: NumericPresenter,
     GovernedBlock: NumericPresenter,
-    SliceBlock: NumericPresenter,
     PointBlock: PointPresenter,
     EnumeratedBlock: EnumeratedPresenter,
     FamilyBlock: FamilyPresenter,

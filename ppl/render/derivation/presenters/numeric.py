@@ -1,4 +1,4 @@
-"""Blocks in no family, whose log density is evaluated as it stands: on a grid, or by a slice sampler."""
+"""Blocks in no family, whose log density is evaluated as it stands on a grid."""
 
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,8 @@ from ppl.render.derivation.story import declared
 
 @dataclass(frozen=True)
 class NumericPresenter(Presenter):
+    block: GridBlock | GovernedBlock
+
     def paragraphs(self) -> list[Paragraph]:
         over_rest, terms = replace(self.averages, held=self.block.name), []
         for term in self.own_terms:
@@ -26,8 +28,6 @@ class NumericPresenter(Presenter):
     def _method(self) -> Sentence:
         if isinstance(self.block, GridBlock):
             return ("It is normalised on a grid, and its expectations are sums over that grid.",)
-        if not isinstance(self.block, GovernedBlock):
-            return ("A slice sampler draws from it.",)
         (number,), inner = self.block.grid.variables, self.block.inner
         rest = listing(declared(self.averages.analysis.graph, inner.variables))
         return (
