@@ -19,6 +19,8 @@ SUITES = {
     "gibbs": True,
     "analytic": False,
     "sequences": False,
+    "mixed": True,
+    "references": True,
     "accuracy": True,
     "memory": True,
     "startup": False,
@@ -30,6 +32,7 @@ LAYOUT = """\
 DIR holds a folder for each data set:
   ap, kos                                  counts.npz, a SciPy sparse matrix of documents by words
   filmtrust, movietweetings100k, jester5k  ratings.csv, with the columns user, item and rating
+  any other NAME                           NAME.csv, the public data set of that name (see references.py)
 """
 
 

@@ -40,3 +40,7 @@ def split_ratings(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The test rows are drawn at random, so some have a user or an item that training lacks."""
     test = table.sample(frac=HELD_OUT, random_state=0)
     return table.drop(test.index), test
+
+
+def table(folder: Path, name: str, file: str | None = None) -> pd.DataFrame:
+    return pd.read_csv(folder / name / f"{file or name}.csv")

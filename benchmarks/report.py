@@ -32,3 +32,10 @@ def within(work: str, ours: float, limit: float, *, unit: str = "", slack: float
     ratio = ours / limit
     shown = (f"{value:.5g} {unit}".strip() for value in (ours, limit))
     return Row(work, *shown, f"{ratio:.4f}", f"<= {1 + slack:g}", ratio <= 1 + slack, quality)
+
+
+def agrees(work: str, ours: float, reference: float, tolerance: float, *, relative: bool = False) -> Row:
+    """A number that should match a published or independently computed one."""
+    gap = abs(ours - reference) / (abs(reference) if relative else 1)
+    quality = "relative gap" if relative else "gap"
+    return Row(work, f"{ours:.9g}", f"{reference:.9g}", f"{gap:.1e}", f"<= {tolerance:g}", gap <= tolerance, quality)

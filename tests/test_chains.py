@@ -247,11 +247,11 @@ def test_a_million_steps_do_not_underflow():
     assert np.abs(fit["z"].mean - special.softmax(logs, 1)).max() < 1e-9
 
 
-def test_no_state_counts_for_nothing():
-    chain = factor_of(known_hmm().fit({"y": Y}), "z").at({"z": np.array([0, 2, -1, 1, 1])})
-    assert chain.expect("p", "z", summed=(0,)).tolist() == [1, 2, 1]
-    assert chain.expect("p", "previous z", "z", summed=(0,)).tolist() == [[0, 0, 1], [0, 1, 0], [0, 0, 0]]
-    assert chain.expect("p", "previous z", "z").sum((1, 2)).tolist() == [0, 1, 0, 0, 1]
+def test_a_chain_at_given_states_counts_its_moves():
+    chain = factor_of(known_hmm().fit({"y": Y}), "z").at({"z": np.array([0, 2, 2, 1, 1])})
+    assert chain.expect("p", "z", summed=(0,)).tolist() == [1, 2, 2]
+    assert chain.expect("p", "previous z", "z", summed=(0,)).tolist() == [[0, 0, 1], [0, 1, 0], [0, 1, 1]]
+    assert chain.expect("p", "previous z", "z").sum((1, 2)).tolist() == [0, 1, 1, 1, 1]
     assert chain.expect("entropy") == 0
 
 
@@ -648,3 +648,15 @@ model.fit({"y": [0.0, 0.1, 3.0, 3.2] * 25})
 print("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_flat_start_serves_a_vector():
+    y = np.array([[1.0, -2.0], [3.0, 1.0]])
+    with ppl.Model() as model:
+        d = ppl.Plate("d")
+        with ppl.Plate("t"):
+            x = ppl.Chain("x", ppl.Flat.dist(over=d), lambda previous: ppl.MvNormal.dist(previous, precision=1.0))
+            ppl.MvNormal("y", x, precision=1.0, observed=True)
+    fit = model.fit({"y": y})
+    assert fit["x"].mean == pytest.approx(np.array([[2, 1], [1, 2]]) @ y / 3)
+    assert fit.elbo == pytest.approx(stats.norm(0, 3**0.5).logpdf(y[1] - y[0]).sum())

@@ -132,8 +132,8 @@ class DiscreteChainFactor(Factor):
 
     def at(self, values: Mapping[str, Array]) -> DiscreteChainFactor:
         codes = [spread_to(values[name], self._rows).astype(np.intp) for name in self.states]
-        joint = np.ravel_multi_index(codes, tuple(self.states.values()), mode="clip")
-        p = one_hot(np.where(reduce(np.minimum, codes) < 0, -1, joint), self._count)
+        joint = np.ravel_multi_index(codes, tuple(self.states.values()))
+        p = one_hot(joint, self._count)
         return self.having(p=p, log_normaliser=np.broadcast_to(0.0, self._rows))
 
     def _values(self, joint: Array) -> dict[str, Array]:

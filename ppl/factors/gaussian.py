@@ -109,7 +109,8 @@ class _View:
     def __init__(
         self, part: str, slices: list[slice], shape: list[int], labels: Sequence[object], out: Sequence[object]
     ) -> None:
-        self.part, self.index, self.folded, self.shape = part, (..., *slices), len(slices) + (part != "C"), tuple(shape)
+        self.part, self.folded, self.shape = part, len(slices) + (part != "C"), tuple(shape)
+        self.index: Any = (..., *slices)
         self.labels: Any = (
             None if list(labels) == list(out) else ([..., *map(out.index, labels)], [..., *range(len(out))])
         )

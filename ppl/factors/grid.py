@@ -157,7 +157,9 @@ class GovernedFactor(Composite):
         return np.ones(POINTS), statistic
 
     def updated(self, natural: Natural) -> GovernedFactor:
-        alone = {key: value for key, value in natural.items() if len(key) == 1 and key[0] in self.grid.patterns}
+        alone: Natural = {
+            key: value for key, value in natural.items() if len(key) == 1 and key[0] in self.grid.patterns
+        }
         anchored = inner = self.parts["inner"]
         if isinstance(inner, GaussianFactor):
             anchored = inner.at({name: self.expect("mean", name) for name in self.names})

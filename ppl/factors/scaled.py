@@ -59,7 +59,9 @@ class ScaledFactor(Composite):
         unit = self.unit.updated(natural)
         keys = (self._family.precision_key,), (self._family.log_key,)
         logarithmic = natural.get(keys[1], 0.0) - self._log_gain
-        return self.of(scale=self.scale.updated({keys[0]: self._squares(natural, unit), keys[1]: logarithmic}), unit=unit)
+        return self.of(
+            scale=self.scale.updated({keys[0]: self._squares(natural, unit), keys[1]: logarithmic}), unit=unit
+        )
 
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
         assert isinstance(previous, ScaledFactor)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ppl.distributions import Distribution
+from ppl.distributions import Distribution, Flat
 from ppl.distributions.constraints import MEMBER
 from ppl.errors import ModelError
 from ppl.graph import scope
@@ -77,7 +77,8 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
 
     Args:
         name: The variable's name.
-        first: The distribution of the first step, such as `ppl.Categorical.dist(start)`.
+        first: The distribution of the first step, such as `ppl.Categorical.dist(start)`. For a vector with no
+            prior, it is `ppl.Flat.dist(over=plate)`.
         step: Takes the previous value and gives the distribution of the next.
         observed: Whether data will be given for it.
     """
@@ -89,7 +90,11 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
             f"Chain {name!r} takes a `.dist(...)`, and then a function from the previous value to another."
         )
     before = dict(here.graph.variables)
-    opening = here.graph.variables[name] = first.bound_to(variable, here)
+    if first.family is Flat:  # constant in every entry, so it can start a vector too
+        opening = replace(variable, axes=_axes_over(name, first.over or (), here), distribution=Flat({}))
+    else:
+        opening = first.bound_to(variable, here)
+    here.graph.variables[name] = opening
     try:
         along = Axis(here.plates[-1])
         previous = substitute(opening.ref, {along: Ref(along.plate, (along,), "previous")})

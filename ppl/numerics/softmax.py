@@ -22,5 +22,5 @@ def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]
 
 
 def one_hot(codes: NDArray[Any], size: int) -> NDArray[Any]:
-    """States last. A code that is none of them gives a row of zeros."""
+    """States last."""
     return np.moveaxis(np.equal.outer(np.arange(size), codes).astype(float), 0, -1)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Apply, Bound, Expr, Mean, Pow, Ref, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Add, Apply, Bound, Expr, Mean, Mul, Pow, Sum, add, apply, exp, log, mul, total
 
 SCALE_MIXTURE, SPLIT_COUNT = "scale mixture", "split count"
 CONVEX = ("minus_log1p", "minus_sqrt")
@@ -47,11 +47,10 @@ def split_sums(terms: list[Term], expander: Expander) -> list[Term]:
         return exp(apply("maximum", exponent * Mean(log(base)), LOWEST_MEAN_LOG))
 
     def rule(atom: Expr, term: Term) -> Expr | None:
-        if not (isinstance(atom, Apply) and atom.function == "log" and term.coefficient > 0):
+        is_log = isinstance(atom, Apply) and atom.function == "log" and term.coefficient > 0
+        if not is_log or not isinstance(atom.children[0], Add | Sum | Mul):
             return None
-        if isinstance(atom.arguments[0], Ref):
-            return None
-        parts, shares, gains = expander.expand(atom.arguments[0]), [], []
+        parts, shares, gains = expander.expand(atom.children[0]), [], []
         for part in parts:
             unknown = [factor for factor in part.atoms if expander.mentions_unknown(factor)]
             if part.coefficient < 0 or not all(expander.is_positive(f) and not isinstance(f, Apply) for f in unknown):

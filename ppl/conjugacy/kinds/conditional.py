@@ -15,6 +15,7 @@ from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.factors.base import Statistic
 from ppl.factors.conditional import ConditionalFactor
@@ -51,7 +52,7 @@ class ConditionalBlock(Block):
             return selector
         state = fresh_axis(states_of(z), [axis for unknown in unknowns for axis in unknown.axes])
         widened = tuple(replace(u, axes=(*z.axes, state, *(a for a in u.axes if a not in z.axes))) for u in gated)
-        inner = first_match((GaussianBlock, FamilyBlock), widened, statistics, joint, sizes)
+        inner = first_match((GaussianBlock, FamilyBlock, ScaledBlock), widened, statistics, joint, sizes)
         if isinstance(inner, Block) and inner.copies[: len(z.axes) + 1] != (*z.axes, state):
             return Refusal(f"the other is coupled along a plate of {z.name!r}")
         return cls(unknowns, z.axes, selector, inner) if isinstance(inner, Block) else inner

@@ -93,8 +93,7 @@ class ScaledBlock(Block):
         return ScaledFactor(
             copies=self.plates,
             shape=self.shape(data),
-            blank_scale=self.scale.prepare(data),
-            blank_unit=self.unit.prepare(data),
+            blanks={"scale": self.scale.prepare(data), "unit": self.unit.prepare(data)},
             event=label(self.event) if self.event else None,
         )
 

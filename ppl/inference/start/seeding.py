@@ -96,7 +96,7 @@ def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np
 
 
 def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int) -> Array:
-    """A state for each copy, from clusters of a sample. Attempts differ in how they scale columns, and in refinement."""
+    """A state for each copy, from clusters of a sample. Attempts differ in scaling, and in refinement."""
     count = math.prod(shape)
     columns = [array.reshape(count, -1) for array in arrays]
 
