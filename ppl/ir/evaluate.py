@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
-from itertools import chain
+from string import ascii_letters
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of
+from ppl.numerics.dense import contract
 
 
 class Environment(Protocol):
@@ -120,20 +121,30 @@ def _index(whole: Callable[[Environment], Any], at: Sequence[Expr]) -> _Compiled
     axes = tuple(index for index in at if isinstance(index, Axis))
     if len(set(axes)) == len(at):
         return _Compiled(whole, axes)
-    codes, axes = _entrywise(lambda *codes: tuple(np.asarray(code, np.intp) for code in codes), list(map(_compile, at)))
-    return _Compiled(lambda environment: whole(environment)[codes(environment)], axes)
+    # Trailing subscripts that only name an axis are kept whole, which gathers many times faster.
+    lead = len(at)
+    while isinstance(at[lead - 1], Axis) and not any(at[lead - 1] in index.axes for index in at[: lead - 1]):
+        lead -= 1
+    picked = list(map(_compile, at[:lead]))
+    codes, gathered = _entrywise(lambda *codes: tuple(np.asarray(code, np.intp) for code in codes), picked)
+    rest = tuple(index for index in at[lead:] if isinstance(index, Axis))
+    return _Compiled(lambda environment: whole(environment)[codes(environment)], gathered + rest)
 
 
 def _sum(expr: nodes.Sum) -> _Compiled:
     operands = list(map(_compile, factors_of(expr.body)))
     present = list(dict.fromkeys(axis for operand in operands for axis in operand.axes))
     kept = tuple(axis for axis in present if axis not in expr.bound)
-    labels = [list(map(present.index, operand.axes)) for operand in operands]
+    *inputs, output = (
+        "".join(ascii_letters[present.index(a)] for a in axes) for axes in (*(o.axes for o in operands), kept)
+    )
+    spec = f"{','.join(inputs)}->{output}"
+    einsum: Any = contract if len(operands) == 2 else opt_einsum.contract
 
     def run(environment: Environment) -> Any:
         arrays = [np.asarray(operand.run(environment)) for operand in operands]
-        einsum: Any = opt_einsum.contract if len(arrays) > 1 and math.prod(map(np.size, arrays)) > 1e7 else np.einsum
-        total = einsum(*chain.from_iterable(zip(arrays, labels, strict=True)), list(map(present.index, kept)))
+        is_large = len(arrays) > 1 and math.prod(map(np.size, arrays)) > 1e5
+        total = (einsum if is_large else np.einsum)(spec, *arrays)
         return total * float(math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in present))
 
     return _Compiled(run, kept)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -82,12 +82,12 @@ class Belief:
 
     @cached_property
     def outline(self) -> Hashable:
-        """All that algebra may depend on."""
+        """All that algebra may depend on, besides the model."""
         parts = tuple((part.tables.identity, part.names, tuple(part.covered)) for part in self.parts)
         return parts, frozenset(self.dataset.values), frozenset(self.dataset.seen)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
-        key = (self.outline, question)
+        key = (len(self.graph.variables), self.outline, question)
         found: T = self.memory[key] if key in self.memory else self.memory.setdefault(key, answer())
         return found
 
@@ -125,9 +125,8 @@ class Belief:
 
     def sources(self, names: frozenset[str]) -> frozenset[int | str]:
         """The independent random things that these variables are made of: parts, and variables' own noise."""
-        return frozenset[int | str]().union(*(self._sources[name] for name in names))
+        return frozenset[int | str]().union(*map(self._sources().__getitem__, names))
 
-    @cached_property
     def _sources(self) -> dict[str, frozenset[int | str]]:
         def find() -> dict[str, frozenset[int | str]]:
             found: dict[str, frozenset[int | str]] = {}
@@ -164,13 +163,22 @@ def parts_of(solution: Solution) -> tuple[Part, ...]:
     }
     if solution.sample:
         whole = Sampled.of(problem.analysis)
-        tables = Tables((problem.analysis, whole.name), partial(replace, solution.sample))
+        tables = Tables((problem.analysis, whole.name), _Draws(solution))
         return (Part(cast(Block, whole), tables, whole.variables, used),)
     for block in problem.analysis.blocks:
         covered = {plate: used[plate] for plate in block.plates if plate in used}
         tables = Tables((problem.analysis, block.name), _Completion(solution, block))
         parts.append(Part(block, tables, block.variables, covered))
     return tuple(parts)
+
+
+@dataclass(frozen=True)
+class _Draws:
+    solution: Solution
+
+    def __call__(self) -> Factor:
+        assert self.solution.sample
+        return self.solution.sample
 
 
 @dataclass(frozen=True)

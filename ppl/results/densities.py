@@ -50,7 +50,7 @@ def _averaged(moments: Moments, density: Expr) -> Expr:
         return moments.mean(density)
     reads = (node for node in walk(density) if isinstance(node, Ref) and moments.sources(node))
     with suppress(Inexact):
-        return log_mean_exp(moments, density, next(reads))
+        return log_mean_exp(moments, density, next(reads))[1]
     node = Axis(quadrature.NODES, SPARE)
     return log_sum_exp(
         log(quadrature.weight(node)) + at_nodes(moments, core_of(moments, density), node)(density), [node]

@@ -13,18 +13,19 @@ import numpy as np
 
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
-from ppl.ir.nodes import Axis, Expr, Same
-from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.nodes import Axis, Const, Expr, Same
+from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.numerics.diagnostics import half_sample_mode
 from ppl.results.belief import Belief
 from ppl.results.covariances import Inexact
 from ppl.results.draws import batches
 from ppl.results.moments import Moments
+from ppl.results.nonlinear import INFINITY
 from ppl.results.scene import Scene
 
-MOST_DRAWS, FEWEST_DRAWS = 4096, 256
+MOST_DRAWS, FEWEST_DRAWS = 4096, 512
 # Past this many numbers in all, there are fewer draws.
-MOST_NUMBERS = 2**27
+MOST_NUMBERS = 2**25
 
 T = TypeVar("T")
 
@@ -57,7 +58,15 @@ class Derived(Marginal):
 
     def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
         found = self.attempt(question, lambda: formula(Moments(self.belief, matched=self.matched)))
-        return None if found is None else Scene(self.belief).value(found, axes).astype(float, copy=False)
+        if found is None:
+            return None
+        scene = Scene(self.belief)
+        value = scene.value(found, axes).astype(float, copy=False)
+        if np.isnan(value).any():
+            # An infinite moment that has a weight of 0 counts for nothing, which a finite stand-in shows.
+            small, large = (scene.value(replace_nodes(found, {INFINITY: Const(size)}), axes) for size in (0.0, 1e150))
+            value = np.where(np.isnan(value), np.where(np.abs(large - small) > 0, np.inf, small), value)
+        return value
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -104,17 +113,23 @@ class Derived(Marginal):
         return np.asarray(sum(draws @ draws.swapaxes(-1, -2) for draws in centred)) / self.count
 
     def quantile(self, probability: float) -> Array:
-        """Only the draws in the nearer tail are kept."""
+        """Only the draws in the two tails are kept."""
         if isinstance(self.expr, Same):
             return np.asarray(1 - self.mean() < probability, dtype=float)
-        sign = 1 if probability <= 0.5 else -1
-        rank = int(min(probability, 1 - probability) * self.count)
-        tail = np.empty((0, *self.shape))
-        for draws in self._batches(self.expr):
-            tail = np.concatenate([tail, sign * draws])
-            tail = np.partition(tail, rank, axis=0)[: rank + 1] if len(tail) > 2 * rank + 2 else tail
-        return np.asarray(sign * np.partition(tail, rank, axis=0)[rank])
+        rank = int(min(probability, 1 - probability) * self.count + 1e-9)
+        if rank not in self._tails:
+            tails = np.empty((2, *self.shape, 0))
+            for draws in self._batches(self.expr):
+                tails = np.concatenate([tails, np.moveaxis([draws, -draws], 1, -1)], -1)
+                tails = np.partition(tails, rank)[..., : rank + 1] if tails.shape[-1] > 3 * rank + 3 else tails
+            self._tails[rank] = np.partition(tails, rank)[..., rank].copy()
+        return np.asarray(self._tails[rank][0] if probability <= 0.5 else -self._tails[rank][1])
+
+    @cached_property
+    def _tails(self) -> dict[int, Array]:
+        """By rank from each end: the low draw, and the high one negated."""
+        return {}
 
     def mode(self) -> Array:
-        count = min(self.count, max(32, MOST_NUMBERS // 8 // math.prod(self.shape)))
+        count = min(self.count, max(32, MOST_NUMBERS // 2 // math.prod(self.shape)))
         return half_sample_mode(np.concatenate(list(self._batches(self.expr, count))))

@@ -13,7 +13,7 @@ from ppl.distributions import Distribution
 from ppl.errors import ModelError
 from ppl.factors.base import Array
 from ppl.graph.model import Variable
-from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
 from ppl.ir.rewrite import transform
 from ppl.results.belief import Belief, Part
 from ppl.results.scene import TILE, Scene, at_rows, fixed
@@ -141,9 +141,23 @@ def _from_prior(scene: Scene, variable: Variable, known: list[tuple[Array, Array
     require_drawable(variable)
     assert variable.distribution
     axes, event = (DRAW, *variable.copies), variable.distribution.event
-    tiles = scene.tiles(_arguments(scene.belief, variable.distribution), axes, math.prod(scene.shape(event)))
+    declared = _arguments(scene.belief, variable.distribution)
+    match declared:
+        case [Ref(_, (*row, last)) | Moment(_, _, (*row, last)) as table] if variable.ranges_over and event == (last,):
+            if all(last not in at.axes for at in row):
+                return _from_rows(scene.array(table), [scene.value(at, axes) for at in row], scene.shape(axes), rng)
+    tiles = scene.tiles(declared, axes, math.prod(scene.shape(event)))
     parts = [_draw(tile, variable.distribution, arguments, inner, rng) for tile, arguments, inner in tiles]
     return np.concatenate(parts, scene.longest(axes))
+
+
+def _from_rows(table: Array, rows: list[Array], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Categories whose probabilities are rows of a table, by bisection: no draw costs a pass over its row."""
+    cumulative, states = table.reshape(-1, table.shape[-1]).cumsum(-1), table.shape[-1]
+    ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
+    row = np.ravel_multi_index([codes.astype(np.intp) for codes in rows], table.shape[:-1]) if rows else 0
+    heights = np.minimum(row + rng.random(shape), np.nextafter(row + 1, 0))
+    return np.asarray(np.searchsorted(ladder.ravel(), heights, side="right") - row * states)
 
 
 def _arguments(belief: Belief, distribution: Distribution) -> list[Expr]:

@@ -124,9 +124,8 @@ class Elliptic:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Same(row, column))
             residual = where(seen, residual, 0)
-            distance = total(
-                nodes.inverse(matrix, row, column) * residual * substitute(residual, {row: column}), self.event
-            )
+            whitened = total(nodes.inverse(matrix, row, column) * substitute(residual, {row: column}), [column])
+            distance = total(whitened * residual, [row])
             size, volume = total(seen, [row]), nodes.logdet(matrix, row, column)
         else:
             distance, size, volume = residual**2 / self.spread, ONE, log(self.spread)

@@ -76,7 +76,7 @@ def _future(belief: Belief, along: str, ahead: int, needed: list[Variable], give
     for variable in (v for v in needed if v.kind in ("data", "index") and along in v.plates):
         name, shape = variable.name, tuple(len(labels[plate]) for plate in plates_of(variable))
         if given is None and is_constant(variable):
-            values[name] = np.broadcast_to(fitted.values[name].flat[0], shape)
+            values[name] = np.broadcast_to(np.asarray(fitted.values[name]).flat[0], shape)
         elif (
             given and given.values[name].shape == shape and all((given.parents[p] == parents[p]).all() for p in parents)
         ):

@@ -20,21 +20,21 @@ from ppl.results.tables import Tables
 def discrete_part(belief: Belief, variable: Variable, probabilities: Array) -> Part:
     """Independent entries, with the probability of each state on the last axis."""
     block = EnumeratedBlock((_unknown(variable),), variable.axes, {variable.name: (variable.name,)})
-    return _part(block, block.prepare(belief).independent({variable.name: probabilities}))
+    return ready_part(block, block.prepare(belief).independent({variable.name: probabilities}))
 
 
 def normal_part(belief: Belief, variable: Variable, mean: Array, covariance: Array) -> Part:
     """Independent values. A scalar's covariance is a matrix of one entry."""
     block = GaussianBlock((_unknown(variable),), variable.copies)
     point = block.prepare(belief).at({variable.name: mean})
-    return _part(block, point.having(**{**point.arrays, "C": np.asarray(covariance)}))
+    return ready_part(block, point.having(**{**point.arrays, "C": np.asarray(covariance)}))
 
 
 def _unknown(variable: Variable) -> Unknown:
     return Unknown(variable.name, variable.axes, support_of(variable), variable.distribution, variable.ranges_over)
 
 
-def _part(block: Block, factor: Factor) -> Part:
+def ready_part(block: Block, factor: Factor) -> Part:
     return Part(block, Tables((block.family, block.name), _Ready(factor)), block.variables)
 
 

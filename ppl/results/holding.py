@@ -41,16 +41,23 @@ def pose(fitted: Problem, belief: Belief) -> Problem:
     """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
     graph, kept, groups = belief.graph, list[Block](), list[tuple[str, ...]]()
     unplaced = {name for name in ancestry(graph, observed_in(belief)) if graph[name].kind != "observed"}
+    split = dict(fitted.analysis.choices.independent)
     for part in belief.parts:
         block = part.block
         is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
         if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
             kept.append(block)
         else:
-            groups += _taken_apart(graph, part, [name for name in block.variables if name in unplaced])
+            names = [name for name in block.variables if name in unplaced]
+            groups += _taken_apart(graph, part, names)
+            for name in (name for name in names if name in part.names and not graph[name].first):
+                split[name] = (
+                    *split.get(name, ()),
+                    *(plate for plate in plates_of(graph[name]) if plate in part.covered),
+                )
         unplaced -= {*block.variables}
     kept += [block for block in fitted.analysis.blocks if unplaced >= {*block.variables} and not fixed_in(block)]
-    choices = replace(fitted.analysis.choices, blocks=tuple(groups), kept=tuple(kept))
+    choices = replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
     return Problem(fitted.compiler, belief.dataset, choices)
 
 
@@ -114,7 +121,7 @@ def holds(problem: Problem, belief: Belief) -> dict[str, Hold]:
         if coupled := [plate for part in parts for plate in part.covered if plate in plates - {*block.plates}]:
             raise DataError(
                 f"The data has new members of plate {coupled[0]!r}, but {listed(block.variables)} ties that plate's "
-                "members together, so the old ones cannot be held fixed. Use fit.update, which moves them too."
+                "members together, so the old ones cannot be held fixed. Fit all the rows together."
             )
         found[block.name] = Hold(block, parts, block.prepare(problem.data).at(values))
     return found

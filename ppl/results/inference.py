@@ -24,7 +24,7 @@ from ppl.results.shares import share
 
 STEPS_IN_A_ROUND, MOST_ROUNDS = 10, 200
 # A member is settled once a round moves no mean of its by more than this many standard deviations.
-SETTLED = 1e-3
+SETTLED = 1e-2
 
 
 def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
@@ -79,7 +79,8 @@ def _solved(problem: Problem, held: Mapping[str, Hold], whole: frozenset[str]) -
 
 def _steps(problem: Problem, free: list[Hold]) -> int:
     """Blocks that share no term are solved at once, and then again about their new means."""
-    is_coupled = any(a.block.split or problem.analysis.coupled(a.block, b.block) for a in free for b in free)
+    analysis = problem.analysis
+    is_coupled = any(analysis.reads_itself(a.block) or analysis.coupled(a.block, b.block) for a in free for b in free)
     return STEPS_IN_A_ROUND if is_coupled else 1
 
 

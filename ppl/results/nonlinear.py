@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ppl.conjugacy.expand import Expander, Unknown
@@ -22,16 +23,17 @@ from ppl.results.covariances import Inexact
 if TYPE_CHECKING:
     from ppl.results.moments import Moments
 
+INFINITY = nodes.Const(float("inf"))
+
 
 def mean_of_function(moments: Moments, expr: Expr) -> Expr:
     if isinstance(expr, nodes.Inverse):
         return _mean_of_inverse(moments, expr)
     core = core_of(moments, expr)
     if isinstance(expr, nodes.Pow) and isinstance(expr.base, Ref):
-        try:
-            return exp(log_mean_exp(moments, expr.exponent * log(expr.base), expr.base))
-        except Inexact:
-            pass
+        with suppress(Inexact):
+            is_finite, logarithm = log_mean_exp(moments, expr.exponent * log(expr.base), expr.base)
+            return where(is_finite, exp(logarithm), INFINITY)
     if isinstance(expr, nodes.Apply) and expr.function == "exp" and is_normal(moments, expr.arguments[0]):
         (exponent,) = expr.arguments
         return exp(moments.mean(exponent) + moments.covariance(exponent, exponent) / 2)
@@ -41,8 +43,11 @@ def mean_of_function(moments: Moments, expr: Expr) -> Expr:
 
 def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
     if a == b and isinstance(a, nodes.Pow) and isinstance(a.base, Ref):
-        square = moments.mean(nodes.Pow(a.base, 2 * a.exponent)) if a.exponent != 0.5 else moments.mean(a.base)
-        return [Term.of(where(apply("less", square, float("inf")), square - moments.mean(a) ** 2, square))]
+        with suppress(Inexact):
+            (_, first), (is_finite, second) = (
+                log_mean_exp(moments, n * a.exponent * log(a.base), a.base) for n in (1, 2)
+            )
+            return [Term.of(where(is_finite, exp(second) - exp(2 * first), INFINITY))]
     core, node = core_of(moments, a, b), fresh_axis(quadrature.NODES, a.axes | b.axes)
     put = at_nodes(moments, core, node)
     return [Term.of(quadrature.weight(node), *(put(each) - moments.mean(each) for each in (a, b))).over([node])]
@@ -144,11 +149,11 @@ def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
         raise Inexact
     excess = parameters["df"] - nodes.Size(event[0].plate) - 1
     inverse = substitute(nodes.inverse(parameters["scale"], *event), dict(zip(event, expr.at, strict=True)))
-    return moments.mean(where(apply("less", 0, excess), inverse / excess, float("inf")))
+    return moments.mean(where(apply("less", 0, excess), inverse / excess, INFINITY))
 
 
-def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> Expr:
-    """log E[exp(expr)], where `expr` is linear in the statistics of one copy of one variable's family.
+def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
+    """Whether it is finite, and log E[exp(expr)], where `expr` is linear in one copy's statistics.
 
     It is the change in the family's log normaliser, so it gives the predictive density of any conjugate pair.
     """
@@ -181,4 +186,4 @@ def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> Expr:
     )
     is_proper = mul(*(apply("less", 0, value) for value in scalars))
     change = rest + constant - split(block.kind(after, event).log_density(x))[1]
-    return moments.mean(where(is_proper, change, float("inf")))
+    return moments.mean(is_proper), moments.mean(change)

@@ -13,6 +13,7 @@ from ppl.data.labels import as_array
 from ppl.errors import ModelError
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
+from ppl.results.derived import Derived
 from ppl.results.draws import sample
 from ppl.results.quantity import Quantity
 
@@ -33,6 +34,11 @@ class Posterior:
     @cached_property
     def _marginal(self) -> Marginal:
         return self.quantity.marginal()
+
+    @cached_property
+    def _derived(self) -> Derived:
+        """Answers what the marginal has no formula for."""
+        return self.quantity.derived()
 
     @property
     def family(self) -> str:
@@ -56,11 +62,15 @@ class Posterior:
 
     @cached_property
     def var(self) -> Any:
-        return _own(self._marginal.var())
+        return self._variance()
+
+    def _variance(self) -> Any:
+        """Rounding can take one of 0 just below it."""
+        return np.maximum(self._marginal.var(), 0.0)
 
     @cached_property
     def sd(self) -> Any:
-        return np.sqrt(self._marginal.var())
+        return np.sqrt(self._variance())
 
     @cached_property
     def mode(self) -> Any:
@@ -73,7 +83,7 @@ class Posterior:
         if not self.dims:
             return self.var
         exact = self._marginal.cov()
-        return _own(self.quantity.derived().cov() if exact is None else exact)
+        return _own(self._derived.cov() if exact is None else exact)
 
     @cached_property
     def params(self) -> dict[str, Any]:
@@ -88,7 +98,7 @@ class Posterior:
 
     def _quantile(self, probability: float) -> Any:
         exact = self._marginal.quantile(probability)
-        return _own(self.quantity.derived().quantile(probability) if exact is None else exact)
+        return _own(self._derived.quantile(probability) if exact is None else exact)
 
     def sample(self, n: int = 1000, seed: int = 0) -> Array:
         """Draws of all entries jointly, draws first. Those of a category are labels."""
@@ -105,7 +115,7 @@ class Posterior:
 
         dataset, graph = self.quantity.belief.dataset, self.quantity.belief.graph
         low, high = self.interval(probability)
-        values = {"mean": self._marginal.mean(), "sd": np.sqrt(self._marginal.var()), "low": low, "high": high}
+        values = {"mean": self._marginal.mean(), "sd": np.sqrt(self._variance()), "low": low, "high": high}
         positions = np.arange(low.size if rows is None else min(rows, low.size))
         columns: dict[str, Array] = {}
         for plate, codes in zip(self.dims, np.unravel_index(positions, low.shape) if self.dims else (), strict=True):

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from scipy import special
-
 from ppl.inference.problem import Problem
+from ppl.numerics.softmax import softmax
 from ppl.results.belief import Belief
 from ppl.results.given import discrete_part
 from ppl.results.holding import ancestry, observed_in
@@ -31,6 +30,7 @@ def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
         and open_to_learning <= members.states.keys()
         and (density := members.closed_form())
     ):
-        probabilities = special.softmax(Scene(belief).value(density, (*variable.axes, members.states[name])), axis=-1)
+        logits = Scene(belief).value(density, (*variable.axes, members.states[name]))
+        probabilities = softmax(logits, len(variable.axes))[0]
         return replace(belief, parts=(*belief.parts, discrete_part(belief, variable, probabilities)))
     return infer(fitted, belief)[1]

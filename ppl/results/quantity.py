@@ -84,7 +84,7 @@ class Quantity:
             return self.belief.parts[origin].marginal(variable.name)
         if origin == "data":
             return Known(
-                self.belief.dataset.values[variable.name], self.belief.size(self.states) if self.states else None
+                self.belief.dataset.array(variable.ref), self.belief.size(self.states) if self.states else None
             )
         require_drawable(variable)
         belief, support = self.belief.forgetting(variable.name), support_of(variable)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.factors.base import Array
-from ppl.ir.evaluate import Named, evaluate, evaluate_named
+from ppl.ir.evaluate import Named, evaluate_named
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Mul, Ref, Sum, factors_of
 from ppl.ir.rewrite import substitute
 from ppl.results import quadrature
@@ -64,13 +65,15 @@ class Scene:
 
     def compact(self, expr: Expr, axes: Sequence[Axis]) -> Array:
         """The value in one piece, with length 1 along the axes that it does not vary with."""
+        scene, (*shared, (_, rest)) = self, _steps(expr)
         with np.errstate(all="ignore"):
-            return evaluate_named(expr, self).aligned(axes)
+            for table, part in shared:
+                scene = scene.given({table.what[0]: evaluate_named(part, scene).aligned(sorted(part.axes))})
+            return evaluate_named(rest, scene).aligned(axes)
 
     def whole(self, expr: Expr, axes: Sequence[Axis]) -> Array:
         """The value in one piece."""
-        with np.errstate(all="ignore"):
-            return evaluate(expr, axes, self)
+        return np.broadcast_to(self.compact(expr, axes), self.shape(axes))
 
     def longest(self, axes: Sequence[Axis]) -> int:
         """The position of the axis that `tiles` cuts."""
@@ -109,6 +112,32 @@ class Scene:
 def at_rows(expr: Expr, axis: Axis) -> Expr:
     """An expression over `TILE`, which picks some members of an axis."""
     return substitute(expr, {axis: fixed("rows", TILE)})
+
+
+@lru_cache(maxsize=256)
+def _steps(expr: Expr) -> list[tuple[Moment, Expr]]:
+    """A table for each part that occurs twice, so that it is computed once; and last, the whole."""
+    counts = Counter[Expr]()
+
+    def count(node: Expr) -> None:
+        counts[node] += 1
+        for child in node.children if counts[node] == 1 else ():
+            count(child)
+
+    count(expr)
+    steps: dict[Expr, tuple[Moment, Expr]] = {}
+
+    def shortened(node: Expr) -> Expr:
+        if node not in steps:
+            part = node.rebuild(tuple(map(shortened, node.children)))
+            is_view = all(isinstance(child, Axis) for child in node.children)
+            if node != expr and (counts[node] == 1 or is_view or isinstance(node, Mul)):
+                return part
+            steps[node] = fixed(f"step {len(steps)}", *sorted(part.axes)), part
+        return steps[node][0]
+
+    shortened(expr)
+    return list(steps.values())
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ over, they are inferred, and its share of the bound stands for its density.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from ppl.errors import DataError, listed
 from ppl.factors.base import Array
 from ppl.graph.model import Variable
 from ppl.inference.problem import Problem
+from ppl.inference.run import running
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
 from ppl.ir.rewrite import replace_nodes, walk
@@ -30,11 +31,13 @@ from ppl.results.densities import log_predictive
 from ppl.results.derived import attempt
 from ppl.results.draws import DRAW, drawn, require_drawable, scenes
 from ppl.results.elliptic import log_sum_exp
-from ppl.results.holding import ancestry, observed_in
+from ppl.results.given import ready_part
+from ppl.results.holding import ancestry, holds, observed_in, pose
 from ppl.results.inference import infer
 from ppl.results.laws import inlined
 from ppl.results.scene import Scene
 from ppl.results.shares import share
+from ppl.results.sites import heard
 
 DRAWS = 512
 
@@ -189,9 +192,31 @@ def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Arra
     if found is not None:
         counts = (Ref(axis.plate, (axis,), "weight") for axis in axes if not inherited[axis.plate])
         return np.asarray(found * scene.value(nodes.mul(*counts), axes))
+    belief = _others_at_priors(fitted, belief, axes)
     solution, _ = infer(fitted, belief)
     held = {name for part in belief.parts for name in part.names}
     try:
         return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
     except Inexact:
         return np.asarray(solution.history[-1])
+
+
+def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Belief:
+    """New members of other plates learn nothing, or one member's score would depend on the others."""
+    graph, plates = belief.graph, {axis.plate for axis in axes}
+    shared = {
+        name
+        for name in belief.sources(
+            frozenset(observed_in(belief)).union(*(graph[n].parents for n in observed_in(belief)))
+        )
+        if isinstance(name, str) and not plates <= {*graph[name].plates}
+    }
+    if not shared:
+        return belief
+    problem = pose(fitted, belief)
+    q, parts = {name: hold.start() for name, hold in holds(problem, belief).items()}, []
+    with running(problem):
+        for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
+            prior = {site.statistic: site.coefficient for site in heard(problem, q, block, frozenset(block.variables))}
+            parts.append(ready_part(block, q[block.name].updated(prior)))
+    return replace(belief, parts=(*belief.parts, *parts))

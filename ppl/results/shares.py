@@ -11,7 +11,7 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import ENTROPY, Array
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import Axis, Expr, Moment
+from ppl.ir.nodes import NODES, Axis, Expr, Moment
 from ppl.ir.rewrite import transform
 from ppl.results.belief import Belief, parts_of
 from ppl.results.covariances import Inexact
@@ -26,6 +26,7 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
     problem, graph, names = solution.problem, solution.problem.graph, frozenset(names)
     terms = problem.compiler.once((problem.analysis, "share", names), lambda: _terms(problem.analysis, names))
     scene = Scene(Belief(graph, problem.data.dataset, parts_of(solution)))
+    scene = scene.given({}, {NODES: problem.data.size(NODES)})
     total = np.zeros([scene.size(plate) for plate in plates])
     for term in terms:
         rows = [[axis for axis in term.summed if plate in graph.lineage(axis.plate)] for plate in plates]

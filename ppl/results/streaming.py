@@ -58,6 +58,8 @@ def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
             f"A fit by method={earlier.problem.analysis.choices.method!r} has no bound to update. Use 'vb'."
         )
     parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.block)}]
+    if belief.parts and not parts:
+        raise ModelError("An update holds each Param at its value, and the model has nothing else to learn. Fit again.")
     with running(earlier.problem):
         q = {**earlier.factors, **{part.block.name: part.factor for part in parts_of(earlier)}}
         sites, constant = _sites(replace(earlier, factors=q), belief, parts)

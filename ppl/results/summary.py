@@ -84,7 +84,8 @@ def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
             continue
         posterior = Posterior(variable.name, Quantity.named(belief, variable.name))
         entries = int(np.prod([belief.size(plate) for plate in posterior.dims]))
-        shown = entries if entries <= MOST_ROWS else FIRST_ROWS * (entries <= 10_000)
+        is_sampled = entries <= 10_000 and not variable.ranges_over
+        shown = entries if entries <= MOST_ROWS else FIRST_ROWS * is_sampled
         shown *= is_readable(belief, variable.name)
         omitted |= {variable.name: entries - shown} if shown < entries else {}
         for *labels, mean, sd, low, high in posterior.head(shown).itertuples(index=False) if shown else ():
@@ -92,7 +93,8 @@ def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
     table = pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"])
     alive: dict[str, Array] = {}
     for plate, mask in (*_chosen(belief), *_varying(belief)):
-        alive[plate] = alive.get(plate, False) | mask
+        members = belief.graph.plates[plate].members
+        alive[members] = alive.get(members, False) | mask
     labels = {plate: as_array(belief.dataset.labels[plate]) for plate in alive}
     components = {
         plate: [label_at(labels[plate], k) for k in np.flatnonzero(mask).tolist()] for plate, mask in alive.items()

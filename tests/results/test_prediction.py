@@ -233,3 +233,88 @@ def test_many_rows_give_what_few_do(factorization, rng):
     predicted = fit.predict("y", cells)
     assert_allclose(predicted.mean, (fit["u"].mean[cells["user"]] * fit["v"].mean[cells["item"]]).sum(1), atol=1e-12)
     assert_allclose(predicted.var[-3:], fit.predict("y", {name: codes[-3:] for name, codes in cells.items()}).var)
+
+
+def test_a_new_member_of_a_coupled_plate_is_inferred():
+    with ppl.Model() as model:
+        team = ppl.Plate("team")
+        with team:
+            skill = ppl.Normal("skill", 0.0, sd=1.0)
+        with ppl.Plate("game"):
+            ppl.Normal("margin", skill[ppl.Index("a", team)] - skill[ppl.Index("b", team)], sd=1.0, observed=True)
+    fit = model.fit({"a": ["x", "y"], "b": ["y", "x"], "margin": [2.0, -1.0]})
+    later = fit.infer({"a": ["z"], "b": ["x"], "margin": [3.0]})
+    assert_allclose(later["skill"].mean, [*fit["skill"].mean, (3 + fit["skill"].mean[0]) / 2])
+    assert_allclose(later["skill"].var, [*fit["skill"].var, 0.5])
+
+
+def test_a_new_member_that_rows_share_learns_nothing_from_their_scores():
+    with ppl.Model() as model:
+        site = ppl.Plate("site")
+        with site:
+            offset = ppl.Normal("offset", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            level = ppl.Normal("level", offset[ppl.Index("site", site)], sd=1.0)
+            with ppl.Plate("d"):
+                ppl.Normal("x", level, sd=1.0, observed=True)
+    fit, rows = model.fit({"site": ["a"], "x": [[0.0, 1.0]]}), [[1.0, 2.0], [9.0, 8.0]]
+    scores = fit.log_predictive({"site": ["b", "b"], "x": rows})
+    assert_allclose(scores, stats.multivariate_normal([0, 0], 1 + np.eye(2)).logpdf(rows) - 0.5)
+    assert (scores < stats.multivariate_normal([0, 0], 2 + np.eye(2)).logpdf(rows)).all()
+
+
+def test_an_infinite_variance_of_no_weight_does_not_count():
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 2)
+        with k:
+            tau = ppl.Gamma("tau", 0.5, rate=1.0)
+        with ppl.Plate("n"):
+            ppl.Normal("x", 0.0, precision=tau[ppl.Categorical("z", ppl.Data("p", over=k))], observed=True)
+    fit = model.fit({"x": [1.0, -1.0, 2.0], "p": [[1.0, 0.0]] * 3})
+    assert_allclose(fit.predict("x", {"p": [[1.0, 0.0], [0.5, 0.5]]}).var, [4, np.inf])
+
+
+def test_logistic_predictions_average_over_the_weight():
+    with ppl.Model() as model:
+        w = ppl.Normal("w", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            ppl.Bernoulli("y", logits=w * ppl.Data("x"), observed=True)
+    fit = model.fit({"x": [1.0, 2.0, 0.5], "y": [1, 1, 0]})
+    p = stats.norm(fit["w"].mean, fit["w"].sd).expect(lambda w: special.expit(3 * w))
+    assert_allclose(fit.predict("y", {"x": [3.0]}).mean, p, rtol=1e-6)
+    assert_allclose(fit.log_predictive({"x": [3.0, 3.0], "y": [1, 0]}), np.log([p, 1 - p]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("matrix", [False, True])
+def test_a_prior_on_the_variance_gives_what_one_on_the_precision_does(normal_gamma, normal_wishart, matrix, rng):
+    with ppl.Model() as model:
+        d = ppl.Plate("d", 2)
+        if matrix:
+            covariance = ppl.InverseWishart("Sigma", 3.0, scale=1.0, over=d)
+            family, scale = ppl.MvNormal, {"covariance": covariance, "over": d}
+        else:
+            family, scale = ppl.Normal, {"variance": ppl.InverseGamma("v", 1.0, scale=1.0)}
+        mu = family("mu", 0.0, **scale)
+        with ppl.Plate("n"):
+            family("x", mu, **scale, observed=True)
+    x = rng.normal(size=(6, 2)[: 1 + matrix])
+    fit, twin = (
+        model.fit({"x": x[:3]}).update({"x": x[3:]}),
+        (normal_wishart if matrix else normal_gamma[0]).fit({"x": x}),
+    )
+    assert_allclose(fit.elbo, twin.elbo)
+    assert_allclose(fit.log_predictive({"x": x}), twin.log_predictive({"x": x}))
+    assert_allclose(fit.predict("x", {"x": x}).var, twin.predict("x", {"x": x}).var)
+
+
+def test_binomial_and_multinomial_counts_are_compound():
+    with ppl.Model() as model:
+        p, shares = ppl.Beta("p", 1.0, 2.0), ppl.Dirichlet("shares", 0.5, over=ppl.Plate("k", 3))
+        with ppl.Plate("n"):
+            ppl.Binomial("y", 10, p, observed=True)
+            ppl.Multinomial("c", shares, observed=True)
+    fit = model.fit({"y": [4], "c": [[3, 0, 1]]})
+    expected = stats.betabinom(10, 5, 8).logpmf(9) + stats.dirichlet_multinomial([3.5, 0.5, 1.5], 5).logpmf([1, 2, 2])
+    assert_allclose(fit.log_predictive({"y": [9], "c": [[1, 2, 2]]}), [expected])
+    assert_allclose(np.ravel(fit.predict("y").interval()), stats.betabinom(10, 5, 8).interval(0.95))
+    assert_allclose(fit.predict("y").var, stats.betabinom(10, 5, 8).var())
