@@ -277,7 +277,65 @@ def summed_rates(rng):
             beta = vague("beta")
         with n, d:
             ppl.Poisson("x", theta @ beta, observed=True)
-    return model, {"x": rng.poisson(2, size=(3, 3))}, {}
+    return model, {"x": [[0, 3, 0], [1, 0, 0], [0, 2, 5]]}, {}
+
+
+def robust(rng, df=4.0):
+    with ppl.Model() as model:
+        n, d, tau = ppl.Plate("n"), ppl.Plate("d", 2), vague("tau")
+        with d:
+            w = ppl.Normal("w", 0.0, sd=2.0)
+        with n:
+            ppl.StudentT("y", df or ppl.Data("df"), ppl.Data("x", over=d) @ w, precision=tau, observed=True)
+    data = {"x": rng.normal(size=(5, 2)), "y": 3 * rng.normal(size=5)}
+    return model, data | ({} if df else {"df": 2 + np.arange(5)}), {}
+
+
+def robust_by_row(rng):
+    return robust(rng, df=None)
+
+
+def median(rng):
+    with ppl.Model() as model:
+        centre = ppl.Normal("mu", 0.0, sd=2.0)
+        with ppl.Plate("n"):
+            ppl.Laplace("y", centre, scale=0.7, observed=True)
+    return model, {"y": rng.normal(size=5)}, {}
+
+
+def binary_factors(rng, link="logits"):
+    with ppl.Model() as model:
+        n, d, k = ppl.Plate("n"), ppl.Plate("d"), ppl.Plate("k", 2)
+        with n, k:
+            u = ppl.Normal("u", 0.3, sd=1.0)
+        with d, k:
+            w = ppl.Normal("w", -0.5, sd=1.0)
+        with n, d:
+            ppl.Bernoulli("y", **{link: u @ w}, observed=True)
+    return model, {"y": rng.integers(2, size=(3, 3))}, {}
+
+
+def probit_factors(rng):
+    return binary_factors(rng, "probit")
+
+
+def count_mixture(rng):
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 2)
+        with k:
+            w = ppl.Normal("w", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            z = ppl.Categorical("z", [0.4, 0.6], over=k)
+            ppl.Poisson("y", ppl.exp(w[z] * ppl.Data("x")), observed=True)
+    return model, {"x": rng.normal(size=5), "y": rng.poisson(2, size=5)}, {}
+
+
+def background_and_signal(rng):
+    with ppl.Model() as model:
+        background, signal = vague("b"), vague("s")
+        with ppl.Plate("n"):
+            ppl.Poisson("y", background + 2 * signal * ppl.Data("t"), observed=True)
+    return model, {"t": rng.random(4), "y": rng.poisson(3, size=4)}, {}
 
 
 def two_coins(rng):
@@ -294,6 +352,7 @@ CASES = [
     *(split_regression, hierarchical_mean, factors_with_gaps, mixed_effects, point_mixture, sticks, two_selectors),
     *(gated_factors, gated_precision, spike_and_slab, spike_with_its_slab, change_point, graph_blocks),
     *(supervised_topics, hidden_markov, state_space, random_walk, logistic, softmax, summed_rates, two_coins),
+    *(robust, robust_by_row, median, binary_factors, probit_factors, count_mixture, background_and_signal),
 ]
 
 

@@ -230,8 +230,15 @@ def test_a_sweep_of_the_printed_updates_is_the_generated_one(case):
         axes = sorted(equation.left.axes)
         close(loops.array(gate * equation.right, axes), loops.array(gate * equation.left, axes))
 
-    if problem.analysis.bounds:
-        return  # The printed log joint is the exact one, whose mean has no closed form.
+    # The printed log joint is the exact one. Where a term's mean has no closed form, a step says what is taken for it.
+    for statement in names:
+        loops.run(statement)
+    taken = [equation for section in sections for equation in section.statements("bounds")]
+    printed = {loops.array(each.right, sorted(each.left.axes)).sum() for each in taken}
+    ran = {loops.array(Mean(each), sorted(each.axes)).sum() for each in problem.analysis.bounds}
+    assert all(np.isclose(value, list(printed), rtol=1e-7).any() for value in ran)
+    if taken:
+        return
     bound, *entropies = sections[-1].statements()
     loops.named = {equation.left: loops(equation.right, {}) for equation in entropies}
     energy = sum(loops(Mean(equation.right), {}) for equation in sections[1].statements())

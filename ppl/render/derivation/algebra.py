@@ -64,10 +64,10 @@ class Algebra:
 
     def _factor(self, expr: Expr) -> Term:
         terms = self.terms(expr) if isinstance(expr, Add | Residual | Sum | nodes.Mul) else self._open(expr)
+        if isinstance(expr, Residual) and (len(terms) > 1 or any(term.summed for term in terms)):
+            return Term.of(Residual(self.arranged(terms)))
         if len(terms) == 1:
             return terms[0]
-        if isinstance(expr, Residual) and terms:
-            return Term.of(Residual(self.arranged(terms)))
         scale = _common_scale(terms) if terms else 1
         return Term(scale).times(self.arranged([replace(term, coefficient=term.coefficient / scale) for term in terms]))
 

@@ -31,14 +31,14 @@ def compose(analysis: Analysis) -> Document:
     algebra = Algebra(_vector_plates(analysis), symmetric_matrices(analysis.graph))
     presenters: dict[str, Presenter] = {}
     averages = Averages(analysis, algebra, lambda moment: presenters[moment.block].moment(moment))
-    rewrites = Rewrites(analysis, algebra)
+    rewrites = Rewrites(averages)
     presenters |= {block.name: presenter_for(block, averages, rewrites.terms) for block in analysis.blocks}
     sections = (
         story(analysis.graph),
         overview.log_joint(analysis, algebra),
         *rewrites.sections(),
         *methods.opening(averages, presenters.values()),
-        *_blocks(presenters, averages),
+        *_blocks(presenters, averages, rewrites),
         methods.closing(averages, presenters.values()),
     )
     signs = (sign for section in sections for sign in _signs(section))
@@ -48,12 +48,15 @@ def compose(analysis: Analysis) -> Document:
     return Document(analysis.graph.name, sections, Notation(analysis.graph, algebra, signs, lagged))
 
 
-def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator[Section]:
+def _blocks(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
     """An expectation is worked out under its block, or under the first update that needs it if it spans several."""
     updates = {name: Section((), tuple(presenter.paragraphs())) for name, presenter in presenters.items()}
     counts = Counts(statement for update in updates.values() for statement in update.statements())
     needed = {name: _means(update.statements(), averages) for name, update in updates.items()}
-    for_bound = averages.used_in(averages.of(averages.analysis.terms))
+    named = [mean for definition in rewrites.definitions for mean in averages.used_in(definition)]
+    for mean in named:
+        needed[next(name for name in presenters if name in averages.blocks_in(mean.body))].append(mean)
+    for_bound = averages.used_in(averages.of(rewrites.terms))
     pending = dict.fromkeys([*(mean for means in needed.values() for mean in means), *for_bound])
     unexplained = dict(_SPECIAL_FUNCTIONS)
     for name, presenter in presenters.items():
@@ -62,7 +65,7 @@ def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator
         terms = Equation(log(Call("p", refs, given=(Call("rest", ()),))), own_terms)
         paragraphs = [Paragraph(("The terms that mention ", *listing(refs), " are"), (terms,), "terms")]
         paragraphs += [replace(p, statements=tuple(counts.shortened(p.statements))) for p in updates[name].paragraphs]
-        mixed = [mean for mean in needed[name] if mean in pending and len(averages.blocks_in(mean.body)) > 1]
+        mixed = [mean for mean in pending if mean in needed[name] and len(averages.blocks_in(mean.body)) > 1]
         own = [mean for mean in pending if averages.blocks_in(mean.body) == {name}]
         pending = {mean: None for mean in pending if mean not in mixed + own}
         for words, means in (("where", mixed), ("The other blocks and the bound take from it", own)):

@@ -171,7 +171,8 @@ class Printer:
             case Same():
                 return calls.indicator(self._condition(expr))
             case Pow(base, exponent):
-                is_closed = isinstance(base, Ref | Sign | Mean | Residual | Add | nodes.Size)
+                base = base.body if isinstance(base, Residual) else base
+                is_closed = isinstance(base, Ref | Sign | Mean | Add | nodes.Size)
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
             case Array(bound, body):
                 return self.whole(body, bound)

@@ -16,6 +16,7 @@ from ppl.render.names import Symbol, is_letter, symbol, symbols
 COUNT = "N"
 # Where a model has taken a usual letter, books reach for these next.
 _SECOND_CHOICES = {"r": "φρ", "α": "γλ", "N": "nC", "S": "VC", "β": "κ", "P": "JQ", "h": "g", "o": "δ", "ω": "w"}
+_SECOND_CHOICES |= {"μ": "η", "u": "κγ", "λ": "κ", "g": "γ", "φ": "ρ", "s": "ρ", "A": "B", "v": "V"}
 
 
 class Notation:

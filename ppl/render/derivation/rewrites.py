@@ -1,71 +1,51 @@
-"""Terms that are not conjugate: the value that the bound takes for each, and names for what their surrogates read."""
+"""Terms that are not conjugate: a step for each rewrite, and the log joint in the names that those steps define."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.bounds.links import QUADRATURE
-from ppl.ir.functions import HERMITE_NODES
-from ppl.ir.nodes import NODES, Apply, Bound, Expr, Max, Mean, Ref, Sum
-from ppl.ir.rewrite import transform, walk
-from ppl.render.derivation.algebra import Algebra
-from ppl.render.derivation.averages import standardised
-from ppl.render.derivation.document import Equation, Paragraph, Relation, Section, Sign
+from ppl.conjugacy.terms import Term
+from ppl.ir.nodes import Bound, Expr, Mean, add
+from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Relation, Section
+from ppl.render.derivation.rules import RULES, Names
+
+_OPENING = (
+    "For each of these, the bound takes another value in place of its mean, and an update takes a conjugate stand-in. "
+    "The quantities named here are read from q as it stands before that update."
+)
 
 
 class Rewrites:
-    def __init__(self, analysis: Analysis, algebra: Algebra) -> None:
-        self.algebra = algebra
-        self.signs: dict[Expr, Sign] = {}
-        self.terms = [replace(term, atoms=tuple(map(self._with_names, term.atoms))) for term in analysis.terms]
+    def __init__(self, averages: Averages) -> None:
+        self._names, self._tidy = Names(averages), averages.algebra.tidy
+        self._steps: dict[Equation, list[Paragraph]] = {}
+        self._rules: set[str] = set()
+        self.terms = [
+            replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, Bound) else a for a in term.atoms))
+            for term in averages.analysis.terms
+        ]
         """Those of the log joint."""
 
-    def _with_names(self, atom: Expr) -> Expr:
-        if not isinstance(atom, Bound):
-            return atom
-        return replace(atom, value=transform(atom.value, self._named), surrogate=transform(atom.surrogate, self._named))
+    @property
+    def definitions(self) -> list[Expr]:
+        return list(self._names.signs)
 
-    def _named(self, node: Expr) -> Expr:
-        letter = _letter(node)
-        if letter is None:
-            return node
-        definition, axes = standardised(self.algebra.tidy(node))
-        if definition not in self.signs:
-            number = 1 + sum(sign.letter == letter for sign in self.signs.values())
-            self.signs[definition] = Sign(letter, (str(number),), tuple(axes.values()))
-        return self.signs[definition].rebuild(tuple(axes))
+    def _restated(self, bound: Bound, term: Term) -> Bound:
+        known = len(self._names.signs)
+        stated = RULES[bound.rule](bound, term.coefficient, self._names)
+        relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if term.coefficient > 0 else "≤"
+        exact = self._tidy(bound.exact)
+        mean = Equation(Mean(exact), self._tidy(stated.value), relation=relation)
+        stand_in = Equation(exact, add(self._tidy(stated.conjugate), CONSTANT), relation=relation)
+        names = tuple(Equation(sign, definition) for definition, sign in list(self._names.signs.items())[known:])
+        words = ("Likewise,",) if bound.rule in self._rules else stated.words
+        self._rules.add(bound.rule)
+        step = [Paragraph(words, (mean,), "bounds"), Paragraph(("The stand-in is",), (stand_in,))]
+        self._steps.setdefault(mean, step + [Paragraph(("where",), names, "names")] * bool(names))
+        return replace(bound, value=stated.value, surrogate=bound.value + stated.conjugate - Mean(stated.conjugate))
 
     def sections(self) -> Iterator[Section]:
-        rules: dict[str, dict[Equation, None]] = defaultdict(dict)
-        for term in self.terms:
-            for bound in (atom for atom in term.atoms if isinstance(atom, Bound)):
-                relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if term.coefficient > 0 else "≤"
-                sides = (self.algebra.tidy(side) for side in (Mean(bound.exact), bound.value))
-                rules[bound.rule][Equation(next(sides), next(sides), relation=relation)] = None
-        if not rules:
-            return
-        paragraphs = [
-            Paragraph((f"By the {rule} rule, the bound takes",), tuple(found)) for rule, found in rules.items()
-        ]
-        words = (
-            "An update takes a conjugate term with the same mean and slope at the current q, "
-            "so its right side reads q as it stood before."
-        )
-        if QUADRATURE in rules:
-            words += f" The {HERMITE_NODES} nodes and weights are Gauss-Hermite's, for a standard normal."
-        names = tuple(Equation(sign, definition) for definition, sign in self.signs.items())
-        paragraphs.append(Paragraph((words + " These are read from that q:" * bool(names),), names, "names"))
-        yield Section(("Terms that are not conjugate",), tuple(paragraphs))
-
-
-def _letter(node: Expr) -> str | None:
-    """f for the mean of a predictor, v for a spread about that, g for a quadrature, and M for a maximum."""
-    match node:
-        case Mean(Ref() | Apply("log")):
-            return None
-        case Mean(body):
-            return "v" if any(isinstance(part, Sign | Mean) for part in walk(body)) else "f"
-        case Sum(bound) if any(axis.plate == NODES for axis in bound):
-            return "g"
-    return "M" if isinstance(node, Max) else None
+        if self._steps:
+            steps = (paragraph for step in self._steps.values() for paragraph in step)
+            yield Section(("Terms that are not conjugate",), (Paragraph((_OPENING,)), *steps))

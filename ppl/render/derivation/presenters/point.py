@@ -16,9 +16,13 @@ class PointPresenter(Presenter):
     def paragraphs(self) -> list[Paragraph]:
         if self.block.closed_form is None:
             objective = Equation(Call("f", self.whole_density.arguments), self.tidy(self.averages.of(self.own_terms)))
-            return [
+            found = [
                 Paragraph(("Their mean has no maximum in closed form, so Newton steps climb",), (objective,), "update")
             ]
+            if self.averages.analysis.reads_itself(self.block):
+                words = "The named quantities move with it. The steps follow the stand-ins, which have the same slope."
+                found.append(Paragraph((words,)))
+            return found
         (x,), value = self.unknowns, self.block.closed_form
         left: Expr = x.ref
         if isinstance(value, Pow) and not value.exponent.is_integer():
