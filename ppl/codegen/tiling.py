@@ -58,7 +58,9 @@ def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Til
             return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
     owners: dict[str, Expr] = {}
-    terms = [on_nonzeros(term, analysis.sizes) for _, term in analysis.joint.products if not term.names.isdisjoint(owned)]
+    terms = [
+        on_nonzeros(term, analysis.sizes) for _, term in analysis.joint.products if not term.names.isdisjoint(owned)
+    ]
     for term in terms:
         for ref in (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)):
             if ref.role == "value" and ref.name in owned:

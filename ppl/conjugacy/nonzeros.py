@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ppl.conjugacy.block import Sizes
 from ppl.conjugacy.terms import Term, canonical_binders
-from ppl.ir.nodes import ZERO, Axis, Expr, Ref, Same, Sum, cells_of
+from ppl.ir.nodes import ZERO, Expr, Ref, Same, Sum, cells_of
 from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 
 
