@@ -2,7 +2,8 @@
 
 from ppl import analytic, extend
 from ppl import distributions as _distributions
-from ppl.api.fit import load
+from ppl.api.choosing import compare, learning_coefficient, wbic
+from ppl.api.fit import Fit, load
 from ppl.api.model import Model
 from ppl.errors import (
     ConvergenceWarning,
@@ -60,6 +61,7 @@ __all__ = [
     "Error",
     "Exponential",
     "Expression",
+    "Fit",
     "Flat",
     "Gamma",
     "HalfCauchy",
@@ -88,12 +90,15 @@ __all__ = [
     "VonMises",
     "Wishart",
     "analytic",
+    "compare",
     "exp",
     "extend",
+    "learning_coefficient",
     "load",
     "log",
     "sigmoid",
     "sqrt",
     "sum",
+    "wbic",
     "where",
 ]

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import ppl
+from ppl.examples import GALLERY, MAIN
 
-DEMOS = ("lda", "gmm", "mf")
 FORMATS = {"text": "__str__", "markdown": "markdown", "latex": "latex", "python": "source"}
 
 
@@ -61,8 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     derive.add_argument("--format", choices=FORMATS, default="text", help="default: text")
     derive.set_defaults(run=_derive)
 
-    demo = commands.add_parser("demo", help="fit the example models to real data")
-    demo.add_argument("example", nargs="?", choices=DEMOS, help="default: all three")
+    demo = commands.add_parser("demo", help="fit example models, and print what they find")
+    names = f"one of {', '.join(MAIN + GALLERY)}; default: the first three"
+    demo.add_argument("example", nargs="?", choices=MAIN + GALLERY, metavar="NAME", help=names)
     demo.set_defaults(run=_demo)
     return parser
 
@@ -78,7 +79,7 @@ def _derive(arguments: argparse.Namespace) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    for name in [arguments.example] if arguments.example else DEMOS:
+    for name in [arguments.example] if arguments.example else MAIN:
         print(f"== {name} ==")
         importlib.import_module(f"ppl.examples.{name}").demo()
         print(flush=True)

@@ -60,7 +60,7 @@ def test_help_names_every_command(run):
     assert {"draw", "derive", "demo"} <= set(out.split())
 
 
-@pytest.mark.parametrize("line", ["", "fly", "draw m.py", "derive", "derive m.py --format word", "demo hmm"])
+@pytest.mark.parametrize("line", ["", "fly", "draw m.py", "derive", "derive m.py --format word", "demo nothing"])
 def test_wrong_usage_exits_with_2(run, line):
     code, out, err = run(*line.split())
     assert (code, out) == (2, "")

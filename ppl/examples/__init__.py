@@ -1,1 +1,9 @@
-"""Three programs that use public names only. Each has `model(...)`, and a `demo()` that fits it to real data."""
+"""Programs that use public names only. Each has `model(...)`, and a `demo()` that fits it and prints what it found."""
+
+MAIN = ("lda", "gmm", "mf")
+GALLERY = (
+    *("regression", "selection", "robust", "softmax"),
+    *("slopes", "pooling", "clinics"),
+    *("hmm", "kalman", "changepoint"),
+    *("pca", "nmf", "raters", "communities"),
+)
