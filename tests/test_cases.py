@@ -58,6 +58,7 @@ def test_a_vector_of_counts_in_a_mixture():
     assert_evidence(fit, -3.037635)
 
 
+@pytest.mark.filterwarnings("ignore::ppl.PriorWarning")
 @pytest.mark.parametrize("dtype", [np.int16, np.float32, float])
 @pytest.mark.parametrize(("y", "shape", "evidence"), [([0, 0, 0], 2, -2.772589), ([0, 3, 1000], 1005, -1367.376586)])
 def test_zero_and_large_counts(y, shape, evidence, dtype):

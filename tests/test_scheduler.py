@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from checks.evidence import normal_wishart_evidence, sequence
 from scipy import optimize, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -53,7 +54,7 @@ def test_a_fit_goes_on_from_another_and_leaves_it_unchanged():
     means = early["mu"].mean.copy()
     later = MIXTURE.fit(DATA, init=early)
     assert later.history[0] >= early.elbo
-    assert later.elbo == pytest.approx(MIXTURE.fit(DATA).elbo, abs=1e-4)
+    assert later.elbo == pytest.approx(MIXTURE.fit(DATA, init={"mu": CENTRES / 10}).elbo, abs=1e-4)
     assert np.array_equal(early["mu"].mean, means)
 
 
@@ -196,9 +197,12 @@ def test_one_row_goes_to_one_component():
 
 @pytest.mark.parametrize("x", [[[0.0, 0.0], [5.0, 5.0]], [[1.0, 1.0]] * 4], ids=["two rows", "equal rows"])
 def test_more_components_than_rows(x):
-    fit = gmm.model(components=10).fit({"x": x})
+    """The bound reaches the joint probability of the rows all together, or all apart, whichever is higher."""
+    fit, x = gmm.model(components=10).fit({"x": x}), np.array(x)
+    together = sequence([0] * len(x), 10, 0.01) + normal_wishart_evidence(x, 0.01)
+    apart = sequence(range(len(x)), 10, 0.01) + sum(normal_wishart_evidence([row], 0.01) for row in x)
     assert fit.converged
-    assert fit["z"].mean @ fit["mu"].mean == pytest.approx(np.array(x), abs=0.1)
+    assert fit.elbo == pytest.approx(max(together, apart), abs=1e-4)
 
 
 def test_a_factorization_of_one_cell():

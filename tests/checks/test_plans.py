@@ -14,6 +14,8 @@ from checks.random_models import random_model
 import ppl
 from ppl.inference.run import running
 
+pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning")
+
 
 def digests():
     subjects = [example() for example in EXAMPLES] + [random_model(seed, 4) for seed in range(6)]
