@@ -14,7 +14,7 @@ DERIVE = """
 import importlib, sys, time
 model = importlib.import_module("ppl.examples." + sys.argv[1]).model()
 start = time.perf_counter()
-import networkx, sympy
+import networkx
 imported = time.perf_counter()
 model.derive()
 print(time.perf_counter() - imported, imported - start)

@@ -145,6 +145,14 @@ class StepWriter:
                         placed[tiling, min(kept)].append(term)
                     else:
                         parts.append(self._summed(term, tiling) if tiling else (term, []))
+                for (tiling, _), group in placed.items():
+                    # Adding the small terms inside the tile spares a pass over the whole result.
+                    apart = (
+                        p for p in parts if not p[1] and all(axis.plate not in tiling.plates for axis in p[0].axes)
+                    )
+                    small = [] if after_local and is_transient else list(apart)
+                    group += [term for term, _ in small]
+                    parts[:] = [part for part in parts if part not in small]
                 parts += [self._placed(terms, *key) for key, terms in placed.items()]
             if after_local or not is_transient:
                 self._close_passes()
@@ -179,7 +187,11 @@ class StepWriter:
     def _placed(self, terms: list[Term], tiling: Tiling, axis: Axis) -> Part:
         with self._inside(tiling) as tile:
             value = self._in_tile(terms, tiling)
-            code = f"tile.placed({value}, {axis.plate!r}, axis={value.dims.index(axis)})"
+            rows = self.program.variable(f"rows {axis.plate}")
+            self.program.function.body.append(
+                Line(f"{rows} = data.rowwise({axis.plate!r}, axis={value.dims.index(axis)})")
+            )
+            code = f"{rows}.write(tile, {value})"
             return Term(), [self._output(tile, code, replace(value, reads=value.reads | {""}))]
 
     def _output(self, tile: Pass, code: str, value: Value) -> Value:

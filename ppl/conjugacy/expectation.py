@@ -13,7 +13,7 @@ from itertools import product
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
-from ppl.conjugacy.terms import Term, collect, sum_of
+from ppl.conjugacy.terms import Term, collect, resolved, sum_of
 from ppl.ir.nodes import Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, mul
 
 
@@ -82,7 +82,7 @@ class Expectation:
             inside = [part for stays, _ in splits for part in stays]
             whole = [Term.of(Residual(sum_of(inside)))] if inside else []
             sums.append(whole + [part for _, leaves in splits for part in leaves])
-        return multiply_into(term.without(residuals), sums)
+        return list(map(resolved, multiply_into(term.without(residuals), sums))) if residuals else [term]
 
     def exposed(self, term: Term, block: Block, centred: frozenset[str]) -> list[Term]:
         """Take a block out of the residuals. A linear monomial leaves its anchor inside; a product comes out whole."""

@@ -93,27 +93,33 @@ def collect(terms: Iterable[Term], reserved: Iterable[Axis] = ()) -> list[Term]:
     reserved = frozenset(reserved)
     coefficients: dict[tuple[tuple[Expr, ...], tuple[Axis, ...]], float] = {}
     for term in terms:
-        term = _canonical(_resolve_deltas(term), reserved)
+        term = _canonical(resolved(term), reserved)
         coefficients[term.atoms, term.summed] = coefficients.get((term.atoms, term.summed), 0.0) + term.coefficient
     return [Term(coefficient, *key) for key, coefficient in sorted(coefficients.items()) if coefficient]
 
 
-def _resolve_deltas(term: Term) -> Term:
+def resolved(term: Term) -> Term:
     """Sum out Kronecker deltas. Two indicators of one value become one indicator and a delta."""
     deltas = [atom for atom in term.atoms if isinstance(atom, Same)]
     for position, delta in enumerate(deltas):
         if is_indicator(delta):
             for other in deltas[:position]:
                 if other.left == delta.left:
-                    return _resolve_deltas(term.without([delta]).times(same(other.right, delta.right)))
+                    return resolved(term.without([delta]).times(same(other.right, delta.right)))
             state = delta.right
             if state in term.summed and sum(state in atom.axes for atom in term.atoms) == 1:
                 rest = tuple(axis for axis in term.summed if axis != state)
-                return _resolve_deltas(replace(term.without([delta]), summed=rest))
+                return resolved(replace(term.without([delta]), summed=rest))
             continue
         for axis, value in ((delta.right, delta.left), (delta.left, delta.right)):
             if isinstance(axis, Axis) and axis in term.summed and axis not in value.axes:
-                return _resolve_deltas(term.fixing(axis, value))
+                return resolved(term.fixing(axis, value))
+        # Two rows of one parent read the same entry of whatever lies on it.
+        if isinstance(delta.left, Ref) and isinstance(delta.right, Ref) and delta.right.role == "parent":
+            rest = term.without([delta])
+            merged = tuple(substitute(atom, {delta.right: delta.left}) for atom in rest.atoms)
+            if merged != rest.atoms:
+                return resolved(replace(rest, atoms=()).times(*merged, delta))
     return term
 
 

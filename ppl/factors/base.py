@@ -62,10 +62,17 @@ class Factor(ABC):
 
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
         """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
-        total = self.expect(*ENTROPY)
+        total, copies = self.expect(*ENTROPY), len(self.shape)
         for statistic, coefficient in natural.items():
-            total = total + summed_to(coefficient * self.about(previous, statistic), len(self.shape))
+            products = np.moveaxis(
+                coefficient * self.about(previous, statistic), self.copy_axes(statistic), range(copies)
+            )
+            total = total + summed_to(products, copies)
         return total
+
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        """Where the copies are among a statistic's axes."""
+        return range(len(self.shape))
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
         """The mean of a statistic whose deviations, if it has any, are from another factor's anchors."""

@@ -191,6 +191,11 @@ class GaussianFactor(Factor):
         covariance = self.layout.pairs(self.arrays, *statistic[1:])
         return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
 
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        if statistic[0] == "cov":
+            return range(len(self.shape))
+        return [self.layout.axes[statistic[1]].index(plate) for plate in self.copies]
+
     def about(self, previous: Factor, statistic: Statistic) -> Array:
         shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in statistic[1:3]]
         if statistic[0] == "deviation":

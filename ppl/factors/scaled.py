@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -98,6 +98,9 @@ class ScaledFactor(Composite):
             conditional = self.unit.expect(*ENTROPY).reshape(*self.shape, -1).sum(-1)
             return self.scale.expect(*ENTROPY) + conditional - self._log_gain * self.scale.expect(self._family.log_key)
         return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
+
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        return (self.unit if statistic[0] == "deviation" else self.scale).copy_axes(statistic)[: len(self.shape)]
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
         if statistic[0] not in ("deviation", "cov"):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -16,21 +15,38 @@ Rows = slice | Array
 
 @dataclass(frozen=True)
 class Placed:
-    """Arrays or factors, each for one tile's rows of a plate."""
+    """One block's factors, each for a tile's members of a plate."""
 
-    parts: list[tuple[Rows, Any]]
+    parts: list[Factor]
     plate: str
-    axis: int
 
     def __add__(self, other: Placed) -> Placed:
-        return Placed(self.parts + other.parts, self.plate, self.axis)
+        return Placed(self.parts + other.parts, self.plate)
 
-    def whole(self) -> Any:
-        rows, (first, *others) = zip(*self.parts, strict=True)
-        if isinstance(first, Factor):
-            return first.joined(self.plate, others) if others else first
-        joined = np.concatenate([first, *others], self.axis)
-        return joined if isinstance(rows[0], slice) else joined.take(np.argsort(np.concatenate(rows)), self.axis)
+    def whole(self) -> Factor:
+        first, *others = self.parts
+        return first.joined(self.plate, others) if others else first
+
+
+class Rowwise:
+    """An array of which each tile writes its own rows, while they are still in cache."""
+
+    def __init__(self, plate: str, size: int, axis: int) -> None:
+        self.plate, self.size, self.axis = plate, size, axis
+        self._arrays: dict[None, Array] = {}
+
+    def write(self, tile: Tile, part: Array) -> Rowwise:
+        if not self._arrays:
+            shape = (*part.shape[: self.axis], self.size, *part.shape[self.axis + 1 :])
+            self._arrays.setdefault(None, np.empty_like(part, shape=shape))  # the first thread's is the one
+        self.whole()[(slice(None),) * self.axis + (tile.rows(self.plate),)] = part
+        return self
+
+    def __add__(self, other: Rowwise) -> Rowwise:
+        return self
+
+    def whole(self) -> Array:
+        return self._arrays[None]
 
 
 @dataclass(frozen=True)
@@ -62,8 +78,8 @@ class Tile:
             self._picked[key] = array.take(rows, axis)
         return self._picked[key]
 
-    def placed(self, result: Array | Factor, plate: str, axis: int = 0) -> Placed:
-        return Placed([(self.members[plate], result)], plate, axis)
+    def placed(self, factor: Factor, plate: str) -> Placed:
+        return Placed([factor], plate)
 
 
 def cut(

@@ -13,7 +13,7 @@ from ppl.data.dataset import Dataset
 from ppl.factors.base import Array
 from ppl.graph.model import Graph
 from ppl.inference.threads import Mapper
-from ppl.inference.tiles import Placed, Tile, cut
+from ppl.inference.tiles import Placed, Rowwise, Tile, cut
 from ppl.ir.nodes import BUILT_IN_SIZES, Member, Moment, Ref, Role
 from ppl.ir.rewrite import walk
 
@@ -78,6 +78,9 @@ class Workspace:
         members = (node for density in densities for node in walk(density) if isinstance(node, Member))
         return self.array(next(member for member in members if (member.plate, str(member.label)) == (plate, label)))
 
+    def rowwise(self, plate: str, axis: int) -> Rowwise:
+        return Rowwise(plate, self.size(plate), axis)
+
     def sum(
         self, function: Callable[[Tile], list[Any]], plate: str, tiles: int, owners: Mapping[str, Array] | None = None
     ) -> list[Any]:
@@ -98,7 +101,7 @@ class Workspace:
                 return _added(map(function, lane))
 
         results = _added((self.map if len(lanes) > 1 else map)(run, lanes))
-        return [result.whole() if isinstance(result, Placed) else result for result in results]
+        return [result.whole() if isinstance(result, Placed | Rowwise) else result for result in results]
 
 
 def _added(results: Iterable[list[Any]]) -> list[Any]:

@@ -39,7 +39,7 @@ class ConditionalBlock(Block):
             return None
         (z,) = selectors
         if not all(set(z.axes) <= set(unknown.axes) for unknown in gated):
-            return Refusal(f"each copy of the other is shared by many of {z.name!r}")
+            return Refusal(f"one value of the other serves many copies of {z.name!r}")
         indicators, statistics = [], []
         for found in occurrences:
             term = _gated(Term(1.0, found.atoms, tuple(found.term.axes)), z, gated)
