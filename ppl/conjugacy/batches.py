@@ -17,7 +17,7 @@ from ppl.ir.rewrite import walk
 # A plate with fewer members than this is batched only if no other can be.
 FEWEST_MEMBERS = 64
 # By default a batch has this many members at least, and this many times the work of solving the shared blocks.
-LEAST_BATCH, ROW_WORK, MOST_BATCHES = 256, 0.1, 64
+LEAST_BATCH, ROW_WORK, MOST_BATCHES = 256, 8, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,11 @@ class Batching:
     @property
     def shared(self) -> tuple[Block, ...]:
         return tuple(block for block in self.whole.blocks if block not in self.local)
+
+    @property
+    def parameters(self) -> float:
+        """About how many numbers the members share."""
+        return sum(volume(unknown.axes, self.whole.sizes) for block in self.shared for unknown in block.unknowns)
 
     @property
     def population(self) -> str:
@@ -106,8 +111,7 @@ def batching_of(analysis: Analysis) -> Batching:
         raise ModelError(f"method='svi' needs a plate that can be cut into minibatches. {why} Use method='vb'.")
 
     def rank(option: Batching) -> tuple[object, ...]:
-        shared = sum(volume(unknown.axes, sizes) for block in option.shared for unknown in block.unknowns)
-        return sizes[option.plate] >= FEWEST_MEMBERS, -shared, sizes[option.plate]
+        return sizes[option.plate] >= FEWEST_MEMBERS, -option.parameters, sizes[option.plate]
 
     return max(possible, key=rank)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.drawn import DrawnBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.terms import Term, is_indicator
@@ -82,6 +83,11 @@ class Collapse:
         return [(group, c) for group in self.groups for c in group.counts if c.table.name in table.variables]
 
 
+def conditional_of(block: Block) -> Block:
+    """The block itself, or the one that it draws from."""
+    return block.inner if isinstance(block, DrawnBlock) else block
+
+
 def collapse_of(analysis: Analysis) -> Collapse:
     """Raises the reason if a table that was asked for cannot be integrated out."""
     wanted, unknowns = analysis.choices.collapse, analysis.joint.unknowns
@@ -108,7 +114,7 @@ def _counts(name: str, analysis: Analysis) -> list[Count] | str:
     joint, block = analysis.joint, analysis.expectation.block_of.get(name)
     if block is None:
         return "no observation depends on it"
-    if not (isinstance(block, FamilyBlock) and block.kind is Dirichlet) or block.unknowns[0].is_point:
+    if not (isinstance(block := conditional_of(block), FamilyBlock) and block.kind is Dirichlet):
         return "only a variable whose conditional is a Dirichlet can be"
     if hyper := sorted(
         frozenset[str]().union(*(t.names for t in joint.factors[name])) & joint.unknowns.keys() - {name}
@@ -132,8 +138,8 @@ def _count(term: Term, name: str, analysis: Analysis) -> Count | str:
         block = analysis.expectation.block_of[ref.name]
         if ref.at != picks[0][0].at or block.split or analysis.graph[ref.name].first is not None:
             return f"the members of {ref.name!r} depend on one another, so they cannot be left out one at a time"
-        if not isinstance(block, EnumeratedBlock):
-            return f"{ref.name!r} is in one block with more than selectors; `blocks=[[{ref.name!r}]]` would part them"
+        if not isinstance(conditional_of(block), EnumeratedBlock):
+            return f"{ref.name!r} has no block of selectors alone; `blocks=[[{ref.name!r}]]` would part them"
     states, gates = dict[str, Axis](), list[Expr]()
     for ref, state in picks:
         if isinstance(state, Axis) and state in term.summed and state not in {*states.values(), *ref.axes}:

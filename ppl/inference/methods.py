@@ -20,19 +20,18 @@ DRIVERS: Mapping[str, Callable[[Problem, Options, Watch], Solution]] = {
     "gibbs": sample,
     "svi": partial(ascend, method=stochastic_runs),
 }
-COLLAPSED_DRIVERS = {"vb": partial(ascend, method=averaging_runs)}
+COLLAPSED_DRIVERS = {"vb": partial(ascend, method=averaging_runs), "gibbs": sample}
 
 
 def solve(problem: Problem, options: Options, watch: Watch = None) -> Solution:
     """`watch` sees the solution so far after each sweep."""
-    method = problem.analysis.choices.method
+    choices, method = problem.analysis.choices, problem.analysis.choices.method
     for name in ("restarts", "max_sweeps", "tol") if method == "gibbs" else ("draws", "warmup", "chains"):
         if getattr(options, name) != getattr(Options, name):
             raise ModelError(
                 f"`{name}=` means nothing to method={method!r}. Only method='gibbs' takes `draws=`, `warmup=` and "
                 "`chains=`, in place of `max_sweeps=`, `tol=` and `restarts=`."
             )
-    choices = problem.analysis.choices
     if options.batch_size and choices.method != "svi":
         raise ModelError(f"`batch_size=` goes with method='svi', but the method is {choices.method!r}.")
     return (COLLAPSED_DRIVERS if choices.collapse else DRIVERS)[choices.method](problem, options, watch)

@@ -148,7 +148,7 @@ def visit(
     def count(first: Any, state: Any, sign: Any) -> None:
         option, k = first + state // width, state % width
         for entry in range(entries[option], entries[option + one]):
-            counts[starts[entry] + (k if starts[entry] < wide else zero)] += sign * abs(amounts[entry])
+            counts[starts[entry] + (k if starts[entry] < wide else zero)] += sign * own(entry)
 
     def draw(first: Any, last: Any, copy: Any) -> Any:
         if drawn[copy] != UNDRAWN:

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
-from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.errors import DataError
-from ppl.factors.base import Array, Factor
-from ppl.factors.deferred import Deferred
+from ppl.factors.base import Array
 from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.options import Options
@@ -27,6 +22,8 @@ MOST_LANES, LANE_WORK, LEAST_LANE_WORK = 16, 8, 2**21
 # The last digit of a probability, which is kept in single precision.
 ROUNDING = 1e-7
 MOST_SETTLING_SWEEPS = 50
+# The sd of the logs of a starting table. No choice is ever ruled out here, so a bold start is safe, and faster.
+JITTER = 1.0
 NO_DRAWS = np.empty(0, np.int32), np.empty(0, np.intp), np.empty(0)
 
 
@@ -36,9 +33,9 @@ class Averaging:
     def __init__(self, problem: Problem, start: Factors) -> None:
         self.problem, self.counting = problem, Counting(problem, start)
         self.counts = self.counting.tables.flat(self.counting.priors)
-        self.r = [np.zeros(len(rows.row) * rows.width, np.float32) for rows in self.counting.rows]
+        self.r = [np.zeros(rows.states_in_all, np.float32) for rows in self.counting.rows]
         self.rest, self.rest_has_settled = self.counting.first, not self.counting.collapse.others
-        self._logits = self.counting.logits(self.rest)
+        self._logits, self._opening = self.counting.first_logits, self.counting.opening(start)
         self.members = sum(len(rows.options) - 1 for rows in self.counting.rows)
         self.path: list[float] = []
         """How far the average row has moved by the end of each sweep, in total variation."""
@@ -58,7 +55,7 @@ class Averaging:
         self.path.append(self.path[-1] + moved / 2 / max(self.members, 1) if self.path else 0.0)
 
     def _update_rest(self, most_sweeps: int) -> None:
-        selectors, bounds, observations = self._selectors(self.r), list[float](), self.problem.observations
+        selectors, bounds, observations = self.counting.selectors(self.r), list[float](), self.problem.observations
         self.rest_has_settled = False
         while len(bounds) < most_sweeps and not self.rest_has_settled:
             self.rest = self.counting.rest(self.rest.others | selectors)
@@ -78,7 +75,7 @@ class Averaging:
 
         def run(lane: int) -> tuple[Array, float]:
             counts = self.counts.copy() if lanes > 1 else self.counts
-            read = counts if self.path else self.counting.opening
+            read = counts if self.path else self._opening
             arguments = rows.arguments(slice(edges[lane], edges[lane + 1]))
             return counts, visit(read, counts, r, *NO_DRAWS, logits, *arguments)
 
@@ -91,34 +88,10 @@ class Averaging:
         self.counts = merged
         return moved
 
-    def _selectors(self, rs: list[Array]) -> dict[str, Factor]:
-        return {
-            block.name: _selector(block, self.counting.blanks[block.name], rows, r)
-            for rows, r in zip(self.counting.rows, rs, strict=True)
-            for block in rows.group.blocks
-        }
-
     def factors(self, is_kept: bool) -> Factors:
         """Unless they are to be kept while the run goes on, the selectors' factors share its arrays."""
-        selectors = self._selectors([r.copy() for r in self.r] if is_kept else self.r)
+        selectors = self.counting.selectors([r.copy() for r in self.r] if is_kept else self.r)
         return self.rest.others | self.counting.posteriors(self.counts) | selectors
-
-
-def _selector(block: Block, blank: Factor, rows: Rows, r: Array) -> Factor:
-    return replace(blank, arrays=Deferred(partial(_conditionals, block, rows, r)))
-
-
-def _conditionals(block: Block, rows: Rows, r: Array) -> dict[str, Array]:
-    """An enumerated factor's arrays: each variable's probabilities given the rest of its clique."""
-    assert isinstance(block, EnumeratedBlock)
-    arrays = {"log_normaliser": np.broadcast_to(0.0, rows.shape)}
-    for name, clique in block.cliques.items():
-        table = rows.marginal(r, clique)
-        totals = table.sum(len(rows.shape), keepdims=True)
-        table += totals == 0
-        table /= np.where(totals == 0, rows.sizes[name], totals)
-        arrays[f"p {name}"] = table
-    return arrays
 
 
 def default_movement(members: int, sweeps: int) -> float:
@@ -131,7 +104,7 @@ def averaging_runs(problem: Problem, options: Options) -> Run:
     starter = Starter(problem, options)
 
     def run(rng: np.random.Generator) -> Iterator[Solution]:
-        averaging, is_still = Averaging(problem, starter.start(rng).q), False
+        averaging, is_still = Averaging(problem, starter.unswept(rng, JITTER)), False
         for sweeps in range(1, options.max_sweeps + 1):
             averaging.step(settle=is_still)
             tolerance = default_movement(averaging.members, sweeps) if options.tol is None else options.tol

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ppl.conjugacy.collapse import Group
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.collapse import Group, conditional_of
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.errors import DataError
 from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Array, Factor, Natural
+from ppl.factors.deferred import Deferred
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.collapsed.tables import Tables
 from ppl.inference.problem import Factors, Problem
@@ -34,7 +38,8 @@ class Rest(NamedTuple):
 class Counting:
     def __init__(self, problem: Problem, start: Factors) -> None:
         self.problem, self.collapse = problem, problem.compiler.collapse(problem.analysis)
-        self.blanks = {b.name: b.prepare(problem.data) for b in self.collapse.tables + self.collapse.selectors}
+        counted = self.collapse.tables + self.collapse.selectors
+        self.blanks = {block.name: conditional_of(block).prepare(problem.data) for block in counted}
         self.tables = Tables(self.collapse, problem.data)
         self.first = self.rest(problem.completed(start) if self.collapse.others else {})
         self.priors = {
@@ -45,9 +50,14 @@ class Counting:
         self.rows = [Rows(g, self.tables, _evidence(g, self.first), problem.data) for g in self.collapse.groups]
         if any((np.diff(rows.options) == 0).any() for rows in self.rows):
             raise DataError(IMPOSSIBLE)
+        self.first_logits, self.first = self.logits(self.first), self.first._replace(naturals={})
+
+    def opening(self, start: Factors) -> Array:
+        """What the first sweep reads in place of the counts, while those are still being filled."""
         means = {table.name: start[table.name].marginal(table.variables[0]).mean() for table in self.collapse.tables}
-        self.opening = self.tables.flat({name: CERTAIN * (self.priors[name] > 0) * means[name] for name in means})
-        """What the first sweep reads, while the counts are still being filled."""
+        return self.tables.flat(
+            {name: prior + CERTAIN * (prior > 0) * means[name] for name, prior in self.priors.items()}
+        )
 
     def rest(self, q: Factors) -> Rest:
         """`q` has the factors of the other blocks, and of the selectors if there are any such."""
@@ -57,7 +67,8 @@ class Counting:
             naturals[name] = natural
             return natural
 
-        tapped = {name: Adjusted.by(partial(record, name), q.get(name, blank)) for name, blank in self.blanks.items()}
+        selectors = {block.name: q[block.name] for block in self.collapse.selectors if block.name in q}
+        tapped = {name: Adjusted.by(partial(record, name), each) for name, each in (self.blanks | selectors).items()}
         q, score = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))({**q, **tapped})
         return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, naturals)
 
@@ -71,6 +82,28 @@ class Counting:
             for name, table in self.tables.named(counts).items()
         }
 
+    def selectors(self, probabilities: Sequence[Array]) -> dict[str, Factor]:
+        """The selectors' factors, from the probabilities of the options' states in each group."""
+        return {
+            block.name: replace(self.blanks[block.name], arrays=Deferred(partial(_conditionals, block, rows, r)))
+            for rows, r in zip(self.rows, probabilities, strict=True)
+            for block in rows.group.blocks
+        }
+
 
 def _evidence(group: Group, rest: Rest) -> Natural:
     return {key: logits for block in group.blocks for key, logits in rest.naturals[block.name].items()}
+
+
+def _conditionals(block: Block, rows: Rows, r: Array) -> dict[str, Array]:
+    """An enumerated factor's arrays: each variable's probabilities given the rest of its clique."""
+    block = conditional_of(block)
+    assert isinstance(block, EnumeratedBlock)
+    arrays = {"log_normaliser": np.broadcast_to(0.0, rows.shape)}
+    for name, clique in block.cliques.items():
+        table = rows.marginal(r, clique)
+        totals = table.sum(len(rows.shape), keepdims=True)
+        table += totals == 0
+        table /= np.where(totals == 0, rows.sizes[name], totals)
+        arrays[f"p {name}"] = table
+    return arrays

@@ -37,6 +37,7 @@ class Rows:
         self.states = dict(zip(outer, states, strict=True))
         """With `row`, what each option stands for."""
         self.options = np.searchsorted(self.row, np.arange(math.prod(self.shape) + 1))
+        self.states_in_all = len(self.row) * self.width
         self.most_states = int(np.diff(self.options).max(initial=1)) * self.width
         self._place(tables, data)
 

@@ -9,7 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, ModelError
+from ppl.inference.collapsed.counting import Counting
 from ppl.inference.gibbs.chain import Chain, require_samplable
+from ppl.inference.gibbs.collapsed import CollapsedChain
 from ppl.inference.gibbs.mixing import complaint
 from ppl.inference.gibbs.record import Recorder
 from ppl.inference.options import Options
@@ -50,7 +52,11 @@ def start_chains(problem: Problem, options: Options) -> list[Chain]:
     earlier = options.init if isinstance(options.init, Solution) else None
     starter, seeds = Starter(problem, options), [(options.seed, number) for number in range(options.chains)]
     require_samplable(problem, starter.blanks)
-    return [_resumed(earlier, starter, seed) if earlier else Chain.started(starter, seed) for seed in seeds]
+    chains = [_resumed(earlier, starter, seed) if earlier else Chain.started(starter, seed) for seed in seeds]
+    if not problem.analysis.choices.collapse:
+        return chains
+    counting = Counting(problem, chains[0].q)
+    return [CollapsedChain(counting, chain.q, seed) for chain, seed in zip(chains, seeds, strict=True)]
 
 
 def _resumed(earlier: Solution, starter: Starter, seed: Sequence[int]) -> Chain:

@@ -87,6 +87,14 @@ class Starter:
             best = with_states_emptied(best.run(2 * RACE_SWEEPS), selector, RACE_SWEEPS)
         return Ascent(self.problem, best.q, fresh=best.fresh)
 
+    def unswept(self, rng: np.random.Generator, jitter: float = JITTER) -> Factors:
+        """A start for a method with steps of its own. Jittered tables come as they are: a sweep would harden them."""
+        unknowns = self.problem.analysis.joint.unknowns.values()
+        is_tables = all(u.is_selector or (u.support is SIMPLEX and not u.is_point) for u in unknowns)
+        if self.init is not None or not is_tables or self.features or 2 * self.problem.analysis.flops < RACE_FLOPS:
+            return self.start(rng).q
+        return self._points(self._first_values(rng) | self._jittered(rng, jitter))
+
     def _may_shrink(self, selector: Unknown) -> bool:
         """Whether the bound could prefer fewer states: it does not when only points tell them apart."""
         analysis = self.problem.analysis
@@ -169,7 +177,7 @@ class Starter:
         whole = (b for b in self.blocks if all(u.name in seeds for u in b.unknowns if u.is_selector))
         return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
 
-    def _jittered(self, rng: np.random.Generator) -> dict[str, Array]:
+    def _jittered(self, rng: np.random.Generator, jitter: float = JITTER) -> dict[str, Array]:
         """Tables of probabilities that a selector picks among, and rates that share counts, a little off centre."""
         splits = (bound.names for bound in self.problem.analysis.bounds if bound.rule == SPLIT_COUNT)
         sharing, jittered = frozenset[str]().union(*splits), {}
@@ -177,7 +185,7 @@ class Starter:
             is_picked = unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied)
             if is_picked or unknown.name in sharing:
                 free = unconstrain(self.values.of[unknown.name], unknown.support)
-                jittered[unknown.name] = constrain(rng.normal(free, JITTER), unknown.support)
+                jittered[unknown.name] = constrain(rng.normal(free, jitter), unknown.support)
         return jittered
 
     def _softened(self, block: Block, factor: Factor) -> Factor:
