@@ -19,14 +19,15 @@ from ppl.ir.nodes import Expr
 from ppl.ir.rewrite import transform
 from ppl.results.belief import Belief
 from ppl.results.scene import Scene, fixed
+from ppl.results.withheld import is_readable
 
 # A conflict is this share of the entries beyond this many standard deviations. By Chebyshev's inequality, effects
 # whose scale is learned from themselves cannot have so many so far out.
 SHARE, DEVIATIONS = 1 / 20, 4.5
 # A skewed prior reaches further, so there the entries must also lie in a tail of this probability.
 TAIL = 1e-9
-# An entry that has stayed near its prior counts only if the data alone would put it this far out. Less is shrinkage.
-HELD_BACK = 15
+# Under a fixed prior, the data alone must put an entry this far out. Less is the shrinkage that was asked for.
+BEYOND_SHRINKAGE = 8
 MOST_ENTRIES, MOST_JOINT = 10_000, 32
 LEAST_FALL = 1e-14
 
@@ -44,11 +45,16 @@ def _is_judged(belief: Belief, variable: Variable) -> bool:
     if not prior or not prior.is_proper or variable.first or prior.support.discrete or prior.support.high < math.inf:
         return False
     read = [variable, *_unknown_parents(belief, variable)]
-    return prior.support.rank < 2 and all(
-        not each.ranges_over
-        and isinstance(belief.origins(each.name)[0], int)
-        and math.prod(Scene(belief).shape(each.axes)) <= MOST_ENTRIES
-        for each in read
+    return (
+        prior.support.rank < 2
+        and is_readable(belief.forgetting(variable.name), variable.name)
+        and all(
+            not each.ranges_over
+            and is_readable(belief, each.name)
+            and isinstance(belief.origins(each.name)[0], int)
+            and math.prod(Scene(belief).shape(each.axes)) <= MOST_ENTRIES
+            for each in read
+        )
     )
 
 
@@ -84,9 +90,10 @@ def _judge(belief: Belief, variable: Variable) -> Iterator[str]:
         parameters = [value(getattr(prior, name)) for name in prior.parameters()] if is_far.any() else []
         edge = prior.quantile(1 - TAIL, *parameters) if parameters and not prior.event_rank() else None
         is_far &= edge is not None and (move < 0) | (marginal.mean() > edge)
-    elif isinstance(marginal, Elliptical) and not means and (not prior.support.rank or prior.entries()):
-        is_held, pull = _against_the_fall(marginal, move, sd, is_vector=bool(prior.support.rank))
-        is_far |= is_held & (np.abs(pull) > HELD_BACK)
+    elif not means:
+        if isinstance(marginal, Elliptical) and (not prior.support.rank or prior.entries()):
+            is_far, pull = _against_the_fall(marginal, move, sd, is_vector=bool(prior.support.rank))
+        is_far = is_far & (np.abs(pull) > BEYOND_SHRINKAGE)
     if is_far.mean() >= SHARE:
         worst = np.unravel_index(np.nan_to_num(np.abs(pull)).argmax(), move.shape)
         place = belief.dataset.describe([axis.plate for axis in variable.axes], list(map(int, worst)))

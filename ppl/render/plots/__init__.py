@@ -1,0 +1,45 @@
+"""Pictures of a fit. Which one a posterior gets follows from the values it takes and from its axes."""
+
+import numpy as np
+
+from ppl.data.labels import as_labels, locate
+from ppl.render.plots.canvas import Picture
+from ppl.render.plots.entries import MOST_NAMED, bars, density, forest, ranking
+from ppl.render.plots.paths import band, bound, ribbon
+from ppl.render.plots.tables import MOST_SQUARES, heat_map, hinton, leaders, scatter
+from ppl.results.posterior import Posterior
+
+__all__ = ["Picture", "bound", "plot"]
+
+# A table with no more columns than this has room for intervals.
+MOST_FORESTS = 4
+
+
+def plot(posterior: Posterior) -> Picture:
+    quantity = posterior.quantity
+    graph, shape = quantity.belief.graph, [quantity.belief.size(plate) for plate in posterior.dims]
+    chains = {variable.plates[-1] for variable in graph.variables.values() if variable.first}
+    along = next((axis.plate for axis in quantity.axes if axis.plate in chains), None)
+    if quantity.states:
+        if posterior.family == "Known":
+            codes = locate(as_labels(np.ravel(posterior.mode)), quantity.belief.dataset.labels[quantity.states])
+            return bars(posterior, np.bincount(codes, minlength=shape[-1]), "number of entries")
+        if along:
+            return ribbon(posterior, along)
+        return heat_map(posterior, True) if quantity.axes else bars(posterior, posterior.mean, "probability")
+    if along:
+        return band(posterior, along)
+    if not shape:
+        return density(posterior)
+    prior = quantity.variable.distribution if quantity.variable else None
+    are_probabilities = prior is not None and (prior.support.rank, prior.support.high) == (1, 1)
+    if are_probabilities and shape[-1] > MOST_NAMED:
+        return leaders(posterior)
+    is_square = len({graph.plates[plate].members for plate in posterior.dims[-2:]}) == 1
+    if len(shape) == 1:
+        return forest(posterior) if shape[0] <= MOST_NAMED else ranking(posterior)
+    if len(shape) == 2 and shape[0] <= MOST_NAMED and shape[1] <= MOST_FORESTS and not is_square:
+        return forest(posterior)
+    if shape[1:] == [2] and shape[0] > MOST_SQUARES and not are_probabilities:
+        return scatter(posterior)
+    return hinton(posterior) if max(shape[-2:]) <= MOST_SQUARES else heat_map(posterior, are_probabilities)
