@@ -20,8 +20,20 @@ class NotConjugateError(Error):
     """A variable's conditional is in no family that `ppl` knows."""
 
 
+class StorageError(Error):
+    """A fit cannot be saved, or a file cannot be loaded."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit stopped before it converged."""
+
+
+class PriorWarning(UserWarning):
+    """A prior and the data disagree, most often because they are in different units."""
+
+
+class UncorrectedWarning(UserWarning):
+    """Linear response could not correct a variable, which so keeps the spread that q gave it."""
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -20,25 +20,27 @@ from ppl.inference.problem import Factors, Solution
 from ppl.inference.response import polished, respond
 from ppl.inference.run import running
 from ppl.ir.nodes import Expr
+from ppl.results import storage
 from ppl.results.belief import Belief
 from ppl.results.carrying import carried
+from ppl.results.comparison import require_whole
+from ppl.results.corrected import Correction, invitation, untied
+from ppl.results.criteria import waic
 from ppl.results.draws import check_whole
-from ppl.results.corrected import Correction, invitation
-from ppl.results.export import to_tree
+from ppl.results.export import to_arviz
 from ppl.results.forecast import forecast, timeline
 from ppl.results.holding import observed_in
 from ppl.results.inference import infer
 from ppl.results.posterior import Posterior
 from ppl.results.prediction import conditioned
 from ppl.results.quantity import Quantity
+from ppl.results.sampled import with_diagnostics
 from ppl.results.scoring import score
 from ppl.results.simulate import draws_of_all
 from ppl.results.streaming import update
 from ppl.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from ppl.render.plots import Picture
 
 Plates = str | Collection[str] | None
@@ -54,18 +56,20 @@ class Fit:
     @cached_property
     def factors(self) -> Factors:
         """The factor of each block of q, by the block's name."""
+        if all(factor.arrays for factor in self.solution.factors.values()):
+            return self.solution.factors
         with running(self.solution.problem):
             return self.solution.problem.completed(self.solution.factors)
 
     @property
-    def elbo(self) -> float:
-        """The lower bound on the log evidence, in nats and with every constant."""
-        return self.solution.history[-1]
+    def elbo(self) -> float | None:
+        """The lower bound on the log evidence, in nats and with every constant; `None` if the method has none."""
+        return self.solution.bound
 
     @property
-    def history(self) -> Array:
+    def history(self) -> Array | None:
         """The bound after each sweep."""
-        return np.array(self.solution.history)
+        return np.array(self.solution.history) if self.solution.history else None
 
     @property
     def converged(self) -> bool:
@@ -108,14 +112,29 @@ class Fit:
             names: The variables to correct together, as joint draws and predictions need. By default, the smallest
                 up to 300 entries in all. Any other is corrected when it is read.
         """
-        asked = None if names is None else [self.belief.graph[n].name for n in ([names] if isinstance(names, str) else names)]
+        require_whole(self.solution, self.belief, "Linear response")
+        names = [names] if isinstance(names, str) else names
+        asked = None if names is None else [self.belief.graph[name].name for name in names]
         solution = polished(self.solution)
         correction = Correction(solution, respond(solution, asked))
         return Fit(solution, correction.belief, correction)
 
+    def waic(self, *, plate: str | None = None, draws: int = 2000, seed: int = 0) -> float:
+        """An estimate of minus the log predictive density of a new observation, in nats. Lower is better.
+
+        Args:
+            plate: Its members are the observations. By default, the observed variables' outermost.
+            draws: How many draws of the parameters to take.
+            seed: That of the draws.
+        """
+        require_whole(self.solution, self.belief, "WAIC")
+        return waic(self.belief, plate, draws, seed)
+
     def summary(self) -> Summary:
         """A table of the posteriors, the components that survived, and the dependences that q cut."""
         summary = summarise(self._status(), self.belief, self.solution.problem.analysis)
+        if self.solution.sample:
+            return with_diagnostics(summary, self.solution.sample, self.solution.problem.analysis)
         return replace(summary, response=self.correction.notes() if self.correction else invitation(self.solution))
 
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
@@ -168,7 +187,17 @@ class Fit:
             raise ModelError(
                 "A fit from `infer` holds the rest fixed, so it cannot be updated. Update the fit it came from."
             )
-        return Fit(*update(self.solution, carried(self.belief, data, new)[0]))
+        return Fit(*update(self.solution, carried(untied(self.belief), data, new)[0]))
+
+    def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
+        """Write one file, with the model in it, for `ppl.load`. `data=False` leaves the training rows out."""
+        storage.write(path, storage.Contents(self.solution, self.belief, self.correction), data)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return storage.to_state(storage.Contents(self.solution, self.belief, self.correction))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.solution, self.belief, self.correction = storage.from_state(*state)
 
     def plot(self, name: str | Expression | Posterior | None = None) -> Picture:
         """A matplotlib figure of the bound; or of a variable, an expression or a prediction."""
@@ -186,15 +215,16 @@ class Fit:
 
         Path(path).write_text(page(self.belief, self.summary(), self.history, self.derivation.markdown()), "utf-8")
 
-    def to_arviz(
-        self, names: str | Collection[str] | None = None, *, draws: int = 500, chains: int = 4, seed: int = 0
-    ) -> xr.DataTree:
-        """Labelled joint draws for ArviZ. By default, of every unknown with at most 10,000 entries."""
-        return to_tree(self.belief, names, draws, chains, seed)
+    def to_arviz(self, names: str | Collection[str] | None = None, *, draws: int | None = None, seed: int = 0) -> Any:
+        """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""
+        return to_arviz(self.belief, names, draws, seed)
 
     def _status(self) -> str:
-        bound = f"{'log evidence' if self.exact else 'bound'} {self.elbo:,.3f}"
-        sweeps = f"{'converged' if self.converged else 'not converged'} after {len(self.solution.history)} sweeps"
+        if sample := self.solution.sample:
+            mixed = "mixed" if self.converged else "not mixed"
+            return f"Fit of {self.belief.graph.name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {mixed}"
+        bound = "no bound" if self.elbo is None else f"{'log evidence' if self.exact else 'bound'} {self.elbo:,.3f}"
+        sweeps = f"{'converged' if self.converged else 'not converged'} after {self.solution.sweeps} sweeps"
         return f"Fit of {self.belief.graph.name!r}: {bound}, {'exact' if self.exact and self.converged else sweeps}"
 
     def __repr__(self) -> str:
@@ -202,3 +232,8 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote. No code is run from the file, so import a distribution of your own first."""
+    return Fit(*storage.read(path))

@@ -1,0 +1,95 @@
+"""What pins the blocks of q, so that a release that would choose others still reads these arrays rightly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.choices import METHODS, Choices
+from ppl.conjugacy.joint import Pattern
+from ppl.conjugacy.partition import Decision
+from ppl.errors import listed
+from ppl.graph.model import Graph
+from ppl.ir.nodes import BUILT_IN_SIZES
+from ppl.results.storage.models import read_axes, write_axes
+from ppl.results.storage.shelf import Record, names, require, typed
+
+# The fields of blocks that decide where an entry lies in an array.
+_MANY_AXES, _ONE_AXIS = ("copies", "split", "crossed"), ("eliminated", "event")
+_PATTERN = ("absent", "gappy", "torn", "weighted", "idle")
+
+
+def layout_of(block: Block) -> Record:
+    own = {field.name: getattr(block, field.name) for field in fields(block)}
+    return {
+        "kind": type(block).__name__.removesuffix("Block"),
+        "variables": list(block.variables),
+        "points": [unknown.name for unknown in block.unknowns if unknown.is_point and not unknown.is_drawn],
+        **{key: write_axes(own[key]) for key in _MANY_AXES if key in own},
+        **{key: write_axes([own[key]] if own[key] else []) for key in _ONE_AXIS if key in own},
+        **{key: layout_of(inner) for key, inner in own.items() if isinstance(inner, Block)},
+        **({"family": own["kind"].__name__} if "kind" in own else {}),
+        **({"cliques": [list(clique) for clique in own["cliques"].values()]} if "cliques" in own else {}),
+    }
+
+
+def _pinned(block: Block, layout: Record) -> Block:
+    """The block as it was laid out, whatever today's costs would prefer."""
+    changes: dict[str, Any] = {key: read_axes(layout[key]) for key in _MANY_AXES if key in layout}
+    changes |= {key: next(iter(read_axes(layout[key])), None) for key in _ONE_AXIS if key in layout}
+    changes |= {key: _pinned(getattr(block, key), inner) for key, inner in layout.items() if isinstance(inner, dict)}
+    if "cliques" in layout:
+        changes["cliques"] = {clique[0]: clique for clique in map(names, layout["cliques"])}
+    pinned = replace(block, **changes)
+    require(layout_of(pinned) == layout, f"the block of {listed(block.variables)} is not as it was saved")
+    return pinned
+
+
+def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
+    options = (field for field in fields(Choices) if field.name != "kept")
+    chosen = {
+        field.name: value for field in options if (value := getattr(analysis.choices, field.name)) != field.default
+    }
+    return {
+        "options": chosen,
+        "pattern": {key: sorted(getattr(pattern, key)) for key in _PATTERN},
+        "sizes": {plate: int(size) for plate, size in analysis.sizes.items() if plate not in BUILT_IN_SIZES},
+        "decisions": [[list(each.left), list(each.right), each.joined, each.reason] for each in analysis.decisions],
+    }
+
+
+def read_pattern(record: Record) -> Pattern:
+    return Pattern(**{key: frozenset(names(record["pattern"][key])) for key in _PATTERN})
+
+
+def read_analysis(record: Record, graph: Graph, layouts: Sequence[Record], inherited: Mapping[int, Block]) -> Analysis:
+    """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
+    pattern, sizes = read_pattern(record), {plate: typed(size, int) for plate, size in record["sizes"].items()}
+    choices = Choices(**{name: _option(value) for name, value in record["options"].items()})
+    require(choices.method in METHODS, "the method is unknown")
+    own = [layout for number, layout in enumerate(layouts) if number not in inherited]
+    splits = {
+        name: tuple(axis.plate for axis in read_axes(each["split"])) for each in own for name in each["variables"]
+    }
+    groups = tuple(names(layout["variables"]) for layout in own)
+    points = tuple(name for layout in layouts for name in names(layout["points"]))
+    method = "vb" if points else choices.method  # so that the file says which they are, and not the method's rule
+    forced = replace(
+        choices,
+        method=method,
+        point=points,
+        blocks=groups,
+        independent=tuple(splits.items()),
+        kept=tuple(inherited.values()),
+    )
+    found = {block.variables: block for block in analyse(graph, pattern, sizes, forced).blocks}
+    require(len(found) == len(layouts), "an unknown has no block")
+    blocks = tuple(_pinned(found[names(layout["variables"])], layout) for layout in layouts)
+    analysis = analyse(graph, pattern, sizes, replace(choices, blocks=(), kept=blocks))
+    decisions = tuple(Decision(names(a), names(b), typed(c, bool), typed(d, str)) for a, b, c, d in record["decisions"])
+    return replace(analysis, blocks=blocks, decisions=decisions, choices=choices)
+
+
+def _option(value: Any) -> Any:
+    return tuple(map(_option, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,108 @@
+"""A stage is one solved problem: a model, its data, and the posterior of each block as named arrays."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.joint import Pattern
+from ppl.data.dataset import Dataset
+from ppl.errors import StorageError, listed
+from ppl.graph.model import Graph
+from ppl.inference.problem import Compiler, Problem, Solution
+from ppl.inference.run import running
+from ppl.inference.workspace import Workspace
+from ppl.results.storage.blocks import layout_of, read_analysis, read_pattern, write_analysis
+from ppl.results.storage.datasets import WEIGHTS, read_dataset, write_dataset
+from ppl.results.storage.rows import Selection, with_blanks
+from ppl.results.storage.samples import read_sample, write_sample
+from ppl.results.storage.shelf import Record, Shelf, require, typed
+from ppl.results.withheld import Withheld
+
+# Arrays of a factor from which the observed values could be read back.
+_ECHOES = ("past",)
+
+
+def write_stage(
+    solution: Solution, selection: Selection, dataset: Dataset, earlier: Sequence[Solution], shelf: Shelf
+) -> Record:
+    """`dataset` is what is saved of its data."""
+    problem, blocks = solution.problem, []
+    blanks = Workspace(problem.graph, with_blanks(problem.data.dataset, problem.graph))
+    for block in problem.analysis.blocks:
+        arrays = _arrays(solution, block, blanks, selection.has_rows) if selection.keeps(block) else None
+        origin = next((number for number, each in enumerate(earlier) if block in each.problem.analysis.blocks), None)
+        blocks.append({"layout": layout_of(block), "from": origin, "arrays": arrays and shelf.put_all(arrays)})
+    # The weights with 0 for each member that no observation depends on.
+    idle = (plate for plate in sorted(problem.pattern.idle) if not isinstance(dataset.weights.get(plate), Withheld))
+    counted = {plate: problem.data.dataset.weights[plate] for plate in idle}
+    return {
+        **write_analysis(problem.analysis, problem.pattern),
+        "data": write_dataset(dataset, shelf),
+        "counted": shelf.put_all(counted),
+        "blocks": blocks,
+        "sample": solution.sample and write_sample(solution.sample, selection.hidden, shelf),
+        "history": shelf.put(np.array(solution.history, float)),
+        "unscored": solution.unscored,
+        "converged": bool(solution.converged),
+    }
+
+
+def _arrays(solution: Solution, block: Block, blanks: Workspace, has_rows: bool) -> dict[str, Any]:
+    factor = solution.factors[block.name]
+    if type(factor) is not type(block.prepare(blanks)):
+        raise StorageError(f"The posterior of {listed(block.variables)} is in a form that a file cannot hold.")
+    if has_rows:
+        return dict(factor.arrays)
+    if not factor.arrays:
+        with running(solution.problem):
+            factor = solution.problem.update(block, solution.factors)
+    return {key: Withheld(key) if key in _ECHOES else array for key, array in factor.arrays.items()}
+
+
+class _Restored(Problem):
+    """A problem whose analysis is given, and not chosen from its data."""
+
+    def __init__(self, analysis: Analysis, pattern: Pattern, dataset: Dataset, counted: Dataset) -> None:
+        self.compiler, self.graph, self.dataset = Compiler(analysis.graph), analysis.graph, dataset
+        self.pattern, self.analysis, self.data, self._bound = pattern, analysis, Workspace(self.graph, counted), {}
+
+
+def read_stage(record: Record, graph: Graph, earlier: Sequence[Solution], shelf: Shelf) -> Solution:
+    dataset = read_dataset(record["data"], graph, shelf)
+    counted = replace(dataset, weights={**dataset.weights, **shelf.get_all(record["counted"], WEIGHTS)})
+    layouts = [each["layout"] for each in record["blocks"]]
+    inherited = {
+        number: _block_named(earlier[each["from"]], each["layout"]["variables"])
+        for number, each in enumerate(record["blocks"])
+        if each["from"] is not None
+    }
+    analysis = read_analysis(record, graph, layouts, inherited)
+    blanks = Workspace(graph, with_blanks(counted, graph))
+    factors = {
+        block.name: _factor(block, each["arrays"], blanks, shelf)
+        for block, each in zip(analysis.blocks, record["blocks"], strict=True)
+    }
+    history = tuple(map(float, shelf.arrays[record["history"]["array"]]))
+    problem = _Restored(analysis, read_pattern(record), dataset, counted)
+    sample = None if record["sample"] is None else read_sample(record["sample"], shelf)
+    return Solution(problem, factors, history, typed(record["converged"], bool), typed(record["unscored"], int), sample)
+
+
+def _factor(block: Block, record: Record | None, blanks: Workspace, shelf: Shelf) -> Any:
+    if record is None:
+        return Withheld(f"the posterior of {listed(block.variables)}")
+    shelf.require_backed(blanks.size(axis.plate) for unknown in block.unknowns for axis in unknown.axes)
+    blank, arrays = block.prepare(blanks), shelf.get_all(record, "the observations along the chain")
+    shapes = (array.shape[: len(blank.shape)] for array in arrays.values() if not isinstance(array, Withheld))
+    require(
+        all(shape == blank.shape for shape in shapes), f"the posterior of {listed(block.variables)} does not fit it"
+    )
+    return replace(blank, arrays=arrays)
+
+
+def _block_named(solution: Solution, variables: Sequence[str]) -> Block:
+    return {block.variables: block for block in solution.problem.analysis.blocks}[tuple(variables)]
