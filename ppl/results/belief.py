@@ -16,7 +16,8 @@ from ppl.factors.marginals import Marginal
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
-from ppl.ir.nodes import BIT, ONE, Expr, Member, Moment, Ref, mul, where
+from ppl.inference.workspace import Workspace
+from ppl.ir.nodes import ONE, Expr, Member, Moment, Ref, mul, where
 from ppl.results.sampled import Sampled
 from ppl.results.tables import Tables
 
@@ -141,12 +142,16 @@ class Belief:
 
         return self.remember("sources", find)
 
+    @cached_property
+    def _known(self) -> Workspace:
+        return Workspace(self.graph, self.dataset)
+
     def size(self, plate: str) -> int:
-        return 2 if plate == BIT else self.dataset.size(plate)
+        return self._known.size(plate)
 
     def array(self, leaf: Ref | Moment | Member) -> Any:
         if not isinstance(leaf, Moment):
-            return self.dataset.array(leaf)
+            return self._known.array(leaf)
         part = self.parts[int(leaf.block)]
         return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.tables[leaf.what]
 
@@ -162,7 +167,7 @@ def parts_of(solution: Solution) -> tuple[Part, ...]:
         for plate in sorted(problem.analysis.joint.idle)
     }
     if solution.sample:
-        whole = Sampled.of(problem.analysis)
+        whole = Sampled.of(problem.graph, solution.sample.variables)
         tables = Tables((problem.analysis, whole.name), _Draws(solution))
         return (Part(cast(Block, whole), tables, whole.variables, used),)
     for block in problem.analysis.blocks:

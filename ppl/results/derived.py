@@ -7,12 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
+from ppl.factors.sample import Sample
 from ppl.ir.nodes import Axis, Const, Expr, Same
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.numerics.diagnostics import half_sample_mode
@@ -21,6 +22,7 @@ from ppl.results.covariances import Inexact
 from ppl.results.draws import batches
 from ppl.results.moments import Moments
 from ppl.results.nonlinear import INFINITY
+from ppl.results.sampled import Sampled
 from ppl.results.scene import Scene
 
 MOST_DRAWS, FEWEST_DRAWS = 4096, 512
@@ -75,7 +77,13 @@ class Derived(Marginal):
     @property
     def count(self) -> int:
         """How many draws stand in for what is not exact."""
-        return min(MOST_DRAWS, max(FEWEST_DRAWS, MOST_NUMBERS // math.prod(self.shape)))
+        entries, whole = math.prod(self.shape), MOST_DRAWS
+        for part in (part for part in self.belief.parts if isinstance(part.block, Sampled)):
+            # A sampler's draws each count equally often, if that is affordable.
+            stored = cast(Sample, part.factor).count(part.names)
+            entries = max(entries, sum(part.marginal(name).mean().size for name in part.names))
+            whole = stored * math.ceil(MOST_DRAWS / stored)
+        return min(whole, max(FEWEST_DRAWS, MOST_NUMBERS // entries))
 
     def _batches(self, expr: Expr, count: int | None = None) -> Iterator[Array]:
         return (draws.astype(float) for (draws,) in batches(self.belief, [(expr, self.axes)], count or self.count, 0))
@@ -120,7 +128,7 @@ class Derived(Marginal):
         if rank not in self._tails:
             tails = np.empty((2, *self.shape, 0))
             for draws in self._batches(self.expr):
-                tails = np.concatenate([tails, np.moveaxis([draws, -draws], 1, -1)], -1)
+                tails = np.concatenate([tails, np.moveaxis(np.stack([draws, -draws]), 1, -1)], -1)
                 tails = np.partition(tails, rank)[..., : rank + 1] if tails.shape[-1] > 3 * rank + 3 else tails
             self._tails[rank] = np.partition(tails, rank)[..., rank].copy()
         return np.asarray(self._tails[rank][0] if probability <= 0.5 else -self._tails[rank][1])

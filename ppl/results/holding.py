@@ -56,7 +56,9 @@ def pose(fitted: Problem, belief: Belief) -> Problem:
                     *(plate for plate in plates_of(graph[name]) if plate in part.covered),
                 )
         unplaced -= {*block.variables}
-    kept += [block for block in fitted.analysis.blocks if unplaced >= {*block.variables} and not fixed_in(block)]
+    # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
+    fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)
+    kept += [block for block in fresh if unplaced >= {*block.variables} and not fixed_in(block)]
     choices = replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
     return Problem(fitted.compiler, belief.dataset, choices)
 

@@ -9,17 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.data.dataset import Dataset
-from ppl.data.given import plates_of
+from ppl.data.subsets import Subsets
 from ppl.errors import ConvergenceWarning, DataError
 from ppl.factors.base import Array, Factor
-from ppl.graph.model import Graph
 from ppl.inference.ascent import Ascent
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.run import check_bound, climb, running
-from ppl.ir.nodes import Axis
+from ppl.ir.nodes import Axis, Ref
 from ppl.results.belief import Belief, parts_of
+from ppl.results.corrected import untied
 from ppl.results.holding import Hold, holds, observed_in, pose
+from ppl.results.per_draw import at_each_draw, is_sampled, pooled
 from ppl.results.shares import share
 
 STEPS_IN_A_ROUND, MOST_ROUNDS = 10, 200
@@ -31,8 +32,10 @@ def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
     """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
     if not observed_in(belief):
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
-    problem = pose(fitted, belief)
-    held = holds(problem, belief)
+    if is_sampled(belief):
+        return pooled(belief, (infer(*each) for each in at_each_draw(fitted, belief)))
+    problem = pose(fitted, untied(belief))
+    held = holds(problem, untied(belief))
     whole = frozenset(name for name, hold in held.items() if hold.is_whole)
     with running(problem):
         q, converged = _solved(problem, held, whole)
@@ -126,7 +129,7 @@ def _until_settled(
         if plate and not is_moving.all():
             gone, left = np.flatnonzero(~is_moving), np.flatnonzero(is_moving)
             settled.append((members[gone], {name: q[name].take(plate, gone) for name in names}))
-            problem, members = problem.on(_members(problem.graph, problem.data.dataset, plate, left)), members[left]
+            problem, members = problem.on(_subset(problem, plate, left)), members[left]
             blanks = {b.name: b.prepare(problem.data) for b in problem.analysis.blocks if not q[b.name].arrays}
             q = {**q, **blanks, **{name: q[name].take(plate, left) for name in names}}
     if plate and settled:
@@ -145,26 +148,7 @@ def _moved(before: Factor, after: Factor, hold: Hold, plate: str | None) -> Arra
     return moved
 
 
-def _members(graph: Graph, dataset: Dataset, plate: str, members: Array) -> Dataset:
-    """The data of some members of a plate, and of their ragged rows."""
-    rows, parents = {plate: members}, dict(dataset.parents)
-    for inner in (inner for inner in graph.plates.values() if inner.name in dataset.parents):
-        if inner.within in rows:
-            codes = np.full(dataset.size(inner.within), -1)
-            codes[rows[inner.within]] = np.arange(len(rows[inner.within]))
-            codes = codes[parents[inner.name]]
-            rows[inner.name] = np.flatnonzero(codes >= 0)
-            parents[inner.name] = codes[rows[inner.name]]
-        elif inner.name == plate:
-            parents[plate] = parents[plate][members]
-
-    def taken(arrays: Mapping[str, Array], plates: Callable[[str], tuple[str, ...]]) -> dict[str, Array]:
-        found = dict(arrays)
-        for name in found:
-            for axis, each in enumerate(plates(name)):
-                found[name] = found[name].take(rows[each], axis) if each in rows else found[name]
-        return found
-
-    values, seen = (taken(arrays, lambda name: plates_of(graph[name])) for arrays in (dataset.values, dataset.seen))
-    labels = {**dataset.labels, **{each: range(len(kept)) for each, kept in rows.items()}}
-    return Dataset(labels, values, seen, parents, taken(dataset.weights, lambda name: (name,)))
+def _subset(problem: Problem, plate: str, members: Array) -> Dataset:
+    graph = problem.graph
+    ragged = {inner: Ref(inner, role="parent") for inner in graph.plates if plate in graph.lineage(inner)[:-1]}
+    return Subsets(graph, problem.data.dataset, plate, ragged).of(members)[0]

@@ -11,7 +11,7 @@ _kept = np.abs(_scores) < 8
 SCORES, WEIGHTS = _scores[_kept], _weights[_kept] / _weights[_kept].sum()
 LEVELS = special.ndtr(SCORES)
 
-NODES = "\0nodes"
+NODES = "\0level"
 """The plate of the nodes. Like `FIXED`, it is a name that no declaration has."""
 FIXED = "\0fixed"
 """The block of a `Moment` that reads an array which belongs to no factor."""

@@ -26,6 +26,7 @@ from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.results.belief import SPARE, Belief
+from ppl.results.corrected import untied
 from ppl.results.covariances import Inexact
 from ppl.results.densities import log_predictive
 from ppl.results.derived import attempt
@@ -35,6 +36,7 @@ from ppl.results.given import ready_part
 from ppl.results.holding import ancestry, holds, observed_in, pose
 from ppl.results.inference import infer
 from ppl.results.laws import inlined
+from ppl.results.per_draw import at_each_draw, is_sampled
 from ppl.results.scene import Scene
 from ppl.results.shares import share
 from ppl.results.sites import heard
@@ -192,6 +194,13 @@ def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Arra
     if found is not None:
         counts = (Ref(axis.plate, (axis,), "weight") for axis in axes if not inherited[axis.plate])
         return np.asarray(found * scene.value(nodes.mul(*counts), axes))
+    if is_sampled(belief):
+        bounds = [_bounds(*each, axes) for each in at_each_draw(fitted, belief)]
+        return np.asarray(np.logaddexp.reduce(bounds) - np.log(len(bounds)))
+    return _bounds(fitted, belief, axes)
+
+
+def _bounds(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Array:
     belief = _others_at_priors(fitted, belief, axes)
     solution, _ = infer(fitted, belief)
     held = {name for part in belief.parts for name in part.names}
@@ -213,8 +222,8 @@ def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> 
     }
     if not shared:
         return belief
-    problem = pose(fitted, belief)
-    q, parts = {name: hold.start() for name, hold in holds(problem, belief).items()}, []
+    problem = pose(fitted, untied(belief))
+    q, parts = {name: hold.start() for name, hold in holds(problem, untied(belief)).items()}, []
     with running(problem):
         for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
             prior = {site.statistic: site.coefficient for site in heard(problem, q, block, frozenset(block.variables))}

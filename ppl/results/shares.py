@@ -10,8 +10,9 @@ import numpy as np
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import ENTROPY, Array
+from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import NODES, Axis, Expr, Moment
+from ppl.ir.nodes import Axis, Expr, Moment, Ref, cells_of
 from ppl.ir.rewrite import transform
 from ppl.results.belief import Belief, parts_of
 from ppl.results.covariances import Inexact
@@ -26,20 +27,32 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
     problem, graph, names = solution.problem, solution.problem.graph, frozenset(names)
     terms = problem.compiler.once((problem.analysis, "share", names), lambda: _terms(problem.analysis, names))
     scene = Scene(Belief(graph, problem.data.dataset, parts_of(solution)))
-    scene = scene.given({}, {NODES: problem.data.size(NODES)})
     total = np.zeros([scene.size(plate) for plate in plates])
     for term in terms:
-        rows = [[axis for axis in term.summed if plate in graph.lineage(axis.plate)] for plate in plates]
-        if any(len(each) != 1 for each in rows):
-            raise Inexact
-        kept = [axis for (axis,) in rows] or sorted(term.summed, key=lambda axis: scene.size(axis.plate))[-1:]
+        owners = [_owner(graph, term, plate) for plate in plates]
+        longest = sorted(term.summed, key=lambda axis: scene.size(axis.plate))[-1:]
+        kept = sorted({axis for owner in owners for axis in owner.axes}) or longest
         values = scene.value(replace(term, summed=tuple(a for a in term.summed if a not in kept)).expr, kept)
         if plates:
-            members = np.ix_(*(_ancestors(scene.belief, axis, plate) for axis, plate in zip(kept, plates, strict=True)))
-            np.add.at(total, members, values)
+            np.add.at(total, tuple(scene.whole(owner, kept) for owner in owners), values)
         else:
             total += values.sum()
     return total
+
+
+def _owner(graph: Graph, term: Term, plate: str) -> Expr:
+    """The member of a plate that each entry of a term belongs to."""
+    owners: list[Expr] = []
+    for axis in term.summed:
+        if axis.plate in graph.plates and plate in graph.lineage(axis.plate):
+            owners.append(graph.ancestors_of_rows([axis]).get(Axis(plate), axis))
+        for matrix in (
+            v for v in graph.of_kind("observed") if cells_of(v.name) == axis.plate and Axis(plate) in v.axes
+        ):
+            owners.append(Ref(matrix.name, (axis,), "column" if matrix.axes.index(Axis(plate)) else "row"))
+    if len(owners) != 1:
+        raise Inexact
+    return owners[0]
 
 
 def _terms(analysis: Analysis, names: Collection[str]) -> list[Term]:
@@ -53,11 +66,3 @@ def _terms(analysis: Analysis, names: Collection[str]) -> list[Term]:
     for block in (block for block in analysis.blocks if set(block.variables) <= set(names)):
         terms.append(analysis.weights(block).times(Moment(block.name, ENTROPY, block.copies)))
     return [replace(term, atoms=tuple(transform(atom, from_table) for atom in term.atoms)) for term in terms]
-
-
-def _ancestors(belief: Belief, rows: Axis, plate: str) -> Array:
-    """For each row, the member of a plate that it lies within, or is."""
-    lineage, codes = belief.graph.lineage(rows.plate), np.arange(belief.size(rows.plate))
-    for inner in reversed(lineage[lineage.index(plate) + 1 :]):
-        codes = belief.dataset.parents[inner][codes]
-    return codes

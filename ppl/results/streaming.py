@@ -54,9 +54,7 @@ def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
     if not observed_in(belief):
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
-        raise ModelError(
-            f"A fit by method={earlier.problem.analysis.choices.method!r} has no bound to update. Use 'vb'."
-        )
+        raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
     parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.block)}]
     if belief.parts and not parts:
         raise ModelError("An update holds each Param at its value, and the model has nothing else to learn. Fit again.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -11,10 +12,13 @@ import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.joint import weights_of
+from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
+from ppl.data.given import plates_of
 from ppl.data.labels import as_array, label_at
 from ppl.errors import listed
 from ppl.factors.base import Array
-from ppl.ir.nodes import Axis, Ref, Sum, factors_of, mul
+from ppl.graph.model import Variable
+from ppl.ir.nodes import BIT, Axis, Ref, Sum, factors_of, mul
 from ppl.ir.rewrite import walk
 from ppl.results.belief import Belief
 from ppl.results.posterior import Posterior
@@ -27,6 +31,8 @@ if TYPE_CHECKING:
 
 # A variable with more entries than this shows only its first few.
 MOST_ROWS, FIRST_ROWS = 12, 3
+# A selector with more probabilities than this is not solved just to count its members.
+MOST_PROBABILITIES = 10**8
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,11 +111,23 @@ def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
 def _chosen(belief: Belief) -> Iterator[tuple[str, Array]]:
     """A state of a repeated latent category survives if about one member or more is expected to be in it."""
     for variable in (v for v in belief.graph.of_kind("latent") if is_readable(belief, v.name)):
-        if variable.ranges_over and variable.axes and belief.origins(variable.name) != ["prior"]:
+        if variable.ranges_over and variable.axes and 0 < _probabilities(belief, variable) <= MOST_PROBABILITIES:
             weights = mul(*weights_of(variable.axes, belief.graph, frozenset(belief.dataset.weights)))
             probabilities = Quantity.named(belief, variable.name).marginal().mean()
             counts = np.tensordot(Scene(belief).value(weights, variable.axes), probabilities, len(variable.axes))
             yield variable.ranges_over, counts >= 0.5
+
+
+def _probabilities(belief: Belief, selector: Variable) -> int:
+    """How many numbers q holds for a selector and those that it is joint with; 0 if it has no factor."""
+    blocks = (belief.parts[origin].block for origin in belief.origins(selector.name) if isinstance(origin, int))
+    states = (
+        [block.unknown(name).states for name in block.variables]
+        for block in blocks
+        if isinstance(block, EnumeratedBlock)
+    )
+    joint = max((math.prod(belief.size(plate or BIT) for plate in each) for each in states), default=1)
+    return (belief.origins(selector.name) != ["prior"]) * joint * math.prod(map(belief.size, plates_of(selector)))
 
 
 def _varying(belief: Belief) -> Iterator[tuple[str, Array]]:

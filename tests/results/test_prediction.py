@@ -318,3 +318,38 @@ def test_binomial_and_multinomial_counts_are_compound():
     assert_allclose(fit.log_predictive({"y": [9], "c": [[1, 2, 2]]}), [expected])
     assert_allclose(np.ravel(fit.predict("y").interval()), stats.betabinom(10, 5, 8).interval(0.95))
     assert_allclose(fit.predict("y").var, stats.betabinom(10, 5, 8).var())
+
+
+def test_sparse_counts_are_scored_row_by_row(rng):
+    with ppl.Model() as model:
+        doc, word = ppl.Plate("doc"), ppl.Plate("word")
+        with doc:
+            level = ppl.Gamma("level", 2.0, rate=3.0)
+            with word:
+                ppl.Poisson("x", level, observed=True)
+    counts = rng.poisson(0.05, (40, 300))
+    totals = counts.sum(1)
+    expected = (
+        special.gammaln(2 + totals) + 2 * np.log(3) - (2 + totals) * np.log(303) - special.gammaln(counts + 1).sum(1)
+    )
+    fit = model.fit({"x": counts[:5]})
+    for data in (counts, scipy.sparse.csr_array(counts)):
+        assert_allclose(fit.log_predictive({"x": data}), expected)
+
+
+def test_a_response_is_predicted_from_the_rows_within_its_member():
+    with ppl.Model() as model:
+        doc, k = ppl.Plate("doc"), ppl.Plate("k", 2)
+        token, centre = ppl.Plate("token", within=doc), ppl.Data("centre", [-1.0, 1.0], over=k)
+        with k:
+            effect = ppl.Normal("effect", 0.0, sd=3.0)
+        with doc:
+            with token:
+                z = ppl.Categorical("z", [0.5, 0.5], over=k)
+                ppl.Normal("x", centre[z], sd=1.0, observed=True)
+            ppl.Normal("y", ppl.sum(effect[z], over=token) / token.size, sd=0.5, observed=True)
+    fit = model.fit({"x": [[-2.0, -1.0], [1.0, 2.0, 0.5]], "y": [0.0, 4.0]})
+    predicted = fit.predict("y", {"x": [[0.5, -1.0], [3.0]]})
+    shares = special.expit([1.0, -2.0]).mean(), special.expit(6.0)
+    assert_allclose(predicted.mean, [fit["effect"].mean @ [1 - share, share] for share in shares])
+    assert_allclose(predicted.var, predicted.sample(40_000).var(0), rtol=0.04)

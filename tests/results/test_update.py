@@ -113,3 +113,37 @@ def test_an_update_leaves_the_fit_alone_and_keeps_params():
     assert (fit["mu"].mean, later["sd"].mean) == (before, fit["sd"].mean)
     assert_allclose(later["mu"].mean, 19 * precision / (4 * precision + 0.01))
     assert_allclose(later.elbo, fit.elbo + fit.log_predictive({"x": [10.0]})[0])
+
+
+def test_point_estimates_stream_too(normal_gamma):
+    model, x = normal_gamma[0], [1.0, 2.0, 3.0, 7.0, 4.0]
+    fit, batch = model.fit({"x": x[:3]}, method="map").update({"x": x[3:]}), model.fit({"x": x}, method="map")
+    assert_allclose([fit["mu"].mean, fit["tau"].mean, fit.elbo], [17 / 6, batch["tau"].mean, batch.elbo], rtol=1e-6)
+
+
+def test_weights_of_earlier_rows_still_count(normal_gamma):
+    fit = normal_gamma[0].fit({"x": [1.0, 4.0]}, weights={"n": [2, 1]}).update({"x": [0.0]})
+    assert_allclose(fit.elbo, normal_gamma[0].fit({"x": [1.0, 1.0, 4.0, 0.0]}).elbo)
+
+
+def test_a_member_first_seen_later_was_never_evidence():
+    with ppl.Model() as model:
+        shop, shared = ppl.Plate("shop", 50), ppl.Gamma("shared", 2.0, rate=2.0)
+        with shop:
+            rate = ppl.Gamma("rate", 3.0, rate=shared)
+        with ppl.Plate("n"):
+            ppl.Poisson("y", rate[ppl.Index("shop", shop)], observed=True)
+    data = {"shop": [0, 1, 0, 2, 1], "y": [4, 9, 2, 5, 7]}
+    fit, batch = streamed(model, data, [2, 3]), model.fit(data)
+    assert_allclose(fit["shared"].params["shape"], 2 + 3 * 3)
+    assert_allclose(fit["rate"].mean, batch["rate"].mean, rtol=1e-3)
+    assert_allclose(fit.elbo, batch.elbo, atol=1e-6)
+
+
+def test_awkward_names_stay_text():
+    with ppl.Model() as model:
+        mu = ppl.Normal('a, "b"\n', 0.0, sd=1.0)
+        with ppl.Plate("lambda"):
+            ppl.Normal("平均", mu, sd=1.0, observed=True)
+    fit = assert_equals_the_batch(model, {"平均": [1.0, 2.0, 3.0]}, [1], ['a, "b"\n'])
+    assert_allclose(fit.predict("平均").to_frame()[["lambda", "mean"]], [[0, 1.5], [1, 1.5]])
