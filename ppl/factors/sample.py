@@ -47,11 +47,15 @@ class Sample(Factor):
         """Those at which all these variables were kept."""
         return range(0, self.length, 1 if self.thinned.isdisjoint(names) else self.stride)
 
+    def count(self, names: Collection[str]) -> int:
+        """How many joint draws of these variables there are."""
+        return len(self.steps(names)) * self.chains
+
     def stream(self, rng: np.random.Generator, n: int, size: int, names: Collection[str]) -> Iterator[dict[str, Array]]:
         """No draw comes twice until all have come once."""
         names = [name for name in self.variables if name in names]
         steps = np.array(self.steps(names))
-        count = len(steps) * self.chains
+        count = self.count(names)
         picks = np.resize(np.arange(count) if self.is_ordered else rng.permutation(count), n)
         for start in range(0, n, size):
             chains, positions = np.divmod(picks[start : start + size], len(steps))

@@ -109,7 +109,7 @@ class AtMode(Settled):
         """At an edge, a negative power of the variable is infinite. A simplex may have such a peak at every corner."""
         own = {key: value for key, value in natural.items() if key[0] not in ("deviation", "cov")}
         try:
-            is_finite = (np.abs(point.log_normaliser(own, point)) < -LOG_ZERO / 1e12).all()
+            is_finite = bool((np.abs(point.log_normaliser(own, point)) < -LOG_ZERO / 1e12).all())
         except np.linalg.LinAlgError:
             is_finite = False
         if not is_finite or (self.supports[name] is SIMPLEX and np.any(natural.get(("log x",), 0.0) < 0)):

@@ -16,7 +16,8 @@ from ppl.inference.problem import Factors, Problem, Solution
 from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import Expr, Member, Moment, Ref
 
-Seed, Result = TypeVar("Seed"), TypeVar("Result")
+Seed = TypeVar("Seed")
+Result = TypeVar("Result")
 
 # Only a positive estimate above this is suspected. Doubling one that has a maximum costs more than `FLAT` nats.
 LARGE, FLAT = 1e5, 1e-5

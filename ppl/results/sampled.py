@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import Unknown
 from ppl.errors import listed
 from ppl.factors.sample import Sample
+from ppl.graph.model import Graph
 from ppl.inference.gibbs.mixing import complaint
 from ppl.ir.nodes import Axis
 
@@ -28,9 +30,11 @@ class Sampled:
     name = "draws"
 
     @staticmethod
-    def of(analysis: Analysis) -> Sampled:
-        unknowns = analysis.joint.unknowns.values()
-        return Sampled(tuple(replace(unknown, prior=None, is_point=False, is_drawn=False) for unknown in unknowns))
+    def of(graph: Graph, names: Iterable[str]) -> Sampled:
+        variables = map(graph.variables.__getitem__, names)
+        return Sampled(
+            tuple(Unknown(v.name, v.axes, v.distributions[-1].support, None, v.ranges_over) for v in variables)
+        )
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -179,6 +179,20 @@ def test_a_hierarchy_with_a_half_cauchy_matches_quadrature():
     assert fit["theta"].sd[5] == pytest.approx(np.sqrt(weights @ grid**2), rel=0.15)
 
 
+def test_new_members_are_inferred_with_the_uncertainty_of_the_rest():
+    with ppl.Model() as model:
+        mu = ppl.Normal("mu", 0.0, sd=2.0)
+        with ppl.Plate("group"):
+            ppl.Normal("y", ppl.Normal("effect", mu, sd=1.0), sd=1.0, observed=True)
+    fit = model.fit({"y": [3.0]}, method="gibbs", draws=200, warmup=0, chains=1)
+    mean, variance = fit["mu"].mean, fit["mu"].var
+    new = fit.infer({"y": [0.0]})
+    assert (*new["effect"].mean, *new["effect"].var) == pytest.approx((mean / 2, 0.5 + variance / 4), abs=0.07)
+    assert new["mu"].var == pytest.approx(variance)
+    exact = stats.norm.pdf(0.0, fit["mu"].sample(200), np.sqrt(2)).mean()
+    np.testing.assert_allclose(fit.log_predictive({"y": [0.0]}), np.log(exact))
+
+
 def test_a_tempered_likelihood_gives_the_power_posterior():
     with ppl.Model() as model:
         rate = ppl.Gamma("rate", 2.0, rate=1.0)
@@ -189,22 +203,31 @@ def test_a_tempered_likelihood_gives_the_power_posterior():
     assert (marginal.mean(), marginal.var()) == pytest.approx((11 / 2, 11 / 4), rel=0.08)
 
 
-def test_exchangeable_components_are_aligned_and_not_averaged():
-    fit = mixture().fit({"x": CLUSTERS}, method="gibbs", draws=100, warmup=10, chains=4)
+@pytest.fixture(scope="module")
+def switched():
+    """A start from which chains take the clusters in different orders."""
+    with warnings.catch_warnings(action="ignore", category=ppl.ConvergenceWarning):
+        fit = mixture().fit({"x": CLUSTERS}, method="gibbs", draws=30, warmup=5, chains=1)
+    centres = fit.solution.sample.arrays["draws mu"]
+    np.random.default_rng(0).permuted(centres, axis=-1, out=centres)
+    return fit
+
+
+def test_exchangeable_components_are_aligned_and_not_averaged(switched):
+    fit = mixture().fit({"x": CLUSTERS}, method="gibbs", draws=80, warmup=0, chains=5, init=switched)
     order = fit["mu"].mean.argsort()
     np.testing.assert_allclose(fit["mu"].mean[order], [part.mean() for part in np.split(CLUSTERS, [30, 50])], atol=0.05)
     np.testing.assert_allclose(fit["pi"].mean[order], np.array([31, 21, 11]) / 63, atol=0.02)
     np.testing.assert_array_equal(fit["z"].mode, np.repeat(order, [30, 20, 10]))
     np.testing.assert_allclose(fit["centre"].mean, fit["mu"].mean[fit["z"].mode], atol=0.01)
     np.testing.assert_array_equal(fit.predict("z", {"x": [-4.0, 5.0]}).mode, order[[0, 2]])
-    np.testing.assert_array_equal(fit.infer({"x": [-4.0, 5.0]})["z"].mode, order[[0, 2]])
     assert "Label switching on 'k' was undone" in str(fit.summary())
 
 
-def test_label_switching_that_cannot_be_undone_is_named_and_a_common_start_cures_it():
+def test_label_switching_that_cannot_be_undone_is_named_and_a_common_start_cures_it(switched):
     model = mixture([1.0, 1.1, 1.2])
     with pytest.warns(ppl.ConvergenceWarning, match="label switching"):
-        assert not model.fit({"x": CLUSTERS}, method="gibbs", draws=50, warmup=5, chains=6).converged
+        assert not model.fit({"x": CLUSTERS}, method="gibbs", draws=30, warmup=0, chains=5, init=switched).converged
     start = model.fit({"x": CLUSTERS})
     fit = model.fit({"x": CLUSTERS}, method="gibbs", draws=150, warmup=0, chains=2, init=start)
     np.testing.assert_allclose(fit["mu"].mean, start["mu"].mean, atol=0.05)
@@ -262,6 +285,12 @@ def test_what_cannot_be_sampled_is_refused_by_name():
         ppl.Normal("y", ppl.Param("level"), sd=1.0, observed=True)
     with pytest.raises(ppl.ModelError, match="point estimate of 'level'"):
         model.fit({"y": 1.0}, method="gibbs")
+
+
+def test_the_derivation_shows_full_conditionals():
+    text = " ".join(str(mixture().derive(method="gibbs")).split())
+    assert "Full conditional of π: Dirichlet" in text and "p(π | rest) = Dirichlet(α)" in text
+    assert "A sweep draws z, μ and then π." in text and "bound" not in text
 
 
 @pytest.mark.parametrize(

@@ -273,6 +273,12 @@ def test_a_start_that_collapses_only_loses():
     assert fit.elbo == pytest.approx(np.log(densities @ fit["pi"].mean).sum()) and fit["spread"].mean.min() > 0.01
 
 
+def test_the_derivation_shows_q_and_both_steps():
+    text = str(normal_gamma().derive(point=["tau"]))
+    assert text.index("Q(τ) =") < text.index("E step for μ") < text.index("M step for τ")
+    assert "τ = (a − 1)/b" in text
+
+
 @pytest.mark.parametrize(("point", "message"), [("tau", "list of names"), (["x"], "latent"), (["tua"], "'tau'")])
 def test_point_takes_names_of_latent_variables(point, message):
     with pytest.raises(ppl.ModelError, match=message):

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, volume
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint, weights_of
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
@@ -76,13 +76,23 @@ class SliceBlock(PointBlock):
     def joins(self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint) -> Refusal:
         return Refusal("no family has their statistics together")
 
+    def cost(self, sizes: Sizes) -> Cost:
+        """Each entry of a copy takes about six evaluations of all the variable's statistics."""
+        flops = 0.0
+        for unknown in self.unknowns:
+            reads, independent = self._reads(unknown)
+            entries = volume((axis for position, axis in enumerate(unknown.axes) if position not in independent), sizes)
+            inner = ({node for node in walk(term) if isinstance(node, Axis)} for term in reads)
+            flops += 60 * entries * sum(volume(axes, sizes) for axes in inner)
+        return Cost(flops, 16 * sum(volume(axes, sizes) for _, axes in self.statistics.values()))
+
     def prepare(self, data: Environment) -> SliceFactor:
         point = super().prepare(data)
         layout = {field.name: getattr(point, field.name) for field in fields(point) if field.init}
         return SliceFactor(**layout, conditionals={u.name: self._conditional(u, data) for u in self.unknowns})
 
-    def _conditional(self, unknown: Unknown, data: Environment) -> Conditional:
-        """It is independent along each axis on which every entry of every statistic reads just one member."""
+    def _reads(self, unknown: Unknown) -> tuple[dict[Expr, set[tuple[Expr, ...]]], tuple[int, ...]]:
+        """The subscripts at which each term reads a variable, and the axes on which every term reads one member."""
         reads = {
             Moment("", (key,), axes) * pattern: {
                 node.at
@@ -97,6 +107,10 @@ class SliceBlock(PointBlock):
             for position in range(len(unknown.copies))
             if all(_reads_one({at[position] for at in places}, term) for term, places in reads.items())
         )
+        return reads, independent
+
+    def _conditional(self, unknown: Unknown, data: Environment) -> Conditional:
+        reads, independent = self._reads(unknown)
         groups: dict[tuple[Expr, ...], list[Expr]] = defaultdict(list)
         for term, places in reads.items():
             groups[tuple(min(places)[position] for position in independent)].append(term)

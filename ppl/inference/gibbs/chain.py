@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.kinds.drawn import DrawnBlock
 from ppl.errors import DataError, ModelError, listed
 from ppl.factors.base import Array, Factor
 from ppl.factors.drawn import Drawing, Streams
@@ -19,6 +20,8 @@ from ppl.ir.nodes import ONE
 
 # Copies that all depend on one another take a pass over their terms each.
 MOST_TURNS = 2000
+# Past this, one draw of one block would take minutes.
+MOST_FLOPS = 3e11
 
 
 class Chain:
@@ -61,6 +64,11 @@ def require_samplable(problem: Problem, blanks: Factors) -> None:
     for block in problem.analysis.blocks:
         for plate in sorted(_weighted(block, problem)):
             _require_countable(block, plate, problem)
+        if (flops := block.cost(problem.analysis.sizes).flops) > MOST_FLOPS:
+            raise ModelError(
+                f"Gibbs sampling would need {flops:.0e} operations for one draw of {listed(block.variables)}. Use "
+                "method='vb', or less data."
+            )
         if (turns := _drawing_from(Streams(), blanks)[block.name].turns) > MOST_TURNS:
             raise ModelError(
                 f"Gibbs sampling would need {turns:,} passes over the data for one draw of {listed(block.variables)}, "
@@ -75,15 +83,15 @@ def _weighted(block: Block, problem: Problem) -> frozenset[str]:
 
 def _require_countable(block: Block, plate: str, problem: Problem) -> None:
     """Repeated members can share one copy only if counts of their states tell all that other blocks need."""
-    analysis = problem.analysis
+    analysis, repeats = problem.analysis, block.repeats if isinstance(block, DrawnBlock) else ONE
     partners = (other for other in analysis.blocks if analysis.coupled(block, other))
-    if block.repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):
+    if repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):
         raise ModelError(
             f"The members of {plate!r} have weights or counts, so each repeat needs its own draw of "
             f"{listed(block.variables)}. Gibbs sampling can count repeats only for discrete variables that share no "
             "term with another latent of that plate. Give the repeated members one by one, or use method='vb'."
         )
-    if (evaluate_named(block.repeats, problem.data).array % 1).any():
+    if (evaluate_named(repeats, problem.data).array % 1).any():
         raise ModelError(
             f"Gibbs sampling draws {listed(block.variables)} for each repeat of a member of {plate!r}, so the weights "
             "must be whole numbers. Round them, or use method='vb'."

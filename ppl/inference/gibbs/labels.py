@@ -50,7 +50,7 @@ class Symmetry:
 
 def symmetries(analysis: Analysis) -> list[Symmetry]:
     """One for each plate of components whose members the log joint treats alike."""
-    graph, unknowns, found = analysis.graph, list(analysis.joint.unknowns.values()), {}
+    graph, unknowns, found = analysis.graph, list(analysis.joint.unknowns.values()), dict[object, Symmetry]()
     for guide in (unknown for unknown in unknowns if unknown.states and unknown.axes):
         members = graph.plates[str(guide.states)].members
         plates = {plate.name for plate in graph.plates.values() if plate.members == members}

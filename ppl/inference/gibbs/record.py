@@ -23,11 +23,13 @@ FIRST_TRACED, SPREAD_TRACED = 12, 20
 class Recorder:
     """Takes one step of all chains at a time, so that what it holds is a whole sample at every moment."""
 
-    def __init__(self, problem: Problem, length: int, chains: int) -> None:
-        self.symmetries = symmetries(problem.analysis)
+    def __init__(self, problem: Problem, length: int, chains: int, unknowns: Sequence[Unknown] = ()) -> None:
+        """Given `unknowns`, it records those just as they come. Otherwise it records the problem's, and aligns them."""
+        self.symmetries = [] if unknowns else symmetries(problem.analysis)
+        unknowns = unknowns or list(problem.analysis.joint.unknowns.values())
         self.relabelled = {symmetry.plate: 0 for symmetry in self.symmetries}
         self.log_joints, self.length = np.empty((length, chains)), 0
-        self.tallies = {name: _Tally(u, problem, length, chains) for name, u in problem.analysis.joint.unknowns.items()}
+        self.tallies = {unknown.name: _Tally(unknown, problem, length, chains) for unknown in unknowns}
         by_size = sorted(self.tallies, key=lambda name: self.tallies[name].bytes)
         held = np.cumsum([self.tallies[name].bytes * length * chains for name in by_size])
         self.thinned = frozenset(name for name, total in zip(by_size, held, strict=True) if total > MOST_BYTES / 2)
@@ -99,7 +101,7 @@ class _Tally:
 
     def add(self, value: Array, step: int, chain: int) -> None:
         if self.states:
-            self.sums.reshape(-1)[np.arange(value.size) * self.states + value.ravel()] += 1
+            self.sums.reshape(-1)[np.arange(value.size) * self.states + value.ravel().astype(np.intp)] += 1
         else:
             self.anchor = self.anchor if self.count else value
             self.sums += value - self.anchor

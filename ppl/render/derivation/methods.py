@@ -45,11 +45,17 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
         averages.of(term for term in analysis.terms if any(ref.names <= term.names for ref in points))
     )
     paragraph = Paragraph(
-        ("The E step finds q with the points held. The M step holds q, and maximises the terms of ", Mean(joint), " in ")
+        (
+            "The E step finds q with the points held. The M step holds q, and maximises the terms of ",
+            Mean(joint),
+            " in ",
+        )
         + (*listing(points), ":"),
         (Equation(objective, expected),),
     )
-    return overview.factorisation(analysis, presenters), *([Section(("The Q function",), (paragraph,))] if points else [])
+    return overview.factorisation(analysis, presenters), *(
+        [Section(("The Q function",), (paragraph,))] if points else []
+    )
 
 
 def heading(block: Block, analysis: Analysis) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from ppl.conjugacy.kinds.chain import ChainBlock
 from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.ir.nodes import Apply, Expr, Moment
 from ppl.ir.rewrite import transform
@@ -20,7 +21,8 @@ class SettledPresenter(Presenter):
         if all(unknown.is_point for unknown in self.averages.analysis.joint.unknowns.values()):
             found = [replace(paragraph, words=tuple(map(_given_the_rest, paragraph.words))) for paragraph in found]
         if self.unknowns[0].is_drawn:
-            return [*found, Paragraph(("Draw ", *names, " from that distribution."))]
+            how = ", by forward filtering and backward sampling" if isinstance(self.block.inner, ChainBlock) else ""
+            return [*found, Paragraph(("Draw ", *names, f" from that distribution{how}."))]
         if not isinstance(family := self.conditional, FamilyPresenter):
             return [*found, Paragraph(("Set ", *names, " to the mode of that distribution."))]
         mode = transform(family.block.kind(family.parameters, family.event).mode(), _inside)
