@@ -80,6 +80,12 @@ def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Til
     if owners.pop(plate, Axis(plate)) != Axis(plate) or any(isinstance(owner, Axis) for owner in owners.values()):
         return None
     tiling = Tiling(plate, tuple(sorted(owners.items())))
+    unknowns = analysis.joint.unknowns
+    # An unknown that every row reads at one fixed member gets sums from all tiles, not just from that member's.
+    for ref in (node for term in terms for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)):
+        axes = unknowns[ref.name].axes if ref.role == "value" and ref.name in unknowns else ()
+        if any(axis.plate in tiling.plates and not at.axes for axis, at in zip(axes, ref.at, strict=False)):
+            return None
     for block in analysis.blocks:
         terms = list(map(block.rewritten, terms))
     return tiling if all(sum(axis.plate in tiling.plates for axis in term.axes) == 1 for term in terms) else None

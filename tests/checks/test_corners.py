@@ -131,6 +131,16 @@ def a_gated_gaussian_does_not_start_with_the_plates_it_repeats_along(ppl, n, k, 
         ppl.Normal("y", u[ppl.Index("i", d)] - v, precision=precision, observed=True)
 
 
+@corner(i=[0, 3], y=positive(4))
+def a_bernoulli_selects_along_a_plate_that_a_tile_would_own(ppl, n, k, **_):
+    with n:
+        s = ppl.Bernoulli("s", 0.4)
+    with k:
+        u = ppl.Normal("u", 0.0, precision=ppl.where(s[ppl.Index("i", n)], 1.5, 3.0))
+    with n:
+        ppl.Normal("y", (1 - s) * u[ppl.Bernoulli("b", 0.3)], sd=1.0, observed=True)
+
+
 @pytest.mark.parametrize("subject", CORNERS)
 def test_corner(subject):
     trial = Trial(subject)
