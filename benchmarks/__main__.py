@@ -15,6 +15,8 @@ SUITES = {
     "mixture": False,
     "topics": True,
     "factorization": True,
+    "counts": True,
+    "logistic": False,
     "em": False,
     "gibbs": True,
     "analytic": False,

@@ -34,6 +34,20 @@ class Laps:
         return float(np.median(np.diff(self.ends)))
 
 
+class Stopwatch:
+    """A fit's callback that scores each sweep, with the clock stopped meanwhile. It starts as it is made."""
+
+    def __init__(self, score: Callable[[ppl.Fit], float]) -> None:
+        self.scores: list[tuple[float, float]] = []
+        """The seconds up to the end of each sweep, and its score."""
+        self._score, self._start = score, perf_counter()
+
+    def __call__(self, progress: Any) -> None:
+        seconds = perf_counter() - self._start
+        self.scores.append((seconds, self._score(progress.fit())))
+        self._start = perf_counter() - seconds
+
+
 def time_sweeps(model: ppl.Model, data: Any, sweeps: int) -> tuple[float, Any]:
     """The seconds that a sweep takes, and the fit after `sweeps` of them."""
     laps = Laps()
