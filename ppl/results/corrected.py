@@ -85,6 +85,21 @@ def _corrected(belief: Belief, response: Response) -> Belief:
     return replace(belief, parts=(*(part for part in belief.parts if part not in tied), merged))
 
 
+def untied(belief: Belief) -> Belief:
+    """With q's own factors, which are what sweeps over new data read."""
+    parts: list[Part] = []
+    for part in belief.parts:
+        if not isinstance(part.block, Tied):
+            parts.append(part)
+            continue
+        for own in cast(_Joint, part.factor).plain.parts:
+            names = tuple(name for name in own.names if name in part.names)
+            plates = {axis.plate for name in names for axis in belief.graph[name].axes}
+            covered = {plate: mask for plate, mask in part.covered.items() if plate in plates}
+            parts += [replace(own, names=names, covered=covered)] if names else []
+    return replace(belief, parts=tuple(parts))
+
+
 def _unseen(belief: Belief) -> Dataset:
     """With no partly seen variable, so that each is read from its factor alone."""
     values = {name: array for name, array in belief.dataset.values.items() if name not in belief.dataset.seen}

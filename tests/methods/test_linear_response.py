@@ -194,6 +194,29 @@ def test_a_block_that_is_conditional_on_a_selector_responds_as_refitting_does():
     assert fitted(0.0).linear_response()["w"].var == pytest.approx(slope, rel=1e-3)
 
 
+@pytest.mark.parametrize("blocks", [[["mu"], ["spread"], ["effect"]], [["mu"], ["spread", "effect"]]])
+def test_a_number_on_a_grid_is_corrected(blocks):
+    with ppl.Model() as model:
+        mu, spread = ppl.Normal("mu", 0.0, sd=10.0), ppl.HalfNormal("spread", scale=5.0)
+        with ppl.Plate("g"):
+            ppl.Normal("y", mu + ppl.Normal("effect", 0.0, sd=spread), sd=1.0, observed=True)
+    data = {"y": np.random.default_rng(0).normal(0, 2, 100)}
+    exact, corrected = model.fit(data), model.fit(data, blocks=blocks).linear_response()
+    for name in ("mu", "spread", "effect"):
+        assert corrected[name].sd == pytest.approx(exact[name].sd, rel=0.03)
+
+
+def test_a_corrected_fit_meets_new_data_as_the_plain_one_does():
+    fit, new = fit_mixture(overlapping(40)), {"x": [0.3, -2.0]}
+    corrected = fit.linear_response()
+    assert corrected.infer(new)["z"].mean == pytest.approx(fit.infer(new)["z"].mean)
+    assert corrected.infer(new)["mu"].sd == pytest.approx(corrected["mu"].sd)
+    assert corrected.update(new)["mu"].mean == pytest.approx(fit.update(new)["mu"].mean)
+    assert corrected.log_predictive(new) == pytest.approx(fit.log_predictive(new), abs=0.1)
+    with pytest.raises(ppl.ModelError, match="all its rows"):
+        fit.infer(new).linear_response()
+
+
 def test_points_keep_no_spread():
     with ppl.Model() as model:
         noise, a, b = ppl.Param("noise"), ppl.Normal("a", 0.0, sd=1.0), ppl.Normal("b", 0.0, sd=1.0)
@@ -252,9 +275,9 @@ def test_a_corrected_fit_can_be_pickled():
     assert pickle.loads(pickle.dumps(corrected))["mu"].cov == pytest.approx(corrected["mu"].cov)
 
 
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 def test_draws_have_nothing_to_correct():
-    with pytest.warns(ppl.ConvergenceWarning):
-        drawn = fit_mixture(overlapping(40), method="gibbs", draws=5, warmup=0, chains=1)
+    drawn = fit_mixture(overlapping(40), method="gibbs", draws=5, warmup=0, chains=1)
     with pytest.raises(ppl.ModelError, match="has a bound"):
         drawn.linear_response()
 

@@ -11,11 +11,13 @@ import numpy as np
 
 from ppl.conjugacy.block import Block
 from ppl.distributions import ScaleFamily
+from ppl.distributions.transforms import constrain
 from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Array, Factor, Natural, Statistic, summed_to
 from ppl.factors.conditional import ConditionalFactor
 from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
+from ppl.factors.grid import GovernedFactor, GridFactor
 from ppl.factors.scaled import ScaledFactor
 
 Tilter = Callable[[Array], Natural]
@@ -106,16 +108,39 @@ def _family(factor: FamilyFactor, name: str) -> Tilter:
     slopes = np.nan_to_num(np.stack([means(key, step) - means(key, -step) for key, step in steps], -2), posinf=0.0)
     ends = np.cumsum([np.prod(shape[lead:], dtype=int) for shape in shapes.values()])
     of_variable, of_statistics = np.split(slopes, [-ends[-1]], -1)
-    # Rows and columns are scaled first, so that units do not decide which directions count.
-    columns = _lengths(of_statistics, -2)
-    rows = _lengths(of_statistics / columns, -1)
-    regression = np.linalg.pinv(of_statistics / columns / rows, 1e-9) @ (of_variable / rows) / columns.swapaxes(-1, -2)
+    rows = _lengths(of_statistics / _lengths(of_statistics, -2), -1)
+    regression = _least_squares(of_statistics / rows, of_variable / rows)
 
     def tilt(weights: Array) -> Natural:
         parts = np.split(regression @ weights.reshape(*factor.shape, -1, 1), ends[:-1], -2)
         return {key: part.reshape(shape) for (key, shape), part in zip(shapes.items(), parts, strict=True)}
 
     return tilt
+
+
+@tilter.register
+def _grid(factor: GridFactor, name: str) -> Tilter | None:
+    """A regression over the points of the grid, if each copy has just one of each statistic."""
+    if any(axes != copies for _, axes, copies in factor.patterns.values()):
+        return None
+    free, p = factor.arrays["free"], factor.arrays["p"][..., None]
+    table = np.stack([constrain(free, factor.support), *(factor.tabulated(key, free) for key in factor.patterns)], -1)
+    centred = np.sqrt(p) * (table - (p * table).sum(-2, keepdims=True))
+    regression = _least_squares(centred[..., 1:], centred[..., :1])
+    return lambda weights: {(key,): regression[..., n, 0] * weights for n, key in enumerate(factor.patterns)}
+
+
+@tilter.register
+def _governed(factor: GovernedFactor, name: str) -> Tilter | None:
+    """Only a Gaussian is the same combination of its statistics at every point of the grid."""
+    part = factor.grid if name == factor.grid.name else factor.parts["inner"]
+    return None if isinstance(part, FamilyFactor) else tilter(part, name)
+
+
+def _least_squares(inputs: Array, outputs: Array) -> Array:
+    """The inputs are scaled first, so that units do not decide which directions count."""
+    lengths = _lengths(inputs, -2)
+    return np.linalg.pinv(inputs / lengths, 1e-9) @ outputs / lengths.swapaxes(-1, -2)
 
 
 def _units(shape: tuple[int, ...]) -> Array:
