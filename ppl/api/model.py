@@ -147,11 +147,13 @@ class Model:
             draws: With `method="gibbs"`, how many draws each chain keeps.
             warmup: How many it drops before those.
             chains: How many chains there are.
-            choices: `method=` is "vb", "em", "map" or "gibbs". `point=[names]` gives just those a point estimate.
-                `blocks=[[names], ...]` forces those blocks of q.
+            choices: `method=` is "vb", "em", "map", "gibbs" or "svi". `point=[names]` gives just those a point
+                estimate. `blocks=[[names], ...]` forces those blocks of q.
         """
         start = init.solution if isinstance(init, Fit) else init
-        options = Options(start, restarts, seed, max_sweeps, tol, threads, progress, callback, batch_size=batch_size)
+        options = Options(
+            start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
+        )
 
         def watch(solution: Solution) -> None:
             if callback:

@@ -31,7 +31,10 @@ class _PartWay(Adjusted):
 
 class Damper:
     def __init__(self, problem: Problem, held: frozenset[str] = frozenset()) -> None:
-        self.problem, self.held, self.names = problem, held, problem.analysis.overshooting - held
+        # Draws and hard assignments have no half step. Their copies take turns instead.
+        unknowns = ((block, unknown) for block in problem.analysis.blocks for unknown in block.unknowns)
+        in_turns = {block.name for block, u in unknowns if u.is_drawn or (u.is_point and u.is_selector)}
+        self.problem, self.held, self.names = problem, held, problem.analysis.overshooting - held - in_turns
         self.step = 1.0
         self._kept: dict[str, Natural] = {}
         self._tried: dict[str, Natural] = {}

@@ -27,7 +27,8 @@ class Options:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        for name, least in {"restarts": 1, "seed": 0, "max_sweeps": 1, "threads": 1, "batch_size": 1}.items():
+        counts = dict.fromkeys(("restarts", "max_sweeps", "threads", "batch_size", "draws", "chains"), 1)
+        for name, least in {**counts, "seed": 0, "warmup": 0}.items():
             value = getattr(self, name)
             is_whole = isinstance(value, Integral) and not isinstance(value, bool)
             if not (is_whole and value >= least) and not (value is None and getattr(Options, name) is None):
