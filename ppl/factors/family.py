@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -15,6 +15,7 @@ from ppl.errors import ModelError
 from ppl.factors.base import ENTROPY, Array, Factor, Improper, Natural, Statistic, spread_to
 from ppl.factors.marginals import FamilyMarginal, Marginal, Point, Symbolic
 from ppl.ir.nodes import ZERO, Expr, Ref
+from ppl.numerics.linalg import compact
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ class FamilyFactor(Factor):
         return "x" in self.arrays
 
     def _evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array]) -> Array:
-        return self.formulas.symbolic.evaluate(formula, rank, arrays, (*self.shape, self.event))
+        """What many copies share, such as a rate, is worked out once."""
+        shared = {name: compact(array, len(self.shape)) for name, array in arrays.items()}
+        return self.formulas.symbolic.evaluate(formula, rank, shared, (*self.shape, self.event))
 
     def updated(self, natural: Natural) -> FamilyFactor:
         coefficients = {
@@ -123,7 +126,13 @@ class FamilyFactor(Factor):
         return {name: parameter.constraint for name, parameter in self.kind.parameters().items()}
 
     def coordinates(self) -> dict[str, Array]:
-        return {name: unconstrain(self.arrays[name], constraint) for name, constraint in self._constraints().items()}
+        return self._mapped(unconstrain, self.arrays)
 
     def moved(self, coordinates: Mapping[str, Array]) -> FamilyFactor:
-        return self.having(**{name: constrain(coordinates[name], c) for name, c in self._constraints().items()})
+        return self.having(**self._mapped(constrain, coordinates))
+
+    def _mapped(self, function: Callable[[Array, Constraint], Array], arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {
+            name: spread_to(function(compact(arrays[name], len(self.shape)), constraint), arrays[name].shape)
+            for name, constraint in self._constraints().items()
+        }

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from ppl.factors.base import Array
+from ppl.factors.base import Array, spread_to
 from ppl.inference.problem import Factors
+from ppl.numerics.linalg import compact
 
 Coordinates = dict[tuple[str, str], Array]
 
@@ -26,15 +27,17 @@ class Extrapolator:
         self.names = names
         self._sweeps: deque[tuple[Coordinates, Coordinates]] = deque()
         """Where recent sweeps ended, and how far each moved."""
+        self._shapes: dict[tuple[str, str], tuple[int, ...]] = {}
         self._streak, self._rest, self._next_rest, self._mixing = 0, 0, 2, False
 
     def record(self, before: Factors, after: Factors) -> None:
         """A sweep that was kept."""
         self._streak, self._rest = self._streak + 1, self._rest - 1
         self._next_rest = max(2, self._next_rest - 2 * self._mixing)
-        end = coordinates(after, self.names)
-        start = coordinates(before, self.names) if self._rest < SWEEPS_REMEMBERED else end
-        if start.keys() != end.keys() or (self._sweeps and self._sweeps[-1][0].keys() != end.keys()):
+        whole = coordinates(after, self.names)
+        self._shapes, end = _shapes(whole), _distinct(whole)
+        start = _distinct(coordinates(before, self.names)) if self._rest < SWEEPS_REMEMBERED else end
+        if _shapes(start) != _shapes(end) or (self._sweeps and _shapes(self._sweeps[-1][0]) != _shapes(end)):
             self._sweeps.clear()
             return
         self._sweeps.append((end, {} if start is end else {key: end[key] - start[key] for key in end}))
@@ -51,12 +54,15 @@ class Extrapolator:
         self._mixing = self._rest <= 0 and len(self._sweeps) >= 3 and all(step for _, step in self._sweeps)
         if self._mixing:
             if mixed := self._mixed():
-                return moved(q, mixed)
+                return self._moved(q, mixed)
             self.failed()
         if self._streak < 3 or len(self._sweeps) < 2 or not self.names:
             return None
         (before, _), (now, _) = self._sweeps[-2], self._sweeps[-1]
-        return moved(q, between(now, before, -(self._streak - 2) / (self._streak + 1)))
+        return self._moved(q, between(now, before, -(self._streak - 2) / (self._streak + 1)))
+
+    def _moved(self, q: Factors, to: Coordinates) -> Factors:
+        return moved(q, {key: spread_to(array, self._shapes[key]) for key, array in to.items()})
 
     def _mixed(self) -> Coordinates | None:
         """The combination of recent ends whose steps most nearly cancel, unless that lies backwards."""
@@ -88,6 +94,15 @@ def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:
         with suppress(np.linalg.LinAlgError):
             found |= {(name, key): array for key, array in q[name].coordinates().items()}
     return found
+
+
+def _distinct(whole: Coordinates) -> Coordinates:
+    """With one entry for what many copies share."""
+    return {key: compact(array, array.ndim) for key, array in whole.items()}
+
+
+def _shapes(arrays: Coordinates) -> dict[tuple[str, str], tuple[int, ...]]:
+    return {key: array.shape for key, array in arrays.items()}
 
 
 def between(start: Coordinates, end: Coordinates, share: float) -> Coordinates:
