@@ -447,8 +447,7 @@ def test_a_users_family_is_a_posterior(manual):
 def test_a_users_family_does_not_change_other_models(manual):
     with ppl.Model("m") as model:
         ppl.Normal("y", 0.0, sd=1 / ppl.Jeffreys("s"), observed=True)
-    with pytest.raises(ppl.NotConjugateError):
-        model.fit({"y": 1.0})
+    assert [block.family for block in model.derive().blocks] == ["Grid"]
 
 
 def test_an_unfinished_class_is_refused():

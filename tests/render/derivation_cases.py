@@ -185,6 +185,17 @@ def change_point(rng):
     return model, {"year": np.arange(5.0), "y": rng.normal(size=5)}, {}
 
 
+def change_point_with_its_noise(rng):
+    with ppl.Model() as model:
+        n, tau = ppl.Plate("n"), ppl.Gamma("tau", 2.0, rate=1.0)
+        early, late = ppl.Normal("early", 1.0, precision=tau), ppl.Normal("late", 1.0, precision=2 * tau)
+        when = ppl.Categorical("when", 1 / n.size, over=n)
+        with n:
+            year = ppl.Data("year")
+            ppl.Normal("y", ppl.where(year >= year[when], late, early), precision=tau, observed=True)
+    return model, {"year": np.arange(5.0), "y": rng.normal(size=5)}, {}
+
+
 def graph_blocks(rng):
     with ppl.Model() as model:
         node, k = ppl.Plate("node", 4), ppl.Plate("k", 2)
@@ -351,6 +362,7 @@ CASES = [
     *(topics, weighted_topics, mixture, weighted_mixture, mixture_with_gaps, ratings, regression, scaled_regression),
     *(split_regression, hierarchical_mean, factors_with_gaps, mixed_effects, point_mixture, sticks, two_selectors),
     *(gated_factors, gated_precision, spike_and_slab, spike_with_its_slab, change_point, graph_blocks),
+    change_point_with_its_noise,
     *(supervised_topics, hidden_markov, state_space, random_walk, logistic, softmax, summed_rates, two_coins),
     *(robust, robust_by_row, median, binary_factors, probit_factors, count_mixture, background_and_signal),
 ]

@@ -102,7 +102,7 @@ class Scales:
             value = (spread.along(plates) * known * (NOISE_SHARE if is_noise else 1)) ** (-1 / exponent)
             shape = self.values.shape(unknown)
             value = value[..., None] * np.eye(shape[-1]) if unknown.support.rank == 2 else value
-            if np.isfinite(value).all() and unknown.support.high == math.inf:
+            if unknown.support.holds(value).all() and unknown.support.high == math.inf:
                 self.precisions.setdefault(scale.name, np.broadcast_to(value, shape))
 
     def _fixed_spread(self, name: str) -> float | None:
@@ -110,7 +110,7 @@ class Scales:
         squares = self._squares(name)
         if not squares or any(map(self._scales_of, squares)):
             return None
-        precision = np.abs(self._sample(-2 * self._known_part(squares[0])).array).mean()
+        precision = sum(np.abs(self._sample(-2 * self._known_part(term)).array).mean() for term in squares)
         return float(1 / precision + np.mean(np.square(self.values.of[name])))
 
     def _hand_down(self, monomial: Term, child: str) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.kinds.scaled import ScaledBlock
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Expr, Moment, Same, add, total
 from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import Call, Paragraph, array
@@ -13,6 +14,7 @@ from ppl.render.derivation.presenters.base import GIVE, Presenter
 from ppl.render.derivation.presenters.enumerated import EnumeratedPresenter
 from ppl.render.derivation.presenters.family import FamilyPresenter
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+from ppl.render.derivation.presenters.scaled import ScaledPresenter
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class ConditionalPresenter(Presenter):
         return EnumeratedPresenter(self.block.selector, self.averages, self.terms, self.block)
 
     @cached_property
-    def gated(self) -> GaussianPresenter | FamilyPresenter:
+    def gated(self) -> GaussianPresenter | FamilyPresenter | ScaledPresenter:
+        if isinstance(self.block.inner, ScaledBlock):
+            return ScaledPresenter(self.block.inner, self.averages, self.terms, self.block)
         if isinstance(self.block.inner, GaussianBlock):
             return GaussianPresenter(self.block.inner, self.averages, self.terms, self.block)
         assert isinstance(self.block.inner, FamilyBlock)
@@ -39,12 +43,16 @@ class ConditionalPresenter(Presenter):
         return substitute(total(each, self.block.inner.copies[len(self.block.copies) + 1 :]), {self.state: state})
 
     def paragraphs(self) -> list[Paragraph]:
-        values = tuple(array(self.block.unknown(x.name).ref, self.gated.inner(x)) for x in self.gated.unknowns)
-        given = Call("q", values, given=(Same(self.block.selector.unknowns[0].ref, self.state),))
-        (first,) = self.gated.paragraphs()
+        chosen, (first,) = Same(self.block.selector.unknowns[0].ref, self.state), self.gated.paragraphs()
+        if isinstance(self.gated, ScaledPresenter):
+            first = replace(first, words=("Take ", chosen, ". ", *first.words))
+        else:
+            values = tuple(array(self.block.unknown(x.name).ref, self.gated.inner(x)) for x in self.gated.unknowns)
+            law = (Call("q", values, given=(chosen,)), " = ", self.gated.law())
+            first = replace(first, words=(GIVE, *law, *self.gated.layout()))
         update = self.selector.update(self._for_state(self.gated.log_normaliser(), *self.selector.states.values()))
         return [
-            replace(first, words=(GIVE, given, " = ", self.gated.law(), *self.gated.layout())),
+            first,
             Paragraph(("Its log normaliser joins the logits of ", *self.selector.meaning(), ":"), (update,), "update"),
         ]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ppl.conjugacy.kinds.scaled import ScaledBlock
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, is_indicator
 from ppl.ir.nodes import ONE, Expr, Moment, Ref, add, inverse, log, logdet, total
 from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Call, Paragraph, array
@@ -21,7 +21,7 @@ class ScaledPresenter(Presenter):
     def unit(self) -> GaussianPresenter:
         """The Gaussian at a precision of 1."""
         event = (self.block.event,) if self.block.event else ()
-        return GaussianPresenter(self.block.unit, self.averages, self.terms, self.block, event)
+        return GaussianPresenter(self.block.unit, self.averages, self.terms, self.within or self.block, event)
 
     @cached_property
     def scale(self) -> FamilyPresenter:
@@ -32,9 +32,21 @@ class ScaledPresenter(Presenter):
                 return self.unit.mean(self.block.unknown(node.name)).rebuild(node.at)
             return node
 
-        terms = [replace(term, atoms=tuple(transform(atom, at_mean) for atom in term.atoms)) for term in self.own_terms]
+        terms = [replace(term, atoms=tuple(transform(atom, at_mean) for atom in term.atoms)) for term in self._given()]
         normaliser = (term.over(self.block.copies) for term in self._normaliser())
-        return FamilyPresenter(self.block.scale, self.averages, [*terms, *normaliser])
+        return FamilyPresenter(self.block.scale, self.averages, [*terms, *normaliser], self.within)
+
+    def _given(self) -> list[Term]:
+        """Its terms. Inside a block that is conditional on a selector, they are those of one state."""
+        if self.within is None:
+            return self.own_terms
+        gated, own = map(self.within.rewritten, self.own_terms), set(self.within.variables)
+        return [term.without(a for a in term.atoms if is_indicator(a) and a.names & own) for term in gated]
+
+    def log_normaliser(self) -> Expr:
+        """Up to a constant."""
+        spread = (axis for axis in self.block.unit.copies if axis not in self.block.copies)
+        return self.scale.log_normaliser() + total(self.unit.entropy(), spread)
 
     def _normaliser(self) -> list[Term]:
         """Minus half the log precision for each Gaussian vector that one copy of it scales."""
