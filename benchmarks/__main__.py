@@ -14,6 +14,7 @@ from benchmarks.report import HEADER
 SUITES = {
     "mixture": False,
     "topics": True,
+    "topic_methods": True,
     "factorization": True,
     "counts": True,
     "logistic": False,
@@ -24,6 +25,7 @@ SUITES = {
     "mixed": True,
     "references": True,
     "accuracy": True,
+    "prediction": True,
     "memory": True,
     "startup": False,
     "respelling": True,
@@ -32,7 +34,7 @@ SUITES = {
 BLAS_OVERRIDES = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 LAYOUT = """\
 DIR holds a folder for each data set:
-  ap, kos                                  counts.npz, a SciPy sparse matrix of documents by words
+  ap, kos, sotu_paragraphs                 counts.npz, a SciPy sparse matrix of documents by words
   filmtrust, movietweetings100k, jester5k  ratings.csv, with the columns user, item and rating
   any other NAME                           NAME.csv, the public data set of that name (see references.py)
 """

@@ -148,7 +148,8 @@ class Model:
             warmup: How many it drops before those.
             chains: How many chains there are.
             choices: `method=` is "vb", "em", "map", "gibbs" or "svi". `point=[names]` gives just those a point
-                estimate. `blocks=[[names], ...]` forces those blocks of q.
+                estimate. `blocks=[[names], ...]` forces those blocks of q. `collapse=True`, or a list of names,
+                integrates Dirichlet variables out; `tol` is then how far the average row may still move in a sweep.
         """
         start = init.solution if isinstance(init, Fit) else init
         options = Options(

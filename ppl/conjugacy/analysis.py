@@ -39,7 +39,7 @@ class Analysis:
     @property
     def is_exact(self) -> bool:
         """Whether q is the true posterior given the Params: it is split nowhere, and no term spans two blocks."""
-        if any(unknown.is_point and unknown.prior for unknown in self.joint.unknowns.values()):
+        if self.choices.method == "svi" or any(u.is_point and u.prior for u in self.joint.unknowns.values()):
             return False
         block_of = {u.name: block.name for block in self.blocks for u in block.unknowns if not u.is_point}
         spans = any(len({block_of[name] for name in term.names & block_of.keys()}) > 1 for term in self.terms)

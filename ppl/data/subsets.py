@@ -40,17 +40,17 @@ class Subsets:
             rows[inner] = order[np.arange(len(codes)) + (ends[rows[outer]] - own.cumsum())[codes]]
         whole = self.dataset
         values, seen = ({n: self.taken(n, a, rows) for n, a in each.items()} for each in (whole.values, whole.seen))
-        parents, weights = (
-            {plate: array[rows.get(plate, slice(None))] for plate, array in each.items()}
-            for each in (whole.parents, whole.weights)
-        )
+
+        def by_plate(arrays: Mapping[str, Array]) -> dict[str, Array]:
+            return {plate: array[rows.get(plate, slice(None))] for plate, array in arrays.items()}
+
         return replace(
             whole,
             labels={**whole.labels, **{plate: range(len(kept)) for plate, kept in rows.items()}},
             values=values | recoded["value"],
             seen=seen,
-            parents=parents | recoded["parent"],
-            weights=weights,
+            parents=by_plate(whole.parents) | recoded["parent"],
+            weights=by_plate(whole.weights),
         ), rows
 
     def taken(self, name: str, array: Array, rows: Mapping[str, Array]) -> Array:

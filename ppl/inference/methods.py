@@ -12,15 +12,16 @@ from ppl.inference.run import ascend
 from ppl.inference.stochastic import stochastic_runs
 
 Watch = Callable[[Solution], object] | None
+Drivers = Mapping[str, Callable[[Problem, Options, Watch], Solution]]
 
-DRIVERS: Mapping[str, Callable[[Problem, Options, Watch], Solution]] = {
+DRIVERS: Drivers = {
     "vb": ascend,
     "em": ascend,
     "map": ascend,
     "gibbs": sample,
     "svi": partial(ascend, method=stochastic_runs),
 }
-COLLAPSED_DRIVERS = {"vb": partial(ascend, method=averaging_runs), "gibbs": sample}
+COLLAPSED_DRIVERS: Drivers = {"vb": partial(ascend, method=averaging_runs), "gibbs": sample}
 
 
 def solve(problem: Problem, options: Options, watch: Watch = None) -> Solution:

@@ -35,7 +35,7 @@ class Options:
                 raise ModelError(f"`{name}=` must be a whole number of at least {least}, but got {value!r}.")
         if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
             raise ModelError(
-                f"`tol=` is a gain in nats and must be a number that is not negative, but got {self.tol!r}."
+                f"`tol=` must be a number that is not negative, but got {self.tol!r}."
             )
         if self.callback is not None and not callable(self.callback):
             raise ModelError(f"`callback=` must be a function, but got {self.callback!r}.")

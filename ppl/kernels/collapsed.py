@@ -49,7 +49,8 @@ def visit(
     """
     # The parts are closures, which Numba writes in place: passing arrays to a function costs more than their work.
     # Subscripts are unsigned, or its test for negative ones would keep the loops from being vectorised.
-    zero, one = np.uint64(0), np.uint64(1)
+    zero: Any = np.uint64(0)
+    one: Any = np.uint64(1)
     p, logs, old = np.empty(most_states), np.empty(most_states), np.zeros(most_states)
 
     def own(entry: Any) -> Any:
@@ -99,7 +100,7 @@ def visit(
         for option in range(first, last):
             at, factors = (option - first) * width, 0
             for k in range(width if in_logs else zero):
-                logs[at + k] = logits[option, min(k, np.uint64(logits.shape[1] - 1))] if len(logits) else 0.0
+                logs[at + k] = logits[option, k if logits.shape[1] > 1 else zero] if len(logits) else 0.0
             for entry in range(entries[option], entries[option + one]):
                 amount, held = abs(amounts[entry]), own(entry) if is_held else 0.0
                 if not in_logs:

@@ -171,7 +171,7 @@ def test_lanes_find_the_topics_and_agree_on_any_number_of_threads(monkeypatch):
 
 def test_the_fit_is_an_ordinary_one():
     early = []
-    fit = topics().fit({"w": COUNTS}, callback=lambda progress: early.append(progress), **EXACTLY)
+    fit = topics().fit({"w": COUNTS}, callback=early.append, **EXACTLY)
     assert early[0].elbo is None and early[-1].sweep == 150
     first = early[0].fit()
     assert first["theta"].params["concentration"][0] == pytest.approx(ALPHA + [3, 1] @ first["z"].mean[:2])
@@ -189,11 +189,7 @@ def test_gibbs_matches_enumeration_on_topics():
     exact = enumerated(2, 7, log_joint)[[0, 3, 4, 5], 0]
     assert exact == pytest.approx([0.404834, 0.354336, 0.373566, 0.429452], abs=1e-6)
     fit = topics().fit({"w": COUNTS}, **SAMPLED)
-    assert as_drawn(fit, "z")[:, 0] == pytest.approx(exact, abs=0.04)
-
-
-def as_drawn(fit, name):
-    return fit[name].mean
+    assert fit["z"].mean[:, 0] == pytest.approx(exact, abs=0.04)
 
 
 def test_gibbs_matches_enumeration_on_authors():
@@ -228,6 +224,51 @@ def test_gibbs_draws_the_other_blocks_too():
     exact = enumerated(2, 4, log_joint)
     assert fit["z"].mean == pytest.approx(exact, abs=0.07)
     assert fit["pi"].mean == pytest.approx((ALPHA + exact.sum(0)) / 5, abs=0.06)
+
+
+def test_gibbs_matches_enumeration_where_a_switch_picks_the_table():
+    with ppl.Model() as model:
+        word = ppl.Plate("word", 3)
+        rare, common = ppl.Dirichlet("rare", 0.2, over=word), ppl.Dirichlet("common", 2.0, over=word)
+        with ppl.Plate("n"):
+            ppl.Categorical("w", ppl.where(ppl.Bernoulli("s", 0.3), rare, common), observed=True)
+    words = np.array([0, 0, 0, 1, 2])
+
+    def log_joint(s):
+        return stats.bernoulli.logpmf(s, 0.3).sum() + integrated([[2.0], [0.2]] + counted((2, 3), s, words))
+
+    assert model.fit({"w": words}, **SAMPLED)["s"].mean == pytest.approx(enumerated(2, 5, log_joint)[:, 1], abs=0.04)
+
+
+def test_gibbs_matches_enumeration_where_selectors_of_two_plates_share_a_table_along_different_axes():
+    with ppl.Model() as model:
+        k, out = ppl.Plate("k", 2), ppl.Plate("out", 2)
+        level = ppl.Data("level", [0.0, 1.0], over=out)
+        with k:
+            table = ppl.Dirichlet("table", ALPHA, over=out)
+        with ppl.Plate("n"):
+            ppl.Categorical("a", table[ppl.Categorical("z", np.array([0.6, 0.4]), over=k)], observed=True)
+        with ppl.Plate("m"):
+            y = ppl.Categorical("y", table[ppl.Index("i", k)])
+            ppl.Normal("b", level[y], sd=1.0, observed=True)
+    data = {"a": [0, 0, 1], "i": [0, 1], "b": [-1.0, 0.5]}
+
+    def log_joint(states):
+        z, y = states[:3], states[3:]
+        counts = counted((2, 2), z, data["a"]) + counted((2, 2), data["i"], y)
+        return np.log([0.6, 0.4])[z].sum() + stats.norm.logpdf(data["b"], y).sum() + integrated(ALPHA + counts)
+
+    fit = model.fit(data, **SAMPLED)
+    assert np.vstack([fit["z"].mean, fit["y"].mean]) == pytest.approx(enumerated(2, 5, log_joint), abs=0.04)
+
+
+def test_the_derivation_has_the_collapsed_update_and_the_source_has_its_kernel():
+    update = "∝ (0.01 + N_β[t,w[d,n]]) (0.1 + N_θ[d,t])/(0.01 V + ∑_v N_β[t,v])"
+    assert f"r[d,n,t] {update}" in str(lda.model().derive(collapse=True))
+    assert f"p(z[d,n] = t | rest) {update}" in str(lda.model().derive(collapse=True, method="gibbs"))
+    assert "m[n,k,w] = x[n,w]" in str(bags().derive(collapse=True))
+    source = gaussians().derive(collapse=True).source()
+    assert "def update_mu(" in source and "def visit(" in source and "q['pi'].expect" not in source
 
 
 def test_refusals_name_the_reason():

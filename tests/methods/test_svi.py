@@ -85,7 +85,7 @@ def test_factorization_takes_whole_users_with_their_rows():
     truth = 3 + rng.normal(size=(400, 2)) @ rng.normal(size=(2, 30))
     user, item = np.divmod(rng.permutation(truth.size)[:6000], 30)
     data = {"user": user, "item": item, "rating": truth[user, item] + rng.normal(size=6000) / 10}
-    fit = mf.model(2).fit(data, method="svi", batch_size=50)
+    fit = mf.model(2).fit(data, method="svi", batch_size=100, max_sweeps=25, tol=0)
     assert "data.size('all user')" in fit.derivation.source()
     assert np.std(fit.predict("rating").mean - truth[user, item]) < 0.07
     assert fit["tau"].mean == pytest.approx(100, rel=0.15)
@@ -100,6 +100,11 @@ def test_weights_and_gaps_count_as_they_do_in_the_whole():
     fit = regression(noise=4.0).fit(data, weights={"n": weights}, method="svi", batch_size=60)
     assert fit["w"].sd == pytest.approx(np.diag(np.linalg.inv(precision)) ** 0.5, rel=0.03)
     assert (np.abs(fit["w"].mean - mean) < fit["w"].sd).all()
+
+
+def test_the_derivation_scales_only_the_shared_update():
+    text = str(lda.model().derive(method="svi"))
+    assert "α_β[t,v] = 0.01 + D/B ∑_{d,n: w[d,n] = v} r[d,n,t]" in text and "α_θ[d,t] = 0.1 + ∑_n r[d,n,t]" in text
 
 
 def test_refusals_name_the_reason():

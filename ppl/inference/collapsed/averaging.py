@@ -20,10 +20,10 @@ from ppl.inference.stopping import default_tolerance, remaining_gain, rounding
 # A lane has its own copy of the counts, and is worth that once its rows touch this many times as many cells.
 MOST_LANES, LANE_WORK, LEAST_LANE_WORK = 16, 8, 2**21
 # The last digit of a probability, which is kept in single precision.
-ROUNDING = 1e-7
+ROUNDING = 2e-7
 MOST_SETTLING_SWEEPS = 50
 # The sd of the logs of a starting table. No choice is ever ruled out here, so a bold start is safe, and faster.
-JITTER = 1.0
+JITTER = 1.3
 NO_DRAWS = np.empty(0, np.int32), np.empty(0, np.intp), np.empty(0)
 
 
@@ -37,22 +37,23 @@ class Averaging:
         self.rest, self.rest_has_settled = self.counting.first, not self.counting.collapse.others
         self._logits, self._opening = self.counting.first_logits, self.counting.opening(start)
         self.members = sum(len(rows.options) - 1 for rows in self.counting.rows)
-        self.path: list[float] = []
-        """How far the average row has moved by the end of each sweep, in total variation."""
+        self.moves: list[float] = []
+        """How far the average row moved in each sweep, in total variation."""
 
     @property
-    def remaining(self) -> float:
-        """How far it is estimated still to move."""
-        return remaining_gain(self.path, ROUNDING)
+    def movement(self) -> float:
+        """In an average sweep of the last tenth of the run, so that one quiet sweep does not end it."""
+        window = max(2, len(self.moves) // 10)
+        return float(np.mean(self.moves[-window:])) if len(self.moves) > window else math.inf
 
     def step(self, settle: bool) -> None:
         """With `settle`, the other blocks run on until they converge, since the rows need not show that they move."""
-        if self.path and self.counting.collapse.others:
+        if self.moves and self.counting.collapse.others:
             self._update_rest(MOST_SETTLING_SWEEPS if settle else 1)
         moved = sum(map(self._visit, self.counting.rows, self.r, self._logits))
         if not math.isfinite(moved):
             raise DataError(IMPOSSIBLE)
-        self.path.append(self.path[-1] + moved / 2 / max(self.members, 1) if self.path else 0.0)
+        self.moves.append(moved / 2 / max(self.members, 1))
 
     def _update_rest(self, most_sweeps: int) -> None:
         selectors, bounds, observations = self.counting.selectors(self.r), list[float](), self.problem.observations
@@ -66,7 +67,7 @@ class Averaging:
         self._logits = self.counting.logits(self.rest)
 
     def _visit(self, rows: Rows, r: Array, logits: Array) -> float:
-        """Each lane sees the others' rows as they were before the sweep. How many there are depends on the data alone."""
+        """Each lane sees the others' rows as they were before the sweep. Their number depends on the data alone."""
         from ppl.kernels.collapsed import visit
 
         affordable = r.size / max(LANE_WORK * self.counts.size, LEAST_LANE_WORK)
@@ -75,7 +76,7 @@ class Averaging:
 
         def run(lane: int) -> tuple[Array, float]:
             counts = self.counts.copy() if lanes > 1 else self.counts
-            read = counts if self.path else self._opening
+            read = counts if self.moves else self._opening
             arguments = rows.arguments(slice(edges[lane], edges[lane + 1]))
             return counts, visit(read, counts, r, *NO_DRAWS, logits, *arguments)
 
@@ -95,8 +96,8 @@ class Averaging:
 
 
 def default_movement(members: int, sweeps: int) -> float:
-    """Next to nothing where sweeps are cheap. On many rows it loosens, over the first 200 sweeps, to 2% of them."""
-    return max(1e-6, 0.02 * min(1.0, members / 1e5) * min(1.0, sweeps / 200) ** 2)
+    """Rounding, where that comes quickly. Among many rows a few go on changing sides for ever, so it loosens."""
+    return min(1e-3, max(ROUNDING, 1e-3 * min(1.0, members / 1e4) * (sweeps / 100) ** 2))
 
 
 def averaging_runs(problem: Problem, options: Options) -> Run:
@@ -108,7 +109,7 @@ def averaging_runs(problem: Problem, options: Options) -> Run:
         for sweeps in range(1, options.max_sweeps + 1):
             averaging.step(settle=is_still)
             tolerance = default_movement(averaging.members, sweeps) if options.tol is None else options.tol
-            is_still = averaging.remaining < tolerance
+            is_still = averaging.movement < tolerance
             converged = is_still and averaging.rest_has_settled
             yield Solution(problem, averaging.factors(options.callback is not None), (), converged, unscored=sweeps)
             if converged:

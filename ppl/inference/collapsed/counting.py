@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.collapse import Group, conditional_of
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.errors import DataError
-from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Array, Factor, Natural
 from ppl.factors.deferred import Deferred
 from ppl.inference.collapsed.rows import Rows
@@ -33,6 +32,18 @@ class Rest(NamedTuple):
     """Only the terms of those blocks."""
     naturals: Mapping[str, Natural]
     """Of the tables and the selectors, without the counts."""
+
+
+class _Tap:
+    """Stands in for a factor in generated code, and keeps the naturals of its update in place of solving them."""
+
+    def __init__(self, factor: Factor) -> None:
+        self.expect = factor.expect
+        self.natural: Natural = {}
+
+    def updated(self, natural: Natural) -> _Tap:
+        self.natural = natural
+        return self
 
 
 class Counting:
@@ -55,21 +66,15 @@ class Counting:
     def opening(self, start: Factors) -> Array:
         """What the first sweep reads in place of the counts, while those are still being filled."""
         means = {table.name: start[table.name].marginal(table.variables[0]).mean() for table in self.collapse.tables}
-        return self.tables.flat(
-            {name: prior + CERTAIN * (prior > 0) * means[name] for name, prior in self.priors.items()}
-        )
+        return self.tables.flat({name: a + CERTAIN * (a > 0) * means[name] for name, a in self.priors.items()})
 
     def rest(self, q: Factors) -> Rest:
         """`q` has the factors of the other blocks, and of the selectors if there are any such."""
-        naturals: dict[str, Natural] = {name: {} for name in self.blanks}
-
-        def record(name: str, natural: Natural) -> Natural:
-            naturals[name] = natural
-            return natural
-
         selectors = {block.name: q[block.name] for block in self.collapse.selectors if block.name in q}
-        tapped = {name: Adjusted.by(partial(record, name), each) for name, each in (self.blanks | selectors).items()}
-        q, score = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))({**q, **tapped})
+        taps = {name: _Tap(factor) for name, factor in (self.blanks | selectors).items()}
+        sweep: Any = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))
+        q, score = sweep({**q, **taps})
+        naturals = {name: tap.natural for name, tap in taps.items()}
         return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, naturals)
 
     def logits(self, rest: Rest) -> list[Array]:

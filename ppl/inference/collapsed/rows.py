@@ -1,4 +1,4 @@
-"""The rows of a group of selectors, as the kernel reads them: their options, and each option's entries in the tables."""
+"""The rows of a group of selectors, as the kernel reads them: their options, and each option's entries."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Tables:
             inner = next(count.position(group.inner) for group, count in counts)
             wanted.append((block.name, table.name, False, shape, inner))
             # A total that is the same whatever the states are cancels.
-            if any(not at.axes.isdisjoint(c.states.values()) for _, c in counts for at in c.table.at[:-1]):
+            if any(not at.axes.isdisjoint(c.states.values()) for _, c in counts for at in (c.amount, *c.table.at[:-1])):
                 wanted.append((block.name, table.name, True, shape[:-1], None if inner == len(shape) - 1 else inner))
         self.regions: list[Region] = []
         self.size = self.wide = 0

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.batches import batching_of
+from ppl.conjugacy.collapse import collapse_of
 from ppl.conjugacy.kinds.chain import ChainBlock
+from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import Apply, Axis, Expr, Mean, Ref, add, log
 from ppl.ir.rewrite import walk
 from ppl.render.derivation import methods, overview
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.collapsed import Collapsed
 from ppl.render.derivation.counts import Counts
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sign, Statement, listing
 from ppl.render.derivation.formulas import role_sign
@@ -18,6 +22,7 @@ from ppl.render.derivation.notation import Notation, symmetric_matrices
 from ppl.render.derivation.presenters import presenter_for
 from ppl.render.derivation.presenters.base import Presenter
 from ppl.render.derivation.rewrites import Rewrites
+from ppl.render.derivation.stochastic import estimated, minibatches
 from ppl.render.derivation.story import story
 from ppl.render.derivation.writers import Document
 
@@ -32,20 +37,35 @@ def compose(analysis: Analysis) -> Document:
     presenters: dict[str, Presenter] = {}
     averages = Averages(analysis, algebra, lambda moment: presenters[moment.block].moment(moment))
     rewrites = Rewrites(averages)
-    presenters |= {block.name: presenter_for(block, averages, rewrites.terms) for block in analysis.blocks}
+    batching = batching_of(analysis) if analysis.choices.method == "svi" else None
+    for block in analysis.blocks:
+        terms = estimated(rewrites.terms, block, batching) if batching else rewrites.terms
+        presenters[block.name] = presenter_for(block, averages, terms)
     sections = (
         story(analysis.graph),
         overview.log_joint(analysis, algebra),
         *rewrites.sections(),
-        *methods.opening(averages, presenters.values()),
-        *_blocks(presenters, averages, rewrites),
-        methods.closing(averages, presenters.values()),
+        *([minibatches(batching)] if batching else []),
+        *(_collapsed if analysis.choices.collapse else _uncollapsed)(presenters, averages, rewrites),
     )
     signs = (sign for section in sections for sign in _signs(section))
-    lagged = {
-        name: lag for b in analysis.blocks if isinstance(b, ChainBlock) for name, lag in b.timeline.lagged.items()
-    }
+    solved = (block.inner if isinstance(block, SettledBlock) else block for block in analysis.blocks)
+    lagged = {name: lag for b in solved if isinstance(b, ChainBlock) for name, lag in b.timeline.lagged.items()}
     return Document(analysis.graph.name, sections, Notation(analysis.graph, algebra, signs, lagged))
+
+
+def _uncollapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
+    yield from methods.opening(averages, presenters.values())
+    yield from _blocks(presenters, averages, rewrites)
+    yield methods.closing(averages, presenters.values())
+
+
+def _collapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
+    collapsed = Collapsed(collapse_of(averages.analysis), averages, rewrites.terms)
+    yield collapsed.opening()
+    yield from collapsed.updates()
+    yield from _blocks({block.name: presenters[block.name] for block in collapsed.collapse.others}, averages, rewrites)
+    yield collapsed.closing()
 
 
 def _blocks(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
