@@ -72,6 +72,11 @@ class Fit:
         return np.array(self.solution.history) if self.solution.history else None
 
     @property
+    def sweeps(self) -> int:
+        """How many were run, whether or not the method has a bound."""
+        return self.solution.sweeps
+
+    @property
     def converged(self) -> bool:
         return self.solution.converged
 

@@ -42,4 +42,4 @@ def demo() -> None:
     print(table)
     print(f"\n{len(table)} of {len(fit.coords['k'])} components are in use")
     print(f"{table.max(axis=1).sum() / len(body):.1%} of the penguins are of their cluster's main species")
-    print(f"Bound {fit.elbo:,.1f} after {len(fit.history)} sweeps")
+    print(f"Bound {fit.elbo:,.1f} after {fit.sweeps} sweeps")

@@ -38,4 +38,4 @@ def demo() -> None:
     topics, shares = fit["beta"].mean, fit["theta"].mean.mean(axis=0)
     for topic in (-shares).argsort():
         print(f"{shares[topic]:5.0%} ", *(words[word] for word in (-topics[topic]).argsort()[:9]))
-    print(f"\nBound {fit.elbo:,.1f} after {len(fit.history)} sweeps")
+    print(f"\nBound {fit.elbo:,.1f} after {fit.sweeps} sweeps")

@@ -62,4 +62,4 @@ def demo() -> None:
     # A factor is in use where countries differ along it by more than the uncertainty about each.
     in_use = fit["u"].mean.var(axis=0) > fit["u"].var.mean(axis=0)
     print(f"\n{in_use.sum()} of {len(in_use)} factors are in use")
-    print(f"Bound {fit.elbo:,.1f} after {len(fit.history)} sweeps")
+    print(f"Bound {fit.elbo:,.1f} after {fit.sweeps} sweeps")

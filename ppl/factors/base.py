@@ -79,7 +79,7 @@ class Factor(ABC):
         return self.expect(*statistic)
 
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
-        """The naturals that updated `previous` to this factor, about this one's anchors. Gradients are left as they are."""
+        """The naturals that updated `previous` to this factor, about this one's anchors, but for the gradients."""
         return natural
 
     def coordinates(self) -> dict[str, Array]:
