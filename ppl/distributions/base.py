@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,6 +73,7 @@ class Distribution(ABC):
     is_proper: ClassVar[bool] = True
 
     @classmethod
+    @cache
     def parameters(cls) -> dict[str, Parameter]:
         declared = (item for base in reversed(cls.__mro__) for item in vars(base).items())
         return {name: value for name, value in declared if isinstance(value, Parameter)}

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.expand import Unknown
 from ppl.data.dataset import Dataset
 from ppl.factors.base import Array, Factor
 from ppl.factors.marginals import Marginal
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.inference.run import running
 from ppl.inference.workspace import Workspace
-from ppl.ir.nodes import ONE, Expr, Member, Moment, Ref, mul, where
+from ppl.ir.nodes import ONE, Axis, Expr, Member, Moment, Ref, mul, where
+from ppl.results.completion import Completion
 from ppl.results.sampled import Sampled
 from ppl.results.tables import Tables
 
@@ -27,15 +28,34 @@ SPARE = 100
 """Copies of an axis from this one up are in no model's expressions."""
 
 
+class Dependent(Protocol):
+    """Variables that depend on one another: a block of q, blocks tied by linear response, or a sampler's draws."""
+
+    @property
+    def variables(self) -> tuple[str, ...]: ...
+
+    @property
+    def copies(self) -> tuple[Axis, ...]:
+        """The axes along which they are independent."""
+
+    def unknown(self, name: str) -> Unknown: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """A block of q, and the members that it speaks for."""
 
-    block: Block
+    block: Dependent
     tables: Tables
     names: tuple[str, ...]
     covered: Mapping[str, Array] = field(default_factory=dict)
     """A mask for each plate of which it covers only some members. The factor's own members lead."""
+
+    @property
+    def solvable(self) -> Block:
+        """The block, for a sweep. Those run only on beliefs that are untied, and at one draw at a time."""
+        assert isinstance(self.block, Block)
+        return self.block
 
     @property
     def factor(self) -> Factor:
@@ -169,10 +189,11 @@ def parts_of(solution: Solution) -> tuple[Part, ...]:
     if solution.sample:
         whole = Sampled.of(problem.graph, solution.sample.variables)
         tables = Tables((problem.analysis, whole.name), _Draws(solution))
-        return (Part(cast(Block, whole), tables, whole.variables, used),)
+        return (Part(whole, tables, whole.variables, used),)
     for block in problem.analysis.blocks:
         covered = {plate: used[plate] for plate in block.plates if plate in used}
-        tables = Tables((problem.analysis, block.name), _Completion(solution, block))
+        completion = Completion(solution, block)
+        tables = Tables((problem.analysis, block.name), completion, completion.marginal)
         parts.append(Part(block, tables, block.variables, covered))
     return tuple(parts)
 
@@ -184,18 +205,3 @@ class _Draws:
     def __call__(self) -> Factor:
         assert self.solution.sample
         return self.solution.sample
-
-
-@dataclass(frozen=True)
-class _Completion:
-    """Gives a block's factor, and solves for it if the fit did not keep it."""
-
-    solution: Solution
-    block: Block
-
-    def __call__(self) -> Factor:
-        problem, factors = self.solution.problem, self.solution.factors
-        if factors[self.block.name].arrays:
-            return factors[self.block.name]
-        with running(problem):
-            return problem.update(self.block, factors)

@@ -11,7 +11,6 @@ from typing import cast
 import numpy as np
 from scipy.linalg import block_diag
 
-from ppl.conjugacy.block import Block
 from ppl.data.dataset import Dataset
 from ppl.distributions.constraints import SIMPLEX
 from ppl.errors import UncorrectedWarning, listed
@@ -76,12 +75,12 @@ def _corrected(belief: Belief, response: Response) -> Belief:
     tied = tuple(part for part in belief.parts if not set(part.names).isdisjoint(response.names))
     if not tied:
         return belief
-    block = Tied(tuple(part.block for part in tied), response.names)
+    block = Tied(tuple(part.solvable for part in tied), response.names)
     alone = replace(belief, parts=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(belief))
     identity = tied[0].tables.identity[0], f"corrected {response.names}"
     tables = Tables(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
-    merged = Part(cast(Block, block), tables, tuple(name for part in tied for name in part.names), covered)
+    merged = Part(block, tables, tuple(name for part in tied for name in part.names), covered)
     return replace(belief, parts=(*(part for part in belief.parts if part not in tied), merged))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
@@ -14,6 +13,7 @@ from ppl.conjugacy.terms import Term
 from ppl.distributions import Dirichlet
 from ppl.ir.nodes import ONE, Axis, Deviation, Expr, Moment, Ref, Same, inverse, same, total, where
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.results.belief import Dependent
 from ppl.results.tied import Tied
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def _gated(number: int, block: ConditionalBlock, selector: Entry, gaussian: Entr
     return Term.of(Moment(str(number), ("expect", "p", selector.ref.name), (*selector.ref.at, state)), offset)
 
 
-def _from_marginals(number: int, block: Block, a: Entry, b: Entry) -> list[Term]:
+def _from_marginals(number: int, block: Dependent, a: Entry, b: Entry) -> list[Term]:
     def table(what: str, entry: Entry, *more: Expr) -> Moment:
         return Moment(str(number), (what, entry.ref.name), (*entry.ref.at, *more))
 

@@ -147,8 +147,7 @@ def _from_prior(scene: Scene, variable: Variable, known: list[tuple[Array, Array
             if all(last not in at.axes for at in row):
                 return _from_rows(scene.array(table), [scene.value(at, axes) for at in row], scene.shape(axes), rng)
     tiles = scene.tiles(declared, axes, math.prod(scene.shape(event)))
-    parts = [_draw(tile, variable.distribution, arguments, inner, rng) for tile, arguments, inner in tiles]
-    return np.concatenate(parts, scene.longest(axes))
+    return scene.stitched((_draw(tile, variable.distribution, spelled, at, rng) for tile, spelled, at in tiles), axes)
 
 
 def _from_rows(table: Array, rows: list[Array], shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -142,7 +142,7 @@ class Elliptic:
         for tile, spelled, inner in scene.tiles(exprs, own, int(np.prod(scene.shape(self.components)))):
             arrays = [tile.compact(expr, (*inner, *self.components)) for expr in spelled]
             parts.append(mixture_quantile(probability, tuple(range(len(own), arrays[0].ndim)), *arrays))
-        whole = np.concatenate(parts, scene.longest(own)) if len(parts) > 1 else parts[0]
+        whole = scene.stitched(iter(parts), own)
         return np.broadcast_to(
             whole[(*(slice(None) if axis in own else None for axis in axes), ...)], scene.shape(axes)
         )

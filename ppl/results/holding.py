@@ -43,7 +43,7 @@ def pose(fitted: Problem, belief: Belief) -> Problem:
     unplaced = {name for name in ancestry(graph, observed_in(belief)) if graph[name].kind != "observed"}
     split = dict(fitted.analysis.choices.independent)
     for part in belief.parts:
-        block = part.block
+        block = part.solvable
         is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
         if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
             kept.append(block)
@@ -70,7 +70,7 @@ def _taken_apart(graph: Graph, part: Part, names: list[str]) -> list[tuple[str, 
         growing = frozenset(
             plate for plate in plates_of(graph[name]) if name not in part.names or plate in part.covered
         )
-        groups[None if name in fixed_in(part.block) else growing or name].append(name)
+        groups[None if name in fixed_in(part.solvable) else growing or name].append(name)
     return list(map(tuple, groups.values()))
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ppl.conjugacy.block import Block
 from ppl.data.dataset import Dataset
 from ppl.data.subsets import Subsets
 from ppl.errors import ConvergenceWarning, DataError
-from ppl.factors.base import Array, Factor
+from ppl.factors.base import Array
 from ppl.inference.ascent import Ascent
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
@@ -22,10 +24,14 @@ from ppl.results.corrected import untied
 from ppl.results.holding import Hold, holds, observed_in, pose
 from ppl.results.per_draw import at_each_draw, is_sampled, pooled
 from ppl.results.shares import share
+from ppl.results.tabulated import held_sweep
 
-STEPS_IN_A_ROUND, MOST_ROUNDS = 10, 200
-# A member is settled once a round moves no mean of its by more than this many standard deviations.
+# The steps of each round. Rounds lengthen as members leave, since each has a fixed cost.
+ROUNDS = (5, 5, 5, 5, 10, 10, 20, 20, *[40] * 48)
+# A member is settled once, over a round, no mean of its has moved by more than this many standard deviations a step.
 SETTLED = 1e-2
+
+Round = Callable[[Problem, Factors, int], Factors]
 
 
 def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
@@ -45,7 +51,7 @@ def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
         warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
     solution = Solution(problem, q, (bound,), converged)
     solution = replace(solution, history=(bound - _settled_share(solution, held),))
-    parts = (part for part in parts_of(solution) if part.block.name not in whole)
+    parts = (part for part in parts_of(solution) if part.solvable.name not in whole)
     return solution, replace(belief, parts=(*belief.parts, *parts))
 
 
@@ -63,33 +69,34 @@ def _solved(problem: Problem, held: Mapping[str, Hold], whole: frozenset[str]) -
     q = {name: hold.start() for name, hold in held.items()}
     free = [hold for name, hold in held.items() if name not in whole]
     if any(hold.parts for hold in free):
-        return _until_settled(problem, q, lambda problem, q: _block_by_block(problem, q, free), free, None)
+        return _until_settled(problem, q, partial(_block_by_block, free), free, None)
     plan = problem.compiler.plan(problem.analysis, whole)
     q |= {name: q[name].having() for name in plan.transient}
     if any(hold.block.split for hold in free):
         *_, last = climb(Ascent(problem, q, whole), Options())
         return last.factors, last.converged
+    sweep, alternates = held_sweep(problem, q, whole), any(step.alternates for step in plan.steps)
+    is_coupled = _is_coupled(problem, free)
 
-    def one_round(problem: Problem, q: Factors) -> Factors:
-        problem.data.local_steps = STEPS_IN_A_ROUND
-        for _ in range(1 if any(step.alternates for step in plan.steps) else _steps(problem, free)):
-            q = problem.sweep(q, whole)[0]
+    def one_round(problem: Problem, q: Factors, steps: int) -> Factors:
+        problem.data.local_steps = steps
+        for _ in range(steps if is_coupled and not alternates else 1):
+            q = sweep(problem, q)
         return q
 
-    moving = [hold for hold in free if hold.block.name not in plan.transient]
-    return _until_settled(problem, q, one_round, moving if _steps(problem, free) > 1 else [], _separable(problem, free))
+    moving = [hold for hold in free if is_coupled and hold.block.name not in plan.transient]
+    return _until_settled(problem, q, one_round, moving, _separable(problem, free))
 
 
-def _steps(problem: Problem, free: list[Hold]) -> int:
-    """Blocks that share no term are solved at once, and then again about their new means."""
+def _is_coupled(problem: Problem, free: list[Hold]) -> bool:
+    """Blocks that share no term are solved in one step."""
     analysis = problem.analysis
-    is_coupled = any(analysis.reads_itself(a.block) or analysis.coupled(a.block, b.block) for a in free for b in free)
-    return STEPS_IN_A_ROUND if is_coupled else 1
+    return any(analysis.reads_itself(a.block) or analysis.coupled(a.block, b.block) for a in free for b in free)
 
 
-def _block_by_block(problem: Problem, q: Factors, free: list[Hold]) -> Factors:
+def _block_by_block(free: list[Hold], problem: Problem, q: Factors, steps: int) -> Factors:
     q = dict(q)
-    for hold in free * _steps(problem, free):
+    for hold in free * (steps if _is_coupled(problem, free) else 1):
         q[hold.block.name] = hold.imposed(problem.update(hold.block, q))
     return q
 
@@ -108,22 +115,16 @@ def _separable(problem: Problem, free: list[Hold]) -> str | None:
 
 
 def _until_settled(
-    problem: Problem,
-    q: Factors,
-    one_round: Callable[[Problem, Factors], Factors],
-    moving: list[Hold],
-    plate: str | None,
+    problem: Problem, q: Factors, one_round: Round, moving: list[Hold], plate: str | None
 ) -> tuple[Factors, bool]:
     """Along a plate that separates, each member leaves as it settles."""
-    q, names = one_round(problem, q), [hold.block.name for hold in moving]
+    q, names = one_round(problem, q, ROUNDS[0]), [hold.block.name for hold in moving]
     plate = plate if names and all(plate in q[name].copies for name in names) else None
     members, settled = np.arange(problem.data.size(plate) if plate else 1), list[tuple[Array, Factors]]()
     first, is_moving = q, np.full(len(members), bool(names))
-    for _ in range(MOST_ROUNDS if names else 0):
-        before, q = q, one_round(problem, q)
-        is_moving = np.any(
-            [_moved(before[name], q[name], hold, plate) for name, hold in zip(names, moving, strict=True)], 0
-        )
+    for steps in ROUNDS[1:] if names else ():
+        before, q = q, one_round(problem, q, steps)
+        is_moving = np.any([_moved(before, q, hold.block, plate, SETTLED * steps) for hold in moving], 0)
         if not is_moving.any():
             break
         if plate and not is_moving.all():
@@ -138,11 +139,13 @@ def _until_settled(
     return q, not is_moving.any()
 
 
-def _moved(before: Factor, after: Factor, hold: Hold, plate: str | None) -> Array:
+def _moved(before: Factors, q: Factors, block: Block, plate: str | None, sds: float) -> Array:
+    after = q[block.name]
     moved = np.zeros(after.shape[after.copies.index(plate)] if plate else 1, bool)
-    for unknown in hold.block.unknowns:
-        old, new = before.marginal(unknown.name), after.marginal(unknown.name)
-        far = np.abs(new.mean() - old.mean()) > SETTLED * np.sqrt(new.var()) + 1e-12 * np.abs(new.mean())
+    for unknown in block.unknowns:
+        old, new = before[block.name].marginal(unknown.name).mean(), after.marginal(unknown.name)
+        mean = new.mean()
+        far = np.abs(mean - old) > sds * np.sqrt(new.var()) + 1e-12 * np.abs(mean)
         along = unknown.axes.index(Axis(plate)) if plate else None
         moved |= far.any(tuple(axis for axis in range(far.ndim) if axis != along))
     return moved

@@ -24,7 +24,7 @@ def marginalised(problem: Problem, part: Part, sites: list[Site], priors: list[S
     The earlier means maximise over what goes, so the linear terms hold as they are. The quadratic ones become the
     marginal's precision, less the priors' share of it. `priors` are the sites of the densities that stay.
     """
-    block, factor = part.block, part.factor
+    block, factor = part.solvable, part.factor
     unit = block.unit if isinstance(block, ScaledBlock) else block
     assert isinstance(unit, GaussianBlock)
     names = [name for name in unit.variables if name in part.names and not unit.unknown(name).is_point]

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from ppl.factors.base import Array
 from ppl.inference.problem import Problem
+from ppl.ir.nodes import Axis, Expr
 from ppl.numerics.softmax import softmax
 from ppl.results.belief import Belief
 from ppl.results.given import discrete_part
@@ -30,7 +35,13 @@ def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
         and open_to_learning <= members.states.keys()
         and (density := members.closed_form())
     ):
-        logits = Scene(belief).value(density, (*variable.axes, members.states[name]))
-        probabilities = softmax(logits, len(variable.axes))[0]
+        probabilities = _normalised(Scene(belief), density, variable.axes, members.states[name])
         return replace(belief, parts=(*belief.parts, discrete_part(belief, variable, probabilities)))
     return infer(fitted, belief)[1]
+
+
+def _normalised(scene: Scene, logits: Expr, axes: Sequence[Axis], state: Axis) -> Array:
+    """The states come last, but lie first in memory, since NumPy is slow along a short axis."""
+    tiles = scene.tiles([logits], axes, scene.size(state.plate))
+    tables = (np.ascontiguousarray(tile.whole(spelled, (state, *inner))) for tile, (spelled,), inner in tiles)
+    return scene.stitched((np.moveaxis(softmax(table, 0)[0], 0, -1) for table in tables), axes)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from ppl.factors.base import Array
 from ppl.ir.evaluate import Named, evaluate_named
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Mul, Ref, Sum, factors_of
-from ppl.ir.rewrite import substitute
+from ppl.ir.rewrite import replace_nodes, substitute, walk
 from ppl.results import quadrature
 from ppl.results.belief import Belief
 from ppl.results.quadrature import FIXED
@@ -59,8 +60,7 @@ class Scene:
     def value(self, expr: Expr, axes: Sequence[Axis]) -> Array:
         """The value at every entry of `axes`. It may be a read-only view."""
         own = tuple(axis for axis in axes if axis in expr.axes)
-        parts = [tile.compact(exprs[0], inner) for tile, exprs, inner in self.tiles([expr], own)]
-        whole = np.concatenate(parts, self.longest(own)) if len(parts) > 1 else parts[0]
+        whole = self.stitched((tile.compact(exprs[0], inner) for tile, exprs, inner in self.tiles([expr], own)), own)
         return np.broadcast_to(Named(whole, own).aligned(axes), self.shape(axes))
 
     def compact(self, expr: Expr, axes: Sequence[Axis]) -> Array:
@@ -75,9 +75,20 @@ class Scene:
         """The value in one piece."""
         return np.broadcast_to(self.compact(expr, axes), self.shape(axes))
 
-    def longest(self, axes: Sequence[Axis]) -> int:
+    def _longest(self, axes: Sequence[Axis]) -> int:
         """The position of the axis that `tiles` cuts."""
         return int(np.argmax(self.shape(axes)))
+
+    def stitched(self, parts: Iterator[Array], axes: Sequence[Axis]) -> Array:
+        """One array from the result of each of the `tiles`, whose leading axes are these."""
+        first, cut, start = next(parts), self._longest(axes) if axes else 0, 0
+        if (second := next(parts, None)) is None:
+            return first
+        whole = np.empty_like(first, shape=(*first.shape[:cut], self.size(axes[cut].plate), *first.shape[cut + 1 :]))
+        for part in chain([first, second], parts):
+            whole[(*(slice(None),) * cut, slice(start, start + part.shape[cut]))] = part
+            start += part.shape[cut]
+        return whole
 
     def tiles(
         self, exprs: Sequence[Expr], axes: Sequence[Axis], width: int = 1
@@ -89,7 +100,7 @@ class Scene:
         if not axes:
             yield self, exprs, axes
             return
-        cut = axes[self.longest(axes)]
+        cut = axes[self._longest(axes)]
         size = self.size(cut.plate)
         largest = max(math.prod(self.shape(list(each))) for expr in exprs for each in _temporaries(expr, cut))
         step = max(1, TILE_SIZE * size // max(largest, width * math.prod(self.shape(axes))))
@@ -100,8 +111,18 @@ class Scene:
         inner = [_hoisted(expr, cut, shared) for expr in exprs]
         scene = self.given({table.what[0]: self.compact(part, sorted(part.axes)) for part, table in shared.items()})
         inner = [at_rows(expr, cut) for expr in inner]
+        found = dict.fromkeys(n for e in inner for n in walk(e) if isinstance(n, Ref | Moment) and _is_by_row(n))
+        reads = {read: fixed(f"read {number}", TILE, *read.at[1:]) for number, read in enumerate(found)}
+        wholes = {table.what[0]: np.asarray(scene.array(read)) for read, table in reads.items()}
+        inner = [replace_nodes(expr, reads) for expr in inner]
         for start in range(0, size, step):
-            tile = scene.on(np.arange(start, min(size, start + step)))
+            stop = min(size, start + step)
+            # NumPy's loops follow their operands' memory, so rows that will be spread get the long axis innermost.
+            rows = {
+                name: np.asarray(whole[start:stop], order="F" if whole.size < largest else "K")
+                for name, whole in wholes.items()
+            }
+            tile = scene.on(np.arange(start, stop)).given(rows)
             yield tile, inner, [TILE if axis == cut else axis for axis in axes]
 
     def on(self, rows: Array) -> Scene:
@@ -112,6 +133,11 @@ class Scene:
 def at_rows(expr: Expr, axis: Axis) -> Expr:
     """An expression over `TILE`, which picks some members of an axis."""
     return substitute(expr, {axis: fixed("rows", TILE)})
+
+
+def _is_by_row(read: Ref | Moment) -> bool:
+    """Whether a slice of its array is all that a tile reads."""
+    return read.at[:1] == (fixed("rows", TILE),) and all(isinstance(at, Axis) for at in read.at[1:])
 
 
 @lru_cache(maxsize=256)

@@ -55,11 +55,11 @@ def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
-    parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.block)}]
+    parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.solvable)}]
     if belief.parts and not parts:
         raise ModelError("An update holds each Param at its value, and the model has nothing else to learn. Fit again.")
     with running(earlier.problem):
-        q = {**earlier.factors, **{part.block.name: part.factor for part in parts_of(earlier)}}
+        q = {**earlier.factors, **{part.solvable.name: part.factor for part in parts_of(earlier)}}
         sites, constant = _sites(replace(earlier, factors=q), belief, parts)
     problem = _posed(earlier.problem, belief, parts, sites)
     with running(problem):
@@ -80,7 +80,7 @@ def _sites(earlier: Solution, belief: Belief, parts: list[Part]) -> tuple[dict[s
     sites, constant = {}, earlier.history[-1] - float(share(earlier, kept))
     scene = Scene(Belief(problem.graph, problem.data.dataset))
     for part in parts:
-        block, joint = part.block, problem.analysis.joint
+        block, joint = part.solvable, problem.analysis.joint
         require_site(block, part.names)
         own = heard(problem, q, block, retired)
         weights = scene.value(mul(*weights_of(block.copies, problem.graph, joint.weighted | joint.idle)), block.copies)
@@ -98,8 +98,8 @@ def _posed(earlier: Problem, belief: Belief, parts: list[Part], sites: Mapping[s
     graph, dataset = belief.graph, belief.dataset
     known: dict[str, tuple[tuple[Axis, ...], Array]] = {}
     potentials, seen, terms = {}, {}, defaultdict[str, list[Expr]](list)
-    for part in (part for part in parts if sites[part.block.name]):
-        block, name = part.block, f"earlier rows for {part.block.name}"
+    for part in (part for part in parts if sites[part.solvable.name]):
+        block, name = part.solvable, f"earlier rows for {part.solvable.name}"
         known |= {anchor(n): (graph[n].axes, part.marginal(n).mean()) for n in part.names if n in block.anchored}
         for number, site in enumerate(sites[block.name]):
             known[f"{name} {number}"] = site.axes, site.coefficient
@@ -133,10 +133,15 @@ def _choices(earlier: Problem, belief: Belief) -> Choices:
         if points.isdisjoint(block.variables)
         and len({name in staying for name in block.variables}) == 1
         and all(belief.graph[name].kind == "latent" for name in block.variables)
-        and not any(block.name == part.block.name and part.names != block.variables for part in belief.parts)
+        and not any(block.name == part.solvable.name and part.names != block.variables for part in belief.parts)
     )
     groups = filter(None, map(fixed_in, earlier.analysis.blocks))
-    return replace(earlier.analysis.choices, blocks=tuple(groups), kept=tuple(kept))
+    # EM tells estimates from hidden variables by the observed plates, to which the sites add, so they go by name.
+    unknowns = earlier.analysis.joint.unknowns
+    estimates = tuple(
+        v.name for v in belief.graph.of_kind("latent") if v.name in unknowns and unknowns[v.name].is_point
+    )
+    return replace(earlier.analysis.choices, blocks=tuple(groups), kept=tuple(kept), point=estimates)
 
 
 def _ascent(problem: Problem, belief: Belief) -> Ascent:

@@ -21,6 +21,8 @@ class Tables:
     identity: tuple[Hashable, str]
     """Equal for factors of one block in one analysis."""
     solve: Callable[[], Factor]
+    shortcut: Callable[[str], Marginal | None] | None = None
+    """Gives a marginal, if it can for less than the factor costs."""
     _made: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -29,7 +31,7 @@ class Tables:
 
     def marginal(self, name: str) -> Marginal:
         if name not in self._made:
-            self._made[name] = self.factor.marginal(name)
+            self._made[name] = (self.shortcut and self.shortcut(name)) or self.factor.marginal(name)
         found: Marginal = self._made[name]
         return found
 
@@ -57,4 +59,4 @@ class Tables:
         return self.factor.expect(*what[1:])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"identity": self.identity, "solve": self.solve, "_made": {}}
+        return {"identity": self.identity, "solve": self.solve, "shortcut": self.shortcut, "_made": {}}

@@ -147,3 +147,15 @@ def test_awkward_names_stay_text():
             ppl.Normal("平均", mu, sd=1.0, observed=True)
     fit = assert_equals_the_batch(model, {"平均": [1.0, 2.0, 3.0]}, [1], ['a, "b"\n'])
     assert_allclose(fit.predict("平均").to_frame()[["lambda", "mean"]], [[0, 1.5], [1, 1.5]])
+
+
+def test_an_update_of_an_em_fit_keeps_its_estimates_points():
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 2)
+        with k:
+            p = ppl.Beta("p", 2.0, 2.0)
+        with ppl.Plate("n"):
+            ppl.Bernoulli("x", p[ppl.Index("k", k)], observed=True)
+    fit = model.fit({"k": [0, 0, 1], "x": [1, 1, 0]}, method="em").update({"k": [0, 1], "x": [0, 0]})
+    assert_allclose(fit["p"].mean, [3 / 5, 1 / 4])
+    assert fit.solution.problem.analysis.joint.unknowns["p"].is_point
