@@ -11,8 +11,8 @@ from ppl.data.bind import bind
 from ppl.errors import ModelError
 from ppl.inference.likelihood import Likelihood
 from ppl.inference.options import Options
-from ppl.results.comparison import ranked, require_whole
-from ppl.results.criteria import Tempered
+from ppl.results.reports.comparison import ranked, require_whole
+from ppl.results.reports.criteria import Tempered
 
 if TYPE_CHECKING:
     import pandas as pd

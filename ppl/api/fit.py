@@ -21,24 +21,23 @@ from ppl.inference.response import polished, respond
 from ppl.inference.run import running
 from ppl.ir.nodes import Expr
 from ppl.results import storage
-from ppl.results.belief import Belief
-from ppl.results.carrying import carried
-from ppl.results.comparison import require_whole
-from ppl.results.corrected import Correction, invitation, untied
-from ppl.results.criteria import waic
-from ppl.results.draws import check_whole
-from ppl.results.export import to_arviz
-from ppl.results.forecast import forecast, timeline
-from ppl.results.holding import observed_in
-from ppl.results.inference import infer
-from ppl.results.posterior import Posterior
-from ppl.results.prediction import conditioned
-from ppl.results.quantity import Quantity
-from ppl.results.sampled import with_diagnostics
-from ppl.results.scoring import score
-from ppl.results.simulate import draws_of_all
-from ppl.results.streaming import update
-from ppl.results.summary import Summary, summarise
+from ppl.results.beliefs.belief import Belief
+from ppl.results.beliefs.draws import check_whole
+from ppl.results.new_data.carrying import carried
+from ppl.results.new_data.forecast import forecast, timeline
+from ppl.results.new_data.holding import observed_in
+from ppl.results.new_data.inference import infer
+from ppl.results.new_data.prediction import conditioned
+from ppl.results.new_data.scoring import score
+from ppl.results.new_data.streaming import update
+from ppl.results.posteriors.corrected import Correction, invitation, untied
+from ppl.results.posteriors.posterior import Posterior
+from ppl.results.posteriors.quantity import Quantity
+from ppl.results.posteriors.simulate import draws_of_all
+from ppl.results.reports.comparison import require_whole
+from ppl.results.reports.criteria import waic
+from ppl.results.reports.export import to_arviz
+from ppl.results.reports.summary import Summary, summarise, with_diagnostics
 
 if TYPE_CHECKING:
     from ppl.render.plots import Picture

@@ -25,8 +25,8 @@ from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
 from ppl.inference.start import Starter
 from ppl.inference.workspace import Workspace
-from ppl.results.conflict import conflict
-from ppl.results.simulate import simulate
+from ppl.results.posteriors.simulate import simulate
+from ppl.results.reports.conflict import conflict
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -14,12 +14,12 @@ from ppl.render.diagram import draw
 from ppl.render.mathml import as_html
 from ppl.render.names import printable
 from ppl.render.plots import Picture, bound, plot
-from ppl.results.belief import Belief
-from ppl.results.conflict import conflict
-from ppl.results.posterior import Posterior
-from ppl.results.quantity import Quantity
-from ppl.results.summary import Summary
-from ppl.results.withheld import is_readable
+from ppl.results.beliefs.belief import Belief
+from ppl.results.beliefs.withheld import is_readable
+from ppl.results.posteriors.posterior import Posterior
+from ppl.results.posteriors.quantity import Quantity
+from ppl.results.reports.conflict import conflict
+from ppl.results.reports.summary import Summary
 
 MOST_PICTURES, MOST_ENTRIES = 24, 1_000_000
 

@@ -1,1 +1,4 @@
-"""Reading a fit: posteriors, expressions, prediction and sequential updates."""
+"""Reading a fit. Each package imports only from those before it:
+
+beliefs, algebra, posteriors, new_data, reports, storage.
+"""

@@ -7,7 +7,7 @@ from ppl.render.plots.canvas import Picture
 from ppl.render.plots.entries import MOST_NAMED, bars, density, forest, ranking
 from ppl.render.plots.paths import band, bound, ribbon
 from ppl.render.plots.tables import MOST_SQUARES, heat_map, hinton, leaders, scatter
-from ppl.results.posterior import Posterior
+from ppl.results.posteriors.posterior import Posterior
 
 __all__ = ["Picture", "bound", "plot"]
 

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from ppl.data.labels import label_at
 from ppl.factors.base import Array
 from ppl.render.names import printable
-from ppl.results.posterior import Posterior
+from ppl.results.posteriors.posterior import Posterior
 
 BLUE, RED, FAINT = "#2166ac", "#b2182b", "#c8c8c8"
 WIDTH = 7.0

@@ -17,7 +17,7 @@ from ppl.render.plots.canvas import (
     spread_evenly,
     title_of,
 )
-from ppl.results.posterior import Posterior
+from ppl.results.posteriors.posterior import Posterior
 
 MOST_NAMED, MOST_RANKED = 40, 1000
 LEVELS = special.ndtr(np.linspace(-3.1, 3.1, 249))

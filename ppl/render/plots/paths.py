@@ -18,7 +18,7 @@ from ppl.render.plots.canvas import (
     spread_evenly,
     title_of,
 )
-from ppl.results.posterior import Posterior
+from ppl.results.posteriors.posterior import Posterior
 
 MOST_PANELS, MOST_STEPS = 6, 2000
 

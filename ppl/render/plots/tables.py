@@ -20,7 +20,7 @@ from ppl.render.plots.canvas import (
     spread_evenly,
     title_of,
 )
-from ppl.results.posterior import Posterior
+from ppl.results.posteriors.posterior import Posterior
 
 MOST_PANELS, MOST_ROWS, LEADERS, MOST_POINTS = 12, 20, 8, 2000
 MOST_SQUARES, MOST_CELLS = 30, 400

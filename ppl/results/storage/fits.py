@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 from ppl.errors import listed
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response
-from ppl.results.belief import Belief, Part
-from ppl.results.corrected import Correction
+from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.tables import Tables
+from ppl.results.beliefs.tied import Tied
+from ppl.results.beliefs.withheld import Withheld
+from ppl.results.posteriors.corrected import Correction
 from ppl.results.storage.datasets import read_dataset, write_dataset
 from ppl.results.storage.models import read_model, write_model
 from ppl.results.storage.rows import Selection, described_by, rows_in_disguise, without_rows
 from ppl.results.storage.shelf import Record, Shelf, names, require, typed
 from ppl.results.storage.stages import read_stage, write_stage
-from ppl.results.tables import Tables
-from ppl.results.tied import Tied
-from ppl.results.withheld import Withheld
 
 
 class Contents(NamedTuple):

@@ -11,8 +11,8 @@ from ppl.graph.model import Graph, Kind, PlateInfo, Variable
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Axis, Expr
+from ppl.results.beliefs.withheld import Withheld
 from ppl.results.storage.shelf import Record, Shelf, name_or_none, names, require, typed
-from ppl.results.withheld import Withheld
 
 _BINDER = ("axes", "expr", "exprs")
 # The name of each node in a file, its class, and what its parts are. An entry never changes.

@@ -13,7 +13,7 @@ from ppl.data.given import plates_of
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.results.withheld import Withheld
+from ppl.results.beliefs.withheld import Withheld
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from ppl.distributions import Distribution
 from ppl.factors.base import Array, spread_to
 from ppl.numerics.linalg import compact
+from ppl.results.beliefs.withheld import Withheld
 from ppl.results.storage.labels import imported, is_built_in, read_label, subclasses, write_label
-from ppl.results.withheld import Withheld
 
 T = TypeVar("T")
 Record = dict[str, Any]

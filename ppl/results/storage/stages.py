@@ -15,12 +15,12 @@ from ppl.graph.model import Graph
 from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import running
 from ppl.inference.workspace import Workspace
+from ppl.results.beliefs.withheld import Withheld
 from ppl.results.storage.blocks import layout_of, read_analysis, read_pattern, write_analysis
 from ppl.results.storage.datasets import WEIGHTS, read_dataset, write_dataset
 from ppl.results.storage.rows import Selection, with_blanks
 from ppl.results.storage.samples import read_sample, write_sample
 from ppl.results.storage.shelf import Record, Shelf, require, typed
-from ppl.results.withheld import Withheld
 
 # Arrays of a factor from which the observed values could be read back.
 _ECHOES = ("past",)

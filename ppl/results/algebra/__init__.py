@@ -1,0 +1,1 @@
+"""Moments, densities and shares of the bound under a belief, as expressions in its tables."""

@@ -1,0 +1,1 @@
+"""What is known of each variable, and how expressions are evaluated and drawn under it."""

@@ -1,0 +1,207 @@
+"""What is known of each entry of each variable: its data, a factor of q, or only its own distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from ppl.conjugacy.block import Block
+from ppl.conjugacy.expand import Unknown
+from ppl.data.dataset import Dataset
+from ppl.factors.base import Array, Factor
+from ppl.factors.marginals import Marginal
+from ppl.graph.model import Graph
+from ppl.inference.problem import Solution
+from ppl.inference.workspace import Workspace
+from ppl.ir.nodes import ONE, Axis, Expr, Member, Moment, Ref, mul, where
+from ppl.results.beliefs.completion import Completion
+from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.tables import Tables
+
+T = TypeVar("T")
+
+SPARE = 100
+"""Copies of an axis from this one up are in no model's expressions."""
+
+
+class Dependent(Protocol):
+    """Variables that depend on one another: a block of q, blocks tied by linear response, or a sampler's draws."""
+
+    @property
+    def variables(self) -> tuple[str, ...]: ...
+
+    @property
+    def copies(self) -> tuple[Axis, ...]:
+        """The axes along which they are independent."""
+
+    def unknown(self, name: str) -> Unknown: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A block of q, and the members that it speaks for."""
+
+    block: Dependent
+    tables: Tables
+    names: tuple[str, ...]
+    covered: Mapping[str, Array] = field(default_factory=dict)
+    """A mask for each plate of which it covers only some members. The factor's own members lead."""
+
+    @property
+    def solvable(self) -> Block:
+        """The block, for a sweep. Those run only on beliefs that are untied, and at one draw at a time."""
+        assert isinstance(self.block, Block)
+        return self.block
+
+    @property
+    def factor(self) -> Factor:
+        return self.tables.factor
+
+    def marginal(self, name: str) -> Marginal:
+        return self.tables.marginal(name)
+
+    def mask(self, plates: tuple[str, ...]) -> Array:
+        """Where it covers an array on these plates, with length 1 along those that it covers whole."""
+        mask = np.ones((1,) * len(plates), bool)
+        for position, plate in enumerate(plates):
+            if plate in self.covered:
+                mask = mask & self.covered[plate].reshape(-1, *(1,) * (len(plates) - position - 1))
+        return mask
+
+
+Origin: TypeAlias = int | Literal["data", "prior"]
+"""The number of a part; or the data; or the variable's own distribution, given its parents."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Where an entry's value comes from, unless an earlier piece applies."""
+
+    origin: Origin
+    applies: Expr
+    at: tuple[Expr, ...]
+    """The entry's subscripts, kept inside the origin's arrays wherever it does not apply."""
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """It is also the environment in which expressions are evaluated, where a `Moment` reads a part's table."""
+
+    graph: Graph
+    dataset: Dataset
+    parts: tuple[Part, ...] = ()
+    memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    """Algebra that has been done, shared by all beliefs that stem from one fit."""
+
+    @staticmethod
+    def of(solution: Solution) -> Belief:
+        return Belief(solution.problem.graph, solution.problem.dataset, parts_of(solution))
+
+    @cached_property
+    def outline(self) -> Hashable:
+        """All that algebra may depend on, besides the model."""
+        parts = tuple((part.tables.identity, part.names, tuple(part.covered)) for part in self.parts)
+        return parts, frozenset(self.dataset.values), frozenset(self.dataset.seen)
+
+    def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
+        key = (len(self.graph.variables), self.outline, question)
+        found: T = self.memory[key] if key in self.memory else self.memory.setdefault(key, answer())
+        return found
+
+    def forgetting(self, name: str) -> Belief:
+        """With no data and no factor for a variable, so that it is a replicate."""
+        values, seen = ({k: v for k, v in d.items() if k != name} for d in (self.dataset.values, self.dataset.seen))
+        parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.parts)
+        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), parts=tuple(parts))
+
+    def pieces(self, ref: Ref) -> list[Piece]:
+        """In order of precedence. The last one applies everywhere."""
+        pieces = []
+        if ref.name in self.dataset.values:
+            pieces.append(
+                Piece("data", Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE, ref.at)
+            )
+        for number, part in enumerate(self.parts):
+            if ref.name in part.names:
+                masks = [
+                    Moment(str(number), ("covered", axis.plate), (at,)) if axis.plate in part.covered else ONE
+                    for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
+                ]
+                inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
+                pieces.append(Piece(number, mul(*masks), inside))
+        pieces.append(Piece("prior", ONE, ref.at))
+        return pieces[: 1 + [piece.applies for piece in pieces].index(ONE)]
+
+    def origins(self, name: str) -> list[Origin]:
+        return [piece.origin for piece in self.pieces(self.graph[name].ref)]
+
+    def is_point(self, name: str, origin: Origin) -> bool:
+        """A selector is read through the indicators of its states, even where one of them is certain."""
+        unknown = self.parts[origin].block.unknown(name) if isinstance(origin, int) else None
+        return unknown is not None and unknown.is_point and not unknown.is_selector
+
+    def sources(self, names: frozenset[str]) -> frozenset[int | str]:
+        """The independent random things that these variables are made of: parts, and variables' own noise."""
+        return frozenset[int | str]().union(*map(self._sources().__getitem__, names))
+
+    def _sources(self) -> dict[str, frozenset[int | str]]:
+        def find() -> dict[str, frozenset[int | str]]:
+            found: dict[str, frozenset[int | str]] = {}
+            for name, variable in self.graph.variables.items():
+                origins = self.origins(name)
+                own: set[int | str] = {o for o in origins if isinstance(o, int) and not self.is_point(name, o)}
+                if "prior" in origins:
+                    own = own.union(*(found[parent] for parent in variable.parents))
+                    own |= {name} if variable.distribution else set()
+                found[name] = frozenset(own)
+            return found
+
+        return self.remember("sources", find)
+
+    @cached_property
+    def _known(self) -> Workspace:
+        return Workspace(self.graph, self.dataset)
+
+    def size(self, plate: str) -> int:
+        return self._known.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        if not isinstance(leaf, Moment):
+            return self._known.array(leaf)
+        part = self.parts[int(leaf.block)]
+        return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.tables[leaf.what]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"graph": self.graph, "dataset": self.dataset, "parts": self.parts, "memory": {}}
+
+
+def parts_of(solution: Solution) -> tuple[Part, ...]:
+    """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
+    problem, parts = solution.problem, []
+    used = {
+        plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
+        for plate in sorted(problem.analysis.joint.idle)
+    }
+    if solution.sample:
+        whole = Sampled.of(problem.graph, solution.sample.variables)
+        tables = Tables((problem.analysis, whole.name), _Draws(solution))
+        return (Part(whole, tables, whole.variables, used),)
+    for block in problem.analysis.blocks:
+        covered = {plate: used[plate] for plate in block.plates if plate in used}
+        completion = Completion(solution, block)
+        tables = Tables((problem.analysis, block.name), completion, completion.marginal)
+        parts.append(Part(block, tables, block.variables, covered))
+    return tuple(parts)
+
+
+@dataclass(frozen=True)
+class _Draws:
+    solution: Solution
+
+    def __call__(self) -> Factor:
+        assert self.solution.sample
+        return self.solution.sample

@@ -1,0 +1,209 @@
+"""Joint draws under a belief: from each factor of q, and then of each other variable given its parents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions import Distribution
+from ppl.errors import ModelError
+from ppl.factors.base import Array
+from ppl.graph.model import Variable
+from ppl.ir.nodes import Axis, Expr, Moment, Ref
+from ppl.ir.rewrite import transform
+from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.scene import TILE, Scene, at_rows, fixed
+
+DRAW = Axis("\0draw")
+# Numbers in one batch of draws of one array.
+BATCH_SIZE = 2**21
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ModelError(f"`{name}` must be a whole number of at least {least}, but got {value!r}.")
+
+
+def drawn(belief: Belief, expr: Expr) -> Expr:
+    """An expression over `DRAW` too, for a scene of draws."""
+
+    def rule(node: Expr) -> Expr:
+        variable = belief.graph.read_by(node)
+        is_drawn = variable is not None and belief.origins(variable.name) != ["data"]
+        return fixed(f"draws of {variable.name}", DRAW, *node.children) if variable and is_drawn else node
+
+    return transform(belief.graph.inline(expr), rule)
+
+
+def sample(belief: Belief, exprs: Sequence[tuple[Expr, Sequence[Axis]]], n: int, seed: int) -> list[Array]:
+    """Joint draws of expressions over their axes, draws first."""
+    check_whole("n", n, 1)
+    check_whole("seed", seed, 0)
+    return [np.concatenate(parts) for parts in zip(*batches(belief, exprs, n, seed), strict=True)]
+
+
+def batches(belief: Belief, exprs: Sequence[tuple[Expr, Sequence[Axis]]], n: int, seed: int) -> Iterator[list[Array]]:
+    """The same, a few draws at a time."""
+    names = frozenset[str]().union(*(belief.graph.inline(expr).names for expr, _ in exprs))
+    spelled = [(drawn(belief, expr), (DRAW, *axes)) for expr, axes in exprs]
+    for scene in scenes(belief, names, n, seed, max(_entries(belief, axes) for _, axes in exprs)):
+        yield [scene.value(expr, axes) for expr, axes in spelled]
+
+
+def scenes(belief: Belief, names: Iterable[str], n: int, seed: int, entries: int = 1) -> Iterator[Scene]:
+    """Batches of draws of these variables. A part's draws depend on the seed alone, whatever else is drawn."""
+    needed = set(names)
+    for variable in reversed(belief.graph.variables.values()):
+        if variable.name in needed and "prior" in belief.origins(variable.name):
+            needed |= variable.parents
+    random = belief.graph.of_kind("latent", "observed", "param")
+    variables = [v for v in random if v.name in needed and belief.origins(v.name) != ["data"]]
+    numbers = {origin for v in variables for origin in belief.origins(v.name) if isinstance(origin, int)}
+    sizes = {number: _batch(_held(belief.parts[number])) for number in numbers}
+    step = min([*sizes.values(), _batch(max([entries, *(_entries(belief, v.axes) for v in variables)]))])
+    streams = {
+        number: _stream(belief.parts[number], needed, n, size, step, np.random.default_rng([seed, 1, number]))
+        for number, size in sizes.items()
+    }
+    rng = np.random.default_rng([seed, 0])
+    for start in range(0, n, step):
+        scene = Scene(belief).given({}, {DRAW.plate: min(step, n - start)})
+        fitted = {number: next(stream) for number, stream in streams.items()}
+        for variable in variables:
+            scene = scene.given({f"draws of {variable.name}": _values(scene, variable, fitted, rng)})
+        yield scene
+
+
+def _entries(belief: Belief, axes: Iterable[Axis]) -> int:
+    return math.prod(belief.size(axis.plate) for axis in axes)
+
+
+def _held(part: Part) -> int:
+    return sum(part.marginal(name).mean().size for name in part.block.variables)
+
+
+def _batch(entries: int) -> int:
+    """A power of 2, so that smaller batches divide larger ones."""
+    return 1 << max(0, (BATCH_SIZE // entries).bit_length() - 1)
+
+
+def _stream(
+    part: Part, names: set[str], n: int, size: int, step: int, rng: np.random.Generator
+) -> Iterator[dict[str, Array]]:
+    for start, batch in zip(range(0, n, size), part.factor.stream(rng, n, size, names), strict=True):
+        for offset in range(0, min(size, n - start), step):
+            yield {name: draws[offset : offset + step] for name, draws in batch.items()}
+
+
+def _values(scene: Scene, variable: Variable, fitted: dict[int, dict[str, Array]], rng: np.random.Generator) -> Array:
+    belief, name, shape = scene.belief, variable.name, scene.shape((DRAW, *variable.axes))
+    *earlier, last = belief.origins(name)
+    known: list[tuple[Array, Array]] = []
+    for origin in earlier:
+        if isinstance(origin, int):
+            mask = belief.parts[origin].mask(tuple(axis.plate for axis in variable.axes))
+            known.insert(0, (mask, padded(fitted[origin][name], shape)))
+        else:
+            known.insert(0, (belief.dataset.seen[name], belief.dataset.values[name]))
+    values = fitted[last][name] if isinstance(last, int) else _from_prior(scene, variable, known, rng)
+    for mask, patch in known:
+        values = np.where(mask, patch, values)
+    return values
+
+
+def padded(array: Array, shape: tuple[int, ...]) -> Array:
+    """With zeros after each leading axis that is shorter than in `shape`."""
+    missing = [(0, size - own) for size, own in zip(shape, array.shape, strict=False)]
+    return np.pad(array, missing + [(0, 0)] * (array.ndim - len(missing))) if np.any(missing) else array
+
+
+def require_drawable(variable: Variable) -> None:
+    if variable.distribution is None:
+        raise ModelError(
+            f"The Param {variable.name!r} has no prior to draw from, and no data has set it. Give it a value with "
+            f"ppl.Param({variable.name!r}, init=...)."
+        )
+    for prior in variable.distributions:
+        if not prior.is_proper:
+            raise ModelError(
+                f"{variable.name!r} has the improper prior {type(prior).__name__}, from which nothing can be drawn or "
+                "predicted. Give it a proper prior."
+            )
+
+
+def _from_prior(scene: Scene, variable: Variable, known: list[tuple[Array, Array]], rng: np.random.Generator) -> Array:
+    if variable.first:
+        return _chain(scene, variable, known, rng)
+    require_drawable(variable)
+    assert variable.distribution
+    axes, event = (DRAW, *variable.copies), variable.distribution.event
+    declared = _arguments(scene.belief, variable.distribution)
+    match declared:
+        case [Ref(_, (*row, last)) | Moment(_, _, (*row, last)) as table] if variable.ranges_over and event == (last,):
+            if all(last not in at.axes for at in row):
+                return _from_rows(scene.array(table), [scene.value(at, axes) for at in row], scene.shape(axes), rng)
+    tiles = scene.tiles(declared, axes, math.prod(scene.shape(event)))
+    return scene.stitched((_draw(tile, variable.distribution, spelled, at, rng) for tile, spelled, at in tiles), axes)
+
+
+def _from_rows(table: Array, rows: list[Array], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Categories whose probabilities are rows of a table, by bisection: no draw costs a pass over its row."""
+    cumulative, states = table.reshape(-1, table.shape[-1]).cumsum(-1), table.shape[-1]
+    ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
+    row = np.ravel_multi_index([codes.astype(np.intp) for codes in rows], table.shape[:-1]) if rows else 0
+    heights = np.minimum(row + rng.random(shape), np.nextafter(row + 1, 0))
+    return np.asarray(np.searchsorted(ladder.ravel(), heights, side="right") - row * states)
+
+
+def _arguments(belief: Belief, distribution: Distribution) -> list[Expr]:
+    return [drawn(belief, getattr(distribution, name)) for name in distribution.parameters()]
+
+
+def _draw(
+    scene: Scene, distribution: Distribution, arguments: Sequence[Expr], axes: Sequence[Axis], rng: np.random.Generator
+) -> Array:
+    ranks = (parameter.constraint.rank for parameter in distribution.parameters().values())
+    arrays = [scene.whole(each, (*axes, *distribution.event[:r])) for each, r in zip(arguments, ranks, strict=True)]
+    return np.broadcast_to(
+        distribution.draw(rng, *arrays), scene.shape((*axes, *distribution.event[: distribution.support.rank]))
+    )
+
+
+def _chain(scene: Scene, variable: Variable, known: list[tuple[Array, Array]], rng: np.random.Generator) -> Array:
+    """One step of every sequence at a time. A step that is known is kept, and the chain goes on from it."""
+    belief, along = scene.belief, Axis(variable.plates[-1])
+    axes = (DRAW, *(TILE if axis == along else axis for axis in variable.copies))
+    shape, leading = scene.shape((DRAW, *variable.axes)), (slice(None),) * axes.index(TILE)
+    values = np.zeros(shape, np.intp if variable.ranges_over else float)
+    is_known = np.zeros(shape, bool)
+    for mask, patch in known:
+        np.copyto(values, patch, where=mask)
+        is_known |= mask
+    previous = belief.dataset.previous(along.plate)
+    scene = scene.given({f"draws of {variable.name}": values, "previous": previous})
+    steps = _steps(previous)
+    for distribution, levels in zip(variable.distributions, (steps[:1], steps[1:]), strict=True):
+        arguments = [at_rows(_reading_previous(each), along) for each in _arguments(belief, distribution)]
+        for rows in levels:
+            step: tuple[Any, ...] = (*leading, rows)
+            if not is_known[step].all():
+                require_drawable(variable)
+                fresh = _draw(scene.on(rows), distribution, arguments, axes, rng)
+                values[step] = np.where(is_known[step], values[step], fresh)
+    return values
+
+
+def _reading_previous(expr: Expr) -> Expr:
+    return transform(expr, lambda n: fixed("previous", *n.at) if isinstance(n, Ref) and n.role == "previous" else n)
+
+
+def _steps(previous: Array) -> list[Array]:
+    """The rows that come first in their sequences, those that come second, and so on."""
+    depth, ahead = (previous != np.arange(len(previous))).astype(np.intp), previous
+    while (ahead != ahead[ahead]).any():
+        depth, ahead = depth + depth[ahead], ahead[ahead]
+    return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])

@@ -1,0 +1,62 @@
+"""The arrays that one factor of q supplies to expressions, each computed once and only when it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppl.factors.base import Array, Factor, Statistic
+from ppl.factors.gaussian import GaussianFactor
+from ppl.factors.marginals import Marginal
+from ppl.factors.scaled import ScaledFactor
+from ppl.results.beliefs.quadrature import LEVELS
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    identity: tuple[Hashable, str]
+    """Equal for factors of one block in one analysis."""
+    solve: Callable[[], Factor]
+    shortcut: Callable[[str], Marginal | None] | None = None
+    """Gives a marginal, if it can for less than the factor costs."""
+    _made: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def factor(self) -> Factor:
+        return self.solve()
+
+    def marginal(self, name: str) -> Marginal:
+        if name not in self._made:
+            self._made[name] = (self.shortcut and self.shortcut(name)) or self.factor.marginal(name)
+        found: Marginal = self._made[name]
+        return found
+
+    def __getitem__(self, what: Statistic) -> Array:
+        if what not in self._made:
+            self._made[what] = self._compute(what)
+        return np.asarray(self._made[what])
+
+    def _compute(self, what: Statistic) -> Array | None:
+        match what:
+            case ("mean", name):
+                return self.marginal(name).mean()
+            case ("var", name):
+                return self.marginal(name).var()
+            case ("cov", name):
+                return self.marginal(name).cov()
+            case ("parameter", name, parameter):
+                return self.marginal(name).params[parameter]
+            case ("nodes", name):
+                return np.stack([np.asarray(self.marginal(name).quantile(level)) for level in LEVELS], -1)
+            case ("column", name, matrix):
+                unit = self.factor.unit if isinstance(self.factor, ScaledFactor) else self.factor
+                assert isinstance(unit, GaussianFactor)
+                return unit.layout.entries({"A": np.moveaxis(unit.arrays[matrix], -1, 0)}, name, unit.copies)
+        return self.factor.expect(*what[1:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"identity": self.identity, "solve": self.solve, "shortcut": self.shortcut, "_made": {}}

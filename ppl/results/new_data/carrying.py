@@ -1,0 +1,32 @@
+"""New data after a fit: which of the fit's factors still hold."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl.data.bind import bind_new
+from ppl.data.given import plates_of
+from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.draws import padded
+
+
+def carried(
+    belief: Belief, data: Any, new: str | Collection[str] | None, ignore: Collection[str] = ()
+) -> tuple[Belief, Mapping[str, int]]:
+    """The belief about new data before it has taught anything, and how many of each plate's members are the fit's."""
+    dataset, inherited = bind_new(belief.graph, data, belief.dataset, new=new, ignore=ignore)
+    parts = []
+    for part in belief.parts:
+        variables = (belief.graph[name] for name in part.names)
+        kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
+        covered = {
+            plate: padded(part.covered.get(plate, np.ones(inherited[plate], bool)), (dataset.size(plate),))
+            for plate in dict.fromkeys(plate for variable in kept for plate in plates_of(variable))
+            if plate in part.covered or inherited[plate] < dataset.size(plate)
+        }
+        parts += [Part(part.block, part.tables, tuple(v.name for v in kept), covered)] if kept else []
+    return replace(belief, dataset=dataset, parts=tuple(parts)), inherited

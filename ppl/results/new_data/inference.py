@@ -1,0 +1,157 @@
+"""Solving for new members, with everything that the fit knows held fixed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ppl.conjugacy.block import Block
+from ppl.data.dataset import Dataset
+from ppl.data.subsets import Subsets
+from ppl.errors import ConvergenceWarning, DataError
+from ppl.factors.base import Array
+from ppl.inference.ascent import Ascent
+from ppl.inference.options import Options
+from ppl.inference.problem import Factors, Problem, Solution
+from ppl.inference.run import check_bound, climb, running
+from ppl.ir.nodes import Axis, Ref
+from ppl.results.algebra.shares import share
+from ppl.results.beliefs.belief import Belief, parts_of
+from ppl.results.new_data.holding import Hold, holds, observed_in, pose
+from ppl.results.new_data.per_draw import at_each_draw, is_sampled, pooled
+from ppl.results.new_data.tabulated import held_sweep
+from ppl.results.posteriors.corrected import untied
+
+# The steps of each round. Rounds lengthen as members leave, since each has a fixed cost.
+ROUNDS = (5, 5, 5, 5, 10, 10, 20, 20, *[40] * 48)
+# A member is settled once, over a round, no mean of its has moved by more than this many standard deviations a step.
+SETTLED = 1e-2
+
+Round = Callable[[Problem, Factors, int], Factors]
+
+
+def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
+    """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
+    if not observed_in(belief):
+        raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
+    if is_sampled(belief):
+        return pooled(belief, (infer(*each) for each in at_each_draw(fitted, belief)))
+    problem = pose(fitted, untied(belief))
+    held = holds(problem, untied(belief))
+    whole = frozenset(name for name, hold in held.items() if hold.is_whole)
+    with running(problem):
+        q, converged = _solved(problem, held, whole)
+        bound = problem.sweep(q, frozenset(name for name in held if q[name].arrays))[1].bound
+    check_bound(bound)
+    if not converged:
+        warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
+    solution = Solution(problem, q, (bound,), converged)
+    solution = replace(solution, history=(bound - _settled_share(solution, held),))
+    parts = (part for part in parts_of(solution) if part.solvable.name not in whole)
+    return solution, replace(belief, parts=(*belief.parts, *parts))
+
+
+def _settled_share(solution: Solution, held: Mapping[str, Hold]) -> float:
+    """What the priors and entropies of the held copies add to the bound."""
+    whole = [name for hold in held.values() if hold.is_whole for name in hold.block.variables]
+    total = float(share(solution, whole))
+    for hold in (hold for hold in held.values() if hold.parts and not hold.is_whole):
+        total += float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
+    return total
+
+
+def _solved(problem: Problem, held: Mapping[str, Hold], whole: frozenset[str]) -> tuple[Factors, bool]:
+    """Plain coordinate ascent from a fixed start, so that no member's course depends on another's."""
+    q = {name: hold.start() for name, hold in held.items()}
+    free = [hold for name, hold in held.items() if name not in whole]
+    if any(hold.parts for hold in free):
+        return _until_settled(problem, q, partial(_block_by_block, free), free, None)
+    plan = problem.compiler.plan(problem.analysis, whole)
+    q |= {name: q[name].having() for name in plan.transient}
+    if any(hold.block.split for hold in free):
+        *_, last = climb(Ascent(problem, q, whole), Options())
+        return last.factors, last.converged
+    sweep, alternates = held_sweep(problem, q, whole), any(step.alternates for step in plan.steps)
+    is_coupled = _is_coupled(problem, free)
+
+    def one_round(problem: Problem, q: Factors, steps: int) -> Factors:
+        problem.data.local_steps = steps
+        for _ in range(steps if is_coupled and not alternates else 1):
+            q = sweep(problem, q)
+        return q
+
+    moving = [hold for hold in free if is_coupled and hold.block.name not in plan.transient]
+    return _until_settled(problem, q, one_round, moving, _separable(problem, free))
+
+
+def _is_coupled(problem: Problem, free: list[Hold]) -> bool:
+    """Blocks that share no term are solved in one step."""
+    analysis = problem.analysis
+    return any(analysis.reads_itself(a.block) or analysis.coupled(a.block, b.block) for a in free for b in free)
+
+
+def _block_by_block(free: list[Hold], problem: Problem, q: Factors, steps: int) -> Factors:
+    q = dict(q)
+    for hold in free * (steps if _is_coupled(problem, free) else 1):
+        q[hold.block.name] = hold.imposed(problem.update(hold.block, q))
+    return q
+
+
+def _separable(problem: Problem, free: list[Hold]) -> str | None:
+    """A plate whose members can be solved apart from one another."""
+    graph = problem.graph
+    selected = {outer for v in graph.variables.values() if v.ranges_over for outer in graph.lineage(v.ranges_over)}
+    for plate in graph.plates:
+        is_alone = plate not in selected and all(other.like != plate for other in graph.plates.values())
+        is_local = all(any(plate in graph.lineage(inner) for inner in hold.block.plates) for hold in free)
+        is_rows = all(plate in v.plates for v in graph.of_kind("observed") if v.name in problem.dataset.values)
+        if is_alone and is_local and is_rows and not any(variable.first for variable in graph.variables.values()):
+            return plate
+    return None
+
+
+def _until_settled(
+    problem: Problem, q: Factors, one_round: Round, moving: list[Hold], plate: str | None
+) -> tuple[Factors, bool]:
+    """Along a plate that separates, each member leaves as it settles."""
+    q, names = one_round(problem, q, ROUNDS[0]), [hold.block.name for hold in moving]
+    plate = plate if names and all(plate in q[name].copies for name in names) else None
+    members, settled = np.arange(problem.data.size(plate) if plate else 1), list[tuple[Array, Factors]]()
+    first, is_moving = q, np.full(len(members), bool(names))
+    for steps in ROUNDS[1:] if names else ():
+        before, q = q, one_round(problem, q, steps)
+        is_moving = np.any([_moved(before, q, hold.block, plate, SETTLED * steps) for hold in moving], 0)
+        if not is_moving.any():
+            break
+        if plate and not is_moving.all():
+            gone, left = np.flatnonzero(~is_moving), np.flatnonzero(is_moving)
+            settled.append((members[gone], {name: q[name].take(plate, gone) for name in names}))
+            problem, members = problem.on(_subset(problem, plate, left)), members[left]
+            blanks = {b.name: b.prepare(problem.data) for b in problem.analysis.blocks if not q[b.name].arrays}
+            q = {**q, **blanks, **{name: q[name].take(plate, left) for name in names}}
+    if plate and settled:
+        order = np.argsort(np.concatenate([members, *(rows for rows, _ in settled)]))
+        q = {**first, **{n: q[n].joined(plate, [each[n] for _, each in settled]).take(plate, order) for n in names}}
+    return q, not is_moving.any()
+
+
+def _moved(before: Factors, q: Factors, block: Block, plate: str | None, sds: float) -> Array:
+    after = q[block.name]
+    moved = np.zeros(after.shape[after.copies.index(plate)] if plate else 1, bool)
+    for unknown in block.unknowns:
+        old, new = before[block.name].marginal(unknown.name).mean(), after.marginal(unknown.name)
+        mean = new.mean()
+        far = np.abs(mean - old) > sds * np.sqrt(new.var()) + 1e-12 * np.abs(mean)
+        along = unknown.axes.index(Axis(plate)) if plate else None
+        moved |= far.any(tuple(axis for axis in range(far.ndim) if axis != along))
+    return moved
+
+
+def _subset(problem: Problem, plate: str, members: Array) -> Dataset:
+    graph = problem.graph
+    ragged = {inner: Ref(inner, role="parent") for inner in graph.plates if plate in graph.lineage(inner)[:-1]}
+    return Subsets(graph, problem.data.dataset, plate, ragged).of(members)[0]

@@ -1,0 +1,77 @@
+"""New members after a sampler: they are solved for with the rest held at each of its draws, and the results pooled.
+
+Holding the rest at its means would lose its uncertainty, and the means of factors that rotate say nothing at all.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.conjugacy.joint import Pattern
+from ppl.data.given import plates_of
+from ppl.factors.sample import Sample
+from ppl.inference.gibbs.record import Recorder
+from ppl.inference.problem import Problem, Solution
+from ppl.results.beliefs.belief import Belief, parts_of
+from ppl.results.beliefs.draws import sample
+from ppl.results.beliefs.given import ready_part
+from ppl.results.beliefs.sampled import Sampled
+
+# How many of the sampler's draws are held in turn: fewer once they would come to more than this many numbers.
+MOST_HELD, FEWEST_HELD, MOST_NUMBERS = 200, 25, 2**23
+DRAWS_FOR_EACH = 8
+
+
+def is_sampled(belief: Belief) -> bool:
+    return any(isinstance(part.block, Sampled) for part in belief.parts)
+
+
+def _count(belief: Belief) -> int:
+    (part,) = belief.parts
+    entries = sum(part.marginal(name).mean().size for name in part.names)
+    return min(MOST_HELD, max(FEWEST_HELD, MOST_NUMBERS // entries))
+
+
+def at_each_draw(fitted: Problem, belief: Belief) -> Iterator[tuple[Problem, Belief]]:
+    """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
+    (part,), problem, graph = belief.parts, copy.copy(fitted), belief.graph
+    assert isinstance(part.factor, Sample)
+    choices = replace(fitted.analysis.choices, method="vb", collapse=False, kept=())
+    problem.analysis = fitted.compiler.analysis(Pattern(), fitted.dataset.sizes, choices)
+    blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
+    blanks = [block.prepare(fitted.data) for block in blocks]
+    unread = {
+        unknown.name: unknown.support.example(fitted.data.size(unknown.axes[-1].plate) if unknown.axes else 1)
+        + np.zeros([fitted.data.size(axis.plate) for axis in unknown.axes])
+        for block in blocks
+        for unknown in block.unknowns
+        if unknown.name not in part.names
+    }
+    for drawn in part.factor.stream(np.random.default_rng(0), _count(belief), 1, part.names):
+        values, parts = unread | {name: draws[0] for name, draws in drawn.items()}, []
+        for block, blank in zip(blocks, blanks, strict=True):
+            names = tuple(name for name in block.variables if name in part.names)
+            plates = {plate for name in names for plate in plates_of(graph[name])}
+            covered = {plate: mask for plate, mask in part.covered.items() if plate in plates}
+            parts.append(replace(ready_part(block, blank.at(values)), names=names, covered=covered))
+        yield problem, replace(belief, parts=tuple(parts))
+
+
+def pooled(belief: Belief, inferred: Iterator[tuple[Solution, Belief]]) -> tuple[Solution, Belief]:
+    """Joint draws of what was held and what is new, from what each held draw gave."""
+    recorder, converged = None, True
+    for seed, (solution, each) in enumerate(inferred):
+        names = {name for part in each.parts for name in part.names}
+        block = Sampled.of(belief.graph, [name for name in belief.graph.variables if name in names])
+        recorder = recorder or Recorder(solution.problem, _count(belief), DRAWS_FOR_EACH, block.unknowns)
+        draws = sample(each, [(unknown.ref, unknown.axes) for unknown in block.unknowns], DRAWS_FOR_EACH, seed)
+        states = [dict(zip(block.variables, values, strict=True)) for values in zip(*draws, strict=True)]
+        recorder.add(states, [solution.history[-1]] * DRAWS_FOR_EACH)
+        converged &= solution.converged
+    assert recorder
+    solution = replace(solution, history=(), converged=converged, sample=recorder.sample())
+    return solution, replace(belief, parts=tuple(replace(part, covered={}) for part in parts_of(solution)))

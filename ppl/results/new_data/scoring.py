@@ -1,0 +1,231 @@
+"""The log predictive density of each new member.
+
+A member's own selectors are summed over. Given those, its values are most often independent, and each has a density in
+closed form. If they share a parameter, that is averaged over by draws. If the member has latents that cannot be summed
+over, they are inferred, and its share of the bound stands for its density.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import special
+
+from ppl.data.given import support_of
+from ppl.distributions import Distribution
+from ppl.distributions.constraints import BINARY, MEMBER
+from ppl.errors import DataError, listed
+from ppl.factors.base import Array
+from ppl.graph.model import Variable
+from ppl.inference.problem import Problem
+from ppl.inference.run import running
+from ppl.ir import nodes
+from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
+from ppl.ir.rewrite import replace_nodes, walk
+from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.densities import log_predictive
+from ppl.results.algebra.elliptic import log_sum_exp
+from ppl.results.algebra.shares import share
+from ppl.results.beliefs.belief import SPARE, Belief
+from ppl.results.beliefs.draws import DRAW, drawn, require_drawable, scenes
+from ppl.results.beliefs.given import ready_part
+from ppl.results.beliefs.scene import Scene
+from ppl.results.new_data.holding import ancestry, holds, observed_in, pose
+from ppl.results.new_data.inference import infer
+from ppl.results.new_data.per_draw import at_each_draw, is_sampled
+from ppl.results.new_data.sites import heard
+from ppl.results.posteriors.corrected import untied
+from ppl.results.posteriors.derived import attempt
+from ppl.results.posteriors.laws import inlined
+
+DRAWS = 512
+
+Rule = Callable[[Variable, Distribution, Expr], Expr]
+"""The log density of a variable's value, given a distribution in which the member's selectors are at their states."""
+
+
+def member_axes(belief: Belief, inherited: Mapping[str, int]) -> tuple[Axis, ...]:
+    """The outermost new plate of the observed variables. With none, each of their values is scored."""
+    found = {}
+    for name in observed_in(belief):
+        variable = belief.graph[name]
+        found[name] = tuple(Axis(plate) for plate in variable.plates if not inherited[plate])[:1] or variable.copies
+    if not found:
+        raise DataError("The new data has no observed value to score.")
+    if len(set(found.values())) > 1:
+        raise DataError(
+            f"{listed(found)} lie on different plates, so they have no members in common. Score each alone."
+        )
+    return next(iter(found.values()))
+
+
+@dataclass
+class Members:
+    belief: Belief
+    axes: tuple[Axis, ...]
+    target: str | None = None
+    """A selector that is not summed over."""
+
+    @cached_property
+    def _own(self) -> list[Variable]:
+        """The unknowns that belong to one member each, and that something observed depends on."""
+        graph, observed = self.belief.graph, observed_in(self.belief)
+        read = ancestry(graph, (parent for name in observed for parent in graph[name].parents))
+        return [
+            variable
+            for variable in graph.of_kind("latent", "observed")
+            if variable.name in read
+            and self.belief.origins(variable.name) in (["prior"], ["data", "prior"])
+            and {axis.plate for axis in self.axes} <= set(variable.plates)
+        ]
+
+    @cached_property
+    def states(self) -> dict[str, Axis]:
+        """An axis for each selector of which a member has just one."""
+        selectors = (v for v in self._own if support_of(v) in (MEMBER, BINARY) and v.axes == self.axes and not v.first)
+        return {v.name: Axis(v.ranges_over or BIT, 2 * SPARE + number) for number, v in enumerate(selectors)}
+
+    @property
+    def has_other_latents(self) -> bool:
+        chained = any(
+            self.belief.graph[name].first for name in observed_in(self.belief) if name in self.belief.dataset.seen
+        )
+        return chained or any(variable.name not in self.states for variable in self._own)
+
+    def _at_states(self, variable: Variable, expr: Expr) -> Expr:
+        rows = self.belief.graph.ancestors_of_rows(variable.copies)
+        own = tuple(rows.get(axis, axis) for axis in self.axes)
+        expr = replace_nodes(expr, {Ref(name, own): state for name, state in self.states.items()})
+        if not expr.names.isdisjoint(self.states):
+            raise Inexact
+        return expr
+
+    def _scored(self) -> list[Variable]:
+        return [self.belief.graph[name] for name in dict.fromkeys([*self.states, *observed_in(self.belief)])]
+
+    def density(self, rule: Rule) -> Expr:
+        """Over the members' axes, and the target's states."""
+        parts = []
+        for variable in self._scored():
+            given, is_gappy = Ref(variable.name, variable.axes, "given"), variable.name in self.belief.dataset.seen
+            seen = Ref(variable.name, variable.axes, "seen") if is_gappy else ONE
+            x = self.states.get(variable.name, given)
+            first, *later = (
+                rule(variable, inlined(self.belief.graph, each, partial(self._at_states, variable)), x)
+                for each in variable.distributions
+            )
+            along = variable.plates[-1] if later else ""
+            density = where(Ref(along, (Axis(along),), "first"), first, *later) if later else first
+            if variable.name not in self.states:
+                density = where(total(seen, variable.axes[len(variable.copies) :]) if is_gappy else ONE, density, 0)
+            elif variable.name in self.belief.dataset.values:
+                density += log(where(seen, same(x, given), 1))
+            parts.append(self._by_member(variable, density))
+        return log_sum_exp(add(*parts), [state for name, state in self.states.items() if name != self.target])
+
+    def _by_member(self, variable: Variable, density: Expr) -> Expr:
+        for axis in (axis for axis in variable.copies if axis not in self.axes):
+            lineage = self.belief.graph.lineage(axis.plate)
+            while axis not in self.axes and len(lineage) > 1:
+                density = nodes.SumWithin((axis,), density, (Axis(lineage[-2]),))
+                axis, lineage = Axis(lineage[-2]), lineage[:-1]
+            density = density if axis in self.axes else total(density, [axis])
+        return density
+
+    def closed_form(self) -> Expr | None:
+        return attempt(self.belief, ("density", self.axes, self.target), self._closed_form)
+
+    def _closed_form(self) -> Expr:
+        used: dict[int | str, str] = {}
+
+        def rule(variable: Variable, distribution: Distribution, x: Expr) -> Expr:
+            arguments = add(*distribution.arguments.values())
+            for source in self.belief.sources(arguments.names):
+                if used.setdefault(source, variable.name) != variable.name:
+                    raise Inexact
+            self._require_independent(arguments, [axis for axis in variable.copies if axis not in self.axes])
+            seen = Ref(variable.name, variable.axes, "seen") if variable.name in self.belief.dataset.seen else ONE
+            return log_predictive(self.belief, distribution, x, (*variable.axes, *self.states.values()), seen)
+
+        return self.density(rule)
+
+    def _require_independent(self, arguments: Expr, inner: Sequence[Axis]) -> None:
+        """Each of a member's values must read copies of its own."""
+        for ref in (node for node in walk(arguments) if isinstance(node, Ref) and node.role == "value" and inner):
+            variable = self.belief.graph[ref.name]
+            for source in self.belief.sources(frozenset([ref.name])):
+                copies = self.belief.parts[source].block.copies if isinstance(source, int) else variable.copies
+                is_direct = source == ref.name or source in self.belief.origins(ref.name)
+                if not is_direct or not {*inner} <= {
+                    at for a, at in zip(variable.axes, ref.at, strict=True) if a in copies
+                }:
+                    raise Inexact
+
+    def by_draws(self) -> Array | None:
+        def exact(variable: Variable, distribution: Distribution, x: Expr) -> Expr:
+            seen = self.belief.dataset.seen.get(variable.name, np.ones((), bool))
+            event = tuple(range(len(variable.copies), seen.ndim))
+            if (seen.any(event) != seen.all(event)).any():
+                raise Inexact
+            return distribution.log_density(x)
+
+        try:
+            density = self.density(exact)
+        except Inexact:
+            return None
+        spelled, axes, scene = drawn(self.belief, density), (DRAW, *self.axes), Scene(self.belief)
+        total = np.full(scene.shape(self.axes), -np.inf)
+        for scene in scenes(self.belief, density.names, DRAWS, 0, total.size):
+            total = np.logaddexp(total, special.logsumexp(scene.value(spelled, axes), axis=0))
+        return np.asarray(total - np.log(DRAWS))
+
+
+def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Array:
+    axes = member_axes(belief, inherited)
+    for name in ancestry(belief.graph, observed_in(belief)):
+        if belief.origins(name)[-1] == "prior" and belief.graph[name].kind == "latent" and not belief.graph[name].first:
+            require_drawable(belief.graph[name])
+    members, scene = Members(belief, axes), Scene(belief)
+    closed = members.closed_form()
+    found = scene.value(closed, axes) if closed else None if members.has_other_latents else members.by_draws()
+    if found is not None:
+        counts = (Ref(axis.plate, (axis,), "weight") for axis in axes if not inherited[axis.plate])
+        return np.asarray(found * scene.value(nodes.mul(*counts), axes))
+    if is_sampled(belief):
+        bounds = [_bounds(*each, axes) for each in at_each_draw(fitted, belief)]
+        return np.asarray(np.logaddexp.reduce(bounds) - np.log(len(bounds)))
+    return _bounds(fitted, belief, axes)
+
+
+def _bounds(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Array:
+    belief = _others_at_priors(fitted, belief, axes)
+    solution, _ = infer(fitted, belief)
+    held = {name for part in belief.parts for name in part.names}
+    try:
+        return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
+    except Inexact:
+        return np.asarray(solution.history[-1])
+
+
+def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Belief:
+    """New members of other plates learn nothing, or one member's score would depend on the others."""
+    graph, plates = belief.graph, {axis.plate for axis in axes}
+    shared = {
+        name
+        for name in belief.sources(
+            frozenset(observed_in(belief)).union(*(graph[n].parents for n in observed_in(belief)))
+        )
+        if isinstance(name, str) and not plates <= {*graph[name].plates}
+    }
+    if not shared:
+        return belief
+    problem = pose(fitted, untied(belief))
+    q, parts = {name: hold.start() for name, hold in holds(problem, untied(belief)).items()}, []
+    with running(problem):
+        for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
+            prior = {site.statistic: site.coefficient for site in heard(problem, q, block, frozenset(block.variables))}
+            parts.append(ready_part(block, q[block.name].updated(prior)))
+    return replace(belief, parts=(*belief.parts, *parts))

@@ -1,0 +1,143 @@
+"""The marginal of an expression or of a predicted variable: exact where the algebra allows, otherwise from draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import TypeVar, cast
+
+import numpy as np
+
+from ppl.factors.base import Array
+from ppl.factors.marginals import Marginal
+from ppl.factors.sample import Sample
+from ppl.ir.nodes import Axis, Const, Expr, Same
+from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
+from ppl.numerics.diagnostics import half_sample_mode
+from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.moments import Moments
+from ppl.results.algebra.nonlinear import INFINITY
+from ppl.results.beliefs.belief import Belief
+from ppl.results.beliefs.draws import batches
+from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.scene import Scene
+
+MOST_DRAWS, FEWEST_DRAWS = 4096, 512
+# Past this many numbers in all, there are fewer draws.
+MOST_NUMBERS = 2**25
+
+T = TypeVar("T")
+
+
+def attempt(belief: Belief, question: Hashable, derive: Callable[[], T]) -> T | None:
+    def answer() -> T | None:
+        try:
+            return derive()
+        except Inexact:
+            return None
+
+    return belief.remember(question, answer)
+
+
+@dataclass
+class Derived(Marginal):
+    belief: Belief
+    expr: Expr
+    """Inlined."""
+    axes: tuple[Axis, ...]
+    matched: bool = False
+    """As for `Moments`."""
+
+    family = "Derived"
+    params = MappingProxyType[str, Array]({})
+
+    def attempt(self, question: str, derive: Callable[[], T]) -> T | None:
+        """The result of some algebra, which is done once for all like data; `None` if it has none."""
+        return attempt(self.belief, (question, type(self), self.expr, self.axes, self.matched), derive)
+
+    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
+        found = self.attempt(question, lambda: formula(Moments(self.belief, matched=self.matched)))
+        if found is None:
+            return None
+        scene = Scene(self.belief)
+        value = scene.value(found, axes).astype(float, copy=False)
+        if np.isnan(value).any():
+            # An infinite moment that has a weight of 0 counts for nothing, which a finite stand-in shows.
+            small, large = (scene.value(replace_nodes(found, {INFINITY: Const(size)}), axes) for size in (0.0, 1e150))
+            value = np.where(np.isnan(value), np.where(np.abs(large - small) > 0, np.inf, small), value)
+        return value
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return Scene(self.belief).shape(self.axes)
+
+    @property
+    def count(self) -> int:
+        """How many draws stand in for what is not exact."""
+        entries, whole = math.prod(self.shape), MOST_DRAWS
+        for part in (part for part in self.belief.parts if isinstance(part.block, Sampled)):
+            # A sampler's draws each count equally often, if that is affordable.
+            stored = cast(Sample, part.factor).count(part.names)
+            entries = max(entries, sum(part.marginal(name).mean().size for name in part.names))
+            whole = stored * math.ceil(MOST_DRAWS / stored)
+        return min(whole, max(FEWEST_DRAWS, MOST_NUMBERS // entries))
+
+    def _batches(self, expr: Expr, count: int | None = None) -> Iterator[Array]:
+        return (draws.astype(float) for (draws,) in batches(self.belief, [(expr, self.axes)], count or self.count, 0))
+
+    @property
+    def smoothed(self) -> Expr:
+        """An expression with the same mean and less noise."""
+        return self.expr
+
+    @cached_property
+    def _mean(self) -> Array:
+        exact = self._exactly("mean", self.axes, lambda moments: moments.mean(self.expr))
+        return (
+            np.asarray(sum(draws.sum(0) for draws in self._batches(self.smoothed))) / self.count
+            if exact is None
+            else exact
+        )
+
+    def mean(self) -> Array:
+        return self._mean
+
+    def var(self) -> Array:
+        exact = self._exactly("var", self.axes, lambda moments: moments.covariance(self.expr, self.expr))
+        if exact is not None:
+            return np.maximum(exact, 0.0)
+        return np.asarray(sum(((draws - self.mean()) ** 2).sum(0) for draws in self._batches(self.expr))) / self.count
+
+    def cov(self) -> Array:
+        other = fresh_axis(self.axes[-1].plate, self.axes)
+        twin = substitute(self.expr, {self.axes[-1]: other})
+        exact = self._exactly("cov", (*self.axes, other), lambda moments: moments.covariance(self.expr, twin))
+        if exact is not None:
+            return exact
+        centred = (np.moveaxis(draws - self.mean(), 0, -1) for draws in self._batches(self.expr))
+        return np.asarray(sum(draws @ draws.swapaxes(-1, -2) for draws in centred)) / self.count
+
+    def quantile(self, probability: float) -> Array:
+        """Only the draws in the two tails are kept."""
+        if isinstance(self.expr, Same):
+            return np.asarray(1 - self.mean() < probability, dtype=float)
+        rank = int(min(probability, 1 - probability) * self.count + 1e-9)
+        if rank not in self._tails:
+            tails = np.empty((2, *self.shape, 0))
+            for draws in self._batches(self.expr):
+                tails = np.concatenate([tails, np.moveaxis(np.stack([draws, -draws]), 1, -1)], -1)
+                tails = np.partition(tails, rank)[..., : rank + 1] if tails.shape[-1] > 3 * rank + 3 else tails
+            self._tails[rank] = np.partition(tails, rank)[..., rank].copy()
+        return np.asarray(self._tails[rank][0] if probability <= 0.5 else -self._tails[rank][1])
+
+    @cached_property
+    def _tails(self) -> dict[int, Array]:
+        """By rank from each end: the low draw, and the high one negated."""
+        return {}
+
+    def mode(self) -> Array:
+        count = min(self.count, max(32, MOST_NUMBERS // 2 // math.prod(self.shape)))
+        return half_sample_mode(np.concatenate(list(self._batches(self.expr, count))))

@@ -1,0 +1,140 @@
+"""A variable or an expression under a belief, and the choice of its marginal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.data.given import support_of
+from ppl.data.labels import as_array
+from ppl.distributions import Distribution, Family
+from ppl.distributions.constraints import BINARY
+from ppl.errors import ModelError
+from ppl.factors.base import Array
+from ppl.factors.marginals import Discrete, FamilyMarginal, Marginal, Point
+from ppl.graph.model import Variable
+from ppl.ir.nodes import Axis, Expr, Same
+from ppl.ir.rewrite import fresh_axis
+from ppl.results.algebra.moments import Moments
+from ppl.results.beliefs.belief import Belief, Origin
+from ppl.results.beliefs.draws import require_drawable
+from ppl.results.beliefs.scene import Scene
+from ppl.results.posteriors.derived import Derived
+from ppl.results.posteriors.laws import Function, Indicator, Predictive, inlined
+from ppl.results.posteriors.patched import Known, Patched
+
+
+@dataclass(frozen=True)
+class Quantity:
+    belief: Belief
+    expr: Expr
+    """Inlined."""
+    axes: tuple[Axis, ...]
+
+    @staticmethod
+    def named(belief: Belief, name: str) -> Quantity:
+        variable = belief.graph[name]
+        return Quantity(belief, belief.graph.inline(variable.ref), variable.axes)
+
+    @property
+    def variable(self) -> Variable | None:
+        """The variable that it is the whole of."""
+        variable = self.belief.graph.read_by(self.expr)
+        return variable if variable and (variable.ref, variable.axes) == (self.expr, self.axes) else None
+
+    @property
+    def states(self) -> str | None:
+        """The plate that it is a member of."""
+        variable = self.belief.graph.read_by(self.expr)
+        return variable.ranges_over if variable else None
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return (*(axis.plate for axis in self.axes), *([self.states] if self.states else []))
+
+    def labelled(self, values: Array) -> Any:
+        """A copy, with labels in place of codes."""
+        if self.states is None:
+            return np.array(values, dtype=float)[()]
+        return as_array(self.belief.dataset.labels[self.states])[np.asarray(values, np.intp)]
+
+    def derived(self) -> Derived:
+        """The marginal by the general route. For a category, that of the indicator of each state."""
+        if self.states is None:
+            return Derived(self.belief, self.expr, self.axes)
+        state = fresh_axis(self.states, self.axes)
+        return Derived(self.belief, Same(self.expr, state), (*self.axes, state))
+
+    def marginal(self) -> Marginal:
+        variable = self.variable
+        if variable is None:
+            return self._of_expression()
+        *earlier, last = self.belief.origins(variable.name)
+        marginal, plates = self._from(variable, last), tuple(axis.plate for axis in self.axes)
+        for origin in reversed(earlier):
+            is_part = isinstance(origin, int)
+            mask = self.belief.parts[int(origin)].mask(plates) if is_part else self.belief.dataset.seen[variable.name]
+            marginal = Patched(mask, self._from(variable, origin), marginal, tuple(map(self.belief.size, plates)))
+        return marginal
+
+    def _from(self, variable: Variable, origin: Origin) -> Marginal:
+        if isinstance(origin, int):
+            return self.belief.parts[origin].marginal(variable.name)
+        if origin == "data":
+            return Known(
+                self.belief.dataset.array(variable.ref), self.belief.size(self.states) if self.states else None
+            )
+        require_drawable(variable)
+        belief, support = self.belief.forgetting(variable.name), support_of(variable)
+        if self.states:
+            state = fresh_axis(self.states, self.axes)
+            return Discrete(Indicator(belief, Same(self.expr, state), (*self.axes, state)).mean(), binary=False)
+        if (
+            isinstance(prior := variable.distribution, Family)
+            and not variable.first
+            and not belief.sources(variable.parents)
+        ):
+            return _declared(belief, variable, inlined(belief.graph, prior))
+        fresh = Predictive(belief, self.expr, self.axes)
+        return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh
+
+    def _of_expression(self) -> Marginal:
+        if self.states:
+            return Discrete(self.derived().mean(), binary=False)
+        if self.belief.sources(self.expr.names):
+            return Function(
+                self.belief, self.expr, self.axes, marginal_of=lambda *core: Quantity(self.belief, *core).marginal()
+            )
+        has_points = any(self.belief.origins(name) != ["data"] for name in self.expr.names)
+        return (Point if has_points else Known)(self.derived().mean())
+
+    def _chain(self) -> tuple[Any, str]:
+        variable = self.variable
+        origins = self.belief.origins(variable.name) if variable and variable.first else []
+        number = next((origin for origin in origins if isinstance(origin, int)), None)
+        if variable is None or number is None:
+            raise ModelError("Only a Chain that the fit has inferred has `.path` and `.filtered`. See `.mode`.")
+        return self.belief.parts[number].factor, variable.name
+
+    def path(self) -> Array:
+        factor, name = self._chain()
+        return np.asarray(factor.path(name))
+
+    def filtered(self) -> Marginal:
+        factor, name = self._chain()
+        marginal: Marginal = factor.filtered(name)
+        return marginal
+
+
+def _declared(belief: Belief, variable: Variable, prior: Distribution) -> Marginal:
+    """A family whose arguments are known."""
+    assert isinstance(prior, Family)
+    scene, moments = Scene(belief), Moments(belief)
+    params = {
+        name: scene.value(moments.mean(getattr(prior, name)), (*variable.copies, *prior.event[: each.constraint.rank]))
+        for name, each in prior.parameters().items()
+    }
+    shape = scene.shape(variable.copies) + (scene.shape(prior.event[:1]) or (1,))
+    return FamilyMarginal(type(prior), params, len(variable.copies), shape)

@@ -1,0 +1,105 @@
+"""Labelled draws, in the tree of datasets that ArviZ reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from ppl.data.labels import as_array
+from ppl.errors import Error
+from ppl.factors.base import Array
+from ppl.factors.sample import Sample
+from ppl.graph.model import Variable
+from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.draws import check_whole, sample
+from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.tables import Tables
+from ppl.results.beliefs.withheld import is_readable
+
+MOST_ENTRIES, CHAINS, DRAWS = 10_000, 4, 500
+
+
+def to_arviz(belief: Belief, names: str | Collection[str] | None, draws: int | None, seed: int) -> Any:
+    """ArviZ's `from_dict` takes different arguments in versions 0 and 1, so the tree is built with xarray."""
+    try:
+        import arviz as az
+        import xarray as xr
+    except ImportError:
+        raise Error("to_arviz() needs ArviZ. Install it with: pip install 'ppl-vb[arviz]'") from None
+
+    asked = [names] if isinstance(names, str) else names
+    variables = _small_unknowns(belief) if asked is None else [belief.graph[name] for name in asked]
+    if not variables:
+        raise Error(f"Name the variables to export. Unasked, only those of up to {MOST_ENTRIES:,} entries are.")
+    chains, length = _chains(belief, variables, draws)
+    keys = _keys(variable.name for variable in variables)
+    exprs = [(variable.ref, variable.axes) for variable in variables]
+    groups: dict[str, dict[str, xr.DataArray]] = {}
+    for variable, values in zip(variables, sample(_in_order(belief), exprs, chains * length, seed), strict=True):
+        coords = _coords(belief, variable, keys.values())
+        if belief.sources(frozenset([variable.name])):
+            group, values = "posterior", values.reshape(chains, length, *values.shape[1:])[:, :draws]
+            coords = {"chain": as_array(range(chains)), "draw": as_array(range(values.shape[1])), **coords}
+        else:
+            group, values = "constant_data", values[0]
+        groups.setdefault(group, {})[keys[variable.name]] = xr.DataArray(values, coords, list(coords))
+    tree = xr.DataTree.from_dict({group: xr.Dataset(arrays) for group, arrays in groups.items()})
+    return cast(Any, az).from_datatree(tree) if az.__version__.startswith("0.") else tree
+
+
+def _chains(belief: Belief, variables: list[Variable], draws: int | None) -> tuple[int, int]:
+    """How many there are, and their length. Draws from q are independent, so their chains are only for form."""
+    if draws is not None:
+        check_whole("draws", draws, 1)
+    read = frozenset[str]().union(*(belief.graph.inline(variable.ref).names for variable in variables))
+    for part in belief.parts:
+        if isinstance(part.block, Sampled) and read.intersection(part.names):
+            drawn = cast(Sample, part.factor)
+            return drawn.chains, len(drawn.steps(read))
+    return CHAINS, draws or DRAWS
+
+
+def _in_order(belief: Belief) -> Belief:
+    """A sampler's draws come chain by chain, as they were made, so that ArviZ can judge how they mixed."""
+
+    def ordered(part: Part) -> Part:
+        if not isinstance(part.block, Sampled):
+            return part
+        return replace(part, tables=Tables(part.tables.identity, partial(replace, part.factor, is_ordered=True)))
+
+    return replace(belief, parts=tuple(map(ordered, belief.parts)))
+
+
+def _small_unknowns(belief: Belief) -> list[Variable]:
+    return [
+        variable
+        for variable in belief.graph.of_kind("latent", "param", "deterministic")
+        if math.prod(belief.size(axis.plate) for axis in variable.axes) <= MOST_ENTRIES
+        and is_readable(belief, variable.name)
+        and (belief.origins(variable.name) != ["prior"] or all(prior.is_proper for prior in variable.distributions))
+    ]
+
+
+def _keys(names: Iterable[str]) -> dict[str, str]:
+    keys: dict[str, str] = {}
+    for name in names:
+        keys[name] = _free(name, keys.values())
+    return keys
+
+
+def _coords(belief: Belief, variable: Variable, taken: Collection[str]) -> dict[str, Array]:
+    """xarray has one namespace for variables and dimensions, and no array has a dimension twice."""
+    coords: dict[str, Array] = {}
+    for axis in variable.axes:
+        others = [plate for plate in belief.graph.plates if plate != axis.plate]
+        coords[_free(axis.plate, [*taken, *others, *coords])] = as_array(belief.dataset.labels[axis.plate])
+    return coords
+
+
+def _free(name: str, taken: Collection[str]) -> str:
+    """In a tree, a slash would start a branch."""
+    name = name.replace("/", "_")
+    return _free(name + "_", taken) if name in ("chain", "draw", *taken) else name
