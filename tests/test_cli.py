@@ -27,9 +27,10 @@ NOT_CONJUGATE = """\
 import ppl
 
 with ppl.Model() as m:
-    spread = ppl.Gamma("spread", 2.0, rate=1.0)
+    d = ppl.Plate("d", 2)
+    spread = ppl.Wishart("spread", 3.0, scale=1.0, over=d)
     with ppl.Plate("n"):
-        ppl.Normal("y", 0.0, sd=spread, observed=True)
+        ppl.MvNormal("y", 0.0, covariance=spread, over=d, observed=True)
 """
 
 
@@ -151,8 +152,9 @@ def test_the_topic_demo_keeps_related_words_together(run):
     code, out, _ = run("demo", "lda")
     topics = [set(line.split()[1:]) for line in out.splitlines() if re.match(r" *\d+% ", line)]
     assert (code, len(topics)) == (0, 12)
-    for related in ({"health", "care"}, {"energy"}, {"military", "forces"}):
-        assert any(related <= topic and not {"health", "military"} <= topic for topic in topics)
+    related = [{"education", "school"}, {"energy", "resources"}, {"inflation", "prices"}, {"defense", "forces"}]
+    assert sum(any(pair <= topic for topic in topics) for pair in related) >= 3
+    assert all(sum(pair <= topic for pair in related) <= 1 for topic in topics)
 
 
 def test_the_mixture_demo_finds_the_species(run):

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from checks.evidence import normal_wishart_evidence, sequence
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ppl
@@ -22,9 +22,9 @@ DATA = {"x": np.random.default_rng(0).normal(CENTRES[CLUSTER], 0.6)}
 
 
 def test_the_seed_decides_the_fit():
-    first, again, other = (MIXTURE.fit(DATA, seed=seed, max_sweeps=3, tol=0) for seed in (1, 1, 2))
+    first, again, *others = (MIXTURE.fit(DATA, seed=seed, max_sweeps=3, tol=0) for seed in (1, 1, 2, 3, 4))
     assert np.array_equal(first.history, again.history) and np.array_equal(first["mu"].mean, again["mu"].mean)
-    assert not np.array_equal(first["mu"].mean, other["mu"].mean)
+    assert not all(np.array_equal(first["mu"].mean, other["mu"].mean) for other in others)
 
 
 def test_a_fit_leaves_the_global_generator_alone():
@@ -209,3 +209,13 @@ def test_a_factorization_of_one_cell():
     fit = mf.model(rank=3).fit({"user": ["a"], "item": ["b"], "rating": [4.0]})
     assert fit.converged
     assert fit["mu"].mean == pytest.approx(4, abs=min(1, fit["mu"].var ** 0.5))
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_start_with_no_spread_is_never_scored(is_given):
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(300, 0.05), 3) + 1e-6
+    topics /= topics.sum(1, keepdims=True)
+    counts = rng.multinomial(30, rng.dirichlet(np.full(3, 0.3), 60) @ topics)
+    fit = lda.model(3).fit({"w": sparse.csr_array(counts)}, init={"beta": topics} if is_given else None)
+    assert (np.diff(fit.history) >= 0).all()

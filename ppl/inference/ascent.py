@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ppl.factors.base import Improper, Score
+from ppl.factors.base import ENTROPY, Improper, Score
 from ppl.inference.boundary import Resolution
 from ppl.inference.damping import Damper
 from ppl.inference.extrapolate import Extrapolator
@@ -80,11 +80,22 @@ class Ascent:
             self.fresh, self._settled = {}, len(self.history) - 1
         return kept
 
+    def _first_sweep(self, q: Factors) -> tuple[Factors, Score]:
+        """A score taken part way through may read a start that has no spread. That is no bound, so it sweeps again."""
+        following, score = self._damper.first_sweep(q)
+        spread = (
+            b.name for b in self.problem.analysis.blocks if not any(u.is_point or u.is_selector for u in b.unknowns)
+        )
+        unsolved = (q[name] for name in spread if name not in self.held and score.q[name] is q[name])
+        if any(factor.arrays and not factor.expect(*ENTROPY).any() for factor in unsolved):
+            return self._damper.first_sweep({**following, **self.fresh})
+        return following, score
+
     def _attempt(self, q: Factors, is_safe: bool = False) -> bool:
         """Sweep from these factors, and keep the result if the bound has not fallen."""
         is_safe, self.passes = is_safe or not self.history, self.passes + 1
         try:
-            following, score = self._damper.sweep(q) if self.history else self._damper.first_sweep(q)
+            following, score = self._damper.sweep(q) if self.history else self._first_sweep(q)
             self._resolution.check(following)
         except Improper:
             if is_safe:

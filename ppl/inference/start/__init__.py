@@ -37,6 +37,8 @@ MOST_RACERS, RACE_FLOPS = 8, 5e7
 # How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
 SOFTENING = 0.05
 JITTER = 0.1
+# Sweeps in which tables of probabilities form, and how often local blocks alternate in each.
+TABLE_SWEEPS, TABLE_STEPS = 24, 3
 
 
 class Starter:
@@ -165,7 +167,27 @@ class Starter:
                 }
         for _ in range(FORMING_SWEEPS if self.scales.multiplied - self.given.keys() else 0):
             q = {**Damper(self.problem).first_sweep(q)[0], **restored}
+        return q if seeds else self._with_tables_formed(q)
+
+    def _with_tables_formed(self, q: Factors) -> Factors:
+        """Under a sparse prior, exp E[log p] all but rules out an entry with a small count, and it never recovers.
+
+        So while tables take shape from a random start, they stand at their means, which forgive.
+        """
+        tables = [b for b in self.blocks if all(self._is_picked_table(u) and not u.is_point for u in b.unknowns)]
+        tables = [block for block in tables if self.given.keys().isdisjoint(block.variables)]
+        fresh, self.problem.data.local_steps = self._unbiased(), TABLE_STEPS
+        for _ in range(TABLE_SWEEPS if tables and fresh else 0):
+            q = {**Damper(self.problem).first_sweep({**q, **fresh})[0]}
+            for block in tables:
+                q[block.name] = q[block.name].at(
+                    {name: q[block.name].marginal(name).mean() for name in block.variables}
+                )
+        self.problem.data.local_steps = FRESH_STEPS
         return q
+
+    def _is_picked_table(self, unknown: Unknown) -> bool:
+        return unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied)
 
     def _seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
         """Most attempts seed states that are exchangeable, and few seed those that are not."""
@@ -182,8 +204,7 @@ class Starter:
         splits = (bound.names for bound in self.problem.analysis.bounds if bound.rule == SPLIT_COUNT)
         sharing, jittered = frozenset[str]().union(*splits), {}
         for unknown in self.problem.analysis.joint.unknowns.values():
-            is_picked = unknown.support is SIMPLEX and any(z.states and _picks(z, unknown) for z in self.tied)
-            if is_picked or unknown.name in sharing:
+            if self._is_picked_table(unknown) or unknown.name in sharing:
                 free = unconstrain(self.values.of[unknown.name], unknown.support)
                 jittered[unknown.name] = constrain(rng.normal(free, jitter), unknown.support)
         return jittered

@@ -18,6 +18,8 @@ from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 
 ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
+# On large data the first attempt is the only one, so it takes the tightest of several clusterings.
+FIRST_CLUSTERINGS = 6
 
 
 def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
@@ -106,7 +108,9 @@ def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.ran
     sample = points(np.sort(rng.choice(count, min(count, max(ROWS_CLUSTERED, 32 * states)), replace=False)))
     middle, sd = sample.mean(axis=0), sample.std(axis=0)
     unit = np.where(sd > 0, sd, 1.0) if attempt % 2 == 0 else sd.max() or 1.0
-    centres = _centres((sample - middle) / unit, states, rng, LLOYD_STEPS if attempt % 4 < 2 else 0)
+    sample, steps = (sample - middle) / unit, LLOYD_STEPS if attempt % 4 < 2 else 0
+    clusterings = [_centres(sample, states, rng, steps) for _ in range(1 if attempt else FIRST_CLUSTERINGS)]
+    centres = min(clusterings, key=lambda found: np.square(sample - found[_nearest(sample, found)]).sum())
     runs = (points(slice(start, start + ROWS_CLUSTERED)) for start in range(0, count, ROWS_CLUSTERED))
     return np.concatenate([_nearest((run - middle) / unit, centres) for run in runs]).reshape(shape)
 
