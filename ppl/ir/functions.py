@@ -16,7 +16,7 @@ tanh, log_normal_cdf = np.tanh, special.log_ndtr
 LARGE = 32_768
 
 exp, cos, sin, arctan2, maximum, where = np.exp, np.cos, np.sin, np.arctan2, np.maximum, np.where
-sigmoid, normal_cdf = special.expit, special.ndtr
+normal_cdf = special.ndtr
 
 
 def pi() -> float:
@@ -112,6 +112,12 @@ def multilgamma(x: Any, size: Any) -> Any:
 
 def multidigamma(x: Any, size: Any) -> Any:
     return _over_halves(digamma, x, size)
+
+
+def sigmoid(x: Any) -> Any:
+    """NumPy's exp is vectorised, which makes this several times faster than SciPy's `expit`."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(np.negative(x, dtype=float)))
 
 
 def log_sigmoid(x: Any) -> Any:

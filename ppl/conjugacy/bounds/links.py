@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ppl.conjugacy.bounds.convex import each_atom
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES, NotDifferentiable, derivative
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Family
 from ppl.ir import nodes
 from ppl.ir.nodes import NODES, Apply, Axis, Bound, Expr, Mean, Ref, Residual, add, apply, exp, log, mul, total
@@ -76,12 +76,21 @@ def quadrature(terms: list[Term], expander: Expander) -> list[Term]:
         ]
         groups[predictor, Term(1.0, tuple(weights), term.summed)].append(term)
     for (predictor, outside), group in groups.items():
-        function = add(*(mul(term.coefficient, *term.without(outside.atoms).atoms) for term in group))
+        function = _collected([term.without(outside.atoms) for term in group], expander)
         try:
             kept.append(outside.times(_integrated(function, predictor)))
         except NotDifferentiable:
             kept += group
     return kept
+
+
+def _collected(terms: list[Term], expander: Expander) -> Expr:
+    """Their sum, with each function of the predictor once: y f + (1 - y) f is f."""
+    known: dict[tuple[Expr, ...], list[Term]] = defaultdict(list)
+    for term in terms:
+        curved = tuple(filter(expander.mentions_unknown, term.atoms))
+        known[curved] += map(Term.of, nodes.terms_of(mul(term.coefficient, *term.without(curved).atoms)))
+    return add(*(mul(sum_of(collect(parts)), *curved) for curved, parts in known.items()))
 
 
 def _integrated(function: Expr, predictor: Expr) -> Bound:
