@@ -108,8 +108,8 @@ def resolved(term: Term) -> Term:
                     return resolved(term.without([delta]).times(same(other.right, delta.right)))
             state = delta.right
             if state in term.summed and sum(state in atom.axes for atom in term.atoms) == 1:
-                rest = tuple(axis for axis in term.summed if axis != state)
-                return resolved(replace(term.without([delta]), summed=rest))
+                summed = tuple(axis for axis in term.summed if axis != state)
+                return resolved(replace(term.without([delta]), summed=summed))
             continue
         for axis, value in ((delta.right, delta.left), (delta.left, delta.right)):
             if isinstance(axis, Axis) and axis in term.summed and axis not in value.axes:

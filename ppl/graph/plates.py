@@ -82,8 +82,10 @@ class Plate:
 
 
 def checked_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not name or "\0" in name:
+    if not isinstance(name, str) or not name:
         raise ModelError(f"A {what} takes its name first, as a string that is not empty, but got {name!r}.")
+    if "\0" in name:  # it marks the library's own helper variables
+        raise ModelError(f"The name {name!r} holds a null character, which no name may.")
     return name
 
 

@@ -34,8 +34,6 @@ class Options:
             if not (is_whole and value >= least) and not (value is None and getattr(Options, name) is None):
                 raise ModelError(f"`{name}=` must be a whole number of at least {least}, but got {value!r}.")
         if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
-            raise ModelError(
-                f"`tol=` must be a number that is not negative, but got {self.tol!r}."
-            )
+            raise ModelError(f"`tol=` must be a number that is not negative, but got {self.tol!r}.")
         if self.callback is not None and not callable(self.callback):
             raise ModelError(f"`callback=` must be a function, but got {self.callback!r}.")

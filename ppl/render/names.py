@@ -92,7 +92,7 @@ def _latex_character(char: str) -> str:
     if char.isascii():
         # The typewriter font is the only one that holds all of ASCII at its own codes.
         return char if char.isalnum() or char in ".,:;!?()+=/*@" else rf"\texttt{{\char{ord(char)}}}"
-    letter, *marks = unicodedata.normalize("NFD", char)
+    letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"{{{code_point(char)}}}"

@@ -56,7 +56,7 @@ def crossed():
 
 @pytest.fixture(scope="module")
 def awkward():
-    with ppl.Model("</title>\0") as model:
+    with ppl.Model("</title>\1") as model:
         mean = 0.0
         for name in AWKWARD:
             with ppl.Plate(name) as plate:
