@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 from benchmarks.report import HEADER
+from ppl.inference.threads import keep_freed_pages
 
 # Each module, and whether it reads the data folder.
 SUITES = {
@@ -61,6 +62,7 @@ def main() -> int:
         print(f"Left out for lack of --data DIR: {', '.join(name for name in SUITES if name not in possible)}")
 
     warnings.filterwarnings("ignore", message=".*converge")  # timed runs stop early on purpose
+    keep_freed_pages()  # a fit would do so anyway, and it speeds the peers up too
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{HEADER}")
     missed = 0
     for name in arguments.names or possible:

@@ -49,7 +49,7 @@ def rows(folder: Path | None) -> Iterator[Row]:
     run(FIT, 0)  # fills the caches of kernels and bytecode
     for name in ("lda", "gmm", "mf"):
         seconds, imports = min(tuple(map(float, run(DERIVE, name)[1])) for _ in range(REPEATS))
-        quality = f"after {imports:.2f} s to import SymPy and NetworkX"
+        quality = f"after {imports:.2f} s to import NetworkX"
         yield within(f"First derive(), {name}", round(seconds, 3), 0.5, unit="s", quality=quality)
     seconds, (converged,) = min(run(FIT, 1 + repeat) for repeat in range(REPEATS))
     yield within(

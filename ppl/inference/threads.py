@@ -42,7 +42,7 @@ def _controller() -> ThreadpoolController:
 
 
 @cache
-def _keep_freed_pages() -> None:
+def keep_freed_pages() -> None:
     """glibc hands freed pages back to the system until it has seen one large block freed. Every sweep would then fault
     its temporaries in again, which costs a third of its time on data of middling size."""
     np.empty(30 << 20, np.uint8)
@@ -52,6 +52,6 @@ def _keep_freed_pages() -> None:
 def workers(threads: int | None) -> Iterator[Mapper]:
     """A `map` that keeps order. Its threads start only when it is first used."""
     threads = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
-    _keep_freed_pages()
+    keep_freed_pages()
     with _BLAS, ThreadPoolExecutor(threads, thread_name_prefix="ppl") as pool:
         yield map if threads == 1 else pool.map
