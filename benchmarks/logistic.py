@@ -16,7 +16,7 @@ import numpyro
 from numpyro import distributions as dist
 
 import ppl
-from benchmarks import references
+from benchmarks import logistic_posteriors
 from benchmarks.report import Row, faster
 from benchmarks.timing import Stopwatch
 from ppl.examples import clinics
@@ -72,7 +72,7 @@ def race(
     peer: Callable[..., None],
     data: Mapping[str, Any],
     names: Sequence[str],
-    reference: references.Moments,
+    reference: logistic_posteriors.Moments,
 ) -> Row:
     def error(means: Mapping[str, np.ndarray]) -> float:
         return float(np.max(np.abs(np.hstack([means[name] for name in names]) - reference[0]) / reference[1]))
@@ -92,7 +92,11 @@ def rows(folder: Path | None) -> Iterator[Row]:
     x = rng.normal(size=(ROWS, INPUTS))
     y = 1.0 * (rng.logistic(x @ rng.normal(0, 0.3, INPUTS)) > 0)
     work = f"Logistic regression, {ROWS // 1000}k x {INPUTS}"
-    yield race(work, regression(), peer_regression, {"x": x, "y": y}, ["w"], references.regression(x, y, PRIOR_SD))
+    yield race(
+        work, regression(), peer_regression, {"x": x, "y": y}, ["w"], logistic_posteriors.regression(x, y, PRIOR_SD)
+    )
     data = {name: column.to_numpy(int) for name, column in clinics.data(CLINICS, PATIENTS).items()}
     work = f"Logistic mixed model, {PATIENTS // 1000}k in {CLINICS} groups"
-    yield race(work, clinics.model(), peer_clinics, data, ["base", "effect", "spread", "u"], references.clinics(data))
+    yield race(
+        work, clinics.model(), peer_clinics, data, ["base", "effect", "spread", "u"], logistic_posteriors.clinics(data)
+    )

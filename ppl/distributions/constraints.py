@@ -39,6 +39,11 @@ def _sums_to_one(x: Array) -> Array:
     return np.asarray(np.abs(x.sum(-1) - 1) <= 1e-6)
 
 
+def _each_vector(holds: Array) -> Array:
+    """NumPy is slow along a short last axis, so the usual answer is sought over the whole array first."""
+    return np.ones(holds.shape[:-1], bool) if holds.all() else np.asarray(holds.all(-1))
+
+
 def _positive_definite(x: Array) -> Array:
     diagonal = np.einsum("...ii->...i", x)
     usable = np.isfinite(x).all((-1, -2)) & (diagonal > 0).all(-1)
@@ -71,10 +76,15 @@ COUNT = Constraint(
 )
 MEMBER = Constraint("a member of its plate", lambda x: x >= 0, lambda _: 0, low=0, discrete=True)
 
-REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: np.isfinite(x).all(-1), np.zeros, rank=1)
-POSITIVE_VECTOR = Constraint("positive numbers", lambda x: POSITIVE.holds(x).all(-1), np.ones, rank=1, low=0)
+REAL_VECTOR = Constraint("a vector of finite numbers", lambda x: _each_vector(np.isfinite(x)), np.zeros, rank=1)
+POSITIVE_VECTOR = Constraint("positive numbers", lambda x: _each_vector(POSITIVE.holds(x)), np.ones, rank=1, low=0)
 COUNTS = Constraint(
-    "whole numbers that are not negative", lambda x: COUNT.holds(x).all(-1), np.zeros, rank=1, low=0, discrete=True
+    "whole numbers that are not negative",
+    lambda x: _each_vector(COUNT.holds(x)),
+    np.zeros,
+    rank=1,
+    low=0,
+    discrete=True,
 )
 CONCENTRATION = Constraint(
     "a vector with no negative entry and at least one positive",
