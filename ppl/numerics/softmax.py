@@ -14,7 +14,7 @@ def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]
     """The probabilities along an axis, and the log normaliser."""
     highest = logits.max(axis, keepdims=True)
     weights = logits - highest
-    np.exp(np.maximum(weights, LOWEST_LOGIT, out=weights), out=weights)
+    np.exp(weights.clip(LOWEST_LOGIT, 0.0, out=weights), out=weights)  # several times faster than np.maximum
     weights -= SMALLEST
     normaliser = weights.sum(axis, keepdims=True)
     weights *= 1 / normaliser
