@@ -1,5 +1,6 @@
 """Layout, judged from the geometry by sampling points, which shares no code with the layout itself."""
 
+import importlib
 from collections import Counter
 from contextlib import ExitStack
 from functools import cache
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import ppl
+from ppl import examples
 from ppl.render.diagram import draw
 
 
@@ -200,6 +202,14 @@ def test_blocks_share_a_colour():
     fill = {disc.node.name: disc.node.fill for disc in diagram.drawing.discs}
     assert fill["mu"] == fill["Lambda"] and len(set(fill.values())) == 4
     assert diagram.nodes == drawn(mixture)[1].nodes
+
+
+@pytest.mark.parametrize("name", [*examples.MAIN, *examples.GALLERY])
+def test_every_example_is_drawn_rightly(name):
+    model = importlib.import_module(f"ppl.examples.{name}").model()
+    diagram = draw(model.graph)
+    check(model, diagram)
+    assert crossings(diagram) <= len(diagram.edges) // 4
 
 
 @pytest.mark.parametrize(("plates", "whole"), [("abc", True), ("abcde", False)])
