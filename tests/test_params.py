@@ -139,3 +139,14 @@ def test_a_whole_number_cannot_be_a_param():
         ppl.Binomial("k", ppl.Param("trials"), 0.5, observed=True)
     with pytest.raises(ppl.ModelError, match="'trials'.*whole number"):
         model.derive()
+
+
+def test_each_group_has_its_own_frequencies():
+    with ppl.Model() as model:
+        group, kind = ppl.Plate("group"), ppl.Plate("kind", 3)
+        with group:
+            p = ppl.Param("p", over=kind)
+            with ppl.Plate("row", within=group):
+                ppl.Categorical("w", p, observed=True)
+    fit = model.fit({"w": [[0, 1, 1], [2, 2, 0, 1]]})
+    assert fit["p"].mean == pytest.approx(np.array([[1 / 3, 2 / 3, 0], [0.25, 0.25, 0.5]]), abs=1e-9)

@@ -57,10 +57,11 @@ def abstracted(
         if at.axes <= statistic.axes
     }
     # With data inside, the statistic differs from row to row, so it keeps the rows' axes. So it does where rows
-    # pair the members of two plates, of whose pairs there may be far more.
+    # pair the members of two plates, of whose pairs there may be far more, unless one unknown lies on both.
     bare = replace_nodes(statistic, {ref: ref.rebuild(()) for ref in reads})
     maps = [at for at in places if at.axes and not isinstance(at, Axis)]
-    if len(maps) > 1 or any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
+    is_paired = len(maps) > 1 and not any(set(maps) <= set(ref.at) for ref in reads)
+    if is_paired or any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
         places = {}
     left = statistic.axes - frozenset[Axis]().union(*(at.axes for at in places))
     places |= {node: node for node in walk(statistic) if isinstance(node, Axis) and node in left}
