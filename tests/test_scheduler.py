@@ -219,3 +219,31 @@ def test_a_start_with_no_spread_is_never_scored(is_given):
     counts = rng.multinomial(30, rng.dirichlet(np.full(3, 0.3), 60) @ topics)
     fit = lda.model(3).fit({"w": sparse.csr_array(counts)}, init={"beta": topics} if is_given else None)
     assert (np.diff(fit.history) >= 0).all()
+
+
+def test_a_selector_with_one_possible_state_fits_as_an_index_does():
+    def authored(is_indexed):
+        with ppl.Model() as model:
+            topic, word, doc, author = (
+                ppl.Plate("topic", 2),
+                ppl.Plate("word"),
+                ppl.Plate("doc"),
+                ppl.Plate("author", 3),
+            )
+            with topic:
+                beta = ppl.Dirichlet("beta", 0.5, over=word)
+            with author:
+                theta = ppl.Dirichlet("theta", 0.5, over=topic)
+            with doc:
+                by = ppl.Index("by", author) if is_indexed else ppl.Data("by", over=author)
+                with ppl.Plate("token", within=doc):
+                    z = ppl.Categorical("z", theta[by if is_indexed else ppl.Categorical("x", by)])
+                    ppl.Categorical("w", beta[z], observed=True)
+        return model
+
+    by = np.arange(30) % 3
+    words = np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5], [0.25] * 4])
+    counts = sparse.csr_array(np.random.default_rng(0).multinomial(20, words[by]))
+    fit = authored(False).fit({"w": counts, "by": np.eye(3)[by]}, blocks=[["x"], ["z"]])
+    assert fit.elbo == pytest.approx(authored(True).fit({"w": counts, "by": by}).elbo, abs=1e-3)
+    assert np.array_equal(np.ravel(fit["x"].mode), by[counts.tocoo().row])

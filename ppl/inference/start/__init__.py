@@ -27,6 +27,7 @@ from ppl.inference.damping import Damper
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.start.centres import centres
+from ppl.inference.start.certain import certain_states
 from ppl.inference.start.emptying import with_states_emptied
 from ppl.inference.start.scales import Scales
 from ppl.inference.start.seeding import are_exchangeable, features, seeded
@@ -48,6 +49,8 @@ class Starter:
         self.blanks = {block.name: block.prepare(problem.data) for block in self.blocks}
         self.given = self._given({} if self.init is None or isinstance(self.init, Solution) else self.init)
         self.scales = Scales(self.values)
+        self.certain = certain_states(problem)
+        self.held = frozenset(self.certain)
         self.tied = [u for u in problem.analysis.joint.unknowns.values() if u.is_selector and self._is_tied(u)]
 
     def _given(self, init: Mapping[str, object]) -> dict[str, Array]:
@@ -64,7 +67,7 @@ class Starter:
         block = analysis.expectation.block_of[selector.name]
         picked = [u for other in self.blocks if analysis.coupled(block, other) for u in other.unknowns]
         is_given = any(u.name in self.given and _picks(selector, u) for u in picked)
-        return selector.name not in self.given and not is_given and bool(picked or block.split)
+        return selector.name not in self.given.keys() | self.held and not is_given and bool(picked or block.split)
 
     @cached_property
     def features(self) -> dict[str, list[Array]]:
@@ -79,7 +82,7 @@ class Starter:
         racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + self.problem.analysis.flops))) if self.tied else 1
 
         def racer(attempt: int) -> Ascent:
-            return Ascent(self.problem, self._one(rng, attempt), fresh=self._unbiased())
+            return Ascent(self.problem, self._one(rng, attempt), self.held, self._unbiased())
 
         if racers <= 1:
             return racer(0)
@@ -87,7 +90,7 @@ class Starter:
         best = max(ascents, key=lambda ascent: np.nan_to_num(ascent.score.bound, nan=-np.inf))
         for selector in filter(self._may_shrink, self.tied):
             best = with_states_emptied(best.run(2 * RACE_SWEEPS), selector, RACE_SWEEPS)
-        return Ascent(self.problem, best.q, fresh=best.fresh)
+        return Ascent(self.problem, best.q, self.held, best.fresh)
 
     def unswept(self, rng: np.random.Generator, jitter: float = JITTER) -> Factors:
         """A start for a method with steps of its own. Jittered tables come as they are: a sweep would harden them."""
@@ -131,7 +134,14 @@ class Starter:
         states = {
             u.name: rng.integers(self.problem.data.size(states_of(u)), size=self.values.shape(u)) for u in selectors
         }
-        return self.values.of | states | self.scales.precisions | self.scales.drawn(rng) | self._jittered(rng)
+        return (
+            self.values.of
+            | states
+            | self.certain
+            | self.scales.precisions
+            | self.scales.drawn(rng)
+            | self._jittered(rng)
+        )
 
     def _points(self, values: Mapping[str, Array]) -> dict[str, Factor]:
         transient = self.problem.plan.transient
@@ -140,11 +150,12 @@ class Starter:
     def _unbiased(self) -> dict[str, Factor]:
         """The blocks that alternate with a selector inside each tile, with no state favoured."""
         local = (block for step in self.problem.plan.steps if step.alternates for block in step.local)
-        return {block.name: self.blanks[block.name].at(self.values.of) for block in local if not block.anchored}
+        free = (block for block in local if not block.anchored and block.name not in self.held)
+        return {block.name: self.blanks[block.name].at(self.values.of) for block in free}
 
     def _one(self, rng: np.random.Generator, attempt: int) -> Factors:
         seeds = self._seeds(rng, attempt)
-        fixed, transient = seeds | self.given, self.problem.plan.transient
+        fixed, transient = seeds | self.given | self.certain, self.problem.plan.transient
         values = self._first_values(rng) | fixed
         q = self._points(values)
         scales = (b for b in self.blocks if not b.anchored and self.scales.precisions.keys() & b.variables)
@@ -177,8 +188,8 @@ class Starter:
         tables = [b for b in self.blocks if all(self._is_picked_table(u) and not u.is_point for u in b.unknowns)]
         tables = [block for block in tables if self.given.keys().isdisjoint(block.variables)]
         fresh, self.problem.data.local_steps = self._unbiased(), TABLE_STEPS
-        for _ in range(TABLE_SWEEPS if tables and fresh else 0):
-            q = {**Damper(self.problem).first_sweep({**q, **fresh})[0]}
+        for _ in range(TABLE_SWEEPS if tables and (fresh or self.held) else 0):
+            q = {**Damper(self.problem, self.held).first_sweep({**q, **fresh})[0]}
             for block in tables:
                 q[block.name] = q[block.name].at(
                     {name: q[block.name].marginal(name).mean() for name in block.variables}
