@@ -38,6 +38,8 @@ MOST_RACERS, RACE_FLOPS = 8, 5e7
 # How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
 SOFTENING = 0.05
 JITTER = 0.1
+# Starts that race should differ. One that runs alone takes the best of this many clusterings.
+CLUSTERINGS_ALONE = 6
 # Sweeps in which tables of probabilities form, and how often local blocks alternate in each.
 TABLE_SWEEPS, TABLE_STEPS = 24, 3
 
@@ -52,6 +54,7 @@ class Starter:
         self.certain = certain_states(problem)
         self.held = frozenset(self.certain)
         self.tied = [u for u in problem.analysis.joint.unknowns.values() if u.is_selector and self._is_tied(u)]
+        self.racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + problem.analysis.flops))) if self.tied else 1
 
     def _given(self, init: Mapping[str, object]) -> dict[str, Array]:
         if not isinstance(init, Mapping):
@@ -79,14 +82,13 @@ class Starter:
         self.problem.data.local_steps = FRESH_STEPS
         if isinstance(self.init, Solution):
             return Ascent(self.problem, self._resumed(self.init, rng))
-        racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + self.problem.analysis.flops))) if self.tied else 1
 
         def racer(attempt: int) -> Ascent:
             return Ascent(self.problem, self._one(rng, attempt), self.held, self._unbiased())
 
-        if racers <= 1:
+        if self.racers <= 1:
             return racer(0)
-        ascents = survivors(lambda attempt: racer(attempt).run(RACE_SWEEPS), range(racers))
+        ascents = survivors(lambda attempt: racer(attempt).run(RACE_SWEEPS), range(self.racers))
         best = max(ascents, key=lambda ascent: np.nan_to_num(ascent.score.bound, nan=-np.inf))
         for selector in filter(self._may_shrink, self.tied):
             best = with_states_emptied(best.run(2 * RACE_SWEEPS), selector, RACE_SWEEPS)
@@ -202,11 +204,11 @@ class Starter:
 
     def _seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
         """Most attempts seed states that are exchangeable, and few seed those that are not."""
-        seeds = {}
+        seeds, tries = {}, 1 if self.racers > 1 else CLUSTERINGS_ALONE
         for selector in (selector for selector in self.tied if selector.name in self.features):
             if (attempt + 1) % MOST_RACERS if are_exchangeable(self.problem, selector) else attempt % 3 == 2:
                 shape, states = self.values.shape(selector), self.problem.data.size(states_of(selector))
-                seeds[selector.name] = seeded(self.features[selector.name], shape, states, rng, attempt)
+                seeds[selector.name] = seeded(self.features[selector.name], shape, states, rng, attempt, tries)
         whole = (b for b in self.blocks if all(u.name in seeds for u in b.unknowns if u.is_selector))
         return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
 

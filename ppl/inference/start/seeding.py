@@ -18,8 +18,6 @@ from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 
 ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
-# On large data the first attempt is the only one, so it takes the tightest of several clusterings.
-FIRST_CLUSTERINGS = 6
 
 
 def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
@@ -97,8 +95,13 @@ def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np
     return scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), np.finfo(float).tiny)
 
 
-def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int) -> Array:
-    """A state for each copy, from clusters of a sample. Attempts differ in scaling, and in refinement."""
+def seeded(
+    arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int, tries: int
+) -> Array:
+    """A state for each copy, from the tightest of `tries` clusterings of a sample.
+
+    Attempts differ in scaling, and in refinement.
+    """
     count = math.prod(shape)
     columns = [array.reshape(count, -1) for array in arrays]
 
@@ -109,7 +112,7 @@ def seeded(arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.ran
     middle, sd = sample.mean(axis=0), sample.std(axis=0)
     unit = np.where(sd > 0, sd, 1.0) if attempt % 2 == 0 else sd.max() or 1.0
     sample, steps = (sample - middle) / unit, LLOYD_STEPS if attempt % 4 < 2 else 0
-    clusterings = [_centres(sample, states, rng, steps) for _ in range(1 if attempt else FIRST_CLUSTERINGS)]
+    clusterings = [_centres(sample, states, rng, steps) for _ in range(tries)]
     centres = min(clusterings, key=lambda found: np.square(sample - found[_nearest(sample, found)]).sum())
     runs = (points(slice(start, start + ROWS_CLUSTERED)) for start in range(0, count, ROWS_CLUSTERED))
     return np.concatenate([_nearest((run - middle) / unit, centres) for run in runs]).reshape(shape)
