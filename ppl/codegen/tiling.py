@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ppl.conjugacy.analysis import Analysis
@@ -45,7 +45,7 @@ def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
     return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
 
 
-def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Tiling | None:
+def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Tiling | None:
     """The tiling, if any, in which each copy of these blocks lies in one tile with all the rows that touch it."""
     owned: dict[str, tuple[int, Expr]] = {}
     for block in blocks:
@@ -58,6 +58,7 @@ def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Til
             return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
     owners: dict[str, Expr] = {}
+    transient = {name for block in blocks if block.transient for name in block.variables}
     terms = [
         on_nonzeros(term, analysis.sizes) for _, term in analysis.joint.products if not term.names.isdisjoint(owned)
     ]
@@ -72,6 +73,9 @@ def local_tiling(blocks: Iterable[Block], plate: str, analysis: Analysis) -> Til
                     or not at.axes <= term.axes
                     or not (isinstance(at, Axis) or isinstance(path, Axis))
                 ):
+                    return None
+                # A map of a map is followed one step at a time, and the first step reads every copy.
+                if ref.name in transient and any(isinstance(inner, Ref) for inner in at.children):
                     return None
                 (row,) = at.axes
                 owner = substitute(substitute(path, dict.fromkeys(path.axes, at)), {row: Axis(row.plate)})

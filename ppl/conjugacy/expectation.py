@@ -15,6 +15,7 @@ from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.conjugacy.terms import Term, collect, resolved, sum_of
 from ppl.ir.nodes import Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, mul
+from ppl.ir.rewrite import walk
 
 
 class Expectation:
@@ -45,7 +46,8 @@ class Expectation:
     def prepared(self, term: Term, block: Block) -> list[Term]:
         """The term as a block reads it: with its independent copies told apart, and in the block's own spelling."""
         terms = [term]
-        if block.split:
+        reads = (node for node in walk(term.expr) if isinstance(node, Ref) and node.name in block.variables)
+        if block.split and all(ref.role != "value" or block.declared(ref) == ref for ref in reads):
             opened = self.peeled(
                 term, lambda part: ([part], []) if part.names.isdisjoint(block.variables) else ([], [part])
             )

@@ -36,6 +36,15 @@ def test_random_model(subject):
         check(trial)
 
 
+@pytest.mark.parametrize(
+    ("seed", "budget"), [(5308, 5), (5147, 6)], ids=["a selector read through two maps", "a split conditional block"]
+)
+def test_rare_model(seed, budget):
+    trial = Trial(random_model(seed, budget))
+    for check in CHECKS:
+        check(trial)
+
+
 def test_the_checks_notice_a_bound_that_is_one_nat_out():
     trial = Trial(mixture())
     trial.elbo += 1
