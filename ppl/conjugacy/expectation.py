@@ -46,8 +46,7 @@ class Expectation:
     def prepared(self, term: Term, block: Block) -> list[Term]:
         """The term as a block reads it: with its independent copies told apart, and in the block's own spelling."""
         terms = [term]
-        reads = (node for node in walk(term.expr) if isinstance(node, Ref) and node.name in block.variables)
-        if block.split and all(ref.role != "value" or block.declared(ref) == ref for ref in reads):
+        if block.split and _is_as_declared(term, block):
             opened = self.peeled(
                 term, lambda part: ([part], []) if part.names.isdisjoint(block.variables) else ([], [part])
             )
@@ -174,6 +173,12 @@ class Expectation:
             if _is_reused(covariance.at[: len(block.copies)], others):
                 return [means + covariance]
         return [means, mul(*deviations)]
+
+
+def _is_as_declared(term: Term, block: Block) -> bool:
+    """Whether the term has yet to be put in the block's own spelling."""
+    reads = (node for node in walk(term.expr) if isinstance(node, Ref) and node.role == "value")
+    return all(block.declared(ref) == ref for ref in reads if ref.name in block.variables)
 
 
 def _is_reused(copies: tuple[Expr, ...], others: tuple[Expr, ...]) -> bool:

@@ -23,7 +23,7 @@ from ppl.inference.problem import Problem, Solution
 from ppl.inference.start import Starter
 from ppl.inference.stopping import default_tolerance
 from ppl.inference.threads import workers
-from ppl.ir.functions import LOG_ZERO
+from ppl.ir.functions import LOG_IMPOSSIBLE
 
 SECONDS_BEFORE_BAR = 2.0
 
@@ -127,7 +127,7 @@ def check_bound(bound: float) -> None:
         raise DataError(
             "The bound is not finite: some numbers in the data or the priors are too extreme. Rescale them."
         )
-    if bound < LOG_ZERO / 1e6:
+    if bound < LOG_IMPOSSIBLE:
         raise DataError("The data has probability 0 under the model. Check the zeros in its probabilities and rates.")
 
 

@@ -9,6 +9,8 @@ from scipy import special
 
 # A finite stand-in for log 0, so that 0 log 0 is 0.
 LOG_ZERO = -1e30
+# A log probability below this has a share of LOG_ZERO in it.
+LOG_IMPOSSIBLE = LOG_ZERO / 1e6
 HERMITE_NODES = 20
 
 tanh, log_normal_cdf = np.tanh, special.log_ndtr

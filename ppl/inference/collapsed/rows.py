@@ -13,7 +13,7 @@ from ppl.conjugacy.collapse import Count, Group
 from ppl.factors.base import Array, Natural
 from ppl.inference.collapsed.tables import Tables
 from ppl.ir.evaluate import Environment, evaluate
-from ppl.ir.functions import LOG_ZERO
+from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of, mul
 from ppl.ir.rewrite import substitute
 
@@ -31,7 +31,7 @@ class Rows:
         for (_, *names), logits in evidence.items():
             if len(names) == 1 and names[0] in outer:
                 spread = [self.sizes[name] if name in names else 1 for name in outer]
-                possible = np.broadcast_to(logits > LOG_ZERO / 1e6, (*self.shape, self.sizes[names[0]]))
+                possible = np.broadcast_to(logits > LOG_IMPOSSIBLE, (*self.shape, self.sizes[names[0]]))
                 allowed &= possible.reshape(*self.shape, *spread)
         self.row, *states = np.nonzero(allowed.reshape(-1, *allowed.shape[len(self.shape) :]))
         self.states = dict(zip(outer, states, strict=True))

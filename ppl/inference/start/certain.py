@@ -7,7 +7,7 @@ from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.factors.base import Array
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
-from ppl.ir.functions import LOG_ZERO
+from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.ir.rewrite import fresh_axis, replace_nodes
 
 
@@ -33,5 +33,5 @@ def _only_states(problem: Problem, unknown: Unknown) -> Array | None:
     density = replace_nodes(problem.graph.inline(problem.graph[unknown.name].log_density()), {unknown.ref: state})
     if not density.names.isdisjoint(problem.analysis.joint.unknowns) or not density.axes <= {*unknown.axes, state}:
         return None
-    allowed = evaluate(density, [*unknown.axes, state], problem.data) > LOG_ZERO / 1e6
+    allowed = evaluate(density, [*unknown.axes, state], problem.data) > LOG_IMPOSSIBLE
     return allowed.argmax(-1) if allowed.shape[-1] > 1 and (allowed.sum(-1) == 1).all() else None
