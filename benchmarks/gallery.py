@@ -1,0 +1,155 @@
+"""Each gallery model with simulated data of any size. `rows` counts the observed values, or vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import ppl
+from ppl.examples.softmax import BODY
+
+
+@dataclass(frozen=True)
+class Case:
+    model: ppl.Model
+    data: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def fit(self, **options: Any) -> ppl.Fit:
+        return self.model.fit(self.data, progress=False, **self.options, **options)
+
+
+SIMULATORS: dict[str, Callable[[np.random.Generator, int], Any]] = {}
+OPTIONS = {"selection": {"blocks": [["s", "slab"]], "independent": {"s": ["d"], "slab": ["d"]}}}
+
+
+def case(name: str, rows: int, seed: int = 0) -> Case:
+    data = SIMULATORS[name](np.random.default_rng(seed), rows)
+    return Case(import_module(f"ppl.examples.{name}").model(), data, OPTIONS.get(name, {}))
+
+
+def simulator(function):
+    return SIMULATORS.setdefault(function.__name__, function)
+
+
+def _counts(rng, tokens, length=50, words=1000, topics=8):
+    docs = max(tokens // length, 4)
+    words = min(words, tokens // 4)
+    shares, edges = rng.dirichlet(np.full(topics, 0.2), docs), rng.dirichlet(np.full(words, 0.05), topics).cumsum(1)
+    doc = np.repeat(np.arange(docs), length)
+    topic = np.repeat(np.tile(np.arange(topics), docs), rng.multinomial(length, shares).ravel())
+    word = np.searchsorted((edges + np.arange(topics)[:, None]).ravel(), topic + rng.random(len(doc))) % words
+    return sparse.coo_array((np.ones(len(doc)), (doc, word)), (docs, words)).tocsr()
+
+
+@simulator
+def lda(rng, rows):
+    return {"w": _counts(rng, rows)}
+
+
+@simulator
+def nmf(rng, rows):
+    return {"x": _counts(rng, rows)}
+
+
+@simulator
+def gmm(rng, rows):
+    centres = np.array([[-1.2, 0, 0.3], [0, 1.1, -0.4], [1, -0.4, 0], [0, -0.8, 0.9]])
+    return {"x": rng.normal(centres[rng.integers(4, size=rows)], 0.5)}
+
+
+@simulator
+def mf(rng, rows):
+    users, items = max(rows // 40, 12), max(min(rows // 40, 500), 10)
+    u, v = rng.normal(0.3, 0.7, (users, 4)), rng.normal(0, 0.7, (items, 4))
+    i, j = rng.integers(users, size=rows), rng.integers(items, size=rows)
+    mean = 3 + rng.normal(0, 0.4, users)[i] + rng.normal(0, 0.4, items)[j] + np.einsum("nk,nk->n", u[i], v[j])
+    return pd.DataFrame({"user": i, "item": j, "rating": rng.normal(mean, 0.6)})
+
+
+@simulator
+def regression(rng, rows):
+    table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["rain", "sun", "wind"])
+    return table.assign(y=rng.normal(table @ np.array([2, 0.5, 0]), 0.7))
+
+
+@simulator
+def selection(rng, rows):
+    x = rng.normal(size=(rows, 30)) + 0.5 * rng.normal(size=(rows, 1))
+    return {"x": x, "y": rng.normal(x[:, :4] @ [1.5, -1, 0.7, 2])}
+
+
+@simulator
+def robust(rng, rows):
+    x = rng.normal(1, 1, rows)
+    return {"x": x, "y": 1 + 2 * x + 0.5 * rng.standard_t(3, rows)}
+
+
+@simulator
+def softmax(rng, rows):
+    table = pd.DataFrame(rng.normal(size=(rows, len(BODY))), columns=list(BODY))
+    logits = table.to_numpy() @ rng.normal(size=(len(BODY), 3))
+    return table.assign(species=np.array(["a", "b", "c"])[rng.gumbel(logits).argmax(1)])
+
+
+@simulator
+def slopes(rng, rows):
+    subject, day = np.divmod(np.arange(rows), 8)
+    intercept, slope = rng.multivariate_normal([250, 10], [[600, 10], [10, 35]], subject[-1] + 1)[subject].T
+    return pd.DataFrame({"subject": subject, "day": day, "y": rng.normal(intercept + slope * day, 25)})
+
+
+@simulator
+def pooling(rng, rows):
+    error = rng.uniform(1, 6, rows)
+    return pd.DataFrame({"y": rng.normal(rng.normal(4, 1.5, rows), error), "error": error})
+
+
+@simulator
+def clinics(rng, rows):
+    count = max(rows // 50, 8)
+    clinic, treated = rng.integers(count, size=rows), rng.integers(2, size=rows)
+    logits = -0.5 + treated + rng.normal(0, 0.8, count)[clinic]
+    return pd.DataFrame({"clinic": clinic, "treated": treated, "cured": rng.logistic(logits) > 0})
+
+
+@simulator
+def hmm(rng, rows):
+    states = np.repeat(rng.integers(3, size=rows), rng.geometric(0.1, rows))[:rows]
+    return {"count": rng.poisson(np.array([2.0, 5.0, 11.0])[states])}
+
+
+@simulator
+def kalman(rng, rows):
+    return {"y": rng.normal(rng.normal(0, 0.3, rows).cumsum(), 1)}
+
+
+@simulator
+def changepoint(rng, rows):
+    year = np.arange(rows)
+    return pd.DataFrame({"year": year, "count": rng.poisson(np.where(year < 0.4 * rows, 3, 1))})
+
+
+@simulator
+def pca(rng, rows):
+    clean = rng.normal(size=(max(rows // 15, 14), 3)) @ rng.normal(size=(3, 15))
+    return {"x": np.where(rng.random(clean.shape) < 0.2, np.nan, rng.normal(clean, 0.5))}
+
+
+@simulator
+def raters(rng, rows):
+    item, count = np.arange(rows) // 5, 20
+    rater, truth = rng.integers(count, size=rows), rng.integers(3, size=item[-1] + 1)
+    slip = (rng.random(rows) > np.linspace(0.35, 0.9, count)[rater]) * rng.integers(1, 3, rows)
+    return pd.DataFrame({"item": item, "rater": rater, "answer": (truth[item] + slip) % 3})
+
+
+@simulator
+def communities(rng, rows):
+    nodes = int(rows**0.5) + 1
+    (i, j), group = np.nonzero(~np.eye(nodes, dtype=bool)), rng.integers(3, size=nodes)
+    return pd.DataFrame({"i": i, "j": j, "edge": rng.random(len(i)) < np.where(group[i] == group[j], 0.5, 0.15)})
