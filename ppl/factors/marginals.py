@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,10 @@ class Symbolic:
             kind({name: Ref(name, axes + event[: p.constraint.rank]) for name, p in parameters}, event), axes
         )
 
+    @cached_property
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.distribution.moments()
+
     @property
     def x(self) -> Ref:
         return Ref("x", self.copies + self.distribution.event[: self.distribution.support.rank])
@@ -95,10 +99,10 @@ class FamilyMarginal(Marginal):
             return self.symbolic.evaluate(formula, self.kind.support.rank, self.params, self.shape)
 
     def mean(self) -> Array:
-        return self._entries(self.symbolic.distribution.moments()[0])
+        return self._entries(self.symbolic.moments[0])
 
     def var(self) -> Array:
-        return self._entries(self.symbolic.distribution.moments()[1])
+        return self._entries(self.symbolic.moments[1])
 
     def mode(self) -> Array:
         assert isinstance(self.symbolic.distribution, Family)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ppl.factors.gaussian import GaussianFactor
 from ppl.factors.marginals import Marginal
 from ppl.factors.scaled import ScaledFactor
 from ppl.results.beliefs.quadrature import LEVELS
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +31,16 @@ class Tables:
     def factor(self) -> Factor:
         return self.solve()
 
-    def marginal(self, name: str) -> Marginal:
-        if name not in self._made:
-            self._made[name] = (self.shortcut and self.shortcut(name)) or self.factor.marginal(name)
-        found: Marginal = self._made[name]
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Keeps something that depends on the factor alone."""
+        found: T = self._made[key] if key in self._made else self._made.setdefault(key, make())
         return found
 
+    def marginal(self, name: str) -> Marginal:
+        return self.once(name, lambda: (self.shortcut and self.shortcut(name)) or self.factor.marginal(name))
+
     def __getitem__(self, what: Statistic) -> Array:
-        if what not in self._made:
-            self._made[what] = self._compute(what)
-        return np.asarray(self._made[what])
+        return np.asarray(self.once(what, lambda: self._compute(what)))
 
     def _compute(self, what: Statistic) -> Array | None:
         match what:

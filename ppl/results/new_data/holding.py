@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ppl.conjugacy.block import Block
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.data.given import plates_of
 from ppl.errors import DataError, listed
@@ -38,6 +40,11 @@ def fixed_in(block: Block) -> tuple[str, ...]:
 
 
 def pose(fitted: Problem, belief: Belief) -> Problem:
+    choices = belief.remember(("choices", fitted.analysis), lambda: _choices(fitted, belief))
+    return Problem(fitted.compiler, belief.dataset, choices)
+
+
+def _choices(fitted: Problem, belief: Belief) -> Choices:
     """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
     graph, kept, groups = belief.graph, list[Block](), list[tuple[str, ...]]()
     unplaced = {name for name in ancestry(graph, observed_in(belief)) if graph[name].kind != "observed"}
@@ -59,8 +66,7 @@ def pose(fitted: Problem, belief: Belief) -> Problem:
     # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
     fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)
     kept += [block for block in fresh if unplaced >= {*block.variables} and not fixed_in(block)]
-    choices = replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
-    return Problem(fitted.compiler, belief.dataset, choices)
+    return replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
 
 
 def _taken_apart(graph: Graph, part: Part, names: list[str]) -> list[tuple[str, ...]]:
@@ -88,7 +94,7 @@ class Hold:
         masks = (part.mask(self.block.plates) for part in self.parts)
         return np.broadcast_to(sum(masks, np.zeros((), int)) > 0, self.points.shape)
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         return bool(self.parts) and bool(self.mask.all())
 
@@ -101,6 +107,11 @@ class Hold:
             return self.points
         last = self._source(self.parts[-1])
         return last if len(self.parts) == 1 else self.imposed(last)
+
+    def once(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        """A function of the `start` alone. If that is a factor of the fit, the fit keeps the result for later calls."""
+        is_kept = len(self.parts) == 1 and self.parts[0].block == self.block
+        return self.parts[0].tables.once(key, make) if is_kept else make()
 
     def imposed(self, factor: Factor) -> Factor:
         arrays = dict(factor.arrays)
@@ -134,8 +145,8 @@ def known_means(problem: Problem, belief: Belief) -> Mapping[str, Array]:
     values = dict(centres(problem).of)
     for part in reversed(belief.parts):
         for name in (name for name in part.names if name in values):
-            marginal, plates = part.marginal(name), plates_of(belief.graph[name])
-            value = marginal.mode() if part.block.unknown(name).is_selector else marginal.mean()
+            plates, is_selector = plates_of(belief.graph[name]), part.block.unknown(name).is_selector
+            value = part.marginal(name).mode() if is_selector else part.tables["mean", name]
             values[name] = (
                 np.where(part.mask(plates), padded(value, values[name].shape), values[name]) if part.covered else value
             )

@@ -23,7 +23,7 @@ from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief, parts_of
 from ppl.results.new_data.holding import Hold, holds, observed_in, pose
 from ppl.results.new_data.per_draw import at_each_draw, is_sampled, pooled
-from ppl.results.new_data.tabulated import held_sweep
+from ppl.results.new_data.tabulated import bound_given, held_sweep
 from ppl.results.posteriors.corrected import untied
 
 # The steps of each round. Rounds lengthen as members leave, since each has a fixed cost.
@@ -40,42 +40,36 @@ def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
     if is_sampled(belief):
         return pooled(belief, (infer(*each) for each in at_each_draw(fitted, belief)))
-    problem = pose(fitted, untied(belief))
-    held = holds(problem, untied(belief))
-    whole = frozenset(name for name, hold in held.items() if hold.is_whole)
+    plain = untied(belief)
+    problem = pose(fitted, plain)
+    held = holds(problem, plain)
+    whole = {name: hold for name, hold in held.items() if hold.is_whole}
     with running(problem):
         q, converged = _solved(problem, held, whole)
-        bound = problem.sweep(q, frozenset(name for name in held if q[name].arrays))[1].bound
+        bound = bound_given(problem, whole, q)
     check_bound(bound)
     if not converged:
         warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
     solution = Solution(problem, q, (bound,), converged)
-    solution = replace(solution, history=(bound - _settled_share(solution, held),))
+    for hold in (hold for hold in held.values() if hold.parts and not hold.is_whole):
+        bound -= float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
+    solution = replace(solution, history=(bound,))
     parts = (part for part in parts_of(solution) if part.solvable.name not in whole)
     return solution, replace(belief, parts=(*belief.parts, *parts))
 
 
-def _settled_share(solution: Solution, held: Mapping[str, Hold]) -> float:
-    """What the priors and entropies of the held copies add to the bound."""
-    whole = [name for hold in held.values() if hold.is_whole for name in hold.block.variables]
-    total = float(share(solution, whole))
-    for hold in (hold for hold in held.values() if hold.parts and not hold.is_whole):
-        total += float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
-    return total
-
-
-def _solved(problem: Problem, held: Mapping[str, Hold], whole: frozenset[str]) -> tuple[Factors, bool]:
+def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold]) -> tuple[Factors, bool]:
     """Plain coordinate ascent from a fixed start, so that no member's course depends on another's."""
     q = {name: hold.start() for name, hold in held.items()}
     free = [hold for name, hold in held.items() if name not in whole]
     if any(hold.parts for hold in free):
         return _until_settled(problem, q, partial(_block_by_block, free), free, None)
-    plan = problem.compiler.plan(problem.analysis, whole)
+    plan = problem.compiler.plan(problem.analysis, frozenset(whole))
     q |= {name: q[name].having() for name in plan.transient}
     if any(hold.block.split for hold in free):
-        *_, last = climb(Ascent(problem, q, whole), Options())
+        *_, last = climb(Ascent(problem, q, frozenset(whole)), Options())
         return last.factors, last.converged
-    sweep, alternates = held_sweep(problem, q, whole), any(step.alternates for step in plan.steps)
+    sweep, alternates = held_sweep(problem, whole), any(step.alternates for step in plan.steps)
     is_coupled = _is_coupled(problem, free)
 
     def one_round(problem: Problem, q: Factors, steps: int) -> Factors:

@@ -1,21 +1,22 @@
-"""Sweeps in which some blocks never change. What depends on those alone is worked out once, and no bound is taken."""
+"""Sweeps in which some blocks never change. What depends on those alone is worked out once for a fit."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ppl.codegen.plan import Plan
+from ppl.codegen.plan import Plan, plan_sweep
 from ppl.conjugacy.terms import Term
-from ppl.factors.base import PER_COPY, Array, Statistic
+from ppl.factors.base import ENTROPY, PER_COPY, Array, Statistic
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Apply, Axis, Expr, Member, Moment, Ref
+from ppl.ir.nodes import Apply, Axis, Expr, Max, Member, Moment, Ref
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.results.beliefs.belief import SPARE
+from ppl.results.new_data.holding import Hold
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class _Table:
     """A function of held moments, at every member that a map could pick. In a plan it stands where a block would."""
 
     expr: Expr
+    block: str
     copies: tuple[Axis, ...]
     variables: tuple[str, ...]
 
@@ -42,35 +44,59 @@ class _Values:
 
 @dataclass(frozen=True)
 class _Held:
-    """The environment in which tables are evaluated."""
+    """The environment in which a table is evaluated."""
 
-    q: Factors
+    hold: Hold
     size: Callable[[str], int]
 
     def array(self, leaf: Ref | Moment | Member) -> Array:
         assert isinstance(leaf, Moment)
-        return self.q[leaf.block].expect(*leaf.what)
+        return self.hold.start().expect(*leaf.what)
+
+    def values(self, table: _Table) -> _Values:
+        return _Values(self.hold.once(table, lambda: np.ascontiguousarray(evaluate(table.expr, table.copies, self))))
 
 
-def held_sweep(problem: Problem, q: Factors, held: frozenset[str]) -> Callable[[Problem, Factors], Factors]:
-    """A sweep for this problem, or for some of its members, that leaves the `held` factors as they are in `q`."""
-    compiler, analysis = problem.compiler, problem.analysis
-    plan, tables = compiler.once((analysis, "tabulated", held), lambda: _tabulated(compiler.plan(analysis, held), held))
-    environment: Any = _Held(q, problem.data.size)
-    values = {n: _Values(np.ascontiguousarray(evaluate(t.expr, t.copies, environment))) for n, t in tables.items()}
+def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[[Problem, Factors], Factors]:
+    """A sweep of the other blocks, for this problem or for some of its members. It takes no bound."""
+    analysis, names = problem.analysis, frozenset(held)
 
-    def sweep(problem: Problem, q: Factors) -> Factors:
-        following = problem.runner(plan)({**q, **values})  # type: ignore[dict-item]
-        return {name: following[name] for name in q}
+    def plan() -> Plan:
+        whole = problem.compiler.plan(analysis, names)
+        steps = tuple(replace(step, scores=None) for step in whole.steps if step.local or step.shared)
+        return replace(whole, steps=steps, bound=[])
 
-    return sweep
+    run = _runner(problem, held, (analysis, "held sweep", names), plan)
+    return lambda problem, q: {name: factor for name, factor in run(problem, q).items() if name in q}
+
+
+def bound_given(problem: Problem, held: Mapping[str, Hold], q: Factors) -> float:
+    """The bound without the priors and the entropies of the held blocks."""
+    analysis, solved = problem.analysis, frozenset(name for name in q if q[name].arrays)
+
+    def plan() -> Plan:
+        names = {name for hold in held.values() for name in hold.block.variables}
+        joint = replace(analysis.joint, factors={n: t for n, t in analysis.joint.factors.items() if n not in names})
+        whole = plan_sweep(replace(analysis, joint=joint), solved)
+        entropies = {Moment(name, ENTROPY, hold.block.copies) for name, hold in held.items()}
+        return replace(whole, bound=[term for term in whole.bound if entropies.isdisjoint(term.atoms)])
+
+    return float(_runner(problem, held, (analysis, "bound given", frozenset(held), solved), plan)(problem, q)[1].bound)
+
+
+def _runner(
+    problem: Problem, held: Mapping[str, Hold], key: Hashable, make: Callable[[], Plan]
+) -> Callable[[Problem, Factors], Any]:
+    plan, tables = problem.compiler.once(key, lambda: _tabulated(make(), frozenset(held)))
+    values: dict[str, Any] = {n: _Held(held[t.block], problem.data.size).values(t) for n, t in tables.items()}
+    return lambda problem, q: problem.runner(plan)({**q, **values})
 
 
 def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Table]]:
     names: dict[_Table, str] = {}
 
     def looked_up(node: Expr) -> Expr:
-        if isinstance(node, Apply) and (found := _as_table(node, plan, held)):
+        if isinstance(node, Apply | Max) and (found := _as_table(node, plan, held)):
             table, at = found
             return Moment(names.setdefault(table, f"\0table {len(names)}"), ("table",), at)
         return node.rebuild(tuple(map(looked_up, node.children)))
@@ -80,12 +106,11 @@ def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Ta
 
     free = {name: natural for name, natural in plan.naturals.items() if name not in held}
     naturals = {name: {key: list(map(rewritten, terms)) for key, terms in each.items()} for name, each in free.items()}
-    read = {term for natural in free.values() for terms in natural.values() for term in terms}
-    transient_terms = {rewritten(term): tiling for term, tiling in plan.transient_terms.items() if term in read}
-    steps = tuple(replace(step, scores=None) for step in plan.steps if step.local or step.shared)
+    read = {*plan.bound, *(term for natural in free.values() for terms in natural.values() for term in terms)}
+    passing = {rewritten(term): tiling for term, tiling in plan.transient_terms.items() if term in read}
+    plan = replace(plan, naturals=naturals, bound=list(map(rewritten, plan.bound)), transient_terms=passing)
     tables: dict[str, Any] = {name: table for table, name in names.items()}
-    blocks = {**plan.blocks, **tables}
-    return replace(plan, steps=steps, naturals=naturals, blocks=blocks, transient_terms=transient_terms), tables
+    return replace(plan, blocks={**plan.blocks, **tables}), tables
 
 
 def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tuple[Expr, ...]] | None:
@@ -102,4 +127,4 @@ def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tup
     rest = sorted(expr.axes.difference(picked.values()))
     if not picked or not {*rest} <= {*moment.at}:
         return None
-    return _Table(expr, (*picked.values(), *rest), block.variables), (*picked, *rest)
+    return _Table(expr, block.name, (*picked.values(), *rest), block.variables), (*picked, *rest)
