@@ -12,7 +12,7 @@ import numpy as np
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Unknown
 from ppl.data.dataset import Dataset
-from ppl.factors.base import Array, Factor
+from ppl.factors.base import Array, Factor, Statistic
 from ppl.factors.marginals import Marginal
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
@@ -87,6 +87,16 @@ class Piece:
     """The entry's subscripts, kept inside the origin's arrays wherever it does not apply."""
 
 
+@dataclass(frozen=True)
+class Digest:
+    """All that an update needs of a fit's rows, if these variables are `kept`."""
+
+    kept: frozenset[str]
+    sites: Mapping[str, Mapping[Statistic, Array]]
+    """For each block, the coefficient that the rows give each of its statistics."""
+    constant: float
+
+
 @dataclass(frozen=True, eq=False)
 class Belief:
     """It is also the environment in which expressions are evaluated, where a `Moment` reads a part's table."""
@@ -96,10 +106,16 @@ class Belief:
     parts: tuple[Part, ...] = ()
     memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     """Algebra that has been done, shared by all beliefs that stem from one fit."""
+    digest: Digest | None = field(default=None, repr=False)
+    """What a fit that was saved without its rows has in their place."""
 
     @staticmethod
     def of(solution: Solution) -> Belief:
         return Belief(solution.problem.graph, solution.problem.dataset, parts_of(solution))
+
+    def stems_from(self, solution: Solution) -> bool:
+        """Whether this solution gave every part, so that none is held fixed from an earlier one."""
+        return all(part.tables.identity[0] is solution.problem.analysis for part in self.parts)
 
     @cached_property
     def outline(self) -> Hashable:
@@ -174,9 +190,6 @@ class Belief:
             return self._known.array(leaf)
         part = self.parts[int(leaf.block)]
         return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.tables[leaf.what]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"graph": self.graph, "dataset": self.dataset, "parts": self.parts, "memory": {}}
 
 
 def parts_of(solution: Solution) -> tuple[Part, ...]:

@@ -59,6 +59,3 @@ class Tables:
                 assert isinstance(unit, GaussianFactor)
                 return unit.layout.entries({"A": np.moveaxis(unit.arrays[matrix], -1, 0)}, name, unit.copies)
         return self.factor.expect(*what[1:])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"identity": self.identity, "solve": self.solve, "shortcut": self.shortcut, "_made": {}}

@@ -86,13 +86,18 @@ class Hold:
 
     block: Block
     parts: tuple[Part, ...]
-    points: Factor
-    """At the fit's means where it has any, and elsewhere at a start."""
+    blank: Factor
+    means: Mapping[str, Array]
+
+    @cached_property
+    def points(self) -> Factor:
+        """At the fit's means where it has any, and elsewhere at a start."""
+        return self.blank.at(self.means)
 
     @property
     def mask(self) -> Array:
         masks = (part.mask(self.block.plates) for part in self.parts)
-        return np.broadcast_to(sum(masks, np.zeros((), int)) > 0, self.points.shape)
+        return np.broadcast_to(sum(masks, np.zeros((), int)) > 0, self.blank.shape)
 
     @cached_property
     def is_whole(self) -> bool:
@@ -136,7 +141,7 @@ def holds(problem: Problem, belief: Belief) -> dict[str, Hold]:
                 f"The data has new members of plate {coupled[0]!r}, but {listed(block.variables)} ties that plate's "
                 "members together, so the old ones cannot be held fixed. Fit all the rows together."
             )
-        found[block.name] = Hold(block, parts, block.prepare(problem.data).at(values))
+        found[block.name] = Hold(block, parts, block.prepare(problem.data), values)
     return found
 
 

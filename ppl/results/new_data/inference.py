@@ -55,17 +55,17 @@ def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
         bound -= float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
     solution = replace(solution, history=(bound,))
     parts = (part for part in parts_of(solution) if part.solvable.name not in whole)
-    return solution, replace(belief, parts=(*belief.parts, *parts))
+    return solution, replace(belief, parts=(*belief.parts, *parts), digest=None)
 
 
 def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold]) -> tuple[Factors, bool]:
     """Plain coordinate ascent from a fixed start, so that no member's course depends on another's."""
-    q = {name: hold.start() for name, hold in held.items()}
     free = [hold for name, hold in held.items() if name not in whole]
     if any(hold.parts for hold in free):
+        q = {name: hold.start() for name, hold in held.items()}
         return _until_settled(problem, q, partial(_block_by_block, free), free, None)
     plan = problem.compiler.plan(problem.analysis, frozenset(whole))
-    q |= {name: q[name].having() for name in plan.transient}
+    q = {name: hold.blank if name in plan.transient else hold.start() for name, hold in held.items()}
     if any(hold.block.split for hold in free):
         *_, last = climb(Ascent(problem, q, frozenset(whole)), Options())
         return last.factors, last.converged

@@ -226,6 +226,6 @@ def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> 
     q, parts = {name: hold.start() for name, hold in holds(problem, untied(belief)).items()}, []
     with running(problem):
         for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
-            prior = {site.statistic: site.coefficient for site in heard(problem, q, block, frozenset(block.variables))}
+            prior = heard(problem, q, block, frozenset(block.variables))
             parts.append(ready_part(block, q[block.name].updated(prior)))
     return replace(belief, parts=(*belief.parts, *parts))

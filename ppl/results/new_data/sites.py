@@ -27,14 +27,7 @@ from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, Residual, Same, mul
 from ppl.ir.rewrite import fresh_axis, substitute
 
-
-@dataclass(frozen=True)
-class Site:
-    """The coefficient of one statistic."""
-
-    statistic: Statistic
-    axes: tuple[Axis, ...]
-    coefficient: Array
+Sites = dict[Statistic, Array]
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class _Listener:
         return getattr(self.factor, name)
 
 
-def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> list[Site]:
+def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> Sites:
     """The natural parameters that the densities of some variables give a block, about its present means."""
     analysis = problem.analysis
 
@@ -62,50 +55,51 @@ def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> 
 
     run = problem.runner(problem.compiler.once((analysis, "heard", block.name, names), plan))
     listening: dict[str, Any] = {**q, block.name: _Listener(q[block.name])}
-    return [
-        Site(key, block.axes(key), np.broadcast_to(value, [problem.data.size(a.plate) for a in block.axes(key)]))
+    return {
+        key: np.broadcast_to(value, [problem.data.size(axis.plate) for axis in block.axes(key)])
         for key, value in run(listening)[block.name].items()
-    ]
+    }
 
 
 def anchor(name: str) -> str:
     return f"earlier mean of {name}"
 
 
-def term_of(block: Block, site: Site, coefficient: str) -> tuple[Expr, tuple[Axis, ...]]:
-    """A site's coefficient, which is read from the variable of this name, times its statistic; and its free axes."""
-    own: Expr = Ref(coefficient, site.axes)
+def term_of(block: Block, statistic: Statistic, coefficient: str) -> tuple[Expr, tuple[Axis, ...]]:
+    """A statistic times its coefficient, which is read from the variable of this name; and its free axes."""
+    axes = block.axes(statistic)
+    own: Expr = Ref(coefficient, axes)
     block = block.inner if isinstance(block, SettledBlock) else block
-    if isinstance(block, ScaledBlock) and site.statistic[0] in block.scale.statistics:
+    if isinstance(block, ScaledBlock) and statistic[0] in block.scale.statistics:
         block = block.scale
     if isinstance(block, FamilyBlock):
-        return own * block.statistics[site.statistic[0]], site.axes
+        return own * block.statistics[statistic[0]], axes
     if isinstance(block, EnumeratedBlock):
-        states = zip(site.statistic[1:], site.axes[len(block.copies) :], strict=True)
-        return mul(own, *(Same(block.unknown(name).ref, state) for name, state in states)), site.axes
+        states = zip(statistic[1:], axes[len(block.copies) :], strict=True)
+        return mul(own, *(Same(block.unknown(name).ref, state) for name, state in states)), axes
     if isinstance(block, GaussianBlock):
-        return mul(own, *_deviations(block, site)), site.axes
+        return mul(own, *_deviations(block, statistic, axes)), axes
     assert isinstance(block, ScaledBlock)
-    *first, last = _deviations(block.unit, site)
+    *first, last = _deviations(block.unit, statistic, axes)
     assert issubclass(block.scale.kind, ScaleFamily)
     precision = block.scale.statistics[block.scale.kind.precision_key]
     if block.event is None:
-        return mul(own, precision, *first, last), site.axes
+        return mul(own, precision, *first, last), axes
     # A matrix acts between two entries, and the coefficient of a product is the same for all.
-    other = fresh_axis(block.event.plate, site.axes)
+    other = fresh_axis(block.event.plate, axes)
     own = substitute(own, {block.event: ZERO}) if first else own
     matrix = substitute(precision, {block.scale.unknowns[0].axes[-1]: other})
-    return mul(own, matrix, *first, substitute(last, {block.event: other})), (*site.axes, other)
+    return mul(own, matrix, *first, substitute(last, {block.event: other})), (*axes, other)
 
 
-def _deviations(block: GaussianBlock, site: Site) -> Iterator[Expr]:
+def _deviations(block: GaussianBlock, statistic: Statistic, axes: tuple[Axis, ...]) -> Iterator[Expr]:
     """Those of a statistic's one or two variables from their earlier means."""
-    kind, *names = site.statistic[:3]
+    kind, *names = statistic[:3]
     left, right = block.unknown(names[0]).axes, block.unknown(names[-1]).axes
     yield Residual(Ref(names[0], left) - Ref(anchor(names[0]), left))
     if kind == "cov":
-        unshared = iter(site.axes[len(left) :])
-        shared = (*block.copies, *site.axes[len(block.copies) :][: len(site.statistic) - 3])
+        unshared = iter(axes[len(left) :])
+        shared = (*block.copies, *axes[len(block.copies) :][: len(statistic) - 3])
         at = tuple(axis if axis in shared else next(unshared) for axis in right)
         yield Residual(Ref(names[1], at) - Ref(anchor(names[1]), at))
 

@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.joint import weights_of
 from ppl.data.given import plates_of
 from ppl.distributions import Distribution, Parameter
 from ppl.distributions.constraints import REAL
 from ppl.errors import ConvergenceWarning, DataError, ModelError
-from ppl.factors.base import Array, summed_to
+from ppl.factors.base import Array
 from ppl.graph.model import Variable
 from ppl.inference.ascent import FRESH_STEPS, Ascent
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import climb, running
-from ppl.ir.nodes import ZERO, Axis, Expr, add, mul, total
-from ppl.results.algebra.shares import share
-from ppl.results.beliefs.belief import Belief, Part, parts_of
+from ppl.ir.nodes import ZERO, Axis, Expr, add, total
+from ppl.results.beliefs.belief import Belief, Digest, parts_of
 from ppl.results.beliefs.draws import padded
-from ppl.results.beliefs.scene import Scene
+from ppl.results.new_data.digesting import digest, learning
 from ppl.results.new_data.holding import fixed_in, known_means, observed_in
-from ppl.results.new_data.marginalising import marginalised
-from ppl.results.new_data.sites import Site, anchor, heard, require_site, term_of
+from ppl.results.new_data.sites import anchor, term_of
 
 
 class Potential(Distribution):
@@ -50,60 +46,34 @@ class Potential(Distribution):
 
 
 def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
-    """`belief` is carried to the new rows. Params keep their values, since a point has no statistics to sum."""
+    """`belief` is carried to the new rows."""
     if not observed_in(belief):
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
-    parts = [part for part in belief.parts if {*part.names} - {*fixed_in(part.solvable)}]
-    if belief.parts and not parts:
-        raise ModelError("An update holds each Param at its value, and the model has nothing else to learn. Fit again.")
-    with running(earlier.problem):
-        q = {**earlier.factors, **{part.solvable.name: part.factor for part in parts_of(earlier)}}
-        sites, constant = _sites(replace(earlier, factors=q), belief, parts)
-    problem = _posed(earlier.problem, belief, parts, sites)
+    kept = frozenset(name for part in belief.parts for name in part.names)
+    summed = belief.digest if belief.digest and belief.digest.kept == kept else digest(earlier, kept)
+    problem = _posed(earlier.problem, belief, summed)
     with running(problem):
         *_, last = climb(_ascent(problem, belief), Options())
     if not last.converged:
         warnings.warn(
             f"The update has not converged after {len(last.history)} sweeps.", ConvergenceWarning, stacklevel=3
         )
-    solution = replace(last, history=tuple(bound + constant for bound in last.history))
-    return solution, replace(belief, parts=parts_of(solution))
+    solution = replace(last, history=tuple(bound + summed.constant for bound in last.history))
+    return solution, replace(belief, parts=parts_of(solution), digest=None)
 
 
-def _sites(earlier: Solution, belief: Belief, parts: list[Part]) -> tuple[dict[str, list[Site]], float]:
-    """Those of each block, and the constant with which they give the earlier bound at the earlier factors."""
-    problem, q = earlier.problem, earlier.factors
-    kept = frozenset(name for part in belief.parts for name in part.names)
-    retired = frozenset(problem.analysis.joint.factors) - kept
-    sites, constant = {}, earlier.history[-1] - float(share(earlier, kept))
-    scene = Scene(Belief(problem.graph, problem.data.dataset))
-    for part in parts:
-        block, joint = part.solvable, problem.analysis.joint
-        require_site(block, part.names)
-        own = heard(problem, q, block, retired)
-        weights = scene.value(mul(*weights_of(block.copies, problem.graph, joint.weighted | joint.idle)), block.copies)
-        if part.names != block.variables or fixed_in(block):
-            own, entropy = marginalised(problem, part, own, heard(problem, q, block, kept))
-            constant -= float((weights * entropy).sum()) * (part.names != block.variables)
-        for site in (site for site in own if site.statistic[0] != "deviation"):
-            mean = site.coefficient * part.factor.expect(*site.statistic)
-            constant -= float((weights * summed_to(mean, len(block.copies))).sum())
-        sites[block.name] = own
-    return sites, constant
-
-
-def _posed(earlier: Problem, belief: Belief, parts: list[Part], sites: Mapping[str, list[Site]]) -> Problem:
+def _posed(earlier: Problem, belief: Belief, summed: Digest) -> Problem:
     graph, dataset = belief.graph, belief.dataset
     known: dict[str, tuple[tuple[Axis, ...], Array]] = {}
     potentials, seen, terms = {}, {}, defaultdict[str, list[Expr]](list)
-    for part in (part for part in parts if sites[part.solvable.name]):
+    for part in (part for part in learning(belief.parts) if summed.sites[part.solvable.name]):
         block, name = part.solvable, f"earlier rows for {part.solvable.name}"
         known |= {anchor(n): (graph[n].axes, part.marginal(n).mean()) for n in part.names if n in block.anchored}
-        for number, site in enumerate(sites[block.name]):
-            known[f"{name} {number}"] = site.axes, site.coefficient
-            term, axes = term_of(block, site, f"{name} {number}")
+        for number, (statistic, site) in enumerate(summed.sites[block.name].items()):
+            known[f"{name} {number}"] = block.axes(statistic), site
+            term, axes = term_of(block, statistic, f"{name} {number}")
             terms[name].append(total(term, [axis for axis in axes if axis not in block.copies]))
         plates = tuple(outer for plate in block.plates for outer in graph.lineage(plate))
         potentials[name] = Variable(name, "observed", plates, block.copies, Potential({"term": add(*terms[name])}))

@@ -48,9 +48,7 @@ def ranked(solutions: Mapping[Hashable, Solution]) -> pd.DataFrame:
 
 
 def require_whole(solution: Solution, belief: Belief, subject: str) -> None:
-    problem = solution.problem
-    is_own = all(part.tables.identity[0] is problem.analysis for part in belief.parts)
-    if not is_own or belief.graph is not problem.graph:
+    if not belief.stems_from(solution) or belief.graph is not solution.problem.graph:
         raise ModelError(
             f"{subject} needs a fit that holds all its rows, which one from `infer` or `update` does not. "
             "Fit the model to all the data at once."
