@@ -18,7 +18,7 @@ from numpyro import distributions as dist
 import ppl
 from benchmarks import logistic_posteriors
 from benchmarks.report import Row, faster
-from benchmarks.timing import Stopwatch
+from benchmarks.timing import time_to_reach
 from ppl.examples import clinics
 
 CLOSE, WARMUP, MOST_DRAWS = 0.1, 150, 20_000
@@ -68,7 +68,7 @@ def nuts(peer: Callable[..., None], data: Mapping[str, Any]) -> Iterator[tuple[f
 
 def race(
     work: str,
-    model: ppl.Model,
+    declare: Callable[[], ppl.Model],
     peer: Callable[..., None],
     data: Mapping[str, Any],
     names: Sequence[str],
@@ -77,13 +77,13 @@ def race(
     def error(means: Mapping[str, np.ndarray]) -> float:
         return float(np.max(np.abs(np.hstack([means[name] for name in names]) - reference[0]) / reference[1]))
 
-    model.fit(data, max_sweeps=1, tol=0, progress=False)
-    watch = Stopwatch(lambda fit: error({name: fit[name].mean for name in names}))
-    model.fit(data, callback=watch, progress=False)
-    ours = next((seconds for seconds, score in watch.scores if score <= CLOSE), math.inf)
+    def loss(fit: ppl.Fit) -> float:
+        return error({name: fit[name].mean for name in names})
+
+    ours = time_to_reach(CLOSE, loss, declare, data).seconds
     close = ((draws, seconds) for draws, (seconds, means) in enumerate(nuts(peer, data), 1) if error(means) <= CLOSE)
     draws, theirs = next(close, (math.inf, math.nan))
-    quality = f"in the end, off by {watch.scores[-1][1]:.3f} sd at most; NUTS needs {draws} draws"
+    quality = f"in the end, off by {loss(declare().fit(data, progress=False)):.3f} sd at most; NUTS needs {draws} draws"
     return faster(work, ours, theirs, target=30, quality=quality)
 
 
@@ -93,10 +93,10 @@ def rows(folder: Path | None) -> Iterator[Row]:
     y = 1.0 * (rng.logistic(x @ rng.normal(0, 0.3, INPUTS)) > 0)
     work = f"Logistic regression, {ROWS // 1000}k x {INPUTS}"
     yield race(
-        work, regression(), peer_regression, {"x": x, "y": y}, ["w"], logistic_posteriors.regression(x, y, PRIOR_SD)
+        work, regression, peer_regression, {"x": x, "y": y}, ["w"], logistic_posteriors.regression(x, y, PRIOR_SD)
     )
     data = {name: column.to_numpy(int) for name, column in clinics.data(CLINICS, PATIENTS).items()}
     work = f"Logistic mixed model, {PATIENTS // 1000}k in {CLINICS} groups"
     yield race(
-        work, clinics.model(), peer_clinics, data, ["base", "effect", "spread", "u"], logistic_posteriors.clinics(data)
+        work, clinics.model, peer_clinics, data, ["base", "effect", "spread", "u"], logistic_posteriors.clinics(data)
     )

@@ -3,11 +3,11 @@
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from time import perf_counter
 
 import ppl
 from benchmarks import inputs
 from benchmarks.report import Row, faster
+from benchmarks.timing import time_fit
 
 LME4 = """
 suppressMessages(library(lme4))
@@ -40,7 +40,8 @@ def insteval() -> ppl.Model:
 def rows(folder: Path) -> Iterator[Row]:
     command = ["Rscript", "-e", LME4.strip().replace("\n", ";"), str(folder / "insteval" / "insteval.csv")]
     theirs, likelihood = map(float, subprocess.run(command, check=True, capture_output=True, text=True).stdout.split())
-    data, began = inputs.table(folder, "insteval"), perf_counter()
-    fit = insteval().fit(data, progress=False)
-    ours, quality = perf_counter() - began, f"log-likelihood {fit.elbo:.3f}, lme4 {likelihood:.3f}"
-    yield faster("Crossed random effects, insteval, whole fit", ours, theirs, target=3, quality=quality)
+    ours, fit = time_fit(insteval, inputs.table(folder, "insteval"))
+    quality, as_good = f"log-likelihood {fit.elbo:.3f}, lme4 {likelihood:.3f}", fit.elbo >= likelihood - 0.01
+    yield faster(
+        "Crossed random effects, insteval, whole fit", ours, theirs, target=5, quality=quality, as_good=as_good
+    )

@@ -1,8 +1,8 @@
-"""A line of the results table, and the two kinds of target that it can hold."""
+"""A line of the results table, and the kinds of target that it can hold."""
 
 from dataclasses import dataclass
 
-COLUMNS = "{:44} {:>10} {:>10} {:>8} {:>9}  {:6}  {}"
+COLUMNS = "{:56} {:>11} {:>11} {:>11} {:>9}  {:6}  {}"
 HEADER = COLUMNS.format("Work", "ppl", "Against", "Ratio", "Target", "", "Quality")
 
 
@@ -13,18 +13,34 @@ class Row:
     theirs: str
     ratio: str
     target: str
-    met: bool
+    met: bool | None
+    """None where the row has no target."""
     quality: str
 
     def __str__(self) -> str:
-        verdict = "met" if self.met else "MISSED"
+        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
         return COLUMNS.format(self.work, self.ours, self.theirs, self.ratio, self.target, verdict, self.quality)
 
 
-def faster(work: str, ours: float, theirs: float, *, target: float, quality: str) -> Row:
-    """Two times in seconds, of which ours should be `target` times shorter."""
-    ratio = theirs / ours
-    return Row(work, f"{ours:.3g} s", f"{theirs:.3g} s", f"{ratio:.1f}x", f">= {target:g}x", ratio >= target, quality)
+def faster(
+    work: str,
+    ours: float,
+    theirs: float,
+    *,
+    target: float,
+    quality: str,
+    as_good: bool = True,
+    at_least: bool = False,
+    unit: str = "s",
+) -> Row:
+    """Two costs, of which ours should be `target` times smaller. A worse answer misses at any speed.
+
+    `at_least` says that the peer was stopped early.
+    """
+    ratio, quality = theirs / ours, quality if as_good else f"WORSE: {quality}"
+    over, met = ">= " if at_least else "", as_good and ratio >= target
+    shown = f"{ours:.4g} {unit}", f"{over}{theirs:.4g} {unit}", f"{over}{ratio:.2f}x"
+    return Row(work, *shown, f">= {target:g}x", met, quality)
 
 
 def within(work: str, ours: float, limit: float, *, unit: str = "", slack: float = 0, quality: str = "") -> Row:
@@ -39,3 +55,7 @@ def agrees(work: str, ours: float, reference: float, tolerance: float, *, relati
     gap = abs(ours - reference) / (abs(reference) if relative else 1)
     quality = "relative gap" if relative else "gap"
     return Row(work, f"{ours:.9g}", f"{reference:.9g}", f"{gap:.1e}", f"<= {tolerance:g}", gap <= tolerance, quality)
+
+
+def left_out(work: str, reason: str) -> Row:
+    return Row(work, "", "", "", "", None, reason)

@@ -1,13 +1,9 @@
 """The time that collapsed and stochastic LDA take to reach a peer's held-out perplexity, with the same fixed priors."""
 
-import contextlib
-import math
 import os
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import tomotopy
@@ -17,20 +13,21 @@ from scipy import sparse
 from sklearn.decomposition import LatentDirichletAllocation
 
 from benchmarks import inputs
-from benchmarks.report import Row, faster
-from benchmarks.scoring import completion_perplexity, halve_documents
-from benchmarks.topics import ALPHA, ETA, TOPICS, Reached
-from ppl.examples import lda
+from benchmarks.report import Row
+from benchmarks.scoring import documents
+from benchmarks.timing import Mark
+from benchmarks.topics import ALPHA, ETA, race, split
 
-MOST_SWEEPS, PEER_PASSES = 200, 5
-Score = Callable[[np.ndarray], float]
+TOPICS, PEER_PASSES = 50, 5
+# Iterations of tomotopy: the speed-up to reach.
+TARGETS = {200: 3, 1000: 15}
 
 
 def gibbs_peer(counts: sparse.csr_array, stops: list[int]) -> Iterator[tuple[float, np.ndarray]]:
     """After each number of tomotopy's iterations, the seconds so far and the topics of its last state."""
     peer = tomotopy.LDAModel(k=TOPICS, alpha=ALPHA, eta=ETA, seed=0)
     peer.optim_interval = 0
-    for words, repeats in zip(*(np.split(a, counts.indptr[1:-1]) for a in (counts.indices, counts.data)), strict=True):
+    for words, repeats in documents(counts):
         peer.add_doc(np.repeat(words, repeats).astype(str).tolist())
     seconds = 0.0
     for stop in stops:
@@ -62,44 +59,14 @@ def scikit_learn_peer(counts: sparse.csr_array) -> tuple[float, np.ndarray]:
     return perf_counter() - start, peer.components_
 
 
-def race(counts: sparse.csr_array, score: Score, goal: float, **options: Any) -> tuple[float, str]:
-    """The seconds of a whole fit, from declaring the model, with the fewest sweeps that reach `goal`."""
-    scores: list[float] = []
-
-    def fit(**more: Any) -> None:
-        lda.model(TOPICS, ALPHA, ETA).fit({"w": counts}, tol=0, progress=False, **options, **more)
-
-    def check(progress: Any) -> None:
-        scores.append(score(progress.fit()["beta"].mean))
-        if scores[-1] <= goal:
-            raise Reached
-
-    with contextlib.suppress(Reached):
-        fit(max_sweeps=MOST_SWEEPS, callback=check)
-    start = perf_counter()
-    fit(max_sweeps=len(scores))
-    seconds = perf_counter() - start if scores[-1] <= goal else math.inf
-    return seconds, f"perplexity {scores[-1]:.0f} at sweep {len(scores)}, the peer {goal:.0f}"
-
-
-def split(folder: Path, name: str) -> tuple[sparse.csr_array, Score]:
-    """The documents are shuffled, because the online peers take them in the order given."""
-    train, test = inputs.split_corpus(inputs.corpus(folder, name))
-    seen, held = halve_documents(test)
-    shuffled = train[np.random.default_rng(0).permutation(train.shape[0])]
-    return shuffled, partial(completion_perplexity, alpha=ALPHA, seen=seen, held=held)
-
-
 def rows(folder: Path) -> Iterator[Row]:
-    targets = {200: 3, 1000: 10}
     for name in ("ap", "kos"):
-        train, score = split(folder, name)
-        for iterations, (theirs, topics) in zip(targets, list(gibbs_peer(train, list(targets))), strict=True):
-            ours, quality = race(train, score, score(topics), collapse=True)
-            work = f"Collapsed LDA, {name}, tomotopy x{iterations}"
-            yield faster(work, ours, theirs, target=targets[iterations], quality=quality)
-    train, score = split(folder, "sotu_paragraphs")
-    for name, peer in (("gensim", gensim_peer), ("scikit-learn", scikit_learn_peer)):
-        theirs, topics = peer(train)
-        ours, quality = race(train, score, score(topics), method="svi")
-        yield faster(f"SVI LDA, sotu_paragraphs, {name}", ours, theirs, target=4, quality=quality)
+        train, score = split(inputs.corpus(folder, name))
+        for iterations, (theirs, topics) in zip(TARGETS, list(gibbs_peer(train, list(TARGETS))), strict=True):
+            work, peer = f"Collapsed LDA, {name}, tomotopy x{iterations}", Mark(theirs, iterations, score(topics))
+            yield race(work, train, TOPICS, score, peer.loss, peer, TARGETS[iterations], collapse=True)
+    train, score = split(inputs.corpus(folder, "sotu_paragraphs"))
+    for name, run in (("gensim", gensim_peer), ("scikit-learn", scikit_learn_peer)):
+        theirs, topics = run(train)
+        peer = Mark(theirs, PEER_PASSES, score(topics))
+        yield race(f"SVI LDA, sotu_paragraphs, {name}", train, TOPICS, score, peer.loss, peer, 4, method="svi")
