@@ -16,7 +16,11 @@ SUITES = {
     "mixture": False,
     "topics": True,
     "topic_methods": True,
+    "ratings": True,
     "factorization": True,
+    "relevance": False,
+    "same_bound": False,
+    "passes": False,
     "counts": True,
     "logistic": False,
     "em": False,
@@ -24,10 +28,11 @@ SUITES = {
     "analytic": False,
     "sequences": False,
     "mixed": True,
+    "optima": True,
     "references": True,
-    "accuracy": True,
     "prediction": True,
     "memory": True,
+    "growth": False,
     "startup": False,
     "respelling": True,
 }
@@ -68,7 +73,7 @@ def main() -> int:
     for name in arguments.names or possible:
         for row in importlib.import_module(f"benchmarks.{name}").rows(arguments.data):
             print(row, flush=True)
-            missed += not row.met
+            missed += row.met is not None and not row.met
     return int(missed > 0)
 
 

@@ -1,7 +1,8 @@
 """Each gallery model with simulated data of any size. `rows` counts the observed values, or vectors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -15,9 +16,13 @@ from ppl.examples.softmax import BODY
 
 @dataclass(frozen=True)
 class Case:
-    model: ppl.Model
+    declare: Callable[[], ppl.Model]
     data: Any
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]
+
+    @cached_property
+    def model(self) -> ppl.Model:
+        return self.declare()
 
     def fit(self, **options: Any) -> ppl.Fit:
         return self.model.fit(self.data, progress=False, **self.options, **options)
@@ -29,7 +34,7 @@ OPTIONS = {"selection": {"blocks": [["s", "slab"]], "independent": {"s": ["d"], 
 
 def case(name: str, rows: int, seed: int = 0) -> Case:
     data = SIMULATORS[name](np.random.default_rng(seed), rows)
-    return Case(import_module(f"ppl.examples.{name}").model(), data, OPTIONS.get(name, {}))
+    return Case(import_module(f"ppl.examples.{name}").model, data, OPTIONS.get(name, {}))
 
 
 def simulator(function):

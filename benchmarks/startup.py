@@ -1,12 +1,19 @@
-"""What a user waits for in a new process: the first derivation, and a first small fit."""
+"""What a user waits for in a new process: the import, the first derivation, and a first small fit."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
+from unittest import mock
 
+from benchmarks import gallery
 from benchmarks.report import Row, within
+from benchmarks.timing import followed_by
+from ppl.examples import MAIN
+from ppl.inference.problem import Compiler
 
 REPEATS = 3
 
@@ -38,20 +45,54 @@ print(model.fit({"x": rng.normal(size=(300, 2)) + 6 * rng.integers(2, size=(300,
 """
 
 
-def run(script: str, argument: object) -> tuple[float, list[str]]:
+COLD_FIT = """
+import sys
+from benchmarks import gallery
+print(gallery.case(sys.argv[1], 5000).fit().converged)
+"""
+
+IMPORT = """
+import time
+start = time.perf_counter()
+import ppl
+print(time.perf_counter() - start)
+"""
+
+
+def run(script: str, argument: object = "", **environment: str) -> tuple[float, list[str]]:
     """The seconds that a new process takes over a script, and the words that it prints."""
-    start = perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", script, str(argument)], text=True)
+    command, root, start = [sys.executable, "-c", script, str(argument)], Path(__file__).parents[1], perf_counter()
+    output = subprocess.check_output(command, text=True, cwd=root, env=os.environ | environment)
     return perf_counter() - start, output.split()
+
+
+def cold_row(name: str) -> Row:
+    with tempfile.TemporaryDirectory() as empty:
+        seconds, (converged,) = run(COLD_FIT, name, NUMBA_CACHE_DIR=empty)
+    work = f"The very first fit, compiling its kernels, {name}"
+    return within(work, round(seconds, 2), 15, unit="s", quality=f"converged: {converged}")
+
+
+def derives_again(name: str) -> bool:
+    """Whether a second fit asks the compiler for anything that the first did not leave there."""
+    case, once, made = gallery.case(name, 200), Compiler.once, mock.Mock()
+    case.fit()
+    with mock.patch.object(Compiler, "once", lambda self, key, make: once(self, key, followed_by(make, made))):
+        case.fit()
+    return made.called
 
 
 def rows(folder: Path | None) -> Iterator[Row]:
     run(FIT, 0)  # fills the caches of kernels and bytecode
-    for name in ("lda", "gmm", "mf"):
+    yield within("import ppl", round(min(float(run(IMPORT)[1][0]) for _ in range(REPEATS)), 3), 0.6, unit="s")
+    for name in MAIN:
         seconds, imports = min(tuple(map(float, run(DERIVE, name)[1])) for _ in range(REPEATS))
         quality = f"after {imports:.2f} s to import NetworkX"
         yield within(f"First derive(), {name}", round(seconds, 3), 0.5, unit="s", quality=quality)
     seconds, (converged,) = min(run(FIT, 1 + repeat) for repeat in range(REPEATS))
-    yield within(
-        "New process: import, fit a new model", round(seconds, 2), 3, unit="s", quality=f"converged: {converged}"
-    )
+    work = "New process: import, fit a new model"
+    yield within(work, round(seconds, 2), 3, unit="s", quality=f"converged: {converged}")
+    yield from map(cold_row, (*MAIN, "hmm", "kalman"))
+    again = list(filter(derives_again, gallery.SIMULATORS))
+    work = "Gallery models whose second fit derives anything"
+    yield Row(work, str(len(again)), f"of {len(gallery.SIMULATORS)}", "", "0", not again, ", ".join(again))
