@@ -5,8 +5,10 @@ import importlib
 import os
 import platform
 import sys
+import traceback
 import warnings
 from pathlib import Path
+from time import perf_counter
 
 from benchmarks.report import HEADER
 from ppl.inference.threads import keep_freed_pages
@@ -42,8 +44,25 @@ LAYOUT = """\
 DIR holds a folder for each data set:
   ap, kos, sotu_paragraphs                 counts.npz, a SciPy sparse matrix of documents by words
   filmtrust, movietweetings100k, jester5k  ratings.csv, with the columns user, item and rating
+  oilflow                                  train.csv and test.csv
   any other NAME                           NAME.csv, the public data set of that name (see references.py)
 """
+
+
+def run_suite(name: str, folder: Path | None) -> list[bool]:
+    """Print its rows, and give their verdicts. A suite that fails counts as a miss, and the rest still run."""
+    verdicts, start = [], perf_counter()
+    print(f"\n{name}", flush=True)
+    try:
+        for row in importlib.import_module(f"benchmarks.{name}").rows(folder):
+            print(row, flush=True)
+            if row.met is not None:
+                verdicts.append(bool(row.met))
+    except Exception:
+        traceback.print_exc()
+        verdicts.append(False)
+    print(f"({perf_counter() - start:.0f} s)")
+    return verdicts
 
 
 def main() -> int:
@@ -69,12 +88,9 @@ def main() -> int:
     warnings.filterwarnings("ignore", message=".*converge")  # timed runs stop early on purpose
     keep_freed_pages()  # a fit would do so anyway, and it speeds the peers up too
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n\n{HEADER}")
-    missed = 0
-    for name in arguments.names or possible:
-        for row in importlib.import_module(f"benchmarks.{name}").rows(arguments.data):
-            print(row, flush=True)
-            missed += row.met is not None and not row.met
-    return int(missed > 0)
+    verdicts = [met for name in arguments.names or possible for met in run_suite(name, arguments.data)]
+    print(f"\n{sum(verdicts)} of {len(verdicts)} targets are met")
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from scipy import sparse
 
 import ppl
@@ -28,7 +29,9 @@ class Case:
         return self.model.fit(self.data, progress=False, **self.options, **options)
 
 
-SIMULATORS: dict[str, Callable[[np.random.Generator, int], Any]] = {}
+Simulator = Callable[[Generator, int], Any]
+
+SIMULATORS: dict[str, Simulator] = {}
 OPTIONS = {"selection": {"blocks": [["s", "slab"]], "independent": {"s": ["d"], "slab": ["d"]}}}
 
 
@@ -37,11 +40,12 @@ def case(name: str, rows: int, seed: int = 0) -> Case:
     return Case(import_module(f"ppl.examples.{name}").model, data, OPTIONS.get(name, {}))
 
 
-def simulator(function):
+def simulator(function: Simulator) -> Simulator:
     return SIMULATORS.setdefault(function.__name__, function)
 
 
-def _counts(rng, tokens, length=50, words=1000, topics=8):
+def _counts(rng: Generator, tokens: int, length: int = 50, words: int = 1000, topics: int = 8) -> sparse.csr_array:
+    """Documents by words, drawn from a topic model."""
     docs = max(tokens // length, 4)
     words = min(words, tokens // 4)
     shares, edges = rng.dirichlet(np.full(topics, 0.2), docs), rng.dirichlet(np.full(words, 0.05), topics).cumsum(1)
@@ -52,23 +56,23 @@ def _counts(rng, tokens, length=50, words=1000, topics=8):
 
 
 @simulator
-def lda(rng, rows):
+def lda(rng: Generator, rows: int) -> Any:
     return {"w": _counts(rng, rows)}
 
 
 @simulator
-def nmf(rng, rows):
+def nmf(rng: Generator, rows: int) -> Any:
     return {"x": _counts(rng, rows)}
 
 
 @simulator
-def gmm(rng, rows):
+def gmm(rng: Generator, rows: int) -> Any:
     centres = np.array([[-1.2, 0, 0.3], [0, 1.1, -0.4], [1, -0.4, 0], [0, -0.8, 0.9]])
     return {"x": rng.normal(centres[rng.integers(4, size=rows)], 0.5)}
 
 
 @simulator
-def mf(rng, rows):
+def mf(rng: Generator, rows: int) -> Any:
     users, items = max(rows // 40, 12), max(min(rows // 40, 500), 10)
     u, v = rng.normal(0.3, 0.7, (users, 4)), rng.normal(0, 0.7, (items, 4))
     i, j = rng.integers(users, size=rows), rng.integers(items, size=rows)
@@ -77,45 +81,45 @@ def mf(rng, rows):
 
 
 @simulator
-def regression(rng, rows):
+def regression(rng: Generator, rows: int) -> Any:
     table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["rain", "sun", "wind"])
     return table.assign(y=rng.normal(table @ np.array([2, 0.5, 0]), 0.7))
 
 
 @simulator
-def selection(rng, rows):
+def selection(rng: Generator, rows: int) -> Any:
     x = rng.normal(size=(rows, 30)) + 0.5 * rng.normal(size=(rows, 1))
     return {"x": x, "y": rng.normal(x[:, :4] @ [1.5, -1, 0.7, 2])}
 
 
 @simulator
-def robust(rng, rows):
+def robust(rng: Generator, rows: int) -> Any:
     x = rng.normal(1, 1, rows)
     return {"x": x, "y": 1 + 2 * x + 0.5 * rng.standard_t(3, rows)}
 
 
 @simulator
-def softmax(rng, rows):
+def softmax(rng: Generator, rows: int) -> Any:
     table = pd.DataFrame(rng.normal(size=(rows, len(BODY))), columns=list(BODY))
     logits = table.to_numpy() @ rng.normal(size=(len(BODY), 3))
     return table.assign(species=np.array(["a", "b", "c"])[rng.gumbel(logits).argmax(1)])
 
 
 @simulator
-def slopes(rng, rows):
+def slopes(rng: Generator, rows: int) -> Any:
     subject, day = np.divmod(np.arange(rows), 8)
     intercept, slope = rng.multivariate_normal([250, 10], [[600, 10], [10, 35]], subject[-1] + 1)[subject].T
     return pd.DataFrame({"subject": subject, "day": day, "y": rng.normal(intercept + slope * day, 25)})
 
 
 @simulator
-def pooling(rng, rows):
+def pooling(rng: Generator, rows: int) -> Any:
     error = rng.uniform(1, 6, rows)
     return pd.DataFrame({"y": rng.normal(rng.normal(4, 1.5, rows), error), "error": error})
 
 
 @simulator
-def clinics(rng, rows):
+def clinics(rng: Generator, rows: int) -> Any:
     count = max(rows // 50, 8)
     clinic, treated = rng.integers(count, size=rows), rng.integers(2, size=rows)
     logits = -0.5 + treated + rng.normal(0, 0.8, count)[clinic]
@@ -123,30 +127,30 @@ def clinics(rng, rows):
 
 
 @simulator
-def hmm(rng, rows):
+def hmm(rng: Generator, rows: int) -> Any:
     states = np.repeat(rng.integers(3, size=rows), rng.geometric(0.1, rows))[:rows]
     return {"count": rng.poisson(np.array([2.0, 5.0, 11.0])[states])}
 
 
 @simulator
-def kalman(rng, rows):
+def kalman(rng: Generator, rows: int) -> Any:
     return {"y": rng.normal(rng.normal(0, 0.3, rows).cumsum(), 1)}
 
 
 @simulator
-def changepoint(rng, rows):
+def changepoint(rng: Generator, rows: int) -> Any:
     year = np.arange(rows)
     return pd.DataFrame({"year": year, "count": rng.poisson(np.where(year < 0.4 * rows, 3, 1))})
 
 
 @simulator
-def pca(rng, rows):
+def pca(rng: Generator, rows: int) -> Any:
     clean = rng.normal(size=(max(rows // 15, 14), 3)) @ rng.normal(size=(3, 15))
     return {"x": np.where(rng.random(clean.shape) < 0.2, np.nan, rng.normal(clean, 0.5))}
 
 
 @simulator
-def raters(rng, rows):
+def raters(rng: Generator, rows: int) -> Any:
     item, count = np.arange(rows) // 5, 20
     rater, truth = rng.integers(count, size=rows), rng.integers(3, size=item[-1] + 1)
     slip = (rng.random(rows) > np.linspace(0.35, 0.9, count)[rater]) * rng.integers(1, 3, rows)
@@ -154,7 +158,7 @@ def raters(rng, rows):
 
 
 @simulator
-def communities(rng, rows):
+def communities(rng: Generator, rows: int) -> Any:
     nodes = int(rows**0.5) + 1
     (i, j), group = np.nonzero(~np.eye(nodes, dtype=bool)), rng.integers(3, size=nodes)
     return pd.DataFrame({"i": i, "j": j, "edge": rng.random(len(i)) < np.where(group[i] == group[j], 0.5, 0.15)})

@@ -39,7 +39,10 @@ def race(name: str, size: int, target: float) -> Row:
         seconds, _ = timed(lambda: MODELS[name](case.data).update(repeat=theirs.sweeps, tol=CONVERGED, verbose=False))
     goal = close + (peer.least if converged else min(peer.least, -bound))
     ours = time_to_reach(goal, lambda fit: -fit.elbo, case.declare, case.data, most_sweeps=500, **case.options)
-    quality = f"{ours.sweeps} sweeps, BayesPy {theirs.sweeps}; final bounds {bound:.2f} and {-peer.least:.2f}"
+    quality = f"at sweep {ours.sweeps}, BayesPy {theirs.sweeps}; final bounds {bound:.2f} and {-peer.least:.2f}"
+    if size == min(TARGETS):
+        again, _ = timed(lambda: case.fit(max_sweeps=ours.sweeps, tol=0))
+        quality += f"; once derived, {again:.2g} s"
     work = f"To BayesPy's bound, {name}, {size:,} rows"
     return faster(
         work, ours.seconds, seconds, target=target, quality=quality, as_good=ours.loss <= goal, at_least=not converged

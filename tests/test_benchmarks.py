@@ -1,11 +1,16 @@
-"""The scorer and the verdicts that the benchmarks rest on."""
+"""The scorers, the clocks and the verdicts that the benchmarks rest on."""
+
+from functools import partial
 
 import numpy as np
 import pytest
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 
+from benchmarks import gallery
 from benchmarks.report import faster, within
-from benchmarks.scoring import completion_perplexity, halve_documents
+from benchmarks.scoring import completion_perplexity, halve_documents, mixture_log_density
+from benchmarks.timing import Stopwatch, time_to_reach, trace
+from ppl.examples import GALLERY, MAIN
 
 
 def test_document_completion_against_a_direct_maximum():
@@ -32,3 +37,43 @@ def test_halves_share_out_each_documents_tokens():
 def test_verdicts():
     assert [faster("", ours, 8, target=4, quality="").met for ours in (2, 2.1, np.inf)] == [True, False, False]
     assert [within("", ours, 1, slack=0.003).met for ours in (0.5, 1.002, 1.004, np.nan)] == [True, True, False, False]
+
+
+def test_a_worse_answer_misses_at_any_speed():
+    row = faster("", 1, 100, target=4, quality="RMSE 2", as_good=False)
+    assert (row.met, row.quality) == (False, "WORSE: RMSE 2")
+
+
+def test_mixture_density_against_its_sum():
+    x, weights, means, sds = np.array([-1.0, 0.5, 4.0]), np.array([0.3, 0.7]), np.array([0.0, 3.0]), np.array([1, 0.5])
+    expected = np.log(stats.norm.pdf(x[:, None], means, sds) @ weights).mean()
+    assert mixture_log_density(x[:, None], weights, means[:, None], sds[:, None, None] ** -2) == pytest.approx(expected)
+
+
+def test_a_peer_is_charged_only_until_it_first_comes_close():
+    watch = Stopwatch()
+    for loss in (5.0, 2.001, 2.0, 2.5):
+        watch.mark(partial(float, loss))
+    assert (watch.least, watch.reaching(2.002).sweeps) == (2.0, 2)
+
+
+def test_a_race_takes_the_fewest_sweeps_and_a_miss_takes_for_ever():
+    case = gallery.case("robust", 200)
+    bounds = case.fit(max_sweeps=6, tol=0).history
+    halfway, beyond = (bounds[1] + bounds[2]) / 2, bounds[-1] + 10
+    won, lost = (
+        time_to_reach(-bound, lambda fit: -fit.elbo, lambda: case.model, case.data, 6) for bound in (halfway, beyond)
+    )
+    assert (won.sweeps, won.loss) == (3, pytest.approx(-bounds[2]))
+    assert won.seconds < lost.seconds == np.inf
+
+
+def test_a_trace_follows_the_fit_and_counts_a_pass_for_each_sweep_at_least():
+    case = gallery.case("robust", 200)
+    run = trace(case.fit)
+    assert [each.bound for each in run] == list(case.fit().history)
+    assert np.diff([0, *(each.count for each in run)]).min() >= 1
+
+
+def test_every_example_has_a_simulator():
+    assert set(gallery.SIMULATORS) == {*MAIN, *GALLERY}
