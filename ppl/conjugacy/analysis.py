@@ -66,7 +66,7 @@ class Analysis:
 
     def reads_itself(self, block: Block) -> bool:
         """Whether a block's update depends on where it stands."""
-        return bool(block.split) or any(not bound.names.isdisjoint(block.variables) for bound in self.bounds)
+        return bool(block.split) or any(block.is_in(bound) for bound in self.bounds)
 
     @cached_property
     def flops(self) -> float:

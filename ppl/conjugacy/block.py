@@ -12,6 +12,7 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import Factor, Statistic
+from ppl.ir.cached import cached
 from ppl.ir.evaluate import Environment
 from ppl.ir.nodes import Axis, Expr, Moment, Ref
 from ppl.ir.rewrite import walk
@@ -109,10 +110,8 @@ class Block(ABC):
         entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
         return Cost(30 * entries, 16 * entries)
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
-        """The tier in which two blocks merge into this one, and why they do. Lower tiers merge first."""
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
+        """The tier in which blocks merge into this one, and why they do. Lower tiers merge first."""
         return 1, "they share a term, and the log joint is linear in the statistics of their joint family"
 
     @property
@@ -120,11 +119,15 @@ class Block(ABC):
         """The variables whose statistics are deviations from their current means."""
         return frozenset()
 
-    @property
+    @cached
     def variables(self) -> tuple[str, ...]:
         return tuple(unknown.name for unknown in self.unknowns)
 
-    @property
+    @cached
+    def named(self) -> Mapping[str, Unknown]:
+        return by_name(self.unknowns)
+
+    @cached
     def name(self) -> str:
         return ", ".join(name.replace("\\", "\\\\").replace(",", "\\,") for name in self.variables)
 
@@ -136,11 +139,32 @@ class Block(ABC):
         return tuple(map(data.size, self.plates))
 
     def unknown(self, name: str) -> Unknown:
-        return self.unknowns[self.variables.index(name)]
+        return self.named[name]
+
+    def is_in(self, read: Expr | Term) -> bool:
+        """Whether an expression or a term mentions one of the block's variables."""
+        return not self.named.keys().isdisjoint(read.names)
 
     def subscripts(self, atom: Expr) -> tuple[Unknown, dict[Axis, Expr]]:
         """The block's variable that an atom reads, and the subscript on each of its axes."""
-        return subscripts(atom, self.unknowns)
+        return subscripts(atom, self.named)
+
+
+@dataclass(frozen=True)
+class Wrapper(Block):
+    """A block that solves another on the way: once for each value of a variable, or to take one value from it."""
+
+    inner: Block
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.inner.anchored
+
+
+def slots_in(parts: Iterable[Block], atoms: tuple[Expr, ...]) -> list[Moment]:
+    """A statistic's slot in each of these blocks that it reads."""
+    groups = ((part, tuple(atom for atom in atoms if part.is_in(atom))) for part in parts)
+    return [part.slot(group) for part, group in groups if group]
 
 
 def first_match(
@@ -161,8 +185,11 @@ def first_match(
     return refusal or Refusal("no family has their statistics together")
 
 
-def subscripts(atom: Expr, unknowns: Iterable[Unknown]) -> tuple[Unknown, dict[Axis, Expr]]:
-    named = {unknown.name: unknown for unknown in unknowns}
+def by_name(unknowns: Iterable[Unknown]) -> dict[str, Unknown]:
+    return {unknown.name: unknown for unknown in unknowns}
+
+
+def subscripts(atom: Expr, named: Mapping[str, Unknown]) -> tuple[Unknown, dict[Axis, Expr]]:
     ref = next(node for node in walk(atom) if isinstance(node, Ref) and node.role == "value" and node.name in named)
     return named[ref.name], dict(zip(named[ref.name].axes, ref.at, strict=True))
 

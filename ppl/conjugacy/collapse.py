@@ -14,6 +14,7 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.drawn import DrawnBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
 from ppl.conjugacy.kinds.family import FamilyBlock
+from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.updates import weighs
 from ppl.distributions import Dirichlet
@@ -155,13 +156,8 @@ def _count(term: Term, name: str, analysis: Analysis) -> Count | str:
 
 
 def _groups(counts: list[Count], analysis: Analysis) -> tuple[Group, ...]:
-    import networkx as nx
-
-    links: nx.Graph[str] = nx.Graph()
-    for count in counts:
-        nx.add_path(links, [analysis.expectation.block_of[name].name for name in count.states])
     groups = []
-    for names in sorted(map(sorted, nx.connected_components(links))):
+    for names in connected([analysis.expectation.block_of[name].name for name in count.states] for count in counts):
         blocks = tuple(block for block in analysis.blocks if block.name in names)
         group = Group(blocks, (), None)
         own = tuple(count for count in counts if count.states.keys() <= group.states.keys())

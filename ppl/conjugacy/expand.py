@@ -57,7 +57,7 @@ class Expander:
         self._expanded: dict[Expr, list[Term]] = {}
 
     def mentions_unknown(self, expr: Expr) -> bool:
-        return not expr.names.isdisjoint(self.unknowns)
+        return not self.unknowns.keys().isdisjoint(expr.names)
 
     def uncertain(self, expr: Expr) -> bool:
         """Whether it mentions an unknown that is no point."""

@@ -7,20 +7,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
-from ppl.conjugacy.terms import Term, collect, resolved, sum_of
+from ppl.conjugacy.terms import REMEMBERED, Term, collect, resolved, sum_of
 from ppl.ir.nodes import Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, mul
 from ppl.ir.rewrite import walk
 
 
 class Expectation:
     def __init__(self, expander: Expander, blocks: Iterable[Block]) -> None:
-        self.expander, self._means = expander, dict[Expr, Expr]()
+        self.expander, self._certainties, self._slots = expander, dict[Expr, Expr](), dict[Expr, Moment]()
         self.block_of = {name: block for block in blocks for name in block.variables}
         self.anchored = frozenset[str]().union(*(block.anchored for block in self.block_of.values()))
 
@@ -47,25 +47,22 @@ class Expectation:
         """The term as a block reads it: with its independent copies told apart, and in the block's own spelling."""
         terms = [term]
         if block.split and _is_as_declared(term, block):
-            opened = self.peeled(
-                term, lambda part: ([part], []) if part.names.isdisjoint(block.variables) else ([], [part])
-            )
+            opened = self.peeled(term, lambda part: ([part], []) if not block.is_in(part) else ([], [part]))
             terms = [part for whole in opened for part in separated(whole, block.unknowns, block.split)]
         return list(map(block.rewritten, terms))
 
     def _certain(self, expr: Expr) -> Expr:
         """With moments in place of whatever has no spread: points, means, and the values of bounds."""
-        if isinstance(expr, Bound):
-            return self._certain(expr.value)
-        if isinstance(expr, Mean):
-            return self._mean(expr.body)
-        return self._point_value(expr.rebuild(tuple(map(self._certain, expr.children))) if expr.children else expr)
-
-    def _mean(self, expr: Expr) -> Expr:
-        if expr not in self._means:
-            parts = (part for term in self.expander.expand(expr) for part in self.of(term))
-            self._means[expr] = sum_of(collect(parts, expr.axes))
-        return self._means[expr]
+        if expr not in self._certainties:
+            if isinstance(expr, Bound):
+                certain = self._certain(expr.value)
+            elif isinstance(expr, Mean):
+                parts = (part for term in self.expander.expand(expr.body) for part in self.of(term))
+                certain = sum_of(collect(parts, expr.axes))
+            else:
+                certain = self._point_value(expr.rebuild(tuple(map(self._certain, expr.children))))
+            self._certainties[expr] = certain
+        return self._certainties[expr]
 
     def _point_value(self, node: Expr) -> Expr:
         """A point has no spread, so any function of it is simply evaluated there."""
@@ -89,7 +86,7 @@ class Expectation:
         """Take a block out of the residuals. A linear monomial leaves its anchor inside; a product comes out whole."""
 
         def peel(monomial: Term) -> tuple[list[Term], list[Term]]:
-            if monomial.names.isdisjoint(block.variables):
+            if not block.is_in(monomial):
                 return [monomial], []
             atoms = self.unknown_atoms(monomial)
             if len(atoms) == 1 and isinstance(atoms[0], Ref) and atoms[0].name in centred:
@@ -110,7 +107,9 @@ class Expectation:
         return isinstance(atom, Ref) and atom.role == "value" and atom.name in self.anchored
 
     def anchor(self, atom: Expr) -> Moment:
-        return self._block(atom).slot((untwinned(atom),))
+        if atom not in self._slots:
+            self._slots[atom] = self._block(atom).slot((untwinned(atom),))
+        return self._slots[atom]
 
     def at_anchors(self, term: Term, atoms: Iterable[Expr]) -> Term:
         atoms = list(atoms)
@@ -150,6 +149,9 @@ class Expectation:
         return [group for group in self._grouped(filter(self.is_anchored, term.atoms)) if len(group) == 2]
 
     def _by_blocks(self, term: Term) -> Iterator[Term]:
+        if not self.unknown_atoms(term):
+            yield term
+            return
         groups = self._grouped(filter(self.is_anchored, term.atoms))
         rest = term.without(atom for group in groups for atom in group)
         for choice in product(*(self._about_anchors(group, term) for group in groups)):
@@ -168,7 +170,7 @@ class Expectation:
             return [means]
         deviations, block = tuple(map(deviation, group)), self._block(group[0])
         others = term.without(group).atoms
-        if all(atom.names.isdisjoint(block.variables) for atom in others):
+        if all(not block.is_in(atom) for atom in others):
             covariance = block.slot(tuple(map(untwinned, deviations)))
             if _is_reused(covariance.at[: len(block.copies)], others):
                 return [means + covariance]
@@ -187,6 +189,7 @@ def _is_reused(copies: tuple[Expr, ...], others: tuple[Expr, ...]) -> bool:
     return len(axes) < len(copies) or any(axes and axes < atom.axes and not isinstance(atom, Moment) for atom in others)
 
 
+@lru_cache(maxsize=REMEMBERED)
 def deviation(atom: Expr) -> Expr:
     assert isinstance(atom, Ref)
     return Deviation(atom)
@@ -195,6 +198,6 @@ def deviation(atom: Expr) -> Expr:
 def without_statistic(term: Term, statistic: tuple[Expr, ...], block: Block) -> Term:
     """The coefficient of a statistic, less the axes that are summed inside the statistic."""
     slot = block.slot(tuple(map(untwinned, statistic)))
-    inside = mul(*statistic).axes - slot.axes
-    rest = term.without([*statistic, *(atom for atom in term.atoms if atom in block.implied(slot))])
-    return replace(rest, summed=tuple(axis for axis in term.summed if axis not in inside))
+    inside, implied = Term(1.0, statistic).axes - slot.axes, block.implied(slot)
+    rest = term.without([*statistic, *(atom for atom in term.atoms if atom in implied)])
+    return Term(rest.coefficient, rest.atoms, tuple(axis for axis in term.summed if axis not in inside))

@@ -51,7 +51,7 @@ class Joint:
             (name, product)
             for name, terms in self.factors.items()
             for product in collect(part for term in terms for part in self.expander.opened(term))
-            if not product.names.isdisjoint(self.unknowns)
+            if not self.unknowns.keys().isdisjoint(product.names)
         ]
 
 
@@ -83,12 +83,9 @@ def log_joint(graph: Graph, pattern: Pattern) -> Joint:
 
 def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:
     """The random variables that are observed, or ancestors of one that is. With no observation, all of them."""
-    import networkx as nx
-
-    network, random = graph.to_networkx(), graph.of_kind("latent", "observed")
-    observed = {variable.name for variable in graph.of_kind("observed")} - pattern.absent
-    needed = observed.union(*(nx.ancestors(network, name) for name in observed))
-    return [variable for variable in random if variable.name in needed or not graph.of_kind("observed")]
+    observed = {variable.name for variable in graph.of_kind("observed")}
+    needed = graph.ancestry(observed - pattern.absent)
+    return [variable for variable in graph.of_kind("latent", "observed") if variable.name in needed or not observed]
 
 
 def _cases(variable: Variable) -> list[Expr]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, first_match, volume
@@ -11,6 +11,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds import KINDS
+from ppl.conjugacy.linking import connected
 from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Axis
@@ -19,6 +20,8 @@ from ppl.ir.nodes import Axis
 MOST_FLOPS, MOST_BYTES = 1e10, 1e9
 # One variable is split along a plate only past these.
 MOST_FLOPS_ALONE, MOST_BYTES_ALONE = 1e11, 4e9
+# More linked blocks of one kind than this are a crowd.
+CROWD = 12
 
 
 @dataclass(frozen=True)
@@ -42,28 +45,41 @@ class Partitioner:
     def __init__(self, joint: Joint, sizes: Sizes, capped: bool, choices: Choices) -> None:
         self.joint, self.sizes, self.capped, self.choices = joint, sizes, capped, choices
         self._products: dict[str, list[int]] = defaultdict(list)
+        self._neighbours: dict[str, set[str]] = defaultdict(set)
         for number, (_, product) in enumerate(joint.products):
-            for name in product.names & joint.unknowns.keys():
+            for name in (names := joint.unknowns.keys() & product.names):
                 self._products[name].append(number)
+                self._neighbours[name] |= names
+        self._declared = {name: position for position, name in enumerate(joint.graph.variables)}
         self.sweep_flops = sum(volume(product.summed, sizes) for _, product in joint.products)
 
-    def occurrences(self, names: Iterable[str], split: tuple[Axis, ...] = ()) -> list[Occurrence]:
+    def _numbers(self, names: Iterable[str]) -> list[int]:
+        return sorted({number for name in names for number in self._products[name]})
+
+    def occurrences(
+        self, names: Iterable[str], split: tuple[Axis, ...] = (), among: list[int] | None = None
+    ) -> list[Occurrence]:
         """With axes to `split` along, each copy that a term reads is an occurrence of its own."""
-        unknowns = [self.joint.unknowns[name] for name in names]
-        products = (self.joint.products[n] for n in sorted({n for u in unknowns for n in self._products[u.name]}))
-        found = []
-        for factor, product in products:
+        names, found = frozenset(names), []
+        unknowns = [self.joint.unknowns[name] for name in sorted(names)]
+        for factor, product in map(self.joint.products.__getitem__, among or self._numbers(names)):
             for term in separated(product, unknowns, split) if split else [product]:
-                own = [atom for atom in term.atoms if any(unknown.name in atom.names for unknown in unknowns)]
+                own = tuple([atom for atom in term.atoms if not names.isdisjoint(atom.names)])
+                if term is product:
+                    found.append(Occurrence(factor, term, own))
+                    continue
                 groups = (tuple(untwinned(atom) for atom in own if is_twin(atom) is twin) for twin in (False, True))
                 found += [Occurrence(factor, term.without(own).times(*atoms), atoms) for atoms in groups if atoms]
         return found
 
-    def match(self, names: Iterable[str], split: tuple[Axis, ...] = ()) -> Block | Refusal:
+    def match(
+        self, names: Collection[str], split: tuple[Axis, ...] = (), among: list[int] | None = None
+    ) -> Block | Refusal:
+        """`among` numbers the products to go by. By default they are all that the variables are in."""
         unknowns = tuple(self.joint.unknowns[name] for name in sorted(names))
         if not all(set(split) <= set(unknown.axes) for unknown in unknowns):
             return Refusal(f"q is split along {listed(axis.plate for axis in split)}, which only one of them has")
-        block = first_match(KINDS, unknowns, self.occurrences(sorted(names), split), self.joint, self.sizes)
+        block = first_match(KINDS, unknowns, self.occurrences(names, split, among), self.joint, self.sizes)
         if isinstance(block, Refusal):
             return block
         if not set(split) <= set(block.copies):
@@ -97,34 +113,64 @@ class Partitioner:
         cost = block.cost(self.sizes)
         return not self.capped or (cost.flops <= max(flops, 4 * self.sweep_flops) and cost.bytes <= memory)
 
-    def _inseparable(self, names: Iterable[str]) -> list[tuple[str, ...]]:
+    def _inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
         """Each variable alone, but for points that lie inside one function together."""
-        import networkx as nx
+        points = {name for name in names if self.joint.unknowns[name].is_point}
+        atoms = (atom for number in self._numbers(points) for atom in self.joint.products[number][1].atoms)
+        return connected([*([name] for name in names), *(atom.names & points for atom in atoms)])
 
-        links: nx.Graph[str] = nx.empty_graph(sorted(names))
-        for atom in (atom for _, product in self.joint.products for atom in product.atoms):
-            nx.add_path(
-                links, sorted(name for name in atom.names if name in links and self.joint.unknowns[name].is_point)
-            )
-        return [tuple(sorted(group)) for group in nx.connected_components(links)]
-
-    def merge(self, left: Block, right: Block) -> _Merge | Refusal:
-        block = self.match(left.variables + right.variables, tuple(sorted({*left.split, *right.split})))
-        if isinstance(block, Refusal):
+    def merge(self, *parts: Block) -> _Merge | Refusal:
+        names = [name for part in parts for name in part.variables]
+        split = tuple(sorted({axis for part in parts for axis in part.split}))
+        *smaller, largest = sorted(parts, key=lambda part: len(part.variables))
+        if len(largest.variables) > CROWD:
+            # What a few of the terms rule out, all of them do, and a crowd's are too many to read for each neighbour.
+            few = [*(name for part in smaller for name in part.variables), largest.variables[0], largest.variables[-1]]
+            if isinstance(early := self.match(names, split, self._numbers(few)), Refusal):
+                return early
+        if isinstance(block := self.match(names, split), Refusal):
             return block
-        verdict = block.joins((left, right), self.occurrences(block.variables), self.joint)
+        verdict = block.joins(parts, self.occurrences(block.variables), self.joint)
         if isinstance(verdict, Refusal):
             return verdict
-        cost, parts = block.cost(self.sizes), [part.cost(self.sizes) for part in (left, right)]
-        flops, memory = 4 * sum(part.flops for part in parts), 2 * sum(part.bytes for part in parts)
+        cost, costs = block.cost(self.sizes), [part.cost(self.sizes) for part in parts]
+        flops, memory = 4 * sum(each.flops for each in costs), 2 * sum(each.bytes for each in costs)
         if not self.affordable(block, max(MOST_FLOPS, flops), max(MOST_BYTES, memory)):
             return Refusal(f"together they would take {cost.flops:.1e} flops and {cost.bytes / 1e9:.1f} GB a sweep")
         structure = sorted(len(unknown.axes) for unknown in block.unknowns)
         return _Merge((verdict[0], cost.flops, structure, block.variables), block, verdict[1])
 
-    def neighbours(self, block: Block, blocks: list[Block]) -> list[Block]:
-        met = frozenset[str]().union(*(found.term.names for found in self.occurrences(block.variables)))
-        return [other for other in blocks if other is not block and not met.isdisjoint(other.variables)]
+    def _met(self, block: Block) -> set[str]:
+        """The variables that share a term with a block."""
+        return set().union(*(self._neighbours[name] for name in block.variables))
+
+    def gathered(self, blocks: list[Block], decisions: list[Decision]) -> Iterator[Block]:
+        """The blocks, with each crowd of one kind merged at once, or else its halves. By pairs it takes n^4 steps."""
+        block_of = {name: block for block in blocks for name in block.variables}
+        kind = {name: (type(block), block.unknown(name).is_real) for name, block in block_of.items()}
+        links = (
+            [
+                block.name,
+                *(block_of[name].name for name in self._met(block) if kind.get(name) == kind[block.variables[0]]),
+            ]
+            for block in blocks
+        )
+        named = {block.name: block for block in blocks}
+        for group in connected(links):
+            crowd = sorted(map(named.__getitem__, group), key=self._position)
+            if len(crowd) <= CROWD:
+                yield from crowd
+            elif isinstance(whole := self.merge(*crowd), _Merge):
+                others = tuple(name for name in whole.block.variables if name not in crowd[0].variables)
+                decisions.append(Decision(crowd[0].variables, others, True, whole.reason))
+                yield whole.block
+            else:
+                for half in (crowd[: len(crowd) // 2], crowd[len(crowd) // 2 :]):
+                    yield from self.gathered(half, decisions)
+
+    def _position(self, block: Block) -> tuple[object, ...]:
+        """Halving a crowd in this order parts the costly from the cheap, and keeps neighbours together."""
+        return block.cost(self.sizes), self._declared[block.variables[0]]
 
     def forced(self, names: tuple[str, ...]) -> Block:
         block = self.match(names, self._chosen_split(names))
@@ -138,12 +184,15 @@ class Partitioner:
         groups = (tuple(name for name in group if name in unknowns) for group in choices.blocks)
         settled = [*map(self.forced, filter(None, groups)), *(b for b in choices.kept if unknowns >= set(b.variables))]
         singles = self._inseparable(unknowns - {name for block in settled for name in block.variables})
-        blocks = {block.variables: block for block in (*settled, *map(self.smallest, singles))}
+        decisions: list[Decision] = []
+        free = self.gathered(list(map(self.smallest, singles)), decisions)
+        blocks = {block.variables: block for block in (*settled, *sorted(free, key=lambda block: block.variables))}
         verdicts: dict[tuple[tuple[str, ...], tuple[str, ...]], _Merge | Refusal] = {}
-        decisions, unweighed = list[Decision](), list(blocks.values())
+        unweighed = list(blocks.values())
         while True:
             for block in unweighed:
-                for other in self.neighbours(block, list(blocks.values())):
+                met = self._met(block)
+                for other in (b for b in blocks.values() if b is not block and not met.isdisjoint(b.variables)):
                     left, right = sorted((block.variables, other.variables))
                     if block in settled or other in settled:
                         verdicts[left, right] = Refusal("the blocks were chosen so")

@@ -8,19 +8,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
-from ppl.conjugacy.block import subscripts
+from ppl.conjugacy.block import by_name, subscripts
 from ppl.conjugacy.expand import Unknown
-from ppl.conjugacy.terms import Term, collect
+from ppl.conjugacy.terms import REMEMBERED, Term, collect
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, same
 from ppl.ir.rewrite import transform, walk
 
 
 def copies_read(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> dict[tuple[Expr, ...], list[Expr]]:
     """The atoms that read these variables, by their subscripts along the axes."""
-    names, groups = {unknown.name for unknown in unknowns}, defaultdict(list)
-    for atom in (atom for atom in term.atoms if not names.isdisjoint(atom.names)):
-        at = subscripts(atom, unknowns)[1]
+    named, groups = by_name(unknowns), defaultdict(list)
+    for atom in (atom for atom in term.atoms if not named.keys().isdisjoint(atom.names)):
+        at = subscripts(atom, named)[1]
         groups[tuple(at[axis] for axis in axes)].append(atom)
     return groups
 
@@ -31,7 +32,7 @@ def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> 
     if is_done or len(groups := copies_read(term, unknowns, axes)) != 2:
         return [term]
     (first, _), (second, atoms) = sorted(groups.items())
-    own = {unknown.name: unknown for unknown in unknowns}
+    own = by_name(unknowns)
 
     def changed(twin: bool, at: tuple[Expr, ...]) -> Term:
         def change(node: Expr) -> Expr:
@@ -52,10 +53,12 @@ def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> 
     return collect([apart, *corrections], term.axes - set(term.summed))
 
 
+@lru_cache(maxsize=REMEMBERED)
 def is_twin(atom: Expr) -> bool:
     return any(isinstance(node, Ref) and node.twin for node in walk(atom))
 
 
+@lru_cache(maxsize=REMEMBERED)
 def untwinned(atom: Expr) -> Expr:
     return transform(atom, lambda node: replace(node, twin=False) if isinstance(node, Ref) and node.twin else node)
 

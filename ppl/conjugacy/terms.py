@@ -5,10 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import chain
+from operator import attrgetter, itemgetter
 
-from ppl.ir.nodes import Axis, Binder, Const, Expr, Ref, Same, add, factors_of, mul, same, total
+from ppl.ir.cached import cached
+from ppl.ir.nodes import Axis, Binder, Expr, Ref, Same, add, constant_and_factors, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute, transform, walk
+
+REMEMBERED = 4096
+_KEY = attrgetter("key")
 
 
 @dataclass(frozen=True)
@@ -21,44 +27,42 @@ class Term:
     @staticmethod
     def of(*factors: Expr) -> Term:
         """The product of these, each taken whole."""
-        parts = factors_of(mul(*factors))
-        coefficient = parts[0].value if isinstance(parts[0], Const) else 1.0
-        return Term(coefficient, tuple(part for part in parts if not isinstance(part, Const)))
+        return Term(*constant_and_factors(factors))
 
-    @cached_property
+    @cached
     def expr(self) -> Expr:
         return mul(self.coefficient, total(mul(*self.atoms), self.summed))
 
-    @cached_property
+    @cached
     def axes(self) -> frozenset[Axis]:
         """Summed and free alike."""
-        return frozenset(self.summed).union(*(atom.axes for atom in self.atoms))
+        return frozenset(self.summed).union(*[atom.axes for atom in self.atoms])
 
-    @cached_property
+    @cached
     def names(self) -> frozenset[str]:
-        return frozenset[str]().union(*(atom.names for atom in self.atoms))
+        return frozenset[str]().union(*[atom.names for atom in self.atoms])
 
     def __mul__(self, other: Term) -> Term:
-        left = self.apart_from(other.axes - set(other.summed))
-        right = other.apart_from(left.axes)
+        left = self.apart_from(other.axes - set(other.summed)) if self.summed else self
+        right = other.apart_from(left.axes) if other.summed else other
         return Term(left.coefficient * right.coefficient, left.atoms + right.atoms, left.summed + right.summed)
 
     def times(self, *factors: Expr) -> Term:
         """Multiply inside the sum, so that the factors may use its axes."""
-        extra = Term.of(*factors)
-        return Term(self.coefficient * extra.coefficient, self.atoms + extra.atoms, self.summed)
+        constant, atoms = constant_and_factors(factors)
+        return Term(self.coefficient * constant, self.atoms + atoms, self.summed)
 
     def without(self, atoms: Iterable[Expr]) -> Term:
         rest = list(self.atoms)
         for atom in atoms:
             rest.remove(atom)
-        return replace(self, atoms=tuple(rest))
+        return Term(self.coefficient, tuple(rest), self.summed)
 
     def over(self, axes: Iterable[Axis]) -> Term:
         """Sum over these free axes too."""
         axes = tuple(axes)
-        term = self.apart_from(axes)
-        return replace(term, summed=axes + term.summed)
+        term = self.apart_from(axes) if self.summed else self
+        return Term(term.coefficient, term.atoms, axes + term.summed)
 
     def apart_from(self, axes: Iterable[Axis]) -> Term:
         """The same term, with no summed axis among these."""
@@ -67,13 +71,24 @@ class Term:
         return self.renamed(fresh_axes(clashes, axes | self.axes)) if clashes else self
 
     def renamed(self, names: Mapping[Axis, Axis]) -> Term:
-        inside = Term(self.coefficient).times(*(substitute(atom, names) for atom in self.atoms))
-        return replace(inside, summed=tuple(names.get(axis, axis) for axis in self.summed))
+        if not (names := {old: new for old, new in names.items() if old != new}):
+            return self
+        return self._substituted(names, tuple([names.get(axis, axis) for axis in self.summed]))
 
     def fixing(self, axis: Axis, value: Expr) -> Term:
         """Keep one entry of the sum over an axis."""
-        inside = Term(self.coefficient).times(*(substitute(atom, {axis: value}) for atom in self.atoms))
-        return replace(inside, summed=tuple(other for other in self.summed if other != axis))
+        return self._substituted({axis: value}, tuple([other for other in self.summed if other != axis]))
+
+    def _substituted(self, changes: Mapping[Axis, Expr], summed: tuple[Axis, ...]) -> Term:
+        pairs = tuple(changes.items())
+        atoms = [atom if atom.axes.isdisjoint(changes) else _with(atom, pairs) for atom in self.atoms]
+        return Term(self.coefficient, (), summed).times(*atoms)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _with(atom: Expr, changes: tuple[tuple[Axis, Expr], ...]) -> Expr:
+    """Many terms share an atom, and so can share what becomes of it."""
+    return substitute(atom, dict(changes))
 
 
 def sum_of(terms: Iterable[Term]) -> Expr:
@@ -91,11 +106,14 @@ def placed(term: Term, at: Sequence[Expr], targets: Sequence[Axis]) -> Term:
 def collect(terms: Iterable[Term], reserved: Iterable[Axis] = ()) -> list[Term]:
     """Simplify, add like terms and sort, so that equal sums come out the same. No summed axis is a `reserved` one."""
     reserved = frozenset(reserved)
-    coefficients: dict[tuple[tuple[Expr, ...], tuple[Axis, ...]], float] = {}
+    alike: dict[tuple[tuple[str, ...], tuple[str, ...]], Term] = {}
     for term in terms:
         term = _canonical(resolved(term), reserved)
-        coefficients[term.atoms, term.summed] = coefficients.get((term.atoms, term.summed), 0.0) + term.coefficient
-    return [Term(coefficient, *key) for key, coefficient in sorted(coefficients.items()) if coefficient]
+        key = tuple(map(_KEY, term.atoms)), tuple(map(_KEY, term.summed))
+        if key in alike:
+            term = Term(alike[key].coefficient + term.coefficient, term.atoms, term.summed)
+        alike[key] = term
+    return [alike[key] for key in sorted(alike) if alike[key].coefficient]
 
 
 def resolved(term: Term) -> Term:
@@ -133,19 +151,37 @@ _COPY = re.compile(r",-?\d+\)")
 
 def _canonical(term: Term, reserved: frozenset[Axis]) -> Term:
     """Number the summed axes in order of appearance."""
-    atoms = sorted(map(canonical_binders, term.atoms), key=lambda atom: _COPY.sub(")", atom.key))
-    appearing = dict.fromkeys([*(axis for atom in atoms for axis in _appearance(atom)), *term.summed])
-    order = [axis for axis in appearing if axis in term.summed]
-    renamed = replace(term, atoms=tuple(atoms)).renamed(fresh_axes(order, reserved | (term.axes - set(order))))
-    return Term(renamed.coefficient, tuple(sorted(renamed.atoms)), tuple(sorted(renamed.summed)))
+    shapes = sorted(map(_shape, term.atoms), key=itemgetter(0))
+    term = Term(term.coefficient, tuple([atom for _, atom, _ in shapes]), term.summed)
+    if term.summed:
+        appearing = tuple([axes for _, _, axes in shapes])
+        term = term.renamed(_numbered(appearing, term.summed, reserved))
+    return Term(term.coefficient, tuple(sorted(term.atoms, key=_KEY)), tuple(sorted(term.summed, key=_KEY)))
 
 
-@lru_cache(maxsize=4096)
-def _appearance(atom: Expr) -> tuple[Axis, ...]:
-    return tuple(dict.fromkeys(node for node in walk(atom) if isinstance(node, Axis) and node in atom.axes))
+@lru_cache(maxsize=REMEMBERED)
+def _shape(atom: Expr) -> tuple[str, Expr, tuple[Axis, ...]]:
+    """What orders an atom whatever its axes are numbered, the atom with canonical binders, and its axes in order."""
+    atom = canonical_binders(atom)
+    axes = dict.fromkeys(node for node in walk(atom) if isinstance(node, Axis) and node in atom.axes)
+    return _COPY.sub(")", atom.key), atom, tuple(axes)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED)
+def _numbered(
+    appearing: tuple[tuple[Axis, ...], ...], summed: tuple[Axis, ...], reserved: frozenset[Axis]
+) -> Mapping[Axis, Axis]:
+    axes = dict.fromkeys(chain(*appearing, summed))
+    names = fresh_axes([axis for axis in axes if axis in summed], reserved | (axes.keys() - summed))
+    return {old: new for old, new in names.items() if old != new}
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _has_binder(expr: Expr) -> bool:
+    return isinstance(expr, Binder) or any(map(_has_binder, expr.children))
+
+
+@lru_cache(maxsize=REMEMBERED)
 def canonical_binders(expr: Expr) -> Expr:
     """Give bound axes negative copies that depend on the structure alone."""
 
@@ -157,4 +193,4 @@ def canonical_binders(expr: Expr) -> Expr:
         names = {axis: Axis(axis.plate, lowest - 1 - position) for position, axis in enumerate(node.bound)}
         return replace(node, bound=tuple(names.values()), body=substitute(node.body, names))
 
-    return transform(expr, rename)
+    return transform(expr, rename) if _has_binder(expr) else expr

@@ -24,8 +24,8 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
     """
     naturals: Naturals = defaultdict(list)
     centred = block.anchored if anchored else frozenset()
-    for whole in (term for term in terms if not term.names.isdisjoint(block.variables)):
-        bounds = [a for a in whole.atoms if isinstance(a, Bound) and not a.names.isdisjoint(block.variables)]
+    for whole in (term for term in terms if block.is_in(term)):
+        bounds = [a for a in whole.atoms if isinstance(a, Bound) and block.is_in(a)]
         conjugate = expectation.expander.with_surrogates(whole, bounds)
         for term in (part for each in conjugate for part in expectation.prepared(each, block)):
             for peeled in expectation.exposed(term, block, centred):
@@ -52,7 +52,7 @@ def _statistics(
     """Each statistic of the block in a term, about its anchors. Twins take turns to be the statistic."""
     for turn in (term, swapped_twins(term, block.variables)) if any(map(is_twin, term.atoms)) else (term,):
         for part in expectation.about_anchors(turn, centred):
-            statistic = tuple(a for a in part.atoms if not a.names.isdisjoint(block.variables) and not is_twin(a))
+            statistic = tuple(a for a in part.atoms if block.is_in(a) and not is_twin(a))
             if statistic:
                 yield part, statistic
 

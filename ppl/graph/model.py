@@ -104,6 +104,15 @@ class Graph:
     def of_kind(self, *kinds: Kind) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.kind in kinds]
 
+    def ancestry(self, names: Iterable[str]) -> set[str]:
+        """These variables, and all that they depend on."""
+        found, pending = set[str](), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.variables[name].parents
+        return found
+
     def lineage(self, plate: str) -> tuple[str, ...]:
         """A plate's ragged ancestors, outermost first, and then itself."""
         parent = self.plates[plate].within

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, fields
+from hashlib import sha256
 from typing import Literal, TypeAlias
 
+from ppl.ir.cached import cached
 from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
+
+LONGEST_KEY = 2000
 
 Operand: TypeAlias = "Expr | float"
 Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first", "count", "row", "column"]
@@ -29,19 +32,27 @@ class Expr:
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return self
 
-    @cached_property
+    @cached
     def key(self) -> str:
-        return f"{type(self).__name__}({','.join(repr(getattr(self, field.name)) for field in fields(self))})"
+        """A long one ends in a digest of the rest, or each use of a large part would copy all of its text."""
+        text = f"{type(self).__name__}({','.join([repr(getattr(self, name)) for name in self.__match_args__])})"
+        return text if len(text) <= LONGEST_KEY else text[:LONGEST_KEY] + sha256(text.encode()).hexdigest()
 
-    @cached_property
+    @cached
     def axes(self) -> frozenset[Axis]:
         """The free axes."""
-        return frozenset().union(*(child.axes for child in self.children))
+        return frozenset().union(*[child.axes for child in self.children])
 
-    @cached_property
+    @cached
     def names(self) -> frozenset[str]:
         """The variables whose values are read."""
-        return frozenset().union(*(child.names for child in self.children))
+        return frozenset().union(*[child.names for child in self.children])
+
+    @cached
+    def extent(self) -> tuple[int, int]:
+        """How deep it is nested, and how many nodes it has when written out."""
+        parts = [child.extent for child in self.children]
+        return 1 + max([depth for depth, _ in parts], default=0), 1 + sum([size for _, size in parts])
 
     def __repr__(self) -> str:
         return self.key
@@ -54,7 +65,7 @@ class Expr:
         return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.key == other.key
+        return self is other or (type(other) is type(self) and self.key == other.key)
 
     def __lt__(self, other: Expr) -> bool:
         return self.key < other.key
@@ -102,7 +113,7 @@ class Axis(Expr):
     plate: str
     copy: int = 0
 
-    @cached_property
+    @cached
     def axes(self) -> frozenset[Axis]:
         return frozenset([self])
 
@@ -140,11 +151,11 @@ class Ref(Expr):
         return self.at
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return replace(self, at=children)
+        return Ref(self.name, children, self.role, self.twin)
 
-    @cached_property
+    @cached
     def names(self) -> frozenset[str]:
-        return frozenset([self.name] if self.role == "value" else []).union(*(index.names for index in self.at))
+        return frozenset([self.name] if self.role == "value" else []).union(*[index.names for index in self.at])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +171,7 @@ class Moment(Expr):
         return self.at
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return replace(self, at=children)
+        return Moment(self.block, self.what, children)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -272,7 +283,7 @@ class Mean(Expr):
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Mean(children[0])
 
-    @cached_property
+    @cached
     def names(self) -> frozenset[str]:
         return frozenset()
 
@@ -307,9 +318,9 @@ class Binder(Expr):
         return (self.body, *self.at)
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return replace(self, body=children[0], at=children[1:])
+        return type(self)(self.bound, children[0], children[1:])
 
-    @cached_property
+    @cached
     def axes(self) -> frozenset[Axis]:
         return (self.body.axes - set(self.bound)).union(*(index.axes for index in self.at))
 
@@ -379,15 +390,25 @@ def add(*operands: Operand) -> Expr:
     return rest[0] if len(rest) == 1 else Add(tuple(rest))
 
 
+def constant_and_factors(operands: Iterable[Operand]) -> tuple[float, tuple[Expr, ...]]:
+    """Those of a product. The constant 0 has no others."""
+    constant, rest = 1.0, []
+    for operand in operands:
+        for factor in operand.factors if isinstance(operand, Mul) else (operand,):
+            if isinstance(factor, Const):
+                constant *= factor.value
+            elif isinstance(factor, Expr):
+                rest.append(factor)
+            else:
+                constant *= float(factor)
+    return constant + 0.0, tuple(rest) if constant else ()
+
+
 def mul(*operands: Operand) -> Expr:
-    factors = [factor for operand in operands for factor in factors_of(lift(operand))]
-    constant = math.prod(factor.value for factor in factors if isinstance(factor, Const))
-    rest = [factor for factor in factors if not isinstance(factor, Const)]
-    if constant == 0 or not rest:
-        return lift(constant)
-    if constant != 1:
-        rest.insert(0, lift(constant))
-    return rest[0] if len(rest) == 1 else Mul(tuple(rest))
+    constant, rest = constant_and_factors(operands)
+    if constant != 1 or not rest:
+        rest = (lift(constant), *rest)
+    return rest[0] if len(rest) == 1 else Mul(rest)
 
 
 def power(operand: Operand, exponent: float) -> Expr:

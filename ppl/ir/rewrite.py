@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from functools import lru_cache
 from typing import Any
 
 from ppl.ir.nodes import Axis, Binder, Expr
@@ -10,21 +10,28 @@ from ppl.ir.nodes import Axis, Binder, Expr
 
 def walk(expr: Expr) -> Iterator[Expr]:
     """Every node, parents first."""
-    yield expr
-    for child in expr.children:
-        yield from walk(child)
+    pending = [expr]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.children[::-1]
 
 
 def transform(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Apply `rule` to every node, children first."""
-    children = tuple(transform(child, rule) for child in expr.children)
-    return rule(expr if children == expr.children else expr.rebuild(children))
+    if not (before := expr.children):
+        return rule(expr)
+    after = tuple([transform(child, rule) for child in before])
+    return rule(expr if after == before else expr.rebuild(after))
 
 
 def fresh_axis(plate: str, taken: Iterable[Axis]) -> Axis:
     """The lowest copy of a plate's axis that is not taken."""
     copies = {axis.copy for axis in taken if axis.plate == plate}
-    return Axis(plate, next(copy for copy in count() if copy not in copies))
+    return _axis(plate, min(set(range(len(copies) + 1)) - copies))
+
+
+# Sharing the nodes shares what they have cached.
+_axis = lru_cache(maxsize=1024)(Axis)
 
 
 def fresh_axes(axes: Iterable[Axis], taken: Iterable[Axis]) -> dict[Axis, Axis]:
@@ -39,7 +46,7 @@ def fresh_axes(axes: Iterable[Axis], taken: Iterable[Axis]) -> dict[Axis, Axis]:
 def substitute(expr: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """Replace free axes, or whole subexpressions, all at once and without capturing a bound axis."""
     changes: dict[Expr, Expr] = {old: new for old, new in replacements.items() if old != new}
-    return _substitute(expr, changes)
+    return _substitute(expr, changes) if changes else expr
 
 
 def _substitute(expr: Expr, changes: dict[Expr, Expr]) -> Expr:
@@ -48,7 +55,7 @@ def _substitute(expr: Expr, changes: dict[Expr, Expr]) -> Expr:
     if not expr.children or not any(old.axes <= expr.axes for old in changes):
         return expr
     if not isinstance(expr, Binder):
-        return expr.rebuild(tuple(_substitute(child, changes) for child in expr.children))
+        return expr.rebuild(tuple([_substitute(child, changes) for child in expr.children]))
     inner = {old: new for old, new in changes.items() if not old.axes & set(expr.bound) and old.axes <= expr.body.axes}
     incoming = frozenset[Axis]().union(*(new.axes for new in inner.values()))
     renamed = fresh_axes([axis for axis in expr.bound if axis in incoming], incoming | expr.body.axes | set(expr.bound))

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, subscripts
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, by_name, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.errors import ModelError
@@ -78,9 +78,9 @@ class Timeline:
     def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal | None:
         """The occurrences with previous values renamed. `None` if q is split between the steps, and so is no chain."""
         renamed = [replace(found, atoms=self.renamed(found.atoms)) for found in occurrences]
-        unknowns, reads = self.unknowns + self.previous_values, []
+        named, reads = by_name(self.unknowns + self.previous_values), []
         for found, atoms in zip(occurrences, (self.stepping(found.atoms) for found in renamed), strict=True):
-            read = [subscripts(atom, unknowns) for atom in atoms]
+            read = [subscripts(atom, named) for atom in atoms]
             if len({at[self.along] for _, at in read}) > 1:
                 return Refusal("it couples steps of a chain that need not be neighbours", found)
             reads.append({"own" if unknown.name in self.lagged else "previous" for unknown, _ in read})

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, slots_in
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
@@ -25,10 +25,10 @@ from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
 
 
 @dataclass(frozen=True)
-class ConditionalBlock(Block):
+class ConditionalBlock(Wrapper):
+    """The inner variables' axes are the selector's, then the states, then the rest of their own."""
+
     selector: EnumeratedBlock
-    inner: Block
-    """Its variables' axes are the selector's, then the states, then the rest of their own."""
 
     @classmethod
     def match(
@@ -55,19 +55,13 @@ class ConditionalBlock(Block):
         inner = first_match((GaussianBlock, FamilyBlock, ScaledBlock), widened, statistics, joint, sizes)
         if isinstance(inner, Block) and inner.copies[: len(z.axes) + 1] != (*z.axes, state):
             return Refusal(f"the other is coupled along a plate of {z.name!r}")
-        return cls(unknowns, z.axes, selector, inner) if isinstance(inner, Block) else inner
+        return cls(unknowns, z.axes, inner, selector) if isinstance(inner, Block) else inner
 
     @property
     def family(self) -> str:
         return f"{self.selector.family}-{self.inner.family}"
 
-    @property
-    def anchored(self) -> frozenset[str]:
-        return self.inner.anchored
-
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return 2, f"the rest can be solved once for each state of {self.selector.variables[0]!r}"
 
     def cost(self, sizes: Sizes) -> Cost:
@@ -84,19 +78,11 @@ class ConditionalBlock(Block):
         at = dict(zip(self.inner.unknown(ref.name).axes, ref.at, strict=True))
         return replace(ref, at=tuple(at[axis] for axis in own))
 
-    def _parts(self, atoms: tuple[Expr, ...]) -> list[Moment]:
-        """The slots of a statistic's indicator and of the rest, for those that it has."""
-        groups = (
-            (block, tuple(a for a in atoms if not a.names.isdisjoint(block.variables)))
-            for block in (self.selector, self.inner)
-        )
-        return [replace(block.slot(group), block=self.name) for block, group in groups if group]
-
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
-        return self._parts(atoms)[-1]
+        return self.mean(atoms)[-1]
 
     def mean(self, atoms: tuple[Expr, ...]) -> list[Moment]:
-        return self._parts(atoms)
+        return [replace(slot, block=self.name) for slot in slots_in((self.selector, self.inner), atoms)]
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
         return (self.selector if statistic[0] == "p" else self.inner).axes(statistic)

@@ -43,9 +43,7 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
     def family(self) -> str:
         return f"{'Categorical' if any(unknown.states for unknown in self.unknowns) else 'Bernoulli'} chain"
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return 2, "they are discrete, on the same plates, and their joint states form one chain"
 
     def cost(self, sizes: Sizes) -> Cost:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, subscripts, volume
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.terms import is_indicator
@@ -32,9 +32,9 @@ class EnumeratedBlock(Block):
             return None
         if len({unknown.axes for unknown in unknowns}) > 1:
             return Refusal("they repeat along different plates")
-        neighbours = {unknown.name: {unknown.name} for unknown in unknowns}
+        named, neighbours = by_name(unknowns), {unknown.name: {unknown.name} for unknown in unknowns}
         for found in occurrences:
-            read = [subscripts(atom, unknowns) for atom in found.atoms]
+            read = [subscripts(atom, named) for atom in found.atoms]
             if not all(map(is_indicator, found.atoms)):
                 return Refusal("it is a function of many of its entries at once", found)
             if any(at != read[0][1] for _, at in read):
@@ -48,9 +48,7 @@ class EnumeratedBlock(Block):
     def family(self) -> str:
         return "Bernoulli" if [unknown.states for unknown in self.unknowns] == [None] else "Categorical"
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return 2, "they are discrete, on the same plates, and their joint states can be summed over"
 
     def cost(self, sizes: Sizes) -> Cost:

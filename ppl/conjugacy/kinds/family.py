@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
-from ppl.conjugacy.terms import canonical_binders
+from ppl.conjugacy.terms import REMEMBERED, canonical_binders
 from ppl.distributions import FAMILIES, Family
 from ppl.factors.base import Statistic
 from ppl.factors.family import FamilyFactor
@@ -47,12 +48,8 @@ class FamilyBlock(Block):
 
     def find(self, atoms: tuple[Expr, ...]) -> Moment | None:
         if len(set(atoms)) == 1:
-            atom = atoms[0] ** len(atoms)
             for key, statistic in self.statistics.items():
-                at = {axis: subscript for axis, subscript in _placed(statistic, atom) if axis in statistic.axes}
-                if at.keys() == statistic.axes and canonical_binders(substitute(statistic, at)) == canonical_binders(
-                    atom
-                ):
+                if (at := _subscripts(statistic, atoms[0] ** len(atoms))) is not None:
                     return Moment(self.name, (key,), tuple(at[axis] for axis in self.axes((key,))))
         return None
 
@@ -77,6 +74,14 @@ def _candidates(unknown: Unknown) -> tuple[type[Family], ...]:
     """The families that the prior names, or else the built-in ones with its support."""
     named = unknown.prior.posteriors() if unknown.prior else ()
     return named or tuple(kind for kind in FAMILIES if kind.support is unknown.support)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _subscripts(statistic: Expr, atom: Expr) -> Mapping[Axis, Expr] | None:
+    """Those at which the atom reads the statistic, if it does."""
+    at = {axis: subscript for axis, subscript in _placed(statistic, atom) if axis in statistic.axes}
+    is_same = at.keys() == statistic.axes and canonical_binders(substitute(statistic, at)) == canonical_binders(atom)
+    return at if is_same else None
 
 
 def _placed(statistic: Expr, atom: Expr) -> Iterator[tuple[Axis, Expr]]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, subscripts, volume
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.errors import listed
 from ppl.factors.base import Statistic
 from ppl.factors.gaussian import GaussianFactor, Layout
+from ppl.ir.cached import cached
 from ppl.ir.evaluate import Environment
 from ppl.ir.nodes import Axis, Deviation, Expr, Moment, Ref
 from ppl.ir.rewrite import fresh_axes
@@ -31,13 +32,13 @@ class GaussianBlock(Block):
     ) -> Self | Refusal | None:
         if not all(unknown.is_real for unknown in unknowns):
             return None
-        coupled: set[Axis] = set()
+        named, coupled = by_name(unknowns), set[Axis]()
         for found in occurrences:
             if len(found.atoms) > 2 or not all(isinstance(atom, Ref) for atom in found.atoms):
                 reason = "they multiply each other" if len(unknowns) > 1 else "it is neither linear nor quadratic"
                 return Refusal(reason, found)
             if len(found.atoms) == 2:
-                (_, left), (_, right) = (subscripts(atom, unknowns) for atom in found.atoms)
+                (_, left), (_, right) = (subscripts(atom, named) for atom in found.atoms)
                 coupled |= {axis for axis in left if axis in right and left[axis] != right[axis]}
         axes = dict.fromkeys(axis for unknown in unknowns for axis in unknown.axes)
         copies = tuple(axis for axis in axes if axis not in coupled and all(axis in u.axes for u in unknowns))
@@ -54,18 +55,16 @@ class GaussianBlock(Block):
         is_scalar = len(self.unknowns) == 1 and len(self.unknowns[0].axes) == len(self.copies)
         return "Normal" if is_scalar else "MvNormal"
 
-    @property
+    @cached
     def anchored(self) -> frozenset[str]:
         return frozenset(self.variables)
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         if all(set(part.copies) == set(self.copies) for part in parts):
             return 1, "they are Gaussians that repeat along the same plates and share a term"
         for found in occurrences:
             rest = found.term.without(found.atoms).names
-            partners = sorted(name for name in rest & joint.unknowns.keys() if joint.unknowns[name].is_real)
+            partners = sorted(name for name in rest if name in joint.unknowns and joint.unknowns[name].is_real)
             if len(found.atoms) == 2 and partners:
                 return Refusal(f"they repeat along different plates, and one multiplies {listed(partners)}", found)
         return 3, "they are Gaussians that share a term, and solving them together across plates is affordable"

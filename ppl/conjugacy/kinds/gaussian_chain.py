@@ -54,9 +54,7 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
     def family(self) -> str:
         return "Gaussian chain"
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return replace(self.step, copies=self.copies).joins(parts, occurrences, joint)
 
     def cost(self, sizes: Sizes) -> Cost:

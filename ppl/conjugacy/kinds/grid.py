@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match, volume
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, slots_in, volume
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.family import FamilyBlock
@@ -86,11 +87,10 @@ def _own_axes(pattern: Expr, unknown: Unknown) -> tuple[Axis, ...]:
 
 
 @dataclass(frozen=True)
-class GovernedBlock(Block):
+class GovernedBlock(Wrapper):
     """q(s) q(x | s). A statistic is one of s's, or one of x's, or a product of the two."""
 
     grid: GridBlock
-    inner: Block
 
     anchors_are_exact = False
 
@@ -98,11 +98,16 @@ class GovernedBlock(Block):
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
+        reading = defaultdict(list)
+        for found in occurrences:
+            for name in found.term.names:
+                reading[name].append(found)
         for number in (unknown for unknown in unknowns if not unknown.axes and len(unknowns) > 1):
-            rest = tuple(unknown for unknown in unknowns if unknown is not number)
-            own, others = (_restricted(occurrences, part) for part in ((number,), rest))
+            own = _restricted(reading[number.name], (number,))
             if isinstance(first_match((GaussianBlock, FamilyBlock), (number,), own, joint, sizes), Block):
                 continue
+            rest = tuple(unknown for unknown in unknowns if unknown is not number)
+            others = _restricted(occurrences, rest)
             grid = GridBlock.match((number,), own, joint, sizes)
             inner = first_match((GaussianBlock, FamilyBlock), rest, others, joint, sizes)
             if isinstance(grid, GridBlock) and isinstance(inner, Block):
@@ -110,20 +115,14 @@ class GovernedBlock(Block):
                     return Refusal("the rest is not conjugate given it")
                 if any(grid.slot(found.atoms).at for found in own if not found.term.names.isdisjoint(inner.variables)):
                     return Refusal("it scales each row differently")
-                return cls(unknowns, (), grid, inner)
+                return cls(unknowns, (), inner, grid)
         return None
 
     @property
     def family(self) -> str:
         return f"Grid-{self.inner.family}"
 
-    @property
-    def anchored(self) -> frozenset[str]:
-        return self.inner.anchored
-
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         (number,) = self.grid.variables
         # Data pins down its own noise far better than it does the spread of what it cannot see.
         is_prior = any(
@@ -135,11 +134,7 @@ class GovernedBlock(Block):
         return Cost(*(3 * sizes[GRID] * each for each in self.inner.cost(sizes)))
 
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
-        groups = (
-            (block, tuple(a for a in atoms if not a.names.isdisjoint(block.variables)))
-            for block in (self.grid, self.inner)
-        )
-        slots = [block.slot(group) for block, group in groups if group]
+        slots = slots_in((self.grid, self.inner), atoms)
         return Moment(self.name, tuple(word for slot in slots for word in slot.what), slots[-1].at)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
@@ -154,7 +149,8 @@ class GovernedBlock(Block):
 
 
 def _restricted(occurrences: list[Occurrence], unknowns: tuple[Unknown, ...]) -> list[Occurrence]:
+    names = {unknown.name for unknown in unknowns}
     parts = (
-        (found, tuple(a for a in found.atoms if any(u.name in a.names for u in unknowns))) for found in occurrences
+        (found, tuple([atom for atom in found.atoms if not names.isdisjoint(atom.names)])) for found in occurrences
     )
-    return [replace(found, atoms=atoms) for found, atoms in parts if atoms]
+    return [Occurrence(found.factor, found.term, atoms) for found, atoms in parts if atoms]

@@ -55,9 +55,7 @@ class PointBlock(Block):
     def family(self) -> str:
         return "Point"
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         if any(isinstance(part, PointBlock) and part.closed_form is None for part in parts):
             return 1, "one needs Newton steps, which go further when they move both"
         return Refusal("each has a maximum in closed form, given the other")

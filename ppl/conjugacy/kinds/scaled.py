@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, subscripts
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.family import FamilyBlock
@@ -31,15 +32,15 @@ class ScaledBlock(Block):
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
         real, other = (tuple(unknown for unknown in unknowns if unknown.is_real is kind) for kind in (True, False))
+        gaussians = by_name(real)
         if len(other) != 1 or not real:
             return None
         if any(joint.graph[unknown.name].first for unknown in real):
             return Refusal("a chain keeps a block of its own, whose cost is linear in its length")
         (precision,) = other
-        alone = [
-            found for found in occurrences if all(atom.names.isdisjoint(u.name for u in real) for atom in found.atoms)
-        ]
-        mixed = [found for found in occurrences if found not in alone]
+        alone, mixed = list[Occurrence](), list[Occurrence]()
+        for found in occurrences:
+            (alone if all(gaussians.keys().isdisjoint(atom.names) for atom in found.atoms) else mixed).append(found)
         scaling = [replace(found, atoms=own) for found in mixed if (own := _reading(found.atoms, precision))]
         scale = FamilyBlock.match(other, alone + scaling, joint, sizes)
         if not isinstance(scale, FamilyBlock) or not issubclass(scale.kind, ScaleFamily):
@@ -47,7 +48,7 @@ class ScaledBlock(Block):
         stripped = []
         for found in mixed:
             atoms = _at_unit_precision(found.atoms, scale)
-            if atoms is None or not _scales(found, scale, real):
+            if atoms is None or not _scales(found, scale, gaussians):
                 return Refusal(f"{precision.name!r} does not scale every term of the Gaussian", found)
             stripped.append(replace(found, atoms=atoms))
         unit = GaussianBlock.match(real, stripped, joint, sizes)
@@ -73,9 +74,7 @@ class ScaledBlock(Block):
     def anchored(self) -> frozenset[str]:
         return self.unit.anchored
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return 4, f"{self.scale.variables[0]!r} scales every term of the Gaussian"
 
     def cost(self, sizes: Sizes) -> Cost:
@@ -117,7 +116,7 @@ def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Exp
     return tuple(substitute(atom, swap) for atom in rest)
 
 
-def _scales(found: Occurrence, scale: FamilyBlock, real: tuple[Unknown, ...]) -> bool:
+def _scales(found: Occurrence, scale: FamilyBlock, real: Mapping[str, Unknown]) -> bool:
     """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
     (precision,) = scale.unknowns
     own = dict(zip(precision.axes, scale.slot(_reading(found.atoms, precision)).at, strict=True))

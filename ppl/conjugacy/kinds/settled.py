@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, first_match
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match
 from ppl.conjugacy.colouring import colours_of
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
@@ -39,8 +39,7 @@ CONJUGATE: list[type[Block]] = [
 
 
 @dataclass(frozen=True)
-class SettledBlock(Block):
-    inner: Block
+class SettledBlock(Wrapper):
     terms: tuple[Term, ...] = field(compare=False, repr=False)
     """Those that it is in. They tell which copies meet, if it is split."""
 
@@ -72,10 +71,6 @@ class SettledBlock(Block):
     def family(self) -> str:
         return "Point"
 
-    @property
-    def anchored(self) -> frozenset[str]:
-        return self.inner.anchored
-
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
         """An anchor is the value itself, which has no axes but the variable's own."""
         slot = self.inner.slot(atoms)
@@ -105,11 +100,9 @@ class SettledBlock(Block):
     def cost(self, sizes: Sizes) -> Cost:
         return self.inner.cost(sizes)
 
-    def joins(
-        self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint
-    ) -> tuple[int, str] | Refusal:
-        left, right = (part.inner if isinstance(part, SettledBlock) else part for part in parts)
-        return self.inner.joins((left, right), occurrences, joint)
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
+        inner = tuple(part.inner if isinstance(part, SettledBlock) else part for part in parts)
+        return self.inner.joins(inner, occurrences, joint)
 
     def layout(self, data: Environment) -> dict[str, Any]:
         """The fields of a `Settled` factor."""
