@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ppl.codegen.program import Value
-from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Residual, add, mul, terms_of
+from ppl.conjugacy.terms import Term, sum_of
+from ppl.ir.nodes import Axis, Expr, Residual, add, mul, terms_of
 from ppl.ir.rewrite import substitute
 
 if TYPE_CHECKING:
@@ -14,10 +16,40 @@ if TYPE_CHECKING:
 
 # A residual with fewer entries than this is quicker to build.
 FEWEST_ENTRIES = 20_000
+# The products of a row's entries are only worth listing if the table has a member for every so many entries.
+ENTRIES_FOR_A_MEMBER = 8
+
+
+@dataclass(frozen=True)
+class _Match:
+    rows: Expr
+    table: Expr
+    n: Axis
+    k: Axis
+    entry: list[Axis]
+    degree: int
+    weight: Expr
+    """What multiplies the residuals inside their sum, which is over the rows or else over the entries."""
+    is_sum_of_rows: bool
+    rest: Term
 
 
 def through_differences(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
     """What is left of the term, and the value that stands for its residuals and their weights."""
+    found = _match(lower, term)
+    return found and (found.rest, _lowered(lower, found))
+
+
+def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:
+    """Distances plus those of the other terms that are the same for every row, and the terms that are left."""
+    found = _match(lower, term)
+    if not found or found.is_sum_of_rows or found.rest != Term():
+        return None
+    constants = [other for other in others if other.expr.axes <= {found.k} and lower.cut.isdisjoint(other.axes)]
+    return _lowered(lower, found, constants), [other for other in others if other not in constants]
+
+
+def _match(lower: Lowering, term: Term) -> _Match | None:
     residuals = [atom for atom in term.atoms if isinstance(atom, Residual)]
     if not residuals or len(residuals[0].axes) != 3 or lower.volume(residuals[0].axes) < FEWEST_ENTRIES:
         return None
@@ -29,29 +61,33 @@ def through_differences(lower: Lowering, term: Term) -> tuple[Term, Value] | Non
     entry = list(dict.fromkeys(axis for residual in residuals for axis in residual.axes - {n, k}))
     if len(entry) > 2 or substitute(residuals[0], {d: entry[-1]}) != residuals[-1]:
         return None
-    # The products of a row's entries are only worth listing if enough members of the table share them.
-    if len(entry) == 2 and lower.length(d) > 2 * lower.length(k):
+    if len(entry) == 2 and lower.length(d) > ENTRIES_FOR_A_MEMBER * lower.length(k):
         return None
-    others = term.without(residuals).atoms
     is_sum_of_rows = n in term.summed
-    consumed: list[Axis] = [n] if is_sum_of_rows else entry
-    weights = [atom for atom in others if atom.axes & set(consumed)]
-    if not mul(*weights).axes <= {k, *consumed} or not (
-        is_sum_of_rows or (len(residuals) == 2 and set(entry) <= set(term.summed))
-    ):
+    if not is_sum_of_rows and (len(residuals) != 2 or not set(entry) <= set(term.summed)):
         return None
-    left, right, weight = (lower.gathered(lower.value(expr)) for expr in (rows, -table, mul(*weights)))
-    centres = lower.assign("centres", f"Centres({lower.aligned(right, [k, d])})", [], right)
-    differences = lower.assign(
-        "differences", f"Differences({lower.aligned(left, [n, d])}, {centres})", [], left, centres
-    )
-    lower.note_temporary(lower.volume([n, *entry]) / len(entry), differences)
-    argument = lower.aligned(weight, [k, *consumed], leading=True)
-    if is_sum_of_rows:
-        method = "sums" if len(residuals) == 1 else "squares" if len(entry) == 1 else "products"
-        value = lower.assign(method, f"{differences}.{method}({argument})", [k, *entry], differences, weight)
-    else:
-        form = lower.assign("form", f"{centres}.form({argument})", [], centres, weight)
-        value = lower.assign("distances", f"{differences}.distances({form})", [k, n], differences, form)
-    rest = term.without(residuals + weights)
-    return Term(rest.coefficient, rest.atoms, tuple(axis for axis in rest.summed if axis not in consumed)), value
+    consumed, others = {n} if is_sum_of_rows else set(entry), term.without(residuals)
+    # What scales a whole row of distances is cheaper to put into their form.
+    weights = [atom for atom in others.atoms if atom.axes & consumed or (not is_sum_of_rows and atom.axes <= {k})]
+    inside, outside = (1.0, term.coefficient) if is_sum_of_rows else (term.coefficient, 1.0)
+    if not (weight := mul(inside, *weights)).axes <= {k, *consumed}:
+        return None
+    rest = Term(outside, others.without(weights).atoms, tuple(axis for axis in term.summed if axis not in consumed))
+    return _Match(rows, table, n, k, entry, len(residuals), weight, is_sum_of_rows, rest)
+
+
+def _lowered(lower: Lowering, found: _Match, constants: Sequence[Term] = ()) -> Value:
+    n, k, entry = found.n, found.k, found.entry
+    left, right, weight = (lower.gathered(lower.value(expr)) for expr in (found.rows, -found.table, found.weight))
+    centres = lower.assign("centres", f"Centres({lower.aligned(right, [k, entry[0]])})", [], right)
+    code = f"Differences({lower.aligned(left, [n, entry[0]])}, {centres})"
+    differences, work = lower.assign("differences", code, [], left, centres), lower.volume([k, n, *entry]) / 16
+    if found.is_sum_of_rows:
+        method = "sums" if found.degree == 1 else "squares" if len(entry) == 1 else "products"
+        code = f"{differences}.weighed({lower.aligned(weight, [k, n], leading=True)})"
+        weighed = lower.assign("weighed", code, [], differences, weight)
+        return lower.assign(method, f"{weighed}.{method}()", [k, *entry], weighed, work=work)
+    plus = [lower.gathered(lower.value(sum_of(constants)))] if constants else []
+    arguments = ", ".join([lower.aligned(weight, [k, *entry], leading=True), *(f"plus={value}" for value in plus)])
+    form = lower.assign("form", f"{centres}.form({arguments})", [], centres, weight, *plus)
+    return lower.assign("distances", f"{differences}.distances({form})", [k, n], differences, form, work=work)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ppl.codegen.contraction import contract, split
+from ppl.codegen.differences import as_polynomial
 from ppl.codegen.lower import TILE, Lowering
 from ppl.codegen.plan import Plan, Step
 from ppl.codegen.program import Function, Line, Pass, Program, Value, named
@@ -21,7 +22,7 @@ from ppl.ir.nodes import Axis, Moment
 from ppl.ir.rewrite import walk
 
 # In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
-LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**17, 2**20
+LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**19, 2**20
 MOST_TILES_FOR_THREADS = 32
 
 Part = tuple[Term, list[Value]]
@@ -83,10 +84,15 @@ class StepWriter:
         return f"q[{block.name!r}].take({plate!r}, tile.rows({plate!r}))"
 
     def _in_tile(self, terms: Sequence[Term], tiling: Tiling) -> Value:
-        outer, signed = self.lower.cut, []
-        for term in terms:
+        outer, signed, left = self.lower.cut, [], sorted(terms, key=lambda term: not tiling.cut(term))
+        while left:
+            term, *left = left
             self.lower.cut, sign = tiling.cut(term), -1 if term.coefficient < 0 else 1
-            signed.append((sign, self.lower.gathered(contract(self.lower, Term(sign) * term))))
+            if found := as_polynomial(self.lower, term, left):
+                value, left = found
+                signed.append((1, value))
+            else:
+                signed.append((sign, self.lower.gathered(contract(self.lower, Term(sign) * term))))
         self.lower.cut = outer
         return self.lower.total(signed, "natural")
 
@@ -211,9 +217,8 @@ class StepWriter:
                 tiling, tile = function.passes.popitem()
                 name = self.program.variable(f"over {tiling.plate}")
                 owners = ", ".join(f"{p!r}: {self.lower.gathered(self.lower.value(at))}" for p, at in tiling.owners)
-                arguments = f"{name}, {tiling.plate!r}, tiles={_tiles(tile)}" + (
-                    f", owners={{{owners}}}" if owners else ""
-                )
+                members = math.ceil(self.plan.sizes[tiling.plate] / _tiles(tile))
+                arguments = f"{name}, {tiling.plate!r}, {members}" + (f", owners={{{owners}}}" if owners else "")
                 function.body += [
                     Line(f"\ndef {name}(tile):", body=[*tile.body, Line(f"return {_listed(tile.outputs)}")]),
                     Line(f"\n{_listed(tile.outputs.values())} = data.sum({arguments})"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class Workspace:
         self._hidden = BUILT_IN_SIZES | dataset.cell_sizes
         self._arrays: dict[tuple[Role, str], Array] = {}
         self._unchanging: dict[int, Array] = {}
-        self._tiles: dict[object, Sequence[Tile]] = {}
+        self._tiles: dict[object, Sequence[Sequence[Tile]]] = {}
 
     def size(self, plate: str) -> int:
         return self._hidden[plate] if plate in self._hidden else self.dataset.size(plate)
@@ -82,26 +83,31 @@ class Workspace:
         return Rowwise(plate, self.size(plate), axis)
 
     def sum(
-        self, function: Callable[[Tile], list[Any]], plate: str, tiles: int, owners: Mapping[str, Array] | None = None
+        self, function: Callable[[Tile], list[Any]], plate: str, members: int, owners: Mapping[str, Array] | None = None
     ) -> list[Any]:
-        """Apply a function to each tile, and add up the results. `owners` gives other plates' rows their members."""
-        owners = owners or {}
-        key = (plate, tiles, *((name, id(codes)) for name, codes in owners.items()))
-        if key not in self._tiles:
-            self._unchanging.update((id(codes), codes) for codes in owners.values())
-            codes = {name: np.asarray(array, np.intp) for name, array in owners.items()}
-            self._tiles[key] = cut(plate, self.size(plate), tiles, codes, self._unchanging)
-        parts = self._tiles[key]
-        edges = np.linspace(0, len(parts), min(len(parts), LANES) + 1).astype(int)
-        lanes = [parts[start:stop] for start, stop in zip(edges[:-1], edges[1:], strict=True)]
-        errors = np.geterr()
+        """Apply a function to each tile of about so many members, and add up the results.
+
+        `owners` gives other plates' rows their members.
+        """
+        lanes, errors = self._lanes(plate, members, owners or {}), np.geterr()
 
         def run(lane: Sequence[Tile]) -> list[Any]:
             with np.errstate(**errors):
                 return _added(map(function, lane))
 
-        results = _added((self.map if len(lanes) > 1 else map)(run, lanes))
+        results = _added(self.map(run, lanes) if len(lanes) > 1 else map(function, lanes[0]))
         return [result.whole() if isinstance(result, Placed | Rowwise) else result for result in results]
+
+    def _lanes(self, plate: str, members: int, owners: Mapping[str, Array]) -> Sequence[Sequence[Tile]]:
+        key = (plate, members, *((name, id(codes)) for name, codes in owners.items()))
+        if key not in self._tiles:
+            self._unchanging.update((id(codes), codes) for codes in owners.values())
+            codes = {name: np.asarray(array, np.intp) for name, array in owners.items()}
+            wanted = self.size(plate) / members
+            tiles = cut(plate, self.size(plate), 1 if wanted < 1.5 else 2 * round(wanted / 2), codes, self._unchanging)
+            edges = np.linspace(0, len(tiles), min(len(tiles), LANES) + 1).astype(int)
+            self._tiles[key] = [tiles[start:stop] for start, stop in pairwise(edges)]
+        return self._tiles[key]
 
 
 def _added(results: Iterable[list[Any]]) -> list[Any]:

@@ -73,3 +73,13 @@ def _contract_repeated(spec: str, *operands: Array) -> Array:
     result = result * math.prod(size for axis, size in sizes.items() if axis not in present and axis not in out)
     result = np.asarray(result)[(*(slice(None) if axis in present else None for axis in out), ...)]
     return result if present >= set(out) else np.broadcast_to(result, [sizes[axis] for axis in out])
+
+
+def plain(array: Any, shape: tuple[int, ...] | None = None, dtype: type = float) -> Array:
+    """Contiguous and writable, so that each kernel compiles one signature."""
+    shape = array.shape if shape is None else shape
+    if isinstance(array, np.ndarray) and array.shape == shape and array.flags.carray and array.dtype == dtype:
+        return array
+    copy: Array = np.empty(shape, dtype)
+    copy[...] = array
+    return copy

@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.numerics.dense import plain
+
 Array = NDArray[Any]
 
 # Cancellation may cost up to six of the sixteen digits.
 MOST_CANCELLATION = 1e6
+# A member whose weights are all under this share of another's has died, and is left out of the sums.
+NEGLIGIBLE = 1e-30
 
 
 @cache
@@ -24,8 +28,9 @@ def _upper(size: int) -> tuple[Array, ...]:
 class Form(NamedTuple):
     weights: Array
     """A matrix, or a diagonal, for each member of the table."""
+    plus: Array
     coefficients: Array
-    """Of a row's features."""
+    """Of a row's monomials."""
     unsafe: Array
 
 
@@ -37,8 +42,8 @@ class Centres:
         self.anchor = np.median(table, axis=0) if len(table) else np.zeros(table.shape[1])
         self.offsets = table - self.anchor
 
-    def form(self, weights: Array) -> Form:
-        """The quadratic forms with these matrices or diagonals."""
+    def form(self, weights: Array, plus: Any = 0.0) -> Form:
+        """The quadratic forms with these matrices or diagonals, each plus a constant."""
         size = self.table.shape[1]
         weights = np.broadcast_to(weights, self.table.shape + (size,) * (weights.ndim - 2))
         if weights.ndim == 2:
@@ -47,71 +52,79 @@ class Centres:
             symmetric, (i, j) = (weights + weights.swapaxes(1, 2)) / 2, _upper(size)
             pulled, quadratic = np.einsum("kde,ke->kd", symmetric, self.offsets), symmetric[:, i, j] * (2 - (i == j))
             magnitude = np.einsum("kde,ke->kd", np.abs(weights), np.abs(self.offsets))
-        constant = (pulled * self.offsets).sum(1, keepdims=True)
+        plus = np.broadcast_to(plus, len(self.table))
+        constant = (plus + (pulled * self.offsets).sum(1))[:, None]
         unsafe = np.flatnonzero((magnitude * np.abs(self.offsets)).sum(1) > MOST_CANCELLATION)
-        return Form(weights, np.hstack([constant, -2 * pulled, quadratic]), unsafe)
+        return Form(weights, plus, plain(np.hstack([constant, -2 * pulled, quadratic])), unsafe)
 
 
 class Differences:
     def __init__(self, rows: Array, centres: Centres) -> None:
-        self.rows, self.centres = rows, centres
-        self._features: dict[bool, Array] = {}
+        self.rows, self.centres = plain(rows), centres
+        self.monomials = 0
+        """How many a form has needed. Sums that follow are likely to need the same, and can then share one pass."""
 
-    def features(self, all_pairs: bool) -> Array:
-        """For each row about the anchor: 1, its entries, and their squares or the products of all pairs. Rows last."""
-        if all_pairs not in self._features:
-            count, size = self.rows.shape
-            features = np.empty((1 + size + (size * (size + 1) // 2 if all_pairs else size), count))
-            features[0] = 1
-            centred = np.subtract(self.rows.T, self.centres.anchor[:, None], out=features[1 : 1 + size])
-            start = 1 + size
-            for d in range(size if all_pairs else 0):
-                np.multiply(centred[d], centred[d:], out=features[start : start + size - d])
-                start += size - d
-            if not all_pairs:
-                np.square(centred, out=features[start:])
-            self._features[all_pairs] = features
-        return self._features[all_pairs]
-
-    def _own(self, k: int) -> Array:
+    def own(self, k: int) -> Array:
         return self.rows - self.centres.table[k]
 
     def distances(self, form: Form) -> Array:
         """The quadratic form of each difference, as (k, n)."""
-        distances = form.coefficients @ self.features(form.weights.ndim == 3)
+        from ppl.kernels.quadratic import polynomials
+
+        distances, self.monomials = np.empty((len(form.weights), len(self.rows))), form.coefficients.shape[1]
+        polynomials(self.rows, self.centres.anchor, form.coefficients, distances)
         for k in form.unsafe:
-            own, weights = self._own(k), form.weights[k]
-            distances[k] = np.einsum("nd,nd->n", own @ weights if weights.ndim == 2 else own * weights, own)
+            own, weights = self.own(k), form.weights[k]
+            pulled = own @ weights if weights.ndim == 2 else own * weights
+            distances[k] = form.plus[k] + np.einsum("nd,nd->n", pulled, own)
         return distances
 
-    def _raw(self, weights: Array, features: Array) -> tuple[Array, Array, Array, Array]:
-        weights = np.broadcast_to(weights, (len(self.centres.table), len(self.rows)))
-        raw, size = weights @ features.T, self.rows.shape[1]
-        return weights, raw[:, :1], raw[:, 1 : 1 + size], raw[:, 1 + size :]
+    def weighed(self, weights: Array) -> "Weighed":
+        return Weighed(self, plain(weights, (len(self.centres.table), len(self.rows))))
 
-    def sums(self, weights: Array) -> Array:
-        """The weighted sum of the differences over the rows, for weights of shape (k, n)."""
-        features = next(iter(self._features.values())) if self._features else self.features(False)
-        _, count, first, _ = self._raw(weights, features[: 1 + self.rows.shape[1]])
-        return first - count * self.centres.offsets
 
-    def squares(self, weights: Array) -> Array:
-        weights, count, first, second = self._raw(weights, self.features(False))
-        squares = second - self.centres.offsets * (2 * first - count * self.centres.offsets)
+class Weighed:
+    """Sums over the rows, with weights of shape (k, n)."""
+
+    def __init__(self, differences: Differences, weights: Array) -> None:
+        self.differences, self.weights, self.offsets = differences, weights, differences.centres.offsets
+        self.size = self.offsets.shape[1]
+        self._moments = np.empty((0, 0))
+
+    def _raw(self, quadratic: int) -> tuple[Array, Array, Array]:
+        """About the anchor: the counts, the sums, and that many second moments."""
+        from ppl.kernels.quadratic import heard_from, moments
+
+        linear, differences = 1 + self.size, self.differences
+        if self._moments.shape[1] != linear + quadratic and (quadratic or not self._moments.size):
+            wanted = linear + quadratic if quadratic else max(linear, differences.monomials)
+            members = heard_from(self.weights, NEGLIGIBLE)
+            found, self._moments = np.zeros((wanted, len(members))), np.zeros((len(self.weights), wanted))
+            moments(differences.rows, differences.centres.anchor, self.weights, members, found)
+            self._moments[members] = found.T
+        return self._moments[:, :1], self._moments[:, 1:linear], self._moments[:, linear:]
+
+    def sums(self) -> Array:
+        count, first, _ = self._raw(0)
+        return first - count * self.offsets
+
+    def squares(self) -> Array:
+        count, first, second = self._raw(self.size)
+        squares = second - self.offsets * (2 * first - count * self.offsets)
         for k in _cancelled(second, squares):
-            squares[k] = weights[k] @ self._own(k) ** 2
+            squares[k] = self.weights[k] @ self.differences.own(k) ** 2
         return squares
 
-    def products(self, weights: Array) -> Array:
-        """The weighted sum of the differences' outer products."""
-        weights, count, first, second = self._raw(weights, self.features(True))
-        offsets, (i, j) = self.centres.offsets, _upper(self.rows.shape[1])
+    def products(self) -> Array:
+        """The sum of the differences' outer products."""
+        offsets, (i, j) = self.offsets, _upper(self.size)
+        count, first, second = self._raw(len(i))
         upper = second - offsets[:, i] * (first - count * offsets)[:, j] - first[:, i] * offsets[:, j]
-        products = np.empty((*offsets.shape, offsets.shape[1]))
+        products = np.empty((*offsets.shape, self.size))
         products[:, i, j] = products[:, j, i] = upper
         for k in _cancelled(second[:, i == j], upper[:, i == j]):
-            own = self._own(k)
-            products[k] = (own.T * weights[k]) @ own
+            own = self.differences.own(k)
+            products[k] = (own.T * self.weights[k]) @ own
         return products
 
 

@@ -8,10 +8,19 @@ from numpy.typing import NDArray
 # Below this a probability is taken as 0. Arithmetic on the denormal numbers beyond it is many times slower.
 LOWEST_LOGIT = -600.0
 SMALLEST = float(np.exp(LOWEST_LOGIT))
+LEAST_FOR_KERNEL = 20_000
 
 
 def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The probabilities along an axis, and the log normaliser."""
+    if logits.size >= LEAST_FOR_KERNEL and (columns := np.moveaxis(logits, axis, 0)).flags.carray and logits.ndim > 1:
+        from ppl.kernels.softmax import softmax_columns
+
+        flat = columns.reshape(len(columns), -1)
+        weights, (highest, normaliser) = np.empty_like(flat), np.empty((2, flat.shape[1]))
+        softmax_columns(flat, LOWEST_LOGIT, weights, highest, normaliser)
+        highest += np.log(normaliser, out=normaliser)
+        return np.moveaxis(weights.reshape(columns.shape), 0, axis), highest.reshape(columns.shape[1:])
     highest = logits.max(axis, keepdims=True)
     weights = logits - highest
     np.exp(weights.clip(LOWEST_LOGIT, 0.0, out=weights), out=weights)  # several times faster than np.maximum

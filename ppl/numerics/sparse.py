@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.numerics.dense import plain
+
 Array = NDArray[Any]
 Codes = tuple[Array, ...]
 
@@ -38,7 +40,7 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
 def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = ()) -> Array:
     """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any."""
     rows = np.broadcast(*out_codes, *codes, weights).shape
-    members, weights = _flat_codes(out_codes, sizes, rows), _plain(weights, rows, float).ravel()
+    members, weights = _flat_codes(out_codes, sizes, rows), plain(weights, rows).ravel()
     if table is None:
         return np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)
     entry = table.shape[len(codes) :]
@@ -55,22 +57,11 @@ def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any 
 
 def _flattened(table: Array, codes: Codes, rows: tuple[int, ...]) -> tuple[Array, Array]:
     sizes, entry = table.shape[: len(codes)], table.shape[len(codes) :]
-    return _plain(table, table.shape, float).reshape(math.prod(sizes), math.prod(entry)), _flat_codes(
-        codes, sizes, rows
-    )
+    return plain(table).reshape(math.prod(sizes), math.prod(entry)), _flat_codes(codes, sizes, rows)
 
 
 def _flat_codes(codes: Codes, sizes: tuple[int, ...], rows: tuple[int, ...]) -> Array:
     flat = codes[0] if codes else 0
     for more, size in zip(codes[1:], sizes[1:], strict=True):
         flat = flat * size + more
-    return _plain(flat, rows, np.intp).ravel()
-
-
-def _plain(array: Any, shape: tuple[int, ...], dtype: type) -> Array:
-    """Contiguous and writable, so that each kernel compiles one signature."""
-    if isinstance(array, np.ndarray) and array.shape == shape and array.flags.carray and array.dtype == dtype:
-        return array
-    plain: Array = np.empty(shape, dtype)
-    plain[...] = array
-    return plain
+    return plain(flat, rows, np.intp).ravel()
