@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
+from ppl.conjugacy.kinds.grid import GovernedBlock, GridBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, Bound, Expr, Mean, Moment, Ref, Residual, mul, total
@@ -67,7 +68,10 @@ class Averages:
         return (self.value(mean) if all(map(is_indicator, atoms)) else None) or mean
 
     def value(self, mean: Mean) -> Expr | None:
-        """An expectation in the parameters of q."""
+        """An expectation in the parameters of q. One that is a sum over a grid has no such form."""
+        on_grids = (block for block in self.analysis.blocks if isinstance(block, GridBlock | GovernedBlock))
+        if any(mean.body.names.intersection(block.variables) for block in on_grids):
+            return None
         terms = self.analysis.joint.expander.expand(mean.body)
         raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
         values: dict[Expr, Expr | None] = {node: self._moment(node) for node in walk(raw) if isinstance(node, Moment)}

@@ -8,7 +8,7 @@ from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Bound, Expr, Mean, add
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Relation, Section
-from ppl.render.derivation.rules import RULES, Names
+from ppl.render.derivation.rules import RULES, Names, as_written
 
 _OPENING = (
     "For each of these, the bound takes another value in place of its mean, and an update takes a conjugate stand-in. "
@@ -33,7 +33,7 @@ class Rewrites:
 
     def _restated(self, bound: Bound, term: Term) -> Bound:
         known = len(self._names.signs)
-        stated = RULES[bound.rule](bound, term.coefficient, self._names)
+        stated = RULES.get(bound.rule, as_written)(bound, term.coefficient, self._names)
         relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if term.coefficient > 0 else "≤"
         exact = self._tidy(bound.exact)
         mean = Equation(Mean(exact), self._tidy(stated.value), relation=relation)

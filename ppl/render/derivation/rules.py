@@ -154,6 +154,13 @@ def split_count(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, log(whole), add(*gains))
 
 
+def as_written(bound: Bound, coefficient: float, name: Names) -> Stated:
+    """For a rewrite that has no entry below. Each mean that it reads from q gets a name."""
+    means = {node: name("μ", name.mean(node.body)) for node in walk(bound.surrogate) if isinstance(node, Mean)}
+    varying = (part for part in nodes.terms_of(replace_nodes(bound.surrogate, means)) if part.names)
+    return Stated((f"By the {bound.rule},",), replace_nodes(bound.value, means), add(*varying))
+
+
 RULES: dict[str, Callable[[Bound, float, Names], Stated]] = {
     QUADRATURE: quadrature,
     "Polya-Gamma": polya_gamma,
