@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test docs bench
 
 demo: .venv/has-ppl
 	$(BIN)/ppl demo
@@ -13,6 +13,10 @@ test: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+docs: .venv/has-docs
+	$(BIN)/python tools/build_manual.py
+	$(BIN)/zensical build --clean --strict
 
 # make bench DATA=folder ONLY="mixture lda"
 bench: .venv/has-bench
@@ -26,6 +30,6 @@ bench: .venv/has-bench
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/has-dev .venv/has-bench: .venv/has-%: pyproject.toml .venv/has-pip
+.venv/has-dev .venv/has-docs .venv/has-bench: .venv/has-%: pyproject.toml .venv/has-pip
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -3,13 +3,25 @@
 import re
 from pathlib import Path
 
-import jupytext
 import numpy as np
 import pytest
+from scipy import special, stats
+
+from ppl.conjugacy.bounds import REWRITES
+from ppl.conjugacy.kinds import KINDS
+from ppl.examples import GALLERY, MAIN
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_registered():
+    """The contributing page adds to both lists."""
+    before = list(REWRITES), list(KINDS)
+    yield
+    REWRITES[:], KINDS[:] = before
 
 
 def blocks(page, language):
@@ -46,8 +58,25 @@ def test_the_readme_shows_the_librarys_own_diagram_and_updates():
     assert set(blocks(PAGES[0], "text")[0].splitlines()) <= set(printed)
 
 
-def test_the_first_tutorial_finds_each_species_line():
-    notebook = jupytext.read(ROOT / "tutorials" / "01_first_model.py")
-    scope = run(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    slopes = [np.polyfit(rows["flipper"], rows["mass"], 1)[0] for _, rows in scope["table"].groupby("species")]
-    assert scope["fit"]["b"].mean == pytest.approx(slopes, abs=0.01)
+def test_the_additions_of_the_contributing_page_give_the_true_answers():
+    scope = run(blocks(ROOT / "docs" / "contributing.md", "python"))
+    evidence = special.betaln(32, 12) - special.betaln(2, 2)
+    assert evidence - 2 < scope["match_fit"].elbo < evidence
+    assert "b_ann = 1 + G/μ" in str(scope["match"].derive())
+    coins = np.arange(200)
+    logs = stats.poisson(20).logpmf(coins) + stats.norm(7.5 * coins, 10).logpdf([[182], [175], [191]]).sum(0)
+    assert scope["bag_fit"].elbo == pytest.approx(special.logsumexp(logs))
+    assert scope["bag_fit"]["coins"].mean == pytest.approx(special.softmax(logs) @ coins)
+    assert "Block coins: Count" in str(scope["bag"].derive())
+
+
+def test_the_lme4_example_gives_the_analysis_of_variance():
+    fit = run(blocks(ROOT / "docs" / "coming-from.md", "python"))["fit"]
+    assert [fit["within"].mean, fit["between"].mean] == pytest.approx([2, 8], abs=0.01)
+
+
+def test_the_site_lists_every_page():
+    config = (ROOT / "zensical.toml").read_text(encoding="utf-8")
+    expected = {page.name for page in PAGES[1:]} | {f"gallery/{name}.md" for name in MAIN + GALLERY}
+    expected |= {f"tutorials/{path.stem}.md" for path in ROOT.glob("tutorials/*.py")}
+    assert expected - set(re.findall(r'"(\S+\.md)"', config)) == set()
