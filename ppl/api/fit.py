@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.api.derivation import Derivation
 from ppl.data.labels import as_array
+from ppl.data.reading import has_lazy
 from ppl.errors import ModelError
 from ppl.factors.base import Array
 from ppl.graph.expression import Expression
@@ -59,6 +60,11 @@ class Fit:
             return self.solution.factors
         with running(self.solution.problem):
             return self.solution.problem.completed(self.solution.factors)
+
+    @property
+    def ending(self) -> Solution:
+        """What a fit that is given this one as `init=` goes on from."""
+        return self.solution
 
     @property
     def elbo(self) -> float | None:
@@ -158,6 +164,8 @@ class Fit:
         """
         variable, problem = self.belief.graph[name], self.solution.problem
         check_whole("ahead", ahead, 0)
+        if has_lazy(data):
+            return _in_partitions().predict(self, name, data, new, ahead)
         if ahead:
             return self._forecast(name, data, new, ahead)
         if data is None and new is None:
@@ -179,10 +187,14 @@ class Fit:
 
     def log_predictive(self, data: Any, *, new: Plates = None) -> Array:
         """The log predictive density of each new member; a lower bound where its latents cannot be summed out."""
+        if has_lazy(data):
+            return _in_partitions().log_predictive(self, data, new)
         return score(self.solution.problem, *carried(self.belief, data, new))
 
     def infer(self, data: Any, *, new: Plates = None) -> Fit:
         """A fit of new members, with everything else held fixed. Its `elbo` is that of the new data alone."""
+        if has_lazy(data):
+            return _in_partitions().infer(self, data, new)
         return Fit(*infer(self.solution.problem, carried(self.belief, data, new)[0]))
 
     def update(self, data: Any, *, new: Plates = None) -> Fit:
@@ -224,18 +236,26 @@ class Fit:
         return to_arviz(self.belief, names, draws, seed)
 
     def _status(self) -> str:
+        name = self.solution.problem.graph.name
         if sample := self.solution.sample:
             mixed = "mixed" if self.converged else "not mixed"
-            return f"Fit of {self.belief.graph.name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {mixed}"
+            return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {mixed}"
         bound = "no bound" if self.elbo is None else f"{'log evidence' if self.exact else 'bound'} {self.elbo:,.3f}"
         sweeps = f"{'converged' if self.converged else 'not converged'} after {self.solution.sweeps} sweeps"
-        return f"Fit of {self.belief.graph.name!r}: {bound}, {'exact' if self.exact and self.converged else sweeps}"
+        return f"Fit of {name!r}: {bound}, {'exact' if self.exact and self.converged else sweeps}"
 
     def __repr__(self) -> str:
         return f"<{self._status()}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _in_partitions() -> Any:
+    """Dask is imported only once it is given."""
+    from ppl.api import partitioned
+
+    return partitioned
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

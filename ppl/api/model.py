@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ppl.api.fit import Fit
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.joint import Pattern
 from ppl.data.bind import bind
+from ppl.data.reading import has_lazy
 from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import scope
 from ppl.graph.model import Graph
@@ -90,14 +91,14 @@ class Model:
         if data is None:
             analysis = self._compiler.analysis(Pattern(), None, Choices.of(self.graph, **choices))
         else:
-            analysis = self._problem(data, weights, choices).analysis
+            analysis = self._problem(data, weights, choices, Options()).analysis
         return Derivation(analysis, partial(self._compiler.source, analysis))
 
     def start(
         self, data: Any, *, seed: int = 0, weights: Mapping[str, Any] | None = None, **choices: Any
     ) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
-        problem = self._problem(data, weights, choices)
+        problem = Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))
         with running(problem):
             return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
 
@@ -133,7 +134,8 @@ class Model:
         """Fit the model by variational Bayes. No option is needed. Ctrl-C returns the fit so far.
 
         Args:
-            data: A table whose columns carry the variables' names, or a mapping from names to values.
+            data: A table whose columns carry the variables' names, or a mapping from names to values. Dask
+                collections are read a partition at a time.
             weights: For a plate, how many times each member counts.
             init: Values to start from, by name, or an earlier fit to go on from.
             restarts: How many whole runs to make. The one with the highest bound is kept.
@@ -151,16 +153,21 @@ class Model:
                 estimate. `blocks=[[names], ...]` forces those blocks of q. `collapse=True`, or a list of names,
                 integrates Dirichlet variables out; `tol` is then how far the average row may still move in a sweep.
         """
-        start = init.solution if isinstance(init, Fit) else init
+        start = init.ending if isinstance(init, Fit) else init
         options = Options(
             start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
         )
+        problem = self._problem(data, weights, choices, options)
+        drivers, fit_of = None, cast(Callable[[Solution], Fit], Fit)
+        if has_lazy(data):
+            from ppl.api.partitioned import PartitionedFit as fit_of
+            from ppl.partitioned.methods import DRIVERS as drivers
 
         def watch(solution: Solution) -> None:
             if callback:
-                callback(Progress(solution.sweeps, solution.bound, partial(Fit, solution)))
+                callback(Progress(solution.sweeps, solution.bound, partial(fit_of, solution)))
 
-        fit = Fit(solve(self._problem(data, weights, choices), options, watch))
+        fit = fit_of(solve(problem, options, watch, drivers))
         if message := conflict(fit.belief):
             warnings.warn(message, PriorWarning, stacklevel=2)
         return fit
@@ -176,5 +183,11 @@ class Model:
         except Error:
             return None
 
-    def _problem(self, data: Any, weights: Mapping[str, Any] | None, choices: Mapping[str, Any]) -> Problem:
+    def _problem(
+        self, data: Any, weights: Mapping[str, Any] | None, choices: Mapping[str, Any], options: Options
+    ) -> Problem:
+        if has_lazy(data):
+            from ppl.partitioned.posing import pose
+
+            return pose(self._compiler, data, weights, Choices.of(self.graph, **choices), options)
         return Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))

@@ -1,8 +1,8 @@
-"""Minibatches: the plate whose members are independent given the shared blocks, and updates from a sample of them."""
+"""Cutting a plate whose members are independent given the shared blocks, into minibatches or partitions."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,8 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block, Sizes, volume
 from ppl.conjugacy.updates import Naturals
 from ppl.errors import ModelError, listed
-from ppl.graph.model import Variable
-from ppl.ir.nodes import Axis, Binder, Member, Ref, Size
+from ppl.graph.model import Graph, Variable
+from ppl.ir.nodes import Axis, Binder, Expr, Member, Ref, Size
 from ppl.ir.rewrite import walk
 
 # A plate with fewer members than this is batched only if no other can be.
@@ -105,7 +105,7 @@ def batching_of(analysis: Analysis) -> Batching:
     indexed = (v.ranges_over for v in graph.of_kind("index") if len(v.axes) == 1 and v.axes[0] in data.copies)
     inner = [*(axis.plate for axis in data.copies), *filter(None, indexed)]
     options = [_along(outer, analysis) for outer in dict.fromkeys(p for plate in inner for p in graph.lineage(plate))]
-    reasons = {option: _refusal(option) for option in options}
+    reasons = {option: why_unsampled(option) for option in options}
     if not (possible := [option for option in options if reasons[option] is None]):
         why = " ".join(f"Plate {option.plate!r} cannot be: {reason}." for option, reason in reasons.items())
         raise ModelError(f"method='svi' needs a plate that can be cut into minibatches. {why} Use method='vb'.")
@@ -127,23 +127,42 @@ def _along(plate: str, analysis: Analysis) -> Batching:
     return Batching(analysis, plate, owners)
 
 
-def _refusal(batching: Batching) -> str | None:
-    analysis = batching.whole
-    reasons = [_across(variable, batching) for variable in analysis.graph.variables.values()]
-    for block in analysis.blocks:
-        names = listed(block.variables)
-        if block in batching.local:
-            if block.name in analysis.overshooting:
-                reasons.append(f"the update of {names} may overshoot, and only the whole bound can tell")
-            elif not all(batching.cuts(unknown.axes) for unknown in block.unknowns) or not _is_apart(block, batching):
-                reasons.append(f"the posterior of {names} is joint along it")
-        elif block.split or any(unknown.is_selector for unknown in block.unknowns):
-            reasons.append(f"all of its members would share {names}, which cannot move by small steps")
-        elif any(batching.cuts(block.axes(statistic)) for statistic in analysis.updates[block.name]):
-            reasons.append(f"the update of {names} needs every row at once, not sums over them")
-    if not batching.shared:
-        reasons.append("its members share no unknown, so a batch teaches nothing about the rest")
-    return next(filter(None, reasons), None)
+def plates_within(graph: Graph, plate: str) -> dict[str, Ref]:
+    """The `owners` of a plate that is cut with its ragged rows alone, as data in partitions is."""
+    return {inner: Ref(inner, role="parent") for inner in graph.plates if plate in graph.lineage(inner)[:-1]}
+
+
+def why_tied(graph: Graph, plate: str, owners: Mapping[str, Ref]) -> str | None:
+    """Why the model needs several members of a plate at once, if it does."""
+    return next(filter(None, (_across(variable, graph, plate, owners) for variable in graph.variables.values())), None)
+
+
+def why_uncut(batching: Batching) -> str | None:
+    """Why a sweep is not a sum over groups of the members, if it is not."""
+    reasons = (_why_whole(block, batching) for block in batching.whole.blocks)
+    return why_tied(batching.whole.graph, batching.plate, batching.owners) or next(filter(None, reasons), None)
+
+
+def why_unsampled(batching: Batching) -> str | None:
+    """Why a sample of the members cannot stand for them all, if it cannot."""
+    if reason := why_uncut(batching):
+        return reason
+    for block in batching.shared:
+        if block.split or any(unknown.is_selector for unknown in block.unknowns):
+            return f"all of its members would share {listed(block.variables)}, which cannot move by small steps"
+    return None if batching.shared else "its members share no unknown, so a batch teaches nothing about the rest"
+
+
+def _why_whole(block: Block, batching: Batching) -> str | None:
+    analysis, names = batching.whole, listed(block.variables)
+    if block not in batching.local:
+        is_summed = not any(batching.cuts(block.axes(statistic)) for statistic in analysis.updates[block.name])
+        return None if is_summed else f"the update of {names} needs every row at once, not sums over them"
+    if block.name in analysis.overshooting:
+        return f"the update of {names} may overshoot, and only the whole bound can tell"
+    if not all(batching.cuts(unknown.axes) for unknown in block.unknowns) or not _is_apart(block, batching):
+        return f"the posterior of {names} is joint along it"
+    return None
 
 
 def _is_apart(block: Block, batching: Batching) -> bool:
@@ -153,17 +172,24 @@ def _is_apart(block: Block, batching: Batching) -> bool:
     return bool(batching.cuts(block.copies)) or any(graph.plates[plate].within in batching.plates for plate in chains)
 
 
-def _across(variable: Variable, batching: Batching) -> str | None:
-    """Why a variable needs several members at once, if it does."""
-    graph, cut = batching.whole.graph, batching.plates
-    twins = {name for name, plate in graph.plates.items() if plate.members in cut} - cut
-    picks = variable.ranges_over in cut | twins and Ref(variable.name) not in batching.owners.values()
-    if picks or len(batching.cuts(variable.axes)) > 1 or any(axis.plate in twins for axis in variable.axes):
+def _across(variable: Variable, graph: Graph, plate: str, owners: Mapping[str, Ref]) -> str | None:
+    cut, own = {plate, *owners}, [axis.plate for axis in variable.axes]
+    twins = {name for name, other in graph.plates.items() if other.members in cut} - cut
+    picks = variable.ranges_over in cut | twins and Ref(variable.name) not in owners.values()
+    if picks or sum(name in cut for name in own) > 1 or twins.intersection(own):
         return f"{variable.name!r} ties its members to one another"
-    if variable.first is not None and variable.plates[-1] == batching.plate:
+    if variable.first is not None and variable.plates[-1] == plate:
         return f"the chain {variable.name!r} runs along it"
-    for node in walk(graph.inline(variable.log_density())) if variable.distribution else ():
-        is_total = isinstance(node, Binder) and not node.at and batching.cuts(node.bound)
-        if is_total or (isinstance(node, Size | Member) and node.plate in cut):
-            return f"the distribution of {variable.name!r} reads more than one member of it"
+    if variable.distribution and reads_across(graph.inline(variable.log_density()), plate, cut):
+        return f"the distribution of {variable.name!r} reads more than one member of it"
     return None
+
+
+def reads_across(expr: Expr, plate: str, cut: Collection[str]) -> bool:
+    """Whether an entry depends on several members of a plate. A sum within a parent is whole wherever the parent is."""
+    return any(
+        any(axis.plate in ([plate] if node.at else cut) for axis in node.bound)
+        if isinstance(node, Binder)
+        else isinstance(node, Size | Member) and node.plate in cut
+        for node in walk(expr)
+    )

@@ -99,7 +99,7 @@ def _remembered(array: Array | None, earlier: Array | None, shape: tuple[int, ..
 
 def _whole(graph: Graph, parents: Mapping[str, Codes | None], frame: Dataset) -> dict[str, Codes]:
     for plate, codes in parents.items():
-        if codes is None or len(codes) != frame.size(plate) or codes.min() < 0:
+        if codes is None or len(codes) != frame.size(plate) or codes.min(initial=0) < 0:
             parent = graph.plates[plate].within
             raise DataError(
                 f"Nothing says to which {parent!r} each {plate!r} belongs. Give a list of lists, or a long table "

@@ -27,26 +27,44 @@ from ppl.graph.model import Graph, Variable
 
 def bind(graph: Graph, data: Any, *, weights: Mapping[str, Any] | None = None) -> Dataset:
     """The data of a fit. `weights` says how many times each member of a plate counts."""
+    given = given_to_fit(graph, data, weights)
+    dataset = bound_on(given, _members(given, {}))
+    require_evidence(graph, dataset.values, [plate for plate, each in dataset.weights.items() if not each.any()])
+    return dataset
+
+
+def given_to_fit(graph: Graph, data: Any, weights: Mapping[str, Any] | None) -> Given:
     given = Given(graph)
     gather(given, data, _declared(graph))
     observed = graph.of_kind("observed")
     if not any(variable.name in given.values for variable in observed):
         raise _nothing_observed(observed, data)
     _require(graph, given.values, data)
-    weighted = {plate: _weights(given, plate, value) for plate, value in _by_plate(graph, weights, "weights").items()}
-    members = _members(given, {})
+    for plate, value in by_plate(graph, weights, "weights").items():
+        cells = given.weights[plate] = _one_axis(value, f"The weight of {plate!r}")
+        if plate not in given.counts:
+            given.spans += [(plate, "`weights`", span) for span in cells.spans]
+    return given
+
+
+def bound_on(given: Given, members: Mapping[str, Members]) -> Dataset:
     dataset = assemble(given, members)
-    if not any(variable.name in dataset.values for variable in observed):
-        raise DataError(f"Every value of {listed(variable.name for variable in observed)} is missing.")
     products = dict(dataset.weights)
-    for plate, cells in weighted.items():
+    for plate, cells in given.weights.items():
         title = f"The weight of {plate!r}"
         array = aligned(title, cells, [plate], None, members, dataset)
         require_within(title, NONNEGATIVE, array, [plate], dataset)
-        if not array.any():
-            raise DataError(f"Every weight of plate {plate!r} is 0, which leaves nothing to fit.")
         products[plate] = products[plate] * array if plate in products else array
-    return _checked(graph, replace(dataset, weights=products))
+    return _checked(given.graph, replace(dataset, weights=products))
+
+
+def require_evidence(graph: Graph, valued: Collection[str], weightless: Collection[str]) -> None:
+    """Refuse data in which no observed variable has a value, or a plate has no weight."""
+    observed = [variable.name for variable in graph.of_kind("observed")]
+    if not any(name in valued for name in observed):
+        raise DataError(f"Every value of {listed(observed)} is missing.")
+    for plate in weightless:
+        raise DataError(f"Every weight of plate {plate!r} is 0, which leaves nothing to fit.")
 
 
 def bind_new(
@@ -61,11 +79,7 @@ def bind_new(
         new: The plates whose members are all new. By default, the outermost of the observed variables.
         ignore: Variables whose values are not read, though their shapes may give sizes.
     """
-    names = None if new is None else _by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
-    labelled = {plate: labels for plate, labels in fitted.labels.items() if not isinstance(labels, range)}
-    columns = {**fitted.aliases, **labelled}
-    given = Given(graph, [ignore] if isinstance(ignore, str) else ignore, columns, replaceable(graph, names))
-    gather(given, {} if data is None else data, declared=())
+    names, given = _named(graph, new), given_after(graph, data, fitted, new, ignore)
     members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names))
     earlier = inheritance(graph, fitted, members)
     for variable in filter(is_constant, graph.variables.values()):
@@ -78,6 +92,20 @@ def bind_new(
     return _checked(graph, dataset), {plate: each.inherited for plate, each in members.items()}
 
 
+def given_after(
+    graph: Graph, data: Any, fitted: Dataset, new: str | Collection[str] | None, ignore: Collection[str]
+) -> Given:
+    labelled = {plate: labels for plate, labels in fitted.labels.items() if not isinstance(labels, range)}
+    columns, ignored = {**fitted.aliases, **labelled}, [ignore] if isinstance(ignore, str) else ignore
+    given = Given(graph, ignored, columns, replaceable(graph, _named(graph, new)))
+    gather(given, {} if data is None else data, declared=())
+    return given
+
+
+def _named(graph: Graph, new: str | Collection[str] | None) -> Collection[str] | None:
+    return None if new is None else by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
+
+
 def bind_known(graph: Graph, data: Any = None, sizes: Mapping[str, Any] | None = None) -> Dataset:
     """As much as is known without a fit. Any variable may be left out, but every plate needs a size.
 
@@ -85,7 +113,7 @@ def bind_known(graph: Graph, data: Any = None, sizes: Mapping[str, Any] | None =
     """
     given = Given(graph)
     gather(given, {} if data is None else data, _declared(graph))
-    return _checked(graph, assemble(given, _members(given, _by_plate(graph, sizes, "sizes"))))
+    return _checked(graph, assemble(given, _members(given, by_plate(graph, sizes, "sizes"))))
 
 
 def require_known(graph: Graph, dataset: Dataset) -> None:
@@ -153,7 +181,7 @@ def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, Members]:
     return members
 
 
-def _by_plate(graph: Graph, option: Mapping[str, Any] | None, name: str) -> Mapping[str, Any]:
+def by_plate(graph: Graph, option: Mapping[str, Any] | None, name: str) -> Mapping[str, Any]:
     if not isinstance(option, Mapping | None):
         raise DataError(f"`{name}` must map the names of plates to values, but got a {type(option).__name__}.")
     for plate in option or ():
@@ -168,13 +196,6 @@ def _one_axis(value: Any, title: str) -> Cells:
     cells = read(value, title)
     if cells.array.ndim > 1:
         raise DataError(f"{title} must be one number for each member, but has shape {cells.array.shape}.")
-    return cells
-
-
-def _weights(given: Given, plate: str, value: Any) -> Cells:
-    cells = _one_axis(value, f"The weight of {plate!r}")
-    if plate not in given.counts:
-        given.spans += [(plate, "`weights`", span) for span in cells.spans]
     return cells
 
 

@@ -1,6 +1,6 @@
 """Checked data, in the one form that the rest of the library reads."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,11 @@ class Dataset:
 
     def size(self, plate: str) -> int:
         return len(self.labels[plate])
+
+    def count(self, names: Iterable[str]) -> float:
+        """How many values these variables have."""
+        present = (name for name in names if name in self.values)
+        return float(sum(self.seen[name].sum() if name in self.seen else self.values[name].size for name in present))
 
     def code(self, plate: str, label: Hashable) -> int:
         code = int(locate(as_labels([label]), self.labels[plate])[0])

@@ -11,7 +11,7 @@ from ppl.data.cells import Cells, Span
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
-from ppl.data.reading import Table, is_table, read
+from ppl.data.reading import Table, is_lazy, is_table, read
 from ppl.data.tables import take_columns, take_table
 from ppl.errors import DataError, suggestion
 from ppl.graph.model import Variable
@@ -20,14 +20,15 @@ from ppl.graph.model import Variable
 def gather(given: Given, data: Any, declared: Collection[str]) -> None:
     """Read `data`, and the declared values of the variables named that a mapping does not replace."""
     variables = given.graph.of_kind("observed", "data", "index")
+    _require_in_memory(data, "The data")
     if is_table(data):
         take_columns(given, Table(data, "The table"), [variable for variable in variables if _is_open(given, variable)])
         data = {}
     elif not isinstance(data, Mapping):
         example = next((variable.name for variable in given.graph.of_kind("observed")), "y")
         raise DataError(
-            f"The data must be a mapping such as {{{example!r}: values}}, or one pandas, Polars or Arrow table "
-            f"in memory, but got a {type(data).__name__}."
+            f"The data must be a mapping such as {{{example!r}: values}}, or one pandas, Polars, Arrow or "
+            f"Dask table, but got a {type(data).__name__}."
         )
     _check_keys(given, data)
     for variable in variables:
@@ -36,6 +37,14 @@ def gather(given: Given, data: Any, declared: Collection[str]) -> None:
         elif variable.name in declared and variable.name not in given.values:
             take(given, variable, variable.value)
     _take_parent_columns(given, data)
+
+
+def _require_in_memory(value: object, title: str) -> None:
+    if is_lazy(value):
+        raise DataError(
+            f"{title} is a Dask collection, which only the data of `fit`, `derive`, `predict`, `infer` and "
+            "`log_predictive` may be. Call its .compute() first."
+        )
 
 
 def _is_open(given: Given, variable: Variable) -> bool:
@@ -61,6 +70,7 @@ def _check_keys(given: Given, data: Mapping[Any, Any]) -> None:
 def take(given: Given, variable: Variable, value: Any) -> None:
     title, plates = repr(variable.name), plates_of(variable)
     lineage = given.graph.lineage(plates[0]) if plates else ()
+    _require_in_memory(value, title)
     if dependencies.is_pandas_series(value) and _is_long(value.index.names, plates, lineage):
         value = value.to_frame(variable.name)
     if sparse.issparse(value):

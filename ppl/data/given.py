@@ -32,6 +32,8 @@ class Given:
     """A ragged plate, the title of the data that gave its rows' parents, and those."""
     counts: dict[str, Array] = field(default_factory=dict)
     """For a ragged plate whose rows are the cells of a count matrix."""
+    weights: dict[str, Cells] = field(default_factory=dict)
+    """How many times the members of a plate count."""
     spans: list[tuple[str, str, Span]] = field(default_factory=list)
     """A plate, the title of some data, and the members that it lists."""
 

@@ -66,10 +66,14 @@ def is_count_matrix(variable: Variable) -> bool:
     return counts and variable.kind == "observed" and len(variable.axes) == 2 and variable.first is None
 
 
+def is_mostly_zeros(nonzeros: int, size: int) -> bool:
+    return 2 * nonzeros < size
+
+
 def as_stored(variable: Variable, array: Array | Nonzeros) -> Array | Nonzeros:
     """The values alone decide the form, so that dense and sparse input give the same fit. Gaps need the dense one."""
     if is_count_matrix(variable):
         cells = array.counts if isinstance(array, Nonzeros) else array
-        if 2 * np.count_nonzero(cells) < array.size and not np.isnan(cells.min(initial=0)):
+        if is_mostly_zeros(int(np.count_nonzero(cells)), array.size) and not np.isnan(cells.min(initial=0)):
             return Nonzeros.of(array)
     return np.asarray(array)

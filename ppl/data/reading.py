@@ -18,6 +18,16 @@ def is_table(value: object) -> bool:
     return dependencies.is_into_dataframe(value)
 
 
+def is_lazy(value: object) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(value), "__dask_graph__")
+
+
+def has_lazy(data: object) -> bool:
+    """Whether it is a Dask collection, or a mapping that holds one."""
+    return any(map(is_lazy, data.values())) if isinstance(data, Mapping) else is_lazy(data)
+
+
 def is_series(value: object) -> bool:
     return dependencies.is_into_series(value) or dependencies.is_pandas_index(value)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
+from ppl.data.nonzeros import Nonzeros
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Ref
 
@@ -58,3 +60,28 @@ class Subsets:
         for axis, plate in enumerate(plates_of(self.graph[name])):
             array = array.take(rows[plate], axis) if plate in rows else array
         return array
+
+
+def end_to_end(graph: Graph, cut: Collection[str], subsets: Sequence[Dataset]) -> Dataset:
+    """Subsets that differ in the members of a plate and its ragged rows, as one dataset."""
+    first = subsets[0]
+
+    def joined(plates: Sequence[str], arrays: list[Any]) -> Any:
+        axis = next((axis for axis, plate in enumerate(plates) if plate in cut), None)
+        if axis is not None and isinstance(arrays[0], Nonzeros):
+            return Nonzeros(sparse.vstack([array.matrix for array in arrays], format="csr"))
+        return arrays[0] if axis is None else np.concatenate(arrays, axis)
+
+    def parents(plate: str) -> list[Array]:
+        outer = graph.lineage(plate)[-2]
+        starts = np.cumsum([0, *(each.size(outer) * (outer in cut) for each in subsets)])
+        return [each.parents[plate] + start for each, start in zip(subsets, starts, strict=False)]
+
+    return Dataset(
+        {**first.labels, **{plate: range(sum(each.size(plate) for each in subsets)) for plate in cut}},
+        {name: joined(plates_of(graph[name]), [each.values[name] for each in subsets]) for name in first.values},
+        {name: joined(plates_of(graph[name]), [each.seen[name] for each in subsets]) for name in first.seen},
+        {plate: joined([plate], parents(plate)) for plate in first.parents},
+        {plate: joined([plate], [each.weights[plate] for each in subsets]) for plate in first.weights},
+        {plate: labels for plate, labels in first.aliases.items() if plate not in cut},
+    )

@@ -24,7 +24,7 @@ DRIVERS: Drivers = {
 COLLAPSED_DRIVERS: Drivers = {"vb": partial(ascend, method=averaging_runs), "gibbs": sample}
 
 
-def solve(problem: Problem, options: Options, watch: Watch = None) -> Solution:
+def solve(problem: Problem, options: Options, watch: Watch = None, drivers: Drivers | None = None) -> Solution:
     """`watch` sees the solution so far after each sweep."""
     choices, method = problem.analysis.choices, problem.analysis.choices.method
     for name in ("restarts", "max_sweeps", "tol") if method == "gibbs" else ("draws", "warmup", "chains"):
@@ -35,4 +35,4 @@ def solve(problem: Problem, options: Options, watch: Watch = None) -> Solution:
             )
     if options.batch_size and choices.method != "svi":
         raise ModelError(f"`batch_size=` goes with method='svi', but the method is {choices.method!r}.")
-    return (COLLAPSED_DRIVERS if choices.collapse else DRIVERS)[choices.method](problem, options, watch)
+    return (drivers or (COLLAPSED_DRIVERS if choices.collapse else DRIVERS))[choices.method](problem, options, watch)

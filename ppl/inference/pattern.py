@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,19 +22,27 @@ def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
 
     Such a member is only a prediction. Counted, it would seem to be evidence for its own prior.
     """
+    pattern = gaps_of(graph, dataset)
+    idle = {plate: used for plate, used in used_members(graph, dataset, pattern).items() if not used.all()}
+    return replace(pattern, idle=frozenset(idle)), counting(dataset, idle)
+
+
+def gaps_of(graph: Graph, dataset: Dataset) -> Pattern:
+    """The pattern but for the idle members."""
     _check_weights(graph, dataset)
-    torn = (name for name, seen in dataset.seen.items() if _is_torn(graph[name], seen))
-    pattern = Pattern(
-        absent=frozenset(
-            variable.name for variable in graph.of_kind("observed") if variable.name not in dataset.values
-        ),
+    observed = frozenset(variable.name for variable in graph.of_kind("observed"))
+    return Pattern(
+        absent=observed.difference(dataset.values),
         gappy=frozenset(dataset.seen),
-        torn=frozenset(torn),
+        torn=frozenset(name for name, seen in dataset.seen.items() if _is_torn(graph[name], seen)),
         weighted=frozenset(dataset.weights),
     )
-    idle = {plate: used for plate, used in _used_members(graph, dataset, pattern).items() if not used.all()}
-    weights = {plate: used * dataset.weights.get(plate, 1.0) for plate, used in idle.items()}
-    return replace(pattern, idle=frozenset(idle)), replace(dataset, weights={**dataset.weights, **weights})
+
+
+def counting(dataset: Dataset, used: Mapping[str, Array]) -> Dataset:
+    """The data with weight 0 on all but these members of some plates."""
+    weights = {plate: mask * dataset.weights.get(plate, 1.0) for plate, mask in used.items()}
+    return replace(dataset, weights={**dataset.weights, **weights})
 
 
 def _check_weights(graph: Graph, dataset: Dataset) -> None:
@@ -63,7 +72,7 @@ def _is_torn(variable: Variable, seen: Array) -> bool:
     return bool(event) and bool((seen.any(event) != seen.all(event)).any())
 
 
-def _used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, Array]:
+def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, Array]:
     """For each plate that latent variables repeat along, the members that something observed lies on or reads."""
     kept = relevant(graph, pattern)
     latent = {v.name for v in kept if v.kind == "latent" or v.name in pattern.absent | pattern.gappy}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ppl.codegen import batched, collapsed
 from ppl.codegen.plan import Plan, plan_sweep, plan_update
@@ -61,15 +60,16 @@ class Compiler:
     def batching(self, analysis: Analysis) -> Batching:
         return self.once((analysis, Batching), lambda: batching_of(analysis))
 
-    def plan_of_step(self, analysis: Analysis, batches: int) -> Plan:
-        return self.once((analysis, Batching, batches), lambda: batched.plan_step(self.batching(analysis), batches))
+    def plan_of_step(self, batching: Batching, batches: int) -> Plan:
+        return self.once((batching, batches), lambda: batched.plan_step(batching, batches))
 
     def source(self, analysis: Analysis, comments: Mapping[str, str]) -> str:
         if analysis.choices.collapse:
             rest = write_source(self.plan_of_rest(analysis), self.graph, comments, collapsed.HEADER)
             return f"{rest}\n\n{collapsed.kernel_source()}"
         if analysis.choices.method == "svi":
-            plan = self.plan_of_step(analysis, self.batching(analysis).batches(analysis.sizes))
+            batching = self.batching(analysis)
+            plan = self.plan_of_step(batching, batching.batches(analysis.sizes))
             return write_source(plan, self.graph, comments, batched.HEADER)
         return write_source(self.plan(analysis), self.graph, comments)
 
@@ -85,19 +85,40 @@ def _rounded(size: int) -> int:
     return size if size <= 32 else round(2 ** (round(4 * math.log2(size)) / 4))
 
 
+class Outline(NamedTuple):
+    """A problem less its data."""
+
+    compiler: Compiler
+    pattern: Pattern
+    analysis: Analysis
+
+    def on(self, dataset: Dataset, counted: Dataset) -> Problem:
+        """`counted` is the dataset with weight 0 on its idle members."""
+        problem = Problem.__new__(Problem)
+        problem._pose(self, dataset, counted)
+        return problem
+
+
 class Problem:
     def __init__(self, compiler: Compiler | Graph, dataset: Dataset, choices: Choices | None = None) -> None:
-        self.compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
+        compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
+        pattern, counted = pattern_of(compiler.graph, dataset)
+        analysis = compiler.analysis(pattern, dataset.sizes | dataset.cell_sizes, choices or Choices())
+        self._pose(Outline(compiler, pattern, analysis), dataset, counted)
+
+    def _pose(self, outline: Outline, dataset: Dataset, counted: Dataset) -> None:
+        self.compiler, self.pattern, self.analysis = outline
         self.graph, self.dataset = self.compiler.graph, dataset
-        self.pattern, weighted = pattern_of(self.graph, dataset)
-        self.analysis = self.compiler.analysis(self.pattern, dataset.sizes | dataset.cell_sizes, choices or Choices())
-        self.data = Workspace(self.graph, weighted)
+        self.data = Workspace(self.graph, counted)
         self._bound: dict[Plan, Callable[[Factors], Any]] = {}
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.compiler, self.pattern, self.analysis)
 
     def on(self, dataset: Dataset) -> Problem:
         """The same analysis for some of the members. The dataset comes with the weights of idle ones."""
-        other = copy.copy(self)
-        other.dataset, other.data, other._bound = dataset, Workspace(self.graph, dataset), {}
+        other = self.outline.on(dataset, dataset)
         other.data.map = self.data.map
         return other
 
@@ -108,12 +129,7 @@ class Problem:
     @property
     def observations(self) -> float:
         """How many values are observed."""
-        counts = (
-            self.dataset.seen[v.name].sum() if v.name in self.dataset.seen else self.dataset.values[v.name].size
-            for v in self.graph.of_kind("observed")
-            if v.name in self.dataset.values
-        )
-        return float(sum(counts))
+        return self.dataset.count(variable.name for variable in self.graph.of_kind("observed"))
 
     def runner(self, plan: Plan) -> Callable[[Factors], Any]:
         if plan not in self._bound:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
+from ppl.codegen.plan import Plan
+from ppl.conjugacy.batches import Batching
+from ppl.data.dataset import Dataset
 from ppl.data.subsets import Subsets
 from ppl.factors.adjusted import Adjusted, blended
 from ppl.factors.base import Array, Natural, Score
@@ -27,56 +32,95 @@ STARTING_MEMBERS = 4096
 OPENING_STEPS = 8
 SHRINKING = 4
 
-Rows = dict[str, Array]
 Adjust = Callable[[str, Natural], Natural]
 
 
-class Batches:
-    """The data a batch at a time. Local blocks are never kept: each batch solves its own, with no state favoured."""
+class Batch(NamedTuple):
+    problem: Problem
+    local: Factors
+    """Where its own blocks start, with no state favoured."""
 
-    def __init__(self, problem: Problem, batch_size: int | None) -> None:
-        analysis, self.problem, self.batching = problem.analysis, problem, problem.compiler.batching(problem.analysis)
-        self.members = problem.data.size(self.batching.plate)
-        self.count = math.ceil(self.members / batch_size) if batch_size else self.batching.batches(analysis.sizes)
-        self.shared = frozenset(block.name for block in self.batching.shared)
-        self._subsets = Subsets(problem.graph, problem.data.dataset, self.batching.plate, self.batching.owners)
-        self._centres = centres(problem).of
-        plan, local = problem.compiler.plan_of_step(analysis, self.count), self.batching.local
-        self._transient = plan.transient
+
+class Batches(ABC):
+    """The data a batch at a time. Local blocks are never kept: each batch solves its own."""
+
+    def __init__(self, problem: Problem, batching: Batching, members: int, options: Options) -> None:
+        self.problem, self.batching, self.members, self.options = problem, batching, members, options
+        analysis, size = problem.analysis, options.batch_size
+        self.count = math.ceil(members / size) if size else batching.batches(analysis.sizes)
+        self.shared = frozenset(block.name for block in batching.shared)
+        self.plan = plan = problem.compiler.plan_of_step(batching, self.count)
         in_tiles = {*plan.transient, *(block.name for step in plan.steps if step.alternates for block in step.local)}
-        outside = (block for block in local if block.name not in in_tiles)
-        self._is_iterated = any(analysis.reads_itself(a) or analysis.coupled(a, b) for a in outside for b in local)
+        pairs = ((a, b) for a in batching.local if a.name not in in_tiles for b in batching.local)
+        self._is_iterated = any(analysis.reads_itself(a) or analysis.coupled(a, b) for a, b in pairs)
         """Whether one sweep is too few to solve the local blocks."""
 
-    def part(self, members: Array | None) -> tuple[Problem, Rows]:
-        """The problem of these members, or of all of them, and where its rows are in the whole."""
-        dataset, rows = (self.problem.data.dataset, {}) if members is None else self._subsets.of(np.sort(members))
-        labels = {**dataset.labels, self.batching.population: range(self.members)}
-        return self.problem.on(replace(dataset, labels=labels)), rows
+    @abstractmethod
+    def everything(self) -> Batch: ...
 
-    def step(self, members: Array | None, shared: Factors, adjust: Adjust, local_steps: int = FRESH_STEPS) -> Factors:
+    @abstractmethod
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
+        """One pass."""
+
+    @abstractmethod
+    def starter(self, rng: np.random.Generator) -> Starter: ...
+
+    def step(self, batch: Batch, plan: Plan, shared: Factors, adjust: Adjust, local_steps: int) -> Factors:
         """The shared factors after one step, whose estimates of the natural parameters pass through `adjust`."""
-        batch, rows = self.part(members)
-        plan = batch.compiler.plan_of_step(batch.analysis, 1 if members is None else self.count)
-        q = self._nearly_solved(batch, rows, shared, local_steps)
-        q = batch.runner(plan)({**q, **{name: Adjusted.by(partial(adjust, name), q[name]) for name in shared}})
+        q = self._nearly_solved(batch, shared, local_steps)
+        q = batch.problem.runner(plan)({**q, **{name: Adjusted.by(partial(adjust, name), q[name]) for name in shared}})
         return {name: q[name] for name in shared}
 
     def score(self, shared: Factors) -> Score:
         """The bound on all of the data, with the local blocks solved."""
-        return self.problem.sweep(self._nearly_solved(self.problem, {}, shared, FRESH_STEPS), self.shared)[1]
+        whole = self.everything()
+        return whole.problem.sweep(self._nearly_solved(whole, shared, FRESH_STEPS), self.shared)[1]
 
-    def _nearly_solved(self, problem: Problem, rows: Rows, shared: Factors, local_steps: int) -> Factors:
+    def _nearly_solved(self, batch: Batch, shared: Factors, local_steps: int) -> Factors:
         """One more sweep finishes the local blocks."""
-        q, problem.data.local_steps = dict(shared), local_steps
-        for block in self.batching.local:
-            q[block.name] = block.prepare(problem.data)
-            if block.name not in self._transient:
-                values = {name: self._subsets.taken(name, self._centres[name], rows) for name in block.variables}
-                q[block.name] = q[block.name].at(values)
+        q: Factors = {**shared, **batch.local}
+        batch.problem.data.local_steps = local_steps
         for _ in range(local_steps - 1 if self._is_iterated else 0):
-            q = dict(problem.sweep(q, self.shared)[0])
+            q = batch.problem.sweep(q, self.shared)[0]
         return q
+
+
+class DrawnBatches(Batches):
+    """Of data in memory, drawn afresh in each pass."""
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        batching = problem.compiler.batching(problem.analysis)
+        super().__init__(problem, batching, problem.data.size(batching.plate), options)
+        self._subsets = Subsets(problem.graph, problem.data.dataset, batching.plate, batching.owners)
+        self._centres = centres(problem).of
+
+    def everything(self) -> Batch:
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> Batch:
+        return self._batch(self.problem.data.dataset, {})
+
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return map(self._of, np.array_split(rng.permutation(self.members), self.count))
+
+    def starter(self, rng: np.random.Generator) -> Starter:
+        if self.options.init is not None:
+            return Starter(self.problem, self.options)
+        sample = rng.permutation(self.members)[: max(STARTING_MEMBERS, self.members // self.count)]
+        return Starter(self._of(sample).problem, self.options)
+
+    def _of(self, members: Array) -> Batch:
+        return self._batch(*self._subsets.of(np.sort(members)))
+
+    def _batch(self, dataset: Dataset, rows: Mapping[str, Array]) -> Batch:
+        labels = {**dataset.labels, self.batching.population: range(self.members)}
+        problem = self.problem.on(replace(dataset, labels=labels))
+        local = {block.name: block.prepare(problem.data) for block in self.batching.local}
+        for block in (block for block in self.batching.local if block.name not in self.plan.transient):
+            values = {name: self._subsets.taken(name, self._centres[name], rows) for name in block.variables}
+            local[block.name] = local[block.name].at(values)
+        return Batch(problem, local)
 
 
 class Average:
@@ -89,7 +133,7 @@ class Average:
     def __init__(self, batches: Batches, start: Factors, local_steps: int) -> None:
         self.batches, self.q = batches, {name: start[name] for name in sorted(batches.shared)}
         self._naturals: dict[str, Natural] = {}
-        self._step(None, 1.0, local_steps)
+        self._step(batches.everything(), batches.problem.compiler.plan_of_step(batches.batching, 1), 1.0, local_steps)
         self._steps, self._scale = OPENING_STEPS, 1.0
         self._most = 2 * max(batches.problem.observations / batches.batching.parameters, 1.5) / batches.count
         """The average must span enough data for all of the shared numbers."""
@@ -108,31 +152,32 @@ class Average:
         self._scale /= min(SHRINKING, max(self.rate * self.batches.count, 1.0))
 
     def one_pass(self, rng: np.random.Generator) -> None:
-        for members in np.array_split(rng.permutation(self.batches.members), self.batches.count):
-            self._step(members, self.rate)
+        for batch in self.batches.shuffled(rng):
+            self._step(batch, self.batches.plan, self.rate)
             self._steps += 1
 
-    def _step(self, members: Array | None, rate: float, local_steps: int = FRESH_STEPS) -> None:
+    def _step(self, batch: Batch, plan: Plan, rate: float, local_steps: int = FRESH_STEPS) -> None:
         def blend(name: str, estimate: Natural) -> Natural:
             self._naturals[name] = blended(self._naturals.get(name), estimate, rate)
             return self._naturals[name]
 
-        before, self.q = self.q, dict(self.batches.step(members, self.q, blend, local_steps))
+        before, self.q = self.q, dict(self.batches.step(batch, plan, self.q, blend, local_steps))
         self._naturals = {name: self.q[name].recentred(self._naturals[name], before[name]) for name in self.q}
 
 
 def stochastic_runs(problem: Problem, options: Options) -> Run:
+    return runs_on(DrawnBatches(problem, options))
+
+
+def runs_on(batches: Batches) -> Run:
     """A sweep is a pass over the data in random batches, and then one more for the bound."""
-    batches = Batches(problem, options.batch_size)
+    problem, options = batches.problem, batches.options
     stalled = STALLED_OBSERVATION * problem.observations + STALLED_PARAMETER * batches.batching.parameters
     tolerance = stalled if options.tol is None else options.tol
 
     def started(rng: np.random.Generator) -> Average:
-        if options.init is not None:
-            return Average(batches, Starter(problem, options).start(rng).q, FRESH_STEPS)
-        sample = rng.permutation(batches.members)[: max(STARTING_MEMBERS, batches.members // batches.count)]
         # Local blocks that settled on the start's noise would hand it on as if it were evidence.
-        return Average(batches, Starter(batches.part(sample)[0], options).unswept(rng), local_steps=1)
+        return Average(batches, batches.starter(rng).unswept(rng), 1 if options.init is None else FRESH_STEPS)
 
     def run(rng: np.random.Generator) -> Iterator[Solution]:
         average, history, converged = started(rng), list[float](), False

@@ -1,0 +1,191 @@
+"""`Fit` with Dask data. What is shared is read as ever, and each partition answers for its own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ppl.api.fit import Fit, Plates
+from ppl.conjugacy.batches import reads_across
+from ppl.data.given import plates_of
+from ppl.data.labels import as_array
+from ppl.errors import DataError, ModelError
+from ppl.factors.base import Array
+from ppl.graph.expression import Expression
+from ppl.inference.problem import Factors, Outline, Solution
+from ppl.ir.nodes import Axis, Expr
+from ppl.partitioned.absent import Absent
+from ppl.partitioned.errand import Kept, Parcel
+from ppl.partitioned.lazy import LazyPosterior, Scattered
+from ppl.partitioned.new_rows import NewRows, new_rows
+from ppl.partitioned.parts import Cut, Part, Rows
+from ppl.partitioned.pieces import Piece
+from ppl.partitioned.problem import Partitioned
+from ppl.partitioned.scheduler import Scheduler, gathered
+from ppl.results.beliefs.belief import Belief
+from ppl.results.beliefs.tables import Tables
+from ppl.results.posteriors.posterior import Posterior
+from ppl.results.posteriors.quantity import Quantity
+
+
+class _ScatteredFit(Fit):
+    _shared: Fit
+    _fits: Scattered
+
+    def __getitem__(self, key: str | Expression) -> Posterior:
+        whole, cut = self._shared[key], self._fits.rows.cut
+        name, expr, axes = whole.name, whole.quantity.expr, whole.quantity.axes
+        if not any(axis.plate in cut.plates for axis in axes):
+            return whole
+        _require_apart(name, expr, cut)
+        return LazyPosterior(name, self._fits.then(partial(_posterior, name, expr, axes)))
+
+    def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
+        cut = self._fits.rows.cut
+        if data is not None or new is not None or ahead or not cut.divides(name):
+            return super().predict(name, data, new=new, ahead=ahead)
+        _require_apart(name, cut.graph.inline(cut.graph[name].ref), cut)
+        return LazyPosterior(name, self._fits.then(lambda fit: fit.predict(name)))
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        rows, labels = self._fits.rows, self._shared.belief.dataset.labels
+
+        def lazily(plate: str) -> Any:
+            return self._fits.then(lambda fit: as_array(fit.belief.dataset.labels[plate])).array(plate, 0)
+
+        return {
+            plate: lazily(plate) if plate in rows.cut.plates else np.array(as_array(labels[plate])) for plate in labels
+        }
+
+    @property
+    def factors(self) -> Factors:  # type: ignore[override]
+        """Those of the shared blocks."""
+        divides, blocks = self._fits.rows.cut.divides, self.solution.problem.analysis.blocks
+        return {b.name: self.solution.factors[b.name] for b in blocks if not any(map(divides, b.variables))}
+
+
+class PartitionedFit(_ScatteredFit):
+    """On the driver it is as a fit that was saved without its rows."""
+
+    def __init__(self, solution: Solution) -> None:
+        problem, self._ending = solution.problem, solution
+        assert isinstance(problem, Partitioned)
+        absent: dict[str, Any] = {b.name: Absent(f"the posterior of {b.name!r}") for b in problem.batching.local}
+        own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
+        belief, parts = Belief.of(own), []
+        for part in belief.parts:
+            gone = absent.get(part.solvable.name)
+            parts.append(
+                part if gone is None else replace(part, tables=Tables(part.tables.identity, Absent(gone.what, own)))
+            )
+        self._shared = Fit(own, replace(belief, parts=tuple(parts)))
+        super().__init__(own, self._shared.belief)
+        parcel, bags = Parcel.of(solution.factors, frozenset(problem.plan.transient))
+        arguments = (_starts(problem.rows), parcel, problem.rows.parts, problem.sent, *bags)
+        self._fits = Scattered(problem.rows, _fit_of_part, arguments)
+
+    @property
+    def ending(self) -> Solution:
+        return self._ending
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (Fit,), self.__getstate__()
+
+
+class InferredFit(_ScatteredFit):
+    """Of new rows in partitions, with the rest held as an earlier fit has it."""
+
+    def __init__(self, earlier: Fit, fits: Scattered) -> None:
+        outcomes = fits.rows.scheduler.compute(gathered(fits.then(attrgetter("elbo", "converged")).bag))
+        bounds, settled = zip(*outcomes, strict=True)
+        self.solution = replace(earlier.solution, history=(sum(bounds),), converged=all(settled), unscored=0)
+        self.correction, self._shared, self._fits = None, earlier, fits
+
+    @property
+    def belief(self) -> NoReturn:  # type: ignore[override]
+        raise DataError(
+            "What `infer` gives for Dask data holds only the bound and the posteriors of its rows. For anything else, "
+            "use the fit that it came from, or give `infer` rows in memory."
+        )
+
+    def _repr_html_(self) -> None:  # type: ignore[override]
+        return None
+
+
+def predict(fit: Fit, name: str, data: Any, new: Plates, ahead: int) -> Posterior:
+    graph, variable = fit.belief.graph, fit.belief.graph[name]
+    if ahead:
+        raise ModelError("A forecast takes its data in memory. Call its .compute() first.")
+    found, fits = _asked(fit, data, new, [name], lambda fit, rows: fit.predict(name, rows, new=new))
+    found.require_no_growth(
+        found.grown if found.has_observations else [*plates_of(variable), variable.ranges_over or ""]
+    )
+    if not found.rows.cut.divides(name):
+        raise DataError(f"{name!r} does not lie on the rows of the data. Read it as fit[{name!r}].")
+    _require_apart(name, graph.inline(variable.ref), found.rows.cut)
+    return LazyPosterior(name, fits)
+
+
+def log_predictive(fit: Fit, data: Any, new: Plates) -> Array:
+    found, scores = _asked(fit, data, new, [], lambda fit, rows: fit.log_predictive(rows, new=new))
+    return scores.array(found.rows.cut.plate, 0)
+
+
+def infer(fit: Fit, data: Any, new: Plates) -> Fit:
+    found, fits = _asked(fit, data, new, [], lambda fit, rows: fit.infer(rows, new=new))
+    found.require_no_growth(found.grown)
+    return InferredFit(fit, fits)
+
+
+def _asked(
+    fit: Fit, data: Any, new: Plates, unread: list[str], ask: Callable[[Fit, Any], Any]
+) -> tuple[NewRows, Scattered]:
+    graph, sent = fit.belief.graph, Scheduler.current().constant(fit)
+    ignore = [name for name in unread if graph[name].kind == "observed"]
+    found = new_rows(graph, sent.belief.dataset, data, new, ignore)
+    return found, Scattered(found.rows, _answer, (ask, sent, found.rows.parts, _starts(found.rows)))
+
+
+def _answer(ask: Callable[[Fit, Any], Any], fit: Fit, piece: Piece, starts: list[dict[str, int]]) -> Any:
+    with piece.named_in_errors():
+        answer = ask(fit, piece.data)
+    if isinstance(answer, Fit):
+        return Fit(answer.solution, _renumbered(answer.belief, starts[piece.number]))
+    if isinstance(answer, Posterior):
+        answer.quantity = replace(answer.quantity, belief=_renumbered(answer.quantity.belief, starts[piece.number]))
+    return answer
+
+
+def _fit_of_part(starts: list[dict[str, int]], parcel: Parcel, part: Part, outline: Outline, *kept: Kept) -> Fit:
+    problem = outline.on(part.dataset, part.counted)
+    solution = Solution(problem, parcel.opened(problem, kept), (), False)
+    return Fit(solution, _renumbered(Belief.of(solution), starts[part.number]))
+
+
+def _starts(rows: Rows) -> list[dict[str, int]]:
+    """For each partition, where its members begin on the plates that go by position."""
+    used = next(filter(None, rows.sizes))
+    runs = {p: rows.runs(p) for p in rows.cut.plates if p in used and not (rows.is_keyed and p == rows.cut.plate)}
+    return [{plate: each[number].start for plate, each in runs.items()} for number in range(len(rows.sizes))]
+
+
+def _renumbered(belief: Belief, starts: Mapping[str, int]) -> Belief:
+    """Members with no label go by their position in the whole data."""
+    labels = dict(belief.dataset.labels)
+    labels |= {p: start + as_array(labels[p]) for p, start in starts.items() if isinstance(labels[p], range)}
+    return replace(belief, dataset=replace(belief.dataset, labels=labels))
+
+
+def _posterior(name: str, expr: Expr, axes: tuple[Axis, ...], fit: Fit) -> Posterior:
+    return Posterior(name, Quantity(fit.belief, expr, axes))
+
+
+def _require_apart(name: str, expr: Expr, cut: Cut) -> None:
+    if reads_across(expr, cut.plate, cut.plates):
+        raise DataError(f"Each entry of {name!r} reads several members of plate {cut.plate!r}, which is in partitions.")

@@ -1,0 +1,31 @@
+"""The methods that run on partitions. Only their starts and batches differ from those in memory."""
+
+from functools import partial
+
+from ppl.inference.methods import Drivers
+from ppl.inference.options import Options
+from ppl.inference.problem import Problem
+from ppl.inference.run import Run, ascend, climb
+from ppl.inference.stochastic import runs_on
+from ppl.partitioned.batches import DealtBatches
+from ppl.partitioned.problem import Partitioned
+from ppl.partitioned.start import carried_over, starter_on_sample
+
+
+def _ascents(problem: Problem, options: Options) -> Run:
+    assert isinstance(problem, Partitioned)
+    problem.sample.data.map = problem.data.map
+    starter = starter_on_sample(problem, options)
+    return lambda rng: climb(carried_over(problem, starter.start(rng), options.init), options)
+
+
+def _stochastic_runs(problem: Problem, options: Options) -> Run:
+    assert isinstance(problem, Partitioned)
+    problem.sample.data.map = problem.data.map
+    return runs_on(DealtBatches(problem, options))
+
+
+DRIVERS: Drivers = {
+    **dict.fromkeys(("vb", "em", "map"), partial(ascend, method=_ascents)),
+    "svi": partial(ascend, method=_stochastic_runs),
+}
