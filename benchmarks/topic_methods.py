@@ -10,13 +10,12 @@ import tomotopy
 from gensim.matutils import Sparse2Corpus
 from gensim.models import LdaMulticore
 from scipy import sparse
-from sklearn.decomposition import LatentDirichletAllocation
 
 from benchmarks import inputs
 from benchmarks.report import Row
 from benchmarks.scoring import documents
 from benchmarks.timing import Mark
-from benchmarks.topics import ALPHA, ETA, race, split
+from benchmarks.topics import ALPHA, ETA, race, scikit_learn, split
 
 TOPICS, PEER_PASSES = 50, 5
 # Iterations of tomotopy: the speed-up to reach.
@@ -50,23 +49,28 @@ def gensim_peer(counts: sparse.csr_array) -> tuple[float, np.ndarray]:
 
 def scikit_learn_peer(counts: sparse.csr_array) -> tuple[float, np.ndarray]:
     """By `partial_fit`, which leaves out the scoring that `fit` ends with."""
-    peer = LatentDirichletAllocation(
-        TOPICS, doc_topic_prior=ALPHA, topic_word_prior=ETA, total_samples=counts.shape[0], random_state=0
-    )
-    start = perf_counter()
+    peer, start = scikit_learn(TOPICS, total_samples=counts.shape[0]), perf_counter()
     for _ in range(PEER_PASSES):
         peer.partial_fit(counts)
     return perf_counter() - start, peer.components_
 
 
-def rows(folder: Path) -> Iterator[Row]:
-    for name in ("ap", "kos"):
-        train, score = split(inputs.corpus(folder, name))
-        for iterations, (theirs, topics) in zip(TARGETS, list(gibbs_peer(train, list(TARGETS))), strict=True):
-            work, peer = f"Collapsed LDA, {name}, tomotopy x{iterations}", Mark(theirs, iterations, score(topics))
-            yield race(work, train, TOPICS, score, peer.loss, peer, TARGETS[iterations], collapse=True)
-    train, score = split(inputs.corpus(folder, "sotu_paragraphs"))
-    for name, run in (("gensim", gensim_peer), ("scikit-learn", scikit_learn_peer)):
+def collapsed_rows(folder: Path, name: str) -> Iterator[Row]:
+    train, score = split(inputs.corpus(folder, name))
+    for iterations, (theirs, topics) in zip(TARGETS, list(gibbs_peer(train, list(TARGETS))), strict=True):
+        work, peer = f"Collapsed LDA, {name}, tomotopy x{iterations}", Mark(theirs, iterations, score(topics))
+        yield race(work, train, TOPICS, score, peer.loss, peer, TARGETS[iterations], collapse=True)
+
+
+def stochastic_rows(folder: Path, name: str) -> Iterator[Row]:
+    train, score = split(inputs.corpus(folder, name))
+    for library, run in (("gensim", gensim_peer), ("scikit-learn", scikit_learn_peer)):
         theirs, topics = run(train)
         peer = Mark(theirs, PEER_PASSES, score(topics))
-        yield race(f"SVI LDA, sotu_paragraphs, {name}", train, TOPICS, score, peer.loss, peer, 4, method="svi")
+        yield race(f"SVI LDA, {name}, {library}", train, TOPICS, score, peer.loss, peer, 4, method="svi")
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    yield from collapsed_rows(folder, "ap")
+    yield from collapsed_rows(folder, "kos")
+    yield from stochastic_rows(folder, "sotu_paragraphs")
