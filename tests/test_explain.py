@@ -18,8 +18,6 @@ PRIORS = {
     "Normal": lambda d: ppl.Normal("s", 1.0, sd=1.0),
     "Wishart": lambda d: ppl.Wishart("s", 3.0, scale=1.0, over=d),
     "InverseWishart": lambda d: ppl.InverseWishart("s", 3.0, scale=1.0, over=d),
-    "Param": lambda d: ppl.Param("s"),
-    "matrix Param": lambda d: ppl.Param("s", over=(d, d)),
 }
 
 
@@ -53,7 +51,8 @@ def test_it_names_the_variable_the_factor_the_term_and_a_change():
     assert message(build("Wishart", "MvNormal", "covariance", "s", mean=0.0)) == (
         "'s' is not conjugate. The density of 'y', `MvNormal(0, covariance=s)`, has a term in `inverse(s)`, and it is "
         "not a statistic of the Wishart family. An InverseWishart prior on `s` is conjugate here. A Wishart prior on "
-        "`s` is conjugate as `precision=s`. For a point estimate with no prior, declare `ppl.Param('s')`."
+        "`s` is conjugate as `precision=s`. "
+        '`method="gibbs"` samples the model as it is.'
     )
 
 
@@ -74,9 +73,9 @@ def test_each_piece_of_advice_works(prior, family, key, argument, others, first)
     text = message(build(prior, family, key, argument, **others))
     advice = re.findall(r"An? (\w+) prior on `s` is conjugate (?:here|as `(\w+)=(.*?)`)", text)
     assert advice[0] == first
-    assert "ppl.Param('s')" in text
+    assert ("`point=['s']`" in text) is (family != "MvNormal")
     y = np.array([[1, 0], [0, 1], [1, 1], [1, 0]]) if family == "MvNormal" else np.array([1, 0, 1, 1])
-    for new_prior, new_key, new_argument in [*advice, ("matrix Param" if family == "MvNormal" else "Param", "", "")]:
+    for new_prior, new_key, new_argument in advice:
         fit = build(new_prior, family, new_key or key, new_argument or argument, **others).fit({"y": y})
         assert fit.exact
         assert np.isfinite(fit.elbo)
@@ -93,9 +92,16 @@ def test_where_no_prior_works_it_says_so():
     text = message(model(lambda name: ppl.Gamma(name, 1.0, rate=1.0)))
     assert "`Normal(0, variance=a + b)`" in text
     assert "No other prior, and no other way to pass it, makes it conjugate." in text
-    assert text.endswith("declare `ppl.Param('a')` and `ppl.Param('b')`.")
-    fit = model(ppl.Param).fit({"y": [0.5, -0.5]})
-    assert fit["a"].mean + fit["b"].mean == pytest.approx(0.25, rel=1e-3)
+    assert "`point=['a', 'b']`" in text
+    # The log density is -log v - 0.25 / v - v in the sum v.
+    fit = model(lambda name: ppl.Gamma(name, 1.0, rate=1.0)).fit({"y": [0.5, -0.5]}, point=["a", "b"])
+    assert fit["a"].mean + fit["b"].mean == pytest.approx((2**0.5 - 1) / 2, rel=1e-3)
+
+
+def test_a_latent_count_is_told_to_be_a_category():
+    with ppl.Model() as model:
+        ppl.Binomial("seen", ppl.Poisson("n", 8.0), 0.5, observed=True)
+    assert re.search("'n' is an unknown count.* Categorical", message(model))
 
 
 @pytest.mark.usefixtures("no_grid")

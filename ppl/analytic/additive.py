@@ -18,6 +18,7 @@ from ppl.analytic.checks import check_variance, matrix_of, require_noise
 from ppl.analytic.shrinkage import Shape, Shrunk
 from ppl.errors import ConvergenceWarning, ModelError, suggestion
 from ppl.factors.base import Array
+from ppl.inference.threads import workers
 
 # In nats for each entry: the gain of a sweep at which orders are compared, and at which the best one stops.
 ROUGH, FINE, MOST_SWEEPS = 1e-5, 1e-14, 5000
@@ -81,8 +82,10 @@ def sparse_additive(
     unit = math.sqrt(noise) if noise else float(np.abs(matrix).max())
     # Whichever term goes first can swallow what belongs to another, so each has a turn at the front.
     orders = dict.fromkeys(way[n:] + way[:n] for way in (terms, terms[::-1]) for n in range(len(terms)))
-    best = max((_Run(matrix / unit, order, noise is None).until(ROUGH) for order in orders), key=lambda r: r.bounds[-1])
-    if len(best.until(FINE).bounds) == MOST_SWEEPS:
+    with workers(1):  # BLAS threads only wait for one another over thousands of small SVDs
+        runs = (_Run(matrix / unit, order, noise is None).until(ROUGH) for order in orders)
+        best = max(runs, key=lambda run: run.bounds[-1]).until(FINE)
+    if len(best.bounds) == MOST_SWEEPS:
         warnings.warn(f"The terms have not converged after {MOST_SWEEPS} sweeps.", ConvergenceWarning, stacklevel=2)
     history, values = np.array(best.bounds) - matrix.size * math.log(unit), best.estimates.get("low_rank", np.empty(0))
     parts = {term: unit * best.parts[term] for term in terms}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
@@ -29,6 +29,15 @@ class Occurrence:
     term: Term
     atoms: tuple[Expr, ...]
     """Those that mention the set: their product is a statistic, and the rest is its coefficient."""
+
+
+def occurrences_of(names: Collection[str], joint: Joint, among: Iterable[str] | None = None) -> list[Occurrence]:
+    """Those of a set of unknowns: all, or only in the terms of these `among` them."""
+    own = frozenset(names)
+    return [
+        Occurrence(factor, term, tuple([atom for atom in term.atoms if not own.isdisjoint(atom.names)]))
+        for factor, term in joint.products_of(among or names)
+    ]
 
 
 @dataclass(frozen=True)

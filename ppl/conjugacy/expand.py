@@ -202,7 +202,7 @@ class Expander:
         for base, exponent in map(_base_and_exponent, merged):
             exponents[base] += exponent
         rates = [base for base in exponents if isinstance(base, Apply) and base.function == "exp"]
-        if len(rates) > 1:
+        if [exponents[rate] for rate in rates] not in ([], [1.0]):
             joined = nodes.add(*(exponents.pop(rate) * rate.children[0] for rate in rates))
             exponents[nodes.exp(self.normal_form(joined))] = 1.0
         return term.without(merged).times(*(power(base, exponent) for base, exponent in exponents.items()))

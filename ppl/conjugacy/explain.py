@@ -7,14 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from ppl import distributions
-from ppl.conjugacy.block import Block, Occurrence, Refusal, first_match
+from ppl.conjugacy.block import Block, Occurrence, Refusal, first_match, occurrences_of
 from ppl.conjugacy.bounds import with_bounds
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.joint import Joint, Pattern, log_joint
 from ppl.conjugacy.kinds import KINDS
 from ppl.conjugacy.kinds.point import PointBlock
 from ppl.conjugacy.kinds.settled import CONJUGATE
+from ppl.conjugacy.marking import marked
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.errors import Error, NotConjugateError, listed
@@ -34,7 +37,7 @@ _PRIORS: tuple[type[Distribution], ...] = (
     distributions.InverseWishart,
     distributions.LogNormal,
 )
-_MOST_OFFERED = 2
+_MOST_OFFERED, _MOST_TRIED = 2, 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class _Change:
 
 
 def not_conjugate(name: str, refusal: Refusal, joint: Joint) -> NotConjugateError:
+    if joint.unknowns[name].support.discrete and not joint.unknowns[name].is_selector:
+        is_gap = joint.graph[name].kind == "observed"
+        return NotConjugateError(
+            f"{name!r} is an unknown count{' where its data is missing' * is_gap}, which is not supported. Make it a "
+            "Categorical over the possible counts, and select their values from ppl.Data."
+        )
     if refusal.at is None:
         return NotConjugateError(f"{name!r} cannot be given a posterior: {refusal.reason}.")
     child = joint.graph[refusal.at.factor]
@@ -74,9 +83,9 @@ def _advice(variable: Variable, found: Occurrence, joint: Joint) -> Iterator[str
     child, before = joint.graph[found.factor], _unmatched(joint)
     involved = [joint.graph[name] for name in sorted(mul(*found.atoms).names & joint.unknowns.keys())]
 
-    def remaining(*changed: Variable) -> set[str] | None:
+    def remaining(*changed: Variable, **choices: Any) -> set[str] | None:
         """What is still not conjugate after a change, or `None` if the change does not help."""
-        after = _unmatched_with(changed, joint)
+        after = _unmatched_with(changed, joint, Choices(**choices))
         return after if after is not None and after <= before - {variable.name} else None
 
     def caveat(left: set[str]) -> str:
@@ -92,12 +101,14 @@ def _advice(variable: Variable, found: Occurrence, joint: Joint) -> Iterator[str
         yield "No other prior, and no other way to pass it, makes it conjugate."
     if variable.kind == "observed":
         yield f"{variable.name!r} is latent only where its data is missing, so complete data would also do."
-    elif not any(v.distribution and v.distribution.support.discrete for v in involved):
-        latent = [other for other in involved if other.kind == "latent"]
-        points = [replace(other, kind="param", distribution=None, first=None) for other in latent]
-        if points and (after := remaining(*points)) is not None:
-            declared = " and ".join(f"`ppl.Param({point.name!r})`" for point in points)
-            yield f"For a point estimate with no prior, declare {declared}" + caveat(after)
+    # The fewer numbers lose their posteriors, the better.
+    latent = sorted((v for v in involved if v.kind == "latent"), key=lambda v: (bool(v.first), len(v.axes)))
+    for names in dict.fromkeys([*((v.name,) for v in latent[:_MOST_TRIED]), tuple(v.name for v in latent)]):
+        if names and (after := remaining(point=names)) is not None:
+            yield f"It fits with a point estimate, `point={list(names)!r}`" + caveat(after)
+            break
+    if remaining(method="gibbs") == set():
+        yield '`method="gibbs"` samples the model as it is.'
 
 
 def _changes(variable: Variable, child: Variable, graph: Graph) -> Iterator[_Change]:
@@ -165,31 +176,26 @@ def _example(kind: type[Distribution], like: Distribution) -> Distribution:
 
 def _unmatched(joint: Joint, kinds: list[type[Block]] = KINDS) -> set[str]:
     """The unknowns that are conjugate in no way."""
-    sizes, unmatched = defaultdict[str, int](lambda: 2), set()
-    for name, unknown in joint.unknowns.items():
-        # Points that lie inside one function together are found together.
-        beside = {
-            other for _, term in joint.products for atom in term.atoms if name in atom.names for other in atom.names
-        }
-        points = [u for u in joint.unknowns.values() if u.is_point and u.name in beside]
-        group = tuple(points if unknown.is_point and points else [unknown])
-        own = (
-            (f, term, tuple(a for a in term.atoms if any(u.name in a.names for u in group)))
-            for f, term in joint.products
-        )
-        block = first_match(kinds, group, [Occurrence(*found) for found in own if found[2]], joint, sizes)
+    sizes, unmatched = defaultdict[str, int](lambda: 2), set[str]()
+    for names in joint.inseparable(joint.unknowns):
+        group = tuple(joint.unknowns[name] for name in names)
+        block = first_match(kinds, group, occurrences_of(names, joint), joint, sizes)
         if isinstance(block, Refusal) and not _is_coupling(block):
-            unmatched.add(name)
+            unmatched.update(names)
     return unmatched
 
 
-def _unmatched_with(changed: tuple[Variable, ...], joint: Joint) -> set[str] | None:
+def _unmatched_with(changed: tuple[Variable, ...], joint: Joint, choices: Choices) -> set[str] | None:
     graph = replace(joint.graph, variables=joint.graph.variables | {variable.name: variable for variable in changed})
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
     absent, gappy = observed.difference(joint.factors), observed.intersection(joint.unknowns)
     try:
         exact = log_joint(graph, Pattern(absent, gappy, weighted=joint.weighted, idle=joint.idle))
+        points = (name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_drawn)
+        chosen = marked(exact, replace(choices, point=(*choices.point, *points)))
+        unmatched = _unmatched(chosen if choices.method == "gibbs" else with_bounds(chosen))
         # The others may lean on a bound or a grid, but what is called conjugate must need neither.
-        return _unmatched(with_bounds(exact)) | (_unmatched(exact, [*CONJUGATE, PointBlock]) & {changed[0].name})
+        inexact = _unmatched(exact, [*CONJUGATE, PointBlock]) if changed else set()
+        return unmatched | (inexact & {variable.name for variable in changed[:1]})
     except Error:
         return None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.linking import connected
 from ppl.conjugacy.params import param_unknowns
 from ppl.conjugacy.terms import Term, collect
 from ppl.distributions import Normal
@@ -53,6 +54,29 @@ class Joint:
             for product in collect(part for term in terms for part in self.expander.opened(term))
             if not self.unknowns.keys().isdisjoint(product.names)
         ]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {name: [] for name in self.unknowns}
+        for number, (_, product) in enumerate(self.products):
+            for name in places.keys() & product.names:
+                places[name].append(number)
+        return places
+
+    def products_of(self, names: Iterable[str]) -> list[tuple[str, Term]]:
+        """Those that any of these unknowns is in."""
+        return [self.products[number] for number in sorted({n for name in names for n in self._places[name]})]
+
+    @cached_property
+    def neighbours(self) -> dict[str, set[str]]:
+        """For each unknown, all the variables in its products."""
+        return {name: set[str]().union(*(term.names for _, term in self.products_of([name]))) for name in self.unknowns}
+
+    def inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
+        """Each of these unknowns alone, but for points that lie inside one function together."""
+        points = {name for name in names if self.unknowns[name].is_point}
+        atoms = (atom for _, product in self.products_of(points) for atom in product.atoms)
+        return connected([*([name] for name in names), *(atom.names & points for atom in atoms)])
 
 
 def log_joint(graph: Graph, pattern: Pattern) -> Joint:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, first_match, volume
+from ppl.conjugacy.block import Block, Refusal, Sizes, first_match, occurrences_of, volume
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds import KINDS
 from ppl.conjugacy.linking import connected
-from ppl.conjugacy.separate import is_twin, separated, untwinned
+from ppl.conjugacy.separate import copy_by_copy
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Axis
 
@@ -44,42 +43,20 @@ class _Merge:
 class Partitioner:
     def __init__(self, joint: Joint, sizes: Sizes, capped: bool, choices: Choices) -> None:
         self.joint, self.sizes, self.capped, self.choices = joint, sizes, capped, choices
-        self._products: dict[str, list[int]] = defaultdict(list)
-        self._neighbours: dict[str, set[str]] = defaultdict(set)
-        for number, (_, product) in enumerate(joint.products):
-            for name in (names := joint.unknowns.keys() & product.names):
-                self._products[name].append(number)
-                self._neighbours[name] |= names
         self._declared = {name: position for position, name in enumerate(joint.graph.variables)}
         self.sweep_flops = sum(volume(product.summed, sizes) for _, product in joint.products)
 
-    def _numbers(self, names: Iterable[str]) -> list[int]:
-        return sorted({number for name in names for number in self._products[name]})
-
-    def occurrences(
-        self, names: Iterable[str], split: tuple[Axis, ...] = (), among: list[int] | None = None
-    ) -> list[Occurrence]:
-        """With axes to `split` along, each copy that a term reads is an occurrence of its own."""
-        names, found = frozenset(names), []
-        unknowns = [self.joint.unknowns[name] for name in sorted(names)]
-        for factor, product in map(self.joint.products.__getitem__, among or self._numbers(names)):
-            for term in separated(product, unknowns, split) if split else [product]:
-                own = tuple([atom for atom in term.atoms if not names.isdisjoint(atom.names)])
-                if term is product:
-                    found.append(Occurrence(factor, term, own))
-                    continue
-                groups = (tuple(untwinned(atom) for atom in own if is_twin(atom) is twin) for twin in (False, True))
-                found += [Occurrence(factor, term.without(own).times(*atoms), atoms) for atoms in groups if atoms]
-        return found
-
     def match(
-        self, names: Collection[str], split: tuple[Axis, ...] = (), among: list[int] | None = None
+        self, names: Collection[str], split: tuple[Axis, ...] = (), among: Iterable[str] | None = None
     ) -> Block | Refusal:
-        """`among` numbers the products to go by. By default they are all that the variables are in."""
+        """By all of the variables' terms, or only by those of some `among` them."""
         unknowns = tuple(self.joint.unknowns[name] for name in sorted(names))
         if not all(set(split) <= set(unknown.axes) for unknown in unknowns):
             return Refusal(f"q is split along {listed(axis.plate for axis in split)}, which only one of them has")
-        block = first_match(KINDS, unknowns, self.occurrences(names, split, among), self.joint, self.sizes)
+        occurrences = occurrences_of(names, self.joint, among)
+        if split:
+            occurrences = [part for found in occurrences for part in copy_by_copy(found, unknowns, split)]
+        block = first_match(KINDS, unknowns, occurrences, self.joint, self.sizes)
         if isinstance(block, Refusal):
             return block
         if not set(split) <= set(block.copies):
@@ -113,12 +90,6 @@ class Partitioner:
         cost = block.cost(self.sizes)
         return not self.capped or (cost.flops <= max(flops, 4 * self.sweep_flops) and cost.bytes <= memory)
 
-    def _inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
-        """Each variable alone, but for points that lie inside one function together."""
-        points = {name for name in names if self.joint.unknowns[name].is_point}
-        atoms = (atom for number in self._numbers(points) for atom in self.joint.products[number][1].atoms)
-        return connected([*([name] for name in names), *(atom.names & points for atom in atoms)])
-
     def merge(self, *parts: Block) -> _Merge | Refusal:
         names = [name for part in parts for name in part.variables]
         split = tuple(sorted({axis for part in parts for axis in part.split}))
@@ -126,11 +97,11 @@ class Partitioner:
         if len(largest.variables) > CROWD:
             # What a few of the terms rule out, all of them do, and a crowd's are too many to read for each neighbour.
             few = [*(name for part in smaller for name in part.variables), largest.variables[0], largest.variables[-1]]
-            if isinstance(early := self.match(names, split, self._numbers(few)), Refusal):
+            if isinstance(early := self.match(names, split, few), Refusal):
                 return early
         if isinstance(block := self.match(names, split), Refusal):
             return block
-        verdict = block.joins(parts, self.occurrences(block.variables), self.joint)
+        verdict = block.joins(parts, occurrences_of(names, self.joint), self.joint)
         if isinstance(verdict, Refusal):
             return verdict
         cost, costs = block.cost(self.sizes), [part.cost(self.sizes) for part in parts]
@@ -142,22 +113,15 @@ class Partitioner:
 
     def _met(self, block: Block) -> set[str]:
         """The variables that share a term with a block."""
-        return set().union(*(self._neighbours[name] for name in block.variables))
+        return set().union(*(self.joint.neighbours[name] for name in block.variables))
 
     def gathered(self, blocks: list[Block], decisions: list[Decision]) -> Iterator[Block]:
         """The blocks, with each crowd of one kind merged at once, or else its halves. By pairs it takes n^4 steps."""
         block_of = {name: block for block in blocks for name in block.variables}
         kind = {name: (type(block), block.unknown(name).is_real) for name, block in block_of.items()}
-        links = (
-            [
-                block.name,
-                *(block_of[name].name for name in self._met(block) if kind.get(name) == kind[block.variables[0]]),
-            ]
-            for block in blocks
-        )
-        named = {block.name: block for block in blocks}
-        for group in connected(links):
-            crowd = sorted(map(named.__getitem__, group), key=self._position)
+        alike = ({n for n in self._met(b) if kind.get(n) == kind[b.variables[0]]}.union(b.variables) for b in blocks)
+        for group in connected(alike):
+            crowd = sorted({block_of[name].name: block_of[name] for name in group}.values(), key=self._position)
             if len(crowd) <= CROWD:
                 yield from crowd
             elif isinstance(whole := self.merge(*crowd), _Merge):
@@ -183,7 +147,7 @@ class Partitioner:
         unknowns, choices = self.joint.unknowns.keys(), self.choices
         groups = (tuple(name for name in group if name in unknowns) for group in choices.blocks)
         settled = [*map(self.forced, filter(None, groups)), *(b for b in choices.kept if unknowns >= set(b.variables))]
-        singles = self._inseparable(unknowns - {name for block in settled for name in block.variables})
+        singles = self.joint.inseparable(unknowns - {name for block in settled for name in block.variables})
         decisions: list[Decision] = []
         free = self.gathered(list(map(self.smallest, singles)), decisions)
         blocks = {block.variables: block for block in (*settled, *sorted(free, key=lambda block: block.variables))}

@@ -6,11 +6,11 @@ Their mean is a product of means, except where the two subscripts coincide: ther
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ppl.conjugacy.block import by_name, subscripts
+from ppl.conjugacy.block import Occurrence, by_name, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.terms import REMEMBERED, Term, collect
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, same
@@ -53,6 +53,16 @@ def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> 
     return collect([apart, *corrections], term.axes - set(term.summed))
 
 
+def copy_by_copy(found: Occurrence, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> Iterator[Occurrence]:
+    """An occurrence of its own for each copy that a term reads."""
+    names = {unknown.name for unknown in unknowns}
+    for term in separated(found.term, unknowns, axes):
+        own = [atom for atom in term.atoms if not names.isdisjoint(atom.names)]
+        for twin in (False, True):
+            if atoms := tuple(untwinned(atom) for atom in own if is_twin(atom) is twin):
+                yield Occurrence(found.factor, term.without(own).times(*atoms), atoms)
+
+
 @lru_cache(maxsize=REMEMBERED)
 def is_twin(atom: Expr) -> bool:
     return any(isinstance(node, Ref) and node.twin for node in walk(atom))
@@ -64,8 +74,10 @@ def untwinned(atom: Expr) -> Expr:
 
 
 def swapped_twins(term: Term, names: Sequence[str]) -> Term:
+    """What lies inside a mean is a known number, and no twin."""
+
     def swap(node: Expr) -> Expr:
         is_own = isinstance(node, Ref) and node.role == "value" and node.name in names
         return replace(node, twin=not node.twin) if isinstance(node, Ref) and is_own else node
 
-    return replace(term, atoms=tuple(transform(atom, swap) for atom in term.atoms))
+    return replace(term, atoms=tuple(a if a.names.isdisjoint(names) else transform(a, swap) for a in term.atoms))

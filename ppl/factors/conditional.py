@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.factors.base import ENTROPY, Array, Natural, Statistic, summed_to
+from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, summed_to
 from ppl.factors.composite import Composite
 from ppl.factors.marginals import Marginal, Mixture
 
@@ -26,8 +26,12 @@ class ConditionalFactor(Composite):
         return self.parts["selector"].expect("p", self.name)
 
     def updated(self, natural: Natural) -> ConditionalFactor:
+        return self.solved_by(lambda inner, given_state: inner.updated(given_state), natural)
+
+    def solved_by(self, solve: Callable[[Factor, Natural], Factor], natural: Natural) -> ConditionalFactor:
+        """The inner factor is solved in every state, and each state is weighed by the height that it reaches."""
         given_state = {key: value for key, value in natural.items() if key[0] != "p"}
-        inner = self.parts["inner"].updated(given_state)
+        inner = solve(self.parts["inner"], given_state)
         evidence = summed_to(inner.log_normaliser(given_state, self.parts["inner"]), len(self.shape) + 1)
         logits: Natural = {("p", self.name): natural.get(("p", self.name), 0.0) + evidence}
         return self.of(selector=self.parts["selector"].updated(logits), inner=inner)

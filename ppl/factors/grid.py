@@ -27,6 +27,8 @@ POINTS = BUILT_IN_SIZES[GRID]
 # The grid spans the values whose density is within this many nats of the highest. Much deeper, a scale is so small
 # that the block which it governs has no digits left.
 DEPTH, MOST_MOVES = 11.0, 80
+# In the log of a scale, for the same reason.
+LONGEST_LEAP = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,8 +90,12 @@ class GridFactor(Factor):
                 jacobian = self.log_density({}, free)
                 entropy = log_total + np.log(spacing) - (p * np.where(p > 0, logs - jacobian, 0.0)).sum(-1)
                 return self.having(free=free, p=p, entropy=np.asarray(entropy))
-            start = np.where(first > 0, low + (first - 2) * spacing, low - (high - low) / 4)
-            stop = np.where(last < POINTS - 1, low + (last + 2) * spacing, high + (high - low) / 4)
+            # A peak that lies beyond an end may be many widths away.
+            is_beyond, width = logs.argmax(-1) % (POINTS - 1) == 0, high - low
+            leap = np.minimum(4 * width, LONGEST_LEAP if self.support.low == 0 else np.inf)
+            more = np.maximum(width / 4, is_beyond * leap)
+            start = np.where(first > 0, low + (first - 2) * spacing, low - more)
+            stop = np.where(last < POINTS - 1, low + (last + 2) * spacing, high + more)
             low, high = np.where(is_right, low, start), np.where(is_right, high, stop)
         raise Improper([self.name])
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
-from ppl.factors.base import ENTROPY, Array, Collapsed, Factor, Natural, Statistic, spread_to
+from ppl.factors.base import ENTROPY, Array, Collapsed, Factor, Natural, NoMaximum, Statistic, spread_to
 from ppl.factors.marginals import Marginal, Point
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
 
 NEWTON_STEPS = 20
+# The log of a positive number stays within this of 0. One that still gains `STEEP` nats a unit there has no maximum.
+FURTHEST_LOG, STEEP = 150.0, 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +62,12 @@ class PointFactor(Factor):
         from scipy.optimize import minimize
 
         start = self.coordinates()
-        ends = np.cumsum([array.size for array in start.values()])
+        sizes = [array.size for array in start.values()]
+        ends, owners = np.cumsum(sizes), np.repeat(list(start), sizes)
+        reach = np.repeat([FURTHEST_LOG if self.variables[name][1].low == 0 else np.inf for name in start], sizes)
 
         def at(flat: Array) -> PointFactor:
-            parts = zip(start.items(), np.split(flat, ends[:-1]), strict=True)
+            parts = zip(start.items(), np.split(flat.clip(-reach, reach), ends[:-1]), strict=True)
             return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
 
         def loss(flat: Array) -> float:
@@ -78,7 +82,7 @@ class PointFactor(Factor):
                 slopes.append(
                     np.ravel(evaluate(self.gradients[name], axes, Leaves(self, natural, point.arrays)) * stretch)
                 )
-            return -np.nan_to_num(np.concatenate(slopes))
+            return -np.nan_to_num(np.concatenate(slopes)).clip(-1e100, 1e100)
 
         def curvature(flat: Array, direction: Array) -> Array:
             step = 1e-5 / (np.abs(direction).max() or 1.0)
@@ -86,7 +90,12 @@ class PointFactor(Factor):
 
         flat = np.concatenate([np.ravel(array) for array in start.values()])
         options = {"maxiter": NEWTON_STEPS, "gtol": 1e-3 * float(np.linalg.norm(slope(flat))) + 1e-300}
-        return at(minimize(loss, flat, jac=slope, hessp=curvature, method="trust-ncg", options=options).x)
+        flat = minimize(loss, flat, jac=slope, hessp=curvature, method="trust-ncg", options=options).x
+        if (at_edge := np.abs(flat) >= reach).any() and (
+            rising := at_edge & (slope(flat) * np.sign(flat) < -STEEP)
+        ).any():
+            raise NoMaximum(owners[rising][:1].tolist())
+        return at(flat)
 
     def compute(self, statistic: Statistic) -> Array:
         return np.zeros(()) if statistic == ENTROPY else self.arrays[statistic[1]]

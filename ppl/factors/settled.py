@@ -13,6 +13,7 @@ import numpy as np
 from ppl.distributions.constraints import SIMPLEX, Constraint
 from ppl.errors import ModelError
 from ppl.factors.base import LOG_NORMALISER, Array, Factor, Natural, NoMaximum, Statistic
+from ppl.factors.conditional import ConditionalFactor
 from ppl.factors.marginals import Discrete, Marginal, Point
 from ppl.ir.functions import LOG_ZERO
 
@@ -85,16 +86,24 @@ class AtMode(Settled):
     transient: bool = False
 
     def updated(self, natural: Natural) -> Self:
-        conditional = self.inner.updated(natural)
-        modes = {name: _inside(mode, self.supports[name], natural) for name, mode in conditional.modes().items()}
+        point = self._peak(self.inner, natural)
+        modes = point.modes()
         moving = [colours[modes[name] != self.values[name]] for name, colours in self._discrete_colours.items()]
         if any(colours.size for colours in moving):
-            modes = self._only(min(colours.min() for colours in moving if colours.size), modes)
-        point = conditional.at(modes)
+            point = point.at(self._only(min(colours.min() for colours in moving if colours.size), modes))
         for name, support in self.supports.items():
             if not support.discrete and (support.low == 0 or support.rank == 2):
                 self._check(name, point, natural)
         return self.having(**point.arrays, **({HEIGHT: point.log_normaliser(natural, point)} if self.transient else {}))
+
+    def _peak(self, factor: Factor, natural: Natural) -> Factor:
+        """All mass at the joint mode. A selector's best state is that with the highest peak, not with the most mass."""
+        if isinstance(factor, ConditionalFactor):
+            return factor.at(factor.solved_by(self._peak, natural).modes())
+        conditional = factor.updated(natural)
+        return conditional.at(
+            {name: _inside(x, self.supports[name], natural) for name, x in conditional.modes().items()}
+        )
 
     @property
     def _discrete_colours(self) -> dict[str, Array]:

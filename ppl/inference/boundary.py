@@ -24,7 +24,7 @@ LARGE, FLAT = 1e5, 1e-5
 # A spread is only rounding below this share of the data's size, as is an eigenvalue of a correlation matrix.
 FINEST_SPREAD, LEAST_EIGENVALUE = 1e-14, 1e-13
 # Points have no digits of their own to judge by. Their precision has run away once it has grown this many times.
-MOST_GROWTH = 1e14
+MOST_GROWTH = 1e12
 
 
 class Resolution:

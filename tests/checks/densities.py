@@ -1,7 +1,7 @@
 """Log densities from `scipy.stats`, under the language's names, for arrays whose event axes come last."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 EVENT_RANKS = {"MvNormal": 1, "Dirichlet": 1, "StickBreaking": 1, "Multinomial": 1, "Wishart": 2, "InverseWishart": 2}
 
@@ -10,7 +10,9 @@ def argument_rank(family, keyword):
     """How many event axes an argument has. One given by position has no keyword."""
     if family.endswith("Wishart"):
         return 2 if keyword == "scale" else 0
-    return 2 if family == "MvNormal" and keyword else int(family in (*EVENT_RANKS, "Categorical"))
+    if family == "MvNormal" and keyword:
+        return 2
+    return int(family in (*EVENT_RANKS, "Categorical") and keyword != "n")
 
 
 def _by_parameters(logpdf, x, rank, *parameters):
@@ -40,8 +42,23 @@ def _mv_normal(x, mean, precision=None, covariance=None):
     return (seen * (stats.norm.logpdf(white) - np.log(np.einsum("...ii->...i", root)))).sum(-1)
 
 
-def _categorical(x, p):
-    return stats.multinomial.logpmf(x[..., None] == np.arange(p.shape[-1]), 1, p)
+def _binomial(x, n, p=None, logits=None, probit=None):
+    """A link's probabilities are taken in logs, since a draw of the predictor may round them to 0 or 1."""
+    if p is not None:
+        return stats.binom.logpmf(x, n, p)
+    law, predictor = (stats.norm, probit) if logits is None else (stats.logistic, logits)
+    return np.log(special.comb(n, x)) + x * law.logcdf(predictor) + (n - x) * law.logsf(predictor)
+
+
+def _multinomial(x, p=None, logits=None, n=None):
+    if p is not None:
+        return stats.multinomial.logpmf(x, x.sum(-1), p)
+    orders = special.gammaln(x.sum(-1) + 1) - special.gammaln(x + 1).sum(-1)
+    return orders + (x * special.log_softmax(logits, -1)).sum(-1)
+
+
+def _categorical(x, p=None, logits=None):
+    return _multinomial(1 * (x[..., None] == np.arange((logits if p is None else p).shape[-1])), p, logits)
 
 
 def _sticks(x, a, b):
@@ -51,22 +68,30 @@ def _sticks(x, a, b):
 
 
 DENSITIES = {
-    "Bernoulli": stats.bernoulli.logpmf,
+    "Bernoulli": lambda x, *p, **link: _binomial(x, 1, *p, **link),
     "Beta": stats.beta.logpdf,
     "BetaSticks": _sticks,
-    "Binomial": stats.binom.logpmf,
+    "Binomial": _binomial,
     "Categorical": _categorical,
     "Dirichlet": lambda x, concentration: _by_parameters(stats.dirichlet.logpdf, x, 1, (concentration, 1)),
     "Exponential": lambda x, rate: stats.expon.logpdf(x, scale=1 / rate),
+    "Flat": np.zeros_like,
     "Gamma": lambda x, shape, rate: stats.gamma.logpdf(x, shape, scale=1 / rate),
+    "HalfCauchy": stats.halfcauchy.logpdf,
+    "HalfNormal": stats.halfnorm.logpdf,
     "InverseGamma": lambda x, shape, scale: stats.invgamma.logpdf(x, shape, scale=scale),
     "InverseWishart": lambda x, df, scale: _by_parameters(stats.invwishart.logpdf, x, 2, (df, 0), (scale, 2)),
+    "Jeffreys": lambda x: -np.log(x),
+    "Laplace": stats.laplace.logpdf,
     "LogNormal": lambda x, mean, **scale: stats.lognorm.logpdf(x, _sd(**scale), scale=np.exp(mean)),
-    "Multinomial": lambda x, p: stats.multinomial.logpmf(x, x.sum(-1), p),
+    "Multinomial": _multinomial,
     "MvNormal": _mv_normal,
+    "NegativeBinomial": lambda x, n, mean: stats.nbinom.logpmf(x, n, n / (n + mean)),
     "Normal": lambda x, mean, **scale: stats.norm.logpdf(x, mean, _sd(**scale)),
     "Poisson": stats.poisson.logpmf,
+    "RootInverseGamma": lambda x, shape, scale: stats.invgamma.logpdf(x**2, shape, scale=scale) + np.log(2 * x),
     "StickBreaking": lambda x, concentration: _sticks(x, 1.0, concentration),
+    "StudentT": lambda x, df, mean, **scale: stats.t.logpdf(x, df, mean, _sd(**scale)),
     "VonMises": lambda x, mean, concentration: stats.vonmises.logpdf(x, concentration, mean),
     "Wishart": lambda x, df, scale: _by_parameters(stats.wishart.logpdf, x, 2, (df, 0), (scale, 2)),
 }

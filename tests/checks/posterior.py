@@ -5,16 +5,18 @@ from itertools import product
 
 import numpy as np
 from checks.densities import DENSITIES
-from scipy import stats
+from scipy import special, stats
 
 from ppl.factors.conditional import ConditionalFactor
 from ppl.factors.discrete_chain import DiscreteChainFactor
 from ppl.factors.enumerated import EnumeratedFactor
 from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
+from ppl.factors.grid import GovernedFactor, GridFactor
 from ppl.factors.point import PointFactor
 from ppl.factors.scaled import ScaledFactor
 from ppl.factors.settled import AtMode
+from ppl.ir.nodes import GRID
 
 
 @singledispatch
@@ -64,6 +66,34 @@ def _point(factor: PointFactor | AtMode, draws, seen):
     return np.zeros((1, *factor.shape))
 
 
+def _cells(grid, x):
+    """The point of the grid that each value is nearest to, and the log width of its cell there."""
+    free, support = grid.arrays["free"], grid.support
+    if support.low < 0:
+        at, stretch = x, 1.0
+    else:
+        at, stretch = (special.logit(x), x * (1 - x)) if support.high == 1 else (np.log(x), x)
+    return np.abs(at[..., None] - free).argmin(-1), np.log((free[..., 1] - free[..., 0]) * stretch)
+
+
+@log_density.register
+def _grid(factor: GridFactor, draws, seen):
+    points, log_widths = _cells(factor, draws[factor.name])
+    masses = np.take_along_axis(factor.arrays["p"][None], points[..., None], -1)[..., 0]
+    return np.where(seen[factor.name], 0.0, np.log(masses) - log_widths)
+
+
+@log_density.register
+def _governed(factor: GovernedFactor, draws, seen):
+    points, _ = _cells(factor.grid, draws[factor.grid.name])
+    density, known = log_density(factor.grid, draws, seen), {name: seen[name][None] for name in factor.names}
+    for point in np.unique(points):
+        own = {name: draws[name][points == point][:, None] for name in factor.names}
+        given = log_density(factor.parts["inner"].take(GRID, slice(point, point + 1)), own, known)
+        density[points == point] += given.reshape(len(given), -1).sum(1)
+    return density
+
+
 @log_density.register
 def _conditional(factor: ConditionalFactor, draws, seen):
     """The inner density is taken in every state, and the drawn state's is picked."""
@@ -103,7 +133,8 @@ def _about_the_mean(factor, deviations, seen):
     density = np.zeros((*deviations.shape[:-1], len(parts)))
     for copy, (position, part) in product(np.ndindex(factor.shape), enumerate(parts)):
         if (free := part & ~fixed[copy]).any():
-            normal = stats.multivariate_normal(cov=_covariance(factor, copy, width)[free][:, free])
+            root = np.linalg.cholesky(_covariance(factor, copy, width)[free][:, free])
+            normal = stats.multivariate_normal(cov=stats.Covariance.from_cholesky(root))
             density[:, *copy, position] = normal.logpdf(deviations[:, *copy][:, free])
     return density if is_ragged else density[..., 0]
 

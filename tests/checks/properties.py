@@ -42,9 +42,9 @@ def patched(constants):
 class Trial:
     """A fit that is stopped early, since at a fixed point many wrong updates would change nothing."""
 
-    def __init__(self, subject):
+    def __init__(self, subject, fit=None):
         self.subject, self.model = subject, subject.declare(ppl)
-        self.fit = self.model.fit(subject.data, **subject.options, max_sweeps=2, tol=0)
+        self.fit = fit or self.model.fit(subject.data, **subject.options, max_sweeps=2, tol=0)
         self.problem, self.q, self.elbo = self.fit.solution.problem, self.fit.factors, self.fit.elbo
         self.blocks, self.interpreter = self.problem.analysis.blocks, Interpreter(self.problem)
         self.rng = np.random.default_rng(0)

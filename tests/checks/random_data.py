@@ -54,7 +54,7 @@ def _values(variable, sizes, rng):
         return root @ root.swapaxes(-1, -2) / 2 + np.eye(shape[-1])
     if variable.sort in ("probabilities", "Dirichlet"):
         return rng.dirichlet(np.full(shape[-1], 3.0), shape[:-1])
-    if variable.sort in ("flag", "Bernoulli", "Poisson", "Binomial", "Multinomial"):
+    if variable.sort in ("flag", "Bernoulli", "Poisson", "NegativeBinomial", "Binomial", "Multinomial"):
         return rng.integers(2 if variable.sort in ("flag", "Bernoulli") else 5, size=shape).astype(float)
     ranges = {"shape": (1, 3), "Beta": (0.1, 0.9), "real": (-2, 2), "number": (-2, 2)}
     low, high = ranges.get(variable.sort, (0.3, 3))

@@ -17,6 +17,8 @@ WITHIN = {"t": "g", "u": "t"}
 SELECTABLE = ["k", "k", "k", "j", "g", "g", "h", "two", "named", "k l"]
 SORTS = {"Normal": "real", "MvNormal": "real", "Gamma": "positive", "Exponential": "positive"}
 SORTS |= {"StickBreaking": "Dirichlet"}
+OTHER_SORTS = dict.fromkeys(("StudentT", "Laplace", "Flat"), "real")
+OTHER_SORTS |= dict.fromkeys(("HalfNormal", "HalfCauchy", "Jeffreys"), "positive")
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,8 @@ class Writer:
         self.variables[code] = Declared(name, call, sort, plates, over, observed, latents or {code})
         return code
 
-    def random_variable(self, family, plates, event, depth, observed=False):
-        place, over = Place(plates, (), depth, {}), [f"over={event}"]
+    def arguments(self, family, place, event):
+        plates, depth, over = place.opened, place.depth, [f"over={event}"]
         if family in ("Normal", "LogNormal"):
             arguments = [self.mean(place), self.scale(place)]
         elif family == "MvNormal":
@@ -113,9 +115,15 @@ class Writer:
         else:
             arguments = [self.read(self.pick("Dirichlet", "Dirichlet", "Dirichlet", "probabilities"), place, event)]
             arguments += over if event in plates or self.chance(0.5) else []
+        return arguments
+
+    def random_variable(self, family, plates, event, depth, observed=False):
+        arguments = self.arguments(family, Place(plates, (), depth, {}), event)
         events = EVENT_RANKS.get(family, int(family == "Categorical"))
         self.unweighable |= {event} if events else set()
-        return self.declare(family, plates, arguments, SORTS.get(family, family), (event,) * events, observed)
+        return self.declare(
+            family, plates, arguments, (SORTS | OTHER_SORTS).get(family, family), (event,) * events, observed
+        )
 
     def new(self, sort, plates, event, depth):
         if sort in ("number", "shape", "flag"):

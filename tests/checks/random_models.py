@@ -14,6 +14,9 @@ class ProgramWriter(Writer):
         event = self.pick(*(plate for plate in ("d", "d", "j", "r") if plate not in plates))
         self.random_variable(family, plates, event, 0, observed=True)
 
+    def motif(self):
+        return self.pick(self.mixture, self.mixture, self.admixture, self.state_space, *[None] * 9)
+
     def mixture(self, plates):
         """Components that share their scale with their centres, or do not. Chance alone would seldom give these."""
         z, place = self.choice("Categorical", plates, "k", 1), Place(("k",), (), 1, {})
@@ -66,11 +69,11 @@ class ProgramWriter(Writer):
         return f"{code} = ppl.Plate({self.plate_names[code]!r}, {f'within={WITHIN[code]}' if code in WITHIN else size})"
 
 
-def random_model(seed, budget):
+def random_model(seed, budget, kind=ProgramWriter):
     """The larger the budget, the more structure."""
-    writer = ProgramWriter(seed, budget)
+    writer = kind(seed, budget)
     rows = writer.pick(*ROWS)
-    if motif := writer.pick(writer.mixture, writer.mixture, writer.admixture, writer.state_space, *[None] * 9):
+    if motif := writer.motif():
         rows = writer.pick("n", "g t")
         motif(tuple(rows.split()))
     for _ in range(writer.pick(1, 1, 1, 2, 2) - bool(motif)):

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from checks.densities import DENSITIES, EVENT_RANKS, argument_rank
+from scipy import special
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Tensor:
     __truediv__, __rtruediv__ = partialmethod(_apply, operator.truediv), partialmethod(_reflect, operator.truediv)
     __pow__ = partialmethod(_apply, operator.pow)
     __lt__, __ge__ = partialmethod(_apply, operator.lt), partialmethod(_apply, operator.ge)
+    __gt__, __le__ = partialmethod(_apply, operator.gt), partialmethod(_apply, operator.le)
+    __neg__ = partialmethod(_apply, operator.mul, -1)
 
     def __matmul__(self, other):
         (plate,) = (set(self.dims) & set(other.dims)) - set(self.twin.opened)
@@ -115,6 +118,7 @@ class Twin:
         """The log density of each copy of each variable that has a value."""
         self.Plate = partial(Plate, self)
         self.sqrt, self.where = partial(self.apply, np.sqrt), partial(self.apply, np.where)
+        self.exp, self.log, self.sigmoid = (partial(self.apply, each) for each in (np.exp, np.log, special.expit))
         for family in DENSITIES:
             setattr(self, family, partial(self._random, family))
             getattr(self, family).dist = partial(_unnamed, family)

@@ -243,10 +243,11 @@ def test_without_data_a_chain_forecasts_but_does_not_filter(again):
         _ = lean["x"].filtered
 
 
-def test_without_data_an_update_says_what_it_needs(again):
-    fit, new = made("coin")
-    with pytest.raises(ppl.DataError, match="needs the data of 'y'"):
-        again(fit, data=False).update(new)
+@pytest.mark.parametrize("name", ["coin", "normal_gamma", "mixture", "topics", "groups", "em", "updated", "corrected"])
+def test_without_data_it_updates_as_before(name, again):
+    fit, new = made(name)
+    lean, whole = again(again(fit, data=False)).update(new), fit.update(new)
+    assert_close(*({"elbo": each.elbo, **posteriors(each)} for each in (lean, whole)))
 
 
 def test_an_inferred_fit_does_not_carry_the_training_rows(tmp_path):

@@ -6,6 +6,7 @@ selector. The inner block is then solved once for each state, and its log normal
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,7 +21,7 @@ from ppl.conjugacy.terms import Term, is_indicator
 from ppl.factors.base import Statistic
 from ppl.factors.conditional import ConditionalFactor
 from ppl.ir.evaluate import Environment
-from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same
+from ppl.ir.nodes import Axis, Bound, Expr, Moment, Ref, Same
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
 
 
@@ -69,7 +70,10 @@ class ConditionalBlock(Wrapper):
         return Cost(inner.flops + self.selector.cost(sizes).flops, inner.bytes)
 
     def rewritten(self, term: Term) -> Term:
-        return _gated(term, self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables)))
+        """Each state gets a bound of its own, unless q is split: one bound may then read many copies' states."""
+        aside = [atom for atom in term.atoms if self.split and (isinstance(atom, Bound) or not self.is_in(atom))]
+        z, gated = self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables))
+        return _gated(term, z, gated, aside)
 
     def declared(self, ref: Ref) -> Ref:
         own = self.unknown(ref.name).axes
@@ -104,10 +108,11 @@ class ConditionalBlock(Wrapper):
         )
 
 
-def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...]) -> Term:
+def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...], aside: Sequence[Expr] = ()) -> Term:
     """Give each inner variable its selector's state as a subscript, with an indicator if the term has none."""
     own = {unknown.name: unknown for unknown in gated}
-    reads = (node for atom in term.atoms for node in walk(atom) if isinstance(node, Ref) and node.role == "value")
+    nodes = (node for atom in term.atoms if atom not in aside for node in walk(atom))
+    reads = (node for node in nodes if isinstance(node, Ref) and node.role == "value")
     widened = {}
     for ref in sorted({ref for ref in reads if ref.name in own and len(ref.at) == len(own[ref.name].axes)}):
         at = dict(zip(own[ref.name].axes, ref.at, strict=True))
@@ -120,4 +125,6 @@ def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...]) -> Term:
             state = fresh_axis(states_of(z), [*term.axes, *bound])
             term = replace(term.times(Same(selector, state)), summed=(*term.summed, state))
         widened[ref] = ref.rebuild((*selector.at, state, *at.values()))
-    return replace(term, atoms=tuple(replace_nodes(atom, widened) for atom in term.atoms)) if widened else term
+    if not widened:
+        return term
+    return replace(term, atoms=tuple(atom if atom in aside else replace_nodes(atom, widened) for atom in term.atoms))

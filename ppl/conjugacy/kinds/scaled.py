@@ -90,7 +90,7 @@ class ScaledBlock(Block):
 
     def prepare(self, data: Environment) -> ScaledFactor:
         return ScaledFactor(
-            copies=self.plates,
+            copies=tuple(map(label, self.copies)),
             shape=self.shape(data),
             blanks={"scale": self.scale.prepare(data), "unit": self.unit.prepare(data)},
             event=label(self.event) if self.event else None,

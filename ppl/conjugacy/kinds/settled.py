@@ -55,7 +55,7 @@ class SettledBlock(Wrapper):
         inner = first_match(CONJUGATE, random, occurrences, joint, sizes)
         if isinstance(inner, Refusal):
             return inner
-        terms = tuple(term for _, term in joint.products if not term.names.isdisjoint(inner.variables))
+        terms = tuple(term for _, term in joint.products_of(inner.variables))
         return cls(unknowns, inner.copies, inner, terms)
 
     @staticmethod

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 from ppl.errors import listed
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response
-from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.belief import Belief, Digest, Part
 from ppl.results.beliefs.tables import Tables
 from ppl.results.beliefs.tied import Tied
 from ppl.results.beliefs.withheld import Withheld
+from ppl.results.new_data.digesting import digest_of_rows
 from ppl.results.posteriors.corrected import Correction
 from ppl.results.storage.datasets import read_dataset, write_dataset
 from ppl.results.storage.models import read_model, write_model
-from ppl.results.storage.rows import Selection, described_by, rows_in_disguise, without_rows
+from ppl.results.storage.rows import Selection, described_by, row_plates, rows_in_disguise, without_rows
 from ppl.results.storage.shelf import Record, Shelf, names, require, typed
 from ppl.results.storage.stages import read_stage, write_stage
 
@@ -69,7 +70,9 @@ def write_fit(contents: Contents, shelf: Shelf, data: bool) -> Record:
         stage = write_stage(solution, selection, dataset, solutions[:number], shelf)
         stages.append({"model": _position(solution.problem.graph, graphs), **stage})
     dataset = belief.dataset if data else without_rows(belief.dataset, belief.graph, set[str]().union(*described))
+    digest = belief.digest or (None if data else digest_of_rows(own, belief, row_plates(belief.graph)))
     return {
+        "digest": digest and _write_digest(digest, shelf),
         "models": [write_model(graph, shelf) for graph in graphs],
         "stages": stages,
         "data": None if belief.dataset is own.problem.dataset and not sources else write_dataset(dataset, shelf),
@@ -110,7 +113,8 @@ def read_fit(document: Record, shelf: Shelf) -> Contents:
             all(mask.shape == (dataset.size(plate),) for plate, mask in part.covered.items()), "a mask does not fit"
         )
     correction = None if document["response"] is None else Correction(own, _read_response(document["response"], shelf))
-    return Contents(own, Belief(graphs[0], dataset, parts), correction)
+    digest = _read_digest(document["digest"], own, shelf) if document.get("digest") else None
+    return Contents(own, Belief(graphs[0], dataset, parts, digest=digest), correction)
 
 
 def _read_part(record: Record, solution: Solution, shelf: Shelf) -> Part:
@@ -120,6 +124,21 @@ def _read_part(record: Record, solution: Solution, shelf: Shelf) -> Part:
     (part,) = (part for part in whole.parts if {*variables} <= {*part.names})
     tables = Tables(part.tables.identity, _Gone(variables, solution)) if record["withheld"] else part.tables
     return Part(part.block, tables, variables, {plate: shelf.get(mask) for plate, mask in record["covered"].items()})
+
+
+def _write_digest(digest: Digest, shelf: Shelf) -> Record:
+    sites = {name: [[list(key), shelf.put(site)] for key, site in own.items()] for name, own in digest.sites.items()}
+    return {"kept": sorted(digest.kept), "sites": sites, "constant": shelf.put(digest.constant)}
+
+
+def _read_digest(record: Record, solution: Solution, shelf: Shelf) -> Digest:
+    problem, kept = solution.problem, frozenset(names(record["kept"]))
+    sites = {name: {names(key): shelf.get(site) for key, site in own} for name, own in record["sites"].items()}
+    for block in (block for block in problem.analysis.blocks if block.name in sites):
+        for key, site in sites[block.name].items():
+            shape = tuple(problem.data.size(axis.plate) for axis in block.axes(key))
+            require(site.shape == shape, "a sum of the rows does not fit its block")
+    return Digest(kept, sites, float(shelf.get(record["constant"])))
 
 
 def _write_response(response: Response, shelf: Shelf) -> Record:
