@@ -16,6 +16,7 @@ from ppl.ir.rewrite import walk
 from ppl.render.derivation.compose import compose
 from ppl.render.derivation.document import Call, Equation, Sign, Solve
 from ppl.render.derivation.presenters import PRESENTERS
+from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
 class Loops:
@@ -128,7 +129,7 @@ class Loops:
         whole = self.tables[key(system.covariance)] = np.linalg.inv(precision[..., latent, :][..., latent])
         covariance = np.zeros_like(precision)
         covariance[..., np.outer(latent, latent)] = whole.reshape(*lead, -1)
-        for x, y in pairs:
+        for x, y in product(inner, inner):
             self.tables["S", (x, y), False] = covariance[..., span[x], span[y]].reshape((*lead, *shape[x], *shape[y]))
         means = {x.name: np.zeros([self.data.size(axis.plate) for axis in x.at]) for x in system.parts}
         for at in self.entries(copies):
@@ -187,6 +188,27 @@ def probe_chain(loops, law, block):
         loops.store(Sign("S", (name, other)), pairs[steps, :, rows].reshape(*shape, *shape[1:]))
 
 
+def check_recursions(loops, section, along):
+    """Going forward and then back gives the marginals that were found from the whole chain's density."""
+    expected, firsts = dict(loops.tables), np.asarray(loops.data.array(Ref(along.plate, (along,), "first")), bool)
+    holds = {FIRST: firsts, LAST: np.roll(firsts, -1), LATER: ~firsts}
+    forward, back = (list(section.statements(role)) for role in ("forward", "back"))
+    for left in (equation.left for equation in forward + back if all(isinstance(a, Axis) for a in equation.left.at)):
+        loops.store(left, np.zeros([loops.data.size(axis.plate) for axis in left.at]))
+    for equations, steps in ((forward, range(len(firsts))), (back, range(len(firsts))[::-1])):
+        for step, equation in product(steps, equations):
+            if holds[equation.note[0] if equation.note else LATER][step]:
+                entries = [entry | {along: step} for entry in loops.entries(equation.left.axes - {along})]
+                values = np.array([loops(equation.right, entry) for entry in entries])
+                for entry, value in zip(entries, values / values.sum() if equation.normalised else values, strict=True):
+                    loops.tables[key(equation.left)][tuple(int(loops(a, entry)) for a in equation.left.at)] = value
+    for equation in back:
+        steps = slice(None) if equation.note else ~firsts
+        close(loops.tables[key(equation.left)][steps], expected[key(equation.left)][steps])
+    assert back
+    loops.tables = expected
+
+
 def started(case):
     model, data, options = case(np.random.default_rng(0))
     fit = model.fit(data, max_sweeps=1, tol=0, **options)
@@ -215,6 +237,7 @@ def test_a_sweep_of_the_printed_updates_is_the_generated_one(case):
         if block.family.endswith("chain"):
             law = next(s.right for s in section.statements("update") if isinstance(s.left, nodes.Apply))
             probe_chain(loops, law, block) if block.anchored else enumerate_chain(loops, law, section, block)
+            check_recursions(loops, section, block.timeline.along)
         loops.q[block.name] = problem.update(block, loops.q)
         for table, mean in probabilities(section):
             close(loops.array(table, table.at), loops.array(mean, table.at))

@@ -99,7 +99,7 @@ class Paragraph:
 
     words: Sentence
     statements: tuple[Statement, ...] = ()
-    role: Literal["", "joint", "bounds", "names", "terms", "update", "expectations", "bound"] = ""
+    role: Literal["", "joint", "bounds", "names", "terms", "update", "forward", "back", "expectations", "bound"] = ""
     items: tuple[Sentence, ...] = ()
     """A list that follows the equations."""
 

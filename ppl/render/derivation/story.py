@@ -7,6 +7,9 @@ from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import Axis, Const, Ref, Size
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, array, series
 
+FIRST, LATER, LAST = "at the first ", "after it", "at the last "
+"""The notes that say at which steps of a chain an equation holds."""
+
 
 def story(graph: Graph) -> Section:
     plates = [plate for plate in graph.plates if any(plate in _plates_of(v, graph) for v in graph.variables.values())]
@@ -48,9 +51,9 @@ def _steps(variable: Variable) -> Iterator[Equation]:
         yield Equation(variable.ref, variable.expression)
     if variable.first:
         along = Axis(variable.plates[-1])
-        yield Equation(value, _law(variable.first), relation="∼", note=("at the first ", along))
+        yield Equation(value, _law(variable.first), relation="∼", note=(FIRST, along))
     if variable.distribution:
-        yield Equation(value, _law(variable.distribution), relation="∼", note=("after it",) if variable.first else ())
+        yield Equation(value, _law(variable.distribution), relation="∼", note=(LATER,) if variable.first else ())
 
 
 def _law(distribution: Distribution) -> Call:

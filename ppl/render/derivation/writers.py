@@ -71,7 +71,7 @@ def updates_as_text(document: Document) -> dict[str, str]:
 def _equations_as_text(statements: Iterable[Statement], notation: Notation) -> str:
     rows = list(_rows(statements, notation))
     lead = max((_columns(row.left) for row in rows if _columns(row.left) <= 24), default=0)
-    noted = max((_columns(row.right) for row in rows if row.note and _columns(row.right) <= 45), default=0)
+    noted = max((_columns(row.right) for row in rows if row.note and _columns(row.right) <= 55), default=0)
     lines = []
     for row in rows:
         left = " " * (lead - _columns(row.left)) + row.left.text

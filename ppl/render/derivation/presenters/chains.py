@@ -1,24 +1,32 @@
 """Chains: the factors of one step and of one move, from which a pass each way finds the marginals."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.chain import Timeline
 from ppl.conjugacy.kinds.discrete_chain import DiscreteChainBlock
 from ppl.conjugacy.kinds.gaussian_chain import GaussianChainBlock
-from ppl.ir.nodes import ZERO, Apply, Axis, Expr, Moment, Ref, Same, add, log, mul, total
-from ppl.ir.rewrite import replace_nodes, substitute
+from ppl.ir.nodes import ZERO, Apply, Axis, Expr, Moment, Ref, Same, add, exp, inverse, log, mul, total
+from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute
 from ppl.render.derivation.algebra import PAIRS, PROBABILITY
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Sign, series
 from ppl.render.derivation.presenters.base import GIVE, Presenter
 from ppl.render.derivation.presenters.enumerated import EnumeratedPresenter, margin
 from ppl.render.derivation.presenters.gaussian import GaussianPresenter
+from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
 def _step_back(expr: Expr, timeline: Timeline) -> Expr:
     return substitute(expr, {timeline.along: Ref(timeline.along.plate, (timeline.along,), "previous")})
+
+
+def _recursions(name: str, forward: list[Equation], back: list[Equation]) -> list[Paragraph]:
+    return [
+        Paragraph((f"{name} goes forward, taking in one step at a time,",), tuple(forward), "forward"),
+        Paragraph(("and then back:",), tuple(back), "back"),
+    ]
 
 
 def _value(unknown: Unknown, timeline: Timeline) -> Expr:
@@ -70,8 +78,32 @@ class DiscreteChainPresenter(Presenter):
         )
         return [
             Paragraph((GIVE, "a Markov chain:"), (law, Equation(each, steps), Equation(between, moves)), "update"),
-            Paragraph(("The forward-backward algorithm finds its marginals ", *series(marginals), ".")),
+            Paragraph(("Its marginals are ", *series(marginals), ".")),
+            *self._forward_backward(each, between),
         ]
+
+    def _forward_backward(self, each: Sign, between: Sign) -> list[Paragraph]:
+        """f is the state's probability given the steps so far, and g its weight given the earlier ones."""
+        states, along = tuple(self.states.values()), self.block.timeline.along
+        f, g, r = (self.table(letter, self.states) for letter in ("f", "g", PROBABILITY))
+        pairs, earlier = self.table(PAIRS, self.moves), list(self.moves.values())[: len(states)]
+        move = self._before(f) * exp(between)
+        forward = [
+            Equation(f, exp(each), relation="∝", normalised=states, note=(FIRST, along)),
+            Equation(g, total(move, earlier), note=(LATER,)),
+            Equation(f, g * exp(each), relation="∝", normalised=states, note=(LATER,)),
+        ]
+        back = [
+            Equation(r, f, note=(LAST, along)),
+            Equation(pairs, r * move / g),
+            Equation(self._before(r), total(pairs, states)),
+        ]
+        return _recursions("The forward-backward algorithm", forward, back)
+
+    def _before(self, table: Sign) -> Expr:
+        """The table of the step before, at the previous states."""
+        at = self.table(PAIRS, self.moves).at[: len(table.at)]
+        return _step_back(table.rebuild(at), self.block.timeline)
 
     def moment(self, moment: Moment) -> Expr:
         letter, states = (
@@ -82,8 +114,7 @@ class DiscreteChainPresenter(Presenter):
     def entropy(self) -> Expr:
         """That of the first step, and of each later one given the last."""
         timeline, each, pairs = self.block.timeline, self.table(PROBABILITY, self.states), self.table(PAIRS, self.moves)
-        before = _step_back(each.rebuild(pairs.at[: len(each.at)]), timeline)
-        later = timeline.gate(timeline.along) * total(pairs * log(pairs / before), self.moves.values())
+        later = timeline.gate(timeline.along) * total(pairs * log(pairs / self._before(each)), self.moves.values())
         first = Ref(timeline.along.plate, (timeline.along,), "first") * total(each * log(each), self.states.values())
         parent = Ref(timeline.along.plate, (timeline.along,), "parent")
         own = [Same(timeline.parent, parent)] if timeline.parent and timeline.parent in self.block.copies else []
@@ -110,20 +141,64 @@ class GaussianChainPresenter(Presenter):
         parts = [equation for equation in step.parts() if equation.right != ZERO]
         for x in step.unknowns:
             form.append(summed(step.potential(x), _value(x, timeline)))
-        for x, y in combinations_with_replacement(step.unknowns, 2):
+        for x, y in (map(step.block.unknown, names) for names in step.precisions):
             other = substitute(_value(y, timeline), dict(zip(step.inner(y), step.sides(x, y)[1], strict=True)))
             form.append(summed(step.matrix("P", x, y), _value(x, timeline), other) * (-0.5 if x is y else -1))
         zeros = {equation.left: ZERO for equation in step.parts() if equation.right == ZERO}
         law = Equation(log(self.whole_density), add(self.tidy(replace_nodes(add(*form), zeros)), CONSTANT))
         words = (
             *("Its precision is block tridiagonal, so a Kalman smoother finds the means ", step.whole("m", ())),
-            *(
-                " and the parts of the covariance ",
-                step.whole("S", ()),
-                " that pair a step with itself and with the last.",
-            ),
+            *(" and the parts of the covariance ", step.whole("S", ())),
+            " that pair a step with itself and with the last.",
         )
-        return [Paragraph((GIVE, "a Gaussian chain:"), (law, *parts), "update"), Paragraph(words)]
+        smoother = self._smoother([part.left for part in parts]) if len(self.block.unknowns) == 1 else []
+        return [Paragraph((GIVE, "a Gaussian chain:"), (law, *parts), "update"), Paragraph(words), *smoother]
+
+    def _smoother(self, given: Collection[Expr]) -> list[Paragraph]:
+        """In information form. Given the steps so far, the state has the precision J and the linear coefficient g.
+
+        Given the next state too, it has the covariance C, and its mean moves with that state by the gain G.
+        """
+        step, timeline = self.step, self.block.timeline
+        (name,) = self.block.variables
+        x, last = step.block.unknown(name), step.block.unknown(timeline.lagged[name])
+        (i, j), inner = step.sides(x, x), step.inner(x)
+        k = tuple(fresh_axes(inner, {*x.axes, *j}).values())
+
+        def at(sign: Expr, *sides: tuple[Axis, ...]) -> Expr:
+            return substitute(sign, dict(zip((*i, *j), (axis for side in sides for axis in side), strict=False)))
+
+        def before(sign: Expr, *sides: tuple[Axis, ...]) -> Expr:
+            return _step_back(at(sign, *sides), timeline)
+
+        def inverted(matrix: Expr) -> Expr:
+            return inverse(matrix, *i, *j) if inner else 1 / matrix
+
+        def line(left: Expr, right: Expr, *note: str | Expr) -> Equation:
+            return Equation(left, self.tidy(right), step.vector(a for a in (*i, *j) if a in left.axes), note=note)
+
+        parts = [step.matrix("P", *pair) for pair in ((x, x), (x, last), (last, last))]
+        own, cross, earlier, h, pull = (p if p in given else ZERO for p in (*parts, *map(step.potential, (x, last))))
+        spread, paired, mean = step.matrix("S", x, x), step.matrix("S", x, last), step.mean(x)
+        J, C = (replace(spread, letter=letter, owners=(name,)) for letter in "JC")
+        G, g, c = replace(C, letter="G", symmetric=False), Sign("g", (name,), x.axes), Sign("c", (name,), x.axes)
+        forward = [
+            line(J, own, FIRST, timeline.along),
+            line(g, h, FIRST, timeline.along),
+            line(C, inverted(before(J) + earlier), LATER),
+            line(G, -total(at(C, i, k) * at(cross, j, k), k), LATER),
+            line(c, total(at(C, i, k) * (before(g, k) + at(pull, k)), k), LATER),
+            line(J, own + total(at(cross, i, k) * at(G, k, j), k), LATER),
+            line(g, h - total(at(cross, i, k) * at(c, k), k), LATER),
+        ]
+        back = [
+            line(spread, inverted(J), LAST, timeline.along),
+            line(mean, total(at(spread, i, k) * at(g, k), k), LAST, timeline.along),
+            line(before(mean), c + total(at(G, i, k) * at(mean, k), k)),
+            line(paired, total(at(spread, i, k) * at(G, j, k), k)),
+            line(before(spread), C + total(at(G, i, k) * at(paired, k, j), k)),
+        ]
+        return _recursions("It", forward, back)
 
     def moment(self, moment: Moment) -> Expr:
         """Of previous values alone, it is that of the present ones a step back."""

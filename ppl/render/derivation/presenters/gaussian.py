@@ -1,5 +1,7 @@
 """A Gaussian block: a precision, and a mean that solves a linear system."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -68,7 +70,7 @@ class GaussianPresenter(Presenter):
     def _precision(self, x: Unknown, y: Unknown) -> Expr:
         """Minus the coefficient of x y, and of y x."""
         targets, parts = [axis for side in self.sides(x, y) for axis in side], []
-        for statistic in (key for key in self.naturals if key[0] == "cov"):
+        for statistic in self._products.get(frozenset((x.name, y.name)), ()):
             axes = self.block.axes(statistic)
             apart = fresh_axes((a for a in axes if a not in (*self.block.copies, self.along)), [*axes, *targets])
             left, right = self._read(statistic, tuple(apart.get(axis, axis) for axis in axes))
@@ -79,8 +81,22 @@ class GaussianPresenter(Presenter):
         return self.tidy(-add(*parts))
 
     @cached_property
+    def _products(self) -> dict[frozenset[str], list[Statistic]]:
+        """The statistics that pair two variables, by those variables."""
+        found = defaultdict(list)
+        for statistic in (key for key in self.naturals if key[0] == "cov"):
+            found[frozenset(statistic[1:3])].append(statistic)
+        return found
+
+    @cached_property
     def precisions(self) -> dict[tuple[str, str], Expr]:
-        return {(x.name, y.name): self._precision(x, y) for x, y in combinations_with_replacement(self.unknowns, 2)}
+        """Those parts that some term gives."""
+        pairs = combinations_with_replacement(self.unknowns, 2)
+        return {
+            (x.name, y.name): self._precision(x, y)
+            for x, y in pairs
+            if x is y or frozenset((x.name, y.name)) in self._products
+        }
 
     @cached_property
     def varying(self) -> tuple[Axis, ...]:
@@ -119,7 +135,9 @@ class GaussianPresenter(Presenter):
         if not self.is_stacked:
             return (", with",)
         precision, potential = self.whole("P", self.varying), self.whole("h", self.block.copies)
-        return (". The precision ", precision, " and the linear coefficient ", potential, " have these parts:")
+        is_sparse = len(self.precisions) < math.comb(len(self.unknowns) + 1, 2)
+        parts = " have these parts, and 0 elsewhere:" if is_sparse else " have these parts:"
+        return ". The precision ", precision, " and the linear coefficient ", potential, parts
 
     def paragraphs(self) -> list[Paragraph]:
         points = [(array(x.ref, self.inner(x)),) for x in self.unknowns if x.is_point]
@@ -154,9 +172,10 @@ class GaussianPresenter(Presenter):
 
     def parts(self) -> list[Equation]:
         equations = []
-        for x, y in combinations_with_replacement(self.unknowns, 2):
+        for names, precision in self.precisions.items():
+            x, y = map(self.block.unknown, names)
             vector = self.vector(axis for side in self.sides(x, y) for axis in side)
-            equations.append(Equation(self.matrix("P", x, y), self.precisions[x.name, y.name], vector))
+            equations.append(Equation(self.matrix("P", x, y), precision, vector))
         return equations + [
             Equation(self.potential(x), self.linear(x), self.vector(self.inner(x))) for x in self.unknowns
         ]

@@ -17,7 +17,8 @@ class SettledPresenter(Presenter):
     conditional: Presenter
 
     def paragraphs(self) -> list[Paragraph]:
-        found, names = self.conditional.paragraphs(), listing(self.whole_density.arguments)
+        names = listing(self.whole_density.arguments)
+        found = [each for each in self.conditional.paragraphs() if each.role not in ("forward", "back")]
         if all(unknown.is_point for unknown in self.averages.analysis.joint.unknowns.values()):
             found = [replace(paragraph, words=tuple(map(_given_the_rest, paragraph.words))) for paragraph in found]
         if self.unknowns[0].is_drawn:
