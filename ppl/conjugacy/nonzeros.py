@@ -30,8 +30,9 @@ def on_nonzeros(term: Term, sizes: Sizes) -> Term:
 
 
 def _counts_in(expr: Expr, sizes: Sizes) -> list[Ref]:
-    refs = (node for node in walk(expr) if isinstance(node, Ref) and node.role == "value")
-    return [ref for ref in refs if cells_of(ref.name) in sizes]
+    counts = {name for name in expr.names if cells_of(name) in sizes}
+    nodes = walk(expr) if counts else ()
+    return [node for node in nodes if isinstance(node, Ref) and node.role == "value" and node.name in counts]
 
 
 def _vanishing(term: Term, sizes: Sizes) -> Iterator[Ref]:

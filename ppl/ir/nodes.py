@@ -49,6 +49,12 @@ class Expr:
         return frozenset().union(*[child.names for child in self.children])
 
     @cached
+    def blocks(self) -> frozenset[str]:
+        """Those whose moments are read."""
+        own = [self.block] if isinstance(self, Moment) else []
+        return frozenset(own).union(*[child.blocks for child in self.children])
+
+    @cached
     def extent(self) -> tuple[int, int]:
         """How deep it is nested, and how many nodes it has when written out."""
         parts = [child.extent for child in self.children]
