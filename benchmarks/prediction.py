@@ -82,29 +82,33 @@ def binding() -> Row:
     return within(f"Bind {ROWS:,} rows with string labels", ours, 0.5, unit="s")
 
 
-def documents(folder: Path) -> Row:
+def documents(folder: Path) -> Iterator[Row]:
     """Both are given the same topics and one half of each new document, and are scored on the other half."""
-    train, test = inputs.split_corpus(inputs.corpus(folder, "ap"))
-    seen, held = halve_documents(test)
+    train, test = inputs.split_corpus(corpus := inputs.corpus(folder, "ap"))
     fit = lda.model(TOPICS, ALPHA, ETA).fit({"w": train}, max_sweeps=SWEEPS, progress=False)
-    topics, cells = fit["beta"].params["concentration"], held.tocoo()
+    topics = fit["beta"].params["concentration"]
     peer = LatentDirichletAllocation(TOPICS, doc_topic_prior=ALPHA, topic_word_prior=ETA, max_iter=0).fit(train)
     peer.components_ = topics
     peer.exp_dirichlet_component_ = np.exp(special.psi(topics) - special.psi(topics.sum(1, keepdims=True)))
 
-    def perplexity(shares: np.ndarray) -> float:
+    def perplexity(shares: np.ndarray, cells: Any) -> float:
         probabilities = np.einsum("ck,kc->c", shares[cells.row], fit["beta"].mean[:, cells.col])
         return float(np.exp(-cells.data @ np.log(probabilities) / cells.data.sum()))
 
-    calls = (lambda: fit.infer({"w": seen})["theta"].mean), partial(peer.transform, seen)
-    quality = "perplexity {:.1f}, scikit-learn {:.1f}".format(*(perplexity(call()) for call in calls))
-    ours, theirs = map(seconds, calls)
-    return faster(f"Infer {seen.shape[0]} new documents, ap, K={TOPICS}", ours, theirs, target=3, quality=quality)
+    def inferred(counts: Any) -> np.ndarray:
+        return fit.infer({"w": counts})["theta"].mean
+
+    # The larger set is the whole corpus. Most of it was trained on, which helps both sides alike.
+    for seen, held in map(halve_documents, (test, corpus)):
+        calls = partial(inferred, seen), partial(peer.transform, seen)
+        quality = "perplexity {:.1f}, scikit-learn {:.1f}".format(*(perplexity(f(), held.tocoo()) for f in calls))
+        ours, theirs = (seconds(call, 5) for call in calls)
+        yield faster(f"Infer {seen.shape[0]:,} documents, ap, K={TOPICS}", ours, theirs, target=3, quality=quality)
 
 
 def rows(folder: Path) -> Iterator[Row]:
     with threadpool_limits(1):
         yield from many_rows()
-        yield documents(folder)
+        yield from documents(folder)
         yield binding()
         yield from few_rows()

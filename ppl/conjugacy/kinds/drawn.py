@@ -73,7 +73,7 @@ class SliceBlock(PointBlock):
     def family(self) -> str:
         return "Slice"
 
-    def joins(self, parts: tuple[Block, Block], occurrences: list[Occurrence], joint: Joint) -> Refusal:
+    def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> Refusal:
         return Refusal("no family has their statistics together")
 
     def cost(self, sizes: Sizes) -> Cost:

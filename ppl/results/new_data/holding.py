@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from ppl.factors.base import Array, Factor
 from ppl.graph.model import Graph
 from ppl.inference.problem import Problem
 from ppl.inference.start.centres import centres
+from ppl.inference.workspace import Workspace
+from ppl.ir.nodes import Member, Moment, Ref
 from ppl.results.beliefs.belief import Belief, Part
 from ppl.results.beliefs.draws import padded
 
@@ -128,6 +131,20 @@ class Hold:
                     mask.reshape(mask.shape + inner), padded(source.arrays[key], factor.shape), array
                 )
         return factor.having(**arrays)
+
+
+@dataclass(frozen=True)
+class Held:
+    """The environment of expressions in the data and in the moments of blocks that are held whole."""
+
+    holds: Mapping[str, Hold]
+    data: Workspace
+
+    def size(self, plate: str) -> int:
+        return self.data.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        return self.holds[leaf.block].start().expect(*leaf.what) if isinstance(leaf, Moment) else self.data.array(leaf)
 
 
 def holds(problem: Problem, belief: Belief) -> dict[str, Hold]:

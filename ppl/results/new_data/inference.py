@@ -21,6 +21,7 @@ from ppl.inference.run import check_bound, climb, running
 from ppl.ir.nodes import Axis, Ref
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief, parts_of
+from ppl.results.new_data.counting import Counting
 from ppl.results.new_data.holding import Hold, holds, observed_in, pose
 from ppl.results.new_data.per_draw import at_each_draw, is_sampled, pooled
 from ppl.results.new_data.tabulated import bound_given, held_sweep
@@ -69,6 +70,10 @@ def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold
     if any(hold.block.split for hold in free):
         *_, last = climb(Ascent(problem, q, frozenset(whole)), Options())
         return last.factors, last.converged
+    analysis, blocks = problem.analysis, [hold.block for hold in free]
+    if counting := problem.compiler.once((analysis, Counting, *whole), lambda: Counting.of(analysis, blocks)):
+        q[counting.block.name], converged = counting.solved(problem, held, SETTLED, sum(ROUNDS))
+        return q, converged
     sweep, alternates = held_sweep(problem, whole), any(step.alternates for step in plan.steps)
     is_coupled = _is_coupled(problem, free)
 

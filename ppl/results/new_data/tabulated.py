@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Apply, Axis, Expr, Max, Member, Moment, Ref
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.results.beliefs.belief import SPARE
-from ppl.results.new_data.holding import Hold
+from ppl.results.new_data.holding import Held, Hold
 
 
 @dataclass(frozen=True)
@@ -40,21 +41,6 @@ class _Values:
 
     def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
         return self.array.sum(summed) if summed else self.array
-
-
-@dataclass(frozen=True)
-class _Held:
-    """The environment in which a table is evaluated."""
-
-    hold: Hold
-    size: Callable[[str], int]
-
-    def array(self, leaf: Ref | Moment | Member) -> Array:
-        assert isinstance(leaf, Moment)
-        return self.hold.start().expect(*leaf.what)
-
-    def values(self, table: _Table) -> _Values:
-        return _Values(self.hold.once(table, lambda: np.ascontiguousarray(evaluate(table.expr, table.copies, self))))
 
 
 def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[[Problem, Factors], Factors]:
@@ -88,7 +74,11 @@ def _runner(
     problem: Problem, held: Mapping[str, Hold], key: Hashable, make: Callable[[], Plan]
 ) -> Callable[[Problem, Factors], Any]:
     plan, tables = problem.compiler.once(key, lambda: _tabulated(make(), frozenset(held)))
-    values: dict[str, Any] = {n: _Held(held[t.block], problem.data.size).values(t) for n, t in tables.items()}
+
+    def tabulate(table: _Table) -> Array:
+        return np.ascontiguousarray(evaluate(table.expr, table.copies, Held(held, problem.data)))
+
+    values: dict[str, Any] = {n: _Values(held[t.block].once(t, partial(tabulate, t))) for n, t in tables.items()}
     return lambda problem, q: problem.runner(plan)({**q, **values})
 
 
