@@ -33,6 +33,10 @@ class Marginal(ABC):
     @abstractmethod
     def mode(self) -> Array: ...
 
+    def own_mean(self) -> Array:
+        """The mean, in an array that nothing else holds."""
+        return np.array(self.mean(), dtype=float)
+
     def quantile(self, probability: float) -> Array | None:
         """`None` where only draws can give it."""
         return None
@@ -179,6 +183,24 @@ class Discrete(Marginal):
         return (
             None if self.binary else diagonal_matrix(self.mean()) - self.mean()[..., None] * self.mean()[..., None, :]
         )
+
+
+class DiscreteOnDemand(Discrete):
+    """A reader who wants only the mean is given it as it is made, which spares a copy of a large table."""
+
+    def __init__(self, make: Callable[[], Array], binary: bool) -> None:
+        self.make, self.binary, self.family = make, binary, "Bernoulli" if binary else "Categorical"
+
+    @cached_property
+    def probabilities(self) -> Array:  # type: ignore[override]
+        return self.make()
+
+    @property
+    def params(self) -> dict[str, Array]:  # type: ignore[override]
+        return {"p": self.mean()}
+
+    def own_mean(self) -> Array:
+        return super().own_mean() if "probabilities" in vars(self) else Discrete(self.make(), self.binary).mean()
 
 
 @dataclass

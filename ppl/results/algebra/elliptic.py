@@ -26,6 +26,7 @@ from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import at_nodes, family_of, is_normal
 from ppl.results.beliefs import quadrature
 from ppl.results.beliefs.belief import SPARE, Belief
+from ppl.results.beliefs.quadratic import quadratic_form
 from ppl.results.beliefs.scene import Scene
 
 
@@ -124,8 +125,7 @@ class Elliptic:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Same(row, column))
             residual = where(seen, residual, 0)
-            whitened = total(nodes.inverse(matrix, row, column) * substitute(residual, {row: column}), [column])
-            distance = total(whitened * residual, [row])
+            distance = quadratic_form(nodes.inverse(matrix, row, column), residual, row, column)
             size, volume = total(seen, [row]), nodes.logdet(matrix, row, column)
         else:
             distance, size, volume = residual**2 / self.spread, ONE, log(self.spread)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,15 +12,21 @@ from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.data.given import support_of
 from ppl.factors.base import Array, Factor
+from ppl.factors.marginals import DiscreteOnDemand
 from ppl.graph.model import Variable
 from ppl.results.beliefs.belief import Belief, Part
 from ppl.results.beliefs.tables import Tables
 
 
-def discrete_part(belief: Belief, variable: Variable, probabilities: Array) -> Part:
-    """Independent entries, with the probability of each state on the last axis."""
-    block = EnumeratedBlock((_unknown(variable),), variable.axes, {variable.name: (variable.name,)})
-    return ready_part(block, block.prepare(belief).independent({variable.name: probabilities}))
+def discrete_part(belief: Belief, variable: Variable, probabilities: Callable[[], Array]) -> Part:
+    """Independent entries. The function gives a new array, with the probability of each state on the last axis."""
+    name, marginal = variable.name, DiscreteOnDemand(probabilities, binary=not variable.ranges_over)
+    block = EnumeratedBlock((_unknown(variable),), variable.axes, {name: (name,)})
+
+    def factor() -> Factor:
+        return block.prepare(belief).independent({name: marginal.probabilities})
+
+    return Part(block, Tables((block.family, block.name), factor, lambda _: marginal), block.variables)
 
 
 def normal_part(belief: Belief, variable: Variable, mean: Array, covariance: Array) -> Part:
@@ -35,12 +41,4 @@ def _unknown(variable: Variable) -> Unknown:
 
 
 def ready_part(block: Block, factor: Factor) -> Part:
-    return Part(block, Tables((block.family, block.name), _Ready(factor)), block.variables)
-
-
-@dataclass(frozen=True)
-class _Ready:
-    factor: Factor
-
-    def __call__(self) -> Factor:
-        return self.factor
+    return Part(block, Tables((block.family, block.name), lambda: factor), block.variables)

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ppl.factors.base import Array
-from ppl.ir.evaluate import Named, evaluate_named
+from ppl.ir.evaluate import Named
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Mul, Ref, Sum, factors_of
 from ppl.ir.rewrite import replace_nodes, substitute, walk
 from ppl.results.beliefs import quadrature
 from ppl.results.beliefs.belief import Belief
+from ppl.results.beliefs.quadratic import distances_in, evaluated
 from ppl.results.beliefs.quadrature import FIXED
 
 TILE = Axis("\0tile")
@@ -68,8 +69,8 @@ class Scene:
         scene, (*shared, (_, rest)) = self, _steps(expr)
         with np.errstate(all="ignore"):
             for table, part in shared:
-                scene = scene.given({table.what[0]: evaluate_named(part, scene).aligned(sorted(part.axes))})
-            return evaluate_named(rest, scene).aligned(axes)
+                scene = scene.given({table.what[0]: evaluated(part, scene).aligned(sorted(part.axes))})
+            return evaluated(rest, scene).aligned(axes)
 
     def whole(self, expr: Expr, axes: Sequence[Axis]) -> Array:
         """The value in one piece."""
@@ -112,7 +113,7 @@ class Scene:
         scene = self.given({table.what[0]: self.compact(part, sorted(part.axes)) for part, table in shared.items()})
         inner = [at_rows(expr, cut) for expr in inner]
         found = dict.fromkeys(n for e in inner for n in walk(e) if isinstance(n, Ref | Moment) and _is_by_row(n))
-        reads = {read: fixed(f"read {number}", TILE, *read.at[1:]) for number, read in enumerate(found)}
+        reads = {read: fixed(f"rows of {replace(read, at=())!r}", TILE, *read.at[1:]) for read in found}
         wholes = {table.what[0]: np.asarray(scene.array(read)) for read, table in reads.items()}
         inner = [replace_nodes(expr, reads) for expr in inner]
         for start in range(0, size, step):
@@ -157,7 +158,7 @@ def _steps(expr: Expr) -> list[tuple[Moment, Expr]]:
         if node not in steps:
             part = node.rebuild(tuple(map(shortened, node.children)))
             is_view = all(isinstance(child, Axis) for child in node.children)
-            if node != expr and (counts[node] == 1 or is_view or isinstance(node, Mul)):
+            if node != expr and (counts[node] == 1 or is_view or isinstance(node, Mul)) and not distances_in(part):
                 return part
             steps[node] = fixed(f"step {len(steps)}", *sorted(part.axes)), part
         return steps[node][0]
@@ -169,6 +170,8 @@ def _steps(expr: Expr) -> list[tuple[Moment, Expr]]:
 @lru_cache(maxsize=256)
 def _temporaries(expr: Expr, cut: Axis) -> frozenset[frozenset[Axis]]:
     """The axes of the arrays that lie along `cut`. A product that is summed is never formed."""
+    if distances_in(expr):
+        return frozenset([expr.axes])
     children = factors_of(expr.body) if isinstance(expr, Sum) else expr.children
     return frozenset([expr.axes]).union(*(_temporaries(child, cut) for child in children if cut in child.axes))
 

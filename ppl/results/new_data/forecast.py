@@ -144,7 +144,9 @@ def _last_state(belief: Belief, chain: Variable) -> State:
 
 
 def _as_part(belief: Belief, variable: Variable, state: State) -> Part:
-    return discrete_part(belief, variable, *state) if _is_discrete(variable) else normal_part(belief, variable, *state)
+    if _is_discrete(variable):
+        return discrete_part(belief, variable, state[0].copy)
+    return normal_part(belief, variable, *state)
 
 
 def _propagated(belief: Belief, chain: Variable, last: Variable, state: State) -> Part | None:

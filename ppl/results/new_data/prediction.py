@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ppl.factors.base import Array
 from ppl.inference.problem import Problem
 from ppl.ir.nodes import Axis, Expr
+from ppl.numerics.dense import plain
 from ppl.numerics.softmax import softmax
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.given import discrete_part
@@ -35,7 +37,7 @@ def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
         and open_to_learning <= members.states.keys()
         and (density := members.closed_form())
     ):
-        probabilities = _normalised(Scene(belief), density, variable.axes, members.states[name])
+        probabilities = partial(_normalised, Scene(belief), density, variable.axes, members.states[name])
         return replace(belief, parts=(*belief.parts, discrete_part(belief, variable, probabilities)))
     return infer(fitted, belief)[1]
 
@@ -43,5 +45,5 @@ def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
 def _normalised(scene: Scene, logits: Expr, axes: Sequence[Axis], state: Axis) -> Array:
     """The states come last, but lie first in memory, since NumPy is slow along a short axis."""
     tiles = scene.tiles([logits], axes, scene.size(state.plate))
-    tables = (np.ascontiguousarray(tile.whole(spelled, (state, *inner))) for tile, (spelled,), inner in tiles)
+    tables = (plain(tile.compact(x, (state, *inner)), tile.shape((state, *inner))) for tile, (x,), inner in tiles)
     return scene.stitched((np.moveaxis(softmax(table, 0)[0], 0, -1) for table in tables), axes)

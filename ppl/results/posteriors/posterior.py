@@ -58,7 +58,7 @@ class Posterior:
     @cached_property
     def mean(self) -> Any:
         """For a category, its probabilities."""
-        return _own(self._marginal.mean())
+        return self._marginal.own_mean()[()]
 
     @cached_property
     def var(self) -> Any:
