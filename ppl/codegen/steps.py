@@ -22,7 +22,7 @@ from ppl.ir.nodes import Axis, Moment
 from ppl.ir.rewrite import walk
 
 # In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
-LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**19, 2**20
+LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**18, 2**20
 MOST_TILES_FOR_THREADS = 32
 
 Part = tuple[Term, list[Value]]

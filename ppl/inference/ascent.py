@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ppl.factors.base import ENTROPY, Improper, Score
+from ppl.inference.accelerators import ACCELERATORS, Accelerator
 from ppl.inference.boundary import Resolution
 from ppl.inference.damping import Damper
-from ppl.inference.extrapolate import Extrapolator
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.stopping import remaining_gain, rounding
 
@@ -21,7 +22,7 @@ class Ascent:
     """The bound never falls: a sweep that would lower it is dropped, and the next is taken more carefully.
 
     Two things make a sweep bolder than plain coordinate ascent. Local blocks start afresh, so that a row is not held
-    by an early choice, until that stops paying. After that, a sweep starts from where the factors seem to be heading.
+    by an early choice, until that stops paying. After that, accelerators propose where each sweep starts.
     """
 
     def __init__(
@@ -35,17 +36,9 @@ class Ascent:
         self.passes = 0
         """Sweeps run, the dropped ones included."""
         self._observations, self._settled, self._damper = problem.observations, 0, Damper(problem, held)
-        analysis = problem.analysis
-        blocks = [block for block in analysis.blocks if block.name not in held]
-        # A block that is solved before anything reads it gains nothing from being moved.
-        read = (
-            b
-            for n, b in enumerate(blocks)
-            if analysis.reads_itself(b) or any(analysis.coupled(b, a) for a in blocks[:n])
-        )
-        # A leap would change which rows are assigned where, so hard assignments take plain steps, as K-means does.
-        is_smooth = not any(u.is_point and u.is_selector for block in blocks for u in block.unknowns)
-        self._extrapolator = Extrapolator([b.name for b in read if is_smooth and b.name not in problem.plan.transient])
+        self._accelerators = [kind(problem, held) for kind in ACCELERATORS]
+        self._is_warm = False
+        """Whether the accelerators have seen the last sweep begin."""
         self._resolution = Resolution(problem, q)
 
     @property
@@ -59,14 +52,31 @@ class Ascent:
         if self.fresh and self._afresh():
             return
         self.problem.data.local_steps = WARM_STEPS
-        while (start := self._extrapolator.proposal(self.q)) and not self._attempt(start):
-            self._extrapolator.failed()
-        start, is_kept = start or self.q, start is not None
-        while not is_kept:
-            is_kept = self._attempt(start, is_safe=not self._damper.can_overshoot)
-            if not is_kept:
-                self._damper.shorten()
-        self._extrapolator.record(start, self.q)
+        starts = list[tuple[Factors, Accelerator]]()
+        for accelerator in self._accelerators if self._is_warm else ():
+            if bolder := accelerator.proposal(self.q, starts[-1][0] if starts else self.q):
+                starts.append((bolder, accelerator))
+        while starts and not self._attempt(starts[-1][0]):
+            starts.pop()[1].failed()
+        start = starts[-1][0] if starts else self.q
+        while not starts and not self._attempt(start, is_safe=not self._damper.can_overshoot):
+            self._damper.shorten()
+        for accelerator in self._accelerators:
+            accelerator.began(start)
+        self._is_warm = True
+
+    def memory(self) -> dict[str, Any]:
+        """All that it carries from one step to the next, besides `q`, `score` and `fresh`, as plain data."""
+        own = {name: getattr(self, name) for name in ("history", "passes", "_settled", "_is_warm")}
+        return own | {"damper": self._damper.memory(), "accelerators": [each.memory for each in self._accelerators]}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Go on from `memory()`, with the very steps that would have followed."""
+        own = dict(memory)
+        self._damper.recall(own.pop("damper"))
+        for accelerator, remembered in zip(self._accelerators, own.pop("accelerators"), strict=True):
+            accelerator.memory = remembered
+        vars(self).update(own)
 
     def run(self, sweeps: int) -> Ascent:
         while len(self.history) < sweeps and self.remaining > 0:

@@ -10,6 +10,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from ppl.factors.adjusted import Adjusted, blended
 from ppl.factors.base import Factor, Improper, Natural, Score
@@ -58,6 +59,12 @@ class Damper:
     def _shortened(self, name: str, natural: Natural) -> Natural:
         self._tried[name] = blended(self._kept.get(name), natural, self.step)
         return self._tried[name]
+
+    def memory(self) -> dict[str, Any]:
+        return {"step": self.step, "_kept": self._kept}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        vars(self).update(memory)
 
     def keep(self) -> None:
         self._kept, self.step = dict(self._tried), min(1.0, max(self.step, 64 * SHORTEST_STEP) * RECOVERY)

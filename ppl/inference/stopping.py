@@ -7,11 +7,11 @@ from collections.abc import Sequence
 def default_tolerance(observations: float, parameters: float, sweeps: int) -> float:
     """A millionth of a nat for each number fitted, and less where sweeps cost next to nothing.
 
-    Digits that no inference depends on are only worth having while they come quickly, so over the first 500 sweeps
+    Digits that no inference depends on are only worth having while they come quickly, so over the first 250 sweeps
     this loosens to a ten-thousandth.
     """
     polished = 1e-6 * (parameters + observations / 10) * min(1.0, observations / 1e4) ** 1.5
-    return max(polished, 1e-4 * parameters * min(1.0, sweeps / 500) ** 4)
+    return max(polished, 1e-4 * parameters * min(1.0, sweeps / 250) ** 4)
 
 
 def rounding(bound: float, observations: float) -> float:

@@ -1,0 +1,57 @@
+"""What `Ascent` asks of an accelerator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from ppl.inference.problem import Factors, Problem
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+
+LONGEST_REST = 16
+
+
+class Accelerator(ABC):
+    """It proposes a bolder start for the next sweep, which is kept only if the bound then does not fall."""
+
+    def __init__(self, problem: Problem, held: frozenset[str]) -> None:
+        self.problem, self.held = problem, held
+        self.memory: dict[str, Any] = {"rest": 0, "next rest": 2}
+        """All that it carries from sweep to sweep: numbers and arrays, in lists and dicts."""
+
+    @abstractmethod
+    def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
+        """`swept` is the result of the last sweep, and `ahead` is what earlier accelerators have made of it."""
+
+    def began(self, start: Factors) -> None:  # noqa: B027
+        """The sweep from these factors was kept."""
+
+    def failed(self) -> None:
+        """Each failure doubles the rest that follows."""
+        self.memory["rest"] = self.memory["next rest"]
+        self.memory["next rest"] = min(2 * self.memory["rest"], LONGEST_REST)
+
+    def is_rested(self) -> bool:
+        """Asked once a sweep."""
+        self.memory["rest"] -= 1
+        self.memory["next rest"] = max(2, self.memory["next rest"] - (self.memory["rest"] < -1))
+        return bool(self.memory["rest"] < 0)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The data and the moments of some factors, as an environment for expressions."""
+
+    problem: Problem
+    q: Factors
+
+    def __call__(self, expr: Expr, *axes: Axis) -> Any:
+        return evaluate(expr, axes, self)
+
+    def size(self, plate: str) -> int:
+        return self.problem.data.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        return self.q[leaf.block].expect(*leaf.what) if isinstance(leaf, Moment) else self.problem.data.array(leaf)

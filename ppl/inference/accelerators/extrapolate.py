@@ -1,0 +1,124 @@
+"""Guessing where a run of sweeps is heading, in each factor's own unconstrained coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from ppl.factors.base import Array, spread_to
+from ppl.inference.accelerators.base import Accelerator
+from ppl.inference.problem import Factors, Problem
+from ppl.numerics.linalg import compact
+
+Coordinates = dict[tuple[str, str], Array]
+
+SWEEPS_REMEMBERED = 6
+
+
+class Extrapolator(Accelerator):
+    """Momentum (Nesterov, 1983) follows a curved ridge best, and mixing (Anderson, 1965) finishes fastest.
+
+    Mixing is tried first, and momentum while that rests.
+    """
+
+    def __init__(self, problem: Problem, held: frozenset[str]) -> None:
+        super().__init__(problem, held)
+        self.names = problem.compiler.once((problem.analysis, Extrapolator, held), self._worth_moving)
+        # `sweeps` has where recent sweeps ended, and how far each moved.
+        self.memory |= {"start": {}, "sweeps": [], "streak": 0, "mixing": False}
+
+    def _worth_moving(self) -> list[str]:
+        analysis, plan = self.problem.analysis, self.problem.plan
+        blocks = [block for block in analysis.blocks if block.name not in self.held]
+        # A leap would change which rows are assigned where, so hard assignments take plain steps, as K-means does.
+        if any(u.is_point and u.is_selector for block in blocks for u in block.unknowns):
+            return []
+        local = {*plan.transient, *(block.name for step in plan.steps if step.alternates for block in step.local)}
+        # A block that is solved before anything reads it gains nothing from being moved.
+        return [
+            block.name
+            for n, block in enumerate(blocks)
+            if block.name not in local
+            and (analysis.reads_itself(block) or any(analysis.coupled(block, earlier) for earlier in blocks[:n]))
+        ]
+
+    def began(self, start: Factors) -> None:
+        is_wanted = self.memory["rest"] <= SWEEPS_REMEMBERED
+        self.memory["start"] = _distinct(coordinates(start, self.names)) if is_wanted else {}
+
+    def failed(self) -> None:
+        if self.memory["mixing"]:
+            super().failed()
+        else:
+            self.memory["streak"] = 0
+
+    def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
+        memory, whole = self.memory, coordinates(ahead, self.names)
+        self._record(memory["start"], _distinct(whole))
+        sweeps, memory["streak"], to = memory["sweeps"], memory["streak"] + 1, None
+        memory["mixing"] = self.is_rested() and len(sweeps) >= 3 and all(step for _, step in sweeps)
+        if memory["mixing"] and not (to := self._mixed()):
+            self.failed()
+            memory["mixing"] = False
+        if not to and memory["streak"] >= 3 and len(sweeps) >= 2:
+            to = between(sweeps[-1][0], sweeps[-2][0], -(memory["streak"] - 2) / (memory["streak"] + 1))
+        return moved(ahead, {key: spread_to(array, whole[key].shape) for key, array in to.items()}) if to else None
+
+    def _record(self, start: Coordinates, end: Coordinates) -> None:
+        sweeps = self.memory["sweeps"]
+        if any(other and _shapes(other) != _shapes(end) for other in (start, *(last for last, _ in sweeps[-1:]))):
+            sweeps.clear()
+        else:
+            sweeps.append([end, {key: end[key] - start[key] for key in start}])
+            del sweeps[: -(SWEEPS_REMEMBERED if start else 2)]
+
+    def _mixed(self) -> Coordinates | None:
+        """The combination of recent ends whose steps most nearly cancel, unless that lies backwards."""
+        ends, steps = zip(*self.memory["sweeps"], strict=True)
+        gram, overlap = np.zeros((len(ends),) * 2), np.zeros(len(ends))
+        for key, end in ends[-1].items():
+            rows = np.reshape([step[key] for step in steps], (len(steps), -1))
+            products = rows @ rows.T
+            # Each array counts alike, whatever its units, unless it moves by rounding alone.
+            if (scale := products.diagonal().max()) > 1e-24 * np.vdot(end, end):
+                gram += products / scale
+                overlap += np.array([np.vdot(other[key] - end, rows[-1]) for other in ends]) / scale
+        if not np.isfinite(gram).all() or not gram.any():
+            return None
+        weights = np.linalg.solve(gram + 1e-12 * gram.trace() * np.eye(len(ends)), np.ones(len(ends)))
+        weights /= weights.sum()
+        if weights @ overlap <= 0:
+            return None
+        return {
+            key: last + sum(w * (end[key] - last) for w, end in zip(weights[:-1], ends, strict=False))
+            for key, last in ends[-1].items()
+        }
+
+
+def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:
+    """A factor on the very edge of its set has none, and is left out."""
+    found: Coordinates = {}
+    for name in names:
+        with suppress(np.linalg.LinAlgError):
+            found |= {(name, key): array for key, array in q[name].coordinates().items()}
+    return found
+
+
+def _distinct(whole: Coordinates) -> Coordinates:
+    """With one entry for what many copies share."""
+    return {key: compact(array, array.ndim) for key, array in whole.items()}
+
+
+def _shapes(arrays: Coordinates) -> dict[tuple[str, str], tuple[int, ...]]:
+    return {key: array.shape for key, array in arrays.items()}
+
+
+def between(start: Coordinates, end: Coordinates, share: float) -> Coordinates:
+    return {key: start[key] + share * (end[key] - start[key]) for key in start}
+
+
+def moved(q: Factors, to: Coordinates) -> Factors:
+    names = dict.fromkeys(name for name, _ in to)
+    return {**q, **{name: q[name].moved({key: to[owner, key] for owner, key in to if owner == name}) for name in names}}
