@@ -125,8 +125,9 @@ class Arrays:
         hint = hint or named("total", *(value for _, value in signed))
         ordered = sorted(signed, key=lambda item: (self._cost(item[1]), -item[0])) or [(1, Value("0.0"))]
         running: list[tuple[int, Value]] = []
-        for _, group in groupby(ordered, key=lambda item: self._cost(item[1])):
-            running = sorted([*running, *group], key=lambda item: -item[0])
+        # Python's compiler recurses once for each operand of a statement.
+        for _, group in groupby(enumerate(ordered), key=lambda item: (self._cost(item[1][1]), item[0] // 50)):
+            running = sorted([*running, *(item for _, item in group)], key=lambda item: -item[0])
             if len(running) > 1:
                 signs = (f"{'+' if sign > 0 else '-'} {{}}" for sign, _ in running[1:])
                 operands = ["{}" if running[0][0] > 0 else "-{}", *signs]

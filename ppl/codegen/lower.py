@@ -28,6 +28,13 @@ class Lowering(Arrays):
         """The axes that run over one tile, in the term being lowered."""
 
     def value(self, expr: Expr) -> Value:
+        """Many terms may share one large part, such as the variance of a predictor."""
+        lowered = (self.program.current or self.program.function).lowered
+        if (expr, self.cut) not in lowered:
+            lowered[expr, self.cut] = self._value(expr)
+        return lowered[expr, self.cut]
+
+    def _value(self, expr: Expr) -> Value:
         match expr:
             case nodes.Const(number):
                 return Value(repr(number))

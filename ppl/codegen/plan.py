@@ -16,7 +16,6 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
 from ppl.factors.base import LOG_NORMALISER
 from ppl.ir.nodes import Axis, Expr, Moment, Size, add, mul
-from ppl.ir.rewrite import walk
 
 # A block with fewer copies than this is not worth solving tile by tile.
 FEWEST_LOCAL_COPIES = 64
@@ -93,7 +92,7 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
 
 
 def blocks_read(term: Term) -> set[str]:
-    return {node.block for atom in term.atoms for node in walk(atom) if isinstance(node, Moment)}
+    return set().union(*(atom.blocks for atom in term.atoms))
 
 
 def with_constants_joined(terms: list[Term]) -> list[Term]:

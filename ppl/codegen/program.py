@@ -62,6 +62,7 @@ class Pass:
     tiling: Tiling
     body: list[Line] = field(default_factory=list)
     known: dict[str, Value] = field(default_factory=dict)
+    lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
     """From the code of each result in the tile to the whole result."""
     factors: dict[str, Value] = field(default_factory=dict)
@@ -78,6 +79,7 @@ class Pass:
 class Function:
     body: list[Line] = field(default_factory=list)
     known: dict[str, Value] = field(default_factory=dict)
+    lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     passes: dict[Tiling, Pass] = field(default_factory=dict)
     """Those still open to more sums."""
 
@@ -108,6 +110,7 @@ class Program:
     def forget(self, block: str) -> None:
         """The block's factor has changed, so what was computed from it is stale."""
         scope = self.current or self.function
+        scope.lowered.clear()
         scope.known = {code: value for code, value in scope.known.items() if block not in value.reads}
 
 
@@ -150,18 +153,18 @@ class Printer:
             else:
                 live.append(replace(line, body=line.body and self.tidy(line.body, counts)))
         kept: list[Line] = []
-        movable: dict[int, Line] = {}
+        movable, folded = dict[int, Line](), set[int]()
         for line in reversed(live):
             for number in map(int, _MARK.findall(line.code)) if line.body is None else ():
                 if counts[number] == 1 and number in movable and (code := self._folded(line, movable[number])):
                     line.code = code
-                    kept.remove(movable.pop(number))
+                    folded.add(id(movable.pop(number)))
             kept.append(line)
             if line.defines is not None:
                 movable[line.defines] = line
             elif not line.code.startswith("\n#"):
                 movable = {}
-        return kept
+        return [line for line in kept if id(line) not in folded]
 
     def _folded(self, line: Line, inner: Line) -> str | None:
         mark = f"\0{inner.defines}\0"

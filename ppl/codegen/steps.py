@@ -19,7 +19,6 @@ from ppl.conjugacy.terms import Term, collect
 from ppl.factors.base import Statistic
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Axis, Moment
-from ppl.ir.rewrite import walk
 
 # In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
 LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**18, 2**20
@@ -181,7 +180,7 @@ class StepWriter:
     def _summed(self, term: Term, tiling: Tiling) -> Part:
         inside, outside = split(term, tiling.cut(term))
         (inside,) = collect([inside], term.axes - set(inside.summed))
-        constant = not any(isinstance(node, Moment) for node in walk(inside.expr))
+        constant = not inside.expr.blocks
         function = self.program.constants if constant else self.program.function
         if inside.expr.key not in function.known:
             with self._inside(tiling, constant) as tile:
