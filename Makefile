@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs bench
+.PHONY: demo test docs survey bench
 
 demo: .venv/has-ppl
 	$(BIN)/ppl demo
@@ -17,6 +17,10 @@ test: .venv/has-dev
 docs: .venv/has-docs
 	$(BIN)/python tools/build_manual.py
 	$(BIN)/zensical build --clean --strict
+
+# Random programs by every method. It takes about 20 minutes.
+survey: .venv/has-dev
+	cd tests && ../$(BIN)/python -m checks.survey 2000
 
 # make bench DATA=folder ONLY="mixture lda"
 bench: .venv/has-bench

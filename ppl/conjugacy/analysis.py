@@ -12,6 +12,7 @@ from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
+from ppl.conjugacy.limits import check_states
 from ppl.conjugacy.marking import marked
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.partition import Decision, Partitioner
@@ -114,6 +115,7 @@ def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices:
     choices = choices or Choices()
     joint = marked(joint, choices)
     joint = joint if choices.method == "gibbs" else with_bounds(joint)
+    check_states(joint, known if sizes else {**dict.fromkeys(known, 1), **_declared_sizes(graph)})
     blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()
     return Analysis(
         _weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), choices, known
@@ -127,7 +129,11 @@ def assumed_sizes(graph: Graph) -> dict[str, int]:
     sizes |= {plate.within: 1024 for plate in graph.plates.values() if plate.within}
     for variable in graph.of_kind("observed"):
         sizes |= {axis.plate: 65536 for axis in variable.copies[:1] if sizes[axis.plate] == 16}
-    return sizes | {plate.name: plate.size for plate in graph.plates.values() if plate.size} | BUILT_IN_SIZES
+    return sizes | _declared_sizes(graph)
+
+
+def _declared_sizes(graph: Graph) -> dict[str, int]:
+    return {plate.name: plate.size for plate in graph.plates.values() if plate.size} | BUILT_IN_SIZES
 
 
 def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ppl.conjugacy.block import Block
+from ppl.distributions import Jeffreys
+from ppl.distributions.constraints import REAL, REAL_VECTOR
 from ppl.errors import ModelError, listed, suggestion
-from ppl.graph.model import Graph
+from ppl.graph.model import Graph, Variable
 
 METHODS = (
     "vb",
@@ -74,6 +76,8 @@ class Choices:
             own = [axis.plate for axis in graph[name].axes]
             if strangers := [plate for plate in plates if plate not in own]:
                 raise ModelError(f"`independent=` splits {name!r} along {strangers[0]!r}, but it has {listed(own)}.")
+        if method not in ("em", "map"):
+            _check_improper_spreads(graph, point or ())
         return Choices(
             method,
             tuple(map(tuple, blocks)),
@@ -81,6 +85,32 @@ class Choices:
             collapse=tables or collapse is True,
             point=tuple(sorted(point or ())),
         )
+
+
+def _check_improper_spreads(graph: Graph, points: Iterable[str]) -> None:
+    """As the spread of latent values shrinks to 0 the data stays possible, so 1 / x has no finite integral there."""
+    for scale in graph.of_kind("latent"):
+        if isinstance(scale.distribution, Jeffreys) and scale.name not in points:
+            uses = [
+                (child, key)
+                for child in graph.of_kind("latent", "observed")
+                for distribution in child.distributions
+                for key, argument in distribution.arguments.items()
+                if scale.name in graph.inline(argument).names
+            ]
+            needed = graph.ancestry(variable.name for variable in graph.of_kind("observed"))
+            children = [child.name for child, _ in uses if child.name in needed]
+            if children and all(child.kind == "latent" and _is_spread(child, key) for child, key in uses):
+                raise ModelError(
+                    f"The posterior of {scale.name!r} is improper whatever the data: it has a Jeffreys prior, and is "
+                    f"only the spread of the latent {listed(children)}. Give it a proper prior, such as a HalfCauchy "
+                    "on a standard deviation."
+                )
+
+
+def _is_spread(variable: Variable, key: str) -> bool:
+    assert variable.distribution is not None
+    return variable.distribution.support in (REAL, REAL_VECTOR) and key not in ("mean", "df")
 
 
 def _is_list(value: object) -> bool:

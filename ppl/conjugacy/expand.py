@@ -10,12 +10,17 @@ from functools import reduce
 from ppl.conjugacy.terms import Term, canonical_binders, collect, is_indicator, sum_of
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER, Constraint
-from ppl.errors import ModelError
+from ppl.errors import ModelError, listed
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Bound, Expr, Pow, Ref, Residual, Same, log, power
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
 
 MOST_TERMS = 100_000
+# A few selectors gate a whole density. More stay within its sums and products, where they meet two at a time.
+FEW_SELECTORS = 3
+# Any other function of Bernoullis is written out for each of their joint states.
+MOST_SWITCHES = 10
+_POLYNOMIAL = (nodes.Add, nodes.Mul, nodes.Sum, nodes.SumWithin, Residual)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,11 @@ class Unknown:
         return self.axes[: len(self.axes) - self.support.rank]
 
     @property
+    def is_flat(self) -> bool:
+        """Whether only the data can make its posterior proper."""
+        return not (self.prior and self.prior.is_proper)
+
+    @property
     def is_selector(self) -> bool:
         return self.support in (MEMBER, BINARY)
 
@@ -66,8 +76,9 @@ class Expander:
     def expand(self, expr: Expr) -> list[Term]:
         """Terms whose atoms are known expressions, indicators, whole residuals and functions of unknowns."""
         if expr not in self._expanded:
-            selector = next(self._selectors(expr, frozenset()), None)
-            terms = self._open(expr) if selector is None else self._gate(expr, selector)
+            selectors = list(dict.fromkeys(self._selectors(expr, frozenset())))
+            is_crowded = len(selectors) > FEW_SELECTORS and isinstance(expr, _POLYNOMIAL)
+            terms = self._gate(expr, selectors) if selectors and not is_crowded else self._open(expr)
             self._expanded[expr] = collect(map(self._merge_powers, terms), expr.axes)
         return self._expanded[expr]
 
@@ -95,9 +106,15 @@ class Expander:
             if self.unknowns[expr.name].is_selector and not expr.axes & bound:
                 yield expr
 
-    def _gate(self, expr: Expr, selector: Ref) -> list[Term]:
-        """f(z) is the sum over k of 1[z = k] f(k)."""
-        states = self.unknowns[selector.name].states
+    def _gate(self, expr: Expr, selectors: list[Ref]) -> list[Term]:
+        """f(z) is the sum over k of 1[z = k] f(k). This takes the first selector."""
+        switches = [ref.name for ref in selectors if self.unknowns[ref.name].states is None]
+        if len(switches) > MOST_SWITCHES:
+            raise ModelError(
+                f"One function reads {len(switches)} Bernoulli variables ({listed(switches)}), and the joint states of "
+                f"at most {MOST_SWITCHES} are summed over. Put them on a plate, and use ppl.sum."
+            )
+        selector, states = selectors[0], self.unknowns[selectors[0].name].states
         if states is not None:
             state = fresh_axis(states, expr.axes)
             gate = Term.of(Same(selector, state))
@@ -213,7 +230,11 @@ def multiply_into(term: Term, sums: Iterable[list[Term]]) -> list[Term]:
 
     def multiply(left: list[Term], right: list[Term]) -> list[Term]:
         if len(left) * len(right) > MOST_TERMS:
-            raise ModelError(f"One density multiplies out to over {MOST_TERMS:,} terms. Put like variables on a plate.")
+            names = listed(sorted(frozenset[str]().union(*(part.names for part in right))), most=6)
+            raise ModelError(
+                f"A density that reads {names} multiplies out to over {MOST_TERMS:,} terms. Put like variables on a "
+                "plate, and use ppl.sum."
+            )
         return [a * b for a in left for b in right]
 
     return [product.over(term.summed) for product in reduce(multiply, sums, [replace(term, summed=())])]

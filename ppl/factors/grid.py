@@ -29,6 +29,8 @@ POINTS = BUILT_IN_SIZES[GRID]
 DEPTH, MOST_MOVES = 11.0, 80
 # In the log of a scale, for the same reason.
 LONGEST_LEAP = 2.0
+# The square of a scale is still finite at this log.
+FURTHEST_LOG = 350.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +43,15 @@ class GridFactor(Factor):
     """Each statistic, its axes, and those of them that are the copies."""
     known: Mapping[Expr, Any] = field(repr=False)
     sizes: Mapping[str, int]
+    flat: bool = False
+    """Whether the prior is improper, so that a tail may never end."""
+
+    @property
+    def _reach(self) -> float:
+        return FURTHEST_LOG if self.support.low == 0 else np.inf
 
     def _values(self, free: Array) -> Array:
-        return constrain(free, self.support)
+        return constrain(np.clip(free, -self._reach, self._reach), self.support)
 
     def tabulated(self, key: str, free: Array) -> Array:
         """A statistic at each point of a grid."""
@@ -82,6 +90,9 @@ class GridFactor(Factor):
         for _ in range(MOST_MOVES):
             free = np.moveaxis(np.linspace(low, high, POINTS), 0, -1)
             logs = np.nan_to_num(log_density(free), nan=-np.inf, neginf=-np.inf)
+            logs[is_outside := np.abs(free) > self._reach] = -np.inf
+            if self.flat and is_outside.any():
+                break
             matters, spacing = logs >= logs.max(-1, keepdims=True) - DEPTH, (high - low) / (POINTS - 1)
             first, last = matters.argmax(-1), POINTS - 1 - matters[..., ::-1].argmax(-1)
             is_right = (first > 0) & (last < POINTS - 1) & (last - first > POINTS * 0.6)

@@ -169,7 +169,9 @@ def _check(argument: Expr, constraint: Constraint, event: list[Axis], what: str,
     plain = all(isinstance(factor, Const | Same) for factor in factors_of(argument))
     sized = all(axis.plate in declared.sizes for axis in event) or constraint is not PROBABILITIES
     if sized and (plain or declared.knows(argument)):
-        value = evaluate(argument, event, declared)
+        # One entry of a number or of a multiple of the identity speaks for all.
+        is_uniform = plain and constraint is not PROBABILITIES
+        value = evaluate(argument, event, _Declared(Graph(""), []) if is_uniform else declared)
         if not constraint.holds(value).all():
             shown = value.flat[0] if plain else value.tolist()
             raise ModelError(f"{what} must be {constraint.description}, but got {shown}.")

@@ -11,6 +11,7 @@ from ppl.errors import ModelError
 from ppl.graph import scope
 from ppl.graph.arguments import bind_distribution, name_arguments
 from ppl.graph.expression import Expression, as_number
+from ppl.graph.limits import check_variable
 from ppl.graph.model import Kind, Variable
 from ppl.graph.plates import Plate, checked_name, plate_of
 from ppl.ir.nodes import Axis, Ref
@@ -140,6 +141,7 @@ def _begin(name: str, kind: Kind) -> tuple[scope.Scope, Variable]:
 
 
 def _finish(here: scope.Scope, variable: Variable) -> Expression:
+    check_variable(variable, here.graph)
     here.graph.variables[variable.name] = variable
     return Expression(here.graph, variable.ref, variable.axes)
 

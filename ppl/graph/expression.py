@@ -13,6 +13,7 @@ import numpy as np
 from ppl.distributions.constraints import BINARY
 from ppl.errors import ModelError, listed
 from ppl.graph import scope
+from ppl.graph.limits import check_expression
 from ppl.graph.model import Graph, PlateInfo, Variable
 from ppl.graph.plates import Plate, plate_of
 from ppl.ir import nodes
@@ -30,6 +31,9 @@ class Expression:
     """In order. Only a plate that occurs again has a copy other than 0."""
 
     __array_ufunc__ = None  # so that `np.float64(2) * x` comes here
+
+    def __post_init__(self) -> None:
+        check_expression(self.node, self.graph)
 
     @property
     def variable(self) -> Variable | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ppl.distributions import Distribution
 from ppl.errors import ModelError, suggestion
 from ppl.ir.nodes import Axis, Expr, Ref, where
-from ppl.ir.rewrite import substitute, transform
+from ppl.ir.rewrite import substitute, transform, walk
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -90,6 +90,8 @@ class Graph:
     name: str
     plates: dict[str, PlateInfo] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
+    _definitions: dict[Expr, Expr] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What each deterministic variable's expression is when inlined."""
 
     def __getitem__(self, name: str) -> Variable:
         if name not in self.variables:
@@ -135,9 +137,27 @@ class Graph:
             variable = self.read_by(node)
             if variable is None or variable.expression is None:
                 return node
-            return substitute(self.inline(variable.expression), dict(zip(variable.axes, node.children, strict=True)))
+            inlined = self._definition(variable.expression)
+            return substitute(inlined, dict(zip(variable.axes, node.children, strict=True)))
 
-        return transform(expr, definition)
+        return transform(expr, definition) if any(map(self._is_defined, expr.names)) else expr
+
+    def _is_defined(self, name: str) -> bool:
+        return name in self.variables and self.variables[name].expression is not None
+
+    def _definition(self, expression: Expr) -> Expr:
+        """All are inlined in the order declared, so that a long line of definitions is no deep recursion."""
+        for variable in () if expression in self._definitions else self.variables.values():
+            if variable.expression is not None and variable.expression not in self._definitions:
+                self._definitions[variable.expression] = self.inline(variable.expression)
+        return self._definitions[expression]
+
+    def extent(self, expr: Expr) -> tuple[int, int]:
+        """Upper bounds on those of the inlined expression, which may be too large to build."""
+        reads = (self.read_by(node) for node in walk(expr)) if any(map(self._is_defined, expr.names)) else ()
+        parts = [self._definition(read.expression).extent for read in reads if read and read.expression]
+        depth, size = expr.extent
+        return depth + max((own - 1 for own, _ in parts), default=0), size + sum(own for _, own in parts)
 
     def to_networkx(self) -> nx.DiGraph[str]:
         """An edge runs from each variable to those that read it. A chain's step is no edge, so there is no cycle."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.graph import scope
+from ppl.graph.limits import MOST_NUMBERS
 from ppl.graph.model import Graph, PlateInfo
 from ppl.ir.nodes import ONE, Axis, Size, SumWithin
 
@@ -101,6 +102,10 @@ def _sized(name: str, size: object) -> PlateInfo:
     if size is None:
         return PlateInfo(name)
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
+        if int(size) > MOST_NUMBERS:
+            raise ModelError(
+                f"Plate {name!r} has size {int(size):,}, and a plate is declared with at most {MOST_NUMBERS:,}."
+            )
         return PlateInfo(name, int(size))
     if isinstance(size, Iterable) and not isinstance(size, str | bytes | set | frozenset):
         labels = tuple(label.item() if isinstance(label, np.number | np.str_ | np.bool_) else label for label in size)

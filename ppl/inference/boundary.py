@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.conjugacy.kinds.point import noise_precisions
 from ppl.errors import ModelError, listed
-from ppl.factors.base import Array, Collapsed, NoMaximum
+from ppl.factors.base import Array, Collapsed, Improper, NoMaximum
 from ppl.graph.model import Graph
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.ir.evaluate import evaluate_named
@@ -75,12 +75,12 @@ class _At:
 
 
 def survivors(attempt: Callable[[Seed], Result], seeds: Iterable[Seed]) -> list[Result]:
-    """The attempts that keep to a finite maximum. It is an error only if none does."""
+    """The attempts that keep to a proper posterior and a finite maximum. It is an error only if none does."""
     results, failures = [], []
     for seed in seeds:
         try:
             results.append(attempt(seed))
-        except NoMaximum as failure:
+        except Improper as failure:
             failures.append(failure.with_traceback(None))
     if not results:
         raise failures[0]

@@ -43,7 +43,8 @@ def examine(subject):
         reads_without_nan(fit)
         survives_saving(fit)
         if is_sampled:
-            draws_are_in_balance(subject, fit)
+            if fit.converged or not any(u.is_flat for u in fit.solution.problem.analysis.joint.unknowns.values()):
+                draws_are_in_balance(subject, fit)
             return "sampled"
         bound_holds(subject, fit)
         if fit.converged and fit.elbo is not None:

@@ -64,9 +64,13 @@ class FamilyBlock(Block):
     def prepare(self, data: Environment) -> FamilyFactor:
         (unknown,) = self.unknowns
         event = data.size(unknown.axes[-1].plate) if unknown.support.rank else 1
-        flat = not (unknown.prior and unknown.prior.is_proper)
         return FamilyFactor(
-            copies=self.plates, shape=self.shape(data), name=unknown.name, kind=self.kind, event=event, flat=flat
+            copies=self.plates,
+            shape=self.shape(data),
+            name=unknown.name,
+            kind=self.kind,
+            event=event,
+            flat=unknown.is_flat,
         )
 
 

@@ -78,6 +78,7 @@ class GridBlock(Block):
             patterns=patterns,
             known=known,
             sizes=sizes,
+            flat=unknown.is_flat,
         )
 
 

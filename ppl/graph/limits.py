@@ -1,0 +1,34 @@
+"""How large a model may be. Each limit is far above real use, and is checked at the line that would pass it."""
+
+from ppl.errors import ModelError, listed
+from ppl.graph.model import Graph, Variable
+from ppl.ir.nodes import Axis, Expr
+
+MOST_VARIABLES, MOST_PLATES = 2000, 12
+MOST_NUMBERS = 10**9
+"""The members of a plate, and the entries of a posterior."""
+DEEPEST, MOST_NODES = 50, 20_000
+
+
+def check_expression(node: Expr, graph: Graph) -> None:
+    depth, size = graph.extent(node)
+    if depth > DEEPEST:
+        raise ModelError(
+            f"An expression of {listed(sorted(node.names))} is nested over {DEEPEST} deep. Put a long choice in a "
+            "table that a selector reads, and a recurrence in a ppl.Chain."
+        )
+    if size > MOST_NODES:
+        raise ModelError(
+            f"An expression of {listed(sorted(node.names))} has over {MOST_NODES:,} parts when it is written out. Put "
+            "like variables on a plate, and use ppl.sum."
+        )
+
+
+def check_variable(variable: Variable, graph: Graph) -> None:
+    if len(graph.variables) >= MOST_VARIABLES:
+        raise ModelError(
+            f"A model has at most {MOST_VARIABLES:,} variables, and {variable.name!r} is one more. Declare like "
+            "variables once, inside a plate."
+        )
+    if (count := len({*variable.axes, *map(Axis, variable.plates)})) > MOST_PLATES:
+        raise ModelError(f"{variable.name!r} has {count} plates, and a variable has at most {MOST_PLATES}.")
