@@ -63,9 +63,9 @@ plt.show()
 # %% [markdown]
 # ## The phase transition
 #
-# Let the concentration be φ, and let a component have M parameters. With n rows, a spare component costs the bound about
-# φ log n if it is empty. If it shares a cluster it costs (M + 1)/2 log n, half a log n for each parameter and for its
-# weight. The fit takes the cheaper, so for large n the two phases meet at φ = (M + 1)/2. Here that is 1.5.
+# Let the concentration be φ, and let a component have M parameters. With n rows, a spare component costs the bound
+# about φ log n if it is empty. If it shares a cluster it costs (M + 1)/2 log n, half a log n for each parameter and for
+# its weight. The fit takes the cheaper, so for large n the two phases meet at φ = (M + 1)/2. Here that is 1.5.
 #
 # That leaves out every term that does not grow with n. On 900 rows, the change comes a little above 1.5.
 

@@ -44,7 +44,8 @@ model.diagram()
 # %% [markdown]
 # ## The topics
 #
-# The order of the words plays no part, so a sparse matrix of counts serves as the data. Every tenth passage is held out.
+# The order of the words plays no part, so a sparse matrix of counts serves as the data. Every tenth passage is held
+# out.
 
 # %%
 is_held_out = np.arange(counts.shape[0]) % 10 == 0

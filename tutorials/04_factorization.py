@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Factorization, iterated and analytic
 #
-# A noisy matrix hides a product of rank 4. Variational Bayes finds that rank with no tuning: by iteration for any model,
-# and from one SVD where the matrix has no gaps.
+# A noisy matrix hides a product of rank 4. Variational Bayes finds that rank with no tuning: by iteration for any
+# model, and from one SVD where the matrix has no gaps.
 
 # %%
 import matplotlib.pyplot as plt

@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Sequences
 #
-# A `Chain` makes each step depend on the one before. A whole sequence stays one block of q, so no dependence along it is
-# cut. The same call gives hidden Markov models and state-space models.
+# A `Chain` makes each step depend on the one before. A whole sequence stays one block of q, so no dependence along it
+# is cut. The same call gives hidden Markov models and state-space models.
 
 # %%
 import matplotlib.pyplot as plt
@@ -79,7 +79,7 @@ smooth = drift.fit({"reading": readings})
 print(f"step {smooth['step'].mean:.2f} and noise {smooth['noise'].mean:.2f}, simulated as 0.5 and 1")
 figure = smooth.plot("level")
 figure.axes[0].plot(readings, ".", color="black", markersize=2)
-figure  # noqa: B018
+figure
 
 # %% [markdown]
 # ## A forecast

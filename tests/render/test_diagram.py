@@ -293,10 +293,6 @@ def test_the_positions_of_one_diagram_can_pin_the_next():
         ({"positions": [(0, 0)]}, "maps names to"),
         ({"positions": {"z": (0, 0), "w": (0, 0)}}, "'z' and 'w' within half a step"),
         ({"positions": {"z": (0, 0), "w": (0.01, 0)}}, "'z' and 'w' within half a step"),
-        ({"blocks": ["z", "theta"]}, "groups of names"),
-        ({"blocks": True}, "groups of names"),
-        ({"blocks": [("z",), ("z", "theta")]}, "'z' twice"),
-        ({"blocks": [("zz",)]}, "Did you mean 'z'"),
     ],
 )
 def test_a_bad_option_is_explained(options, message):

@@ -13,6 +13,7 @@ from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sentence, Sign, listing, series
 from ppl.render.derivation.notation import COUNT
 from ppl.render.derivation.presenters import presenter_for
+from ppl.render.derivation.presenters.enumerated import logits
 from ppl.render.derivation.story import declared
 
 
@@ -125,9 +126,7 @@ class Collapsed:
         tables = {name for table in self.collapse.tables for name in table.variables}
         terms, parts = [term for term in self.terms if tables.isdisjoint(term.names)], list[Expr]()
         for block in map(conditional_of, group.blocks):
-            for statistic, natural in presenter_for(block, self.averages, terms).naturals.items():
-                own = zip(block.axes(statistic)[len(block.copies) :], statistic[1:], strict=True)
-                parts.append(substitute(natural, {axis: states[name] for axis, name in own}))
+            parts.append(logits(block, presenter_for(block, self.averages, terms).naturals, states))
         varying = (term for term in self.averages.algebra.terms(add(*parts)) if term.expr.axes & {*states.values()})
         return self.averages.algebra.tidy(sum_of(varying))
 

@@ -36,6 +36,8 @@ def compose(analysis: Analysis) -> Document:
     algebra = Algebra(_vector_plates(analysis), symmetric_matrices(analysis.graph))
     presenters: dict[str, Presenter] = {}
     averages = Averages(analysis, algebra, lambda moment: presenters[moment.block].moment(moment))
+    # A rewrite may read a selector's probabilities, whose names do not depend on the rewritten terms.
+    presenters |= {block.name: presenter_for(block, averages, []) for block in analysis.blocks}
     rewrites = Rewrites(averages)
     batching = batching_of(analysis) if analysis.choices.method == "svi" else None
     for block in analysis.blocks:

@@ -8,9 +8,10 @@ points, `labels` finds the text a place and `routing` adds the edges. The result
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
-from ppl.errors import Error, ModelError, listed
+from ppl.errors import Error, ModelError, listed, suggestion
 from ppl.graph.model import Graph
 from ppl.render.diagram.dot import to_dot
 from ppl.render.diagram.drawing import Drawing
@@ -104,13 +105,20 @@ def draw(
         positions: Pins variables at (x, y), in the units of `Diagram.nodes`. The rest are placed around them.
     """
     _check_size(graph)
-    scene, pins = describe(graph, distributions, () if blocks is None else blocks), _pins(positions)
+    scene = describe(graph, distributions, blocks or ())
+    pins = _pins(positions, [node.name for node in scene.nodes])
     if not scene.nodes:
         return Diagram(scene, Drawing(scene.title), {})
-    drawing = connect(scene, clearest(scene, arrange(scene, pins)))
+    drawing = _laid_out(scene, tuple(pins.items()))
     across, up = drawing.step
     nodes = {disc.node.name: (disc.centre.real / across, disc.centre.imag / up) for disc in drawing.discs}
     return Diagram(scene, drawing, nodes | {name: (pin.real, pin.imag) for name, pin in pins.items()})
+
+
+@lru_cache(maxsize=16)
+def _laid_out(scene: Scene, pins: tuple[tuple[str, complex], ...]) -> Drawing:
+    """A notebook asks again each time that it shows a model."""
+    return connect(scene, clearest(scene, arrange(scene, dict(pins))))
 
 
 def _check_size(graph: Graph) -> None:
@@ -128,11 +136,15 @@ def _check_size(graph: Graph) -> None:
             )
 
 
-def _pins(positions: Mapping[str, tuple[float, float]] | None) -> dict[str, complex]:
+def _pins(positions: Mapping[str, tuple[float, float]] | None, names: list[str]) -> dict[str, complex]:
     if not isinstance(positions, Mapping | None):
         raise ModelError(f"`positions` maps names to (x, y), such as {{'z': (0, 1)}}, but got {positions!r}.")
     pins = {}
     for name, position in (positions or {}).items():
+        if name not in names:
+            raise ModelError(
+                f"`positions` names {name!r}, which is no variable of the model. {suggestion(name, names)}"
+            )
         expected = f"The position of {name!r} must be two numbers (x, y) within ±{_FARTHEST_PIN}, but got {position!r}."
         try:
             x, y = position

@@ -32,10 +32,6 @@ class Rect(NamedTuple):
         return self.y1 - self.y0
 
     @property
-    def centre(self) -> complex:
-        return complex(self.x0 + self.x1, self.y0 + self.y1) / 2
-
-    @property
     def corners(self) -> tuple[complex, ...]:
         """In order around the outline."""
         return tuple(map(complex, (self.x0, self.x1, self.x1, self.x0), (self.y0, self.y0, self.y1, self.y1)))

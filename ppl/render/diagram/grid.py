@@ -41,8 +41,9 @@ def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
     line_x, line_y = (_aligned(sorted({along(pin) for pin in pins.values()})) for along in _AXES)
     columns, rows = _lines(line_x.values()), _lines(line_y.values())
     pinned, nudges, owners = {}, {}, dict[complex, str]()
+    names = [node.name for node in scene.nodes]
     for name, pin in pins.items():
-        node, x, y = scene.number(name, "positions"), line_x[pin.real], line_y[pin.imag]
+        node, x, y = names.index(name), line_x[pin.real], line_y[pin.imag]
         pinned[node], nudges[node] = complex(columns.index(x), rows.index(y)), pin - complex(x, y)
         if (owner := owners.setdefault(pinned[node], name)) != name:
             raise ModelError(f"`positions` puts {owner!r} and {name!r} within half a step. Move them about 1 apart.")

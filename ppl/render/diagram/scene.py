@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ppl.errors import ModelError, suggestion
 from ppl.graph.model import Graph, Kind, Variable
 from ppl.render.diagram.text import Text
 from ppl.render.names import Symbol, is_letter, symbols
@@ -58,15 +57,13 @@ class Scene:
     edges: tuple[tuple[int, int], ...]
     plates: tuple[Plate, ...]
 
-    def number(self, name: str, option: str) -> int:
-        """That of the node which an option names."""
-        return _checked([node.name for node in self.nodes], name, option)
-
 
 def describe(graph: Graph, distributions: bool, blocks: Iterable[Sequence[str]]) -> Scene:
     variables = [variable for variable in graph.variables.values() if not variable.anonymous]
     number = {variable.name: place for place, variable in enumerate(variables)}
-    signs, plate_signs, hues = symbols(number), symbols(graph.plates), _hues(list(number), blocks)
+    signs, plate_signs = symbols(number), symbols(graph.plates)
+    # Steps of the golden angle stay far apart.
+    hues = {name: (0.58 + 0.382 * place) % 1 for place, block in enumerate(blocks) for name in block}
     nodes = []
     for variable in variables:
         tags = []
@@ -99,23 +96,5 @@ def _node(variable: Variable, symbol: Symbol, tags: list[Tag], hue: float | None
     return Node(variable.name, variable.kind, symbol, text, tuple(tags), width, 2 * RADIUS, fill, stroke)
 
 
-def _hues(names: list[str], blocks: Iterable[Sequence[str]]) -> dict[str, float]:
-    hues: dict[str, float] = {}
-    for place, block in enumerate(blocks if isinstance(blocks, Iterable) else [blocks]):
-        if isinstance(block, str) or not isinstance(block, Iterable):
-            raise ModelError(f"`blocks` takes groups of names, such as [('mu', 'tau'), ('z',)], but got {block!r}.")
-        for name in block:
-            if names[_checked(names, name, "blocks")] in hues:
-                raise ModelError(f"`blocks` names {name!r} twice. A variable is in one block.")
-            hues[name] = (0.58 + 0.382 * place) % 1  # Steps of the golden angle stay far apart.
-    return hues
-
-
 def _colour(hue: float, lightness: float) -> str:
     return "#" + "".join(f"{round(255 * part):02x}" for part in colorsys.hls_to_rgb(hue, lightness, 0.65))
-
-
-def _checked(names: list[str], name: str, option: str) -> int:
-    if name not in names:
-        raise ModelError(f"`{option}` names {name!r}, which is no variable of the model. {suggestion(name, names)}")
-    return names.index(name)

@@ -24,9 +24,11 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
     start[list(pinned)] = list(pinned.values())
     free, everything = ~np.isin(range(count), list(pinned)), np.ones(count, bool)
     size = count + len(scene.edges) + 4 * len(scene.plates)
-    chains, moves = int(np.clip(320 // size, 1, 10)), min(130 * count + 5 * count**2, 5500, 800_000 // size)
+    # A move of a small model is mostly overhead, so it gets many short chains.
+    chains, affordable = int(np.clip(2400 / size**1.4, 1, 24)), min(5500, 800_000 // size)
+    moves = min(10 * count + 6 * count**2, affordable)
     # A large model has too few moves for each node to recover from melting, so its start is only refined.
-    hot = _HOT * min(1, max(0.15, moves / (100 * count)))
+    hot = _HOT * min(1, max(0.15, affordable / (100 * count)))
     groups = _groups(scene)
     neighbours = [[a + b - node for a, b in scene.edges if node in (a, b)] or [node] for node in range(count)]
     cells = np.repeat(start[:, None], chains, axis=1).astype(np.complex64)
@@ -36,7 +38,7 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
         scores = cost(candidates.reshape(count, -1), moved).reshape(chains, _CANDIDATES)
         chosen = (scores / temperature - rng.gumbel(size=scores.shape)).argmin(1)  # A draw from the Boltzmann law.
         cells = candidates[:, np.arange(chains), chosen]
-        if move > moves // 3 and move % (moves // 24) == 0:
+        if move > moves // 3 and move % (moves // 24 + 1) == 0:
             totals = cost(cells, everything)
             seen.append(cells[:, totals.argmin()].copy())
             cells[:, totals.argmax()] = cells[:, totals.argmin()]

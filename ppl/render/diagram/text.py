@@ -66,10 +66,10 @@ def _slanted(part: str) -> bool:
 @cache
 def _advance(char: str, italic: bool) -> float:
     """In ems of STIX, which comes with matplotlib and has the widths of Times."""
-    from matplotlib import font_manager, get_data_path
+    from matplotlib import ft2font, get_data_path
 
-    file = "STIXGeneralItalic.ttf" if italic else "STIXGeneral.ttf"
-    font = font_manager.get_font(Path(get_data_path(), "fonts", "ttf", file))
+    # Not through the font manager, whose first import scans every font on the machine.
+    font = ft2font.FT2Font(str(Path(get_data_path(), "fonts", "ttf", f"STIXGeneral{'Italic' * italic}.ttf")))
     if not font.get_char_index(ord(char)):
         return _FOREIGN_ADVANCE
     font.set_size(100, 72)

@@ -34,7 +34,7 @@ def leaders(posterior: Posterior) -> Picture:
     *outer, inner = posterior.dims
     means = posterior.mean.reshape(-1, posterior.mean.shape[-1])
     shown = means[:MOST_ROWS]
-    title = title_of(posterior, f"the most probable of {inner}", len(shown), len(means))
+    title = title_of(posterior, f"the likeliest in plate {inner}", len(shown), len(means))
     figure, made = panels(title, 1.6, len(shown), columns=4)
     for number, (axes, mean) in enumerate(zip(made, shown, strict=True)):
         top = np.argsort(-mean, kind="stable")[:LEADERS]

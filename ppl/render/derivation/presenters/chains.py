@@ -65,7 +65,8 @@ class DiscreteChainPresenter(Presenter):
     def paragraphs(self) -> list[Paragraph]:
         timeline, rows = self.block.timeline, self.block.step.copies
         alone = [key for key in self.naturals if set(key[1:]) <= self.states.keys()]
-        steps, moves = (self.tidy(self.step.logits(keys)) for keys in (alone, self.naturals.keys() - set(alone)))
+        moving = [key for key in self.naturals if key not in alone]
+        steps, moves = (self.tidy(self.step.logits(keys)) for keys in (alone, moving))
         each = self.table("u", self.states)
         between = Sign("v", tuple(self.states), (*(axis for axis in rows if axis in moves.axes), *self.moves.values()))
         form = total(mul(*self._event(self.states), each), (*rows, *self.states.values())) + total(

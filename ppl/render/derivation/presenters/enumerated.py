@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.terms import sum_of
 from ppl.factors.base import Statistic
@@ -34,12 +35,7 @@ class EnumeratedPresenter(Presenter):
         return Sign(PROBABILITY, tuple(self.states), self.block.copies + states)
 
     def logits(self, statistics: Iterable[Statistic]) -> Expr:
-        """The sum of these natural parameters, each at the states of its own variables."""
-        parts = []
-        for statistic in statistics:
-            own = zip(self.block.axes(statistic)[len(self.block.copies) :], statistic[1:], strict=True)
-            parts.append(substitute(self.naturals[statistic], {axis: self.states[name] for axis, name in own}))
-        return add(*parts)
+        return logits(self.block, {statistic: self.naturals[statistic] for statistic in statistics}, self.states)
 
     def meaning(self) -> Sentence:
         values = [ONE] if self.is_binary else list(self.states.values())
@@ -48,11 +44,11 @@ class EnumeratedPresenter(Presenter):
 
     def update(self, evidence: Expr = ZERO) -> Equation:
         """Terms that are the same in every state cancel."""
-        logits, states = self.logits(key for key in self.naturals if key[0] == "p") + evidence, self.states.values()
+        sums, states = self.logits(key for key in self.naturals if key[0] == "p") + evidence, self.states.values()
         if self.is_binary:
-            on, off = (substitute(logits, dict.fromkeys(states, value)) for value in (ONE, ZERO))
+            on, off = (substitute(sums, dict.fromkeys(states, value)) for value in (ONE, ZERO))
             return Equation(self.table, apply("sigmoid", self.tidy(on - off)))
-        varying = (term for term in self.averages.algebra.terms(logits) if not term.expr.axes.isdisjoint(states))
+        varying = (term for term in self.averages.algebra.terms(sums) if not term.expr.axes.isdisjoint(states))
         return Equation(self.table, exp(self.tidy(sum_of(varying))), relation="∝", normalised=tuple(states))
 
     def paragraphs(self) -> list[Paragraph]:
@@ -68,6 +64,15 @@ class EnumeratedPresenter(Presenter):
         if self.is_binary:
             return -self.table * log(self.table) - (1 - self.table) * log(1 - self.table)
         return -total(self.table * log(self.table), self.states.values())
+
+
+def logits(block: Block, naturals: Mapping[Statistic, Expr], states: Mapping[str, Axis]) -> Expr:
+    """The sum of these natural parameters, each at the states of its own variables."""
+    parts = []
+    for statistic, natural in naturals.items():
+        own = zip(block.axes(statistic)[len(block.copies) :], statistic[1:], strict=True)
+        parts.append(substitute(natural, {axis: states[name] for axis, name in own}))
+    return add(*parts)
 
 
 def margin(table: Sign, states: Mapping[str, Axis], moment: Moment) -> Expr:
