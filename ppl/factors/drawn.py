@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -11,7 +12,12 @@ import numpy as np
 
 from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic
 from ppl.factors.enumerated import EnumeratedFactor
+from ppl.factors.gaussian import GaussianFactor
 from ppl.factors.settled import Settled
+from ppl.numerics.dense import plain
+from ppl.numerics.linalg import FEWEST_FOR_KERNEL, LARGEST_FOR_KERNEL
+
+FEW_REPEATS = 8
 
 
 class Streams:
@@ -60,14 +66,21 @@ class AtDraw(Drawing, Settled):
     def turns(self) -> int:
         return 1 + max((int(colours.max()) for colours in self.colours.values()), default=0)
 
+    def at_turn(self, turn: int) -> Self:
+        """Its next update draws the entries of this colour."""
+        return self if self.turn % self.turns == turn else replace(self, turn=turn)
+
     def updated(self, natural: Natural) -> Self:
-        conditional, rng = self.inner.updated(natural), self.streams.of(min(self.supports), self.first_member)
+        inner, rng = self.inner, self.streams.of(min(self.supports), self.first_member)
         if self.repeats is not None:
-            assert isinstance(conditional, EnumeratedFactor)
-            return self.having(**_shares(conditional, self.repeats, rng))
-        values = {name: draws[0] for name, draws in conditional.draw(rng, 1).items()}
+            assert isinstance(inner, EnumeratedFactor)
+            return self.having(**_shares(inner.updated(natural), self.repeats, rng))
+        values = _from_precisions(inner, natural, rng) if isinstance(inner, GaussianFactor) else None
+        values = values or {name: draws[0] for name, draws in inner.updated(natural).draw(rng, 1).items()}
         values = self._only(self.turn % self.turns, values) if self.colours else values
-        return replace(self, arrays=conditional.at(values).arrays, turn=self.turn + 1)
+        following = replace(self, arrays=inner.at(values).arrays, turn=self.turn + 1)
+        vars(following)["values"] = values  # or they would be read back from the arrays
+        return following
 
     def compute(self, statistic: Statistic) -> Array:
         return np.broadcast_to(0.0, self.shape + self.sequences) if statistic == ENTROPY else super().compute(statistic)
@@ -88,6 +101,45 @@ class AtDraw(Drawing, Settled):
         return replace(super().joined(plate, others), repeats=repeats)
 
 
+def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Generator) -> dict[str, Array] | None:
+    """A draw of many small copies that inverts nothing. `None` if they are not such, or some precision has no root."""
+    layout, count, size = factor.layout, math.prod(factor.shape), factor.layout.widths["C"]
+    if type(factor) is not GaussianFactor or layout.eliminated or factor.flat:
+        return None
+    if count < FEWEST_FOR_KERNEL or not 1 < size <= LARGEST_FOR_KERNEL:
+        return None
+    from ppl.kernels.normals import LANES, add_entries, draw_batch
+
+    triangles = np.zeros((-(-count // LANES), size * (size + 1) // 2, LANES))
+    gradient, noise = {"C": np.zeros((*factor.shape, size))}, rng.standard_normal((count, size))
+    for key, value in natural.items():
+        if key[0] == "deviation":
+            layout.entries(gradient, key[1], factor.copies)[...] = value
+        else:
+            i, j = np.divmod(layout.pairs({"C": np.arange(size * size).reshape(size, size)}, *key[1:]), size)
+            places = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+            entries = plain(value, factor.shape + i.shape).reshape(count, -1)
+            add_entries(entries, np.ravel(places), np.ravel(-1.0 - (i == j)), triangles)
+    draw_batch(triangles, gradient["C"].reshape(count, size), noise)
+    drawn = {"C": factor.arrays["mean C"] + noise.reshape(*factor.shape, size)}
+    return (
+        {n: plain(layout.entries(drawn, n, factor.copies)) for n in layout.axes} if np.isfinite(noise).all() else None
+    )
+
+
+def _multinomial(totals: Array, p: Array, rng: np.random.Generator) -> Array:
+    """NumPy takes a binomial draw for each state. Where totals are small, a uniform one for each repeat is quicker."""
+    totals, states = np.broadcast_to(totals, p.shape[:-1]), p.shape[-1]
+    if totals.sum() > FEW_REPEATS * totals.size:
+        return rng.multinomial(totals, p.clip(max=1))
+    rows = np.repeat(np.arange(totals.size), totals.ravel())
+    below, cells, levels = np.zeros(totals.size), rows * states, rng.random(len(rows))
+    for share in np.moveaxis(p, -1, 0)[:-1]:
+        below += share.ravel()
+        cells += below[rows] <= levels
+    return np.bincount(cells, minlength=p.size).reshape(p.shape)
+
+
 def _shares(conditional: EnumeratedFactor, repeats: Array, rng: np.random.Generator) -> dict[str, Array]:
     """Multinomial counts for each clique, given those of the variables that it is conditional on."""
     arrays, lead = dict(conditional.arrays), len(conditional.shape)
@@ -96,6 +148,6 @@ def _shares(conditional: EnumeratedFactor, repeats: Array, rng: np.random.Genera
         if clique[1:]:
             shares = conditional.having(**arrays).expect("p", *clique[1:])
             totals = np.rint(shares * repeats.reshape(repeats.shape + (1,) * len(clique[1:]))).astype(np.int64)
-        counts = rng.multinomial(totals, np.moveaxis(arrays[f"p {name}"], lead, -1).clip(max=1))
+        counts = _multinomial(totals, np.moveaxis(arrays[f"p {name}"], lead, -1), rng)
         arrays[f"p {name}"] = np.moveaxis(counts / np.maximum(totals, 1)[..., None], -1, lead)
     return arrays

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import ppl
 from ppl.inference import response
-from ppl.numerics import krylov
+from ppl.inference.response import subspace
 
 
 def mixture(variance=10.0):
@@ -284,9 +284,9 @@ def test_draws_have_nothing_to_correct():
 
 @pytest.mark.parametrize("room", [2000, 8])
 def test_the_solver_shares_its_products_and_survives_forgetting(room, monkeypatch):
-    monkeypatch.setattr(krylov, "MOST_DIRECTIONS", room)
+    monkeypatch.setattr(subspace, "MOST_DIRECTIONS", room)
     matrix, products = np.eye(30) + np.random.default_rng(0).normal(size=(30, 30)) / 12, []
-    subspace = krylov.Subspace(lambda v: products.append(v) or matrix @ v, 30)
-    inverse = np.transpose([subspace.solve(unit, 1e-10, 200) for unit in np.eye(30)])
+    solver = subspace.Subspace(lambda v: products.append(v) or matrix @ v, 30)
+    inverse = np.transpose([solver.solve(unit, 1e-10, 200) for unit in np.eye(30)])
     assert inverse == pytest.approx(np.linalg.inv(matrix), abs=1e-8)
     assert (len(products) <= 30) == (room > 30)

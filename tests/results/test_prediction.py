@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 import ppl
+from ppl.examples import gmm
 
 
 def test_normal_gamma_predicts_a_student_t(normal_gamma):
@@ -353,3 +354,29 @@ def test_a_response_is_predicted_from_the_rows_within_its_member():
     shares = special.expit([1.0, -2.0]).mean(), special.expit(6.0)
     assert_allclose(predicted.mean, [fit["effect"].mean @ [1 - share, share] for share in shares])
     assert_allclose(predicted.var, predicted.sample(40_000).var(0), rtol=0.04)
+
+
+@pytest.mark.parametrize("learns_scale", [False, True])
+def test_the_mode_of_a_mixture_is_its_highest_peak(learns_scale, rng):
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 2)
+        pi = ppl.Dirichlet("pi", 1.0, over=k)
+        with k:
+            tau = ppl.Gamma("tau", 2.0, rate=2.0) if learns_scale else 1.0
+            mu = ppl.Normal("mu", 0.0, precision=0.01 * tau)
+        with ppl.Plate("n"):
+            z = ppl.Categorical("z", pi)
+            ppl.Normal("x", mu[z], precision=tau[z] if learns_scale else tau, observed=True)
+    fit = model.fit({"x": rng.normal(np.repeat([0.0, 3.0], [120, 80]))}, init={"mu": [0.0, 3.0]})
+    grid = np.linspace(-2, 5, 14001)
+    peak = grid[fit.log_predictive({"x": grid}).argmax()]
+    assert_allclose(fit.predict("x", {"x": [0.0]}).mode, [peak], atol=1e-3)
+
+
+def test_many_rows_get_the_classes_that_a_few_do(rng):
+    x = rng.normal(rng.choice([-2.0, 2.0], (30_000, 1)), size=(30_000, 3))
+    fit = gmm.model(4).fit({"x": x[:300]})
+    many, few = fit.predict("z", {"x": x}), fit.predict("z", {"x": x[-20:]})
+    many.mean[:] = 0
+    assert_allclose(many.params["p"][-20:], few.mean, atol=1e-10)
+    assert_allclose(fit.log_predictive({"x": x})[-20:], fit.log_predictive({"x": x[-20:]}))

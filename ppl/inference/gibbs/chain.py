@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ppl.conjugacy.kinds.drawn import DrawnBlock
 from ppl.errors import DataError, ModelError, listed
 from ppl.factors.base import Array, Factor
 from ppl.factors.drawn import Drawing, Streams
+from ppl.inference.gibbs.turns import turns_of
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.start import Starter
 from ppl.ir.evaluate import evaluate_named
@@ -27,9 +30,12 @@ MOST_FLOPS = 3e11
 class Chain:
     def __init__(self, problem: Problem, q: Factors, seed: Sequence[int]) -> None:
         self.problem, self.streams, self.log_joint = problem, Streams(seed), math.nan
-        self.q: dict[str, Factor] = dict(_drawing_from(self.streams, q))
-        self.turns = {name: factor.turns for name, factor in _drawing_from(self.streams, q).items()}
+        self.q: dict[str, Any] = _drawing_from(self.streams, q)
         self._rng = np.random.default_rng([*seed, 1])
+
+    @cached_property
+    def _turns(self) -> dict[str, list[Problem]]:
+        return turns_of(self.problem, self.q)
 
     @staticmethod
     def started(starter: Starter, seed: Sequence[int]) -> Chain:
@@ -40,8 +46,8 @@ class Chain:
     def step(self) -> None:
         """Draw every unknown once. The sweep itself moves the last colour of a split block."""
         for block in self.problem.analysis.blocks:
-            for _ in range(self.turns[block.name] - 1):
-                self.q[block.name] = self.problem.update(block, self.q)
+            for turn, problem in enumerate(self._turns[block.name]):
+                self.q[block.name] = problem.update(block, {**self.q, block.name: self.q[block.name].at_turn(turn)})
         q, score = self.problem.sweep(self.q)
         self.q, self.log_joint = dict(q), score.bound
         if math.isnan(score.bound):

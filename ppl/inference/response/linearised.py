@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from ppl.factors.base import Array, Factor, Natural
 from ppl.inference.problem import Factors, Problem
+from ppl.inference.response.subspace import Subspace
 from ppl.inference.response.tilts import Tilted
-from ppl.numerics.krylov import Subspace
 
 Tilt = Mapping[str, Natural]
 """By block. It is of the size that moves a mean by about one standard deviation."""
 
-STEP, TOLERANCE, MOST_PRODUCTS = 3e-4, 1e-6, 600
+STEP, TOLERANCE, MOST_PRODUCTS = 3e-4, 1e-5, 600
 # A unit is at least these shares of its own entry and of the largest in its array, or it would magnify rounding.
 OF_ENTRY, OF_ARRAY = 1e-6, 1e-10
+# An array in which a sweep has no larger slope than this is solved before anything reads it.
+LEAST_SLOPE = 1e-7
 
 
 class Linearised:
     """A change in q is one vector: the entries of its factors' arrays, each in units of how far the `probes` move it.
 
-    Transient blocks are solved inside each sweep, so they take no room. Points are held.
+    What a sweep solves before it reads it, as it does transient blocks, takes no room. Points are held.
     """
 
     def __init__(self, problem: Problem, q: Factors, probes: Iterable[Tilt]) -> None:
@@ -36,14 +38,14 @@ class Linearised:
         problem.data.local_steps = 1
         self.q = problem.sweep(q, self.held)[0]
         self.units = self._units(probes)
-        self._ends = np.cumsum([0, *(unit.size for unit in self.units.values())])
-        self._subspace = Subspace(self._lagging, self._ends[-1])
+        self.units = {key: self.units[key] for key in self._read_first()}
+        self._subspace = Subspace(self._lagging, sum(unit.size for unit in self.units.values()))
 
     def settled(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array | None:
         """The slope of a reading once every block has followed a tilt, or `None` if they never settle."""
         pushed = _slope(lambda step: self._vector(self._sweep(self.q, tilt, step)))
         change = self._subspace.solve(pushed, TOLERANCE, MOST_PRODUCTS)
-        return None if change is None else self._along(change, read)
+        return None if change is None else self._along(change, tilt, read)
 
     def direct(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
         """The slope of a reading while no other block follows."""
@@ -67,11 +69,20 @@ class Linearised:
 
     def _lagging(self, change: Array) -> Array:
         """A change, less what a sweep makes of it."""
-        return change - self._along(change, lambda q: self._vector(self._sweep(q, {}, 0.0)))
+        return change - self._along(change, {}, self._vector)
 
-    def _along(self, change: Array, read: Callable[[Factors], Array]) -> Array:
-        length = np.abs(change).max(initial=0.0) or 1.0
-        return length * _slope(lambda step: read(self._moved(step / length * change)))
+    def _along(self, change: Array, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
+        """The slope of a reading after one sweep, as the factors change and are tilted together."""
+        length = np.abs(change).max(initial=1.0 if tilt else 0.0)
+        return length * _slope(lambda step: read(self._sweep(self._moved(step / length * change), tilt, step / length)))
+
+    def _read_first(self) -> Iterator[tuple[str, str]]:
+        rng, still = np.random.default_rng(0), self._vector(self._sweep(self.q, {}, 0.0))
+        for key in self.units:
+            parts = [rng.uniform(-STEP, STEP, unit.size) * (other == key) for other, unit in self.units.items()]
+            moved = self._vector(self._sweep(self._moved(np.concatenate(parts)), {}, 0.0))
+            if not np.abs(moved - still).max() <= LEAST_SLOPE * STEP:
+                yield key
 
     def _vector(self, q: Factors) -> Array:
         changes = (_change(q, self.q, *key) / unit for key, unit in self.units.items())
@@ -79,7 +90,8 @@ class Linearised:
 
     def _moved(self, change: Array) -> Factors:
         arrays = {name: dict(self.q[name].arrays) for name, _ in self.units}
-        for ((name, key), unit), part in zip(self.units.items(), np.split(change, self._ends[1:-1]), strict=False):
+        for (name, key), unit in self.units.items():
+            part, change = change[: unit.size], change[unit.size :]
             arrays[name][key] = np.asarray(arrays[name][key] + unit * part.reshape(unit.shape))
         return {**self.q, **{name: self.q[name].having(**own) for name, own in arrays.items()}}
 

@@ -6,7 +6,7 @@ averaging over it gives a Student-t; otherwise it is averaged over by quadrature
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,6 @@ from ppl.factors.base import Array
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, PI, Axis, Expr, Ref, Same, exp, lgamma, log, mul, total, where
 from ppl.ir.rewrite import fresh_axis, substitute, walk
-from ppl.numerics.mixtures import mixture_quantile
 from ppl.results.algebra.covariances import Inexact
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import at_nodes, family_of, is_normal
@@ -136,12 +135,13 @@ class Elliptic:
             density = normaliser - (self.df + size) / 2 * log(1 + distance / self.df)
         return log_sum_exp(log(self.weight) + density, self.components)
 
-    def quantile(self, scene: Scene, axes: Sequence[Axis], probability: float) -> Array:
+    def solved(self, scene: Scene, axes: Sequence[Axis], solve: Callable[..., Array]) -> Array:
+        """For each entry, `solve` of the components' axes, weights, locations, scales and degrees of freedom."""
         exprs = [self.weight, self.location, self.spread**0.5, *([self.df] if self.df else [])]
         own, parts = [axis for axis in axes if any(axis in expr.axes for expr in exprs)], []
         for tile, spelled, inner in scene.tiles(exprs, own, int(np.prod(scene.shape(self.components)))):
             arrays = [tile.compact(expr, (*inner, *self.components)) for expr in spelled]
-            parts.append(mixture_quantile(probability, tuple(range(len(own), arrays[0].ndim)), *arrays))
+            parts.append(solve(tuple(range(len(own), arrays[0].ndim)), *arrays))
         whole = scene.stitched(iter(parts), own)
         return np.broadcast_to(
             whole[(*(slice(None) if axis in own else None for axis in axes), ...)], scene.shape(axes)

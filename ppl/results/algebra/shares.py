@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term
-from ppl.factors.base import ENTROPY, Array
+from ppl.factors.base import ENTROPY, LOG_NORMALISER, Array
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, cells_of
@@ -25,7 +25,8 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
     It has an axis for each of the plates, and is summed over all others. Raises `Inexact` if a term has no one member.
     """
     problem, graph, names = solution.problem, solution.problem.graph, frozenset(names)
-    terms = problem.compiler.once((problem.analysis, "share", names), lambda: _terms(problem.analysis, names))
+    analysis, transient = problem.analysis, frozenset(name for name, q in solution.factors.items() if not q.arrays)
+    terms = problem.compiler.once((analysis, "share", names, transient), lambda: _terms(analysis, names, transient))
     scene = Scene(Belief(graph, problem.data.dataset, parts_of(solution)))
     total = np.zeros([scene.size(plate) for plate in plates])
     for term in terms:
@@ -55,14 +56,20 @@ def _owner(graph: Graph, term: Term, plate: str) -> Expr:
     return owners[0]
 
 
-def _terms(analysis: Analysis, names: Collection[str]) -> list[Term]:
+def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str]) -> list[Term]:
+    """A transient block is at its optimum, so its log normaliser stands for its entropy and all its terms."""
     numbers = {block.name: str(number) for number, block in enumerate(analysis.blocks)}
 
     def from_table(node: Expr) -> Expr:
         return Moment(numbers[node.block], ("expect", *node.what), node.at) if isinstance(node, Moment) else node
 
-    densities = (term for name, terms in analysis.joint.factors.items() if name in names for term in terms)
+    others = {n for name, own in analysis.joint.factors.items() if name not in names for t in own for n in t.names}
+    blocks = [block for block in analysis.blocks if names >= {*block.variables}]
+    solved = [block for block in blocks if block.name in transient and others.isdisjoint(block.variables)]
+    gone = {name for block in solved for name in block.variables}
+    densities = (t for name, own in analysis.joint.factors.items() if name in names for t in own if not gone & t.names)
     terms = [part for term in densities for part in analysis.expectation.of(term)]
-    for block in (block for block in analysis.blocks if set(block.variables) <= set(names)):
-        terms.append(analysis.weights(block).times(Moment(block.name, ENTROPY, block.copies)))
+    for block in blocks:
+        what = LOG_NORMALISER if block in solved else ENTROPY
+        terms.append(analysis.weights(block).times(Moment(block.name, what, block.copies)))
     return [replace(term, atoms=tuple(transform(atom, from_table) for atom in term.atoms)) for term in terms]

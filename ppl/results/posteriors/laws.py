@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,8 +16,10 @@ from ppl.factors.marginals import Marginal
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, exp
 from ppl.ir.rewrite import replace_nodes, substitute
+from ppl.numerics.mixtures import mixture_quantile
 from ppl.results.algebra.densities import elliptic_of, log_predictive
 from ppl.results.algebra.elliptic import Elliptic
+from ppl.results.algebra.modes import mixture_mode
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import core_of
 from ppl.results.beliefs import quadrature
@@ -59,12 +61,14 @@ class _WithLaw(Derived):
         return {name: Scene(self.belief).value(expr, self.axes) for name, expr in exprs.items() if expr}
 
     def quantile(self, probability: float) -> Array:
-        exact = self.law.quantile(Scene(self.belief), self.axes, probability) if self.law else None
+        exact = self.law and self.law.solved(Scene(self.belief), self.axes, partial(mixture_quantile, probability))
         return exact if exact is not None and np.isfinite(exact).all() else super().quantile(probability)
 
     def mode(self) -> Array:
-        is_symmetric = self.law and self.law.location.axes.isdisjoint(self.law.components)
-        return self.mean() if is_symmetric else super().mode()
+        if self.law is None:
+            return super().mode()
+        is_symmetric = self.law.location.axes.isdisjoint(self.law.components)
+        return self.mean() if is_symmetric else self.law.solved(Scene(self.belief), self.axes, mixture_mode)
 
 
 @dataclass

@@ -1,0 +1,73 @@
+"""Solving many linear systems with one matrix, of which only products with vectors are known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ppl.factors.base import Array
+
+# Every product is compared with all directions, so they should stay in cache, and must stay in memory.
+CACHED_NUMBERS, MOST_NUMBERS = 2**21, 2**25
+FEWEST_DIRECTIONS, ENOUGH_DIRECTIONS, MOST_DIRECTIONS = 20, 200, 2000
+WORKING_DIRECTIONS = 50
+
+
+class Subspace:
+    """GMRES that keeps its directions from one system to the next.
+
+    A system costs products only for what earlier ones have not explored. When the room runs out, the earliest
+    directions stay: they hold what the matrix is slowest in, which every system needs.
+    """
+
+    def __init__(self, product: Callable[[Array], Array], size: int) -> None:
+        self.product, self._count = product, 0
+        wanted = np.clip(CACHED_NUMBERS // (size + 1), ENOUGH_DIRECTIONS, MOST_DIRECTIONS)
+        room = min(size + 1, wanted, max(FEWEST_DIRECTIONS, MOST_NUMBERS // (size + 1)))
+        # The matrix takes the orthonormal directions to the orthonormal images, times the triangle.
+        self._directions, self._images = np.empty((room, size)), np.empty((room, size))
+        self._triangle = np.zeros((room, room))
+
+    def solve(self, target: Array, tolerance: float, most_products: int) -> Array | None:
+        """`None` if the residual does not fall to this share of the target."""
+        enough, solution = tolerance * np.linalg.norm(target), np.zeros(len(target))
+        residual = _remainder(target, self._images[: self._count])[0]
+        for _ in range(most_products):
+            if np.linalg.norm(residual) <= enough:
+                return solution + self._best(target)
+            if self._count == len(self._directions):
+                solution, target = solution + self._best(target), residual
+                self._count = max(0, self._count - WORKING_DIRECTIONS)
+            # Where the residual stalls inside what is explored, the latest image leads out.
+            if not (self._explore(residual) or self._explore(self._images[self._count - 1])):
+                break
+            residual = residual - (self._images[self._count - 1] @ residual) * self._images[self._count - 1]
+        return None
+
+    def _best(self, target: Array) -> Array:
+        known = slice(self._count)
+        return solve_triangular(self._triangle[known, known], self._images[known] @ target) @ self._directions[known]
+
+    def _explore(self, lead: Array) -> bool:
+        count, direction = self._count, _remainder(lead, self._directions[: self._count])[0]
+        if not np.linalg.norm(direction) > 1e-10 * np.linalg.norm(lead):
+            return False
+        direction /= np.linalg.norm(direction)
+        image, overlaps = _remainder(self.product(direction), self._images[:count])
+        if not 0 < (length := np.linalg.norm(image)) < np.inf:
+            return False
+        self._directions[count], self._images[count] = direction, image / length
+        self._triangle[: count + 1, count], self._count = [*overlaps, length], count + 1
+        return True
+
+
+def _remainder(vector: Array, basis: Array) -> tuple[Array, Array]:
+    """What is orthogonal to the rows of a basis, and the overlaps with them. Cancellation calls for a second pass."""
+    first = basis @ vector
+    rest = vector - first @ basis
+    if np.linalg.norm(rest) > np.linalg.norm(vector) / 4:
+        return rest, first
+    second = basis @ rest
+    return rest - second @ basis, first + second
