@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
-from ppl.inference.methods import solve
+from ppl.inference.methods import Drivers, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
@@ -28,6 +29,7 @@ from ppl.inference.start import Starter
 from ppl.inference.workspace import Workspace
 from ppl.results.posteriors.simulate import simulate
 from ppl.results.reports.conflict import conflict
+from ppl.results.storage.checkpoint import checked_path, journal_at
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -126,6 +128,7 @@ class Model:
         progress: bool | None = None,
         callback: Callable[[Progress], object] | None = None,
         batch_size: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         draws: int = Options.draws,
         warmup: int = Options.warmup,
         chains: int = Options.chains,
@@ -146,6 +149,7 @@ class Model:
             progress: Whether to show a bar. By default it appears on long fits.
             callback: Called after each sweep.
             batch_size: For `method="svi"`, how many members of the data's plate each step sees.
+            checkpoint: A file that is kept up to date. If it is there already, the fit goes on from it.
             draws: With `method="gibbs"`, how many draws each chain keeps.
             warmup: How many it drops before those.
             chains: How many chains there are.
@@ -157,8 +161,11 @@ class Model:
         options = Options(
             start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
         )
+        path = None if checkpoint is None else checked_path(checkpoint, Choices.of(self.graph, **choices))
         problem = self._problem(data, weights, choices, options)
-        drivers, fit_of = None, cast(Callable[[Solution], Fit], Fit)
+        options = replace(options, journal=path and journal_at(path, problem, options))
+        drivers: Drivers | None = None
+        fit_of: Callable[[Solution], Fit] = Fit
         if has_lazy(data):
             from ppl.api.partitioned import PartitionedFit as fit_of
             from ppl.partitioned.methods import DRIVERS as drivers

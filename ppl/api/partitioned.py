@@ -38,11 +38,11 @@ class _ScatteredFit(Fit):
     _fits: Scattered
 
     def __getitem__(self, key: str | Expression) -> Posterior:
-        whole, cut = self._shared[key], self._fits.rows.cut
+        whole, cut = Fit.__getitem__(self._shared, key), self._fits.rows.cut
         name, expr, axes = whole.name, whole.quantity.expr, whole.quantity.axes
-        if not any(axis.plate in cut.plates for axis in axes):
-            return whole
         _require_apart(name, expr, cut)
+        if not any(axis.plate in cut.plates for axis in axes):
+            return self._shared[key]
         return LazyPosterior(name, self._fits.then(partial(_posterior, name, expr, axes)))
 
     def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
@@ -64,7 +64,7 @@ class _ScatteredFit(Fit):
         }
 
     @property
-    def factors(self) -> Factors:  # type: ignore[override]
+    def factors(self) -> Factors:
         """Those of the shared blocks."""
         divides, blocks = self._fits.rows.cut.divides, self.solution.problem.analysis.blocks
         return {b.name: self.solution.factors[b.name] for b in blocks if not any(map(divides, b.variables))}
@@ -188,4 +188,6 @@ def _posterior(name: str, expr: Expr, axes: tuple[Axis, ...], fit: Fit) -> Poste
 
 def _require_apart(name: str, expr: Expr, cut: Cut) -> None:
     if reads_across(expr, cut.plate, cut.plates):
-        raise DataError(f"Each entry of {name!r} reads several members of plate {cut.plate!r}, which is in partitions.")
+        raise DataError(
+            f"{name!r} reads several members of plate {cut.plate!r} at once, but they lie in Dask partitions."
+        )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.data.labels import as_array, as_labels, label_at, locate
+from ppl.data.mapped import copied
 from ppl.data.nonzeros import Nonzeros
 from ppl.errors import DataError, suggestion
 from ppl.ir.nodes import Member, Moment, Ref, cells_of
@@ -86,7 +87,7 @@ class Dataset:
         assert isinstance(leaf, Ref)
         match leaf.role:
             case "seen":
-                return self.seen[leaf.name].astype(float)
+                return copied(self.seen[leaf.name], float, self.values[leaf.name])
             case "parent":
                 return self.parents[leaf.name]
             case "previous" | "first":

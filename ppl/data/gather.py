@@ -14,7 +14,7 @@ from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.data.reading import Table, is_lazy, is_table, read
 from ppl.data.tables import take_columns, take_table
 from ppl.errors import DataError, suggestion
-from ppl.graph.model import Variable
+from ppl.graph.model import Graph, Variable
 
 
 def gather(given: Given, data: Any, declared: Collection[str]) -> None:
@@ -27,10 +27,10 @@ def gather(given: Given, data: Any, declared: Collection[str]) -> None:
     elif not isinstance(data, Mapping):
         example = next((variable.name for variable in given.graph.of_kind("observed")), "y")
         raise DataError(
-            f"The data must be a mapping such as {{{example!r}: values}}, or one pandas, Polars, Arrow or "
-            f"Dask table, but got a {type(data).__name__}."
+            f"The data must be a mapping such as {{{example!r}: values}}, or one pandas, Polars or Arrow table "
+            f"in memory, or a Dask one, but got a {type(data).__name__}."
         )
-    _check_keys(given, data)
+    check_keys(given.graph, data)
     for variable in variables:
         if data.get(variable.name) is not None:
             take(given, variable, data[variable.name])
@@ -52,8 +52,7 @@ def _is_open(given: Given, variable: Variable) -> bool:
     return variable.value is None or variable.name in given.replaceable
 
 
-def _check_keys(given: Given, data: Mapping[Any, Any]) -> None:
-    graph = given.graph
+def check_keys(graph: Graph, data: Mapping[Any, Any]) -> None:
     takers = [variable.name for variable in graph.of_kind("observed", "data", "index") if not variable.anonymous]
     parents = {plate.within for plate in graph.plates.values() if plate.within}
     for key in data:

@@ -9,6 +9,7 @@ import numpy as np
 from ppl.data.cells import Cells
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array
+from ppl.data.mapped import as_floats, copied
 from ppl.data.members import Members
 from ppl.data.nonzeros import Nonzeros
 from ppl.distributions.constraints import COUNT, Constraint
@@ -43,7 +44,7 @@ def aligned(
         where, label = first(_least_numeric(text, cells))
         kind = "the text " if isinstance(label, str) else ""
         raise DataError(f"{title} must hold numbers, but{where} it has {kind}{label!r}. Convert it to numbers.")
-    return np.asarray(cells.decoded(np.float64) if cells.levels else cells.array, np.float64, order="C")
+    return as_floats(cells.decoded(np.float64) if cells.levels else cells.array)
 
 
 def _least_numeric(text: Array, cells: Cells) -> Array:
@@ -122,7 +123,8 @@ def filled(title: str, support: Constraint, array: Array, gaps: Array, plates: S
         raise DataError(
             f"{title} is {support.description}, so it must be whole or all missing, but{where} it is neither."
         )
-    array = np.where(gaps, support.example(array.shape[-1]), array).astype(array.dtype, copy=False)
+    array = copied(array, array.dtype, array)
+    np.copyto(array, support.example(array.shape[-1]), "unsafe", gaps)
     require_within(title, support, array, plates, frame)
     if not support.discrete:
         seen = ~gaps

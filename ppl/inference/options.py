@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ppl.errors import ModelError
+from ppl.inference.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Options:
     warmup: int = 500
     chains: int = 4
     batch_size: int | None = None
+    journal: Journal | None = None
 
     def __post_init__(self) -> None:
         counts = dict.fromkeys(("restarts", "max_sweeps", "threads", "batch_size", "draws", "chains"), 1)

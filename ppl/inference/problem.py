@@ -19,6 +19,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.collapse import Collapse, collapse_of
 from ppl.conjugacy.joint import Pattern
 from ppl.data.dataset import Dataset
+from ppl.data.digest import digest
 from ppl.factors.base import Factor, Score
 from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
@@ -130,6 +131,21 @@ class Problem:
     def observations(self) -> float:
         """How many values are observed."""
         return self.dataset.count(variable.name for variable in self.graph.of_kind("observed"))
+
+    @property
+    def frame(self) -> Dataset:
+        """A dataset with all the members of every plate, though perhaps not their values."""
+        return self.dataset
+
+    def fingerprint(self) -> str:
+        return digest(self.dataset)
+
+    def packed(self, q: Factors) -> dict[str, Any]:
+        """The factors as plain data."""
+        return {name: dict(factor.arrays) for name, factor in q.items()}
+
+    def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
+        return {name: self.plan.blocks[name].prepare(self.data).having(**arrays) for name, arrays in packed.items()}
 
     def runner(self, plan: Plan) -> Callable[[Factors], Any]:
         if plan not in self._bound:

@@ -15,9 +15,10 @@ import numpy as np
 
 from ppl.conjugacy.block import volume
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
-from ppl.factors.base import Improper, NoMaximum
+from ppl.factors.base import Improper, NoMaximum, Score
 from ppl.inference.ascent import Ascent
 from ppl.inference.boundary import no_maximum, running_off, survivors
+from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.start import Starter
@@ -34,7 +35,7 @@ Run = Callable[[np.random.Generator], Iterator[Solution]]
 def ascents(problem: Problem, options: Options) -> Run:
     """Coordinate ascent on the bound."""
     starter = Starter(problem, options)
-    return lambda rng: climb(starter.start(rng), options)
+    return lambda rng: climb(resumed(problem, options) or starter.start(rng), options)
 
 
 def ascend(
@@ -44,12 +45,16 @@ def ascend(
     method: Callable[[Problem, Options], Run] = ascents,
 ) -> Solution:
     """The best of a method's runs. `watch` sees the solution so far after each sweep."""
-    runs: list[Solution] = []
+    journal = options.journal
+    ended, earlier = journal.earlier if journal else (0, None)
+    runs = [_unpacked(problem, earlier)] if earlier else []
     with running(problem, options.threads), progress_bar(problem, options) as report:
 
         def run(sweeps: Run, seed: np.random.SeedSequence) -> None:
             runs[:] = [_best(runs)] if runs else []
             finished = len(runs)
+            if journal:
+                journal.begin(seed.spawn_key[0], _packed(runs[0]) if runs else None)
             try:
                 for solution in sweeps(np.random.default_rng(seed)):
                     runs[finished:] = [solution]
@@ -58,10 +63,11 @@ def ascend(
                         watch(solution)
             except NoMaximum:
                 del runs[finished:]
-                raise
+                if not runs:
+                    raise
 
         try:
-            seeds = np.random.SeedSequence(options.seed).spawn(options.restarts)
+            seeds = np.random.SeedSequence(options.seed).spawn(options.restarts)[ended:]
             survivors(partial(run, method(problem, options)), seeds)
         except KeyboardInterrupt:
             if not runs:
@@ -83,13 +89,59 @@ def climb(ascent: Ascent, options: Options) -> Iterator[Solution]:
         u for block in problem.analysis.blocks if block.name not in problem.plan.transient for u in block.unknowns
     )
     parameters = sum(volume(unknown.axes, problem.analysis.sizes) for unknown in unknowns)
-    default, converged = partial(default_tolerance, problem.observations, parameters), False
-    while not converged and len(ascent.history) < options.max_sweeps:
+    default = partial(default_tolerance, problem.observations, parameters)
+
+    def so_far() -> Solution:
+        tolerance = default(len(ascent.history)) if options.tol is None else options.tol
+        return Solution(problem, ascent.score.q, tuple(ascent.history), tolerance > 0 and ascent.remaining < tolerance)
+
+    def step() -> None:
         ascent.step()
         check_bound(ascent.score.bound)
-        tolerance = default(len(ascent.history)) if options.tol is None else options.tol
-        converged = tolerance > 0 and ascent.remaining < tolerance
-        yield Solution(problem, ascent.score.q, tuple(ascent.history), converged)
+
+    return until_done(step, so_far, partial(_state_of, ascent), options)
+
+
+def until_done(
+    step: Callable[[], None], so_far: Callable[[], Solution], state: Callable[[], State], options: Options
+) -> Iterator[Solution]:
+    """The solution after each step. A run that is resumed at its end gives just that."""
+
+    def is_done(solution: Solution) -> bool:
+        return solution.converged or solution.sweeps >= options.max_sweeps
+
+    if is_done(solution := so_far()):
+        yield solution
+    while not is_done(solution):
+        step()
+        solution = so_far()
+        if options.journal:
+            options.journal.offer(state, is_done(solution))
+        yield solution
+
+
+def _state_of(ascent: Ascent) -> State:
+    factors = [ascent.problem.packed(q) for q in (ascent.q, ascent.fresh, ascent.score.q)]
+    return {"factors": factors, "held": sorted(ascent.held), "bound": ascent.score.bound, "memory": ascent.memory()}
+
+
+def resumed(problem: Problem, options: Options) -> Ascent | None:
+    if not (state := options.journal and options.journal.resumed()):
+        return None
+    q, fresh, scored = map(problem.unpacked, state["factors"])
+    ascent = Ascent(problem, q, frozenset(state["held"]), fresh)
+    ascent.score = Score(state["bound"], scored)
+    ascent.recall(state["memory"])
+    return ascent
+
+
+def _packed(solution: Solution) -> State:
+    factors = solution.problem.packed(solution.factors)
+    return {"factors": factors, "history": solution.history, "converged": solution.converged}
+
+
+def _unpacked(problem: Problem, state: State) -> Solution:
+    return Solution(problem, problem.unpacked(state["factors"]), state["history"], state["converged"])
 
 
 @contextmanager

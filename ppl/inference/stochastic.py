@@ -18,9 +18,10 @@ from ppl.data.subsets import Subsets
 from ppl.factors.adjusted import Adjusted, blended
 from ppl.factors.base import Array, Natural, Score
 from ppl.inference.ascent import FRESH_STEPS
+from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
-from ppl.inference.run import Run, check_bound
+from ppl.inference.run import Run, check_bound, until_done
 from ppl.inference.start import Starter
 from ppl.inference.start.centres import centres
 
@@ -74,7 +75,11 @@ class Batches(ABC):
     def score(self, shared: Factors) -> Score:
         """The bound on all of the data, with the local blocks solved."""
         whole = self.everything()
-        return whole.problem.sweep(self._nearly_solved(whole, shared, FRESH_STEPS), self.shared)[1]
+        q = self._nearly_solved(whole, shared, FRESH_STEPS)
+        steps = whole.problem.compiler.plan(whole.problem.analysis, self.shared).steps
+        if not self._is_iterated and any(step.scores == "before" for step in steps) and any(s.shared for s in steps):
+            q = whole.problem.sweep(q, self.shared)[0]  # the bound is taken before those blocks are solved
+        return whole.problem.sweep(q, self.shared)[1]
 
     def _nearly_solved(self, batch: Batch, shared: Factors, local_steps: int) -> Factors:
         """One more sweep finishes the local blocks."""
@@ -130,13 +135,26 @@ class Average:
     firmly that no later one could bring it back.
     """
 
-    def __init__(self, batches: Batches, start: Factors, local_steps: int) -> None:
+    def __init__(self, batches: Batches, start: Factors) -> None:
         self.batches, self.q = batches, {name: start[name] for name in sorted(batches.shared)}
         self._naturals: dict[str, Natural] = {}
-        self._step(batches.everything(), batches.problem.compiler.plan_of_step(batches.batching, 1), 1.0, local_steps)
         self._steps, self._scale = OPENING_STEPS, 1.0
         self._most = 2 * max(batches.problem.observations / batches.batching.parameters, 1.5) / batches.count
         """The average must span enough data for all of the shared numbers."""
+
+    def opened(self, local_steps: int) -> Average:
+        batches = self.batches
+        self._step(batches.everything(), batches.problem.compiler.plan_of_step(batches.batching, 1), 1.0, local_steps)
+        return self
+
+    def state(self) -> State:
+        return {"q": self.batches.problem.packed(self.q), "rest": [self._naturals, self._steps, self._scale]}
+
+    @staticmethod
+    def at(batches: Batches, state: State) -> Average:
+        average = Average(batches, batches.problem.unpacked(state["q"]))
+        average._naturals, average._steps, average._scale = state["rest"]
+        return average
 
     @property
     def rate(self) -> float:
@@ -170,25 +188,42 @@ def stochastic_runs(problem: Problem, options: Options) -> Run:
 
 
 def runs_on(batches: Batches) -> Run:
-    """A sweep is a pass over the data in random batches, and then one more for the bound."""
-    problem, options = batches.problem, batches.options
-    stalled = STALLED_OBSERVATION * problem.observations + STALLED_PARAMETER * batches.batching.parameters
-    tolerance = stalled if options.tol is None else options.tol
-
-    def started(rng: np.random.Generator) -> Average:
-        # Local blocks that settled on the start's noise would hand it on as if it were evidence.
-        return Average(batches, batches.starter(rng).unswept(rng), 1 if options.init is None else FRESH_STEPS)
-
     def run(rng: np.random.Generator) -> Iterator[Solution]:
-        average, history, converged = started(rng), list[float](), False
-        while not converged and len(history) < options.max_sweeps:
-            average.one_pass(rng)
-            score = batches.score(average.q)
-            check_bound(score.bound)
-            if history and score.bound - history[-1] < (tolerance or stalled):
-                converged = tolerance > 0 and average.is_quiet
-                average.quieten()
-            history.append(score.bound)
-            yield Solution(problem, score.q, tuple(history), converged)
+        passes = _Passes(batches, rng)
+        return until_done(passes.step, passes.so_far, passes.state, batches.options)
 
     return run
+
+
+class _Passes:
+    """One run. A sweep is a pass over the data in random batches, and then one more for the bound."""
+
+    def __init__(self, batches: Batches, rng: np.random.Generator) -> None:
+        problem, options, self.batches, self.rng = batches.problem, batches.options, batches, rng
+        self.stalled = STALLED_OBSERVATION * problem.observations + STALLED_PARAMETER * batches.batching.parameters
+        self.tolerance = self.stalled if options.tol is None else options.tol
+        if state := options.journal and options.journal.resumed():
+            self.average, rng.bit_generator.state = Average.at(batches, state["average"]), state["rng"]
+            self.history, self.converged = list[float](state["history"]), state["converged"]
+            self.q = batches.score(self.average.q).q
+        else:
+            # Local blocks that settled on the start's noise would hand it on as if it were evidence.
+            local_steps = 1 if options.init is None else FRESH_STEPS
+            self.average = Average(batches, batches.starter(rng).unswept(rng)).opened(local_steps)
+            self.history, self.converged, self.q = [], False, {}
+
+    def step(self) -> None:
+        self.average.one_pass(self.rng)
+        bound, self.q = self.batches.score(self.average.q)
+        check_bound(bound)
+        if self.history and bound - self.history[-1] < (self.tolerance or self.stalled):
+            self.converged = self.tolerance > 0 and self.average.is_quiet
+            self.average.quieten()
+        self.history.append(bound)
+
+    def so_far(self) -> Solution:
+        return Solution(self.batches.problem, self.q, tuple(self.history), self.converged)
+
+    def state(self) -> State:
+        own = {"rng": self.rng.bit_generator.state, "history": self.history, "converged": self.converged}
+        return {"average": self.average.state(), **own}

@@ -62,7 +62,7 @@ class _Dealer:
         order = np.random.default_rng([self.seed, part.number]).permutation(run.stop - run.start)
         hands = (np.sort(order[(number - run.start) % self.count :: self.count]) for number in range(self.count))
         datasets = (with_population(subsets.of(h)[0], self.plate, self.population) if len(h) else None for h in hands)
-        return [dataset and Part(part.number, dataset, dataset) for dataset in datasets]
+        return [Part(part.number, dataset, dataset) if dataset else None for dataset in datasets]
 
 
 def _sizes(hands: list[Part | None], plates: tuple[str, ...]) -> list[Counter[str]]:

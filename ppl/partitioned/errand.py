@@ -42,7 +42,7 @@ class Spread(Factor):
     bag: Bag = field(default=None, repr=False, compare=False)
     key: Key = ("", False)
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise NotImplementedError("Only its partitions can read this factor.")
 
     updated = compute = at = draw = marginal = modes = _refuse

@@ -12,6 +12,7 @@ from uuid import uuid4
 import dask.array
 import dask.dataframe
 import numpy as np
+from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from ppl.errors import DataError
@@ -53,14 +54,14 @@ class Scattered:
             raise DataError(f"This has no entry for each member of {plate!r}, so it needs the data in memory.")
         nothing = np.empty((*shape[:axis], 0, *shape[axis + 1 :]), dtype)
         places = [(name, *(number * (at == axis) for at in range(len(shape)))) for number in range(len(lengths))]
-        layer = {place: (partial(_only, nothing), (bag.name, number)) for number, place in enumerate(places)}
+        layer: Any = {place: (partial(_only, nothing), (bag.name, number)) for number, place in enumerate(places)}
         chunks = tuple(lengths if at == axis else (size,) for at, size in enumerate(shape))
         return dask.array.Array(HighLevelGraph.from_collections(name, layer, [bag]), name, chunks, dtype)
 
     def table(self) -> Any:
         """Of pandas tables."""
         nothing = self.then(lambda table: table.iloc[:0]).first()
-        tables = [dask.delayed(partial(_only, nothing))(partition) for partition in self.bag.to_delayed()]
+        tables = [delayed(partial(_only, nothing))(partition) for partition in self.bag.to_delayed()]
         return dask.dataframe.from_delayed(tables, nothing, verify_meta=False)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from ppl.inference.methods import Drivers
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
-from ppl.inference.run import Run, ascend, climb
+from ppl.inference.run import Run, ascend, climb, resumed
 from ppl.inference.stochastic import runs_on
 from ppl.partitioned.batches import DealtBatches
 from ppl.partitioned.problem import Partitioned
@@ -16,7 +16,9 @@ def _ascents(problem: Problem, options: Options) -> Run:
     assert isinstance(problem, Partitioned)
     problem.sample.data.map = problem.data.map
     starter = starter_on_sample(problem, options)
-    return lambda rng: climb(carried_over(problem, starter.start(rng), options.init), options)
+    return lambda rng: climb(
+        resumed(problem, options) or carried_over(problem, starter.start(rng), options.init), options
+    )
 
 
 def _stochastic_runs(problem: Problem, options: Options) -> Run:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ppl.conjugacy.block import Sizes, volume
 from ppl.conjugacy.joint import Pattern
 from ppl.data.bind import require_evidence
 from ppl.data.dataset import Dataset
+from ppl.data.digest import digest
 from ppl.data.given import plates_of, support_of
 from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix, is_mostly_zeros
@@ -22,6 +22,7 @@ from ppl.graph.model import Graph, PlateInfo
 from ppl.inference.pattern import counting, gaps_of, used_members
 from ppl.inference.problem import Outline, Problem
 from ppl.ir.nodes import cells_of
+from ppl.partitioned.columns import runs_of
 from ppl.partitioned.pieces import Piece
 from ppl.partitioned.roster import Roster
 from ppl.partitioned.scheduler import Bag, Scheduler, bag_of
@@ -44,6 +45,9 @@ class Part:
     def problem(self, outline: Outline) -> Problem:
         self._problem = self._problem or outline.on(self.dataset, self.counted)
         return self._problem
+
+    def fingerprint(self) -> str:
+        return digest(self.dataset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.number, self.dataset, self.counted)
@@ -90,7 +94,7 @@ class Rows:
 
     def runs(self, plate: str) -> list[slice]:
         """Where each partition's members lie among them all."""
-        return [slice(*ends) for ends in pairwise(accumulate(self.lengths(plate), initial=0))]
+        return runs_of(self.lengths(plate))
 
     def beside(self, item: Callable[[int], object]) -> Bag:
         """An item for each part, from its number."""

@@ -13,7 +13,6 @@ from ppl.conjugacy.batches import Batching, plates_within, why_tied, why_uncut
 from ppl.conjugacy.choices import Choices
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array, Labels, joined, simplified
-from ppl.data.subsets import end_to_end
 from ppl.errors import DataError, ModelError
 from ppl.inference.options import Options
 from ppl.inference.pattern import counting
@@ -64,7 +63,7 @@ def _along(
     graph, scheduler = cut.graph, Scheduler.current(options.threads)
     keys = simplified(joined(census.keys)) if census.keys and cut.plate == graph.lineage(cut.plate)[0] else None
     parts = each(Part.of, pieces.bag, census.roster(graph, cut.plate))
-    kept, notes = scheduler.keep([parts] if scheduler.has_client else [], gathered(each(Note.of, parts, cut)))
+    kept, notes = scheduler.keep([parts] if scheduler.client else [], gathered(each(Note.of, parts, cut)))
     parts, form = kept[0] if kept else parts, Form.of(notes, cut, keys is not None)
     picks = Picks(form, notes, options.seed)
     probe: Probe = scheduler.compute(combined(Probe.__add__, each(Probe.of, parts, form, picks)))
@@ -75,14 +74,14 @@ def _along(
     if reason := why_uncut(batching := compiler.once((analysis, Cut, cut.plate), along)):
         return reason
 
-    outline, sample = Outline(compiler, pattern, analysis), end_to_end(graph, cut.plates, probe.samples)
+    outline, sample = Outline(compiler, pattern, analysis), probe.sample(cut)
     whole = _without_rows(sample, form, keys, probe.idle)
     counted = counting(whole, {plate: mask for plate, mask in probe.idle.items() if mask is not None})
     sample = replace(sample, labels=whole.labels) if picks.share == 1 else sample
     on_sample = _sized(outline, sample, picks).on(sample, form.finished(Part(0, sample, sample), probe.idle).counted)
 
     parts = each(_finished, parts, form, probe.idle, batching.population)
-    spills = not scheduler.has_client and sum(note.numbers for note in notes) > MOST_RESIDENT
+    spills = not scheduler.client and sum(note.numbers for note in notes) > MOST_RESIDENT
     parts = parts if spills else scheduler.keep([parts], parts.count())[0][0]
     sizes = {note.number: {plate: note.sizes[plate] for plate in form.sizes} for note in notes}
     rows = Rows(

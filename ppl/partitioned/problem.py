@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,14 +11,16 @@ from typing import Any
 from ppl.codegen.plan import Plan
 from ppl.conjugacy.batches import Batching
 from ppl.conjugacy.block import Sizes
+from ppl.data.dataset import Dataset
+from ppl.data.digest import digest
 from ppl.data.labels import Array
 from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Factor, Natural, Score
 from ppl.inference.problem import Factors, Problem
 from ppl.partitioned.errand import BOUND, Errand, Parcel, Spread, Sums, added
-from ppl.partitioned.parts import Rows
+from ppl.partitioned.parts import Part, Rows
 from ppl.partitioned.rounds import Key, Round, Splitter
-from ppl.partitioned.scheduler import Bag, Lazy, combined, each
+from ppl.partitioned.scheduler import Bag, Lazy, combined, each, gathered
 
 
 class Partitioned(Problem):
@@ -48,6 +50,31 @@ class Partitioned(Problem):
         """The local blocks at their start."""
         return {block.name: Spread() for block in self.batching.local}
 
+    @property
+    def frame(self) -> Dataset:
+        return self.whole.dataset
+
+    def fingerprint(self) -> str:
+        return digest(self.rows.sizes, self.rows.scheduler.compute(gathered(self.rows.parts.map(Part.fingerprint))))
+
+    def packed(self, q: Factors) -> dict[str, Any]:
+        """A local block has a list of its partitions' arrays, which is empty while it is at its start."""
+        spread, compute = {name: f for name, f in q.items() if isinstance(f, Spread)}, self.rows.scheduler.compute
+        parts = {name: [] if f.bag is None else [kept[f.key] for kept in compute(f.bag)] for name, f in spread.items()}
+        return super().packed(q) | parts
+
+    def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
+        local, numbers = self.unsolved, [number for number, sizes in enumerate(self.rows.sizes) if sizes]
+        q = self.whole.unpacked({name: arrays for name, arrays in packed.items() if name not in local})
+        for name in (name for name in packed if name in local):
+            parts = dict(zip(numbers, packed[name], strict=False))
+            q[name] = self.spread(name, parts.__getitem__) if parts else local[name]
+        return q
+
+    def spread(self, name: str, arrays: Callable[[int], Mapping[str, Array]]) -> Spread:
+        """A block's factor, from its arrays in each partition."""
+        return Spread(bag=self.rows.beside(lambda number: {(name, False): arrays(number)}), key=(name, False))
+
     def batch(self, parts: Bag, sizes: Sizes, count: int) -> Partitioned:
         """One of `count` batches, with these sizes of the cut plates. Its sums are scaled up to stand for the whole."""
         other, counted, plate = copy.copy(self), self.whole.data.dataset, self.rows.cut.plate
@@ -72,6 +99,7 @@ class Partitioned(Problem):
             scored, q = {**q, **now, **then}, {**q, **now}
             q, bound = self._finish(each_round, q, sums)
             score = Score(bound, scored) if each_round.scores else score
+        q = {**q, **{name: q[name].having() for name in splitter.astride}}
         return q if score is None else (q, score)
 
     def _visit(self, trip: Round, q: Factors) -> tuple[Sums, dict[Key, Factor]]:

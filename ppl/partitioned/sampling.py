@@ -11,9 +11,11 @@ import numpy as np
 from ppl.conjugacy.batches import plates_within
 from ppl.conjugacy.block import volume
 from ppl.data.dataset import Dataset
+from ppl.data.given import plates_of, support_of
 from ppl.data.labels import Array
-from ppl.data.subsets import Subsets
-from ppl.partitioned.parts import Form, Note, Part
+from ppl.data.subsets import Subsets, end_to_end
+from ppl.data.values import filled
+from ppl.partitioned.parts import Cut, Form, Note, Part
 
 # In numbers held. The sample has at least the first, and the second for each shared unknown, up to the third.
 LEAST_SAMPLE, SAMPLE_PER_UNKNOWN, MOST_SAMPLE = 2**20, 24, 2**25
@@ -66,6 +68,18 @@ class Probe:
     def __add__(self, other: Probe) -> Probe:
         used = {plate: mask | other.used[plate] for plate, mask in self.used.items()}
         return Probe(used, self.idle_rows | other.idle_rows, self.samples + other.samples)
+
+    def sample(self, cut: Cut) -> Dataset:
+        """Its gaps are filled anew, since a partition may have had nothing to fill them from."""
+        graph, sample = cut.graph, end_to_end(cut.graph, cut.plates, self.samples)
+        refilled = {
+            name: filled(
+                repr(name), support_of(graph[name]), sample.values[name], ~seen, plates_of(graph[name]), sample
+            )
+            for name, seen in sample.seen.items()
+            if seen.any()
+        }
+        return replace(sample, values={**sample.values, **refilled})
 
     @property
     def idle(self) -> dict[str, Array | None]:

@@ -17,6 +17,7 @@ import dask
 import dask.bag
 import dask.base
 import dask.threaded
+from dask.delayed import delayed
 from distributed import Client
 
 Bag: TypeAlias = Any
@@ -39,24 +40,30 @@ class Scheduler:
         return Scheduler(dask.base.get_scheduler() or dask.threaded.get, threads)
 
     @property
-    def has_client(self) -> bool:
-        return isinstance(getattr(self.get, "__self__", None), Client)
+    def client(self) -> Any:
+        owner = getattr(self.get, "__self__", None)
+        return owner if isinstance(owner, Client) else None
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {"scheduler": self.get, **({} if self.has_client else {"num_workers": self.threads})}
+        return {"scheduler": self.get, **({} if self.client else {"num_workers": self.threads})}
 
     def compute(self, lazy: Lazy | Bag) -> Any:
         return lazy.compute(**self._options)
 
+    def _persist(self, *lazies: Lazy | Bag) -> Sequence[Any]:
+        return self.client.persist(lazies) if self.client else dask.base.persist(*lazies, **self._options)
+
     def constant(self, value: object) -> Lazy:
         """A value that many passes read, sent once."""
-        return literal(value).persist(**self._options)
+        return self._persist(literal(value))[0]
 
     def keep(self, bags: Sequence[Bag], beside: Lazy) -> tuple[list[Bag], Any]:
         """The bags, computed and kept, and a value that is computed in the same pass."""
-        if not bags or not self.spills:
-            *kept, beside = dask.base.persist(*bags, beside, **self._options) if bags else [beside]
+        if not bags:
+            return [], self.compute(beside)
+        if not self.spills:
+            *kept, beside = self._persist(*bags, beside)
             return kept, self.compute(beside)
         folder = _Folder()
         *files, value = dask.base.compute(*(bag.map_partitions(folder.write) for bag in bags), beside, **self._options)
@@ -83,7 +90,7 @@ class _Folder:
 
 def literal(value: object) -> Lazy:
     """Dask neither looks inside it nor hashes it."""
-    return dask.delayed(value, name=f"ppl-{uuid4().hex}", traverse=False)
+    return delayed(value, name=f"ppl-{uuid4().hex}", traverse=False)
 
 
 def bag_of(partitions: Iterable[list[Any]]) -> Bag:

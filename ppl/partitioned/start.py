@@ -57,15 +57,15 @@ def _placed(problem: Partitioned, block: Block, source: Solution) -> Factor | No
     rows, earlier = problem.rows, source.problem
     if block not in earlier.analysis.blocks:
         return None
-    factor, plate = source.factors[block.name], next(filter(rows.cut.plates.__contains__, block.plates), None)
+    factor = source.factors[block.name]
     if isinstance(earlier, Partitioned):
         is_alike = (earlier.rows.sizes, earlier.rows.scheduler.get) == (rows.sizes, rows.scheduler.get)
         return factor if is_alike and isinstance(factor, Spread) and factor.bag is not None else None
     now, then = problem.whole.dataset, earlier.dataset
+    plate = next((plate for plate in factor.copies if plate in rows.cut.plates), None)
     if plate is None or not factor.arrays or now.sizes != then.sizes:
         return None
     if rows.is_keyed and not equal(now.labels[rows.cut.plate], then.labels[rows.cut.plate]):
         return None
-    key, runs = (block.name, False), rows.runs(plate)
-    bag = rows.beside(lambda number: {key: dict(factor.take(plate, runs[number]).arrays)})
-    return Spread(bag=bag, key=key)
+    runs = rows.runs(plate)
+    return problem.spread(block.name, lambda number: dict(factor.take(plate, runs[number]).arrays))

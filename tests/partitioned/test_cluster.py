@@ -1,0 +1,82 @@
+"""On worker processes."""
+
+import os
+import pickle
+import signal
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster
+from partitioned import cases
+from partitioned.cases import assert_same_course, swept
+
+from ppl.examples import gmm, lda, mf
+
+
+class Counting(Client):
+    """Counts the bytes that reach the driver."""
+
+    received = 0
+
+    def gather(self, *arguments, **keywords):
+        result = super().gather(*arguments, **keywords)
+        self.received += len(pickle.dumps(result))
+        return result
+
+
+def check_models(client):
+    for model, data, options in [
+        (gmm.model(4), {"x": cases.clusters()}, {"method": "em"}),
+        (mf.model(2), cases.ratings(), {}),
+    ]:
+        assert_same_course(swept(model, cases.cut(data), 3, **options), swept(model, data, 3, **options))
+
+
+def check_traffic_and_results(client):
+    model, traffic = gmm.model(4), []
+    for rows in (400, 4000):
+        x, marks = cases.clusters(rows), []
+        lazy = {"x": da.from_array(x, (rows // 4, 2))}
+        fit = swept(model, lazy, 2, callback=lambda _, marks=marks: marks.append(client.received))
+        traffic.append(marks[1] - marks[0])
+    assert 0 < traffic[0] == traffic[1] < 4000
+    theirs = swept(model, {"x": x}, 2)
+    np.testing.assert_allclose(fit["z"].mean.compute(), theirs["z"].mean, atol=1e-8)
+    np.testing.assert_allclose(fit.log_predictive(lazy).compute(), theirs.log_predictive({"x": x}), rtol=1e-8)
+
+
+def check_stochastic_steps(client):
+    model, data = gmm.model(4), {"x": da.from_array(cases.clusters(), (300, 2))}
+    fit = swept(model, data, 1, method="svi")
+    with dask.config.set(scheduler="synchronous"):
+        assert_same_course(fit, swept(model, data, 1, method="svi"))
+
+
+def check_a_lost_worker(client):
+    """Documents' topics are kept on the workers from sweep to sweep, so they are lost with it."""
+    model, counts, killed = lda.model(3), cases.counts(), []
+
+    def kill(progress):
+        if progress.sweep == 2:
+            held = client.has_what()
+            address = max(held, key=lambda worker: len(held[worker]))
+            killed.append(client.run(os.getpid, workers=[address])[address])
+            os.kill(killed[0], signal.SIGKILL)
+
+    start = swept(model, {"w": counts}, 1)
+    ours = swept(model, {"w": cases.array(counts)}, init=start, callback=kill)
+    theirs = swept(model, {"w": counts}, init=start)
+    assert killed[0] not in client.run(os.getpid).values()
+    assert_same_course(ours, theirs)
+    np.testing.assert_allclose(ours["theta"].mean.compute(), theirs["theta"].mean, atol=1e-9)
+
+
+def test_on_a_cluster():
+    """As one test, so that the cluster starts once however the tests are shared out."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(processes=True, **options) as cluster, Counting(cluster) as client:
+        check_models(client)
+        check_traffic_and_results(client)
+        check_stochastic_steps(client)
+        check_a_lost_worker(client)
