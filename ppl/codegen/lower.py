@@ -91,7 +91,7 @@ class Lowering(Arrays):
         matrix = self.aligned(body, [*kept, *expr.bound])
         if isinstance(expr, nodes.LogDet):
             return self.assign("logdet", f"np.linalg.slogdet({matrix})[1]", kept, body)
-        inverse = self.assign("inverse", f"np.linalg.inv({matrix})", [*kept, *expr.bound], body)
+        inverse = self.assign("inverse", f"inverse_of({matrix})", [*kept, *expr.bound], body)
         return self.read_at(inverse, dict(zip(expr.bound, expr.at, strict=True)))
 
     def read_at(self, value: Value, subscripts: dict[Axis, Expr]) -> Value:

@@ -119,6 +119,10 @@ class Block(ABC):
         entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
         return Cost(30 * entries, 16 * entries)
 
+    def least_numbers(self, sizes: Sizes) -> float:
+        """How many its factor is sure to hold. `cost` is an estimate, which may be above the truth."""
+        return sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
+
     def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         """The tier in which blocks merge into this one, and why they do. Lower tiers merge first."""
         return 1, "they share a term, and the log joint is linear in the statistics of their joint family"
@@ -168,6 +172,9 @@ class Wrapper(Block):
     @property
     def anchored(self) -> frozenset[str]:
         return self.inner.anchored
+
+    def least_numbers(self, sizes: Sizes) -> float:
+        return self.inner.least_numbers(sizes)
 
 
 def slots_in(parts: Iterable[Block], atoms: tuple[Expr, ...]) -> list[Moment]:

@@ -1,4 +1,4 @@
-"""Refusing a model whose tables or posteriors no machine could hold, before any memory is set aside for them."""
+"""Refusing a model whose tables of states or posteriors are too large."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from ppl.conjugacy.block import Block, Sizes, volume
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.terms import is_indicator
 from ppl.errors import ModelError, listed
-from ppl.graph.limits import MOST_NUMBERS
+from ppl.graph.limits import check_room
 from ppl.ir.nodes import Axis
 
 MOST_STATES = 10**7
@@ -25,12 +25,13 @@ def check_states(joint: Joint, sizes: Sizes) -> None:
             )
 
 
-def check_room(blocks: Iterable[Block], sizes: Sizes) -> None:
-    """For a fit that is held in one process."""
-    for unknown in (unknown for block in blocks if not block.transient for unknown in block.unknowns):
-        if (numbers := volume(unknown.axes, sizes)) > MOST_NUMBERS:
-            plates = " x ".join(repr(axis.plate) for axis in unknown.axes)
-            raise ModelError(
-                f"{unknown.name!r} has about {numbers:.1e} entries ({plates}), and a posterior in memory has at most "
-                f"{MOST_NUMBERS:.0e}. Use smaller plates, or give the data as a Dask collection."
-            )
+def check_posteriors(blocks: Iterable[Block], sizes: Sizes) -> None:
+    for block in blocks:
+        plates = dict.fromkeys(
+            plate for u in block.unknowns for plate in (*(axis.plate for axis in u.axes), u.states) if plate
+        )
+        check_room(
+            f"The posterior of {listed(block.variables)}, on {listed(plates)},",
+            block.least_numbers(sizes),
+            "Use smaller plates, or split long data into a Dask collection.",
+        )

@@ -13,6 +13,7 @@ from ppl.data.values import first_outside, first_true, shown
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, REAL, Constraint
 from ppl.errors import DataError, listed
+from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
 from ppl.ir.evaluate import evaluate
@@ -170,6 +171,8 @@ class _Checker:
 
     def _scan(self, expr: Expr, constraint: Constraint, event: Sequence[Axis]) -> tuple[str, Any] | None:
         axes = sorted(expr.axes - set(event), key=lambda axis: -self.size(axis.plate))
+        what = f"An argument that reads {listed(sorted(expr.names))}"
+        check_room(what, self._entries([*axes, *event]), "Use smaller plates, or fewer of them in one expression.")
         values = evaluate(expr, (*axes, *event), self)
         at = first_outside(constraint, values)
         return None if at is None else (self.dataset.describe([axis.plate for axis in axes], at), values[at])

@@ -1,6 +1,7 @@
 """Finding each variable's value in what the user passed, whatever its form."""
 
 from collections.abc import Collection, Mapping
+from math import prod
 from typing import Any, cast
 
 from narwhals import dependencies
@@ -13,7 +14,9 @@ from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.data.reading import Table, is_lazy, is_table, read
 from ppl.data.tables import take_columns, take_table
+from ppl.data.values import AS_ROWS
 from ppl.errors import DataError, suggestion
+from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
 
 
@@ -127,6 +130,7 @@ def _take_sparse(given: Given, variable: Variable, matrix: Any, lineage: tuple[s
     elif is_count_matrix(variable) and matrix.ndim == 2 and matrix.dtype.kind in "biuf":
         given.add(variable, Cells(cast(Array, Nonzeros.of(matrix)), tuple(map(Span, matrix.shape))))
     else:
+        check_room(f"{title}, as a dense array,", prod(matrix.shape), AS_ROWS)
         given.add(variable, read(matrix.astype(float).toarray(order="C"), title))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from ppl.data.mapped import as_floats, copied
 from ppl.data.members import Members
 from ppl.data.nonzeros import Nonzeros
 from ppl.distributions.constraints import COUNT, Constraint
-from ppl.errors import DataError
+from ppl.errors import DataError, listed
+from ppl.graph.limits import check_room
 
 TILE = 1 << 16
 """Entries checked at a time, so that a check needs little memory."""
+AS_ROWS = "Declare it on one plate of rows, with a ppl.Index for each axis, and give only the cells that you have."
 
 
 def aligned(
@@ -29,6 +32,7 @@ def aligned(
     if isinstance(array, Nonzeros) and array.shape == shape and all(place is None for place in places):
         return array
     if any(place is not None for place in places):
+        check_room(f"{title}, with all the cells of {listed(plates)},", prod(shape), AS_ROWS)
         array = np.full(shape, -1 if cells.levels else np.nan)
         indices = [np.arange(size) if place is None else place for size, place in zip(shape, places, strict=True)]
         array[np.ix_(*indices)] = cells.array

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ppl.factors.marginals import Marginal, Point
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
 
-NEWTON_STEPS = 20
+NEWTON_STEPS, MOST_PROBES = 20, 16
 # The log of a positive number stays within this of 0. One that still gains `STEEP` nats a unit there has no maximum.
 FURTHEST_LOG, STEEP = 150.0, 1e-3
 
@@ -44,12 +44,7 @@ class PointFactor(Factor):
         if self.closed_form is None:
             return self._newton(natural)
         ((name, (axes, support)),) = self.variables.items()
-        try:
-            value = evaluate(self.closed_form, axes, Leaves(self, natural, self.arrays))
-        except np.linalg.LinAlgError:
-            if self.is_noise:
-                raise Collapsed([name]) from None
-            return self
+        value = evaluate(self.closed_form, axes, Leaves(self, natural, self.arrays))
         # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
         event = tuple(range(value.ndim - support.rank, value.ndim))
         usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
@@ -59,8 +54,6 @@ class PointFactor(Factor):
 
     def _newton(self, natural: Natural) -> PointFactor:
         """Trust-region Newton steps in unconstrained coordinates, so that units do not matter."""
-        from scipy.optimize import minimize
-
         start = self.coordinates()
         sizes = [array.size for array in start.values()]
         ends, owners = np.cumsum(sizes), np.repeat(list(start), sizes)
@@ -84,13 +77,9 @@ class PointFactor(Factor):
                 )
             return -np.nan_to_num(np.concatenate(slopes)).clip(-1e100, 1e100)
 
-        def curvature(flat: Array, direction: Array) -> Array:
-            step = 1e-5 / (np.abs(direction).max() or 1.0)
-            return (slope(flat + step * direction) - slope(flat - step * direction)) / (2 * step)
-
         flat = np.concatenate([np.ravel(array) for array in start.values()])
-        options = {"maxiter": NEWTON_STEPS, "gtol": 1e-3 * float(np.linalg.norm(slope(flat))) + 1e-300}
-        flat = minimize(loss, flat, jac=slope, hessp=curvature, method="trust-ncg", options=options).x
+        is_real = np.repeat([self.variables[name][1].low < 0 for name in start], sizes)
+        flat = _descend(loss, slope, flat, _units(slope, flat, is_real))
         if (at_edge := np.abs(flat) >= reach).any() and (
             rising := at_edge & (slope(flat) * np.sign(flat) < -STEEP)
         ).any():
@@ -120,6 +109,40 @@ class PointFactor(Factor):
 
     def moved(self, coordinates: Mapping[str, Array]) -> PointFactor:
         return self.at({name: constrain(coordinates[name], support) for name, (_, support) in self.variables.items()})
+
+
+def _curvature(slope: Callable[[Array], Array], x: Array, direction: Array) -> Array:
+    step = 1e-5 / (np.abs(direction).max() or 1.0)
+    return (slope(x + step * direction) - slope(x - step * direction)) / (2 * step)
+
+
+def _units(slope: Callable[[Array], Array], x: Array, is_real: Array) -> Array:
+    """A log is its own unit. That of a real number is about its standard error, which a few probes measure."""
+    units, sizes = np.ones(len(x)), np.maximum(np.abs(x), 1)
+    for group in filter(len, np.array_split(np.flatnonzero(is_real), MOST_PROBES)):
+        step = 1e-5 * sizes * np.isin(np.arange(len(x)), group)
+        curvature = (slope(x + step) - slope(x - step))[group] / (2 * step[group])
+        units[group] = np.where(curvature > 0, np.maximum(curvature, 1e-100) ** -0.5, 1.0)
+    return units
+
+
+def _descend(loss: Callable[[Array], float], slope: Callable[[Array], Array], x: Array, units: Array) -> Array:
+    from scipy.optimize import minimize
+
+    def in_units(move: Array) -> Array:
+        return units * slope(x + units * move)
+
+    stay = np.zeros(len(x))
+    options = {"maxiter": NEWTON_STEPS, "gtol": 1e-3 * float(np.linalg.norm(in_units(stay))) + 1e-300}
+    found = minimize(
+        lambda move: loss(x + units * move),
+        stay,
+        jac=in_units,
+        hessp=partial(_curvature, in_units),
+        method="trust-ncg",
+        options=options,
+    )
+    return x + units * found.x
 
 
 @dataclass(frozen=True)

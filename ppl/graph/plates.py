@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.errors import ModelError
 from ppl.graph import scope
-from ppl.graph.limits import MOST_NUMBERS
+from ppl.graph.limits import MOST_MEMBERS
 from ppl.graph.model import Graph, PlateInfo
 from ppl.ir.nodes import ONE, Axis, Size, SumWithin
 
@@ -102,9 +102,9 @@ def _sized(name: str, size: object) -> PlateInfo:
     if size is None:
         return PlateInfo(name)
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) > 0:
-        if int(size) > MOST_NUMBERS:
+        if int(size) > MOST_MEMBERS:
             raise ModelError(
-                f"Plate {name!r} has size {int(size):,}, and a plate is declared with at most {MOST_NUMBERS:,}."
+                f"Plate {name!r} has size {int(size):,}, and a plate is declared with at most {MOST_MEMBERS:,}."
             )
         return PlateInfo(name, int(size))
     if isinstance(size, Iterable) and not isinstance(size, str | bytes | set | frozenset):

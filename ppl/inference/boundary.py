@@ -1,4 +1,4 @@
-"""Finding point estimates that have no maximum."""
+"""Finding fits that only seem to have converged: estimates with no maximum, and sweeps lost in rounding."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ LARGE, FLAT = 1e5, 1e-5
 FINEST_SPREAD, LEAST_EIGENVALUE = 1e-14, 1e-13
 # Points have no digits of their own to judge by. Their precision has run away once it has grown this many times.
 MOST_GROWTH = 1e12
+LARGEST_FALL = 1e-4
 
 
 class Resolution:
@@ -101,6 +102,13 @@ def no_maximum(failure: NoMaximum, graph: Graph) -> ModelError:
         f"too little. {remedy} that stays finite there (a concentration or shape of at least 1, or degrees of freedom "
         "above the size plus 1), or keep its posterior by leaving it out of `point=` with method='vb'."
     )
+
+
+def lost_in_rounding(solution: Solution) -> bool:
+    """Whether the ascent ended on a fall of the bound, which an exact sweep cannot make."""
+    falls = -np.diff(solution.history[-3:])
+    is_exact = solution.problem.analysis.choices.method != "svi"
+    return is_exact and bool(falls.max(initial=0) > LARGEST_FALL + 1e-8 * solution.problem.observations)
 
 
 def running_off(solution: Solution) -> list[str]:

@@ -18,6 +18,7 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.collapse import Collapse, collapse_of
 from ppl.conjugacy.joint import Pattern
+from ppl.conjugacy.limits import check_posteriors
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.factors.base import Factor, Score
@@ -105,6 +106,7 @@ class Problem:
         compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
         pattern, counted = pattern_of(compiler.graph, dataset)
         analysis = compiler.analysis(pattern, dataset.sizes | dataset.cell_sizes, choices or Choices())
+        check_posteriors(analysis.blocks, {**analysis.sizes, **dataset.sizes})
         self._pose(Outline(compiler, pattern, analysis), dataset, counted)
 
     def _pose(self, outline: Outline, dataset: Dataset, counted: Dataset) -> None:

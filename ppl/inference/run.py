@@ -17,7 +17,7 @@ from ppl.conjugacy.block import volume
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.factors.base import Improper, NoMaximum, Score
 from ppl.inference.ascent import Ascent
-from ppl.inference.boundary import no_maximum, running_off, survivors
+from ppl.inference.boundary import lost_in_rounding, no_maximum, running_off, survivors
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
@@ -75,6 +75,9 @@ def ascend(
             _warn(f"The fit was interrupted after {runs[-1].sweeps} sweeps, so it has not converged.")
             return replace(_best(runs), converged=False)
         best = _best(runs)
+        if best.converged and lost_in_rounding(best):
+            _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
+            return replace(best, converged=False)
         if best.converged and best.history and (names := running_off(best)):
             _warn(f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior.")
     if not best.converged and options.tol != 0:

@@ -15,6 +15,7 @@ from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of
 from ppl.numerics.dense import contract
+from ppl.numerics.linalg import inverse_of
 
 
 class Environment(Protocol):
@@ -158,7 +159,7 @@ def _reduce(expr: nodes.Binder) -> _Compiled:
     if isinstance(expr, nodes.LogDet):
         return _Compiled(lambda environment: np.linalg.slogdet(body(environment))[1], kept)
     if isinstance(expr, nodes.Inverse):
-        return _index(lambda environment: np.linalg.inv(body(environment)), (*kept, *expr.at))
+        return _index(lambda environment: inverse_of(body(environment)), (*kept, *expr.at))
 
     def sums_by_parent(environment: Environment) -> Any:
         parents, weights = (environment.array(Ref(expr.bound[0].plate, role=role)) for role in ("parent", "weight"))

@@ -45,6 +45,13 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
     return inverses, 2 * np.log(pivots).sum(-1)
 
 
+def inverse_of(matrices: Array) -> Array:
+    """Just the inverses. That of a singular matrix is infinite, as that of the number 0 is."""
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.inv(matrices)
+    return np.nan_to_num(invert(matrices)[0], nan=np.inf)
+
+
 def square_root(covariances: Array) -> Array:
     """Matrices R with R R' the covariance, which may be singular."""
     with suppress(np.linalg.LinAlgError):

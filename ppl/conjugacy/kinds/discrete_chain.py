@@ -51,6 +51,10 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
         entries = volume(self.step.copies, sizes) * states
         return Cost(entries * (30 + states * (30 if self.varies else 6)), entries * (40 + 24 * states * self.varies))
 
+    def least_numbers(self, sizes: Sizes) -> float:
+        states = volume((Axis(states_of(unknown)) for unknown in self.unknowns), sizes)
+        return states * (states + volume(self.step.copies, sizes))
+
     def prepare(self, data: Environment) -> DiscreteChainFactor:
         *crossed, _ = self.step.plates
         return DiscreteChainFactor(

@@ -11,6 +11,7 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.factors.base import Array
 from ppl.factors.sample import LOG_JOINT, Sample
+from ppl.graph.limits import check_room
 from ppl.inference.gibbs.labels import symmetries
 from ppl.inference.problem import Problem
 
@@ -28,6 +29,7 @@ class Recorder:
         self.symmetries = [] if unknowns else symmetries(problem.analysis)
         unknowns = unknowns or list(problem.analysis.joint.unknowns.values())
         self.relabelled = {symmetry.plate: 0 for symmetry in self.symmetries}
+        check_room(f"The traces of {length:,} draws", length * chains * (1 + len(unknowns)), "Take fewer `draws=`.")
         self.log_joints, self.length = np.empty((length, chains)), 0
         self.tallies = {unknown.name: _Tally(unknown, problem, length, chains) for unknown in unknowns}
         by_size = sorted(self.tallies, key=lambda name: self.tallies[name].bytes)

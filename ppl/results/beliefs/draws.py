@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import Distribution
-from ppl.errors import ModelError
+from ppl.errors import ModelError, listed
 from ppl.factors.base import Array
+from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Moment, Ref
 from ppl.ir.rewrite import transform
@@ -43,6 +44,8 @@ def sample(belief: Belief, exprs: Sequence[tuple[Expr, Sequence[Axis]]], n: int,
     """Joint draws of expressions over their axes, draws first."""
     check_whole("n", n, 1)
     check_whole("seed", seed, 0)
+    what = f"Draws of {listed(sorted({name for expr, _ in exprs for name in expr.names}))}"
+    check_room(what, n * sum(_entries(belief, axes) for _, axes in exprs), "Take fewer draws, or use smaller plates.")
     return [np.concatenate(parts) for parts in zip(*batches(belief, exprs, n, seed), strict=True)]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from ppl.data.given import support_of
 from ppl.data.labels import as_array
 from ppl.distributions import Distribution, Family
 from ppl.distributions.constraints import BINARY
-from ppl.errors import ModelError
+from ppl.errors import ModelError, listed
 from ppl.factors.base import Array
 from ppl.factors.marginals import Discrete, FamilyMarginal, Marginal, Point
+from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Same
 from ppl.ir.rewrite import fresh_axis
@@ -68,7 +70,8 @@ class Quantity:
         return Derived(self.belief, Same(self.expr, state), (*self.axes, state))
 
     def marginal(self) -> Marginal:
-        variable = self.variable
+        variable, entries = self.variable, prod(self.belief.size(axis.plate) for axis in self.axes)
+        check_room(f"All entries of {listed(sorted(self.expr.names))}", entries, "Predict the ones that you need.")
         if variable is None:
             return self._of_expression()
         *earlier, last = self.belief.origins(variable.name)
