@@ -140,12 +140,18 @@ def number(value: float) -> Math:
 
 def lines(row: Math, room: float, measure: Callable[[Piece], float]) -> list[Math]:
     """Fill each line, and end it at the shallowest break that leaves it at least a sixth full."""
+    cuts = [0]
+    while cut := _next_cut(row.pieces, cuts[-1], room, measure):
+        cuts.append(cut)
+    return [Math(row.pieces[start:end]) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+
+
+def _next_cut(pieces: tuple[Piece, ...], start: int, room: float, measure: Callable[[Piece], float]) -> int | None:
     used, breaks = 0.0, []
-    for position, piece in enumerate(row.pieces):
-        if piece.depth is not None and position:
-            breaks.append((used < room / 6, piece.depth, -position))
-        used += measure(piece)
+    for position in range(start, len(pieces)):
+        if (depth := pieces[position].depth) is not None and position > start:
+            breaks.append((used < room / 6, depth, -position))
+        used += measure(pieces[position])
         if used > room and breaks:
-            cut = -min(breaks)[2]
-            return [Math(row.pieces[:cut]), *lines(Math(row.pieces[cut:]), room, measure)]
-    return [row]
+            return -min(breaks)[2]
+    return None
