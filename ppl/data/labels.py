@@ -24,7 +24,7 @@ def as_labels(labels: Iterable[Hashable]) -> Array:
         return array.astype(np.int64)
     if array.dtype.kind in "iu" and array.max(initial=0) <= np.iinfo(np.int64).max:
         return array.astype(np.int64, copy=False)
-    if array.dtype.kind == "M" and (array == (coarse := array.astype("datetime64[us]"))).all():
+    if array.dtype.kind in "Mm" and (array == (coarse := array.astype(f"{array.dtype.kind}8[us]"))).all():
         return coarse
     return array if array.dtype.kind in "bfMm" else array.astype(object, copy=False)
 

@@ -14,6 +14,7 @@ from ppl.render.diagram import draw
 from ppl.render.mathml import as_html
 from ppl.render.names import printable
 from ppl.render.plots import Picture, bound, plot
+from ppl.render.settings import SETTINGS
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.withheld import is_readable
 from ppl.results.posteriors.posterior import Posterior
@@ -93,7 +94,7 @@ def _pictures(belief: Belief, history: Array | None) -> Iterator[str]:
 
 def _image(name: str, picture: Picture) -> str:
     # The browser sets the text, and has fonts for the scripts that matplotlib lacks.
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "ppl"}), warnings.catch_warnings():
+    with SETTINGS, rc_context({"svg.fonttype": "none", "svg.hashsalt": "ppl"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         svg = picture.encoded("svg")
     return f'<img alt="{escape(printable(name))}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}">'

@@ -124,6 +124,11 @@ def test_labels_of_any_type_sort_and_match_their_declaration(grouped, table, low
     assert bind(grouped([high, low]), data).values["g"].tolist() == [0, 1, 0]
 
 
+def test_durations_in_nanoseconds_are_the_same_labels(grouped):
+    found = bind(grouped(), {"g": np.array([2, 1], "m8[D]").astype("m8[ns]"), "y": [1.0, 2.0]})
+    assert found.code("group", dt.timedelta(2)) == 1
+
+
 def test_arrays_that_are_right_are_not_copied(regression, grouped):
     x, y = np.ones((100_000, 16)), np.zeros(100_000)
     graph = regression(columns=None)

@@ -11,6 +11,7 @@ from ppl.render.diagram.drawing import LINE_WIDTH, PLATE_LINE_WIDTH, PLATE_ROUND
 from ppl.render.diagram.scene import INK, MUTED
 from ppl.render.diagram.text import BASELINE_DROP, SUBSCRIPT_DROP
 from ppl.render.names import code_point
+from ppl.render.settings import SETTINGS
 
 _DOTS_PER_INCH, _MOST_PIXELS = 300, 25e6
 
@@ -20,7 +21,7 @@ def paint(drawing: Drawing, file_format: str) -> bytes:
     # The user's own fonts come last, for the scripts that matplotlib's do not cover.
     chosen = (font_manager.FontProperties(family=[family]).get_name() for family in rcParams["font.family"])
     families = ["STIXGeneral", "DejaVu Sans", *chosen]
-    with style.context(["default", {"pdf.fonttype": 42, "text.hinting": "no_hinting", "path.snap": False}]):
+    with SETTINGS, style.context(["default", {"pdf.fonttype": 42, "text.hinting": "no_hinting", "path.snap": False}]):
         figure = Figure(figsize=(page.width / 72, page.height / 72))
         axes = figure.add_axes((0, 0, 1, 1), xlim=(page.x0, page.x1), ylim=(page.y0, page.y1))
         axes.set_axis_off()
