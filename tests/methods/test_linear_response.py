@@ -290,3 +290,17 @@ def test_the_solver_shares_its_products_and_survives_forgetting(room, monkeypatc
     inverse = np.transpose([solver.solve(unit, 1e-10, 200) for unit in np.eye(30)])
     assert inverse == pytest.approx(np.linalg.inv(matrix), abs=1e-8)
     assert (len(products) <= 30) == (room > 30)
+
+
+def test_the_solver_keeps_the_slow_directions_that_it_meets_late(monkeypatch):
+    monkeypatch.setattr(subspace, "MOST_DIRECTIONS", 60)
+    monkeypatch.setattr(subspace, "WORKING_DIRECTIONS", 20)
+    rng, products = np.random.default_rng(0), []
+    stretches = np.concatenate([np.geomspace(1e-3, 0.1, 25), rng.uniform(0.8, 1.2, 475)])
+    solver = subspace.Subspace(lambda v: products.append(v) or stretches * v, 500)
+    for _ in range(10):
+        assert solver.solve(rng.normal(size=500) * (stretches > 0.5), 1e-8, 600) is not None
+    for target in rng.normal(size=(15, 500)):
+        products.clear()
+        assert solver.solve(target, 1e-8, 600) == pytest.approx(target / stretches, rel=1e-3, abs=1e-3)
+    assert len(products) < 15

@@ -1,4 +1,4 @@
-"""The generated sweep near its fixed point, as a linear map. Its slopes are central differences of whole sweeps."""
+"""The generated sweep near its fixed point, as a linear map. Its slopes are differences of whole sweeps."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ Tilt = Mapping[str, Natural]
 """By block. It is of the size that moves a mean by about one standard deviation."""
 
 STEP, TOLERANCE, MOST_PRODUCTS = 3e-4, 1e-5, 600
+ONE_SIDED_STEP = 1e-5
 # A unit is at least these shares of its own entry and of the largest in its array, or it would magnify rounding.
 OF_ENTRY, OF_ARRAY = 1e-6, 1e-10
 # An array in which a sweep has no larger slope than this is solved before anything reads it.
@@ -69,7 +70,12 @@ class Linearised:
 
     def _lagging(self, change: Array) -> Array:
         """A change, less what a sweep makes of it."""
-        return change - self._along(change, {}, self._vector)
+        step = ONE_SIDED_STEP / np.abs(change).max()
+        return change - (self._vector(self._sweep(self._moved(step * change), {}, 0.0)) - self._still) / step
+
+    @cached_property
+    def _still(self) -> Array:
+        return self._vector(self._sweep(self.q, {}, 0.0))
 
     def _along(self, change: Array, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
         """The slope of a reading after one sweep, as the factors change and are tilted together."""

@@ -13,21 +13,23 @@ from ppl.factors.base import Array
 CACHED_NUMBERS, MOST_NUMBERS = 2**21, 2**25
 FEWEST_DIRECTIONS, ENOUGH_DIRECTIONS, MOST_DIRECTIONS = 20, 200, 2000
 WORKING_DIRECTIONS = 50
+# Once the directions that magnify a residual are known, it may be this many times larger.
+SLACK = 100
 
 
 class Subspace:
     """GMRES that keeps its directions from one system to the next.
 
-    A system costs products only for what earlier ones have not explored. When the room runs out, the earliest
-    directions stay: they hold what the matrix is slowest in, which every system needs.
+    A system costs products only for what earlier ones have not explored. When the room runs out, the directions
+    that the matrix shrinks most stay: they take longest to find, and every system needs them.
     """
 
     def __init__(self, product: Callable[[Array], Array], size: int) -> None:
-        self.product, self._count = product, 0
+        self.product, self._count, self._has_sifted = product, 0, False
         wanted = np.clip(CACHED_NUMBERS // (size + 1), ENOUGH_DIRECTIONS, MOST_DIRECTIONS)
         room = min(size + 1, wanted, max(FEWEST_DIRECTIONS, MOST_NUMBERS // (size + 1)))
         # The matrix takes the orthonormal directions to the orthonormal images, times the triangle.
-        self._directions, self._images = np.empty((room, size)), np.empty((room, size))
+        self._directions, self._images = np.empty((2, room, size))
         self._triangle = np.zeros((room, room))
 
     def solve(self, target: Array, tolerance: float, most_products: int) -> Array | None:
@@ -35,16 +37,23 @@ class Subspace:
         enough, solution = tolerance * np.linalg.norm(target), np.zeros(len(target))
         residual = _remainder(target, self._images[: self._count])[0]
         for _ in range(most_products):
-            if np.linalg.norm(residual) <= enough:
+            if np.linalg.norm(residual) <= enough * (SLACK if self._has_sifted else 1):
                 return solution + self._best(target)
             if self._count == len(self._directions):
                 solution, target = solution + self._best(target), residual
-                self._count = max(0, self._count - WORKING_DIRECTIONS)
+                self._sift()
             # Where the residual stalls inside what is explored, the latest image leads out.
             if not (self._explore(residual) or self._explore(self._images[self._count - 1])):
                 break
             residual = residual - (self._images[self._count - 1] @ residual) * self._images[self._count - 1]
         return None
+
+    def _sift(self) -> None:
+        kept = self._count = max(self._count // 2, self._count - WORKING_DIRECTIONS)
+        left, stretches, right = np.linalg.svd(self._triangle)
+        for basis, turn in ((self._directions, right), (self._images, left.T)):
+            basis[:kept] = turn[-kept:] @ basis
+        self._triangle, self._has_sifted = np.diag(np.roll(stretches, kept)), True
 
     def _best(self, target: Array) -> Array:
         known = slice(self._count)
