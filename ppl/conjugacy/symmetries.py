@@ -28,6 +28,12 @@ class Monomial:
     refs: tuple[Ref, ...]
     known: Term
 
+    @staticmethod
+    def of(term: Term, expander: Expander) -> Monomial | None:
+        atoms = list(filter(expander.mentions_unknown, term.atoms))
+        refs = tuple(atom for atom in atoms if isinstance(atom, Ref) and expander.unknowns[atom.name].is_real)
+        return Monomial(refs, term.without(refs)) if refs and len(refs) == len(atoms) else None
+
     @property
     def inner(self) -> Axis | None:
         """The axis that a product of two vectors is summed over, if nothing else depends on it."""
@@ -53,15 +59,12 @@ def predictors(joint: Joint, name: str) -> Iterator[list[Monomial]]:
 
 
 def _sums(expr: Expr, expander: Expander) -> Iterator[list[Monomial]]:
-    monomials = []
-    for term in expander.expand(expr):
-        atoms = list(filter(expander.mentions_unknown, term.atoms))
-        refs = tuple(atom for atom in atoms if isinstance(atom, Ref) and expander.unknowns[atom.name].is_real)
-        if refs and len(refs) == len(atoms):
-            monomials.append(Monomial(refs, term.without(refs)))
-        for link in (atom for atom in atoms if isinstance(atom, Apply | Pow)):
-            yield from (found for child in link.children for found in _sums(child, expander))
-    yield monomials
+    terms = expander.expand(expr)
+    for link in (atom for term in terms for atom in term.atoms if isinstance(atom, Apply | Pow)):
+        yield from (
+            found for child in link.children if expander.mentions_unknown(child) for found in _sums(child, expander)
+        )
+    yield [monomial for term in terms if (monomial := Monomial.of(term, expander))]
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Shift:
-    """Add c to each variable that is `raised`, and take `ratio` times c, or c @ `through`, from one that is `lowered`."""
+    """Add c to each variable that is `raised`, and take `ratio` times c, or c @ `through`, from the `lowered`."""
 
     raised: tuple[str, ...]
     lowered: str
@@ -119,8 +122,8 @@ class Finder:
 
     def _normal(self, name: str) -> Normal | None:
         prior = self.joint.unknowns[name].prior
-        prior = prior and not self.joint.graph[name].first and (prior.entries() or prior)
-        return prior if isinstance(prior, Normal) else None
+        entries = prior and not self.joint.graph[name].first and (prior.entries() or prior)
+        return entries if isinstance(entries, Normal) else None
 
     def _mean(self, term: Term) -> Expr:
         return sum_of(collect(self.analysis.expectation.of(term), term.expr.axes))

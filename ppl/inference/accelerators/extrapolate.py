@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -15,6 +16,8 @@ from ppl.numerics.linalg import compact
 Coordinates = dict[tuple[str, str], Array]
 
 SWEEPS_REMEMBERED = 6
+# Mixing leaps at most this many times as far as a sweep moved. Far out, a bound may have no digits left to refuse it.
+FIRST_REACH, GROWTH = 10.0, 3.0
 
 
 class Extrapolator(Accelerator):
@@ -27,7 +30,7 @@ class Extrapolator(Accelerator):
         super().__init__(problem, held)
         self.names = problem.compiler.once((problem.analysis, Extrapolator, held), self._worth_moving)
         # `sweeps` has where recent sweeps ended, and how far each moved.
-        self.memory |= {"start": {}, "sweeps": [], "streak": 0, "mixing": False}
+        self.memory |= {"start": {}, "sweeps": [], "streak": 0, "mixing": False, "reach": FIRST_REACH}
 
     def _worth_moving(self) -> list[str]:
         analysis, plan = self.problem.analysis, self.problem.plan
@@ -51,6 +54,7 @@ class Extrapolator(Accelerator):
     def failed(self) -> None:
         if self.memory["mixing"]:
             super().failed()
+            self.memory["reach"] = max(FIRST_REACH, self.memory["reach"] / GROWTH)
         else:
             self.memory["streak"] = 0
 
@@ -77,12 +81,13 @@ class Extrapolator(Accelerator):
     def _mixed(self) -> Coordinates | None:
         """The combination of recent ends whose steps most nearly cancel, unless that lies backwards."""
         ends, steps = zip(*self.memory["sweeps"], strict=True)
-        gram, overlap = np.zeros((len(ends),) * 2), np.zeros(len(ends))
+        gram, overlap, scales = np.zeros((len(ends),) * 2), np.zeros(len(ends)), {}
         for key, end in ends[-1].items():
             rows = np.reshape([step[key] for step in steps], (len(steps), -1))
             products = rows @ rows.T
             # Each array counts alike, whatever its units, unless it moves by rounding alone.
             if (scale := products.diagonal().max()) > 1e-24 * np.vdot(end, end):
+                scales[key] = scale
                 gram += products / scale
                 overlap += np.array([np.vdot(other[key] - end, rows[-1]) for other in ends]) / scale
         if not np.isfinite(gram).all() or not gram.any():
@@ -91,10 +96,14 @@ class Extrapolator(Accelerator):
         weights /= weights.sum()
         if weights @ overlap <= 0:
             return None
-        return {
-            key: last + sum(w * (end[key] - last) for w, end in zip(weights[:-1], ends, strict=False))
+        leaps = {
+            key: sum(w * (end[key] - last) for w, end in zip(weights[:-1], ends, strict=False))
             for key, last in ends[-1].items()
         }
+        length = math.sqrt(sum(np.vdot(leaps[key], leaps[key]) / scale for key, scale in scales.items()) / len(scales))
+        share = self.memory["reach"] / max(length, self.memory["reach"])
+        self.memory["reach"] *= GROWTH if share < 1 else 1
+        return {key: last + share * leaps[key] for key, last in ends[-1].items()}
 
 
 def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:

@@ -101,7 +101,7 @@ def _shift(shift: Shift, moments: Moments, affine: Affine) -> None:
         curvature = curvature + weight * shift.ratio * moments(square, *axes, *map(twin, axes))
     amount = np.linalg.solve(curvature, gradient)
     for name in shift.raised:
-        affine.add(name, amount, shift.axis and shift.axis.plate)
+        affine.add(name, amount, shift.axis.plate if shift.axis else None)
     if shift.through:
         affine.add_product(shift.lowered, shift.through[0], -shift.ratio * amount)
     else:

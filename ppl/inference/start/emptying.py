@@ -11,22 +11,28 @@ from ppl.conjugacy.expand import Unknown
 from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Array, Improper, Natural
 from ppl.inference.ascent import Ascent
-from ppl.inference.damping import Damper
+from ppl.inference.start.base import Ground
+from ppl.inference.start.racing import RACE_SWEEPS, chase
+from ppl.inference.start.seeding import are_exchangeable
 from ppl.ir.functions import LOG_ZERO
 
 MOST_FAILURES = 3
+# A state that is wanted is back after so many sweeps.
+SWEEPS_TO_RETURN = 2
 
 
-def with_states_emptied(ascent: Ascent, selector: Unknown, sweeps: int) -> Ascent:
-    problem, failed = ascent.problem, list[int]()
-    block = problem.analysis.expectation.block_of[selector.name]
+def with_states_emptied(ground: Ground, ascent: Ascent, selector: Unknown) -> Ascent:
+    problem, block, failed = ascent.problem, ground.block_of(selector), list[int]()
+    if not _may_shrink(ground, selector):
+        return ascent
+    chase(ascent, sweeps=2 * RACE_SWEEPS)
 
     def counts(run: Ascent) -> Array:
         probabilities = problem.completed(run.score.q)[block.name].marginal(selector.name).mean()
         return probabilities.reshape(-1, probabilities.shape[-1]).sum(0)
 
+    sizes = counts(ascent)
     while len(failed) < MOST_FAILURES:
-        sizes = counts(ascent)
         used = [int(state) for state in np.argsort(sizes) if sizes[state] > 0.5]
         if len(used) < 2 or (state := next((state for state in used if state not in failed), None)) is None:
             break
@@ -34,11 +40,22 @@ def with_states_emptied(ascent: Ascent, selector: Unknown, sweeps: int) -> Ascen
         failed.append(state)
         # Clusters that are very far apart may leave no digits for one state that spans both.
         with suppress(Improper, np.linalg.LinAlgError):
-            q = Damper(problem).first_sweep({**ascent.q, block.name: barred})[0]
+            q = ground.swept({**ascent.q, block.name: barred})
             trial = Ascent(problem, {**q, block.name: ascent.q[block.name]} if q[block.name] is barred else q)
-            if trial.run(sweeps).score.bound > ascent.score.bound and counts(trial)[state] < 0.5:
-                ascent, failed = trial, failed[:-1]
+            if counts(chase(trial, sweeps=SWEEPS_TO_RETURN))[state] > 0.5:
+                continue
+            if chase(trial, ascent.score.bound).score.bound > ascent.score.bound and counts(trial)[state] < 0.5:
+                ascent, sizes, failed = trial, counts(trial), failed[:-1]
     return ascent
+
+
+def _may_shrink(ground: Ground, selector: Unknown) -> bool:
+    """Whether the bound could prefer fewer states: it does not when only points tell them apart."""
+    problem, block = ground.problem, ground.block_of(selector).name
+    is_solved = block not in problem.plan.factored and ("p", selector.name) in problem.analysis.updates[block]
+    is_free = bool(selector.states and selector.axes) and selector.name not in problem.pattern.gappy
+    has_spread = any(not unknown.is_point for unknown in ground.picked(selector))
+    return is_free and is_solved and has_spread and are_exchangeable(problem, selector)
 
 
 def _without(name: str, state: int, states: int, natural: Natural) -> Natural:

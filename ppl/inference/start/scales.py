@@ -1,18 +1,18 @@
 """Starting Gaussians on the data's own scale, whatever its units.
 
 The spread of each observed Gaussian is handed down to the variables in its mean, and from them to theirs. A learned
-precision starts at what it is handed. Variables that multiply one another start at random with that spread, since at
-zero each would hold the other there.
+precision starts at what it is handed.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ppl.conjugacy.bounds.convex import SCALE_MIXTURE
+from ppl.conjugacy.symmetries import predictors
 from ppl.conjugacy.terms import Term
 from ppl.factors.base import Array
 from ppl.inference.start.centres import Values
@@ -21,13 +21,15 @@ from ppl.ir.nodes import Apply, Bound, Expr, Inverse, Pow, Ref, Residual, Same, 
 
 # The noise starts at this share of the data's variance, so that weak structure can form before it is weighed.
 NOISE_SHARE = 0.1
+LINKED_SPREAD = 0.25
 ROWS_SAMPLED = 10_000
 
 
 class Scales:
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, spreads: Mapping[str, float], noises: Mapping[str, float]) -> None:
+        """Some spreads, and the variances of some noise, may be known already."""
         self.values, self.joint = values, values.problem.analysis.joint
-        self.spreads: dict[str, _Spread] = {}
+        self.spreads = {name: _Spread(np.array(spread), []) for name, spread in spreads.items()}
         self.precisions: dict[str, Array] = {}
         """The start of each unknown that sets a Gaussian's scale."""
         self.multiplied: set[str] = set()
@@ -37,20 +39,17 @@ class Scales:
         self.shapes = frozenset[str]().union(*(atom.names for atom in gammas))
         """Unknowns with no units, such as degrees of freedom."""
         for name in reversed(list(self.joint.factors)):
-            if name in values.problem.dataset.values and self._squares(name):
+            is_data = name in values.problem.dataset.values
+            if is_data and self._squares(name) and name not in spreads:
                 self.spreads[name] = self._observed_spread(name)
+            elif not self._squares(name):
+                self._hand_down_links(name)
             for term in self._squares(name) if name in self.spreads else ():
-                self._start_precision(term, self.spreads[name], name in values.problem.dataset.values)
+                share = noises[name] / spreads[name] if name in noises else NOISE_SHARE if is_data else 1.0
+                self._start_precision(term, self.spreads[name], share)
                 residual = next(atom for atom in term.atoms if isinstance(atom, Residual))
                 for monomial in self.joint.expander.expand(residual.body):
                     self._hand_down(monomial, name)
-
-    def drawn(self, rng: np.random.Generator) -> dict[str, Array]:
-        drawn = {}
-        for unknown in (self.joint.unknowns[name] for name in sorted(self.multiplied)):
-            sd = np.sqrt(self.spreads[unknown.name].along(axis.plate for axis in unknown.axes))
-            drawn[unknown.name] = self.values.of[unknown.name] + sd * rng.standard_normal(self.values.shape(unknown))
-        return drawn
 
     def _squares(self, name: str) -> list[Term]:
         """The terms of a density that square a residual, those inside a heavy tail included."""
@@ -93,13 +92,13 @@ class Scales:
                 found.append((base, exponent))
         return found
 
-    def _start_precision(self, term: Term, spread: _Spread, is_noise: bool) -> None:
+    def _start_precision(self, term: Term, spread: _Spread, share: float) -> None:
         for scale, exponent in self._scales_of(term)[:1]:
             unknown = self.joint.unknowns[scale.name]
             axes = unknown.axes[: len(unknown.axes) - (unknown.support.rank == 2)]
             plates = [axis.plate for axis in axes]
             known = np.abs(self._sample(-2 * self._known_part(term)).array).mean() or 1.0
-            value = (spread.along(plates) * known * (NOISE_SHARE if is_noise else 1)) ** (-1 / exponent)
+            value = (spread.along(plates) * known * share) ** (-1 / exponent)
             shape = self.values.shape(unknown)
             value = value[..., None] * np.eye(shape[-1]) if unknown.support.rank == 2 else value
             if unknown.support.holds(value).all() and unknown.support.high == math.inf:
@@ -113,12 +112,19 @@ class Scales:
         precision = sum(np.abs(self._sample(-2 * self._known_part(term)).array).mean() for term in squares)
         return float(1 / precision + np.mean(np.square(self.values.of[name])))
 
+    def _hand_down_links(self, name: str) -> None:
+        """A product inside a link has no units."""
+        for product in (each for found in predictors(self.joint, name) for each in found if len(each.refs) > 1):
+            self.spreads[name] = _Spread(np.array(LINKED_SPREAD), [])
+            self._hand_down(product.known.times(*product.refs), name)
+
     def _hand_down(self, monomial: Term, child: str) -> None:
         refs = [atom for atom in monomial.atoms if isinstance(atom, Ref) and atom.name in monomial.names]
         names = [ref.name for ref in refs if ref.name != child and self._is_real(ref.name)]
         if not names:
             return
-        known = self._sample(self._known_part(monomial) ** 2)
+        sample = self._sample(self._known_part(monomial))
+        known = _Spread(np.square(sample.array), sample.plates)
         count = math.prod(self.values.size(axis.plate) for axis in monomial.summed)
         fixed = {name: prior for name in names if (prior := self._fixed_spread(name)) is not None}
         # Learned priors take up whatever the fixed ones leave. With none, all share alike, within their priors.

@@ -16,6 +16,7 @@ from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
+from ppl.numerics.spectral import leading
 
 ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
 
@@ -85,13 +86,9 @@ def _tables(problem: Problem, selector: Unknown) -> list[Any]:
 
 
 def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np.random.Generator) -> Array:
-    """Each row's direction in the span of the top singular vectors, by subspace iteration."""
-    states = problem.data.size(states_of(selector))
-    basis = rng.standard_normal((table.shape[1], min(states + 5, *table.shape)))
-    for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(table.T @ (table @ basis))[0]
-    left, singular, _ = np.linalg.svd(table @ basis, full_matrices=False)
-    scores = (left * singular)[:, :states]
+    """Each row's direction in the span of the top singular vectors."""
+    left, singular, _ = leading(table, problem.data.size(states_of(selector)), rng, POWER_STEPS)
+    scores = left * singular
     return scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), np.finfo(float).tiny)
 
 
