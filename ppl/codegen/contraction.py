@@ -134,6 +134,7 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
                 dots = lower.assign(
                     named("dot", *tables), code, rows, *tables, left, right, work=lower.volume([*rows, *entry])
                 )
+                lower.program.dots[dots.code] = {left.code: tables[0], right.code: tables[1]}
                 return lower.dense([*others, dots], keep)
     return lower.dense([*others, *map(lower.gathered, tables)], keep)
 
@@ -145,18 +146,13 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
     free = term.axes - set(term.summed)
     members: dict[Axis, Expr] = {**sent, **{axis: axis for axis in rows if axis in free}}
     tables, others = _by_rows(lower, values, rows, set(free))
-    weights = lower.product([value for value in others if set(value.dims) <= set(rows)])
+    factors = [value for value in others if set(value.dims) <= set(rows)]
     others = [value for value in others if not set(value.dims) <= set(rows)]
     # Rows that the tile does not cut reach every member, and the tile's own are taken afterwards.
     whole = {axis: axis for axis, at in sent.items() if axis in lower.cut and at.axes.isdisjoint(lower.cut)}
     sizes = [lower.value(Size(axis.plate)) if axis in whole else lower.size(axis) for axis in members]
     out = lower.picks(list(members.values()), rows)
-    arguments = [
-        "(" + ", ".join(map(str, sizes)) + "," * (len(sizes) == 1) + ")",
-        str(out),
-        lower.aligned(weights, rows),
-    ]
-    sources, entry = [*sizes, out, weights], list[Expr]()
+    picked, divisor, entry = list[Value](), list[Value](), list[Expr]()
     if tables or others:
         table = (
             tables[0]
@@ -164,15 +160,36 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
             else lower.gathered(_reduced(lower, tables + others, free | set(rows)))
         )
         key, entry = lower.keyed(table, rows)
-        table, picks = lower.arranged(table, key + entry), lower.picks(key, rows)
-        arguments += [str(table), str(picks)]
-        sources += [table, picks]
+        picked = [lower.arranged(table, key + entry), lower.picks(key, rows)]
+        factors, divisor = (
+            _normalised(lower, factors, picked[0], picked[1], out) if sent.keys() <= lower.cut else (factors, [])
+        )
+    weights = lower.product(factors)
+    shape = "(" + ", ".join(map(str, sizes)) + "," * (len(sizes) == 1) + ")"
+    arguments = [
+        shape,
+        str(out),
+        lower.aligned(weights, rows),
+        *map(str, picked),
+        *(f"over={each}" for each in divisor),
+    ]
     code = f"sum_into({', '.join(arguments)})"
     sums = lower.assign(
-        named("sum", sources[-2] if entry else weights) if entry or weights.dims else "count",
+        named("sum", picked[0] if entry else weights) if entry or weights.dims else "count",
         code,
         [*members, *entry],
-        *sources,
-        work=lower.volume([*rows, *entry]),
+        *(*sizes, out, weights, *picked, *divisor),
+        work=lower.volume([*rows, *entry]) * (1 + len(divisor)),
     )
     return lower.read_at(sums, dict(whole))
+
+
+def _normalised(
+    lower: Lowering, factors: list[Value], table: Value, picks: Value, out: Value
+) -> tuple[list[Value], list[Value]]:
+    """A factor may be 1 / (the table's entry . the member's own). Gives the other factors, and the members' table."""
+    for factor in factors:
+        sides = lower.program.dots.get(lower.program.inverses.get(factor.code, ""), {})
+        if sides.keys() == {picks.code, out.code} and len(sides) == 2 and sides[picks.code].code == table.code:
+            return [other for other in factors if other is not factor], [sides[out.code]]
+    return factors, []

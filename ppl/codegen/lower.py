@@ -70,12 +70,12 @@ class Lowering(Arrays):
         return self._function(expr, self.compatible([self.value(child) for child in expr.children]))
 
     def _function(self, expr: Expr, arguments: list[Value]) -> Value:
+        if isinstance(expr, nodes.Pow) and expr.exponent == -1:
+            inverse = self.entrywise(named("inverse", *arguments), "1 / {}", *arguments)
+            self.program.inverses[inverse.code] = arguments[0].code
+            return inverse
         if isinstance(expr, nodes.Pow):
-            return self.entrywise(
-                named("inverse" if expr.exponent == -1 else "power", *arguments),
-                "1 / {}" if expr.exponent == -1 else f"power({{}}, {expr.exponent})",
-                *arguments,
-            )
+            return self.entrywise(named("power", *arguments), f"power({{}}, {expr.exponent})", *arguments)
         if isinstance(expr, nodes.Same):
             return self.entrywise("same", "1.0 * np.equal({}, {})", *arguments)
         assert isinstance(expr, nodes.Apply)

@@ -90,6 +90,10 @@ class Program:
         self.constants = Function()
         self.function = self.constants
         self.current: Pass | None = None
+        self.dots: dict[str, dict[str, Value]] = {}
+        """For a variable that holds a row dot, its tables by the code of their picks."""
+        self.inverses: dict[str, str] = {}
+        """For a variable that holds 1 / x, the code of x."""
 
     def variable(self, hint: str) -> str:
         self.hints.append(hint)

@@ -237,5 +237,5 @@ def _tiles(tile: Pass) -> int:
         tile.largest / TILE_ENTRIES,
         min(tile.work / THREAD_WORK, math.sqrt(tile.work / THREAD_WORK / 2), MOST_TILES_FOR_THREADS),
     )
-    affordable = max(tile.work / (16 * tile.accumulated), 2.0) if tile.accumulated else math.inf
+    affordable = max(tile.work / (32 * tile.accumulated), 2.0) if tile.accumulated else math.inf
     return 1 if wanted < 0.75 else 2 * math.ceil(min(wanted, affordable) / 2)

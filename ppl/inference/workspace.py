@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -111,4 +110,13 @@ class Workspace:
 
 
 def _added(results: Iterable[list[Any]]) -> list[Any]:
-    return reduce(lambda left, right: list(map(operator.add, left, right)), results)
+    # The first sum is a new array, which the rest may then be added into.
+    totals = next(rest := iter(results))
+    for count, more in enumerate(rest):
+        totals = list(map(_added_into if count else operator.add, totals, more))
+    return totals
+
+
+def _added_into(total: Any, more: Any) -> Any:
+    is_alike = isinstance(total, np.ndarray) and (total.shape, total.dtype) == (np.shape(more), np.result_type(more))
+    return np.add(total, more, out=total) if is_alike else total + more

@@ -29,7 +29,7 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
     left, i = _flattened(left, left_codes, rows)
     right, j = _flattened(right, right_codes, rows)
     if i.size * left.shape[1] < LEAST_FOR_KERNEL:
-        return np.einsum("rk,rk->r", left[i], right[j]).reshape(rows)
+        return np.einsum("rk,rk->r", left.take(i, 0), right.take(j, 0)).reshape(rows)
     from ppl.kernels import sparse
 
     out = np.empty(i.size)
@@ -37,8 +37,13 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
     return out.reshape(rows)
 
 
-def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = ()) -> Array:
-    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any."""
+def sum_into(
+    sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = (), over: Any = None
+) -> Array:
+    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any.
+
+    `over` has an entry for each member. A weight is divided by its dot with the row's, while that is in cache.
+    """
     rows = np.broadcast(*out_codes, *codes, weights).shape
     members, weights = _flat_codes(out_codes, sizes, rows), plain(weights, rows).ravel()
     if table is None:
@@ -46,12 +51,15 @@ def sum_into(sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any 
     entry = table.shape[len(codes) :]
     table, picks = _flattened(table, codes, rows)
     out = np.zeros((math.prod(sizes), table.shape[1]))
+    divisors = out[:0] if over is None else plain(over).reshape(out.shape)
     if picks.size * table.shape[1] < LEAST_FOR_KERNEL:
-        np.add.at(out, members, weights[:, None] * table[picks])
+        picked, places = table.take(picks, 0), members[:, None] * out.shape[1] + np.arange(out.shape[1])
+        weights = weights if over is None else weights / np.einsum("rk,rk->r", divisors.take(members, 0), picked)
+        out += np.bincount(places.ravel(), (weights[:, None] * picked).ravel(), out.size).reshape(out.shape)
     else:
         from ppl.kernels import sparse
 
-        sparse.sparse_dense(members, weights, table, picks, out)
+        sparse.sparse_dense(members, weights, table, picks, divisors, out)
     return out.reshape(sizes + entry)
 
 
