@@ -37,7 +37,7 @@ class _Match:
 def through_differences(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
     """What is left of the term, and the value that stands for its residuals and their weights."""
     found = _match(lower, term)
-    return found and (found.rest, _lowered(lower, found))
+    return (found.rest, _lowered(lower, found)) if found else None
 
 
 def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:

@@ -161,8 +161,10 @@ class Finder:
 
     def _shift(self, giver: Monomial, taker: Monomial) -> Shift | None:
         (lowered,), ratio = taker.refs, giver.ratio(taker)
+        if ratio is None:
+            return None
         block, own = self.block_of[lowered.name], self._prior(lowered.name, None)
-        if ratio is None or (own is None and (prior := self.joint.unknowns[lowered.name].prior) and prior.is_proper):
+        if own is None and (prior := self.joint.unknowns[lowered.name].prior) and prior.is_proper:
             return None
         if len(giver.refs) == 1 and not giver.known.summed and giver.refs[0].at and not lowered.at:
             raised = self._centres(giver.refs[0].name, None)

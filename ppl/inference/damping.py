@@ -17,6 +17,8 @@ from ppl.factors.base import Factor, Improper, Natural, Score
 from ppl.inference.problem import Factors, Problem
 
 SHORTEST_STEP, RECOVERY = 2.0**-30, 1.3
+# A step goes back only slowly to a length that failed, since extrapolation needs steps that are alike.
+FORGETTING = 1.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,7 @@ class Damper:
         unknowns = ((block, unknown) for block in problem.analysis.blocks for unknown in block.unknowns)
         in_turns = {block.name for block, u in unknowns if u.is_drawn or (u.is_point and u.is_selector)}
         self.problem, self.held, self.names = problem, held, problem.analysis.overshooting - held - in_turns
-        self.step = 1.0
+        self.step, self._ceiling = 1.0, math.inf
         self._kept: dict[str, Natural] = {}
         self._tried: dict[str, Natural] = {}
 
@@ -61,16 +63,18 @@ class Damper:
         return self._tried[name]
 
     def memory(self) -> dict[str, Any]:
-        return {"step": self.step, "_kept": self._kept}
+        return {"step": self.step, "_ceiling": self._ceiling, "_kept": self._kept}
 
     def recall(self, memory: dict[str, Any]) -> None:
         vars(self).update(memory)
 
     def keep(self) -> None:
-        self._kept, self.step = dict(self._tried), min(1.0, max(self.step, 64 * SHORTEST_STEP) * RECOVERY)
+        self._kept, self._ceiling = dict(self._tried), self._ceiling * FORGETTING
+        self.step = min(1.0, max(self.step, 64 * SHORTEST_STEP) * RECOVERY, self._ceiling)
 
     def shorten(self) -> None:
         self.step /= 2 if self.step > 1 / 16 else 8
+        self._ceiling = max(self.step, 1 / 16)
 
     def first_sweep(self, q: Factors) -> tuple[Factors, Score]:
         """With no earlier bound to compare with, shorten the step for as long as that helps."""

@@ -62,10 +62,13 @@ class Scales:
 
     def _sample(self, expr: Expr) -> _Spread:
         """The value, thinned along a long axis, which is then no longer kept apart."""
-        named = evaluate_named(expr, self.values)
+        term = Term.of(expr)
+        named = evaluate_named(mul(*term.atoms), self.values)
         steps = [-(-size // ROWS_SAMPLED) or 1 for size in named.array.shape]
         plates = [axis.plate if step == 1 else None for axis, step in zip(named.axes, steps, strict=True)]
-        return _Spread(np.asarray(named.array[tuple(slice(None, None, step) for step in steps)]), plates)
+        return _Spread(
+            np.asarray(term.coefficient * named.array[tuple(slice(None, None, step) for step in steps)]), plates
+        )
 
     def _observed_spread(self, name: str) -> _Spread:
         sample = self._sample(Ref(name, self.joint.graph[name].axes, "given"))

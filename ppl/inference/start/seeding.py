@@ -12,6 +12,7 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.data.nonzeros import Nonzeros
 from ppl.factors.base import Array
+from ppl.graph.model import Variable
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Ref
@@ -54,7 +55,10 @@ def features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> l
     arrays = list(found.values()) or [
         _leading_directions(table, problem, selector, rng) for table in _tables(problem, selector)
     ]
-    return [array for array in arrays if array.size]
+    arrays = [array for array in arrays if array.size]
+    # One yes or no for each row cannot be clustered: it would only be copied into the states.
+    is_one_bit = len(arrays) == len(found) == 1 and arrays[0].ndim == 1 and np.isin(arrays[0], (0, 1)).all()
+    return [] if is_one_bit else arrays
 
 
 def _tables(problem: Problem, selector: Unknown) -> list[Any]:
@@ -65,7 +69,9 @@ def _tables(problem: Problem, selector: Unknown) -> list[Any]:
     for variable in problem.graph.of_kind("observed") if len(selector.axes) == 1 else ():
         if len(variable.axes) != 1 or variable.name not in problem.dataset.values:
             continue
-        refs = {node for node in walk(problem.graph.inline(variable.log_density())) if isinstance(node, Ref)}
+        refs = _reads(variable, problem)
+        parents = (problem.graph[ref.name] for ref in refs if ref.name in problem.analysis.joint.unknowns)
+        refs = refs.union(*[_reads(parent, problem) for parent in parents if parent.axes == variable.axes])
         owners = sorted({ref.at[0] for ref in refs if ref.name == selector.name and isinstance(ref.at[0], Ref)})
         maps = [
             ref for ref in sorted(refs) if ref.name in problem.dataset.values and problem.graph[ref.name].ranges_over
@@ -83,6 +89,10 @@ def _tables(problem: Problem, selector: Unknown) -> list[Any]:
                 shape = (problem.data.size(selector.axes[0].plate), problem.data.size(plate))
                 tables[plate] = coo_array((values, codes), shape).tocsr() + tables.get(plate, 0)
     return list(tables.values())
+
+
+def _reads(variable: Variable, problem: Problem) -> set[Ref]:
+    return {node for node in walk(problem.graph.inline(variable.log_density())) if isinstance(node, Ref)}
 
 
 def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np.random.Generator) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +11,10 @@ import numpy as np
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.enumerated import states_of
+from ppl.distributions.constraints import SIMPLEX
 from ppl.factors.base import Array, Factor
 from ppl.factors.pinned import Pinned
-from ppl.inference.start.base import Draft, Rule
+from ppl.inference.start.base import Draft, Rule, picks
 from ppl.inference.start.racing import ODD_ONE
 from ppl.inference.start.seeding import are_exchangeable, features, seeded
 
@@ -20,14 +23,29 @@ SOFTENING = 0.05
 # Starts that race should differ. One that runs alone takes the best of this many clusterings.
 CLUSTERINGS_ALONE = 6
 
+Featured = dict[str, tuple[Unknown, list[Array]]]
+
 
 class Selectors(Rule):
     @cached_property
-    def features(self) -> dict[str, list[Array]]:
+    def features(self) -> Featured:
         """Those of the selectors that have any. One that is partly seen has its states told apart already."""
         rng = np.random.default_rng(self.ground.seed)
-        unseen = (selector for selector in self.ground.tied if selector.name not in self.problem.pattern.gappy)
-        return {selector.name: found for selector in unseen if (found := features(self.problem, selector, rng))}
+        unseen = [selector for selector in self.ground.tied if selector.name not in self.problem.pattern.gappy]
+        found = self._with_features(unseen, rng)
+        leanings = {each.name: each for z in unseen if z.name not in found for each in self._leanings(z)}
+        return found | self._with_features(leanings.values(), rng)
+
+    def _with_features(self, selectors: Iterable[Unknown], rng: np.random.Generator) -> Featured:
+        return {z.name: (z, arrays) for z in selectors if (arrays := features(self.problem, z, rng))}
+
+    def _leanings(self, selector: Unknown) -> Iterator[Unknown]:
+        """Members that rows point to may have their own shares of the states. They are seeded as selectors are."""
+        local = self.ground.unbiased().keys() | self.ground.given.keys()
+        for shares in self.ground.neighbours(selector):
+            is_shares = shares.support is SIMPLEX and len(shares.axes) == 2 and shares.axes[1].plate == selector.states
+            if is_shares and shares.name not in local and not any(picks(z, shares) for z in self.ground.tied):
+                yield replace(selector, name=shares.name, axes=shares.copies)
 
     def place(self, draft: Draft) -> None:
         for u in (u for u in self.ground.unknowns if u.is_selector and u.name not in self.problem.dataset.values):
@@ -59,11 +77,13 @@ class Selectors(Rule):
     def _seeds(self, draft: Draft) -> dict[str, Array]:
         """Most attempts seed states that are exchangeable, and few seed those that are not."""
         seeds, tries = {}, CLUSTERINGS_ALONE if draft.is_alone else 1
-        for selector in (selector for selector in self.ground.tied if selector.name in self.features):
+        for selector, arrays in self.features.values():
             if draft.attempt != ODD_ONE if are_exchangeable(self.problem, selector) else draft.attempt % 3 == ODD_ONE:
                 shape, states = self.ground.values.shape(selector), self._states(selector)
-                seeds[selector.name] = seeded(
-                    self.features[selector.name], shape, states, draft.rng, draft.attempt, tries
+                seed = seeded(arrays, shape, states, draft.rng, draft.attempt, tries)
+                is_shares = self.problem.analysis.joint.unknowns[selector.name].support is SIMPLEX
+                seeds[selector.name] = (
+                    np.eye(states)[seed] * (1 - SOFTENING) + SOFTENING / states if is_shares else seed
                 )
         whole = (b for b in self.ground.blocks if all(u.name in seeds for u in b.unknowns if u.is_selector))
         return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
