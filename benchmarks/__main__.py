@@ -35,6 +35,7 @@ SUITES = {
     "prediction": True,
     "memory": True,
     "growth": False,
+    "scale": False,
     "startup": False,
     "respelling": True,
 }

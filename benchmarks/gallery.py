@@ -44,7 +44,7 @@ def simulator(function: Simulator) -> Simulator:
     return SIMULATORS.setdefault(function.__name__, function)
 
 
-def _counts(rng: Generator, tokens: int, length: int = 50, words: int = 1000, topics: int = 8) -> sparse.csr_array:
+def counts(rng: Generator, tokens: int, length: int = 50, words: int = 1000, topics: int = 8) -> sparse.csr_array:
     """Documents by words, drawn from a topic model."""
     docs = max(tokens // length, 4)
     words = min(words, tokens // 4)
@@ -57,12 +57,12 @@ def _counts(rng: Generator, tokens: int, length: int = 50, words: int = 1000, to
 
 @simulator
 def lda(rng: Generator, rows: int) -> Any:
-    return {"w": _counts(rng, rows)}
+    return {"w": counts(rng, rows)}
 
 
 @simulator
 def nmf(rng: Generator, rows: int) -> Any:
-    return {"x": _counts(rng, rows)}
+    return {"x": counts(rng, rows)}
 
 
 @simulator

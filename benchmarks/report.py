@@ -59,3 +59,8 @@ def agrees(work: str, ours: float, reference: float, tolerance: float, *, relati
 
 def left_out(work: str, reason: str) -> Row:
     return Row(work, "", "", "", "", None, reason)
+
+
+def measured(work: str, ours: float, unit: str, quality: str) -> Row:
+    """A figure with no target."""
+    return Row(work, f"{ours:.3g} {unit}", "", "", "", None, quality)

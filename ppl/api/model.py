@@ -163,7 +163,7 @@ class Model:
         )
         path = None if checkpoint is None else checked_path(checkpoint, Choices.of(self.graph, **choices))
         problem = self._problem(data, weights, choices, options)
-        options = replace(options, journal=path and journal_at(path, problem, options))
+        options = replace(options, journal=journal_at(path, problem, options) if path else None)
         drivers: Drivers | None = None
         fit_of: Callable[[Solution], Fit] = Fit
         if has_lazy(data):

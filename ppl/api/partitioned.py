@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -20,13 +19,14 @@ from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Outline, Solution
 from ppl.ir.nodes import Axis, Expr
 from ppl.partitioned.absent import Absent
-from ppl.partitioned.errand import Kept, Parcel
-from ppl.partitioned.lazy import LazyPosterior, Scattered
+from ppl.partitioned.lazy import LazyPosterior, lazy_array
 from ppl.partitioned.new_rows import NewRows, new_rows
 from ppl.partitioned.parts import Cut, Part, Rows
-from ppl.partitioned.pieces import Piece
+from ppl.partitioned.pieces import Piece, pieces_of, undeclared
 from ppl.partitioned.problem import Partitioned
-from ppl.partitioned.scheduler import Scheduler, gathered
+from ppl.partitioned.scattered import Scattered
+from ppl.partitioned.scheduler import Scheduler
+from ppl.partitioned.start import Ended
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.tables import Tables
 from ppl.results.posteriors.posterior import Posterior
@@ -36,28 +36,29 @@ from ppl.results.posteriors.quantity import Quantity
 class _ScatteredFit(Fit):
     _shared: Fit
     _fits: Scattered
+    _rows: Rows
 
     def __getitem__(self, key: str | Expression) -> Posterior:
-        whole, cut = Fit.__getitem__(self._shared, key), self._fits.rows.cut
+        whole, cut = Fit.__getitem__(self._shared, key), self._rows.cut
         name, expr, axes = whole.name, whole.quantity.expr, whole.quantity.axes
         _require_apart(name, expr, cut)
         if not any(axis.plate in cut.plates for axis in axes):
             return self._shared[key]
-        return LazyPosterior(name, self._fits.then(partial(_posterior, name, expr, axes)))
+        return LazyPosterior(name, self._fits.then(_posterior, name, expr, axes), self._rows)
 
     def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
-        cut = self._fits.rows.cut
+        cut = self._rows.cut
         if data is not None or new is not None or ahead or not cut.divides(name):
             return super().predict(name, data, new=new, ahead=ahead)
         _require_apart(name, cut.graph.inline(cut.graph[name].ref), cut)
-        return LazyPosterior(name, self._fits.then(lambda fit: fit.predict(name)))
+        return LazyPosterior(name, self._fits.then(lambda fit: fit.predict(name)), self._rows)
 
     @property
     def coords(self) -> dict[str, Any]:
-        rows, labels = self._fits.rows, self._shared.belief.dataset.labels
+        rows, labels = self._rows, self._shared.belief.dataset.labels
 
         def lazily(plate: str) -> Any:
-            return self._fits.then(lambda fit: as_array(fit.belief.dataset.labels[plate])).array(plate, 0)
+            return lazy_array(self._fits.then(lambda fit: as_array(fit.belief.dataset.labels[plate])), rows, plate)
 
         return {
             plate: lazily(plate) if plate in rows.cut.plates else np.array(as_array(labels[plate])) for plate in labels
@@ -66,7 +67,7 @@ class _ScatteredFit(Fit):
     @property
     def factors(self) -> Factors:
         """Those of the shared blocks."""
-        divides, blocks = self._fits.rows.cut.divides, self.solution.problem.analysis.blocks
+        divides, blocks = self._rows.cut.divides, self.solution.problem.analysis.blocks
         return {b.name: self.solution.factors[b.name] for b in blocks if not any(map(divides, b.variables))}
 
 
@@ -74,7 +75,7 @@ class PartitionedFit(_ScatteredFit):
     """On the driver it is as a fit that was saved without its rows."""
 
     def __init__(self, solution: Solution) -> None:
-        problem, self._ending = solution.problem, solution
+        problem = solution.problem
         assert isinstance(problem, Partitioned)
         absent: dict[str, Any] = {b.name: Absent(f"the posterior of {b.name!r}") for b in problem.batching.local}
         own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
@@ -86,9 +87,8 @@ class PartitionedFit(_ScatteredFit):
             )
         self._shared = Fit(own, replace(belief, parts=tuple(parts)))
         super().__init__(own, self._shared.belief)
-        parcel, bags = Parcel.of(solution.factors, frozenset(problem.plan.transient))
-        arguments = (_starts(problem.rows), parcel, problem.rows.parts, problem.sent, *bags)
-        self._fits = Scattered(problem.rows, _fit_of_part, arguments)
+        self._ending, q = Ended.of(problem, solution), problem.rows.where.together(solution.factors)
+        self._fits, self._rows = problem.in_each(_fit_of_part, q, _starts(problem.rows)), problem.rows
 
     @property
     def ending(self) -> Solution:
@@ -101,11 +101,11 @@ class PartitionedFit(_ScatteredFit):
 class InferredFit(_ScatteredFit):
     """Of new rows in partitions, with the rest held as an earlier fit has it."""
 
-    def __init__(self, earlier: Fit, fits: Scattered) -> None:
-        outcomes = fits.rows.scheduler.compute(gathered(fits.then(attrgetter("elbo", "converged")).bag))
+    def __init__(self, earlier: Fit, fits: Scattered, rows: Rows) -> None:
+        outcomes = fits.then(attrgetter("elbo", "converged")).pieces()
         bounds, settled = zip(*outcomes, strict=True)
         self.solution = replace(earlier.solution, history=(sum(bounds),), converged=all(settled), unscored=0)
-        self.correction, self._shared, self._fits = None, earlier, fits
+        self.correction, self._shared, self._fits, self._rows = None, earlier, fits, rows
 
     @property
     def belief(self) -> NoReturn:  # type: ignore[override]
@@ -129,30 +129,32 @@ def predict(fit: Fit, name: str, data: Any, new: Plates, ahead: int) -> Posterio
     if not found.rows.cut.divides(name):
         raise DataError(f"{name!r} does not lie on the rows of the data. Read it as fit[{name!r}].")
     _require_apart(name, graph.inline(variable.ref), found.rows.cut)
-    return LazyPosterior(name, fits)
+    return LazyPosterior(name, fits, found.rows)
 
 
 def log_predictive(fit: Fit, data: Any, new: Plates) -> Array:
     found, scores = _asked(fit, data, new, [], lambda fit, rows: fit.log_predictive(rows, new=new))
-    return scores.array(found.rows.cut.plate, 0)
+    return lazy_array(scores, found.rows, found.rows.cut.plate)
 
 
 def infer(fit: Fit, data: Any, new: Plates) -> Fit:
     found, fits = _asked(fit, data, new, [], lambda fit, rows: fit.infer(rows, new=new))
     found.require_no_growth(found.grown)
-    return InferredFit(fit, fits)
+    return InferredFit(fit, fits, found.rows)
 
 
 def _asked(
     fit: Fit, data: Any, new: Plates, unread: list[str], ask: Callable[[Fit, Any], Any]
 ) -> tuple[NewRows, Scattered]:
-    graph, sent = fit.belief.graph, Scheduler.current().constant(fit)
+    graph = fit.belief.graph
+    pieces = pieces_of(undeclared(graph), data, None, Scheduler.current())
+    sent = pieces.each.where.constant(fit)
     ignore = [name for name in unread if graph[name].kind == "observed"]
-    found = new_rows(graph, sent.belief.dataset, data, new, ignore)
-    return found, Scattered(found.rows, _answer, (ask, sent, found.rows.parts, _starts(found.rows)))
+    found = new_rows(graph, pieces, sent.then(attrgetter("belief.dataset")), new, ignore)
+    return found, found.rows.parts.then(_answer, ask, sent, _starts(found.rows))
 
 
-def _answer(ask: Callable[[Fit, Any], Any], fit: Fit, piece: Piece, starts: list[dict[str, int]]) -> Any:
+def _answer(piece: Piece, ask: Callable[[Fit, Any], Any], fit: Fit, starts: list[dict[str, int]]) -> Any:
     with piece.named_in_errors():
         answer = ask(fit, piece.data)
     if isinstance(answer, Fit):
@@ -162,17 +164,16 @@ def _answer(ask: Callable[[Fit, Any], Any], fit: Fit, piece: Piece, starts: list
     return answer
 
 
-def _fit_of_part(starts: list[dict[str, int]], parcel: Parcel, part: Part, outline: Outline, *kept: Kept) -> Fit:
-    problem = outline.on(part.dataset, part.counted)
-    solution = Solution(problem, parcel.opened(problem, kept), (), False)
+def _fit_of_part(part: Part, outline: Outline, q: Factors, starts: list[dict[str, int]]) -> Fit:
+    solution = Solution(outline.on(part.dataset, part.counted), q, (), False)
     return Fit(solution, _renumbered(Belief.of(solution), starts[part.number]))
 
 
 def _starts(rows: Rows) -> list[dict[str, int]]:
     """For each partition, where its members begin on the plates that go by position."""
-    used = next(filter(None, rows.sizes))
+    used = rows.sizes[min(rows.sizes)]
     runs = {p: rows.runs(p) for p in rows.cut.plates if p in used and not (rows.is_keyed and p == rows.cut.plate)}
-    return [{plate: each[number].start for plate, each in runs.items()} for number in range(len(rows.sizes))]
+    return [{plate: each[number].start for plate, each in runs.items()} for number in range(rows.count)]
 
 
 def _renumbered(belief: Belief, starts: Mapping[str, int]) -> Belief:
@@ -182,7 +183,7 @@ def _renumbered(belief: Belief, starts: Mapping[str, int]) -> Belief:
     return replace(belief, dataset=replace(belief.dataset, labels=labels))
 
 
-def _posterior(name: str, expr: Expr, axes: tuple[Axis, ...], fit: Fit) -> Posterior:
+def _posterior(fit: Fit, name: str, expr: Expr, axes: tuple[Axis, ...]) -> Posterior:
     return Posterior(name, Quantity(fit.belief, expr, axes))
 
 

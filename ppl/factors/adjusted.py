@@ -18,11 +18,9 @@ class Adjusted(Composite):
 
     adjust: Callable[[Natural], Natural]
 
-    @staticmethod
-    def by(adjust: Callable[[Natural], Natural], factor: Factor) -> Adjusted:
-        return Adjusted(copies=factor.copies, shape=factor.shape, blanks={"plain": factor}, adjust=adjust).of(
-            plain=factor
-        )
+    @classmethod
+    def by(cls, adjust: Callable[[Natural], Natural], factor: Factor) -> Adjusted:
+        return cls(copies=factor.copies, shape=factor.shape, blanks={"plain": factor}, adjust=adjust).of(plain=factor)
 
     @property
     def plain(self) -> Factor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType
@@ -21,11 +21,14 @@ from ppl.conjugacy.joint import Pattern
 from ppl.conjugacy.limits import check_posteriors
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
+from ppl.factors.affine import Affine
 from ppl.factors.base import Factor, Score
 from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
 from ppl.inference.pattern import pattern_of
 from ppl.inference.workspace import Workspace
+from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.nodes import Axis, Expr
 
 Factors = Mapping[str, Factor]
 Sweep = Callable[[Factors], tuple[Factors, Score]]
@@ -102,6 +105,9 @@ class Outline(NamedTuple):
 
 
 class Problem:
+    affine = Affine
+    """Makes changes of variables in its Gaussian factors."""
+
     def __init__(self, compiler: Compiler | Graph, dataset: Dataset, choices: Choices | None = None) -> None:
         compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
         pattern, counted = pattern_of(compiler.graph, dataset)
@@ -141,6 +147,17 @@ class Problem:
 
     def fingerprint(self) -> str:
         return digest(self.dataset)
+
+    def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
+        """On all of the rows."""
+        return evaluate(expr, axes, moments)
+
+    def stored(self, state: Any) -> Any:
+        """A method's state, with each of its arrays at hand. `restored` puts them back where they were."""
+        return state
+
+    def restored(self, state: Any) -> Any:
+        return state
 
     def packed(self, q: Factors) -> dict[str, Any]:
         """The factors as plain data."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from ppl.inference.start import Starter
 from ppl.inference.stochastic import Batch, Batches
 from ppl.partitioned.parts import Part, Rows, with_population
 from ppl.partitioned.problem import Partitioned
-from ppl.partitioned.scheduler import combined, each
 from ppl.partitioned.start import starter_on_sample
 
 MOST_HANDS = 2**17
@@ -36,16 +35,18 @@ class DealtBatches(Batches):
                 f"`batch_size={options.batch_size}` makes {self.count:,} steps a pass, each of which visits all "
                 f"{len(rows.sizes):,} partitions. Give at least {-(-self.members // most):,}, or leave it out."
             )
-        dealt = each(_Dealer(rows, batching, self.count, options.seed).hands, rows.parts)
-        hands = [dealt.pluck(number).filter(None) for number in range(self.count)]
-        kept, sizes = rows.scheduler.keep(hands, combined(_added, each(_sizes, dealt, rows.cut.plates)))
-        self._batches = [problem.batch(bag, own, self.count) for bag, own in zip(kept, sizes, strict=True)]
+        dealt, hands = rows.parts.then(_Dealer(rows, batching, self.count, options.seed).hands).kept(self.count)
+        self._batches = []
+        for place, hand in enumerate(hands):
+            sizes = {number: own[place] for number, own in dealt if own[place]}
+            total = {plate: sum(own[plate] for own in sizes.values()) for plate in sizes[min(sizes)]}
+            self._batches.append(problem.batch(hand.among(sizes), total, self.count))
 
     def everything(self) -> Batch:
         return Batch(self.problem, self.problem.unsolved)
 
     def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return (Batch(self._batches[number], self.problem.unsolved) for number in rng.permutation(self.count))
+        return (Batch(self._batches[n], self._batches[n].unsolved) for n in rng.permutation(self.count))
 
     def starter(self, rng: np.random.Generator) -> Starter:
         return starter_on_sample(self.problem, self.options)
@@ -56,18 +57,11 @@ class _Dealer:
         self.graph, self.plate, self.owners = rows.cut.graph, batching.plate, batching.owners
         self.population, self.runs, self.count, self.seed = batching.population, rows.runs(self.plate), count, seed
 
-    def hands(self, part: Part) -> list[Part | None]:
-        """Each partition deals on from where the last left off, so that the batches come out equal."""
+    def hands(self, part: Part) -> tuple[Any, ...]:
+        """The sizes of its hands, and each hand. It deals on from the last partition, so that batches come out equal."""
         run, subsets = self.runs[part.number], Subsets(self.graph, part.counted, self.plate, self.owners)
         order = np.random.default_rng([self.seed, part.number]).permutation(run.stop - run.start)
-        hands = (np.sort(order[(number - run.start) % self.count :: self.count]) for number in range(self.count))
-        datasets = (with_population(subsets.of(h)[0], self.plate, self.population) if len(h) else None for h in hands)
-        return [Part(part.number, dataset, dataset) if dataset else None for dataset in datasets]
-
-
-def _sizes(hands: list[Part | None], plates: tuple[str, ...]) -> list[Counter[str]]:
-    return [Counter({p: n for p, n in hand.dataset.sizes.items() if p in plates} if hand else {}) for hand in hands]
-
-
-def _added(left: list[Counter[str]], right: list[Counter[str]]) -> list[Counter[str]]:
-    return [Counter({plate: a[plate] + b[plate] for plate in {*a, *b}}) for a, b in zip(left, right, strict=True)]
+        members = (np.sort(order[(place - run.start) % self.count :: self.count]) for place in range(self.count))
+        hands = [with_population(subsets.of(m)[0], self.plate, self.population) if len(m) else None for m in members]
+        sizes = [hand and {p: n for p, n in hand.sizes.items() if p in (self.plate, *self.owners)} for hand in hands]
+        return [(part.number, sizes)], *(hand and Part(part.number, hand, hand) for hand in hands)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import dask.array
-import dask.bag
 import numpy as np
 import pandas as pd
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
+from dask.optimization import cull
 from scipy import sparse
 
 from ppl.data.reading import Table, is_table, read
 from ppl.errors import DataError
-from ppl.partitioned.scheduler import Bag, Lazy, Scheduler, alone, each, literal
+from ppl.partitioned.scattered import Partitions, Source
+from ppl.partitioned.scheduler import Scheduler
 
 # Rows are moved to keep a parent whole while no partition grows past this many times the largest, or this many rows.
 MOST_GROWTH, MOST_ROWS = 4, 2**20
@@ -24,7 +26,7 @@ MOST_GROWTH, MOST_ROWS = 4, 2**20
 
 @dataclass(frozen=True)
 class Column:
-    partitions: Sequence[Lazy]
+    partitions: Sequence[Delayed]
     known_lengths: tuple[int, ...] | None
 
     @staticmethod
@@ -37,11 +39,15 @@ class Column:
         return Column(list(whole_rows.to_delayed().flat), None if np.isnan(value.shape[0]) else value.chunks[0])
 
     @property
-    def bag(self) -> Bag:
-        return dask.bag.from_delayed([delayed(alone)(partition) for partition in self.partitions])
+    def source(self) -> Source:
+        tasks, keys = dict(delayed(list(self.partitions)).dask), [partition.key for partition in self.partitions]
+        return Source(cull(tasks, keys)[0], dict(enumerate(keys)))
+
+    def _each(self, scheduler: Scheduler, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return Partitions(scheduler, range(len(self.partitions))).each(function, self.source, *arguments).pieces()
 
     def lengths(self, scheduler: Scheduler) -> tuple[int, ...]:
-        return self.known_lengths or tuple(scheduler.compute(self.bag.map(length_of)))
+        return self.known_lengths or tuple(self._each(scheduler, length_of))
 
     def cut(self, own: Sequence[int], lengths: Sequence[int]) -> Column:
         """The same rows in the same order."""
@@ -52,16 +58,17 @@ class Column:
             overlap = range(np.searchsorted(ends, run.start, "right"), np.searchsorted(ends, run.stop) + 1)
             held = [number for number in overlap if run.stop > run.start and own[number]]
             rows = [slice(max(run.start - old[n].start, 0), run.stop - old[n].start) for n in held]
-            partitions.append(delayed(_stitched)(literal(rows), *(self.partitions[number] for number in held)))
+            partitions.append(delayed(partial(_stitched, rows))(*(self.partitions[number] for number in held)))
         return Column(partitions, tuple(lengths))
 
     def lengths_by_key(self, key: str, scheduler: Scheduler) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Its lengths, and those with which no run of equal keys is cut, unless such partitions would be too large."""
-        edges: list[_Edges] = scheduler.compute(each(_Edges.of, self.bag, key))
+        edges: list[_Edges] = self._each(scheduler, _Edges.of, key)
         own = tuple(each.length for each in edges)
-        lengths, holder = list(own), None
-        for before, number in pairwise([None, *(number for number, length in enumerate(own) if length)]):
-            if before is not None and holder is not None and edges[number].first == edges[before].last:
+        lengths, held = list(own), [number for number, length in enumerate(own) if length]
+        holder = next(iter(held), 0)
+        for before, number in pairwise(held):
+            if edges[number].first == edges[before].last:
                 lengths[holder] += edges[number].opening
                 lengths[number] -= edges[number].opening
             holder = number if lengths[number] else holder
@@ -111,5 +118,6 @@ def _stitched(runs: Sequence[slice], *partitions: Any) -> Any:
     if not parts or isinstance(parts[0], list):
         return list(chain.from_iterable(parts))
     if isinstance(parts[0], np.ndarray):
-        return np.ma.concatenate(parts) if any(map(np.ma.isMaskedArray, parts)) else np.concatenate(parts)
+        module: Any = np.ma if any(map(np.ma.isMaskedArray, parts)) else np
+        return module.concatenate(parts)
     return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else pd.concat(parts)

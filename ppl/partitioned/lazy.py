@@ -2,91 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NoReturn
-from uuid import uuid4
 
 import dask.array
 import dask.dataframe
 import numpy as np
-from dask.delayed import delayed
-from dask.highlevelgraph import HighLevelGraph
+from dask.delayed import Delayed
 
 from ppl.errors import DataError
 from ppl.factors.base import Array
 from ppl.partitioned.parts import Rows
-from ppl.partitioned.scheduler import Bag, each
+from ppl.partitioned.scattered import Scattered
 from ppl.results.posteriors.posterior import ROWS_SHOWN, Posterior
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
-class Scattered:
-    """An object for each partition, which exists only inside the task that reads it."""
-
-    rows: Rows
-    make: Callable[..., Any]
-    arguments: tuple[Any, ...]
-
-    def then(self, step: Callable[[Any], Any]) -> Scattered:
-        return replace(self, make=partial(_composed, step, self.make))
-
-    @property
-    def bag(self) -> Bag:
-        return each(_called, self.make, *self.arguments)
-
-    def first(self) -> Any:
-        """That of the first partition that is not empty."""
-        number = next(number for number, sizes in enumerate(self.rows.sizes) if sizes)
-        (item,) = self.rows.scheduler.compute(self.bag.to_delayed()[number])
-        return item
-
-    def array(self, plate: str, axis: int) -> Any:
-        """Of arrays that have this plate on this axis."""
-        shape, dtype = self.then(attrgetter("shape", "dtype")).first()
-        lengths, name, bag = self.rows.lengths(plate), f"ppl-{uuid4().hex}", self.bag
-        if shape[axis : axis + 1] != (next(sizes[plate] for sizes in self.rows.sizes if sizes),):
-            raise DataError(f"This has no entry for each member of {plate!r}, so it needs the data in memory.")
-        nothing = np.empty((*shape[:axis], 0, *shape[axis + 1 :]), dtype)
-        places = [(name, *(number * (at == axis) for at in range(len(shape)))) for number in range(len(lengths))]
-        layer: Any = {place: (partial(_only, nothing), (bag.name, number)) for number, place in enumerate(places)}
-        chunks = tuple(lengths if at == axis else (size,) for at, size in enumerate(shape))
-        return dask.array.Array(HighLevelGraph.from_collections(name, layer, [bag]), name, chunks, dtype)
-
-    def table(self) -> Any:
-        """Of pandas tables."""
-        nothing = self.then(lambda table: table.iloc[:0]).first()
-        tables = [delayed(partial(_only, nothing))(partition) for partition in self.bag.to_delayed()]
-        return dask.dataframe.from_delayed(tables, nothing, verify_meta=False)
+def lazy_array(arrays: Scattered, rows: Rows, plate: str, axis: int = 0) -> Any:
+    """Of arrays that have this plate on this axis."""
+    (shape, dtype), lengths = arrays.then(attrgetter("shape", "dtype")).first(), rows.lengths(plate)
+    if shape[axis : axis + 1] != (lengths[min(rows.sizes)],):
+        raise DataError(f"This has no entry for each member of {plate!r}, so it needs the data in memory.")
+    tasks, keys = arrays.source()
+    name, nothing = f"{keys[min(keys)][0]}-array", np.empty((*shape[:axis], 0, *shape[axis + 1 :]), dtype)
+    tasks |= {(name, *(n * (at == axis) for at in range(len(shape)))): keys.get(n, nothing) for n in range(rows.count)}
+    chunks = tuple(lengths if at == axis else (size,) for at, size in enumerate(shape))
+    return dask.array.Array(tasks, name, chunks, dtype)
 
 
-def _called(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-def _composed(step: Callable[[Any], Any], make: Callable[..., Any], *arguments: Any) -> Any:
-    return step(make(*arguments))
-
-
-def _only(nothing: Any, items: Iterable[Any]) -> Any:
-    return next(iter(items), nothing)
+def lazy_table(tables: Scattered, rows: Rows) -> Any:
+    nothing, (tasks, keys) = tables.then(lambda table: table.iloc[:0]).first(), tables.source()
+    partitions = [Delayed(keys[n], tasks) if n in keys else dask.delayed(nothing) for n in range(rows.count)]
+    return dask.dataframe.from_delayed(partitions, nothing, verify_meta=False)
 
 
 class LazyPosterior(Posterior):
     """Its arrays and its table are Dask collections, with the partitions of the data."""
 
-    def __init__(self, name: str, posteriors: Scattered) -> None:
-        self.name, self._posteriors = name, posteriors
+    def __init__(self, name: str, posteriors: Scattered, rows: Rows) -> None:
+        self.name, self._posteriors, self._rows = name, posteriors, rows
         self._dims, self._family = posteriors.then(attrgetter("dims", "family")).first()
-        (self._plate,) = (plate for plate in self._dims if plate in posteriors.rows.cut.plates)
+        (self._plate,) = (plate for plate in self._dims if plate in rows.cut.plates)
 
     def _array(self, read: Callable[[Posterior], Array]) -> Any:
-        return self._posteriors.then(read).array(self._plate, self._dims.index(self._plate))
+        return lazy_array(self._posteriors.then(read), self._rows, self._plate, self._dims.index(self._plate))
 
     @property
     def quantity(self) -> NoReturn:  # type: ignore[override]
@@ -107,7 +70,7 @@ class LazyPosterior(Posterior):
     def coords(self) -> dict[str, Any]:
         plate = self._plate
         others = self._posteriors.then(lambda posterior: {**posterior.coords, plate: None}).first()
-        return {**others, plate: self._posteriors.then(lambda posterior: posterior.coords[plate]).array(plate, 0)}
+        return {**others, plate: lazy_array(self._posteriors.then(lambda own: own.coords[plate]), self._rows, plate)}
 
     @cached_property
     def mean(self) -> Any:
@@ -131,19 +94,18 @@ class LazyPosterior(Posterior):
 
     def interval(self, probability: float = 0.95) -> tuple[Any, Any]:
         ends = self._posteriors.then(lambda posterior: np.stack(posterior.interval(probability)))
-        low, high = ends.array(self._plate, 1 + self._dims.index(self._plate))
+        low, high = lazy_array(ends, self._rows, self._plate, 1 + self._dims.index(self._plate))
         return low, high
 
     def to_frame(self, probability: float = 0.95) -> Any:
-        return self._posteriors.then(lambda posterior: posterior.to_frame(probability)).table()
+        return lazy_table(self._posteriors.then(lambda posterior: posterior.to_frame(probability)), self._rows)
 
     def head(self, rows: int | None = ROWS_SHOWN, probability: float = 0.95) -> pd.DataFrame:
         """The first rows of the first partition."""
         return self._posteriors.then(lambda posterior: posterior.head(rows, probability)).first()
 
     def _title(self) -> str:
-        rows = self._posteriors.rows
-        return f"{self.name} [{self._plate}: {sum(rows.lengths(self._plate)):,}], {self.family}"
+        return f"{self.name} [{self._plate}: {sum(self._rows.lengths(self._plate)):,}], {self.family}"
 
     def _more(self) -> str:
-        return f"\n... and the rest of {len(self._posteriors.rows.sizes):,} partitions in .to_frame()"
+        return f"\n... and the rest of {self._rows.count:,} partitions in .to_frame()"

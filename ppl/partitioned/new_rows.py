@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ppl.conjugacy.batches import plates_within, why_tied
 from ppl.data.bind import bind_new, given_after
@@ -13,9 +12,9 @@ from ppl.data.labels import Array
 from ppl.errors import DataError
 from ppl.graph.model import Graph
 from ppl.partitioned.parts import Cut, Rows
-from ppl.partitioned.pieces import Piece, pieces_of, undeclared
+from ppl.partitioned.pieces import Piece, Pieces
 from ppl.partitioned.roster import keys_of, repeated
-from ppl.partitioned.scheduler import Lazy, Scheduler, each, gathered
+from ppl.partitioned.scattered import Scattered
 
 Plates = str | Collection[str] | None
 
@@ -45,14 +44,11 @@ class _Note:
     has_observations: bool
 
 
-def new_rows(graph: Graph, fitted: Lazy, data: Any, new: Plates, ignore: Collection[str]) -> NewRows:
+def new_rows(graph: Graph, pieces: Pieces, fitted: Scattered, new: Plates, ignore: Collection[str]) -> NewRows:
     """`fitted` is the fit's dataset."""
-    scheduler = Scheduler.current()
-    pieces = pieces_of(undeclared(graph), data, None, scheduler)
-    noted = each(_note, pieces.bag, graph, fitted, pieces.plate, new, ignore)
-    notes: list[_Note] = scheduler.compute(gathered(noted))
+    notes: list[_Note] = pieces.each.then(_notes, graph, fitted, pieces.plate, new, ignore).total()
     if not notes:
-        raise DataError(f"Plate {pieces.plate!r} has no members, because every partition of the data is empty.")
+        raise pieces.all_empty
     lineage = graph.lineage(pieces.plate)
     plate = next((plate for plate in lineage if not any(note.inherited[plate] for note in notes)), None)
     if plate is None:
@@ -64,13 +60,17 @@ def new_rows(graph: Graph, fitted: Lazy, data: Any, new: Plates, ignore: Collect
         raise DataError(f"Plate {plate!r} cannot be cut into partitions: {reason}. Give these rows in memory.")
     cut, sizes = Cut(graph, plate), {note.number: note.sizes for note in notes}
     grown = (p for note in notes for p, size in note.sizes.items() if p not in cut.plates and size > note.inherited[p])
-    rows = Rows(pieces.bag, [sizes.get(number) for number in range(pieces.bag.npartitions)], cut, scheduler, bool(keys))
+    rows = Rows(pieces.each.among(sizes), sizes, len(pieces.each.where.numbers), cut, bool(keys))
     return NewRows(rows, list(dict.fromkeys(grown)), any(note.has_observations for note in notes))
 
 
-def _note(piece: Piece, graph: Graph, fitted: Dataset, plate: str, new: Plates, ignore: Collection[str]) -> _Note:
+def _notes(
+    piece: Piece | None, graph: Graph, fitted: Dataset, plate: str, new: Plates, ignore: Collection[str]
+) -> list[_Note]:
+    if piece is None:
+        return []
     with piece.named_in_errors():
         keys = keys_of(given_after(graph, piece.data, fitted, new, ignore), plate)
         dataset, inherited = bind_new(graph, piece.data, fitted, new=new, ignore=ignore)
     has_observations = any(variable.name in dataset.values for variable in graph.of_kind("observed"))
-    return _Note(piece.number, dataset.sizes, inherited, keys, has_observations)
+    return [_Note(piece.number, dataset.sizes, inherited, keys, has_observations)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from ppl.ir.nodes import cells_of
 from ppl.partitioned.columns import runs_of
 from ppl.partitioned.pieces import Piece
 from ppl.partitioned.roster import Roster
-from ppl.partitioned.scheduler import Bag, Scheduler, bag_of
+from ppl.partitioned.scattered import Partitions, Scattered
 
 
 class Part:
@@ -81,24 +81,25 @@ class Cut:
 class Rows:
     """Where the rows are."""
 
-    parts: Bag
-    sizes: Sequence[Sizes | None]
-    """Those of the plates in each partition, unless it is empty."""
+    parts: Scattered
+    sizes: Mapping[int, Sizes]
+    """Those of the plates in each partition that is not empty."""
+    count: int
+    """Of all the partitions."""
     cut: Cut
-    scheduler: Scheduler
     is_keyed: bool
     """Whether a column names the members of the cut plate, which otherwise go by position."""
 
+    @property
+    def where(self) -> Partitions:
+        return self.parts.where
+
     def lengths(self, plate: str) -> tuple[int, ...]:
-        return tuple(sizes[plate] if sizes else 0 for sizes in self.sizes)
+        return tuple(self.sizes[number][plate] if number in self.sizes else 0 for number in range(self.count))
 
     def runs(self, plate: str) -> list[slice]:
         """Where each partition's members lie among them all."""
         return runs_of(self.lengths(plate))
-
-    def beside(self, item: Callable[[int], object]) -> Bag:
-        """An item for each part, from its number."""
-        return bag_of([item(number)] if sizes else [] for number, sizes in enumerate(self.sizes))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
-
-import dask.bag
 
 from ppl.data.bind import by_plate
 from ppl.data.gather import check_keys
@@ -16,7 +14,8 @@ from ppl.data.reading import is_lazy
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.partitioned.columns import Column, length_of, rows_of, runs_of
-from ppl.partitioned.scheduler import Bag, Scheduler, bag_of, literal
+from ppl.partitioned.scattered import NUMBER, Partitions, Scattered
+from ppl.partitioned.scheduler import Scheduler
 
 Key = tuple[str, str]
 """Where a value was given, as "table", "data", "declared" or "weights", and under what name."""
@@ -41,9 +40,14 @@ class Piece:
 
 @dataclass(frozen=True)
 class Pieces:
-    bag: Bag
+    each: Scattered
+    """A `Piece`, or None where a partition is empty."""
     plate: str
     """That of the first axis of the data, which may be ragged."""
+
+    @property
+    def all_empty(self) -> DataError:
+        return DataError(f"Plate {self.plate!r} has no members, because every partition of the data is empty.")
 
 
 def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, scheduler: Scheduler) -> Pieces:
@@ -60,12 +64,16 @@ def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, schedu
     lineage = graph.lineage(plate)
     keys = [("data", name) for name in lineage[:-1] if ("data", name) in values]
     along = [lead, *(k for k in values if k in keys or _first_plate(graph, k) in lineage[len(keys) :])]
-    values |= {key: scheduler.compute(value) for key, value in values.items() if is_lazy(value) and key not in along}
+    values |= {
+        key: value.compute(scheduler=scheduler.get)
+        for key, value in values.items()
+        if is_lazy(value) and key not in along
+    }
     lazy = {key: Column.of(values[key], _title(key)) for key in dict.fromkeys(along) if is_lazy(values[key])}
     eager = {key: values[key] for key in along if key not in lazy and length_of(values[key]) is not None}
 
     parents = next((key for key in lazy if key in keys[:1] or _has_column(values[key], lineage[0])), None)
-    slices: list[dict[Key, Any]] = [{}] * len(lazy[lead].partitions)
+    where = Partitions(scheduler, range(len(lazy[lead].partitions)))
     if parents or len(lazy) + len(eager) > 1:
         own = {key: column.lengths(scheduler) for key, column in lazy.items() if key != parents}
         if parents:
@@ -79,22 +87,21 @@ def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, schedu
                 raise DataError(f"{_title(key)} has {rows:,} rows, but the data in partitions has {sum(lengths):,}.")
         lazy = {key: column.cut(own[key], lengths) for key, column in lazy.items()}
         eager = {key: value for key, value in eager.items() if length_of(value) == sum(lengths)}
-        slices = [{key: rows_of(value, run) for key, value in eager.items()} for run in runs_of(lengths)]
+        runs = runs_of(lengths)
 
     whole = {key: value for key, value in values.items() if key not in lazy.keys() | eager.keys()}
-    recipe = literal((_declaring(graph, dict.fromkeys(values.keys() - whole.keys())), whole, list(lazy)))
-    numbered = bag_of([each] for each in enumerate(slices))
-    return Pieces(dask.bag.map_partitions(_piece, numbered, recipe, *(column.bag for column in lazy.values())), plate)
+    sliced = {key: where.sent([rows_of(value, run) for run in runs].__getitem__) for key, value in eager.items()}
+    own = where.together({key: column.source for key, column in lazy.items()} | sliced)
+    shared = where.constant((_declaring(graph, dict.fromkeys(values.keys() - whole.keys())), whole))
+    return Pieces(where.each(_piece, NUMBER, own, shared), plate)
 
 
-def _piece(numbered: Sequence[tuple[int, Mapping[Key, Any]]], recipe: Any, *partitions: Sequence[Any]) -> list[Piece]:
-    ((number, slices),), (graph, whole, keys) = numbered, recipe
-    own = {key: value for key, (value,) in zip(keys, partitions, strict=True)}
-    if not length_of(own[keys[0]]):
-        return []
-    values = {**whole, **slices, **own}
+def _piece(number: int, own: Mapping[Key, Any], shared: tuple[Graph, Mapping[Key, Any]]) -> Piece | None:
+    if not length_of(next(iter(own.values()))):
+        return None
+    graph, values = shared[0], {**shared[1], **own}
     data, weights = ({name: v for (kind, name), v in values.items() if kind == k} for k in ("data", "weights"))
-    return [Piece(number, _declaring(graph, {**slices, **own}), values.get(TABLE, data), weights)]
+    return Piece(number, _declaring(graph, own), values.get(TABLE, data), weights)
 
 
 def undeclared(graph: Graph) -> Graph:

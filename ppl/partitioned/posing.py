@@ -23,24 +23,22 @@ from ppl.partitioned.pieces import Pieces, pieces_of
 from ppl.partitioned.problem import Partitioned
 from ppl.partitioned.roster import Census, census_of
 from ppl.partitioned.sampling import Picks, Probe
-from ppl.partitioned.scheduler import Scheduler, combined, each, gathered
-
-# With no client, data of up to this many numbers stays in memory. Any more is read again in each pass.
-MOST_RESIDENT = 2**25
+from ppl.partitioned.scattered import Scattered
+from ppl.partitioned.scheduler import Scheduler
 
 
 def pose(
     compiler: Compiler, data: Any, weights: Mapping[str, Any] | None, choices: Choices, options: Options
 ) -> Partitioned:
     """Cut along the outermost plate whose members each lie in one partition, and that the model lets be cut."""
-    graph, scheduler = compiler.graph, Scheduler.current(options.threads)
+    graph = compiler.graph
     if choices.method == "gibbs" or choices.collapse:
         asked = "`collapse=`" if choices.collapse else "method='gibbs'"
         raise ModelError(
             f"{asked} needs all the rows in memory. With Dask data, use method='vb', 'em', 'map' or 'svi'."
         )
-    pieces = pieces_of(graph, data, weights, scheduler)
-    census, lineage, reasons = census_of(pieces, scheduler), graph.lineage(pieces.plate), []
+    pieces = pieces_of(graph, data, weights, Scheduler.current(options.threads))
+    census, lineage, reasons = census_of(pieces), graph.lineage(pieces.plate), []
     for plate in lineage if census.keys and len(lineage) == 2 else lineage[:1]:
         astride = census.why_astride(plate) if census.keys and plate == lineage[0] else None
         found = astride or why_tied(graph, plate, plates_within(graph, plate))
@@ -60,13 +58,13 @@ def _along(
     cut: Cut, compiler: Compiler, pieces: Pieces, census: Census, choices: Choices, options: Options
 ) -> Partitioned | str:
     """The problem, or why there is none."""
-    graph, scheduler = cut.graph, Scheduler.current(options.threads)
+    graph, given = cut.graph, pieces.each.among(census.values)
     keys = simplified(joined(census.keys)) if census.keys and cut.plate == graph.lineage(cut.plate)[0] else None
-    parts = each(Part.of, pieces.bag, census.roster(graph, cut.plate))
-    kept, notes = scheduler.keep([parts] if scheduler.client else [], gathered(each(Note.of, parts, cut)))
-    parts, form = kept[0] if kept else parts, Form.of(notes, cut, keys is not None)
+    parts = given.then(Part.of, given.where.constant(census.roster(graph, cut.plate)))
+    notes: list[Note] = parts.then(Note.of, cut).pieces()
+    form = Form.of(notes, cut, keys is not None)
     picks = Picks(form, notes, options.seed)
-    probe: Probe = scheduler.compute(combined(Probe.__add__, each(Probe.of, parts, form, picks)))
+    probe: Probe = parts.then(Probe.of, form, picks).total()
 
     pattern = replace(form.pattern, idle=frozenset(probe.idle))
     analysis = compiler.analysis(pattern, form.sizes, choices)
@@ -80,17 +78,9 @@ def _along(
     sample = replace(sample, labels=whole.labels) if picks.share == 1 else sample
     on_sample = _sized(outline, sample, picks).on(sample, form.finished(Part(0, sample, sample), probe.idle).counted)
 
-    parts = each(_finished, parts, form, probe.idle, batching.population)
-    spills = not scheduler.client and sum(note.numbers for note in notes) > MOST_RESIDENT
-    parts = parts if spills else scheduler.keep([parts], parts.count())[0][0]
+    parts = _placed(parts.then(_finished, form, probe.idle, batching.population), 8 * sum(n.numbers for n in notes))
     sizes = {note.number: {plate: note.sizes[plate] for plate in form.sizes} for note in notes}
-    rows = Rows(
-        parts,
-        [sizes.get(n) for n in range(parts.npartitions)],
-        cut,
-        replace(scheduler, spills=spills),
-        keys is not None,
-    )
+    rows = Rows(parts, sizes, len(pieces.each.where.numbers), cut, keys is not None)
     apart = sample.count(v.name for v in graph.of_kind("observed") if not cut.divides(v.name))
     return Partitioned(
         outline.on(whole, with_population(counted, cut.plate, batching.population)),
@@ -105,6 +95,14 @@ def _along(
 def _finished(part: Part, form: Form, idle: Mapping[str, Array | None], population: str) -> Part:
     part = form.finished(part, idle)
     return Part(part.number, part.dataset, with_population(part.counted, form.cut.plate, population))
+
+
+def _placed(parts: Scattered, size: int) -> Scattered:
+    """Parts stay in memory if that many bytes can. Otherwise each pass reads them again."""
+    scheduler = parts.where.scheduler
+    if size <= scheduler.room():
+        return parts.then(lambda part: (0, part)).kept(1)[1][0]
+    return replace(parts, where=replace(parts.where, scheduler=replace(scheduler, spills=not scheduler.client)))
 
 
 def _sized(outline: Outline, sample: Dataset, picks: Picks) -> Outline:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import getitem
 from typing import Any
 
 from ppl.codegen.plan import Plan
@@ -17,10 +18,17 @@ from ppl.data.labels import Array
 from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Factor, Natural, Score
 from ppl.inference.problem import Factors, Problem
-from ppl.partitioned.errand import BOUND, Errand, Parcel, Spread, Sums, added
+from ppl.inference.start.centres import centres
+from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.nodes import Add, Axis, Expr, Member, Moment, Ref, add
+from ppl.ir.rewrite import walk
+from ppl.partitioned.errand import Errand
 from ppl.partitioned.parts import Part, Rows
 from ppl.partitioned.rounds import Key, Round, Splitter
-from ppl.partitioned.scheduler import Bag, Lazy, combined, each, gathered
+from ppl.partitioned.scattered import Scattered
+from ppl.partitioned.spread import Spread, SpreadAffine, SpreadArray
+
+PIECES = "in each partition"
 
 
 class Partitioned(Problem):
@@ -31,14 +39,15 @@ class Partitioned(Problem):
         picked: Which members of the cut plate are in the sample.
     """
 
+    affine = SpreadAffine
+
     def __init__(
         self, whole: Problem, sample: Problem, picked: Array, batching: Batching, rows: Rows, observations: float
     ) -> None:
         self._pose(whole.outline, sample.dataset, sample.data.dataset)
         self.whole, self.sample, self.picked, self.batching, self.rows = whole, sample, picked, batching, rows
-        self.sent: Lazy = rows.scheduler.constant(whole.outline)
-        self._observations, self._scale = observations, 1.0
-        largest = max(filter(None, rows.sizes), key=lambda sizes: sum(sizes.values()))
+        self._sent, self._observations, self._scale = rows.where.constant(whole.outline), observations, 1.0
+        largest = max(rows.sizes.values(), key=lambda sizes: sum(sizes.values()))
         self._tiled_for = tuple(sorted(largest.items()))
 
     @property
@@ -46,36 +55,43 @@ class Partitioned(Problem):
         return self._observations
 
     @property
-    def unsolved(self) -> dict[str, Factor]:
-        """The local blocks at their start."""
-        return {block.name: Spread() for block in self.batching.local}
-
-    @property
     def frame(self) -> Dataset:
         return self.whole.dataset
 
-    def fingerprint(self) -> str:
-        return digest(self.rows.sizes, self.rows.scheduler.compute(gathered(self.rows.parts.map(Part.fingerprint))))
+    def in_each(self, function: Callable[..., Any], *arguments: Any) -> Scattered:
+        """A function of each part, of the outline, and of these."""
+        return self.rows.parts.then(function, self._sent, *arguments)
 
-    def packed(self, q: Factors) -> dict[str, Any]:
-        """A local block has a list of its partitions' arrays, which is empty while it is at its start."""
-        spread, compute = {name: f for name, f in q.items() if isinstance(f, Spread)}, self.rows.scheduler.compute
-        parts = {name: [] if f.bag is None else [kept[f.key] for kept in compute(f.bag)] for name, f in spread.items()}
-        return super().packed(q) | parts
+    @property
+    def unsolved(self) -> dict[str, Any]:
+        """The local blocks at their start, which favours no state."""
+        problems, transient = self.in_each(Part.problem), self.plan.transient
+        return {
+            b.name: Spread(self.rows.where, _unsolved, (problems, b.name, b.name in transient))
+            for b in self.batching.local
+        }
+
+    def fingerprint(self) -> str:
+        return digest(self.rows.sizes, self.rows.parts.then(Part.fingerprint).pieces())
+
+    def stored(self, state: Any) -> Any:
+        """An array in partitions becomes a list of its pieces."""
+        arrays = dict[int, Any]()
+        _replaced(state, lambda value: isinstance(value, Scattered), lambda array: arrays.setdefault(id(array), array))
+        parts = self.rows.where.together(arrays).pieces() if arrays else []
+        return _replaced(state, lambda value: id(value) in arrays, lambda a: {PIECES: [part[id(a)] for part in parts]})
+
+    def restored(self, state: Any) -> Any:
+        def sent(record: Mapping[str, list[Array]]) -> SpreadArray:
+            return SpreadArray.of(self.rows.where.sent(dict(zip(self.rows.sizes, record[PIECES], strict=True)).get))
+
+        return _replaced(state, lambda value: isinstance(value, dict) and PIECES in value, sent)
 
     def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
-        local, numbers = self.unsolved, [number for number, sizes in enumerate(self.rows.sizes) if sizes]
-        q = self.whole.unpacked({name: arrays for name, arrays in packed.items() if name not in local})
-        for name in (name for name in packed if name in local):
-            parts = dict(zip(numbers, packed[name], strict=False))
-            q[name] = self.spread(name, parts.__getitem__) if parts else local[name]
-        return q
+        local = {name: factor.having(**packed[name]) for name, factor in self.unsolved.items() if name in packed}
+        return self.whole.unpacked({name: arrays for name, arrays in packed.items() if name not in local}) | local
 
-    def spread(self, name: str, arrays: Callable[[int], Mapping[str, Array]]) -> Spread:
-        """A block's factor, from its arrays in each partition."""
-        return Spread(bag=self.rows.beside(lambda number: {(name, False): arrays(number)}), key=(name, False))
-
-    def batch(self, parts: Bag, sizes: Sizes, count: int) -> Partitioned:
+    def batch(self, parts: Scattered, sizes: Sizes, count: int) -> Partitioned:
         """One of `count` batches, with these sizes of the cut plates. Its sums are scaled up to stand for the whole."""
         other, counted, plate = copy.copy(self), self.whole.data.dataset, self.rows.cut.plate
         other.whole = self.whole.on(
@@ -86,40 +102,92 @@ class Partitioned(Problem):
         other._tiled_for = tuple((p, size if p in uncut else -(-size // count)) for p, size in self._tiled_for)
         return other
 
+    def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
+        """The terms that read rows are sums over them, unless the result has an entry for each."""
+
+        def leaves(part: Expr) -> dict[object, Any]:
+            return {(node.block, node.what): moments.array(node) for node in walk(part) if isinstance(node, Moment)}
+
+        def on_rows(part: Expr) -> Scattered:
+            arguments = (part, axes, self.in_each(Part.problem), self.rows.where.together(leaves(part)))
+            return SpreadArray(self.rows.where, _evaluated, arguments)
+
+        if self.batching.cuts(tuple(axes)):
+            return on_rows(expr)
+        terms = expr.terms if isinstance(expr, Add) else (expr,)
+        rows = [term for term in terms if any(self.batching.cuts(node.axes) for node in walk(term))]
+        rest = add(*(term for term in terms if term not in rows))
+        return _evaluated(rest, axes, self.whole, leaves(rest)) + (on_rows(add(*rows)).total() if rows else 0.0)
+
     def runner(self, plan: Plan) -> Callable[[Factors], Any]:
         key = (plan, self.batching, self._tiled_for)
         return partial(self._run, self.compiler.once(key, lambda: Splitter(plan, self.batching, dict(self._tiled_for))))
 
     def _run(self, splitter: Splitter, q: Factors) -> Factors | tuple[Factors, Score]:
         score, self.whole.data.map = None, self.data.map
-        for each_round in splitter.rounds(self.data.local_steps):
-            sums, solved = self._visit(each_round, q)
+        for trip in splitter.rounds(self.data.local_steps):
+            (sums, bound), solved = self._visit(trip, q)
             now = {name: factor for (name, is_scored), factor in solved.items() if not is_scored}
             then = {name: factor for (name, is_scored), factor in solved.items() if is_scored}
-            scored, q = {**q, **now, **then}, {**q, **now}
-            q, bound = self._finish(each_round, q, sums)
-            score = Score(bound, scored) if each_round.scores else score
+            scored, (q, rest) = {**q, **now, **then}, self._finish(trip, {**q, **now}, sums)
+            score = Score(bound + rest, scored) if trip.scores else score
         q = {**q, **{name: q[name].having() for name in splitter.astride}}
         return q if score is None else (q, score)
 
-    def _visit(self, trip: Round, q: Factors) -> tuple[Sums, dict[Key, Factor]]:
+    def _visit(self, trip: Round, q: Factors) -> tuple[tuple[Mapping[str, Natural], float], dict[Key, Any]]:
         if trip.source is None:
-            return {}, {}
-        parcel, bags = Parcel.of({name: q[name] for name in sorted(trip.reads)}, trip.transient)
-        errand = Errand(trip.source, parcel, trip.sums, trip.solves, self.data.local_steps)
-        results = each(Errand.run, errand, self.rows.parts, self.sent, *bags)
-        kept, sums = self.rows.scheduler.keep(
-            [results.pluck(1)] if trip.solves else [], combined(added, results.pluck(0))
-        )
-        return sums, {key: Spread(bag=kept[0], key=key) for key in trip.solves}
+            return ({}, 0.0), {}
+        errand = Errand(trip.source, trip.sums, trip.solves, self.data.local_steps)
+        results = self.in_each(errand.run, self.rows.where.together({n: _plain(q[n]) for n in sorted(trip.reads)}))
+        if not trip.solves:
+            return results.then(getitem, 0).total(), {}
+        sums, (solved,) = results.kept(1)
+        return sums, {key: Spread(self.rows.where, getitem, (solved, key)) for key in trip.solves}
 
-    def _finish(self, trip: Round, q: Factors, sums: Sums) -> tuple[Factors, float]:
+    def _finish(self, trip: Round, q: Factors, sums: Mapping[str, Natural]) -> tuple[Factors, float]:
+        """The driver's step, and its share of the bound."""
+
         def with_sums(name: str, natural: Natural) -> Natural:
-            rows = {statistic: self._scale * value for (block, statistic), value in sums.items() if block == name}
-            return {**natural, **{key: value + natural.get(key, 0.0) for key, value in rows.items()}}
+            return {
+                **natural,
+                **{key: self._scale * value + natural.get(key, 0.0) for key, value in sums[name].items()},
+            }
 
-        bound = sums.get(BOUND, 0.0)
         if trip.rest is None:
-            return q, bound
+            return q, 0.0
         result = self.whole.runner(trip.rest)({**q, **{n: Adjusted.by(partial(with_sums, n), q[n]) for n in trip.sums}})
-        return (result[0], bound + result[1].bound) if isinstance(result, tuple) else (result, bound)
+        return (result[0], result[1].bound) if isinstance(result, tuple) else (result, 0.0)
+
+
+def _plain(factor: Factor) -> Factor:
+    """How an update is adjusted is the driver's business."""
+    return _plain(factor.plain) if isinstance(factor, Adjusted) else factor
+
+
+def _unsolved(problem: Problem, name: str, is_transient: bool) -> Factor:
+    blank = next(block for block in problem.analysis.blocks if block.name == name).prepare(problem.data)
+    return blank if is_transient else blank.at(centres(problem).of)
+
+
+@dataclass(frozen=True)
+class _Leaves:
+    problem: Problem
+    moments: Mapping[object, Array]
+
+    def size(self, plate: str) -> int:
+        return self.problem.data.size(plate)
+
+    def array(self, leaf: Ref | Moment | Member) -> Any:
+        return self.moments[leaf.block, leaf.what] if isinstance(leaf, Moment) else self.problem.data.array(leaf)
+
+
+def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapping[object, Array]) -> Array:
+    return evaluate(expr, axes, _Leaves(problem, moments))
+
+
+def _replaced(state: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+    if is_wanted(state):
+        return change(state)
+    if isinstance(state, Mapping):
+        return {key: _replaced(value, is_wanted, change) for key, value in state.items()}
+    return type(state)(_replaced(v, is_wanted, change) for v in state) if isinstance(state, list | tuple) else state

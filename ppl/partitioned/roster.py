@@ -20,7 +20,6 @@ from ppl.data.values import aligned, first_true
 from ppl.errors import DataError
 from ppl.graph.model import Graph
 from ppl.partitioned.pieces import Piece, Pieces
-from ppl.partitioned.scheduler import Scheduler, combined, each
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,8 @@ class Census:
     """By plate, title and whether they are partial."""
     keys: list[Array]
     """For each piece of a long table, the labels of the outermost plate that its rows name."""
-    values: list[dict[str, Cells]]
+    values: dict[int, dict[str, Cells]]
+    """By the number of each piece that is not empty, what its table gives of the plates that are not cut."""
 
     def __add__(self, other: Census) -> Census:
         spans = {**self.spans, **other.spans, **self.spans}
@@ -62,7 +62,7 @@ class Census:
             left, right = self.spans[key], other.spans[key]
             if left.partial and left.labels is not None and right.labels is not None:
                 spans[key] = Span.of(factorize(joined([left.labels, right.labels]))[1], partial=True)
-        return Census(spans, self.keys + other.keys, self.values + other.values)
+        return Census(spans, self.keys + other.keys, self.values | other.values)
 
     def why_astride(self, plate: str) -> str | None:
         """Why the members of a long table's outermost plate do not each lie in one partition, if so."""
@@ -79,14 +79,14 @@ class Census:
         if self.keys and plate == graph.lineage(plate)[0]:
             whole = settled(given, graph.plates[plate])
             whole.place(f"Column {plate!r}", Span.of(joined(self.keys), partial=True))
-        names = [name for name in self.values[0] if cut.isdisjoint(plates_of(graph[name]))]
+        names = [name for name in self.values[min(self.values)] if cut.isdisjoint(plates_of(graph[name]))]
         return Roster(plate, members, {name: self._merged(graph, name, members) for name in names})
 
     def _merged(self, graph: Graph, name: str, members: Mapping[str, Members]) -> Cells:
         plates, target, frame = plates_of(graph[name]), graph[name].ranges_over, frame_of(members)
         shape, levels = tuple(map(frame.size, plates)), Span(frame.size(target)) if target else None
         whole = Cells(np.full(shape, -1 if target else np.nan), tuple(map(Span, shape)), levels)
-        for values in self.values:
+        for values in self.values.values():
             own = replace(whole, array=aligned(repr(name), values[name], plates, target, members, frame))
             if (differs := ~own.gaps() & ~whole.gaps() & (own.array != whole.array)).any():
                 where = frame.describe(plates, first_true(differs))
@@ -95,20 +95,16 @@ class Census:
         return whole
 
 
-def census_of(pieces: Pieces, scheduler: Scheduler) -> Census:
-    nothing = Census({}, [], [])
-    counted = each(_census, pieces.bag, pieces.plate).map_partitions(_or_else, nothing)
-    census: Census = scheduler.compute(combined(Census.__add__, counted))
+def census_of(pieces: Pieces) -> Census:
+    census: Census = pieces.each.then(_census, pieces.plate).total()
     if not census.values:
-        raise DataError(f"Plate {pieces.plate!r} has no members, because every partition of the data is empty.")
+        raise pieces.all_empty
     return census
 
 
-def _or_else(items: list[Census], nothing: Census) -> list[Census]:
-    return list(items) or [nothing]
-
-
-def _census(piece: Piece, plate: str) -> Census:
+def _census(piece: Piece | None, plate: str) -> Census:
+    if piece is None:
+        return Census({}, [], {})
     with piece.named_in_errors():
         given = given_to_fit(piece.graph, piece.data, piece.weights)
     graph, keys = given.graph, keys_of(given, plate)
@@ -117,7 +113,8 @@ def _census(piece: Piece, plate: str) -> Census:
     spans = {(name, title, span.partial): span for name, title, span in given.spans if name not in rows}
     tabled = (v for v in graph.of_kind("observed", "data", "index") if not isinstance(piece.data, Mapping))
     apart = (v.name for v in tabled if v.value is None and {plate, *rows}.isdisjoint(plates_of(v)))
-    return Census(spans, [] if keys is None else [keys], [{n: given.values[n] for n in apart if n in given.values}])
+    values = {name: given.values[name] for name in apart if name in given.values}
+    return Census(spans, [] if keys is None else [keys], {piece.number: values})
 
 
 def keys_of(given: Given, plate: str) -> Array | None:

@@ -27,7 +27,6 @@ class Round:
     """The factors that each partition makes for its own members."""
     sums: frozenset[str]
     """The shared blocks whose natural parameters it adds to."""
-    transient: frozenset[str]
     rest: Plan | None
     scores: bool
 
@@ -110,11 +109,10 @@ class Splitter:
             write_source(replace(rows, sizes=self.sizes), self.graph) if rows.steps else None,
             solved.union(*(self._read(step) for step in rows.steps)),
             (
-                *((name, False) for name in sorted(solved & self.local)),
+                *((name, False) for name in sorted(solved & self.local - self.plan.transient.keys())),
                 *((block.name, True) for block in last.shared if last.scores and block.name in self.local),
             ),
             solved - self.local,
-            frozenset(self.plan.transient),
             replace(rest, steps=(here,)) if here.shared or here.scores else None,
             bool(last.scores),
         )

@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
+from ppl.conjugacy.block import Block, Sizes
 from ppl.data.bind import bind_value
 from ppl.data.given import plates_of
 from ppl.data.labels import as_array, equal
 from ppl.errors import ModelError
-from ppl.factors.base import Factor
+from ppl.factors.base import Array
 from ppl.inference.ascent import FRESH_STEPS, Ascent
 from ppl.inference.options import Options
 from ppl.inference.problem import Solution
 from ppl.inference.start import Starter
-from ppl.partitioned.errand import Spread
+from ppl.partitioned.parts import Rows
 from ppl.partitioned.problem import Partitioned
+from ppl.partitioned.scattered import Scattered
+from ppl.partitioned.spread import Spread
+
+
+@dataclass(frozen=True)
+class Ended(Solution):
+    """Where a fit of partitions ended, as the start of another. Its `factors` are blank for the local blocks."""
+
+    local: Mapping[str, Spread] = field(default_factory=dict)
+    sizes: Mapping[int, Sizes] = field(default_factory=dict)
+
+    @staticmethod
+    def of(problem: Partitioned, solution: Solution) -> Ended:
+        blanks = {block.name: block.prepare(problem.data) for block in problem.batching.local}
+        local: dict[str, Any] = {name: solution.factors[name] for name in blanks}
+        q, sizes = {**solution.factors, **blanks}, problem.rows.sizes
+        return Ended(problem.sample, q, solution.history, solution.converged, local=local, sizes=sizes)
 
 
 def starter_on_sample(problem: Partitioned, options: Options) -> Starter:
@@ -43,29 +60,45 @@ def _picked(problem: Partitioned, name: str, value: Any) -> Any:
 def carried_over(problem: Partitioned, begun: Ascent, init: object) -> Ascent:
     """Local blocks keep any factor that covers all of their rows. The others are solved from the shared ones."""
     sources = [Solution(problem.sample, begun.q, (), False), *([init] if isinstance(init, Solution) else [])]
-    kept = (block for block in problem.batching.local if block.name not in problem.plan.transient)
-    placed = {b.name: factor for b in kept for source in sources if (factor := _placed(problem, b, source))}
-    unsolved = {name: factor for name, factor in problem.unsolved.items() if name not in placed}
-    q, fresh = {**begun.q, **unsolved, **placed}, {n: problem.unsolved.get(n, f) for n, f in begun.fresh.items()}
+    blanks, transient = problem.unsolved, problem.plan.transient.keys()
+    kept = [block for block in problem.batching.local if block.name not in transient]
+    placed = {b.name: blanks[b.name].having(**a) for b in kept for s in sources if (a := _arrays(problem, b, s))}
+    for block in (b for b in kept if isinstance(init, Mapping) and init.keys() >= set(b.variables)):
+        assert isinstance(init, Mapping)
+        placed[block.name] = blanks[block.name].at({name: _cut(problem, name, init[name]) for name in block.variables})
+    unsolved = blanks.keys() - placed.keys()
+    q, fresh = {**begun.q, **blanks, **placed}, {name: blanks.get(name, own) for name, own in begun.fresh.items()}
     problem.data.local_steps = FRESH_STEPS
-    if unsolved.keys() - problem.plan.transient.keys() - fresh.keys():
-        q = dict(problem.sweep(q, frozenset(q.keys() - unsolved.keys() - problem.plan.transient.keys()))[0])
-    return Ascent(problem, q, begun.held.difference(unsolved), fresh)
+    if unsolved - transient - fresh.keys():
+        q = dict(problem.sweep(q, frozenset(q.keys() - unsolved - transient))[0])
+    return Ascent(problem, q, begun.held - unsolved, fresh)
 
 
-def _placed(problem: Partitioned, block: Block, source: Solution) -> Factor | None:
+def _cut(problem: Partitioned, name: str, value: Any) -> Scattered:
+    array, plates = bind_value(problem.graph, name, value, problem.frame), plates_of(problem.graph[name])
+    return _sent(problem.rows, array, plates)
+
+
+def _sent(rows: Rows, array: Array, plates: Sequence[str]) -> Scattered:
+    """An array whose leading axes are these plates."""
+    axis = next(axis for axis, plate in enumerate(plates) if plate in rows.cut.plates)
+    runs = rows.runs(plates[axis])
+    return rows.where.sent(lambda number: array[(slice(None),) * axis + (runs[number],)])
+
+
+def _arrays(problem: Partitioned, block: Block, source: Solution) -> Mapping[str, Any]:
+    """Those of its factor there, if that is of the same rows."""
     rows, earlier = problem.rows, source.problem
     if block not in earlier.analysis.blocks:
-        return None
-    factor = source.factors[block.name]
-    if isinstance(earlier, Partitioned):
-        is_alike = (earlier.rows.sizes, earlier.rows.scheduler.get) == (rows.sizes, rows.scheduler.get)
-        return factor if is_alike and isinstance(factor, Spread) and factor.bag is not None else None
-    now, then = problem.whole.dataset, earlier.dataset
-    plate = next((plate for plate in factor.copies if plate in rows.cut.plates), None)
-    if plate is None or not factor.arrays or now.sizes != then.sizes:
-        return None
-    if rows.is_keyed and not equal(now.labels[rows.cut.plate], then.labels[rows.cut.plate]):
-        return None
-    runs = rows.runs(plate)
-    return problem.spread(block.name, lambda number: dict(factor.take(plate, runs[number]).arrays))
+        return {}
+    if isinstance(source, Ended):
+        spread = source.local.get(block.name)
+        is_alike = spread and (source.sizes, spread.where.scheduler.get) == (rows.sizes, rows.where.scheduler.get)
+        return spread.arrays if spread and is_alike else {}
+    now, then, factor = problem.frame, earlier.dataset, source.factors[block.name]
+    is_alike = now.sizes == then.sizes and (
+        not rows.is_keyed or equal(*(d.labels[rows.cut.plate] for d in (now, then)))
+    )
+    if not is_alike or set(factor.copies).isdisjoint(rows.cut.plates):
+        return {}
+    return {key: _sent(rows, array, factor.copies) for key, array in factor.arrays.items()}

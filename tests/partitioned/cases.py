@@ -71,6 +71,23 @@ def sequences():
     return model, pd.DataFrame({"person": np.arange(400) // 25, "count": rng.poisson(np.array([1, 9])[states])})
 
 
+def factors(biases):
+    """Rows have biases, or else each has its own precision for its factors."""
+    with ppl.Model("Factors") as model:
+        n, d, k = ppl.Plate("n"), ppl.Plate("d"), ppl.Plate("k", 2)
+        tau, mu = ppl.Gamma("tau", 1.0, rate=1.0), ppl.Normal("mu", 0.0, sd=5.0)
+        with n:
+            own = ppl.Normal("bias", 0.0, sd=1.0) if biases else 0.0
+            scale = 1.0 if biases else ppl.Gamma("scale", 2.0, rate=2.0)
+        with n, k:
+            z = ppl.Normal("z", 0.0, precision=scale)
+        with d, k:
+            w = ppl.Normal("w", 0.0, sd=1.0)
+        with n, d:
+            ppl.Normal("x", mu + own + w @ z, precision=tau, observed=True)
+    return model
+
+
 def swept(model, data, sweeps=4, **options):
     return model.fit(data, max_sweeps=sweeps, tol=0, threads=1, **options)
 

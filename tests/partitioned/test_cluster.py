@@ -3,15 +3,19 @@
 import os
 import pickle
 import signal
+from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pytest
 from distributed import Client, LocalCluster
 from partitioned import cases
 from partitioned.cases import assert_same_course, swept
 
-from ppl.examples import gmm, lda, mf
+from ppl.examples import gmm, lda, mf, nmf, regression
+from ppl.partitioned import sampling, scheduler
 
 
 class Counting(Client):
@@ -25,12 +29,34 @@ class Counting(Client):
         return result
 
 
-def check_models(client):
-    for model, data, options in [
-        (gmm.model(4), {"x": cases.clusters()}, {"method": "em"}),
-        (mf.model(2), cases.ratings(), {}),
+def check_models(folder):
+    """Each has uneven partitions, some of them empty."""
+    cases.table(cases.ratings()).to_parquet(folder / "ratings", write_index=False)
+    for model, data, lazy, options in [
+        (gmm.model(4), {"x": cases.clusters()}, None, {"method": "em"}),
+        (mf.model(2), cases.ratings(), dd.read_parquet(folder / "ratings"), {}),
+        (regression.model(), regression.data(), None, {}),
     ]:
-        assert_same_course(swept(model, cases.cut(data), 3, **options), swept(model, data, 3, **options))
+        ours = swept(model, cases.cut(data) if lazy is None else lazy, 3, **options)
+        assert_same_course(ours, swept(model, data, 3, **options))
+
+
+def check_sorted_rows_that_do_not_fit():
+    """Each partition is one cluster, the start sees a tenth of them, and each pass reads them again."""
+    model, x = gmm.model(4), cases.clusters(2000)
+    with mock.patch.object(sampling, "LEAST_SAMPLE", 400), mock.patch.object(scheduler, "DATA_SHARE", 0):
+        fit = model.fit({"x": da.from_array(x, (500, 2))})
+    assert fit.elbo == pytest.approx(model.fit({"x": x}).elbo, rel=1e-6)
+
+
+def check_a_fit_that_is_resumed(folder):
+    """The rows' factors, and what the accelerators remember of them, come back from the file."""
+    model, counts = nmf.model(2), cases.counts()
+    lazy, seen = {"x": cases.array(counts, (20, 0, 40))}, []
+    swept(model, lazy, 4, checkpoint=folder / "state")
+    fit = swept(model, lazy, 6, checkpoint=folder / "state", callback=seen.append)
+    assert [progress.sweep for progress in seen] == [5, 6]
+    assert_same_course(fit, swept(model, {"x": counts}, 6))
 
 
 def check_traffic_and_results(client):
@@ -46,7 +72,7 @@ def check_traffic_and_results(client):
     np.testing.assert_allclose(fit.log_predictive(lazy).compute(), theirs.log_predictive({"x": x}), rtol=1e-8)
 
 
-def check_stochastic_steps(client):
+def check_stochastic_steps():
     model, data = gmm.model(4), {"x": da.from_array(cases.clusters(), (300, 2))}
     fit = swept(model, data, 1, method="svi")
     with dask.config.set(scheduler="synchronous"):
@@ -72,11 +98,19 @@ def check_a_lost_worker(client):
     np.testing.assert_allclose(ours["theta"].mean.compute(), theirs["theta"].mean, atol=1e-9)
 
 
-def test_on_a_cluster():
+def test_on_a_cluster(tmp_path):
     """As one test, so that the cluster starts once however the tests are shared out."""
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "memory_limit": "2GB",
+    }
     with LocalCluster(processes=True, **options) as cluster, Counting(cluster) as client:
-        check_models(client)
+        check_models(tmp_path)
+        check_sorted_rows_that_do_not_fit()
+        check_a_fit_that_is_resumed(tmp_path)
         check_traffic_and_results(client)
-        check_stochastic_steps(client)
+        check_stochastic_steps()
         check_a_lost_worker(client)

@@ -15,7 +15,7 @@ from partitioned.cases import assert_same_course, swept
 
 import ppl
 from ppl.examples import clinics, gmm, lda, mf, nmf, pca, raters, regression, robust
-from ppl.partitioned import posing
+from ppl.partitioned import scheduler
 
 GMM, LDA, MF, REGRESSION = gmm.model(4), lda.model(3), mf.model(2), regression.model()
 
@@ -54,14 +54,36 @@ def test_any_partitioning_takes_the_course_of_the_fit_in_memory(name):
         np.testing.assert_allclose(np.asarray(ours[variable.name].mean), theirs[variable.name].mean, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("model", "data"),
-    [(nmf.model(3), {"x": cases.counts()}), (nmf.model(2), {"x": cases.counts().toarray()}), (pca.model(3), None)],
-)
-def test_factors_of_the_rows_go_on_from_a_fit_in_memory(model, data, large):
-    data = data or {"x": pca.data()[1]}
-    start = swept(model, data, 2)
-    assert_same_course(swept(model, cases.cut(data), 2, init=start), swept(model, data, 2, init=start))
+ACCELERATED = {
+    "extrapolated rows": lambda: (nmf.model(3), {"x": cases.counts()}),
+    "dense counts": lambda: (nmf.model(2), {"x": cases.counts(20, 10).toarray()}),
+    "rotated rows": lambda: (pca.model(3), {"x": pca.data()[1]}),
+    "shifted rows": lambda: (cases.factors(biases=True), {"x": pca.data()[0][:, :6]}),
+    "a precision for each row": lambda: (cases.factors(biases=False), {"x": pca.data()[1]}),
+}
+
+
+@pytest.mark.parametrize("name", ACCELERATED)
+def test_factors_of_the_rows_are_accelerated_as_in_memory(name, large):
+    model, data = ACCELERATED[name]()
+    start, rows = swept(model, data, 1), data["x"].shape[0]
+    ours = swept(model, {"x": cases.array(data["x"], (0, 7, rows - 7))}, 9, init=start)
+    assert_same_course(ours, swept(model, data, 9, init=start))
+
+
+def test_values_for_the_rows_start_them(large):
+    model, counts, rng = nmf.model(2), cases.counts(), np.random.default_rng(0)
+    shapes = {name: swept(model, {"x": counts}, 1)[name].mean.shape for name in ("theta", "beta")}
+    init = {name: rng.gamma(2, size=shape) for name, shape in shapes.items()}
+    assert_same_course(swept(model, {"x": cases.array(counts)}, init=init), swept(model, {"x": counts}, init=init))
+
+
+def test_point_estimates_for_the_rows():
+    model, x = cases.factors(biases=False), pca.data()[1][:40]
+    ours, theirs = (model.fit({"x": each}, point=["scale"], tol=1.0) for each in (cases.array(x, (15, 25)), x))
+    assert ours.converged
+    assert_same_course(ours, theirs)
+    np.testing.assert_allclose(ours["scale"].mean.compute(), theirs["scale"].mean, rtol=1e-7)
 
 
 def test_a_start_by_values_gives_the_same_course_however_small_the_sample(large):
@@ -158,7 +180,7 @@ def test_a_value_of_each_group_is_gathered_from_the_rows_and_a_declared_one_is_c
 
 
 def test_parquet_is_streamed_and_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(posing, "MOST_RESIDENT", 0)
+    monkeypatch.setattr(scheduler, "MOST_RESIDENT", 0)
     frame, scratch = cases.tokens(), tmp_path / "scratch"
     scratch.mkdir()
     cases.table(frame).to_parquet(tmp_path / "tokens", write_index=False)

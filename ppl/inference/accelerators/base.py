@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
 
 LONGEST_REST = 16
@@ -48,7 +47,7 @@ class Moments:
     q: Factors
 
     def __call__(self, expr: Expr, *axes: Axis) -> Any:
-        return evaluate(expr, axes, self)
+        return self.problem.evaluate(expr, axes, self)
 
     def size(self, plate: str) -> int:
         return self.problem.data.size(plate)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.factors.base import Array, spread_to
 from ppl.inference.accelerators.base import Accelerator
+from ppl.inference.piecewise import added_up, piecewise
 from ppl.inference.problem import Factors, Problem
 from ppl.numerics.linalg import compact
 
@@ -68,7 +69,7 @@ class Extrapolator(Accelerator):
             memory["mixing"] = False
         if not to and memory["streak"] >= 3 and len(sweeps) >= 2:
             to = between(sweeps[-1][0], sweeps[-2][0], -(memory["streak"] - 2) / (memory["streak"] + 1))
-        return moved(ahead, {key: spread_to(array, whole[key].shape) for key, array in to.items()}) if to else None
+        return moved(ahead, {key: piecewise(_like, array, whole[key]) for key, array in to.items()}) if to else None
 
     def _record(self, start: Coordinates, end: Coordinates) -> None:
         sweeps = self.memory["sweeps"]
@@ -82,14 +83,13 @@ class Extrapolator(Accelerator):
         """The combination of recent ends whose steps most nearly cancel, unless that lies backwards."""
         ends, steps = zip(*self.memory["sweeps"], strict=True)
         gram, overlap, scales = np.zeros((len(ends),) * 2), np.zeros(len(ends)), {}
-        for key, end in ends[-1].items():
-            rows = np.reshape([step[key] for step in steps], (len(steps), -1))
-            products = rows @ rows.T
+        for key in ends[-1]:
+            products, along, size = added_up(_products, *(each[key] for each in (*ends, *steps)))
             # Each array counts alike, whatever its units, unless it moves by rounding alone.
-            if (scale := products.diagonal().max()) > 1e-24 * np.vdot(end, end):
+            if (scale := products.diagonal().max()) > 1e-24 * size:
                 scales[key] = scale
                 gram += products / scale
-                overlap += np.array([np.vdot(other[key] - end, rows[-1]) for other in ends]) / scale
+                overlap += along / scale
         if not np.isfinite(gram).all() or not gram.any():
             return None
         weights = np.linalg.solve(gram + 1e-12 * gram.trace() * np.eye(len(ends)), np.ones(len(ends)))
@@ -106,6 +106,16 @@ class Extrapolator(Accelerator):
         return {key: last + share * leaps[key] for key, last in ends[-1].items()}
 
 
+def _products(*arrays: Array) -> tuple[Array, Array, float]:
+    """Of ends and then their steps: the steps' products, how far each end lies along the last, and its square."""
+    ends, rows = arrays[: len(arrays) // 2], np.reshape(arrays[len(arrays) // 2 :], (len(arrays) // 2, -1))
+    return rows @ rows.T, np.array([np.vdot(end - ends[-1], rows[-1]) for end in ends]), np.vdot(ends[-1], ends[-1])
+
+
+def _like(array: Array, other: Array) -> Array:
+    return spread_to(array, other.shape)
+
+
 def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:
     """A factor on the very edge of its set has none, and is left out."""
     found: Coordinates = {}
@@ -117,7 +127,7 @@ def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:
 
 def _distinct(whole: Coordinates) -> Coordinates:
     """With one entry for what many copies share."""
-    return {key: compact(array, array.ndim) for key, array in whole.items()}
+    return {key: piecewise(lambda own: compact(own, own.ndim), array) for key, array in whole.items()}
 
 
 def _shapes(arrays: Coordinates) -> dict[tuple[str, str], tuple[int, ...]]:

@@ -17,6 +17,7 @@ from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions import Gamma, InverseGamma
 from ppl.factors.base import Array, Factor
 from ppl.inference.accelerators.base import Accelerator, Moments
+from ppl.inference.piecewise import piecewise
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import Moment
 from ppl.ir.rewrite import walk
@@ -39,7 +40,9 @@ def shape_and_rate(factor: Factor) -> tuple[Array, Array]:
 
 
 def with_rate(factor: Factor, rate: Array) -> Factor:
-    return factor.having(**dict(zip(factor.arrays, (shape_and_rate(factor)[0], np.asarray(rate)), strict=True)))
+    return factor.having(
+        **dict(zip(factor.arrays, (shape_and_rate(factor)[0], piecewise(np.asarray, rate)), strict=True))
+    )
 
 
 def _echoes(analysis: Analysis) -> dict[str, list[Term]]:

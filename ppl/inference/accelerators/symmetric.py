@@ -31,11 +31,10 @@ class Symmetric(Accelerator):
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
         analysis = self.problem.analysis
         shifts, rotations = self.problem.compiler.once((analysis, Finder), lambda: Finder(analysis).symmetries())
-        # The factors of rows that lie in partitions are not at hand.
         kept = (factor for name, factor in ahead.items() if name not in self.problem.plan.transient)
         if not (shifts or rotations) or self.held or not all(f.arrays for f in kept) or not self.is_rested():
             return None
-        affine, q = Affine(ahead, self.block_of), dict(ahead)
+        affine, q = self.problem.affine(ahead, self.block_of), dict(ahead)
         moments = _Moving(self.problem, ahead, affine)
         with suppress(np.linalg.LinAlgError):
             for shift in shifts:

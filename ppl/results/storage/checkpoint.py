@@ -37,10 +37,10 @@ def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
 
     def write(state: State) -> None:
         shelf = Shelf()
-        archive.write(path, {**header, "state": _written(state, shelf)}, shelf.arrays)
+        archive.write(path, {**header, "state": _written(problem.stored(state), shelf)}, shelf.arrays)
 
     try:
-        return Journal(_load(path, header) if path.exists() else None, write)
+        return Journal(problem.restored(_load(path, header)) if path.exists() else None, write)
     except StorageError as error:
         raise StorageError(
             f"Cannot resume from {os.fspath(path)!r}: {error}. To start afresh, give `checkpoint=` another path."

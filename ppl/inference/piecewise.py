@@ -1,0 +1,31 @@
+"""Functions of arrays that may lie in partitions. For arrays in memory, each is a plain call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+
+class InPieces:
+    """A value that has a piece in each partition of the data."""
+
+    def beside(self, function: Callable[..., Any], *arguments: Any) -> InPieces:
+        """The function's result in each of the same partitions."""
+        raise NotImplementedError
+
+    def total(self) -> Any:
+        raise NotImplementedError
+
+
+def piecewise(function: Callable[..., Any], *arguments: Any) -> Any:
+    """For a function that treats each row alone."""
+    for argument in arguments:
+        if isinstance(argument, InPieces):
+            return argument.beside(function, *arguments)
+    return function(*arguments)
+
+
+def added_up(function: Callable[..., Any], *arguments: Any) -> Any:
+    """For a function that gives a sum over the rows, or a tuple of them."""
+    result = piecewise(function, *arguments)
+    return result.total() if isinstance(result, InPieces) else result
