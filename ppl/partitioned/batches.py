@@ -58,7 +58,7 @@ class _Dealer:
         self.population, self.runs, self.count, self.seed = batching.population, rows.runs(self.plate), count, seed
 
     def hands(self, part: Part) -> tuple[Any, ...]:
-        """The sizes of its hands, and each hand. It deals on from the last partition, so that batches come out equal."""
+        """The sizes of its hands, and each hand. It deals on from the last partition, to keep batches equal."""
         run, subsets = self.runs[part.number], Subsets(self.graph, part.counted, self.plate, self.owners)
         order = np.random.default_rng([self.seed, part.number]).permutation(run.stop - run.start)
         members = (np.sort(order[(place - run.start) % self.count :: self.count]) for place in range(self.count))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import dask.array
 import dask.dataframe
 import numpy as np
-from dask.delayed import Delayed
+from dask.delayed import Delayed, delayed
 
 from ppl.errors import DataError
 from ppl.factors.base import Array
@@ -36,7 +36,7 @@ def lazy_array(arrays: Scattered, rows: Rows, plate: str, axis: int = 0) -> Any:
 
 def lazy_table(tables: Scattered, rows: Rows) -> Any:
     nothing, (tasks, keys) = tables.then(lambda table: table.iloc[:0]).first(), tables.source()
-    partitions = [Delayed(keys[n], tasks) if n in keys else dask.delayed(nothing) for n in range(rows.count)]
+    partitions = [Delayed(keys[n], tasks) if n in keys else delayed(nothing) for n in range(rows.count)]
     return dask.dataframe.from_delayed(partitions, nothing, verify_meta=False)
 
 

@@ -91,9 +91,9 @@ def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, schedu
 
     whole = {key: value for key, value in values.items() if key not in lazy.keys() | eager.keys()}
     sliced = {key: where.sent([rows_of(value, run) for run in runs].__getitem__) for key, value in eager.items()}
-    own = where.together({key: column.source for key, column in lazy.items()} | sliced)
+    local = where.together({key: column.source for key, column in lazy.items()} | sliced)
     shared = where.constant((_declaring(graph, dict.fromkeys(values.keys() - whole.keys())), whole))
-    return Pieces(where.each(_piece, NUMBER, own, shared), plate)
+    return Pieces(where.each(_piece, NUMBER, local, shared), plate)
 
 
 def _piece(number: int, own: Mapping[Key, Any], shared: tuple[Graph, Mapping[Key, Any]]) -> Piece | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,7 @@ class Extrapolator(Accelerator):
         return {key: last + share * leaps[key] for key, last in ends[-1].items()}
 
 
-def _products(*arrays: Array) -> tuple[Array, Array, float]:
+def _products(*arrays: Array) -> tuple[Array, Array, Any]:
     """Of ends and then their steps: the steps' products, how far each end lies along the last, and its square."""
     ends, rows = arrays[: len(arrays) // 2], np.reshape(arrays[len(arrays) // 2 :], (len(arrays) // 2, -1))
     return rows @ rows.T, np.array([np.vdot(end - ends[-1], rows[-1]) for end in ends]), np.vdot(ends[-1], ends[-1])
