@@ -118,11 +118,12 @@ def _curvature(slope: Callable[[Array], Array], x: Array, direction: Array) -> A
 
 def _units(slope: Callable[[Array], Array], x: Array, is_real: Array) -> Array:
     """A log is its own unit. That of a real number is about its standard error, which a few probes measure."""
-    units, sizes = np.ones(len(x)), np.maximum(np.abs(x), 1)
+    units, sizes, here = np.ones(len(x)), np.maximum(np.abs(x), 1), slope(x)
     for group in filter(len, np.array_split(np.flatnonzero(is_real), MOST_PROBES)):
         step = 1e-5 * sizes * np.isin(np.arange(len(x)), group)
-        curvature = (slope(x + step) - slope(x - step))[group] / (2 * step[group])
-        units[group] = np.where(curvature > 0, np.maximum(curvature, 1e-100) ** -0.5, 1.0)
+        curvature, again = ((slope(x + each) - here)[group] / each[group] for each in (step, -np.e * step))
+        # Where the loss is flat, the two are only rounding, and disagree.
+        units[group] = np.where(np.abs(curvature - again) < curvature / 10, curvature, 1.0) ** -0.5
     return units
 
 

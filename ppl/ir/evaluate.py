@@ -82,6 +82,11 @@ def _compile(expr: Expr) -> _Compiled:
     def entrywise(function: Callable[..., Any]) -> _Compiled:
         return _entrywise(function, list(map(_compile, expr.children)))
 
+    def folded(operation: np.ufunc) -> _Compiled:
+        """Small operands meet one another before they meet a large one."""
+        order = sorted(range(len(expr.children)), key=lambda n: len(expr.children[n].axes))
+        return entrywise(lambda *operands: reduce(operation, map(operands.__getitem__, order)))
+
     match expr:
         case nodes.Const(value):
             return _Compiled(lambda _: value, ())
@@ -94,11 +99,15 @@ def _compile(expr: Expr) -> _Compiled:
         case Ref() | Moment():
             return _index(lambda environment: np.asarray(environment.array(expr)), expr.at)
         case nodes.Add():
-            return entrywise(lambda *terms: reduce(np.add, terms))
+            return folded(np.add)
         case nodes.Mul():
-            return entrywise(lambda *factors: reduce(np.multiply, factors))
+            return folded(np.multiply)
         case nodes.Pow(_, exponent):
             return entrywise(lambda base: FUNCTIONS["power"](base, exponent))
+        case nodes.Apply("log", (nodes.Sum(bound, nodes.Apply("exp", (logits,))),)):
+            kept, summed = tuple(sorted(expr.axes)), tuple(range(-len(bound), 0))
+            table = partial(evaluate, logits, (*kept, *bound))
+            return _Compiled(lambda environment: np.logaddexp.reduce(table(environment), summed), kept)
         case nodes.Apply(function):
             return entrywise(FUNCTIONS[function])
         case nodes.Same():

@@ -117,5 +117,6 @@ class _Tally:
         mean = np.asarray(self.sums / self.count)
         if self.states:
             return {"mean": mean}
-        variance = np.maximum(self.squares / self.count - mean**2, 0)
+        with np.errstate(over="ignore", invalid="ignore"):  # the draws of an improper posterior wander off
+            variance = np.nan_to_num(self.squares / self.count - mean**2, nan=np.inf, posinf=np.inf).clip(0)
         return {"mean": np.asarray(self.anchor + mean), "var": np.asarray(variance)}

@@ -76,6 +76,7 @@ class Scales:
             return _Spread(np.ones(()), [])
         rows = int(np.argmax(sample.array.shape)) if sample.plates else None
         variance, square = np.var(sample.array, axis=rows), np.mean(np.square(sample.array), axis=rows)
+        variance = np.where(variance > 1e-28 * square, variance, 0.0)  # that of equal values is only rounding
         spread = np.where(variance > 0, variance, np.max(variance) or np.max(square) or 1.0)
         return _Spread(spread, [plate for position, plate in enumerate(sample.plates) if position != rows])
 
