@@ -56,7 +56,10 @@ class Damper:
         block = self.problem.plan.blocks[name]
         if block.anchored or not all(unknown.is_point for unknown in block.unknowns):
             return Adjusted.by(partial(self._shortened, name), factor)
-        return _PartWay(copies=(), shape=(), blanks={"plain": factor}, adjust=dict, step=self.step)
+        blank = _PartWay(
+            copies=factor.copies, shape=factor.shape, blanks={"plain": factor}, adjust=dict, step=self.step
+        )
+        return blank.of(plain=factor)
 
     def _shortened(self, name: str, natural: Natural) -> Natural:
         self._tried[name] = blended(self._kept.get(name), natural, self.step)
