@@ -1,7 +1,8 @@
 """The errors and warnings that users see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from numbers import Integral
 
 
 class Error(ValueError):
@@ -34,6 +35,16 @@ class PriorWarning(UserWarning):
 
 class UncorrectedWarning(UserWarning):
     """Linear response could not correct a variable, which so keeps the spread that q gave it."""
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ModelError(f"`{name}` must be a whole number of at least {least}, but got {value!r}.")
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """A name of the library's own, lengthened until no user's name is the same."""
+    return unused(name + "_", taken) if name in taken else name
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

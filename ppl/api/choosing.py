@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ppl.api.fit import Fit
-from ppl.api.model import Model
+from ppl.api.model import Model, Weights
 from ppl.data.bind import bind
 from ppl.errors import ModelError
 from ppl.inference.likelihood import Likelihood
@@ -49,21 +50,10 @@ def learning_coefficient(model: Model, data: Any, **options: Any) -> float:
     return _tempered(model, data, **options).learning_coefficient
 
 
-def _tempered(
-    model: Model,
-    data: Any,
-    plate: str | None = None,
-    weights: Mapping[str, Any] | None = None,
-    draws: int = 1000,
-    warmup: int = 200,
-    chains: int = 2,
-    seed: int = 0,
-    threads: int | None = None,
-    **others: object,
-) -> Tempered:
+def _tempered(model: Model, data: Any, plate: str | None = None, weights: Weights = None, **given: Any) -> Tempered:
     if not isinstance(model, Model):
         raise ModelError(f"This samples afresh, so it takes a Model and its data, but got {type(model).__name__}.")
-    for name in others:
+    for name in given.keys() - {"draws", "warmup", "chains", "seed", "threads"}:
         raise ModelError(f"There is no option `{name}=`. See help(ppl.wbic).")
-    options = Options(seed=seed, threads=threads, draws=draws, warmup=warmup, chains=chains)
+    options = replace(Options(warmup=200, chains=2), **given)
     return Tempered.of(Likelihood(model.graph, bind(model.graph, data, weights=weights), plate), options)

@@ -1,10 +1,10 @@
 """A model's derivation. Nothing is worked out until it is printed."""
 
-from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block
+from ppl.inference.problem import Compiler
 from ppl.render.derivation import writers
 from ppl.render.derivation.compose import compose
 
@@ -12,8 +12,8 @@ from ppl.render.derivation.compose import compose
 class Derivation:
     """The blocks of q, their update equations, and the code that runs them. `str()` gives it as terminal text."""
 
-    def __init__(self, analysis: Analysis, source: Callable[[Mapping[str, str]], str]) -> None:
-        self._analysis, self._source = analysis, source
+    def __init__(self, analysis: Analysis, compiler: Compiler) -> None:
+        self._analysis, self._compiler = analysis, compiler
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -30,7 +30,7 @@ class Derivation:
 
     def source(self) -> str:
         """The Python module that `fit` runs, with each block's equations as a comment."""
-        return self._source(writers.updates_as_text(self._document))
+        return self._compiler.source(self._analysis, writers.updates_as_text(self._document))
 
     @cached_property
     def _document(self) -> writers.Document:

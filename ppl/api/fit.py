@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from ppl.api.derivation import Derivation
 from ppl.data.labels import as_array
 from ppl.data.reading import has_lazy
-from ppl.errors import ModelError
+from ppl.errors import ModelError, check_whole
 from ppl.factors.base import Array
 from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Solution
@@ -23,22 +22,20 @@ from ppl.inference.run import running
 from ppl.ir.nodes import Expr
 from ppl.results import storage
 from ppl.results.beliefs.belief import Belief
-from ppl.results.beliefs.draws import check_whole
 from ppl.results.new_data.carrying import carried
-from ppl.results.new_data.forecast import forecast, timeline
-from ppl.results.new_data.holding import observed_in
+from ppl.results.new_data.forecast import forecast
 from ppl.results.new_data.inference import infer
 from ppl.results.new_data.prediction import conditioned
 from ppl.results.new_data.scoring import score
 from ppl.results.new_data.streaming import update
-from ppl.results.posteriors.corrected import Correction, invitation, untied
+from ppl.results.posteriors.corrected import Correction, untied
 from ppl.results.posteriors.posterior import Posterior
 from ppl.results.posteriors.quantity import Quantity
 from ppl.results.posteriors.simulate import draws_of_all
 from ppl.results.reports.comparison import require_whole
 from ppl.results.reports.criteria import waic
 from ppl.results.reports.export import to_arviz
-from ppl.results.reports.summary import Summary, summarise, with_diagnostics
+from ppl.results.reports.summary import Summary, status, summarise
 
 if TYPE_CHECKING:
     from ppl.render.plots import Picture
@@ -97,14 +94,13 @@ class Fit:
 
     @cached_property
     def derivation(self) -> Derivation:
-        problem = self.solution.problem
-        return Derivation(problem.analysis, partial(problem.compiler.source, problem.analysis))
+        return Derivation(self.solution.problem.analysis, self.solution.problem.compiler)
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""
         graph = self.belief.graph
         if isinstance(key, str):
-            return Posterior(key, Quantity.named(self._about(graph[key].ref), key))
+            return Posterior.named(self._about(graph[key].ref), key)
         if not isinstance(key, Expression):
             raise ModelError(f"A fit takes the name of a variable, or an expression of variables, but got {key!r}.")
         if any(graph.variables.get(name) != key.graph[name] for name in key.node.names):
@@ -142,10 +138,7 @@ class Fit:
 
     def summary(self) -> Summary:
         """A table of the posteriors, the components that survived, and the dependences that q cut."""
-        summary = summarise(self._status(), self.belief, self.solution.problem.analysis)
-        if self.solution.sample:
-            return with_diagnostics(summary, self.solution.sample, self.solution.problem.analysis)
-        return replace(summary, response=self.correction.notes() if self.correction else invitation(self.solution))
+        return summarise(self.solution, self.belief, self.correction)
 
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
         """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
@@ -167,23 +160,13 @@ class Fit:
         if has_lazy(data):
             return _in_partitions().predict(self, name, data, new, ahead)
         if ahead:
-            return self._forecast(name, data, new, ahead)
+            return forecast(problem, self.belief, name, ahead, data, new)
         if data is None and new is None:
-            return Posterior(
-                name, Quantity.named(self.belief.forgetting(name) if variable.distribution else self.belief, name)
-            )
-        belief, _ = carried(self.belief, data, new, [name] if variable.kind == "observed" else [])
-        return Posterior(name, Quantity.named(conditioned(problem, belief, name), name))
-
-    def _forecast(self, name: str, data: Any, new: Plates, ahead: int) -> Posterior:
-        """Data with observed values is the past to go on from. Any other holds the known values of the future."""
-        along = timeline(self.belief.graph, name)
-        if data is None:
-            return forecast(self.belief, name, ahead, None)
-        belief, _ = carried(self.belief, data, new)
-        if observed_in(belief):
-            return forecast(infer(self.solution.problem, belief)[1], name, ahead, None)
-        return forecast(self.belief, name, ahead, carried(self.belief, data, [along])[0].dataset)
+            belief = self.belief.forgetting(name) if variable.distribution else self.belief
+        else:
+            unread = [name] if variable.kind == "observed" else []
+            belief = conditioned(problem, carried(self.belief, data, new, unread)[0], name)
+        return Posterior.named(belief, name)
 
     def log_predictive(self, data: Any, *, new: Plates = None) -> Array:
         """The log predictive density of each new member; a lower bound where its latents cannot be summed out."""
@@ -199,7 +182,7 @@ class Fit:
 
     def update(self, data: Any, *, new: Plates = None) -> Fit:
         """A fit that has seen these rows too. It neither needs nor keeps the earlier rows."""
-        if any(part.tables.identity[0] is not self.solution.problem.analysis for part in self.belief.parts):
+        if not self.belief.stems_from(self.solution):
             raise ModelError(
                 "A fit from `infer` holds the rest fixed, so it cannot be updated. Update the fit it came from."
             )
@@ -223,7 +206,7 @@ class Fit:
             return plots.plot(name if isinstance(name, Posterior) else self[name])
         if self.history is None:
             raise ModelError("This fit has no bound to plot. Name a variable: fit.plot(name).")
-        return plots.bound(self.history, self._status())
+        return plots.bound(self.history, status(self.solution))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page, which needs no network, with the diagram, summary, pictures and derivation."""
@@ -235,17 +218,8 @@ class Fit:
         """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""
         return to_arviz(self.belief, names, draws, seed)
 
-    def _status(self) -> str:
-        name = self.solution.problem.graph.name
-        if sample := self.solution.sample:
-            mixed = "mixed" if self.converged else "not mixed"
-            return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {mixed}"
-        bound = "no bound" if self.elbo is None else f"{'log evidence' if self.exact else 'bound'} {self.elbo:,.3f}"
-        sweeps = f"{'converged' if self.converged else 'not converged'} after {self.solution.sweeps} sweeps"
-        return f"Fit of {name!r}: {bound}, {'exact' if self.exact and self.converged else sweeps}"
-
     def __repr__(self) -> str:
-        return f"<{self._status()}>"
+        return f"<{status(self.solution)}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from ppl.render.diagram import Diagram
+
+Weights = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -88,19 +90,18 @@ class Model:
         groups = [block.variables for block in self.derive().blocks] if blocks else None
         return draw(self.graph, distributions=distributions, blocks=groups, positions=positions)
 
-    def derive(self, data: Any = None, *, weights: Mapping[str, Any] | None = None, **choices: Any) -> Derivation:
+    def derive(self, data: Any = None, *, weights: Weights = None, **choices: Any) -> Derivation:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
+        chosen = Choices.of(self.graph, **choices)
         if data is None:
-            analysis = self._compiler.analysis(Pattern(), None, Choices.of(self.graph, **choices))
+            analysis = self._compiler.analysis(Pattern(), None, chosen)
         else:
-            analysis = self._problem(data, weights, choices, Options()).analysis
-        return Derivation(analysis, partial(self._compiler.source, analysis))
+            analysis = _engine_for(data).pose(self._compiler, data, weights, chosen, Options()).analysis
+        return Derivation(analysis, self._compiler)
 
-    def start(
-        self, data: Any, *, seed: int = 0, weights: Mapping[str, Any] | None = None, **choices: Any
-    ) -> tuple[Workspace, Factors]:
+    def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
-        problem = Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))
+        problem = _pose(self._compiler, data, weights, Choices.of(self.graph, **choices), Options())
         with running(problem):
             return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
 
@@ -118,7 +119,7 @@ class Model:
         self,
         data: Any,
         *,
-        weights: Mapping[str, Any] | None = None,
+        weights: Weights = None,
         init: Mapping[str, Any] | Fit | None = None,
         restarts: int = 1,
         seed: int = 0,
@@ -161,20 +162,11 @@ class Model:
         options = Options(
             start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
         )
-        path = None if checkpoint is None else checked_path(checkpoint, Choices.of(self.graph, **choices))
-        problem = self._problem(data, weights, choices, options)
-        options = replace(options, journal=journal_at(path, problem, options) if path else None)
-        drivers: Drivers | None = None
-        fit_of: Callable[[Solution], Fit] = Fit
-        if has_lazy(data):
-            from ppl.api.partitioned import PartitionedFit as fit_of
-            from ppl.partitioned.methods import DRIVERS as drivers
-
-        def watch(solution: Solution) -> None:
-            if callback:
-                callback(Progress(solution.sweeps, solution.bound, partial(fit_of, solution)))
-
-        fit = fit_of(solve(problem, options, watch, drivers))
+        chosen, (pose, drivers, fit_of) = Choices.of(self.graph, **choices), _engine_for(data)
+        path = None if checkpoint is None else checked_path(checkpoint, chosen)
+        problem = pose(self._compiler, data, weights, chosen, options)
+        options = replace(options, journal=None if path is None else journal_at(path, problem, options))
+        fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), drivers))
         if message := conflict(fit.belief):
             warnings.warn(message, PriorWarning, stacklevel=2)
         return fit
@@ -190,11 +182,27 @@ class Model:
         except Error:
             return None
 
-    def _problem(
-        self, data: Any, weights: Mapping[str, Any] | None, choices: Mapping[str, Any], options: Options
-    ) -> Problem:
-        if has_lazy(data):
-            from ppl.partitioned.posing import pose
 
-            return pose(self._compiler, data, weights, Choices.of(self.graph, **choices), options)
-        return Problem(self._compiler, bind(self.graph, data, weights=weights), Choices.of(self.graph, **choices))
+class _Engine(NamedTuple):
+    """What differs between data in memory and data in partitions."""
+
+    pose: Callable[[Compiler, Any, Weights, Choices, Options], Problem]
+    drivers: Drivers | None
+    fit_of: Callable[[Solution], Fit]
+
+
+def _engine_for(data: Any) -> _Engine:
+    if not has_lazy(data):
+        return _Engine(_pose, None, Fit)
+    from ppl.api.partitioned import PartitionedFit
+    from ppl.partitioned import methods, posing
+
+    return _Engine(posing.pose, methods.DRIVERS, PartitionedFit)
+
+
+def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:
+    return Problem(compiler, bind(compiler.graph, data, weights=weights), choices)
+
+
+def _report(callback: Callable[[Progress], object], fit_of: Callable[[Solution], Fit], solution: Solution) -> None:
+    callback(Progress(solution.sweeps, solution.bound, partial(fit_of, solution)))

@@ -20,6 +20,7 @@ from ppl.distributions.constraints import (
 )
 from ppl.ir.nodes import Axis, Expr, apply, exp, lgamma, log, total
 from ppl.ir.rewrite import substitute
+from ppl.numerics.categories import categories
 
 
 def _softmax(logits: Expr, axis: Axis) -> Expr:
@@ -85,9 +86,7 @@ class Categorical(Distribution):
 
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
-        cumulative = parameters[0].cumsum(-1)
-        thresholds = rng.random(cumulative.shape[:-1]) * cumulative[..., -1]
-        return np.asarray((cumulative <= thresholds[..., None]).sum(-1))
+        return np.asarray(categories(parameters[0], rng.random(parameters[0].shape[:-1])))
 
 
 class Multinomial(Distribution):

@@ -16,6 +16,7 @@ from ppl.distributions import Distribution, Family
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
 from ppl.numerics.mixtures import mixture_quantile
+from ppl.numerics.softmax import one_hot
 
 Array = NDArray[Any]
 
@@ -208,6 +209,7 @@ class Point(Marginal):
     """A point estimate, whose spread is unknown and not 0."""
 
     value: Array
+    spread = np.nan
 
     def __post_init__(self) -> None:
         self.family, self.params = "Point", {"value": self.value}
@@ -219,13 +221,27 @@ class Point(Marginal):
         return self.value
 
     def var(self) -> Array:
-        return np.full(self.value.shape, np.nan)
+        return np.full(self.mean().shape, self.spread)
 
     def quantile(self, probability: float) -> Array:
-        return self.var()
+        return self.mean() + self.spread
 
     def cov(self) -> Array:
-        return np.full(self.value.shape + self.value.shape[-1:], np.nan)
+        return np.full(self.mean().shape + self.mean().shape[-1:], self.spread)
+
+
+@dataclass
+class Known(Point):
+    """Numbers with no spread, or the codes of members of a plate that has this many `states`."""
+
+    states: int | None = None
+    spread = 0.0
+
+    def __post_init__(self) -> None:
+        self.family, self.params = "Known", {}
+
+    def mean(self) -> Array:
+        return self.value if self.states is None else one_hot(self.value, self.states)
 
 
 class Mixture(Marginal):

@@ -89,14 +89,17 @@ class Likelihood:
             "with fit.log_predictive."
         )
 
-    def solved(self, values: Values) -> Solution:
-        """The posterior of the latents given these parameters. Its bound is the log likelihood."""
-        problem = self._problem.on(_with(self._problem.data.dataset, values))
-        _, score = problem.sweep(self._q)
-        return Solution(problem, score.q, (score.bound,), converged=True)
+    def posterior(self, values: Values) -> Solution:
+        """That of the latents given these parameters. Transient blocks are solved only when they are read."""
+        problem = self._at(values)
+        is_solved = self._q.keys() <= problem.plan.transient.keys()
+        return Solution(problem, self._q if is_solved else problem.sweep(self._q)[1].q, (), converged=True)
 
     def __call__(self, values: Values) -> float:
-        return self.solved(values).history[-1]
+        return self._at(values).sweep(self._q)[1].bound
+
+    def _at(self, values: Values) -> Problem:
+        return self._problem.on(_with(self._problem.data.dataset, values))
 
     def log_prior(self, values: Values) -> float:
         return float(evaluate(self._log_prior, (), _with(self.dataset, values)))

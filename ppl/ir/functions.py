@@ -13,12 +13,11 @@ LOG_ZERO = -1e30
 LOG_IMPOSSIBLE = LOG_ZERO / 1e6
 HERMITE_NODES = 20
 
-tanh, log_normal_cdf = np.tanh, special.log_ndtr
 # From this many entries on, the compiled gamma functions repay loading Numba.
 LARGE = 32_768
 
-exp, cos, sin, arctan2, maximum, where = np.exp, np.cos, np.sin, np.arctan2, np.maximum, np.where
-normal_cdf = special.ndtr
+exp, cos, sin, tanh, arctan2, maximum, where = np.exp, np.cos, np.sin, np.tanh, np.arctan2, np.maximum, np.where
+normal_cdf, log_normal_cdf = special.ndtr, special.log_ndtr
 
 
 def pi() -> float:
@@ -27,7 +26,8 @@ def pi() -> float:
 
 def log(x: Any) -> Any:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.maximum(np.log(x), LOG_ZERO)
+        logs = np.log(x)
+    return logs if np.size(logs) >= LARGE and logs.min() > LOG_ZERO else np.maximum(logs, LOG_ZERO)
 
 
 def power(x: Any, exponent: Any) -> Any:
@@ -154,34 +154,10 @@ def hermite_weight(code: Any) -> Any:
     return _hermite()[1][code]
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "pi": pi,
-    "log": log,
-    "exp": exp,
-    "power": power,
-    "cos": cos,
-    "sin": sin,
-    "arctan2": arctan2,
-    "sigmoid": sigmoid,
-    "normal_cdf": normal_cdf,
-    "tanh": tanh,
-    "log_sigmoid": log_sigmoid,
-    "log_normal_cdf": log_normal_cdf,
-    "normal_hazard": normal_hazard,
-    "minus_log1p": minus_log1p,
-    "minus_sqrt": minus_sqrt,
-    "hermite_node": hermite_node,
-    "hermite_weight": hermite_weight,
-    "lgamma": lgamma,
-    "digamma": digamma,
-    "multilgamma": multilgamma,
-    "multidigamma": multidigamma,
-    "gamma_ratio": gamma_ratio,
-    "log_bessel": log_bessel,
-    "bessel_ratio": bessel_ratio,
-    "angle_variance": angle_variance,
-    "less": less,
-    "less_equal": less_equal,
-    "maximum": maximum,
-    "where": where,
-}
+_OWN = (
+    *(pi, log, power, sigmoid, log_sigmoid, normal_hazard, minus_log1p, minus_sqrt, hermite_node, hermite_weight),
+    *(lgamma, digamma, multilgamma, multidigamma, gamma_ratio, log_bessel, bessel_ratio, angle_variance),
+    *(less, less_equal, exp, cos, sin, tanh, arctan2, maximum, where),
+)
+FUNCTIONS: dict[str, Callable[..., Any]] = {"normal_cdf": normal_cdf, "log_normal_cdf": log_normal_cdf}
+FUNCTIONS |= {function.__name__: function for function in _OWN}

@@ -10,7 +10,7 @@ import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, fields
 from hashlib import sha256
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from ppl.ir.cached import cached
 from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
@@ -25,11 +25,21 @@ Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previou
 class Expr:
     """Base of all nodes. Equality is structural, through a key that also gives a repeatable order."""
 
-    @property
+    __match_args__: ClassVar[tuple[str, ...]]
+
+    @cached
     def children(self) -> tuple[Expr, ...]:
-        return ()
+        """The expressions among its fields, in order."""
+        found: tuple[Expr, ...] = ()
+        for name in self.__match_args__:
+            if isinstance(part := getattr(self, name), Expr):
+                found += (part,)
+            elif type(part) is tuple and part and isinstance(part[0], Expr):
+                found += part
+        return found
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
+        """With other children, folded as its constructor folds."""
         return self
 
     @cached
@@ -152,10 +162,6 @@ class Ref(Expr):
     twin: bool = False
     """Marks a second, independent draw of the same unknown."""
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.at
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Ref(self.name, children, self.role, self.twin)
 
@@ -172,10 +178,6 @@ class Moment(Expr):
     what: tuple[str, ...]
     at: tuple[Expr, ...]
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.at
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Moment(self.block, self.what, children)
 
@@ -183,10 +185,6 @@ class Moment(Expr):
 @dataclass(frozen=True, eq=False, repr=False)
 class Add(Expr):
     terms: tuple[Expr, ...]
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.terms
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return add(*children)
@@ -196,10 +194,6 @@ class Add(Expr):
 class Mul(Expr):
     factors: tuple[Expr, ...]
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.factors
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return mul(*children)
 
@@ -208,10 +202,6 @@ class Mul(Expr):
 class Pow(Expr):
     base: Expr
     exponent: float
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.base,)
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return power(children[0], self.exponent)
@@ -224,10 +214,6 @@ class Apply(Expr):
     function: str
     arguments: tuple[Expr, ...]
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.arguments
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return apply(self.function, *children)
 
@@ -239,10 +225,6 @@ class Same(Expr):
     left: Expr
     right: Expr
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.left, self.right)
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return same(*children)
 
@@ -252,10 +234,6 @@ class Residual(Expr):
     """A difference that is kept whole, because multiplying it out would cancel digits."""
 
     body: Expr
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body,)
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Residual(children[0])
@@ -267,10 +245,6 @@ class Deviation(Expr):
 
     of: Ref
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.of,)
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         assert isinstance(children[0], Ref)
         return Deviation(children[0])
@@ -281,10 +255,6 @@ class Mean(Expr):
     """The mean under the current q. To an update it is a known number."""
 
     body: Expr
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.body,)
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Mean(children[0])
@@ -303,10 +273,6 @@ class Bound(Expr):
     value: Expr
     surrogate: Expr
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return (self.exact, self.value, self.surrogate)
-
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Bound(self.rule, *children)
 
@@ -319,7 +285,7 @@ class Binder(Expr):
     body: Expr
     at: tuple[Expr, ...]
 
-    @property
+    @cached
     def children(self) -> tuple[Expr, ...]:
         return (self.body, *self.at)
 

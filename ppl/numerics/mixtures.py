@@ -1,4 +1,4 @@
-"""Quantiles of mixtures of normal or Student-t distributions."""
+"""Quantiles and modes of mixtures of normal or Student-t distributions."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from scipy import special
 
 Array = NDArray[Any]
 
-MOST_STEPS = 100
+MOST_STEPS, MOST_SHIFTS, SETTLED = 100, 500, 1e-9
 # A component with less weight than this, as a share of the tail, is left out.
 NEGLIGIBLE = 1e-11
 
@@ -42,7 +42,8 @@ def _solved(probability: float, counts: Array, weight: Array, each: Array, *comp
     found, unsolved = x.copy(), np.arange(len(x))
     for _ in range(MOST_STEPS):
         (location, scale, *df), starts = components, counts.cumsum() - counts
-        below, density = _standard(np.nan_to_num((x.repeat(counts) - location) / scale, nan=np.inf), *df)
+        z = np.nan_to_num((x.repeat(counts) - location) / scale, nan=np.inf)
+        below, density = special.stdtr(df[0], z) if df else special.ndtr(z), _density(z, *df)
         excess = np.add.reduceat(weight * below, starts) - probability
         step = x - excess / np.add.reduceat(weight * density / scale, starts)
         low, high = np.where(excess < 0, x, low), np.where(excess < 0, high, x)
@@ -60,8 +61,29 @@ def _solved(probability: float, counts: Array, weight: Array, each: Array, *comp
     return np.asarray(found)
 
 
-def _standard(z: Array, df: Array | None = None) -> tuple[Array, Array]:
-    """The distribution function and the density."""
+def mixture_mode(over: tuple[int, ...], weight: Array, location: Array, scale: Array, df: Array | None = None) -> Array:
+    """The components lie along the last axes, `over`. Mean shift climbs from the location of highest density."""
+    starts = location.reshape(*location.shape[: over[0]], -1)
+
+    def pulls(x: Array) -> tuple[Array, Array]:
+        """Each component's density, and its weight in the next step."""
+        z = (x[(..., *(None,) * len(over))] - location) / scale
+        density = weight / scale * _density(z, df)
+        return density, density / scale**2 * (1 if df is None else (df + 1) / (df + z * z))
+
+    with np.errstate(all="ignore"):
+        heights = np.stack([np.nansum(pulls(start)[0], over) for start in np.moveaxis(starts, -1, 0)], -1)
+        x = np.take_along_axis(np.broadcast_to(starts, heights.shape), heights.argmax(-1)[..., None], -1)[..., 0]
+        for _ in range(MOST_SHIFTS):
+            density, pull = pulls(x)
+            step = np.nansum(pull * (location - x[(..., *(None,) * len(over))]), over) / np.nansum(pull, over)
+            x = x + np.nan_to_num(step)
+            if not (step**2 * np.nansum(pull, over) > SETTLED**2 * np.nansum(density, over)).any():
+                break
+    return np.asarray(x)
+
+
+def _density(z: Array, df: Array | None = None) -> Array:
     if df is None:
-        return special.ndtr(z), np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-    return special.stdtr(df, z), (1 + z * z / df) ** (-(df + 1) / 2) / (np.sqrt(df) * special.beta(0.5, df / 2))
+        return np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    return (1 + z * z / df) ** (-(df + 1) / 2) / (np.sqrt(df) * special.beta(0.5, df / 2))

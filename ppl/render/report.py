@@ -18,7 +18,6 @@ from ppl.render.settings import SETTINGS
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.withheld import is_readable
 from ppl.results.posteriors.posterior import Posterior
-from ppl.results.posteriors.quantity import Quantity
 from ppl.results.reports.conflict import conflict
 from ppl.results.reports.summary import Summary
 
@@ -82,10 +81,10 @@ def _pictures(belief: Belief, history: Array | None) -> Iterator[str]:
     names = [v.name for v in belief.graph.of_kind("latent", "param") if belief.origins(v.name) != ["prior"]]
     left_out = []
     for number, name in enumerate(names):
-        quantity = Quantity.named(belief, name)
-        is_small = math.prod(map(belief.size, quantity.dims)) <= MOST_ENTRIES
+        posterior = Posterior.named(belief, name)
+        is_small = math.prod(map(belief.size, posterior.dims)) <= MOST_ENTRIES
         if number < MOST_PICTURES and is_small and is_readable(belief, name):
-            yield _image(name, plot(Posterior(name, quantity)))
+            yield _image(name, plot(posterior))
         else:
             left_out.append(name)
     if left_out:

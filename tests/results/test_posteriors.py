@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 import ppl
+from ppl.numerics.categories import categories
 
 X = {"x": [1.0, 2.0, 3.0]}
 # The posterior of the Normal-Gamma model given X.
@@ -196,3 +197,15 @@ def test_mistakes_are_named(normal_gamma, groups):
     ):
         with pytest.raises(ppl.ModelError, match=message):
             call()
+
+
+@pytest.mark.parametrize("states", [3, 40])
+def test_categories_come_with_their_probabilities_however_their_rows_repeat(states):
+    p = np.random.default_rng(0).dirichlet(np.ones(states), (2, 1))
+    p[..., 1] = 0
+    levels = np.broadcast_to((np.arange(5000)[:, None, None] + 0.5) / 5000, (5000, 2, 3))
+    repeated = np.broadcast_to(p, (5000, 2, 3, states))
+    for table in (repeated, repeated.copy()):
+        shares = (categories(table, levels)[..., None] == np.arange(states)).mean(0)
+        assert shares == pytest.approx(repeated[0] / p.sum(-1, keepdims=True), abs=3e-4)
+        assert not shares[..., 1].any()

@@ -107,7 +107,7 @@ def test_an_update_leaves_the_fit_alone_and_keeps_params():
         mu, sd = ppl.Normal("mu", 0.0, sd=10.0), ppl.Param("sd")
         with ppl.Plate("n"):
             ppl.Normal("x", mu, sd=sd, observed=True)
-    fit = model.fit({"x": [1.0, 2.0, 6.0]})
+    fit = model.fit({"x": [1.0, 2.0, 6.0]}, tol=1e-12)
     before, later = fit["mu"].mean, fit.update({"x": [10.0]})
     precision = fit["sd"].mean ** -2
     assert (fit["mu"].mean, later["sd"].mean) == (before, fit["sd"].mean)

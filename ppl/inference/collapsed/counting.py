@@ -15,6 +15,7 @@ from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.errors import DataError
 from ppl.factors.base import Array, Factor, Natural
 from ppl.factors.deferred import Deferred
+from ppl.factors.listener import Listener
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.collapsed.tables import Tables
 from ppl.inference.problem import Factors, Problem
@@ -32,18 +33,6 @@ class Rest(NamedTuple):
     """Only the terms of those blocks."""
     naturals: Mapping[str, Natural]
     """Of the tables and the selectors, without the counts."""
-
-
-class _Tap:
-    """Stands in for a factor in generated code, and keeps the naturals of its update in place of solving them."""
-
-    def __init__(self, factor: Factor) -> None:
-        self.expect = factor.expect
-        self.natural: Natural = {}
-
-    def updated(self, natural: Natural) -> _Tap:
-        self.natural = natural
-        return self
 
 
 class Counting:
@@ -71,7 +60,7 @@ class Counting:
     def rest(self, q: Factors) -> Rest:
         """`q` has the factors of the other blocks, and of the selectors if there are any such."""
         selectors = {block.name: q[block.name] for block in self.collapse.selectors if block.name in q}
-        taps = {name: _Tap(factor) for name, factor in (self.blanks | selectors).items()}
+        taps = {name: Listener(factor) for name, factor in (self.blanks | selectors).items()}
         sweep: Any = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))
         q, score = sweep({**q, **taps})
         naturals = {name: tap.natural for name, tap in taps.items()}

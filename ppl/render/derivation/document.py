@@ -22,10 +22,6 @@ class Sign(Expr):
     whole: bool = False
     """Whether it is the whole vector or matrix that other signs with this letter are the parts of."""
 
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.at
-
     def rebuild(self, children: tuple[Expr, ...]) -> Sign:
         return replace(self, at=children)
 
@@ -44,10 +40,6 @@ class Call(Expr):
     keywords: tuple[str, ...] = ()
     """Those of the last arguments."""
     given: tuple[Expr, ...] = ()
-
-    @property
-    def children(self) -> tuple[Expr, ...]:
-        return self.arguments + self.given
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return replace(self, arguments=children[: len(self.arguments)], given=children[len(self.arguments) :])

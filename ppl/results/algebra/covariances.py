@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from ppl.conjugacy.block import Block
 from ppl.conjugacy.kinds.conditional import ConditionalBlock
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
@@ -13,8 +14,7 @@ from ppl.conjugacy.terms import Term
 from ppl.distributions import Dirichlet
 from ppl.ir.nodes import ONE, Axis, Deviation, Expr, Moment, Ref, Same, inverse, same, total, where
 from ppl.ir.rewrite import fresh_axis, substitute
-from ppl.results.beliefs.belief import Dependent
-from ppl.results.beliefs.tied import Tied
+from ppl.results.beliefs.groups import Group, Tied
 
 if TYPE_CHECKING:
     from ppl.results.algebra.moments import Moments
@@ -46,7 +46,7 @@ class Entry:
 
 def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Term]:
     block = moments.belief.parts[number].block
-    if isinstance(block, Tied) and {a.ref.name, b.ref.name} <= set(block.corrected):
+    if isinstance(block, Tied) and {a.ref.name, b.ref.name} <= set(block.response.names):
         return [Term.of(Moment(str(number), ("expect", "cov", a.ref.name, b.ref.name), (*a.ref.at, *b.ref.at)))]
     if isinstance(block, Tied) and block.are_apart(a.ref.name, b.ref.name):
         return []
@@ -109,7 +109,7 @@ def _gated(number: int, block: ConditionalBlock, selector: Entry, gaussian: Entr
     return Term.of(Moment(str(number), ("expect", "p", selector.ref.name), (*selector.ref.at, state)), offset)
 
 
-def _from_marginals(number: int, block: Dependent, a: Entry, b: Entry) -> list[Term]:
+def _from_marginals(number: int, block: Block | Group, a: Entry, b: Entry) -> list[Term]:
     def table(what: str, entry: Entry, *more: Expr) -> Moment:
         return Moment(str(number), (what, entry.ref.name), (*entry.ref.at, *more))
 

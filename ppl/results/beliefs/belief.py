@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from ppl.conjugacy.block import Block
-from ppl.conjugacy.expand import Unknown
 from ppl.data.dataset import Dataset
 from ppl.factors.base import Array, Factor, Statistic
 from ppl.factors.marginals import Marginal
+from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.inference.workspace import Workspace
-from ppl.ir.nodes import ONE, Axis, Expr, Member, Moment, Ref, mul, where
+from ppl.ir.nodes import ONE, Expr, Member, Moment, Ref, mul, where
 from ppl.results.beliefs.completion import Completion
-from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.groups import Group, Sampled
 from ppl.results.beliefs.tables import Tables
 
 T = TypeVar("T")
@@ -28,28 +29,32 @@ SPARE = 100
 """Copies of an axis from this one up are in no model's expressions."""
 
 
-class Dependent(Protocol):
-    """Variables that depend on one another: a block of q, blocks tied by linear response, or a sampler's draws."""
-
-    @property
-    def variables(self) -> tuple[str, ...]: ...
-
-    @property
-    def copies(self) -> tuple[Axis, ...]:
-        """The axes along which they are independent."""
-
-    def unknown(self, name: str) -> Unknown: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Part:
     """A block of q, and the members that it speaks for."""
 
-    block: Dependent
+    block: Block | Group
     tables: Tables
     names: tuple[str, ...]
     covered: Mapping[str, Array] = field(default_factory=dict)
     """A mask for each plate of which it covers only some members. The factor's own members lead."""
+    source: Solution | None = field(default=None, repr=False)
+    """The fit that it is a part of, unless it was made from marginals."""
+
+    def only(self, names: Collection[str]) -> Part:
+        """For just those of its variables."""
+        kept = tuple(name for name in self.names if name in names)
+        plates = {axis.plate for name in kept for axis in self.block.unknown(name).axes}
+        return replace(self, names=kept, covered={p: mask for p, mask in self.covered.items() if p in plates})
+
+    @property
+    def entries(self) -> int:
+        """How many numbers the means of its variables have."""
+        return sum(self.marginal(name).mean().size for name in self.names)
+
+    @property
+    def sample(self) -> Sample | None:
+        return self.source.sample if self.source else None
 
     @property
     def solvable(self) -> Block:
@@ -115,7 +120,11 @@ class Belief:
 
     def stems_from(self, solution: Solution) -> bool:
         """Whether this solution gave every part, so that none is held fixed from an earlier one."""
-        return all(part.tables.identity[0] is solution.problem.analysis for part in self.parts)
+        return all(part.source is solution for part in self.parts)
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(part.sample for part in self.parts)
 
     @cached_property
     def outline(self) -> Hashable:
@@ -134,13 +143,13 @@ class Belief:
         parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.parts)
         return replace(self, dataset=replace(self.dataset, values=values, seen=seen), parts=tuple(parts))
 
+    def seen(self, ref: Ref) -> Expr:
+        """1 where the data has no gap."""
+        return Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE
+
     def pieces(self, ref: Ref) -> list[Piece]:
         """In order of precedence. The last one applies everywhere."""
-        pieces = []
-        if ref.name in self.dataset.values:
-            pieces.append(
-                Piece("data", Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE, ref.at)
-            )
+        pieces = [Piece("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
         for number, part in enumerate(self.parts):
             if ref.name in part.names:
                 masks = [
@@ -201,20 +210,11 @@ def parts_of(solution: Solution) -> tuple[Part, ...]:
     }
     if solution.sample:
         whole = Sampled.of(problem.graph, solution.sample.variables)
-        tables = Tables((problem.analysis, whole.name), _Draws(solution))
-        return (Part(whole, tables, whole.variables, used),)
+        tables = Tables((problem.analysis, "draws"), partial(attrgetter("sample"), solution))
+        return (Part(whole, tables, whole.variables, used, solution),)
     for block in problem.analysis.blocks:
         covered = {plate: used[plate] for plate in block.plates if plate in used}
         completion = Completion(solution, block)
         tables = Tables((problem.analysis, block.name), completion, completion.marginal)
-        parts.append(Part(block, tables, block.variables, covered))
+        parts.append(Part(block, tables, block.variables, covered, solution))
     return tuple(parts)
-
-
-@dataclass(frozen=True)
-class _Draws:
-    solution: Solution
-
-    def __call__(self) -> Factor:
-        assert self.solution.sample
-        return self.solution.sample

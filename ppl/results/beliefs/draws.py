@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ppl.distributions import Distribution
-from ppl.errors import ModelError, listed
+from ppl.errors import ModelError, check_whole, listed
 from ppl.factors.base import Array
 from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Moment, Ref
 from ppl.ir.rewrite import transform
+from ppl.numerics.categories import from_rows
 from ppl.results.beliefs.belief import Belief, Part
 from ppl.results.beliefs.scene import TILE, Scene, at_rows, fixed
 
 DRAW = Axis("\0draw")
 # Numbers in one batch of draws of one array.
 BATCH_SIZE = 2**21
-
-
-def check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ModelError(f"`{name}` must be a whole number of at least {least}, but got {value!r}.")
+# Each batch of a chain pays a fixed cost for each step, so its batches are larger.
+STEPPED_BATCH_SIZE = 2**24
 
 
 def drawn(belief: Belief, expr: Expr) -> Expr:
@@ -67,7 +64,9 @@ def scenes(belief: Belief, names: Iterable[str], n: int, seed: int, entries: int
     variables = [v for v in random if v.name in needed and belief.origins(v.name) != ["data"]]
     numbers = {origin for v in variables for origin in belief.origins(v.name) if isinstance(origin, int)}
     sizes = {number: _batch(_held(belief.parts[number])) for number in numbers}
-    step = min([*sizes.values(), _batch(max([entries, *(_entries(belief, v.axes) for v in variables)]))])
+    largest = max([entries, *(_entries(belief, v.axes) for v in variables)])
+    is_stepped = any(v.first and "prior" in belief.origins(v.name) for v in variables)
+    step = min([*sizes.values(), _batch(largest, STEPPED_BATCH_SIZE if is_stepped else BATCH_SIZE)])
     streams = {
         number: _stream(belief.parts[number], needed, n, size, step, np.random.default_rng([seed, 1, number]))
         for number, size in sizes.items()
@@ -89,9 +88,9 @@ def _held(part: Part) -> int:
     return sum(part.marginal(name).mean().size for name in part.block.variables)
 
 
-def _batch(entries: int) -> int:
+def _batch(entries: int, room: int = BATCH_SIZE) -> int:
     """A power of 2, so that smaller batches divide larger ones."""
-    return 1 << max(0, (BATCH_SIZE // entries).bit_length() - 1)
+    return 1 << max(0, (room // entries).bit_length() - 1)
 
 
 def _stream(
@@ -148,18 +147,10 @@ def _from_prior(scene: Scene, variable: Variable, known: list[tuple[Array, Array
     match declared:
         case [Ref(_, (*row, last)) | Moment(_, _, (*row, last)) as table] if variable.ranges_over and event == (last,):
             if all(last not in at.axes for at in row):
-                return _from_rows(scene.array(table), [scene.value(at, axes) for at in row], scene.shape(axes), rng)
+                rows = [scene.value(at, axes) for at in row]
+                return from_rows(scene.array(table), rows, rng.random(scene.shape(axes)))
     tiles = scene.tiles(declared, axes, math.prod(scene.shape(event)))
     return scene.stitched((_draw(tile, variable.distribution, spelled, at, rng) for tile, spelled, at in tiles), axes)
-
-
-def _from_rows(table: Array, rows: list[Array], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Categories whose probabilities are rows of a table, by bisection: no draw costs a pass over its row."""
-    cumulative, states = table.reshape(-1, table.shape[-1]).cumsum(-1), table.shape[-1]
-    ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
-    row = np.ravel_multi_index([codes.astype(np.intp) for codes in rows], table.shape[:-1]) if rows else 0
-    heights = np.minimum(row + rng.random(shape), np.nextafter(row + 1, 0))
-    return np.asarray(np.searchsorted(ladder.ravel(), heights, side="right") - row * states)
 
 
 def _arguments(belief: Belief, distribution: Distribution) -> list[Expr]:

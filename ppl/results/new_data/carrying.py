@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.data.bind import bind_new
 from ppl.data.given import plates_of
-from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.draws import padded
 
 
@@ -28,5 +28,5 @@ def carried(
             for plate in dict.fromkeys(plate for variable in kept for plate in plates_of(variable))
             if plate in part.covered or inherited[plate] < dataset.size(plate)
         }
-        parts += [Part(part.block, part.tables, tuple(v.name for v in kept), covered)] if kept else []
+        parts += [replace(part, names=tuple(v.name for v in kept), covered=covered)] if kept else []
     return replace(belief, dataset=dataset, parts=tuple(parts)), inherited

@@ -5,8 +5,9 @@ The future is a model of its own: the same graph on the new steps alone, where e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from ppl.data.given import plates_of, support_of
 from ppl.data.renewal import is_constant
 from ppl.distributions import Distribution, MvNormal, Normal
 from ppl.distributions.constraints import BINARY
-from ppl.errors import DataError, ModelError, listed
+from ppl.errors import DataError, ModelError, listed, unused
 from ppl.factors.base import Array
 from ppl.graph.model import Graph, Variable
+from ppl.inference.problem import Problem
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Expr, Ref, Same, inverse, where
 from ppl.ir.rewrite import transform
 from ppl.results.algebra.moments import Moments
@@ -25,7 +27,9 @@ from ppl.results.algebra.nonlinear import is_normal
 from ppl.results.beliefs.belief import SPARE, Belief, Part
 from ppl.results.beliefs.given import discrete_part, normal_part
 from ppl.results.beliefs.scene import Scene
-from ppl.results.new_data.holding import ancestry
+from ppl.results.new_data.carrying import carried
+from ppl.results.new_data.holding import observed_in
+from ppl.results.new_data.inference import infer
 from ppl.results.posteriors.laws import inlined
 from ppl.results.posteriors.posterior import Posterior
 from ppl.results.posteriors.quantity import Quantity
@@ -34,9 +38,9 @@ State = tuple[Array, ...]
 """Probabilities; or a mean and a covariance."""
 
 
-def timeline(graph: Graph, name: str) -> str:
+def _timeline(graph: Graph, name: str) -> str:
     """The plate along which a variable can be forecast."""
-    plates = {graph[each].plates[-1] for each in ancestry(graph, [name]) if graph[each].first} & {*graph[name].plates}
+    plates = {graph[each].plates[-1] for each in graph.ancestry([name]) if graph[each].first} & {*graph[name].plates}
     if len(plates) != 1:
         raise ModelError(
             f"`ahead=` needs a variable that follows one Chain, but {name!r} follows {len(plates) or 'none'}."
@@ -44,10 +48,16 @@ def timeline(graph: Graph, name: str) -> str:
     return plates.pop()
 
 
-def forecast(belief: Belief, name: str, ahead: int, future: Dataset | None) -> Posterior:
-    """`future` holds the known values of the steps to come, if the model has any."""
-    graph, along = belief.graph, timeline(belief.graph, name)
-    needed = [graph[each] for each in graph.variables if each in ancestry(graph, [name])]
+def forecast(
+    fitted: Problem, belief: Belief, name: str, ahead: int, data: Any, new: str | Collection[str] | None
+) -> Posterior:
+    """Data with observed values is the past to go on from. Any other holds the known values of the steps to come."""
+    graph, along, future = belief.graph, _timeline(belief.graph, name), None
+    if data is not None and observed_in(past := carried(belief, data, new)[0]):
+        belief = infer(fitted, past)[1]
+    elif data is not None:
+        future = carried(belief, data, [along])[0].dataset
+    needed = [graph[each] for each in filter(graph.ancestry([name]).__contains__, graph.variables)]
     dataset = _future(belief, along, ahead, needed, future)
     chains = [variable for variable in needed if variable.first and variable.plates[-1] == along]
     lasts = {chain.name: _last(graph, chain) for chain in chains}
@@ -94,9 +104,7 @@ def _future(belief: Belief, along: str, ahead: int, needed: list[Variable], give
 
 def _last(graph: Graph, chain: Variable) -> Variable:
     """A chain's last fitted state, as a variable on the plates around it."""
-    along, name = chain.plates[-1], f"last {chain.name}"
-    while name in graph.variables:
-        name += "_"
+    along, name = chain.plates[-1], unused(f"last {chain.name}", graph.variables)
     parent = graph.plates[along].within
     axes = (Axis(parent) if axis == Axis(along) and parent else axis for axis in chain.axes)
     kept = tuple(axis for axis in axes if axis != Axis(along))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -25,16 +25,13 @@ from ppl.results.beliefs.belief import Belief, Part
 from ppl.results.beliefs.draws import padded
 
 
-def ancestry(graph: Graph, names: Iterable[str]) -> set[str]:
-    """These variables and all that they depend on."""
-    found = set(names)
-    for variable in reversed(graph.variables.values()):
-        found |= variable.parents if variable.name in found else set()
-    return found
-
-
 def observed_in(belief: Belief) -> list[str]:
     return [variable.name for variable in belief.graph.of_kind("observed") if variable.name in belief.dataset.values]
+
+
+def explaining(belief: Belief) -> set[str]:
+    """The variables that an observed one depends on."""
+    return belief.graph.ancestry(parent for name in observed_in(belief) for parent in belief.graph[name].parents)
 
 
 def fixed_in(block: Block) -> tuple[str, ...]:
@@ -50,7 +47,7 @@ def pose(fitted: Problem, belief: Belief) -> Problem:
 def _choices(fitted: Problem, belief: Belief) -> Choices:
     """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
     graph, kept, groups = belief.graph, list[Block](), list[tuple[str, ...]]()
-    unplaced = {name for name in ancestry(graph, observed_in(belief)) if graph[name].kind != "observed"}
+    unplaced = {name for name in graph.ancestry(observed_in(belief)) if graph[name].kind != "observed"}
     split = dict(fitted.analysis.choices.independent)
     for part in belief.parts:
         block = part.solvable
@@ -61,10 +58,7 @@ def _choices(fitted: Problem, belief: Belief) -> Choices:
             names = [name for name in block.variables if name in unplaced]
             groups += _taken_apart(graph, part, names)
             for name in (name for name in names if name in part.names and not graph[name].first):
-                split[name] = (
-                    *split.get(name, ()),
-                    *(plate for plate in plates_of(graph[name]) if plate in part.covered),
-                )
+                split[name] = (*split.get(name, ()), *filter(part.covered.__contains__, plates_of(graph[name])))
         unplaced -= {*block.variables}
     # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
     fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)

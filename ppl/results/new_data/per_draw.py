@@ -12,34 +12,25 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.joint import Pattern
-from ppl.data.given import plates_of
-from ppl.factors.sample import Sample
 from ppl.inference.gibbs.record import Recorder
 from ppl.inference.problem import Problem, Solution
 from ppl.results.beliefs.belief import Belief, parts_of
 from ppl.results.beliefs.draws import sample
 from ppl.results.beliefs.given import ready_part
-from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.groups import Sampled
 
 # How many of the sampler's draws are held in turn: fewer once they would come to more than this many numbers.
 MOST_HELD, FEWEST_HELD, MOST_NUMBERS = 200, 25, 2**23
 DRAWS_FOR_EACH = 8
 
 
-def is_sampled(belief: Belief) -> bool:
-    return any(isinstance(part.block, Sampled) for part in belief.parts)
-
-
 def _count(belief: Belief) -> int:
-    (part,) = belief.parts
-    entries = sum(part.marginal(name).mean().size for name in part.names)
-    return min(MOST_HELD, max(FEWEST_HELD, MOST_NUMBERS // entries))
+    return min(MOST_HELD, max(FEWEST_HELD, MOST_NUMBERS // belief.parts[0].entries))
 
 
 def at_each_draw(fitted: Problem, belief: Belief) -> Iterator[tuple[Problem, Belief]]:
     """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
-    (part,), problem, graph = belief.parts, copy.copy(fitted), belief.graph
-    assert isinstance(part.factor, Sample)
+    (part,), problem = belief.parts, copy.copy(fitted)
     choices = replace(fitted.analysis.choices, method="vb", collapse=False, kept=())
     problem.analysis = fitted.compiler.analysis(Pattern(), fitted.dataset.sizes, choices)
     blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
@@ -52,12 +43,9 @@ def at_each_draw(fitted: Problem, belief: Belief) -> Iterator[tuple[Problem, Bel
         if unknown.name not in part.names
     }
     for drawn in part.factor.stream(np.random.default_rng(0), _count(belief), 1, part.names):
-        values, parts = unread | {name: draws[0] for name, draws in drawn.items()}, []
-        for block, blank in zip(blocks, blanks, strict=True):
-            names = tuple(name for name in block.variables if name in part.names)
-            plates = {plate for name in names for plate in plates_of(graph[name])}
-            covered = {plate: mask for plate, mask in part.covered.items() if plate in plates}
-            parts.append(replace(ready_part(block, blank.at(values)), names=names, covered=covered))
+        values = unread | {name: draws[0] for name, draws in drawn.items()}
+        points = (ready_part(block, blank.at(values)) for block, blank in zip(blocks, blanks, strict=True))
+        parts = (replace(point, covered=part.covered).only(part.names) for point in points)
         yield problem, replace(belief, parts=tuple(parts))
 
 

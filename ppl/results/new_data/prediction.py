@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from ppl.data.given import plates_of
 from ppl.factors.base import Array
 from ppl.inference.problem import Problem
 from ppl.ir.nodes import Axis, Expr
@@ -16,27 +17,20 @@ from ppl.numerics.softmax import softmax
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.given import discrete_part
 from ppl.results.beliefs.scene import Scene
-from ppl.results.new_data.holding import ancestry, observed_in
+from ppl.results.new_data.holding import observed_in
 from ppl.results.new_data.inference import infer
 from ppl.results.new_data.scoring import Members
 
 
 def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
     """A carried belief, after whatever its observed values teach about a variable."""
-    graph, variable = belief.graph, belief.graph[name]
-    observed = observed_in(belief)
-    read = ancestry(graph, (parent for each in observed for parent in graph[each].parents))
+    graph, variable, observed = belief.graph, belief.graph[name], observed_in(belief)
     open_to_learning = {source for source in belief.sources(frozenset([name])) if isinstance(source, str)}
-    if open_to_learning.isdisjoint(read | {*observed}):
+    if open_to_learning.isdisjoint(graph.ancestry(observed)):
         return belief
     members = Members(belief, variable.axes, name)
-    is_on_members = all({axis.plate for axis in variable.axes} <= {*graph[each].plates} for each in observed)
-    if (
-        is_on_members
-        and name in members.states
-        and open_to_learning <= members.states.keys()
-        and (density := members.closed_form())
-    ):
+    is_on_members = all({*plates_of(variable)} <= {*graph[each].plates} for each in observed)
+    if is_on_members and {name, *open_to_learning} <= members.states.keys() and (density := members.closed_form()):
         probabilities = partial(_normalised, Scene(belief), density, variable.axes, members.states[name])
         return replace(belief, parts=(*belief.parts, discrete_part(belief, variable, probabilities)))
     return infer(fitted, belief)[1]

@@ -33,9 +33,9 @@ from ppl.results.beliefs.belief import SPARE, Belief
 from ppl.results.beliefs.draws import DRAW, drawn, require_drawable, scenes
 from ppl.results.beliefs.given import ready_part
 from ppl.results.beliefs.scene import Scene
-from ppl.results.new_data.holding import ancestry, holds, observed_in, pose
+from ppl.results.new_data.holding import explaining, holds, observed_in, pose
 from ppl.results.new_data.inference import infer
-from ppl.results.new_data.per_draw import at_each_draw, is_sampled
+from ppl.results.new_data.per_draw import at_each_draw
 from ppl.results.new_data.sites import heard
 from ppl.results.posteriors.corrected import untied
 from ppl.results.posteriors.derived import attempt
@@ -72,8 +72,7 @@ class Members:
     @cached_property
     def _own(self) -> list[Variable]:
         """The unknowns that belong to one member each, and that something observed depends on."""
-        graph, observed = self.belief.graph, observed_in(self.belief)
-        read = ancestry(graph, (parent for name in observed for parent in graph[name].parents))
+        graph, read = self.belief.graph, explaining(self.belief)
         return [
             variable
             for variable in graph.of_kind("latent", "observed")
@@ -90,9 +89,7 @@ class Members:
 
     @property
     def has_other_latents(self) -> bool:
-        chained = any(
-            self.belief.graph[name].first for name in observed_in(self.belief) if name in self.belief.dataset.seen
-        )
+        chained = any(self.belief.graph[name].first for name in self.belief.dataset.seen)
         return chained or any(variable.name not in self.states for variable in self._own)
 
     def _at_states(self, variable: Variable, expr: Expr) -> Expr:
@@ -110,8 +107,7 @@ class Members:
         """Over the members' axes, and the target's states."""
         parts = []
         for variable in self._scored():
-            given, is_gappy = Ref(variable.name, variable.axes, "given"), variable.name in self.belief.dataset.seen
-            seen = Ref(variable.name, variable.axes, "seen") if is_gappy else ONE
+            given, seen = Ref(variable.name, variable.axes, "given"), self.belief.seen(variable.ref)
             x = self.states.get(variable.name, given)
             first, *later = (
                 rule(variable, inlined(self.belief.graph, each, partial(self._at_states, variable)), x)
@@ -120,7 +116,7 @@ class Members:
             along = variable.plates[-1] if later else ""
             density = where(Ref(along, (Axis(along),), "first"), first, *later) if later else first
             if variable.name not in self.states:
-                density = where(total(seen, variable.axes[len(variable.copies) :]) if is_gappy else ONE, density, 0)
+                density = where(total(seen, variable.axes[len(variable.copies) :]) if seen != ONE else ONE, density, 0)
             elif variable.name in self.belief.dataset.values:
                 density += log(where(seen, same(x, given), 1))
             parts.append(self._by_member(variable, density))
@@ -147,8 +143,8 @@ class Members:
                 if used.setdefault(source, variable.name) != variable.name:
                     raise Inexact
             self._require_independent(arguments, [axis for axis in variable.copies if axis not in self.axes])
-            seen = Ref(variable.name, variable.axes, "seen") if variable.name in self.belief.dataset.seen else ONE
-            return log_predictive(self.belief, distribution, x, (*variable.axes, *self.states.values()), seen)
+            axes = (*variable.axes, *self.states.values())
+            return log_predictive(self.belief, distribution, x, axes, self.belief.seen(variable.ref))
 
         return self.density(rule)
 
@@ -159,9 +155,8 @@ class Members:
             for source in self.belief.sources(frozenset([ref.name])):
                 copies = self.belief.parts[source].block.copies if isinstance(source, int) else variable.copies
                 is_direct = source == ref.name or source in self.belief.origins(ref.name)
-                if not is_direct or not {*inner} <= {
-                    at for a, at in zip(variable.axes, ref.at, strict=True) if a in copies
-                }:
+                own = {at for axis, at in zip(variable.axes, ref.at, strict=True) if axis in copies}
+                if not is_direct or not own.issuperset(inner):
                     raise Inexact
 
     def by_draws(self) -> Array | None:
@@ -185,7 +180,7 @@ class Members:
 
 def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Array:
     axes = member_axes(belief, inherited)
-    for name in ancestry(belief.graph, observed_in(belief)):
+    for name in belief.graph.ancestry(observed_in(belief)):
         if belief.origins(name)[-1] == "prior" and belief.graph[name].kind == "latent" and not belief.graph[name].first:
             require_drawable(belief.graph[name])
     members, scene = Members(belief, axes), Scene(belief)
@@ -194,7 +189,7 @@ def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Arra
     if found is not None:
         counts = (Ref(axis.plate, (axis,), "weight") for axis in axes if not inherited[axis.plate])
         return np.asarray(found * scene.value(nodes.mul(*counts), axes))
-    if is_sampled(belief):
+    if belief.is_sampled:
         bounds = [_bounds(*each, axes) for each in at_each_draw(fitted, belief)]
         return np.asarray(np.logaddexp.reduce(bounds) - np.log(len(bounds)))
     return _bounds(fitted, belief, axes)
@@ -213,13 +208,8 @@ def _bounds(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Array:
 def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Belief:
     """New members of other plates learn nothing, or one member's score would depend on the others."""
     graph, plates = belief.graph, {axis.plate for axis in axes}
-    shared = {
-        name
-        for name in belief.sources(
-            frozenset(observed_in(belief)).union(*(graph[n].parents for n in observed_in(belief)))
-        )
-        if isinstance(name, str) and not plates <= {*graph[name].plates}
-    }
+    read = frozenset(observed_in(belief)).union(*(graph[name].parents for name in observed_in(belief)))
+    shared = {name for name in belief.sources(read) if isinstance(name, str) and not plates <= {*graph[name].plates}}
     if not shared:
         return belief
     problem = pose(fitted, untied(belief))

@@ -7,7 +7,6 @@ Priors stay in the model as they were, and go on learning.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,25 +21,13 @@ from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.conjugacy.updates import conditional, expected
 from ppl.distributions.scales import ScaleFamily
 from ppl.errors import ModelError, listed
-from ppl.factors.base import Array, Factor, Natural, Statistic
+from ppl.factors.base import Array, Statistic
+from ppl.factors.listener import Listener
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, Residual, Same, mul
 from ppl.ir.rewrite import fresh_axis, substitute
 
 Sites = dict[Statistic, Array]
-
-
-@dataclass(frozen=True)
-class _Listener:
-    """Stands for a factor in generated code, and gives back the natural parameters that it is told."""
-
-    factor: Factor
-
-    def updated(self, natural: Natural) -> Natural:
-        return natural
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.factor, name)
 
 
 def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> Sites:
@@ -54,10 +41,10 @@ def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> 
         return Plan((Step(shared=(block,)),), {block.name: naturals}, [], {}, blocks, analysis.sizes)
 
     run = problem.runner(problem.compiler.once((analysis, "heard", block.name, names), plan))
-    listening: dict[str, Any] = {**q, block.name: _Listener(q[block.name])}
+    listening: dict[str, Any] = {**q, block.name: Listener(q[block.name])}
     return {
         key: np.broadcast_to(value, [problem.data.size(axis.plate) for axis in block.axes(key)])
-        for key, value in run(listening)[block.name].items()
+        for key, value in run(listening)[block.name].natural.items()
     }
 
 

@@ -19,8 +19,8 @@ from ppl.factors.marginals import Marginal
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response, correctable, respond, unsuited
 from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.groups import Tied
 from ppl.results.beliefs.tables import Tables
-from ppl.results.beliefs.tied import Tied
 from ppl.results.posteriors.quantity import Quantity
 from ppl.results.posteriors.stretched import Stretched, reflected, transport
 
@@ -75,28 +75,26 @@ def _corrected(belief: Belief, response: Response) -> Belief:
     tied = tuple(part for part in belief.parts if not set(part.names).isdisjoint(response.names))
     if not tied:
         return belief
-    block = Tied(tuple(part.solvable for part in tied), response.names)
+    blocks = tuple(part.solvable for part in tied)
+    block = Tied(tuple(unknown for each in blocks for unknown in each.unknowns), blocks, response)
     alone = replace(belief, parts=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(belief))
     identity = tied[0].tables.identity[0], f"corrected {response.names}"
     tables = Tables(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
-    merged = Part(block, tables, tuple(name for part in tied for name in part.names), covered)
+    merged = Part(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
     return replace(belief, parts=(*(part for part in belief.parts if part not in tied), merged))
 
 
 def untied(belief: Belief) -> Belief:
     """With q's own factors, which are what sweeps over new data read."""
-    parts: list[Part] = []
-    for part in belief.parts:
+
+    def apart(part: Part) -> Iterable[Part]:
         if not isinstance(part.block, Tied):
-            parts.append(part)
-            continue
-        for own in cast(_Joint, part.factor).plain.parts:
-            names = tuple(name for name in own.names if name in part.names)
-            plates = {axis.plate for name in names for axis in belief.graph[name].axes}
-            covered = {plate: mask for plate, mask in part.covered.items() if plate in plates}
-            parts += [replace(own, names=names, covered=covered)] if names else []
-    return replace(belief, parts=tuple(parts))
+            return [part]
+        plain = (replace(own, covered=part.covered).only(part.names) for own in cast(_Joint, part.factor).plain.parts)
+        return (own for own in plain if own.names)
+
+    return replace(belief, parts=tuple(own for part in belief.parts for own in apart(part)))
 
 
 def _unseen(belief: Belief) -> Dataset:

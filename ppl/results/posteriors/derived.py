@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
-from ppl.factors.sample import Sample
 from ppl.ir.nodes import Axis, Const, Expr, Same
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.numerics.diagnostics import half_sample_mode
@@ -22,7 +21,6 @@ from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import INFINITY
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.draws import batches
-from ppl.results.beliefs.sampled import Sampled
 from ppl.results.beliefs.scene import Scene
 
 MOST_DRAWS, FEWEST_DRAWS = 4096, 512
@@ -50,6 +48,8 @@ class Derived(Marginal):
     axes: tuple[Axis, ...]
     matched: bool = False
     """As for `Moments`."""
+    _tails: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
+    """By rank from each end: the low draw and the high one."""
 
     family = "Derived"
     params = MappingProxyType[str, Array]({})
@@ -78,15 +78,17 @@ class Derived(Marginal):
     def count(self) -> int:
         """How many draws stand in for what is not exact."""
         entries, whole = math.prod(self.shape), MOST_DRAWS
-        for part in (part for part in self.belief.parts if isinstance(part.block, Sampled)):
-            # A sampler's draws each count equally often, if that is affordable.
-            stored = cast(Sample, part.factor).count(part.names)
-            entries = max(entries, sum(part.marginal(name).mean().size for name in part.names))
-            whole = stored * math.ceil(MOST_DRAWS / stored)
+        for part in self.belief.parts:
+            if part.sample:  # its draws each count equally often, if that is affordable
+                stored = part.sample.count(part.names)
+                entries, whole = max(entries, part.entries), stored * math.ceil(MOST_DRAWS / stored)
         return min(whole, max(FEWEST_DRAWS, MOST_NUMBERS // entries))
 
     def _batches(self, expr: Expr, count: int | None = None) -> Iterator[Array]:
-        return (draws.astype(float) for (draws,) in batches(self.belief, [(expr, self.axes)], count or self.count, 0))
+        return (np.asarray(x, float) for (x,) in batches(self.belief, [(expr, self.axes)], count or self.count, 0))
+
+    def _average(self, batches: Iterator[Array]) -> Array:
+        return np.asarray(sum(batch.sum(0) for batch in batches)) / self.count
 
     @property
     def smoothed(self) -> Expr:
@@ -96,11 +98,7 @@ class Derived(Marginal):
     @cached_property
     def _mean(self) -> Array:
         exact = self._exactly("mean", self.axes, lambda moments: moments.mean(self.expr))
-        return (
-            np.asarray(sum(draws.sum(0) for draws in self._batches(self.smoothed))) / self.count
-            if exact is None
-            else exact
-        )
+        return self._average(self._batches(self.smoothed)) if exact is None else exact
 
     def mean(self) -> Array:
         return self._mean
@@ -109,7 +107,7 @@ class Derived(Marginal):
         exact = self._exactly("var", self.axes, lambda moments: moments.covariance(self.expr, self.expr))
         if exact is not None:
             return np.maximum(exact, 0.0)
-        return np.asarray(sum(((draws - self.mean()) ** 2).sum(0) for draws in self._batches(self.expr))) / self.count
+        return self._average((draws - self.mean()) ** 2 for draws in self._batches(self.expr))
 
     def cov(self) -> Array:
         other = fresh_axis(self.axes[-1].plate, self.axes)
@@ -126,17 +124,14 @@ class Derived(Marginal):
             return np.asarray(1 - self.mean() < probability, dtype=float)
         rank = int(min(probability, 1 - probability) * self.count + 1e-9)
         if rank not in self._tails:
-            tails = np.empty((2, *self.shape, 0))
+            tails = np.empty((*self.shape, 0))
             for draws in self._batches(self.expr):
-                tails = np.concatenate([tails, np.moveaxis(np.stack([draws, -draws]), 1, -1)], -1)
-                tails = np.partition(tails, rank)[..., : rank + 1] if tails.shape[-1] > 3 * rank + 3 else tails
-            self._tails[rank] = np.partition(tails, rank)[..., rank].copy()
-        return np.asarray(self._tails[rank][0] if probability <= 0.5 else -self._tails[rank][1])
-
-    @cached_property
-    def _tails(self) -> dict[int, Array]:
-        """By rank from each end: the low draw, and the high one negated."""
-        return {}
+                tails = np.concatenate([tails, np.moveaxis(draws, 0, -1)], -1)
+                if tails.shape[-1] > 4 * (rank + 1):
+                    tails.sort()
+                    tails = np.concatenate([tails[..., : rank + 1], tails[..., -rank - 1 :]], -1)
+            self._tails[rank] = np.sort(tails)[..., [rank, -rank - 1]]
+        return self._tails[rank][..., int(probability > 0.5)]
 
     def mode(self) -> Array:
         count = min(self.count, max(32, MOST_NUMBERS // 2 // math.prod(self.shape)))

@@ -16,10 +16,9 @@ from ppl.factors.marginals import Marginal
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, exp
 from ppl.ir.rewrite import replace_nodes, substitute
-from ppl.numerics.mixtures import mixture_quantile
+from ppl.numerics.mixtures import mixture_mode, mixture_quantile
 from ppl.results.algebra.densities import elliptic_of, log_predictive
 from ppl.results.algebra.elliptic import Elliptic
-from ppl.results.algebra.modes import mixture_mode
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import core_of
 from ppl.results.beliefs import quadrature
@@ -61,7 +60,8 @@ class _WithLaw(Derived):
         return {name: Scene(self.belief).value(expr, self.axes) for name, expr in exprs.items() if expr}
 
     def quantile(self, probability: float) -> Array:
-        exact = self.law and self.law.solved(Scene(self.belief), self.axes, partial(mixture_quantile, probability))
+        solve = partial(mixture_quantile, probability)
+        exact = self.law.solved(Scene(self.belief), self.axes, solve) if self.law else None
         return exact if exact is not None and np.isfinite(exact).all() else super().quantile(probability)
 
     def mode(self) -> Array:
@@ -155,11 +155,8 @@ class Function(_WithLaw):
 
         def at(level: float) -> Array:
             quantile = marginal.quantile(level)
-            return (
-                Scene(self.belief)
-                .given({"core": np.nan + marginal.mean() if quantile is None else quantile})
-                .value(mapped, self.axes)
-            )
+            scene = Scene(self.belief).given({"core": np.nan + marginal.mean() if quantile is None else quantile})
+            return scene.value(mapped, self.axes)
 
         steps = np.diff([at(level) for level in quadrature.LEVELS[np.abs(quadrature.SCORES) < 4]], axis=0)
         rising, falling = (steps >= 0).all(0), (steps <= 0).all(0)

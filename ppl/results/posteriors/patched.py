@@ -1,4 +1,4 @@
-"""Marginals of data, and of variables whose entries come from different origins."""
+"""Marginals of variables whose entries come from different origins."""
 
 from __future__ import annotations
 
@@ -9,34 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ppl.factors.base import Array
-from ppl.factors.marginals import Marginal
+from ppl.factors.marginals import Known, Marginal
 from ppl.results.beliefs.draws import padded
-
-
-@dataclass
-class Known(Marginal):
-    """Numbers with no spread, or the codes of members of a plate that has this many `states`."""
-
-    values: Array
-    states: int | None = None
-
-    def __post_init__(self) -> None:
-        self.family, self.params = "Known", {}
-
-    def mean(self) -> Array:
-        return self.values if self.states is None else (self.values[..., None] == np.arange(self.states)).astype(float)
-
-    def var(self) -> Array:
-        return np.zeros(self.values.shape + (() if self.states is None else (self.states,)))
-
-    def mode(self) -> Array:
-        return self.values
-
-    def quantile(self, probability: float) -> Array:
-        return self.mean()
-
-    def cov(self) -> Array:
-        return np.zeros(self.var().shape + self.var().shape[-1:])
 
 
 @dataclass

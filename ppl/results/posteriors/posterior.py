@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -10,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.data.labels import as_array
-from ppl.errors import ModelError
+from ppl.errors import ModelError, unused
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
+from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.draws import sample
 from ppl.results.posteriors.derived import Derived
 from ppl.results.posteriors.quantity import Quantity
@@ -30,6 +30,10 @@ class Posterior:
         self.name, self.quantity = name, quantity
         if marginal is not None:
             self._marginal = marginal
+
+    @staticmethod
+    def named(belief: Belief, name: str) -> Posterior:
+        return Posterior(name, Quantity.named(belief, name))
 
     @cached_property
     def _marginal(self) -> Marginal:
@@ -123,7 +127,7 @@ class Posterior:
             for inner in reversed(graph.lineage(plate)[1:]):
                 lineage = {graph.lineage(inner)[-2]: dataset.parents[inner][lineage[inner]], **lineage}
             for name, members in lineage.items():
-                columns[_unused(name, columns, values)] = as_array(dataset.labels[name])[members]
+                columns[unused(name, [*columns, *values])] = as_array(dataset.labels[name])[members]
         return pd.DataFrame(columns | {name: np.ravel(array)[positions] for name, array in values.items()})
 
     @property
@@ -162,7 +166,3 @@ class _Filtered(Posterior):
 def _own(array: Array) -> Any:
     """A copy, or a NumPy scalar."""
     return np.array(array, dtype=float)[()]
-
-
-def _unused(name: str, *taken: Mapping[str, object]) -> str:
-    return _unused(name + "_", *taken) if any(name in names for names in taken) else name

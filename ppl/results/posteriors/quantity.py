@@ -14,7 +14,7 @@ from ppl.distributions import Distribution, Family
 from ppl.distributions.constraints import BINARY
 from ppl.errors import ModelError, listed
 from ppl.factors.base import Array
-from ppl.factors.marginals import Discrete, FamilyMarginal, Marginal, Point
+from ppl.factors.marginals import Discrete, FamilyMarginal, Known, Marginal, Point
 from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Same
@@ -25,7 +25,7 @@ from ppl.results.beliefs.draws import require_drawable
 from ppl.results.beliefs.scene import Scene
 from ppl.results.posteriors.derived import Derived
 from ppl.results.posteriors.laws import Function, Indicator, Predictive, inlined
-from ppl.results.posteriors.patched import Known, Patched
+from ppl.results.posteriors.patched import Patched
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,8 @@ class Quantity:
         if self.states:
             state = fresh_axis(self.states, self.axes)
             return Discrete(Indicator(belief, Same(self.expr, state), (*self.axes, state)).mean(), binary=False)
-        if (
-            isinstance(prior := variable.distribution, Family)
-            and not variable.first
-            and not belief.sources(variable.parents)
-        ):
+        prior = variable.distribution
+        if isinstance(prior, Family) and not variable.first and not belief.sources(variable.parents):
             return _declared(belief, variable, inlined(belief.graph, prior))
         fresh = Predictive(belief, self.expr, self.axes)
         return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh

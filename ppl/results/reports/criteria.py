@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
+from ppl.errors import ConvergenceWarning, DataError, ModelError, check_whole, listed
 from ppl.factors.base import Array
 from ppl.inference.gibbs.mixing import LEAST_EFFECTIVE, MOST_R_HAT
 from ppl.inference.likelihood import Likelihood
@@ -19,7 +19,7 @@ from ppl.numerics.diagnostics import effective_size, r_hat
 from ppl.results.algebra.covariances import Inexact
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief
-from ppl.results.beliefs.draws import batches, check_whole
+from ppl.results.beliefs.draws import batches
 from ppl.results.reports.comparison import require_proper
 
 # The second temperature of the learning coefficient, as a multiple of the first power.
@@ -50,7 +50,7 @@ def waic(belief: Belief, plate: str | None, draws: int, seed: int) -> float:
 
 def _of_each(likelihood: Likelihood, values: dict[str, Array]) -> Array:
     with np.errstate(all="ignore"):
-        solution = likelihood.solved(values)
+        solution = likelihood.posterior(values)
         try:
             return share(solution, solution.problem.analysis.joint.factors.keys(), [likelihood.plate])
         except Inexact:

@@ -9,13 +9,11 @@ from functools import partial
 from typing import Any, cast
 
 from ppl.data.labels import as_array
-from ppl.errors import Error
+from ppl.errors import Error, check_whole, unused
 from ppl.factors.base import Array
-from ppl.factors.sample import Sample
 from ppl.graph.model import Variable
 from ppl.results.beliefs.belief import Belief, Part
-from ppl.results.beliefs.draws import check_whole, sample
-from ppl.results.beliefs.sampled import Sampled
+from ppl.results.beliefs.draws import sample
 from ppl.results.beliefs.tables import Tables
 from ppl.results.beliefs.withheld import is_readable
 
@@ -56,9 +54,8 @@ def _chains(belief: Belief, variables: list[Variable], draws: int | None) -> tup
         check_whole("draws", draws, 1)
     read = frozenset[str]().union(*(belief.graph.inline(variable.ref).names for variable in variables))
     for part in belief.parts:
-        if isinstance(part.block, Sampled) and read.intersection(part.names):
-            drawn = cast(Sample, part.factor)
-            return drawn.chains, len(drawn.steps(read))
+        if part.sample and read.intersection(part.names):
+            return part.sample.chains, len(part.sample.steps(read))
     return CHAINS, draws or DRAWS
 
 
@@ -66,11 +63,9 @@ def _in_order(belief: Belief) -> Belief:
     """A sampler's draws come chain by chain, as they were made, so that ArviZ can judge how they mixed."""
 
     def ordered(part: Part) -> Part:
-        if not isinstance(part.block, Sampled):
-            return part
         return replace(part, tables=Tables(part.tables.identity, partial(replace, part.factor, is_ordered=True)))
 
-    return replace(belief, parts=tuple(map(ordered, belief.parts)))
+    return replace(belief, parts=tuple(ordered(part) if part.sample else part for part in belief.parts))
 
 
 def _small_unknowns(belief: Belief) -> list[Variable]:
@@ -101,5 +96,4 @@ def _coords(belief: Belief, variable: Variable, taken: Collection[str]) -> dict[
 
 def _free(name: str, taken: Collection[str]) -> str:
     """In a tree, a slash would start a branch."""
-    name = name.replace("/", "_")
-    return _free(name + "_", taken) if name in ("chain", "draw", *taken) else name
+    return unused(name.replace("/", "_"), ("chain", "draw", *taken))

@@ -14,17 +14,19 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.joint import weights_of
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.data.given import plates_of
-from ppl.data.labels import as_array, label_at
+from ppl.data.labels import label_at
 from ppl.errors import listed
 from ppl.factors.base import Array
 from ppl.factors.sample import Sample
 from ppl.graph.model import Variable
 from ppl.inference.gibbs.mixing import complaint
+from ppl.inference.problem import Solution
 from ppl.ir.nodes import BIT, Axis, Ref, Sum, factors_of, mul
 from ppl.ir.rewrite import walk
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.scene import Scene
 from ppl.results.beliefs.withheld import is_readable
+from ppl.results.posteriors.corrected import Correction, invitation
 from ppl.results.posteriors.posterior import Posterior
 from ppl.results.posteriors.quantity import Quantity
 
@@ -47,7 +49,7 @@ class Summary:
     components: dict[str, list[object]]
     """For each plate of mixture components or factors, the labels of those that survived."""
     sizes: dict[str, int]
-    cuts: tuple[str, ...]
+    cuts: tuple[str, ...] = ()
     """A sentence for each dependence that q leaves out."""
     response: tuple[str, ...] = ()
     """What linear response can correct, or has corrected."""
@@ -83,14 +85,39 @@ class Summary:
         return f"<div><p><b>{escape(self.title)}</b></p>{table}{''.join(sections)}</div>"
 
 
-def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
+def status(solution: Solution) -> str:
+    name, is_exact, converged = solution.problem.graph.name, solution.problem.analysis.is_exact, solution.converged
+    if sample := solution.sample:
+        return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {'not ' * (not converged)}mixed"
+    bound = "no bound" if solution.bound is None else f"{'log evidence' if is_exact else 'bound'} {solution.bound:,.3f}"
+    sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweeps"
+    return f"Fit of {name!r}: {bound}, {'exact' if is_exact and converged else sweeps}"
+
+
+def summarise(solution: Solution, belief: Belief, correction: Correction | None) -> Summary:
+    alive: dict[str, Array] = {}
+    for plate, mask in (*_chosen(belief), *_varying(belief)):
+        members = belief.graph.plates[plate].members
+        alive[members] = alive.get(members, False) | mask
+    components = {
+        plate: [label_at(belief.dataset.labels[plate], k) for k in np.flatnonzero(mask).tolist()]
+        for plate, mask in alive.items()
+    }
+    summary = Summary(status(solution), *_entries(belief), components, {plate: belief.size(plate) for plate in alive})
+    if solution.sample:
+        return _with_diagnostics(summary, solution.sample, solution.problem.analysis)
+    response = correction.notes() if correction else invitation(solution)
+    return replace(summary, cuts=_cuts(solution.problem.analysis), response=response)
+
+
+def _entries(belief: Belief) -> tuple[pd.DataFrame, dict[str, int]]:
     import pandas as pd
 
     rows, omitted = [], dict[str, int]()
     for variable in belief.graph.of_kind("latent", "param"):
         if belief.origins(variable.name) == ["prior"] and not all(d.is_proper for d in variable.distributions or []):
             continue
-        posterior = Posterior(variable.name, Quantity.named(belief, variable.name))
+        posterior = Posterior.named(belief, variable.name)
         entries = int(np.prod([belief.size(plate) for plate in posterior.dims]))
         is_sampled = entries <= 10_000 and not variable.ranges_over
         shown = entries if entries <= MOST_ROWS else FIRST_ROWS * is_sampled
@@ -98,19 +125,10 @@ def summarise(title: str, belief: Belief, analysis: Analysis) -> Summary:
         omitted |= {variable.name: entries - shown} if shown < entries else {}
         for *labels, mean, sd, low, high in posterior.head(shown).itertuples(index=False) if shown else ():
             rows.append((variable.name, ", ".join(map(str, labels)), posterior.family, mean, sd, low, high))
-    table = pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"])
-    alive: dict[str, Array] = {}
-    for plate, mask in (*_chosen(belief), *_varying(belief)):
-        members = belief.graph.plates[plate].members
-        alive[members] = alive.get(members, False) | mask
-    labels = {plate: as_array(belief.dataset.labels[plate]) for plate in alive}
-    components = {
-        plate: [label_at(labels[plate], k) for k in np.flatnonzero(mask).tolist()] for plate, mask in alive.items()
-    }
-    return Summary(title, table, omitted, components, {plate: belief.size(plate) for plate in alive}, _cuts(analysis))
+    return pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"]), omitted
 
 
-def with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Summary:
+def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Summary:
     """A sampler cuts no dependence. What matters instead is whether it has mixed."""
     table, found = summary.table.assign(r_hat=np.nan, ess=np.nan), sample.diagnostics
     for name in found:
@@ -128,7 +146,7 @@ def with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Su
             f"To save memory, {listed(sorted(sample.thinned))} kept one draw in {sample.stride:,}. Means and standard "
             "deviations are over all draws; intervals, samples and expressions use those kept."
         )
-    return replace(summary, table=table.round({"ess": 0}), cuts=(), sampling=tuple(notes))
+    return replace(summary, table=table.round({"ess": 0}), sampling=tuple(notes))
 
 
 def _chosen(belief: Belief) -> Iterator[tuple[str, Array]]:

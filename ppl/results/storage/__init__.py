@@ -1,7 +1,8 @@
 """Saving and loading fits. The format is described in docs/saving.md, and is a promise to every later release.
 
-`archive` is the container, and `fits` the document in it: `models`, `datasets`, and `stages` with their `blocks`. Its
-leaves lie on a `shelf`. Nothing that was derived is stored, so loading derives it again and runs no code from the file.
+`archive` is the container, and `fits` the document in it: `models`, `datasets`, and `stages` with their `blocks`. These
+are written in `forms`, whose leaves lie on a `shelf`. Nothing that was derived is stored, so loading derives it again
+and runs no code from the file.
 """
 
 import os

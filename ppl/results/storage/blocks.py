@@ -11,13 +11,18 @@ from ppl.conjugacy.joint import Pattern
 from ppl.conjugacy.partition import Decision
 from ppl.errors import listed
 from ppl.graph.model import Graph
+from ppl.inference.problem import Compiler, Outline
 from ppl.ir.nodes import BUILT_IN_SIZES
-from ppl.results.storage.models import read_axes, write_axes
-from ppl.results.storage.shelf import Record, names, require, typed
+from ppl.results.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, many, names, record, row, typed
+from ppl.results.storage.models import AXES
+from ppl.results.storage.shelf import Record, Shelf, require
 
 # The fields of blocks that decide where an entry lies in an array.
 _MANY_AXES, _ONE_AXIS = ("copies", "split", "crossed"), ("eliminated", "event")
-_PATTERN = ("absent", "gappy", "torn", "weighted", "idle")
+PATTERN = record(Pattern, dict.fromkeys(("absent", "gappy", "torn", "weighted", "idle"), NAME_SET))
+DECISIONS = many(row(Decision, NAMES, NAMES, BOOLEAN, TEXT))
+# None of these forms puts anything on a shelf.
+_NO_SHELF = Shelf()
 
 
 def layout_of(block: Block) -> Record:
@@ -26,8 +31,8 @@ def layout_of(block: Block) -> Record:
         "kind": type(block).__name__.removesuffix("Block"),
         "variables": list(block.variables),
         "points": [unknown.name for unknown in block.unknowns if unknown.is_point and not unknown.is_drawn],
-        **{key: write_axes(own[key]) for key in _MANY_AXES if key in own},
-        **{key: write_axes([own[key]] if own[key] else []) for key in _ONE_AXIS if key in own},
+        **{key: AXES.write(own[key], _NO_SHELF) for key in _MANY_AXES if key in own},
+        **{key: AXES.write([own[key]] if own[key] else [], _NO_SHELF) for key in _ONE_AXIS if key in own},
         **{key: layout_of(inner) for key, inner in own.items() if isinstance(inner, Block)},
         **({"family": own["kind"].__name__} if "kind" in own else {}),
         **({"cliques": [list(clique) for clique in own["cliques"].values()]} if "cliques" in own else {}),
@@ -36,8 +41,8 @@ def layout_of(block: Block) -> Record:
 
 def _pinned(block: Block, layout: Record) -> Block:
     """The block as it was laid out, whatever today's costs would prefer."""
-    changes: dict[str, Any] = {key: read_axes(layout[key]) for key in _MANY_AXES if key in layout}
-    changes |= {key: next(iter(read_axes(layout[key])), None) for key in _ONE_AXIS if key in layout}
+    changes: dict[str, Any] = {key: AXES.read(layout[key], _NO_SHELF) for key in _MANY_AXES if key in layout}
+    changes |= {key: next(iter(AXES.read(layout[key], _NO_SHELF)), None) for key in _ONE_AXIS if key in layout}
     changes |= {key: _pinned(getattr(block, key), inner) for key, inner in layout.items() if isinstance(inner, dict)}
     if "cliques" in layout:
         changes["cliques"] = {clique[0]: clique for clique in map(names, layout["cliques"])}
@@ -53,42 +58,35 @@ def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
     }
     return {
         "options": chosen,
-        "pattern": {key: sorted(getattr(pattern, key)) for key in _PATTERN},
+        "pattern": PATTERN.write(pattern, _NO_SHELF),
         "sizes": {plate: int(size) for plate, size in analysis.sizes.items() if plate not in BUILT_IN_SIZES},
-        "decisions": [[list(each.left), list(each.right), each.joined, each.reason] for each in analysis.decisions],
+        "decisions": DECISIONS.write(analysis.decisions, _NO_SHELF),
     }
 
 
-def read_pattern(record: Record) -> Pattern:
-    return Pattern(**{key: frozenset(names(record["pattern"][key])) for key in _PATTERN})
-
-
-def read_analysis(record: Record, graph: Graph, layouts: Sequence[Record], inherited: Mapping[int, Block]) -> Analysis:
+def read_analysis(stored: Record, graph: Graph, layouts: Sequence[Record], inherited: Mapping[int, Block]) -> Outline:
     """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
-    pattern, sizes = read_pattern(record), {plate: typed(size, int) for plate, size in record["sizes"].items()}
-    choices = Choices(**{name: _option(value) for name, value in record["options"].items()})
+    pattern = PATTERN.read(stored["pattern"], _NO_SHELF)
+    sizes = {plate: typed(size, int) for plate, size in stored["sizes"].items()}
+    choices = Choices(**{name: _option(value) for name, value in stored["options"].items()})
     require(choices.method in METHODS, "the method is unknown")
     own = [layout for number, layout in enumerate(layouts) if number not in inherited]
     splits = {
-        name: tuple(axis.plate for axis in read_axes(each["split"])) for each in own for name in each["variables"]
+        name: tuple(axis.plate for axis in AXES.read(each["split"], _NO_SHELF))
+        for each in own
+        for name in each["variables"]
     }
     groups = tuple(names(layout["variables"]) for layout in own)
     points = tuple(name for layout in layouts for name in names(layout["points"]))
     method = "vb" if points else choices.method  # so that the file says which they are, and not the method's rule
-    forced = replace(
-        choices,
-        method=method,
-        point=points,
-        blocks=groups,
-        independent=tuple(splits.items()),
-        kept=tuple(inherited.values()),
-    )
+    pins: dict[str, Any] = {"point": points, "blocks": groups, "independent": tuple(splits.items())}
+    forced = replace(choices, method=method, kept=tuple(inherited.values()), **pins)
     found = {block.variables: block for block in analyse(graph, pattern, sizes, forced).blocks}
     require(len(found) == len(layouts), "an unknown has no block")
     blocks = tuple(_pinned(found[names(layout["variables"])], layout) for layout in layouts)
     analysis = analyse(graph, pattern, sizes, replace(choices, blocks=(), kept=blocks))
-    decisions = tuple(Decision(names(a), names(b), typed(c, bool), typed(d, str)) for a, b, c, d in record["decisions"])
-    return replace(analysis, blocks=blocks, decisions=decisions, choices=choices)
+    decisions = DECISIONS.read(stored["decisions"], _NO_SHELF)
+    return Outline(Compiler(graph), pattern, replace(analysis, blocks=blocks, decisions=decisions, choices=choices))
 
 
 def _option(value: Any) -> Any:

@@ -13,7 +13,8 @@ from ppl.data.nonzeros import Nonzeros
 from ppl.graph.model import Graph
 from ppl.numerics.linalg import compact
 from ppl.results.beliefs.withheld import Withheld
-from ppl.results.storage.shelf import Record, Shelf, require, typed
+from ppl.results.storage.forms import typed
+from ppl.results.storage.shelf import Record, Shelf, require
 
 WEIGHTS = "the weights of plate {!r}"
 

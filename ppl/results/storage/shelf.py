@@ -1,7 +1,7 @@
 """The leaves of a document: arrays, which lie beside it, labels, classes of distribution, and plain values."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ppl.numerics.linalg import compact
 from ppl.results.beliefs.withheld import Withheld
 from ppl.results.storage.labels import imported, is_built_in, read_label, subclasses, write_label
 
-T = TypeVar("T")
 Record = dict[str, Any]
 MOST_REPEATS = 2**24
 
@@ -72,21 +71,6 @@ class Pickled(Shelf):
         return label
 
     get_label = put_family = get_family = put_label  # type: ignore[assignment]
-
-
-def typed(value: Any, kind: type[T]) -> T:
-    """What a file holds reaches generated code only as a number or as quoted text, so its type is checked."""
-    if type(value) is not kind:
-        raise TypeError(f"a {type(value).__name__} stands for a {kind.__name__}")
-    return value
-
-
-def name_or_none(value: Any) -> str | None:
-    return None if value is None else typed(value, str)
-
-
-def names(values: Any) -> tuple[str, ...]:
-    return tuple(typed(value, str) for value in typed(values, list))
 
 
 def require(holds: object, complaint: str) -> None:

@@ -2,28 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.block import Block
-from ppl.conjugacy.joint import Pattern
 from ppl.data.dataset import Dataset
 from ppl.errors import StorageError, listed
+from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
-from ppl.inference.problem import Compiler, Problem, Solution
+from ppl.inference.problem import Solution
 from ppl.inference.run import running
 from ppl.inference.workspace import Workspace
 from ppl.results.beliefs.withheld import Withheld
-from ppl.results.storage.blocks import layout_of, read_analysis, read_pattern, write_analysis
+from ppl.results.storage.blocks import layout_of, read_analysis, write_analysis
 from ppl.results.storage.datasets import WEIGHTS, read_dataset, write_dataset
+from ppl.results.storage.forms import ARRAY, INTEGER, NAME_SET, NAMES, by_name, optional, record, typed
 from ppl.results.storage.rows import Selection, with_blanks
-from ppl.results.storage.samples import read_sample, write_sample
-from ppl.results.storage.shelf import Record, Shelf, require, typed
+from ppl.results.storage.shelf import Record, Shelf, require
 
 # Arrays of a factor from which the observed values could be read back.
 _ECHOES = ("past",)
+SAMPLE = record(
+    partial(Sample, copies=(), shape=()),
+    {"variables": NAMES, "binary": NAME_SET, "thinned": NAME_SET, "stride": INTEGER}
+    | {"relabelled": by_name(INTEGER), "arrays": by_name(ARRAY)},
+)
 
 
 def write_stage(
@@ -44,11 +49,17 @@ def write_stage(
         "data": write_dataset(dataset, shelf),
         "counted": shelf.put_all(counted),
         "blocks": blocks,
-        "sample": solution.sample and write_sample(solution.sample, selection.hidden, shelf),
+        "sample": solution.sample and SAMPLE.write(_blanked(solution.sample, selection.hidden), shelf),
         "history": shelf.put(np.array(solution.history, float)),
         "unscored": solution.unscored,
         "converged": bool(solution.converged),
     }
+
+
+def _blanked(sample: Sample, hidden: frozenset[str]) -> Sample:
+    """The `hidden` variables keep their shapes, on which the batches of the others' draws depend, and hold zeros."""
+    keys = {f"{key} {name}" for name in hidden for key in ("draws", "mean", "var", "trace")} & sample.arrays.keys()
+    return sample.having(**{**sample.arrays, **{key: np.broadcast_to(0.0, sample.arrays[key].shape) for key in keys}})
 
 
 def _arrays(solution: Solution, block: Block, blanks: Workspace, has_rows: bool) -> dict[str, Any]:
@@ -63,40 +74,31 @@ def _arrays(solution: Solution, block: Block, blanks: Workspace, has_rows: bool)
     return {key: Withheld(key) if key in _ECHOES else array for key, array in factor.arrays.items()}
 
 
-class _Restored(Problem):
-    """A problem whose analysis is given, and not chosen from its data."""
-
-    def __init__(self, analysis: Analysis, pattern: Pattern, dataset: Dataset, counted: Dataset) -> None:
-        self.compiler, self.graph, self.dataset = Compiler(analysis.graph), analysis.graph, dataset
-        self.pattern, self.analysis, self.data, self._bound = pattern, analysis, Workspace(self.graph, counted), {}
-
-
-def read_stage(record: Record, graph: Graph, earlier: Sequence[Solution], shelf: Shelf) -> Solution:
-    dataset = read_dataset(record["data"], graph, shelf)
-    counted = replace(dataset, weights={**dataset.weights, **shelf.get_all(record["counted"], WEIGHTS)})
-    layouts = [each["layout"] for each in record["blocks"]]
+def read_stage(stored: Record, graph: Graph, earlier: Sequence[Solution], shelf: Shelf) -> Solution:
+    dataset = read_dataset(stored["data"], graph, shelf)
+    counted = replace(dataset, weights={**dataset.weights, **shelf.get_all(stored["counted"], WEIGHTS)})
+    layouts = [each["layout"] for each in stored["blocks"]]
     inherited = {
         number: _block_named(earlier[each["from"]], each["layout"]["variables"])
-        for number, each in enumerate(record["blocks"])
+        for number, each in enumerate(stored["blocks"])
         if each["from"] is not None
     }
-    analysis = read_analysis(record, graph, layouts, inherited)
+    problem = read_analysis(stored, graph, layouts, inherited).on(dataset, counted)
     blanks = Workspace(graph, with_blanks(counted, graph))
     factors = {
         block.name: _factor(block, each["arrays"], blanks, shelf)
-        for block, each in zip(analysis.blocks, record["blocks"], strict=True)
+        for block, each in zip(problem.analysis.blocks, stored["blocks"], strict=True)
     }
-    history = tuple(map(float, shelf.arrays[record["history"]["array"]]))
-    problem = _Restored(analysis, read_pattern(record), dataset, counted)
-    sample = None if record["sample"] is None else read_sample(record["sample"], shelf)
-    return Solution(problem, factors, history, typed(record["converged"], bool), typed(record["unscored"], int), sample)
+    history = tuple(map(float, shelf.arrays[stored["history"]["array"]]))
+    sample = optional(SAMPLE).read(stored["sample"], shelf)
+    return Solution(problem, factors, history, typed(stored["converged"], bool), typed(stored["unscored"], int), sample)
 
 
-def _factor(block: Block, record: Record | None, blanks: Workspace, shelf: Shelf) -> Any:
-    if record is None:
+def _factor(block: Block, stored: Record | None, blanks: Workspace, shelf: Shelf) -> Any:
+    if stored is None:
         return Withheld(f"the posterior of {listed(block.variables)}")
     shelf.require_backed(blanks.size(axis.plate) for unknown in block.unknowns for axis in unknown.axes)
-    blank, arrays = block.prepare(blanks), shelf.get_all(record, "the observations along the chain")
+    blank, arrays = block.prepare(blanks), shelf.get_all(stored, "the observations along the chain")
     shapes = (array.shape[: len(blank.shape)] for array in arrays.values() if not isinstance(array, Withheld))
     require(
         all(shape == blank.shape for shape in shapes), f"the posterior of {listed(block.variables)} does not fit it"
