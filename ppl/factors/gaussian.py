@@ -278,17 +278,28 @@ class GaussianFactor(Factor):
 
 
 def _solve_dense(precision: Array, gradient: Mapping[str, Array], points: list[int]) -> Solved:
-    covariance, logdet = invert(precision)
-    shift = times_vector(covariance, gradient["C"])
     if points:
-        with_points = covariance[..., points]
-        among_points, points_logdet = invert(with_points[..., points, :])
-        covariance = covariance - with_points @ among_points @ with_points.swapaxes(-1, -2)
-        covariance[..., points] = covariance[..., points, :] = 0.0
-        logdet = logdet + points_logdet
+        covariance, logdet, shift = _given_points(precision, gradient["C"], points)
+    else:
+        covariance, logdet = invert(precision)
+        shift = times_vector(covariance, gradient["C"])
     lead = precision.shape[:-2]
     empty = {"A": np.zeros((*lead, 0, 0, 0)), "B": np.zeros((*lead, 0, 0, precision.shape[-1]))}
     return {**empty, "C": covariance, "logdet": logdet}, {"A": gradient["A"], "C": shift}
+
+
+def _given_points(precision: Array, gradient: Array, points: list[int]) -> tuple[Array, Array, Array]:
+    """The rest is solved first, so that its spread keeps its digits even where the points cannot be told apart."""
+    free, columns = precision.copy(), precision[..., points]
+    free[..., points] = free[..., points, :] = 0.0
+    free[..., points, points] = 1.0
+    covariance, logdet = invert(free)
+    covariance[..., points, points] = 0.0
+    moves = np.eye(precision.shape[-1])[:, points] - covariance @ columns
+    lifted = 1e-14 * precision.shape[-1] * np.eye(len(points)) * columns[..., points, :]
+    among, failed = invert(moves.swapaxes(-1, -2) @ columns + lifted)
+    step = times_vector(moves @ among, times_vector(moves.swapaxes(-1, -2), gradient))
+    return covariance, logdet + 0 * failed, times_vector(covariance, gradient) + step
 
 
 def solve_border(
