@@ -18,8 +18,9 @@ docs: .venv/has-docs
 	$(BIN)/python tools/build_manual.py
 	$(BIN)/zensical build --clean --strict
 
-# Random programs by every method. It takes about 20 minutes.
+# Hard data on every gallery model, and random programs by every method. It takes about 20 minutes.
 survey: .venv/has-dev
+	cd tests && ../$(BIN)/python -m checks.hard_data
 	cd tests && ../$(BIN)/python -m checks.survey 2000
 
 # make bench DATA=folder ONLY="mixture lda"

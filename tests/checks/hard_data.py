@@ -1,10 +1,17 @@
-"""Small data for every gallery model, and the ways in which real data is hard."""
+"""Small data for every gallery model, and the ways in which real data is hard.
+
+cd tests && python -m checks.hard_data   # every model under every hardship
+"""
 
 import importlib
+import warnings
+from itertools import product
 
 import numpy as np
+from checks.survey import reads_without_nan, stays_put, tally
 from scipy import sparse
 
+import ppl
 from ppl import examples
 
 ROWS = 24
@@ -118,3 +125,39 @@ def hard_case(name, hardship):
         data["w"] = sparse.csr_array(np.nan_to_num(data["w"]))
     splits = {"blocks": [["s", "slab"]], "independent": {"s": ["d"], "slab": ["d"]}}
     return model, data, splits if name == "selection" else {}
+
+
+def has_no_answer(name, hardship):
+    """There is nothing to fit, or not the columns that the model declares, or a likelihood with no maximum."""
+    is_exact_fit = hardship in ("one row", "identical rows", "constant outcome", "zero outcome")
+    return (
+        hardship in ("no rows", "all missing")
+        or (name, hardship) in {("lda", "zero outcome"), ("regression", "one column"), ("softmax", "one column")}
+        or (name in ("slopes", "kalman") and is_exact_fit)
+    )
+
+
+def endure(name, hardship, **limits):
+    """The outcome, in a word. Anything else that happens raises."""
+    model, data, options = hard_case(name, hardship)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            fit = model.fit(data, **options, **limits, threads=1)
+        except ppl.Error:
+            if not has_no_answer(name, hardship):
+                raise
+            return "refused"
+        reads_without_nan(fit)
+        warned = {warning.category for warning in caught}
+        assert fit.converged or ppl.ConvergenceWarning in warned, "it has not converged, and does not say so"
+        # Its prior makes this Wishart's scale matrix 1e16 times longer than it is wide, so the bound is good to 1 nat.
+        is_blurred = (name, hardship) == ("gmm", "offset outcome") and ppl.PriorWarning in warned
+        if fit.converged and not is_blurred:
+            stays_put(model, data, options, fit)
+    return "converged" if fit.converged else "not converged"
+
+
+if __name__ == "__main__":
+    tally(lambda case: endure(*case), (case for case in product(GALLERY, HARDSHIPS) if hard_case(*case)))

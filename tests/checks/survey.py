@@ -48,7 +48,7 @@ def examine(subject):
             return "sampled"
         bound_holds(subject, fit)
         if fit.converged and fit.elbo is not None:
-            stays_put(subject, model, fit)
+            stays_put(model, subject.data, subject.options, fit)
     return "converged" if fit.converged else "not converged"
 
 
@@ -86,10 +86,10 @@ def bound_holds(subject, fit):
         assert bound >= ratios.mean() - slack, f"the bound {bound} is below {ratios.mean()} ± {slack}"
 
 
-def stays_put(subject, model, fit):
-    method = subject.options["method"]
-    options = subject.options | ({"method": "vb"} if method == "svi" else {})
-    gain = model.fit(subject.data, **options, init=fit, max_sweeps=20, tol=0, threads=1).elbo - fit.elbo
+def stays_put(model, data, options, fit):
+    method = options.get("method")
+    options = options | ({"method": "vb"} if method == "svi" else {})
+    gain = model.fit(data, **options, init=fit, max_sweeps=20, tol=0, threads=1).elbo - fit.elbo
     assert gain < MOST_GAIN.get(method, 0.02), f"it is called converged, but then gains {gain}"
 
 
@@ -156,15 +156,17 @@ def _moves(x, variable, sizes, rng):
     return [(put(x[entry] * np.exp(sign * step)), sign * step, 1) for sign in (1, -1)]
 
 
-def survey(seeds):
+def tally(check, cases):
+    """Print each failure and the count of each outcome, and exit."""
     outcomes = Counter()
-    for seed in seeds:
+    for case in cases:
         try:
-            outcomes[examine(program(seed))] += 1
+            outcomes[check(case)] += 1
         except Exception as error:
             outcomes["FAILED"] += 1
-            print(seed, traceback.format_exception_only(error)[0].strip(), flush=True)
-    return outcomes
+            print(case, traceback.format_exception_only(error)[0].strip(), flush=True)
+    print(dict(outcomes))
+    raise SystemExit("FAILED" in outcomes)
 
 
 if __name__ == "__main__":
@@ -176,5 +178,4 @@ if __name__ == "__main__":
         print(program(given.number))
         print(examine(program(given.number)))
     else:
-        print(dict(tally := survey(range(given.number))))
-        raise SystemExit("FAILED" in tally)
+        tally(lambda seed: examine(program(seed)), range(given.number))

@@ -1,0 +1,55 @@
+"""A share of the hard data and of the survey. `make survey` runs all of both."""
+
+import numpy as np
+import pytest
+from checks import survey
+from checks.hard_data import GALLERY, HARDSHIPS, endure, hard_case
+from checks.random_models import random_model
+from scipy import stats
+
+import ppl
+from ppl.examples import pooling
+
+# Every model and every hardship comes up, and so does each pair that once went wrong.
+SPREAD = [(GALLERY[(number + turn) % len(GALLERY)], each) for turn in (0, 7) for number, each in enumerate(HARDSHIPS)]
+ONCE_WRONG = [
+    ("gmm", "scale 1e8"),
+    ("slopes", "constant outcome"),
+    ("pca", "identical rows"),
+    ("softmax", "offset inputs"),
+]
+
+
+@pytest.mark.parametrize(("name", "hardship"), [pair for pair in SPREAD + ONCE_WRONG if hard_case(*pair)])
+def test_hard_data_is_fitted_or_else_refused_for_a_reason(name, hardship):
+    assert endure(name, hardship, max_sweeps=100) in {"converged", "not converged", "refused"}
+
+
+@pytest.mark.parametrize("seed", [*range(12), 45, 120, 159, 318])
+def test_a_random_program_gives_a_verified_fit_or_an_error(seed):
+    assert survey.examine(survey.program(seed))
+
+
+@pytest.mark.parametrize("seed", [(5297, 6), (5284, 5)], ids=["improper at the start", "Params that are alike"])
+def test_a_rare_model_reaches_a_bound_that_holds(seed):
+    subject = random_model(*seed)
+    fit = subject.declare(ppl).fit(subject.data, **subject.options)
+    assert fit.converged
+    survey.bound_holds(subject, fit)
+
+
+def test_a_grid_follows_a_posterior_that_many_rows_make_narrow():
+    y = np.random.default_rng(0).normal(5, 5, 100_000)
+    fit = pooling.model().fit({"y": y, "error": 4.0})
+    assert fit.converged and fit["tau"].mean == pytest.approx(np.sqrt(y.var() - 16), abs=0.005)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+def test_newton_steps_do_not_depend_on_units(unit):
+    y = stats.t(3, 2, 1.5).rvs(400, random_state=0)
+    with ppl.Model() as model:
+        df, mean, sd = ppl.Param("df"), ppl.Param("mean"), ppl.Param("sd")
+        with ppl.Plate("n"):
+            ppl.StudentT("y", df, mean, sd=sd, observed=True)
+    fit = model.fit({"y": y * unit}, max_sweeps=60)
+    assert fit.converged and fit["mean"].mean / unit == pytest.approx(stats.t.fit(y)[1], rel=1e-3)
