@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
@@ -34,10 +34,19 @@ class Occurrence:
 def occurrences_of(names: Collection[str], joint: Joint, among: Iterable[str] | None = None) -> list[Occurrence]:
     """Those of a set of unknowns: all, or only in the terms of these `among` them."""
     own = frozenset(names)
+    return [Occurrence(factor, term, reading(term.atoms, own)) for factor, term in joint.products_of(among or names)]
+
+
+def restricted(occurrences: Iterable[Occurrence], unknowns: Iterable[Unknown]) -> list[Occurrence]:
+    """The same terms, seen from some of the variables."""
+    own = by_name(unknowns).keys()
     return [
-        Occurrence(factor, term, tuple([atom for atom in term.atoms if not own.isdisjoint(atom.names)]))
-        for factor, term in joint.products_of(among or names)
+        Occurrence(found.factor, found.term, atoms) for found in occurrences if (atoms := reading(found.atoms, own))
     ]
+
+
+def reading(atoms: tuple[Expr, ...], names: Set[str]) -> tuple[Expr, ...]:
+    return tuple([atom for atom in atoms if not names.isdisjoint(atom.names)])
 
 
 @dataclass(frozen=True)
@@ -179,8 +188,7 @@ class Wrapper(Block):
 
 def slots_in(parts: Iterable[Block], atoms: tuple[Expr, ...]) -> list[Moment]:
     """A statistic's slot in each of these blocks that it reads."""
-    groups = ((part, tuple(atom for atom in atoms if part.is_in(atom))) for part in parts)
-    return [part.slot(group) for part, group in groups if group]
+    return [part.slot(group) for part in parts if (group := reading(atoms, part.named.keys()))]
 
 
 def first_match(

@@ -11,13 +11,7 @@ from ppl.distributions.constraints import REAL, REAL_VECTOR
 from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.model import Graph, Variable
 
-METHODS = (
-    "vb",
-    "em",
-    "map",
-    "gibbs",
-    "svi",
-)
+METHODS = ("vb", "em", "map", "gibbs", "svi")
 
 
 @dataclass(frozen=True)

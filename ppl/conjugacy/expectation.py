@@ -14,7 +14,7 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.conjugacy.terms import REMEMBERED, Term, collect, resolved, sum_of
-from ppl.ir.nodes import Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, mul
+from ppl.ir.nodes import ZERO, Add, Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, Sum, mul, terms_of
 from ppl.ir.rewrite import walk
 
 
@@ -61,6 +61,7 @@ class Expectation:
                 certain = sum_of(collect(parts, expr.axes))
             else:
                 certain = self._point_value(expr.rebuild(tuple(map(self._certain, expr.children))))
+                certain = _residual(certain.body) if isinstance(certain, Residual) else certain
             self._certainties[expr] = certain
         return self._certainties[expr]
 
@@ -128,7 +129,7 @@ class Expectation:
         """The term with each residual at its mean, and then the covariances that this leaves out."""
         residuals = self._residuals(term)
         bodies = [self.expander.expand(residual.body) for residual in residuals]
-        means = (Residual(sum_of(self.at_anchors(m, self.unknown_atoms(m)) for m in body)) for body in bodies)
+        means = (_residual(sum_of(self.at_anchors(m, self.unknown_atoms(m)) for m in body)) for body in bodies)
         rest = term.without(residuals)
         yield rest.times(*means)
         if residuals:
@@ -175,6 +176,22 @@ class Expectation:
             if _is_reused(covariance.at[: len(block.copies)], others):
                 return [means + covariance]
         return [means, mul(*deviations)]
+
+
+def _residual(body: Expr) -> Expr:
+    """It is 0 where a predictor is taken about its own mean, which only shows once both are spelled in moments."""
+    return Residual(body) if collect(_monomials(body), body.axes) else ZERO
+
+
+def _monomials(expr: Expr) -> Iterator[Term]:
+    for term in map(Term.of, terms_of(expr)):
+        match term.atoms:
+            case [Add() as inner]:
+                yield from (Term(term.coefficient) * part for part in _monomials(inner))
+            case [Sum(bound, body)]:
+                yield Term(term.coefficient, (), bound).times(body)
+            case _:
+                yield term
 
 
 def _is_as_declared(term: Term, block: Block) -> bool:

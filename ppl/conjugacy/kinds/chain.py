@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, by_name, subscripts
+from ppl.conjugacy.block import Block, Occurrence, Refusal, Sizes, by_name, reading, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.errors import ModelError
@@ -73,7 +73,7 @@ class Timeline:
 
     def stepping(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """Those of some renamed atoms that read a value at a step."""
-        return tuple(atom for atom in atoms if not atom.names.isdisjoint([*self.lagged, *self.lagged.values()]))
+        return reading(atoms, {*self.lagged, *self.lagged.values()})
 
     def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal | None:
         """The occurrences with previous values renamed. `None` if q is split between the steps, and so is no chain."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, slots_in
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, reading, slots_in
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
@@ -44,7 +44,7 @@ class ConditionalBlock(Wrapper):
         indicators, statistics = [], []
         for found in occurrences:
             term = _gated(Term(1.0, found.atoms, tuple(found.term.axes)), z, gated)
-            own = tuple(atom for atom in term.atoms if z.name in atom.names)
+            own = reading(term.atoms, {z.name})
             indicators.append(replace(found, atoms=own))
             if rest := term.without(own).atoms:
                 statistics.append(replace(found, term=found.term.without(found.atoms).times(*rest), atoms=rest))

@@ -46,14 +46,16 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
     def joins(self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: Joint) -> tuple[int, str] | Refusal:
         return 2, "they are discrete, on the same plates, and their joint states form one chain"
 
+    def _states(self, sizes: Sizes) -> float:
+        return volume((Axis(states_of(unknown)) for unknown in self.unknowns), sizes)
+
     def cost(self, sizes: Sizes) -> Cost:
-        states = volume((Axis(states_of(unknown)) for unknown in self.unknowns), sizes)
+        states = self._states(sizes)
         entries = volume(self.step.copies, sizes) * states
         return Cost(entries * (30 + states * (30 if self.varies else 6)), entries * (40 + 24 * states * self.varies))
 
     def least_numbers(self, sizes: Sizes) -> float:
-        states = volume((Axis(states_of(unknown)) for unknown in self.unknowns), sizes)
-        return states * (states + volume(self.step.copies, sizes))
+        return self._states(sizes) * (self._states(sizes) + volume(self.step.copies, sizes))
 
     def prepare(self, data: Environment) -> DiscreteChainFactor:
         *crossed, _ = self.step.plates

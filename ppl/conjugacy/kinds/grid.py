@@ -6,7 +6,18 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, slots_in, volume
+from ppl.conjugacy.block import (
+    Block,
+    Cost,
+    Occurrence,
+    Refusal,
+    Sizes,
+    Wrapper,
+    first_match,
+    restricted,
+    slots_in,
+    volume,
+)
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.family import FamilyBlock
@@ -99,16 +110,16 @@ class GovernedBlock(Wrapper):
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
     ) -> Self | Refusal | None:
-        reading = defaultdict(list)
+        by_reader = defaultdict(list)
         for found in occurrences:
             for name in found.term.names:
-                reading[name].append(found)
+                by_reader[name].append(found)
         for number in (unknown for unknown in unknowns if not unknown.axes and len(unknowns) > 1):
-            own = _restricted(reading[number.name], (number,))
+            own = restricted(by_reader[number.name], (number,))
             if isinstance(first_match((GaussianBlock, FamilyBlock), (number,), own, joint, sizes), Block):
                 continue
             rest = tuple(unknown for unknown in unknowns if unknown is not number)
-            others = _restricted(occurrences, rest)
+            others = restricted(occurrences, rest)
             grid = GridBlock.match((number,), own, joint, sizes)
             inner = first_match((GaussianBlock, FamilyBlock), rest, others, joint, sizes)
             if isinstance(grid, GridBlock) and isinstance(inner, Block):
@@ -147,11 +158,3 @@ class GovernedBlock(Wrapper):
         inner = replace(self.inner, unknowns=widened, copies=(Axis(GRID), *self.inner.copies))
         blanks = {"grid": self.grid.prepare(data), "inner": inner.prepare(data)}
         return GovernedFactor(copies=(), shape=(), blanks=blanks, names=self.inner.variables)
-
-
-def _restricted(occurrences: list[Occurrence], unknowns: tuple[Unknown, ...]) -> list[Occurrence]:
-    names = {unknown.name for unknown in unknowns}
-    parts = (
-        (found, tuple([atom for atom in found.atoms if not names.isdisjoint(atom.names)])) for found in occurrences
-    )
-    return [Occurrence(found.factor, found.term, atoms) for found, atoms in parts if atoms]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts
+from ppl.conjugacy.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, reading, restricted, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.joint import Joint
 from ppl.conjugacy.kinds.family import FamilyBlock
@@ -38,15 +38,11 @@ class ScaledBlock(Block):
         if any(joint.graph[unknown.name].first for unknown in real):
             return Refusal("a chain keeps a block of its own, whose cost is linear in its length")
         (precision,) = other
-        alone, mixed = list[Occurrence](), list[Occurrence]()
-        for found in occurrences:
-            (alone if all(gaussians.keys().isdisjoint(atom.names) for atom in found.atoms) else mixed).append(found)
-        scaling = [replace(found, atoms=own) for found in mixed if (own := _reading(found.atoms, precision))]
-        scale = FamilyBlock.match(other, alone + scaling, joint, sizes)
+        scale = FamilyBlock.match(other, restricted(occurrences, other), joint, sizes)
         if not isinstance(scale, FamilyBlock) or not issubclass(scale.kind, ScaleFamily):
             return None
         stripped = []
-        for found in mixed:
+        for found in (found for found in occurrences if reading(found.atoms, gaussians.keys())):
             atoms = _at_unit_precision(found.atoms, scale)
             if atoms is None or not _scales(found, scale, gaussians):
                 return Refusal(f"{precision.name!r} does not scale every term of the Gaussian", found)
@@ -81,7 +77,7 @@ class ScaledBlock(Block):
         return self.unit.cost(sizes)
 
     def slot(self, atoms: tuple[Expr, ...]) -> Moment:
-        if all(atom.names.isdisjoint(self.anchored) for atom in atoms):
+        if not reading(atoms, self.anchored):
             return replace(self.scale.slot(atoms), block=self.name)
         return replace(self.unit.slot(_at_unit_precision(atoms, self.scale) or atoms), block=self.name)
 
@@ -97,14 +93,10 @@ class ScaledBlock(Block):
         )
 
 
-def _reading(atoms: tuple[Expr, ...], unknown: Unknown) -> tuple[Expr, ...]:
-    return tuple(atom for atom in atoms if unknown.name in atom.names)
-
-
 def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Expr, ...] | None:
     """The Gaussian atoms with the precision set to the identity, if the rest is the statistic that is a precision."""
     assert issubclass(scale.kind, ScaleFamily)
-    own = _reading(atoms, scale.unknowns[0])
+    own = reading(atoms, scale.named.keys())
     precision = scale.find(own)
     if precision is None or precision.what != (scale.kind.precision_key,):
         return None
@@ -119,7 +111,7 @@ def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Exp
 def _scales(found: Occurrence, scale: FamilyBlock, real: Mapping[str, Unknown]) -> bool:
     """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
     (precision,) = scale.unknowns
-    own = dict(zip(precision.axes, scale.slot(_reading(found.atoms, precision)).at, strict=True))
+    own = dict(zip(precision.axes, scale.slot(reading(found.atoms, {precision.name})).at, strict=True))
     gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]
     if any(at.get(axis) != own[axis] for at in gaussians for axis in precision.copies):
         return False
