@@ -25,13 +25,15 @@ from distributed.comm import tcp
 import ppl
 from benchmarks import gallery, inputs
 from benchmarks.report import Row, agrees, measured, within
+from benchmarks.timing import followed_by
 from ppl.examples import gmm, lda
+from ppl.inference.problem import Problem
 
 FILE_ROWS, FILES, COMPARED_FILES, COMPONENTS = 1_000_000, 100, 20, 10
 TOKENS, CORPUS_PARTITIONS, TOPICS, WORDS = 500_000, 16, 50, 10_000
 SWEEPS, MB = 5, 1e6
 # A worker's memory. With the first it reads the files again in each pass, and with the second it keeps them.
-SMALL, LARGE = "600MB", "4GB"
+SMALL, LARGE = "750MB", "4GB"
 # The imagined cluster of the estimate.
 MACHINES, CORES, LINK_BYTES_A_SECOND = (10, 100), 8, 1.25e9
 
@@ -40,13 +42,14 @@ Job = Callable[[], tuple[ppl.Model, Any]]
 
 @dataclass(frozen=True)
 class Costs:
-    """Medians over the sweeps. The driver's process holds Dask's scheduler too."""
+    """Medians over the sweeps, where one that rejects a trial counts as two."""
 
     partitions: int
     setup: float
     """Seconds before the first sweep."""
     seconds: float
     driver_cpu: float
+    """Its process holds Dask's scheduler too."""
     workers_cpu: float
     received: float
     """Bytes that reach the driver's process over its sockets."""
@@ -82,9 +85,9 @@ def peak_bytes() -> int:
         return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
 
-def measure(job: Job, memory_limit: str | None, **options: Any) -> Costs:
+def measure(job: Job, memory_limit: str | None) -> Costs:
     """On two workers with this limit, or with none on two threads."""
-    received, marks, decode = 0, [], tcp.from_frames
+    received, marks, decode, sweep = 0, [], tcp.from_frames, Problem.sweep
 
     def counted(frames: Any, *arguments: Any, **keywords: Any) -> Any:
         nonlocal received
@@ -92,7 +95,8 @@ def measure(job: Job, memory_limit: str | None, **options: Any) -> Costs:
         return decode(frames, *arguments, **keywords)
 
     with ExitStack() as stack:
-        client = None
+        client, passes = None, []
+        stack.enter_context(mock.patch.object(Problem, "sweep", followed_by(sweep, lambda: passes.append(1))))
         if memory_limit:
             where = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
             client = stack.enter_context(
@@ -104,15 +108,14 @@ def measure(job: Job, memory_limit: str | None, **options: Any) -> Costs:
             return sum(client.run(function).values()) if client else 0
 
         def mark(progress: object = None) -> None:
-            marks.append((time.perf_counter(), time.process_time(), over_workers(time.process_time), received))
+            clocks = time.perf_counter(), time.process_time(), over_workers(time.process_time)
+            marks.append((*clocks, received, len(passes)))
 
         model, data = job()
         mark()
-        fit = model.fit(
-            data, **{"max_sweeps": SWEEPS, "tol": 0, "threads": 2, "progress": False} | options, callback=mark
-        )
+        fit = model.fit(data, max_sweeps=SWEEPS, tol=0, threads=2, progress=False, callback=mark)
         opening, *sweeps = np.diff(marks, axis=0)
-        medians = np.median(sweeps, axis=0)
+        medians = np.median([each[:-1] / each[-1] for each in sweeps], axis=0)
         return Costs(
             getattr(next(iter(data.values())), "npartitions", 1),
             opening[0] - medians[0],
@@ -123,9 +126,9 @@ def measure(job: Job, memory_limit: str | None, **options: Any) -> Costs:
         )
 
 
-def apart(job: Job, memory_limit: str | None = None, **options: Any) -> Costs:
+def apart(job: Job, memory_limit: str | None = None) -> Costs:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, job, memory_limit, **options).result()
+        return pool.submit(measure, job, memory_limit).result()
 
 
 def described(costs: Costs) -> str:

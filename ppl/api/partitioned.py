@@ -79,12 +79,13 @@ class PartitionedFit(_ScatteredFit):
         assert isinstance(problem, Partitioned)
         absent: dict[str, Any] = {b.name: Absent(f"the posterior of {b.name!r}") for b in problem.batching.local}
         own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
-        belief, parts = Belief.of(own), []
-        for part in belief.parts:
-            gone = absent.get(part.solvable.name)
-            parts.append(
-                part if gone is None else replace(part, tables=Tables(part.tables.identity, Absent(gone.what, own)))
-            )
+        belief = Belief.of(own)
+        parts = (
+            replace(part, tables=Tables(part.tables.identity, absent[name]))
+            if (name := part.solvable.name) in absent
+            else part
+            for part in belief.parts
+        )
         self._shared = Fit(own, replace(belief, parts=tuple(parts)))
         super().__init__(own, self._shared.belief)
         self._ending, q = Ended.of(problem, solution), problem.rows.where.together(solution.factors)

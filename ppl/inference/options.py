@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from ppl.errors import ModelError
+from ppl.errors import ModelError, check_whole
 from ppl.inference.journal import Journal
 
 
@@ -31,10 +31,8 @@ class Options:
     def __post_init__(self) -> None:
         counts = dict.fromkeys(("restarts", "max_sweeps", "threads", "batch_size", "draws", "chains"), 1)
         for name, least in {**counts, "seed": 0, "warmup": 0}.items():
-            value = getattr(self, name)
-            is_whole = isinstance(value, Integral) and not isinstance(value, bool)
-            if not (is_whole and value >= least) and not (value is None and getattr(Options, name) is None):
-                raise ModelError(f"`{name}=` must be a whole number of at least {least}, but got {value!r}.")
+            if getattr(self, name) is not None or getattr(Options, name) is not None:
+                check_whole(f"{name}=", getattr(self, name), least)
         if self.tol is not None and not (isinstance(self.tol, Real) and self.tol >= 0):
             raise ModelError(f"`tol=` must be a number that is not negative, but got {self.tol!r}.")
         if self.callback is not None and not callable(self.callback):

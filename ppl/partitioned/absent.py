@@ -3,16 +3,10 @@
 from typing import Any, NoReturn
 
 from ppl.errors import DataError
-from ppl.inference.problem import Solution
 from ppl.results.beliefs.withheld import Withheld
 
 
 class Absent(Withheld):
-    def __init__(self, what: str, solution: Solution | None = None) -> None:
-        """One that stands for a factor knows its `solution`, by which a fit is saved."""
-        super().__init__(what)
-        self.solution = solution
-
     def refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise DataError(
             f"This needs {self.what} in memory, but the fit is of Dask data, whose rows stay in their partitions. "

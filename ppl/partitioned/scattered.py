@@ -14,7 +14,7 @@ import numpy as np
 from ppl.inference.piecewise import InPieces
 from ppl.inference.threads import workers
 from ppl.partitioned.kept import Box, Folder
-from ppl.partitioned.scheduler import Scheduler, Tasks
+from ppl.partitioned.scheduler import Scheduler, Tasks, reuse_freed_pages
 
 BRANCHES = 8
 NUMBER = object()
@@ -119,6 +119,7 @@ class _Result(NamedTuple):
 
 def _run(program: Box, *inputs: Any) -> Any:
     """Dask supplies the parallelism, so each task keeps to one thread."""
+    reuse_freed_pages()
     calls, keys = program.value
     results = dict(zip(keys, inputs, strict=True))
     with workers(1), np.errstate(all="ignore"):

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import os
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import dask
 import dask.base
 import dask.threaded
 from distributed import Client
+
+from ppl.errors import DataError
 
 Tasks: TypeAlias = dict[Any, Any]
 """A Dask graph."""
@@ -19,6 +25,7 @@ Tasks: TypeAlias = dict[Any, Any]
 MOST_RESIDENT = 2**28
 # A worker begins to spill at a share of its limit. Its code takes some bytes of that, and the data a third of the rest.
 SPILLING_SHARE, CODE_BYTES, DATA_SHARE = 0.6, 400e6, 1 / 3
+LARGEST_REUSED = 2**24
 
 
 @dataclass(frozen=True)
@@ -48,9 +55,24 @@ class Scheduler:
         """The graph of just these results, which stay where they are computed."""
         if not self.client:
             return dict(zip(keys, self.get(tasks, list(keys), num_workers=self.threads), strict=True))
+        if self.client.status != "running":
+            raise DataError(
+                "The rows of this fit lay on a Dask client that has been closed. Read them while it is open, or give "
+                "the data to `predict` or `infer`."
+            )
         # The shared factors travel in the graph, however large they are.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             return dict(zip(keys, self.get(tasks, list(keys), sync=False), strict=True))
 
     def fetch(self, result: Any) -> Any:
         return self.client.gather(result) if self.client else result
+
+
+@cache
+def reuse_freed_pages() -> None:
+    """Dask starts its workers with glibc set to hand back all but tiny blocks. Each tile would then fault its
+    temporaries in afresh, which more than doubles the time of a sweep."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 2 * LARGEST_REUSED)
+        mallopt(mmap_threshold, LARGEST_REUSED)

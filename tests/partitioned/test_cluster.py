@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 from partitioned import cases
 from partitioned.cases import assert_same_course, swept
 
+import ppl
 from ppl.examples import gmm, lda, mf, nmf, regression
 from ppl.partitioned import sampling, scheduler
 
@@ -96,6 +97,7 @@ def check_a_lost_worker(client):
     assert killed[0] not in client.run(os.getpid).values()
     assert_same_course(ours, theirs)
     np.testing.assert_allclose(ours["theta"].mean.compute(), theirs["theta"].mean, atol=1e-9)
+    return ours
 
 
 def test_on_a_cluster(tmp_path):
@@ -113,4 +115,7 @@ def test_on_a_cluster(tmp_path):
         check_a_fit_that_is_resumed(tmp_path)
         check_traffic_and_results(client)
         check_stochastic_steps()
-        check_a_lost_worker(client)
+        fit = check_a_lost_worker(client)
+    assert fit["beta"].mean.shape == (3, 40)
+    with pytest.raises(ppl.DataError, match="client that has been closed"):
+        fit["theta"]
