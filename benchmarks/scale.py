@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -107,19 +108,26 @@ def measure(job: Job, memory_limit: str | None) -> Costs:
         def over_workers(function: Callable[[], float]) -> float:
             return sum(client.run(function).values()) if client else 0
 
+        def on_driver() -> tuple[float, ...]:
+            return time.perf_counter(), time.process_time(), received, len(passes)
+
         def mark(progress: object = None) -> None:
-            clocks = time.perf_counter(), time.process_time(), over_workers(time.process_time)
-            marks.append((*clocks, received, len(passes)))
+            """Asking the workers is no part of a sweep, so the driver's clocks are read before and after."""
+            before, workers_cpu = on_driver(), over_workers(time.process_time)
+            marks.append(((workers_cpu, *before), (workers_cpu, *on_driver())))
 
         model, data = job()
         mark()
         fit = model.fit(data, max_sweeps=SWEEPS, tol=0, threads=2, progress=False, callback=mark)
-        opening, *sweeps = np.diff(marks, axis=0)
-        medians = np.median([each[:-1] / each[-1] for each in sweeps], axis=0)
+        opening, *sweeps = (np.subtract(end, start) for (_, start), (end, _) in pairwise(marks))
+        workers_cpu, seconds, driver_cpu, arrived = np.median([each[:-1] / each[-1] for each in sweeps], axis=0)
         return Costs(
             getattr(next(iter(data.values())), "npartitions", 1),
-            opening[0] - medians[0],
-            *medians,
+            opening[1] - seconds,
+            seconds,
+            driver_cpu,
+            workers_cpu,
+            arrived,
             peak_bytes() + over_workers(peak_bytes),
             sum(array.nbytes for factor in fit.factors.values() for array in factor.arrays.values()),
             fit.elbo,

@@ -31,15 +31,16 @@ class Box:
         return self.value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        _Pickler(file := io.BytesIO()).dump(self.value)
-        return _loaded, (file.getvalue(),)
+        file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+        _Pickler(file, buffer_callback=buffers.append).dump(self.value)
+        return _loaded, (file.getvalue(), buffers)
 
     def __sizeof__(self) -> int:
         return int(sizeof(self.value))
 
 
-def _loaded(content: bytes) -> Box:
-    return Box(pickle.loads(content))
+def _loaded(content: bytes, buffers: list[Any]) -> Box:
+    return Box(pickle.loads(content, buffers=buffers))
 
 
 class Folder:
