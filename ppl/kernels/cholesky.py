@@ -1,61 +1,64 @@
-"""Inverses of many small matrices, with the batch on the last axis so that vector lanes run across it."""
+"""Inverses of many small matrices, with a matrix in each lane."""
 
+import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ppl.kernels.compile import kernel
+from ppl.kernels.lanes import WIDTH, load, room, spread, store
 
-LANES = 32
+Array = NDArray[Any]
 
 
 @kernel
-def invert_batch(matrices: NDArray[Any], inverses: NDArray[Any], pivots: NDArray[Any]) -> None:
+def invert_batch(matrices: Array, inverses: Array, pivots: Array) -> None:
     """Fill `inverses`, and `pivots` with the diagonals of the Cholesky factors. A matrix that has none gives NaN."""
     count, size, _ = matrices.shape
-    root, solved = np.empty((size, size, LANES)), np.empty((size, size, LANES))
-    total = np.empty(LANES)
-    for start in range(0, count, LANES):
-        lanes = min(LANES, count - start)
+    work = room(size * (size | 1), WIDTH, 1.0).reshape(size, size | 1, WIDTH)
+    for start in range(0, count, WIDTH):
+        lanes = min(WIDTH, count - start)
         for lane in range(lanes):
             for i in range(size):
                 for j in range(i + 1):
-                    root[i, j, lane] = matrices[start + lane, i, j]
-        for i in range(size):
-            # Row i of the factor L, whose diagonal is stored inverted.
-            for j in range(i + 1):
-                for lane in range(lanes):
-                    total[lane] = root[i, j, lane]
-                for k in range(j):
-                    for lane in range(lanes):
-                        total[lane] -= root[i, k, lane] * root[j, k, lane]
-                if j < i:
-                    for lane in range(lanes):
-                        root[i, j, lane] = total[lane] * root[j, j, lane]
-            for lane in range(lanes):
-                pivot = np.sqrt(total[lane]) if total[lane] > 0 else np.nan
-                pivots[start + lane, i] = pivot
-                root[i, i, lane] = solved[i, i, lane] = 1 / pivot
-            # Row i of its inverse.
-            for j in range(i):
-                for lane in range(lanes):
-                    total[lane] = 0.0
-                for k in range(j, i):
-                    for lane in range(lanes):
-                        total[lane] -= root[i, k, lane] * solved[k, j, lane]
-                for lane in range(lanes):
-                    solved[i, j, lane] = total[lane] * root[i, i, lane]
-        for i in range(size):
-            for j in range(i + 1):
-                for lane in range(lanes):
-                    total[lane] = 0.0
-                for k in range(i, size):
-                    for lane in range(lanes):
-                        total[lane] += solved[k, i, lane] * solved[k, j, lane]
-                for lane in range(lanes):
-                    root[i, j, lane] = root[j, i, lane] = total[lane]
+                    work[i, j, lane] = matrices[start + lane, i, j]
+        factorise(work)
         for lane in range(lanes):
             for i in range(size):
-                for j in range(size):
-                    inverses[start + lane, i, j] = root[i, j, lane]
+                pivots[start + lane, i] = 1 / work[i, i, lane]
+        _invert_factor(work)
+        for lane in range(lanes):
+            for i in range(size):
+                for j in range(i + 1):
+                    inverses[start + lane, i, j] = inverses[start + lane, j, i] = work[i, j, lane]
+
+
+@kernel
+def factorise(work: Array) -> None:
+    """Turn lower triangles into Cholesky factors L, with their diagonals inverted."""
+    for j in range(len(work)):
+        scale = spread(0.0)
+        for i in range(j, len(work)):
+            total = load(work, (i, j, 0))
+            for k in range(j):
+                total -= load(work, (i, k, 0)) * load(work, (j, k, 0))
+            if i == j:
+                scale = math.sqrt(total) / total
+            store(work, (i, j, 0), scale if i == j else total * scale)
+
+
+@kernel
+def _invert_factor(work: Array) -> None:
+    """Turn L into its inverse X, and that into the lower triangle of X'X."""
+    for i in range(len(work)):
+        for j in range(i):
+            total = spread(0.0)
+            for k in range(j, i):
+                total -= load(work, (i, k, 0)) * load(work, (k, j, 0))
+            store(work, (i, j, 0), total * load(work, (i, i, 0)))
+    for i in range(len(work)):
+        for j in range(i + 1):
+            total = spread(0.0)
+            for k in range(i, len(work)):
+                total += load(work, (k, i, 0)) * load(work, (k, j, 0))
+            store(work, (i, j, 0), total)

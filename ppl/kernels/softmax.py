@@ -7,43 +7,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.kernels.compile import kernel
+from ppl.kernels.lanes import WIDTH, load_rest, spread, store, two_to
 
 Array = NDArray[Any]
-BLOCK = 256
 LOG_TWO = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 @kernel
-def _exp(x: float) -> float:
-    """2**whole exp(rest), for x between -700 and 0."""
+def _exp(x: Any) -> Any:
+    """2**whole exp(rest), for a float or `Lanes` between -700 and 0."""
     whole = np.rint(x * (1 / LOG_TWO))
-    rest, series = x - whole * LOG_TWO, 0.0
-    for coefficient in TAYLOR:
+    rest = x - whole * LOG_TWO
+    series = TAYLOR[0] * rest + TAYLOR[1]
+    for coefficient in TAYLOR[2:]:
         series = series * rest + coefficient
-    return series * np.int64((np.int64(np.int32(whole)) + 1023) << 52).view(np.float64)
+    return series * two_to(whole)
 
 
 @kernel
 def softmax_columns(logits: Array, lowest: float, out: Array, highest: Array, normaliser: Array) -> None:
     """A logit that is `lowest` or more below its column's highest gets probability 0."""
-    for start in range(0, logits.shape[1], BLOCK):
-        columns = slice(start, start + BLOCK)
-        top, total = highest[columns], normaliser[columns]
-        for n in range(len(top)):
-            top[n], total[n] = -np.inf, 0.0
+    for n in range(0, logits.shape[1], WIDTH):
+        top, total = spread(-np.inf), spread(0.0)
         for k in range(len(logits)):
-            row = logits[k, columns]
-            for n in range(len(top)):
-                top[n] = row[n] if row[n] > top[n] else top[n]
+            top = max(top, load_rest(logits, (k, n)))
         for k in range(len(logits)):
-            row, weights = logits[k, columns], out[k, columns]
-            for n in range(len(top)):
-                gap = row[n] - top[n]
-                weights[n] = _exp(lowest if gap < lowest else gap) * (gap > lowest)
-                total[n] += weights[n]
-        shares = 1 / total
+            gap = load_rest(logits, (k, n)) - top
+            weight = _exp(max(gap, lowest)) * (gap > lowest)
+            store(out, (k, n), weight)
+            total += weight
+        share = 1.0 / total
         for k in range(len(logits)):
-            weights = out[k, columns]
-            for n in range(len(top)):
-                weights[n] *= shares[n]
+            store(out, (k, n), load_rest(out, (k, n)) * share)
+        store(highest, (n,), top)
+        store(normaliser, (n,), total)

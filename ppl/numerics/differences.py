@@ -99,9 +99,10 @@ class Weighed:
         if self._moments.shape[1] != linear + quadratic and (quadratic or not self._moments.size):
             wanted = linear + quadratic if quadratic else max(linear, differences.monomials)
             members = heard_from(self.weights, NEGLIGIBLE)
-            found, self._moments = np.zeros((wanted, len(members))), np.zeros((len(self.weights), wanted))
-            moments(differences.rows, differences.centres.anchor, self.weights, members, found)
-            self._moments[members] = found.T
+            self._moments = np.zeros((len(self.weights), wanted))
+            self._moments[members] = moments(
+                differences.rows, differences.centres.anchor, self.weights, members, wanted
+            )
         return self._moments[:, :1], self._moments[:, 1:linear], self._moments[:, linear:]
 
     def sums(self) -> Array:

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 Array = NDArray[Any]
 
 # From this many matrices of up to this size, a kernel whose vector lanes run across the batch beats LAPACK.
-FEWEST_FOR_KERNEL, LARGEST_FOR_KERNEL = 128, 48
+FEWEST_FOR_KERNEL, LARGEST_FOR_KERNEL = 128, 96
 
 
 def invert(matrices: Array) -> tuple[Array, Array]:
@@ -35,14 +35,17 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
         from ppl.kernels.cholesky import invert_batch
 
         invert_batch(matrices if matrices.flags.writeable else matrices.copy(), inverses, pivots)
-    else:
-        for matrix, inverse, pivot in zip(matrices, inverses, pivots, strict=True):
-            root, failure = lapack.dpotrf(matrix.T, lower=True)
-            pivot[:] = np.nan if failure else root.diagonal()
-            lower = np.nan * root if failure else lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-            np.add(lower, lower.T, out=inverse)
-            np.fill_diagonal(inverse, lower.diagonal())
-    return inverses, 2 * np.log(pivots).sum(-1)
+        return inverses, 2 * np.log(pivots).sum(-1)
+    # Each transpose is in Fortran's order, so LAPACK works in place. It leaves zeros in the other triangle.
+    halves = matrices.copy()
+    for half, pivot in zip(halves, pivots, strict=True):
+        failure = lapack.dpotrf(half.T, lower=True, overwrite_a=True)[1]
+        pivot[:] = np.nan if failure else half.diagonal()
+        lapack.dpotri(half.T, lower=True, overwrite_c=True)
+    logdets = 2 * np.log(pivots).sum(-1)
+    np.einsum("nii->ni", halves)[...] /= 2
+    halves[np.isnan(logdets)] = np.nan
+    return np.add(halves, halves.swapaxes(1, 2), out=inverses), logdets
 
 
 def inverse_of(matrices: Array) -> Array:
@@ -65,11 +68,12 @@ def square_root(covariances: Array) -> Array:
 def times_vector(matrices: Array, vectors: Array) -> Array:
     """Batched matrix-vector products. A matrix that the whole batch shares is used once."""
     shared = compact(matrices, matrices.ndim - 2)
-    if shared.size == np.prod(matrices.shape[-2:]):
+    if shared.size == matrices.shape[-2] * matrices.shape[-1]:
         return vectors @ shared.reshape(matrices.shape[-2:]).T
     return np.einsum("...ij,...j->...i", matrices, vectors)
 
 
 def compact(array: Array, leading: int) -> Array:
     """Undo the broadcasting of the leading axes."""
-    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides[:leading])] if leading else array
+    strides = array.strides[:leading]
+    return array[tuple(slice(None) if stride else slice(1) for stride in strides)] if 0 in strides else array

@@ -15,7 +15,7 @@ from ppl.numerics.softmax import softmax
 Array = NDArray[Any]
 
 # Up to this many states, a table with this many entries repays compiling the loops for its own number of states.
-MOST_FIXED, LEAST_FOR_FIXED = 6, 2**19
+MOST_FIXED, LEAST_FOR_FIXED = 6, 2**17
 
 
 class Smoothed(NamedTuple):

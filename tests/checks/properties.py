@@ -26,6 +26,7 @@ LARGE_DATA_PATHS = {
     "ppl.codegen.plan.FEWEST_LOCAL_COPIES": 1,
     "ppl.codegen.differences.FEWEST_ENTRIES": 1,
     "ppl.numerics.sparse.LEAST_FOR_KERNEL": 1,
+    "ppl.numerics.softmax.LEAST_FOR_KERNEL": 1,
     "ppl.numerics.linalg.FEWEST_FOR_KERNEL": 1,
     "ppl.numerics.dense.SMALLEST_PRODUCT": 1,
 }
