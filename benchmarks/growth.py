@@ -13,8 +13,6 @@ from benchmarks.timing import trace
 from ppl.examples import MAIN
 
 ROWS, TIMES, SWEEPS = 100_000, 10, 8
-# Each row of this model has a term for each row, so a million are out of reach.
-FEWER_ROWS = {"changepoint": 300}
 
 
 def pass_seconds(case: gallery.Case, threads: int) -> float:
@@ -34,16 +32,15 @@ def peak_megabytes(case: gallery.Case) -> float:
 
 
 def model_rows(name: str) -> Iterator[Row]:
-    size = FEWER_ROWS.get(name, ROWS)
-    small, large = gallery.case(name, size), gallery.case(name, TIMES * size)
+    small, large = gallery.case(name, ROWS), gallery.case(name, TIMES * ROWS)
     before, after, alone = pass_seconds(small, 2), pass_seconds(large, 2), pass_seconds(large, 1)
     held, now = peak_megabytes(small), peak_megabytes(large)
     quality = f"memory {now:.1f} MB, {now / held:.1f} times as much; two threads give {alone / after:.2f}x"
-    work = f"Sweep, {name}, {TIMES * size:,} rows against {size:,}"
+    work = f"Sweep, {name}, {TIMES * ROWS:,} rows against {ROWS:,}"
     row = within(work, 1000 * after, 1000 * before, unit="ms", slack=TIMES, quality=quality)
     yield replace(row, met=row.met and now <= (1 + TIMES) * held)
     if name in MAIN:
-        yield faster(f"Two threads against one, {name}, {TIMES * size:,} rows", after, alone, target=1.7, quality="")
+        yield faster(f"Two threads against one, {name}, {TIMES * ROWS:,} rows", after, alone, target=1.7, quality="")
 
 
 def rows(folder: Path | None) -> Iterator[Row]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ppl.codegen.differences import through_differences
 from ppl.codegen.program import Value, maps, named
+from ppl.codegen.running import through_running_sums
 from ppl.codegen.tiling import sends
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same, Size
@@ -48,6 +50,8 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
         inside, outside = split(term, rows)
         if shared <= set(outside.summed):
             return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
+    if running := through_running_sums(lower, term, given, partial(contract, lower)):
+        return running
     if (found := _joined(lower, term) or through_differences(lower, term)) and shared <= set(found[0].summed):
         return contract(lower, found[0], [*given, found[1]])
     used = [*(atom.axes for atom in term.atoms), *(_axes(value) for value in given)]

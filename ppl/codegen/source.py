@@ -22,6 +22,7 @@ LIBRARY = {
     "ppl.numerics.dense": ["contract"],
     "ppl.numerics.differences": ["Centres", "Differences"],
     "ppl.numerics.linalg": ["inverse_of"],
+    "ppl.numerics.running": ["Beyond"],
     "ppl.numerics.sparse": ["gather", "row_dot", "sum_into"],
 }
 RESERVED = {"np", "data", "known", "q", "tile", "score", "prepare", "sweep", "SimpleNamespace"}.union(*LIBRARY.values())

@@ -18,7 +18,8 @@ from ppl.conjugacy.block import Block
 from ppl.conjugacy.terms import Term, collect
 from ppl.factors.base import Statistic
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Moment
+from ppl.ir.nodes import Axis, Moment, Sum
+from ppl.ir.rewrite import walk
 
 # In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
 LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**18, 2**20
@@ -171,7 +172,8 @@ class StepWriter:
         summed_by_factor = {a for a, (atom, *rest) in holders if not rest and isinstance(atom, Moment) and a in atom.at}
         plates, rows = [axis.plate for axis in rows], [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
-        if self.lower.volume(rows) < LEAST_TILED or is_one_array:
+        inner = {axis for node in walk(term.expr) if isinstance(node, Sum) for axis in node.bound} - set(term.summed)
+        if self.lower.volume(rows) * max(map(self.lower.length, inner), default=1) < LEAST_TILED or is_one_array:
             return None
         lone = [axis for axis in rows if plates.count(axis.plate) == 1]
         longest = max(lone, key=self.lower.length, default=None)
