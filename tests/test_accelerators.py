@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso
 
 import ppl
 from benchmarks import gallery
@@ -98,3 +99,24 @@ def test_a_race_ends_once_three_starts_agree():
         whole = trace(case.fit)
     early = trace(case.fit)
     assert early[0].count < whole[0].count and early[-1].bound == pytest.approx(whole[-1].bound, abs=1e-3)
+
+
+def test_the_lasso_leaves_the_cusp_of_its_prior():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(50, 5))
+    y = rng.normal(x @ [2, 0, 0, 0.6, 0])
+    with ppl.Model() as model:
+        with ppl.Plate("d") as d:
+            w = ppl.Laplace("w", 0.0, scale=0.1)
+        with ppl.Plate("n"):
+            ppl.Normal("y", ppl.Data("x", over=d) @ w, sd=1.0, observed=True)
+    expected = Lasso(10 / 50, fit_intercept=False, tol=1e-10).fit(x, y).coef_
+    assert_allclose(model.fit({"x": x, "y": y}, method="map")["w"].mean, expected, atol=1e-3)
+
+
+def test_a_median_leaves_a_row_that_it_starts_on():
+    with ppl.Model() as model:
+        centre = ppl.Param("centre")
+        with ppl.Plate("n"):
+            ppl.Laplace("y", centre, scale=1.0, observed=True)
+    assert model.fit({"y": [0.0, 3.0, 4.0, 6.0, 9.0]})["centre"].mean == pytest.approx(4.0, abs=1e-3)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ppl.conjugacy.bounds.convex import SPLIT_COUNT
 from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import constrain, unconstrain
@@ -49,7 +51,7 @@ class Tables(Rule):
 
 def _doubled(before: Array, after: Array) -> Array:
     """Twice the step, in logs."""
-    table = after / before
+    table = after / np.maximum(before, 1e-150)
     table *= after
     table /= table.sum(-1, keepdims=True)
     return table
