@@ -44,16 +44,16 @@ def error(test: pd.DataFrame, fit: ppl.Fit) -> float:
     return rmse(fit.predict("rating", test).mean, test["rating"])
 
 
-def race_row(name: str, train: pd.DataFrame, test: pd.DataFrame, rank: int) -> Row:
-    """Both are timed to a tie with the least error of the peer's default run."""
+def race_rows(name: str, train: pd.DataFrame, test: pd.DataFrame, rank: int) -> Iterator[Row]:
+    """To a tie with the peer's default run; and with the best point of that run, where only held-out data can stop it."""
     peer = myfm(train, test, rank)
-    goal = peer.least * (1 + TIE)
-    theirs, last = peer.reaching(goal), peer.marks[-1]
-    ours = time_to_reach(goal, partial(error, test), partial(mf.model, rank), train, most_sweeps=100)
-    quality = f"held-out RMSE {ours.loss:.4f} at sweep {ours.sweeps}, myFM {theirs.loss:.4f} at {theirs.sweeps}"
-    quality += f" and {last.loss:.4f} at {last.sweeps}, after {last.seconds:.1f} s"
-    work = f"Factorization to myFM's RMSE, {name}, rank {rank}"
-    return faster(work, ours.seconds, theirs.seconds, target=2, quality=quality, as_good=ours.loss <= goal)
+    for words, goal in (("default", peer.marks[-1].loss), ("best", peer.least)):
+        goal *= 1 + TIE
+        theirs = peer.reaching(goal) if words == "best" else peer.marks[-1]
+        ours = time_to_reach(goal, partial(error, test), partial(mf.model, rank), train, most_sweeps=40)
+        quality = f"held-out RMSE {ours.loss:.4f} at sweep {ours.sweeps}, myFM {theirs.loss:.4f} at {theirs.sweeps}"
+        work = f"To myFM's {words} RMSE, {name}, rank {rank}"
+        yield faster(work, ours.seconds, theirs.seconds, target=2, quality=quality, as_good=ours.loss <= goal)
 
 
 def default_row(name: str, train: pd.DataFrame, test: pd.DataFrame, rank: int) -> Row:
@@ -68,5 +68,5 @@ def default_row(name: str, train: pd.DataFrame, test: pd.DataFrame, rank: int) -
 def rows(folder: Path) -> Iterator[Row]:
     for name in ("movietweetings100k", "jester5k"):
         train, test = inputs.split_ratings(inputs.ratings(folder, name))
-        yield from (race_row(name, train, test, rank) for rank in RANKS)
+        yield from (row for rank in RANKS for row in race_rows(name, train, test, rank))
         yield default_row(name, train, test, RANKS[0])

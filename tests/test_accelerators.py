@@ -101,6 +101,7 @@ def test_a_race_ends_once_three_starts_agree():
     assert early[0].count < whole[0].count and early[-1].bound == pytest.approx(whole[-1].bound, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::ppl.PriorWarning")
 def test_the_lasso_leaves_the_cusp_of_its_prior():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(50, 5))

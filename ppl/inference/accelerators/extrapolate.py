@@ -68,8 +68,8 @@ class Extrapolator(Accelerator):
         if memory["mixing"] and not (to := self._mixed()):
             self.failed()
             memory["mixing"] = False
-        if not to and memory["streak"] >= 3 and len(sweeps) >= 2:
-            to = between(sweeps[-1][0], sweeps[-2][0], -(memory["streak"] - 2) / (memory["streak"] + 1))
+        if not to and memory["streak"] >= 2 and len(sweeps) >= 2:
+            to = between(sweeps[-1][0], sweeps[-2][0], -memory["streak"] / (memory["streak"] + 1))
         return moved(ahead, {key: piecewise(_like, array, whole[key]) for key, array in to.items()}) if to else None
 
     def _record(self, start: Coordinates, end: Coordinates) -> None:
