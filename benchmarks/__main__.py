@@ -33,6 +33,7 @@ SUITES = {
     "optima": True,
     "references": True,
     "prediction": True,
+    "calls": False,
     "memory": True,
     "growth": False,
     "scale": False,

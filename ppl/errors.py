@@ -47,6 +47,11 @@ def unused(name: str, taken: Container[str]) -> str:
     return unused(name + "_", taken) if name in taken else name
 
 
+def printable(text: str) -> str:
+    r"""The text with whatever cannot be seen spelled out, so that a newline reads `\n`."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
     """Quote names for a message."""
     quoted = [repr(name) for name in names]

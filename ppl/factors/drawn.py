@@ -108,9 +108,10 @@ def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Ge
         return None
     if count < FEWEST_FOR_KERNEL or not 1 < size <= LARGEST_FOR_KERNEL:
         return None
-    from ppl.kernels.normals import LANES, add_entries, draw_batch
+    from ppl.kernels.lanes import WIDTH
+    from ppl.kernels.normals import add_entries, draw_batch
 
-    triangles = np.zeros((-(-count // LANES), size * (size + 1) // 2, LANES))
+    triangles = np.zeros((-(-count // WIDTH), size * (size + 1) // 2, WIDTH))
     gradient, noise = {"C": np.zeros((*factor.shape, size))}, rng.standard_normal((count, size))
     for key, value in natural.items():
         if key[0] == "deviation":
@@ -122,9 +123,8 @@ def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Ge
             add_entries(entries, np.ravel(places), np.ravel(-1.0 - (i == j)), triangles)
     draw_batch(triangles, gradient["C"].reshape(count, size), noise)
     drawn = {"C": factor.arrays["mean C"] + noise.reshape(*factor.shape, size)}
-    return (
-        {n: plain(layout.entries(drawn, n, factor.copies)) for n in layout.axes} if np.isfinite(noise).all() else None
-    )
+    values = {name: plain(layout.entries(drawn, name, factor.copies)) for name in layout.axes}
+    return values if np.isfinite(noise).all() else None
 
 
 def _multinomial(totals: Array, p: Array, rng: np.random.Generator) -> Array:

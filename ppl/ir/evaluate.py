@@ -12,7 +12,7 @@ import opt_einsum
 from numpy.typing import NDArray
 
 from ppl.ir import nodes
-from ppl.ir.functions import FUNCTIONS
+from ppl.ir.functions import FUNCTIONS, LARGE
 from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of
 from ppl.numerics.dense import contract
 from ppl.numerics.linalg import inverse_of
@@ -82,11 +82,6 @@ def _compile(expr: Expr) -> _Compiled:
     def entrywise(function: Callable[..., Any]) -> _Compiled:
         return _entrywise(function, list(map(_compile, expr.children)))
 
-    def folded(operation: np.ufunc) -> _Compiled:
-        """Small operands meet one another before they meet a large one."""
-        order = sorted(range(len(expr.children)), key=lambda n: len(expr.children[n].axes))
-        return entrywise(lambda *operands: reduce(operation, map(operands.__getitem__, order)))
-
     match expr:
         case nodes.Const(value):
             return _Compiled(lambda _: value, ())
@@ -99,9 +94,9 @@ def _compile(expr: Expr) -> _Compiled:
         case Ref() | Moment():
             return _index(lambda environment: np.asarray(environment.array(expr)), expr.at)
         case nodes.Add():
-            return folded(np.add)
+            return _folded(np.add, expr.children)
         case nodes.Mul():
-            return folded(np.multiply)
+            return _folded(np.multiply, expr.children)
         case nodes.Pow(_, exponent):
             return entrywise(lambda base: FUNCTIONS["power"](base, exponent))
         case nodes.Apply("log", (nodes.Sum(bound, nodes.Apply("exp", (logits,))),)):
@@ -127,6 +122,21 @@ def _entrywise(function: Callable[..., Any], operands: list[_Compiled]) -> _Comp
     return _Compiled(lambda environment: function(*[run(environment) for run in runs]), axes)
 
 
+def _folded(operation: np.ufunc, children: Sequence[Expr]) -> _Compiled:
+    """Small operands meet one another first. The largest is overwritten, if it is a temporary that has room."""
+    *small, last = sorted(range(len(children)), key=lambda n: len(children[n].axes))
+    is_temporary = isinstance(children[last], nodes.Add | nodes.Mul | nodes.Apply)
+
+    def fold(*operands: Any) -> Any:
+        rest, largest = reduce(operation, map(operands.__getitem__, small)), operands[last]
+        is_large = is_temporary and getattr(largest, "size", 1) >= LARGE and largest.dtype == float
+        if is_large and np.broadcast_shapes(np.shape(rest), largest.shape) == largest.shape:
+            return operation(rest, largest, out=largest)
+        return operation(rest, largest)
+
+    return _entrywise(fold, list(map(_compile, children)))
+
+
 def _index(whole: Callable[[Environment], Any], at: Sequence[Expr]) -> _Compiled:
     axes = tuple(index for index in at if isinstance(index, Axis))
     if len(set(axes)) == len(at):
@@ -149,7 +159,7 @@ def _sum(expr: nodes.Sum) -> _Compiled:
         "".join(ascii_letters[present.index(a)] for a in axes) for axes in (*(o.axes for o in operands), kept)
     )
     spec = f"{','.join(inputs)}->{output}"
-    einsum: Any = contract if len(operands) == 2 else opt_einsum.contract
+    einsum: Any = contract if len(operands) == 2 else lambda _, *arrays: _planned(spec, *map(np.shape, arrays))(*arrays)
 
     def run(environment: Environment) -> Any:
         arrays = [np.asarray(operand.run(environment)) for operand in operands]
@@ -158,6 +168,9 @@ def _sum(expr: nodes.Sum) -> _Compiled:
         return total * float(math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in present))
 
     return _Compiled(run, kept)
+
+
+_planned = lru_cache(maxsize=256)(opt_einsum.contract_expression)
 
 
 def _reduce(expr: nodes.Binder) -> _Compiled:

@@ -8,62 +8,47 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.kernels.cholesky import factorise
 from ppl.kernels.compile import kernel
+from ppl.kernels.lanes import WIDTH, load, room, store
 
 Array = NDArray[Any]
-# The kernels read this from their arrays: a loop of constant length is unrolled, and then not vectorised.
-LANES = 32
 
 
 @kernel
 def add_entries(values: Array, places: Array, weights: Array, triangles: Array) -> None:
     """Add weights[e] * values[n, e] at places[e] of triangle n. Lanes past the last row repeat it."""
-    lanes = triangles.shape[2]
     for block in range(len(triangles)):
-        start, last, out = block * lanes, len(values) - 1, triangles[block]
+        start, last, out = block * WIDTH, len(values) - 1, triangles[block]
         for entry in range(len(places)):
             place, weight = np.uintp(places[entry]), weights[entry]
-            for lane in range(lanes):
+            for lane in range(WIDTH):
                 out[place, lane] += weight * values[np.uintp(min(start + lane, last)), entry]
 
 
 @kernel
 def draw_batch(triangles: Array, gradients: Array, noise: Array) -> None:
     """With L L' the precision, replace the noise by inv(L') (inv(L) gradient + noise); by NaN if there is no L."""
-    (count, size), lanes = gradients.shape, triangles.shape[2]
-    total, solved = np.empty(lanes), np.empty((size, lanes))
+    count, size = gradients.shape
+    root = room(size * size, WIDTH, 1.0).reshape(size, size, WIDTH)
+    solved, added = room(size, WIDTH, 0.0), room(size, WIDTH, 0.0)
     for block in range(len(triangles)):
-        start, root = block * lanes, triangles[block]
+        start, lanes = block * WIDTH, min(WIDTH, count - block * WIDTH)
         for i in range(size):
-            # Row i of L, whose diagonal is stored inverted.
-            row = i * (i + 1) // 2
             for j in range(i + 1):
-                other = j * (j + 1) // 2
-                for lane in range(lanes):
-                    total[lane] = root[np.uintp(row + j), lane]
-                for k in range(j):
-                    for lane in range(lanes):
-                        total[lane] -= root[np.uintp(row + k), lane] * root[np.uintp(other + k), lane]
-                if j < i:
-                    for lane in range(lanes):
-                        root[np.uintp(row + j), lane] = total[lane] * root[np.uintp(other + j), lane]
+                store(root, (i, j, 0), load(triangles, (block, i * (i + 1) // 2 + j, 0)))
             for lane in range(lanes):
-                root[np.uintp(row + i), lane] = 1 / np.sqrt(total[lane])
-            for lane in range(lanes):
-                total[lane] = gradients[min(start + lane, count - 1), i]
+                solved[i, lane], added[i, lane] = gradients[start + lane, i], noise[start + lane, i]
+        factorise(root)
+        for i in range(size):
+            total = load(solved, (i, 0))
             for k in range(i):
-                for lane in range(lanes):
-                    total[lane] -= root[np.uintp(row + k), lane] * solved[k, lane]
-            for lane in range(lanes):
-                solved[i, lane] = total[lane] * root[np.uintp(row + i), lane]
+                total -= load(root, (i, k, 0)) * load(solved, (k, 0))
+            store(solved, (i, 0), total * load(root, (i, i, 0)))
         for i in range(size - 1, -1, -1):
-            for lane in range(lanes):
-                total[lane] = solved[i, lane] + noise[min(start + lane, count - 1), i]
+            total = load(solved, (i, 0)) + load(added, (i, 0))
             for k in range(i + 1, size):
-                below = k * (k + 1) // 2 + i
-                for lane in range(lanes):
-                    total[lane] -= root[np.uintp(below), lane] * solved[k, lane]
+                total -= load(root, (k, i, 0)) * load(solved, (k, 0))
+            store(solved, (i, 0), total * load(root, (i, i, 0)))
             for lane in range(lanes):
-                solved[i, lane] = total[lane] * root[i * (i + 3) // 2, lane]
-            for lane in range(min(lanes, count - start)):
                 noise[start + lane, i] = solved[i, lane]

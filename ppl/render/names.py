@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ppl.errors import printable
+
 # The other Greek capitals look Latin, and LaTeX has no commands for them.
 _GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
     phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
@@ -59,11 +61,6 @@ def symbols(names: Iterable[str]) -> dict[str, Symbol]:
 def is_letter(part: str) -> bool:
     """Whether this part of a symbol is one Latin or Greek letter."""
     return part in _COMMANDS or (len(part) == 1 and part.isascii() and part.isalpha())
-
-
-def printable(text: str) -> str:
-    r"""The text with whatever cannot be seen spelled out, so that a newline reads `\n`."""
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def code_point(char: str) -> str:

@@ -8,11 +8,10 @@ from html import escape
 
 from matplotlib import rc_context
 
-from ppl.errors import Error, listed
+from ppl.errors import Error, listed, printable
 from ppl.factors.base import Array
 from ppl.render.diagram import draw
 from ppl.render.mathml import as_html
-from ppl.render.names import printable
 from ppl.render.plots import Picture, bound, plot
 from ppl.render.settings import SETTINGS
 from ppl.results.beliefs.belief import Belief

@@ -209,3 +209,21 @@ def test_categories_come_with_their_probabilities_however_their_rows_repeat(stat
         shares = (categories(table, levels)[..., None] == np.arange(states)).mean(0)
         assert shares == pytest.approx(repeated[0] / p.sum(-1, keepdims=True), abs=3e-4)
         assert not shares[..., 1].any()
+
+
+def test_control_characters_never_reach_a_terminal():
+    name, plate, label = "w\x1b[2J", "k\r", "a\u202e\x07"
+    with ppl.Model("m\x1b") as model, ppl.Plate(plate, [label, "b"]):
+        ppl.Normal("y", ppl.Normal(name, 0.0, sd=1.0), sd=1.0, observed=True)
+    fit = model.fit({"y": [0.5, 1.0]})
+    for text in (repr(fit.summary()), repr(fit[name])):
+        assert text.replace("\n", "").isprintable()
+        assert r"w\x1b[2J" in text and r"a\u202e\x07" in text
+
+
+def test_a_summary_leaves_out_what_descends_from_an_improper_prior_alone():
+    with ppl.Model() as model:
+        ppl.Normal("child", ppl.Flat("level"), sd=1.0)
+        ppl.Normal("y", ppl.Normal("mu", 0.0, sd=1.0), sd=1.0, observed=True)
+    fit = model.fit({"y": 1.0})
+    assert fit.summary().table["variable"].tolist() == ["mu"]

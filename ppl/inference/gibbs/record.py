@@ -106,8 +106,10 @@ class _Tally:
             self.sums.reshape(-1)[np.arange(value.size) * self.states + value.ravel().astype(np.intp)] += 1
         else:
             self.anchor = self.anchor if self.count else value
-            self.sums += value - self.anchor
-            self.squares += (value - self.anchor) ** 2
+            deviation = value - self.anchor
+            self.sums += deviation
+            deviation *= deviation
+            self.squares += deviation
         is_category = self.states and not self.is_binary
         copies, states = np.divmod(self.traced, self.states if is_category else 1)
         self.trace[step, chain] = value.flat[copies] == states if is_category else value.flat[copies]

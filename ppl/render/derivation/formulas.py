@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ppl.conjugacy.terms import is_indicator
+from ppl.errors import printable
 from ppl.ir import nodes
 from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mean, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
 from ppl.ir.rewrite import fresh_axis, walk
@@ -18,7 +19,7 @@ from ppl.render.derivation.document import Array, Call, Sign
 from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
 from ppl.render.derivation.notation import Notation, parent_of, written
 from ppl.render.derivation.typeset import Math, fenced, mark, word
-from ppl.render.names import Symbol, latex_text, printable
+from ppl.render.names import Symbol, latex_text
 
 Hidden = tuple[Axis, ...]
 """The axes of the rows, and then of the columns, of the vector or matrix that an expression is written as."""

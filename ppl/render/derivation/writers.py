@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
+from ppl.errors import printable
 from ppl.ir.nodes import Axis, Expr
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import Equation, Section, Sentence, Solve, Statement
@@ -14,7 +15,7 @@ from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
 from ppl.render.derivation.notation import Notation, written
 from ppl.render.derivation.typeset import Math, Piece, mark
-from ppl.render.names import latex_text, printable
+from ppl.render.names import latex_text
 
 COLUMNS, EMS = 100, 47.0
 """The width of a line of text, and that of an equation on the page."""

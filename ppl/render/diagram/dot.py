@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from ppl.errors import printable
 from ppl.render.diagram.scene import MUTED, NOTE_SIZE, PLATE_SIZE, Node, Plate, Scene
 from ppl.render.diagram.text import Text
-from ppl.render.names import printable
 
 
 def to_dot(scene: Scene) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from html import escape
 
+from ppl.errors import printable
 from ppl.render.diagram.drawing import LINE_WIDTH, PLATE_LINE_WIDTH, PLATE_ROUNDING, Drawing, Label
 from ppl.render.diagram.scene import INK, MUTED, PAPER
 from ppl.render.diagram.text import BASELINE_DROP, SUBSCRIPT_DROP
-from ppl.render.names import printable
 
 _FONTS = "STIXGeneral, 'STIX Two Text', 'Times New Roman', Times, 'Liberation Serif', serif"
 

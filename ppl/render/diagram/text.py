@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ppl.render.names import Symbol, is_letter, latex_text, printable
+from ppl.errors import printable
+from ppl.render.names import Symbol, is_letter, latex_text
 
 SUBSCRIPT_SCALE = 0.7
 SUBSCRIPT_DROP = 0.2

@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ppl.data.labels import label_at
+from ppl.errors import printable
 from ppl.factors.base import Array
-from ppl.render.names import printable
 from ppl.results.posteriors.posterior import Posterior
 
 BLUE, RED, FAINT = "#2166ac", "#b2182b", "#c8c8c8"

@@ -34,7 +34,9 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
         longest = sorted(term.summed, key=lambda axis: scene.size(axis.plate))[-1:]
         kept = sorted({axis for owner in owners for axis in owner.axes}) or longest
         values = scene.value(replace(term, summed=tuple(a for a in term.summed if a not in kept)).expr, kept)
-        if plates:
+        if plates and owners == kept:
+            total += values
+        elif plates:
             np.add.at(total, tuple(scene.whole(owner, kept) for owner in owners), values)
         else:
             total += values.sum()
@@ -47,10 +49,9 @@ def _owner(graph: Graph, term: Term, plate: str) -> Expr:
     for axis in term.summed:
         if axis.plate in graph.plates and plate in graph.lineage(axis.plate):
             owners.append(graph.ancestors_of_rows([axis]).get(Axis(plate), axis))
-        for matrix in (
-            v for v in graph.of_kind("observed") if cells_of(v.name) == axis.plate and Axis(plate) in v.axes
-        ):
-            owners.append(Ref(matrix.name, (axis,), "column" if matrix.axes.index(Axis(plate)) else "row"))
+        for matrix in graph.of_kind("observed"):
+            if cells_of(matrix.name) == axis.plate and Axis(plate) in matrix.axes:
+                owners.append(Ref(matrix.name, (axis,), "column" if matrix.axes.index(Axis(plate)) else "row"))
     if len(owners) != 1:
         raise Inexact
     return owners[0]

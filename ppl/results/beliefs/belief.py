@@ -164,6 +164,14 @@ class Belief:
     def origins(self, name: str) -> list[Origin]:
         return [piece.origin for piece in self.pieces(self.graph[name].ref)]
 
+    def is_proper(self, name: str) -> bool:
+        """False of a variable that goes by its prior alone, where that or an ancestor's gives no distribution."""
+        variable = self.graph[name]
+        if self.origins(name) != ["prior"]:
+            return True
+        has_law = variable.kind != "param" and all(prior.is_proper for prior in variable.distributions)
+        return has_law and all(map(self.is_proper, variable.parents))
+
     def is_point(self, name: str, origin: Origin) -> bool:
         """A selector is read through the indicators of its states, even where one of them is certain."""
         unknown = self.parts[origin].block.unknown(name) if isinstance(origin, int) else None

@@ -172,8 +172,8 @@ def _chain(scene: Scene, variable: Variable, known: list[tuple[Array, Array]], r
     belief, along = scene.belief, Axis(variable.plates[-1])
     axes = (DRAW, *(TILE if axis == along else axis for axis in variable.copies))
     shape, leading = scene.shape((DRAW, *variable.axes)), (slice(None),) * axes.index(TILE)
-    values = np.zeros(shape, np.intp if variable.ranges_over else float)
-    is_known = np.zeros(shape, bool)
+    values = np.zeros(shape, np.intp if variable.ranges_over else float, "F")  # a step's draws lie side by side
+    is_known = np.zeros((1, *shape[1:]), bool)
     for mask, patch in known:
         np.copyto(values, patch, where=mask)
         is_known |= mask

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from functools import cached_property
+from html import escape
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.data.labels import as_array
-from ppl.errors import ModelError, unused
+from ppl.errors import ModelError, printable, unused
 from ppl.factors.base import Array
 from ppl.factors.marginals import Marginal
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.draws import sample
 from ppl.results.posteriors.derived import Derived
+from ppl.results.posteriors.display import as_html, as_text
 from ppl.results.posteriors.quantity import Quantity
 
 if TYPE_CHECKING:
@@ -141,13 +143,10 @@ class Posterior:
         return _Filtered(self.name, self.quantity, self.quantity.filtered())
 
     def __repr__(self) -> str:
-        return f"{self._title()}\n{self.head().to_string(index=False, float_format='{:.4g}'.format)}{self._more()}"
+        return f"{printable(self._title())}\n{as_text(self.head())}{self._more()}"
 
     def _repr_html_(self) -> str:
-        from html import escape
-
-        table = self.head().to_html(index=False, float_format="{:.4g}".format, border=0)
-        return f"<div><p>{escape(self._title())}</p>{table}<p>{escape(self._more())}</p></div>"
+        return f"<div><p>{escape(self._title())}</p>{as_html(self.head())}<p>{escape(self._more())}</p></div>"
 
     def _title(self) -> str:
         sizes = ", ".join(f"{plate}: {self.quantity.belief.size(plate):,}" for plate in self.dims)

@@ -38,14 +38,16 @@ def waic(belief: Belief, plate: str | None, draws: int, seed: int) -> float:
             "priors, and fit with method='vb' or method='gibbs'."
         )
     counts, done = likelihood.counts[is_counted], 0
-    mean, squares, log_sum = np.zeros(len(counts)), np.zeros(len(counts)), np.full(len(counts), -np.inf)
+    (mean, squares, exponentials), top = np.zeros((3, len(counts))), np.full(len(counts), -np.inf)
     for batch in batches(belief, [(variable.ref, variable.axes) for variable in likelihood.parameters], draws, seed):
         for values in zip(*batch, strict=True):
             logs = _of_each(likelihood, dict(zip(names, map(np.asarray, values), strict=True)))[is_counted] / counts
             done, step = done + 1, logs - mean
             mean += step / done
-            squares, log_sum = squares + step * (logs - mean), np.logaddexp(log_sum, logs)
-    return float(np.average(math.log(draws) - log_sum + squares / (draws - 1), weights=counts))
+            squares += step * (logs - mean)
+            before, top = top, np.maximum(top, logs)  # np.logaddexp is many times slower than this
+            exponentials = exponentials * np.exp(before - top) + np.exp(logs - top)
+    return float(np.average(np.log(draws / exponentials) - top + squares / (draws - 1), weights=counts))
 
 
 def _of_each(likelihood: Likelihood, values: dict[str, Array]) -> Array:

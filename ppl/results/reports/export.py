@@ -74,7 +74,7 @@ def _small_unknowns(belief: Belief) -> list[Variable]:
         for variable in belief.graph.of_kind("latent", "param", "deterministic")
         if math.prod(belief.size(axis.plate) for axis in variable.axes) <= MOST_ENTRIES
         and is_readable(belief, variable.name)
-        and (belief.origins(variable.name) != ["prior"] or all(prior.is_proper for prior in variable.distributions))
+        and belief.is_proper(variable.name)
     ]
 
 

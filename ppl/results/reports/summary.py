@@ -15,7 +15,7 @@ from ppl.conjugacy.joint import weights_of
 from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.data.given import plates_of
 from ppl.data.labels import label_at
-from ppl.errors import listed
+from ppl.errors import listed, printable
 from ppl.factors.base import Array
 from ppl.factors.sample import Sample
 from ppl.graph.model import Variable
@@ -27,6 +27,7 @@ from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.scene import Scene
 from ppl.results.beliefs.withheld import is_readable
 from ppl.results.posteriors.corrected import Correction, invitation
+from ppl.results.posteriors.display import as_html, as_text
 from ppl.results.posteriors.posterior import Posterior
 from ppl.results.posteriors.quantity import Quantity
 
@@ -72,17 +73,16 @@ class Summary:
         return {title: lines for title, lines in sections.items() if lines}
 
     def __repr__(self) -> str:
-        table = [self.table.to_string(index=False, float_format="{:.4g}".format)] if len(self.table) else []
-        sections = ("\n  ".join([f"{title}:", *lines]) for title, lines in self._sections().items())
+        table = [as_text(self.table)] if len(self.table) else []
+        sections = ("\n  ".join([f"{title}:", *map(printable, lines)]) for title, lines in self._sections().items())
         return "\n\n".join([self.title, *table, *sections])
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(index=False, float_format="{:.4g}".format, border=0)
         sections = (
             f"<p>{escape(title)}:</p><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
             for title, lines in self._sections().items()
         )
-        return f"<div><p><b>{escape(self.title)}</b></p>{table}{''.join(sections)}</div>"
+        return f"<div><p><b>{escape(self.title)}</b></p>{as_html(self.table)}{''.join(sections)}</div>"
 
 
 def status(solution: Solution) -> str:
@@ -114,9 +114,7 @@ def _entries(belief: Belief) -> tuple[pd.DataFrame, dict[str, int]]:
     import pandas as pd
 
     rows, omitted = [], dict[str, int]()
-    for variable in belief.graph.of_kind("latent", "param"):
-        if belief.origins(variable.name) == ["prior"] and not all(d.is_proper for d in variable.distributions or []):
-            continue
+    for variable in (v for v in belief.graph.of_kind("latent", "param") if belief.is_proper(v.name)):
         posterior = Posterior.named(belief, variable.name)
         entries = int(np.prod([belief.size(plate) for plate in posterior.dims]))
         is_sampled = entries <= 10_000 and not variable.ranges_over
