@@ -217,4 +217,4 @@ def progress_bar(problem: Problem, options: Options) -> Iterator[Callable[[Solut
 
 def _hidden(options: Options) -> bool:
     """Unasked, the bar is for a person at a terminal or a notebook, and stays out of logs."""
-    return not (options.progress or sys.stderr.isatty() or "ipykernel" in sys.modules)
+    return not (options.progress or sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
