@@ -97,9 +97,11 @@ class Factor(ABC):
         mean = self._expected[statistic]
         if not summed:
             return mean
-        repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
-        once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
-        return mean[once].sum(summed) * repeats
+        if (key := (*statistic, f"summed over {summed}")) not in self._expected:  # a held factor is asked every sweep
+            repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
+            once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
+            self._expected[key] = mean[once].sum(summed) * repeats
+        return self._expected[key]
 
     def having(self, **arrays: Array) -> Self:
         return replace(self, arrays=arrays)

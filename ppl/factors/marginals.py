@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ppl.distributions import Distribution, Family
-from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+from ppl.ir.evaluate import Lookup, evaluate
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.numerics.mixtures import mixture_quantile
 from ppl.numerics.softmax import one_hot
 
@@ -78,20 +78,8 @@ class Symbolic:
 
     def evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
         """`shape` is that of the copies followed by the length of the event."""
-        return evaluate(formula, self.copies + self.distribution.event[:rank], _Arrays(arrays, shape))
-
-
-@dataclass(frozen=True)
-class _Arrays:
-    arrays: Mapping[str, Array]
-    shape: tuple[int, ...]
-
-    def size(self, plate: str) -> int:
-        return self.shape[-1 if plate == "event" else int(plate)]
-
-    def array(self, leaf: Ref | Moment | Member) -> Any:
-        assert isinstance(leaf, Ref)
-        return self.arrays[leaf.name]
+        lookup = Lookup(lambda plate: shape[-1 if plate == "event" else int(plate)], lambda ref: arrays[ref.name])
+        return evaluate(formula, self.copies + self.distribution.event[:rank], lookup)
 
 
 class FamilyMarginal(Marginal):
@@ -181,9 +169,8 @@ class Discrete(Marginal):
         return np.asarray(1 - self.mean() < probability, dtype=float)
 
     def cov(self) -> Array | None:
-        return (
-            None if self.binary else diagonal_matrix(self.mean()) - self.mean()[..., None] * self.mean()[..., None, :]
-        )
+        p = self.mean()
+        return None if self.binary else diagonal_matrix(p) - p[..., None] * p[..., None, :]
 
 
 class DiscreteOnDemand(Discrete):

@@ -21,10 +21,17 @@ from ppl.numerics.linalg import inverse_of
 class Environment(Protocol):
     """What gives an expression's leaves their values."""
 
-    def size(self, plate: str) -> int: ...
+    def size(self, plate: str, /) -> int: ...
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | Moment | Member, /) -> Any:
         """The whole array that a leaf is an entry of; for a `Member`, its code."""
+
+
+class Lookup(NamedTuple):
+    """An environment of two plain functions."""
+
+    size: Callable[[str], int]
+    array: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import numpy as np
 from ppl.conjugacy.collapse import Count, Group
 from ppl.factors.base import Array, Natural
 from ppl.inference.collapsed.tables import Tables
-from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.evaluate import Environment, Lookup, evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of, mul
+from ppl.ir.nodes import Axis, Expr, Moment, factors_of, mul
 from ppl.ir.rewrite import substitute
 
 
@@ -119,15 +119,12 @@ class _Listed:
 
     def values_of(self, expr: Expr) -> Array:
         listed = {axis: Moment("", (axis.key,), (self.ENTRY,)) for axis in self.codes}
-        return evaluate(substitute(expr, listed), [self.ENTRY], self)
+        codes = {listed[axis]: array for axis, array in self.codes.items()}
+        lookup = Lookup(
+            lambda plate: self.length if plate == self.ENTRY.plate else self.data.size(plate),
+            lambda leaf: codes[leaf] if leaf in codes else self.data.array(leaf),
+        )
+        return evaluate(substitute(expr, listed), [self.ENTRY], lookup)
 
     def codes_of(self, expr: Expr) -> Array:
         return self.values_of(expr).astype(np.intp, copy=False)
-
-    def size(self, plate: str) -> int:
-        return self.length if plate == self.ENTRY.plate else self.data.size(plate)
-
-    def array(self, leaf: Ref | Moment | Member) -> Any:
-        if isinstance(leaf, Moment):
-            return next(codes for axis, codes in self.codes.items() if leaf.what == (axis.key,))
-        return self.data.array(leaf)

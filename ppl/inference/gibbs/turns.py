@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +11,7 @@ from ppl.data.subsets import Subsets
 from ppl.factors.base import Array, Factor
 from ppl.factors.drawn import AtDraw, Drawing
 from ppl.inference.problem import Problem
-from ppl.ir.nodes import Axis, Ref, Same, Size
+from ppl.ir.nodes import Ref, Same, Size
 from ppl.ir.rewrite import walk
 
 
@@ -24,34 +23,37 @@ def turns_of(problem: Problem, q: Mapping[str, Factor]) -> dict[str, list[Proble
         assert isinstance(factor, Drawing)
         found[block.name] = [problem] * (factor.turns - 1)
         if factor.turns > 1 and isinstance(factor, AtDraw) and (links := _links(problem, block)):
-            plate, colours = links[0].at[0].plate, factor.colours[block.variables[0]]  # type: ignore[attr-defined]
-            subsets = Subsets(problem.graph, problem.data.dataset, plate, {})
+            (row,), colours = links[0].axes, factor.colours[block.variables[0]]
+            subsets = Subsets(problem.graph, problem.data.dataset, row.plate, {})
             rows = _rows_by_colour([colours[problem.data.array(link)] for link in links], factor.turns)
             found[block.name] = [problem.on(subsets.of(own)[0]) for own in rows[:-1]]
     return found
 
 
 def _links(problem: Problem, block: Block) -> list[Ref]:
-    """The indices through which one plate of plain rows reads selectors of one axis. Empty if there is none."""
-    graph, links = problem.graph, defaultdict[Axis, set[Ref]](set)
+    """The indices through which the rows of one plate reach a block of selectors. Empty unless that is the only way."""
+    graph, axes = problem.graph, block.unknowns[0].axes
+    if len(axes) != 1 or any(not unknown.is_selector or unknown.axes != axes for unknown in block.unknowns):
+        return []
+    indices = [variable.ref for variable in graph.of_kind("index") if len(variable.axes) == 1]
     terms = [term for own in problem.analysis.updates[block.name].values() for term in own]
-    if any(not unknown.is_selector or unknown.axes != block.unknowns[0].axes[:1] for unknown in block.unknowns):
+    linked = {term: {index for index in indices if Same(axes[0], index) in term.atoms} for term in terms}
+    links = sorted(set[Ref]().union(*linked.values()))
+    plates = {axis.plate for link in links for axis in link.axes}
+    if len(plates) != 1 or not _are_plain_rows(plate := plates.pop(), problem):
         return []
-    for term in terms:
-        picks = (atom.children for atom in term.atoms if isinstance(atom, Same) and not atom.axes <= {*term.summed})
-        own = {at for each in picks for at in each if (v := graph.read_by(at)) and v.kind == "index" and v.ref == at}
-        for row in term.summed:
-            links[row] |= {at for at in own if isinstance(at, Ref) and at.at == (row,)}
-    rows = [row for row, own in links.items() if own]
-    if len(rows) != 1 or graph.lineage(plate := rows[0].plate) != (plate,):
-        return []
-    reading = (t for t in terms if any(axis.plate == plate for axis in t.axes))
-    is_linked = all(any(isinstance(a, Same) and links[rows[0]] & {*a.children} for a in t.atoms) for t in reading)
-    is_counted = any(node == Size(plate) for term in terms for node in walk(term.expr))
-    is_plain = all(axis.plate != plate for u in problem.analysis.joint.unknowns.values() for axis in u.axes)
-    is_alone = all(plate not in (other.within, other.like) for other in graph.plates.values())
+    unlinked = (term for term in terms if not linked[term])
+    is_summed_whole = any(axis.plate == plate for term in unlinked for axis in term.axes)
+    return [] if is_summed_whole or any(Size(plate) in walk(term.expr) for term in terms) else links
+
+
+def _are_plain_rows(plate: str, problem: Problem) -> bool:
+    """Whether some may be dropped: no unknown lies on them, and nothing refers to them."""
+    graph, unknowns = problem.graph, problem.analysis.joint.unknowns.values()
+    tied = {axis.plate for unknown in unknowns for axis in unknown.axes}
+    tied |= {name for other in graph.plates.values() for name in (other.within, other.like) if name}
     is_picked = any(variable.ranges_over == plate for variable in graph.variables.values())
-    return sorted(links[rows[0]]) if is_linked and is_plain and is_alone and not (is_counted or is_picked) else []
+    return plate not in tied and not is_picked and not graph.plates[plate].within
 
 
 def _rows_by_colour(colours: list[Array], count: int) -> list[Array]:

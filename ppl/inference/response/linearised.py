@@ -46,7 +46,10 @@ class Linearised:
         """The slope of a reading once every block has followed a tilt, or `None` if they never settle."""
         pushed = _slope(lambda step: self._vector(self._sweep(self.q, tilt, step)))
         change = self._subspace.solve(pushed, TOLERANCE, MOST_PRODUCTS)
-        return None if change is None else self._along(change, tilt, read)
+        if change is None:
+            return None
+        size = np.abs(change).max(initial=1.0)
+        return size * _slope(lambda step: read(self._sweep(self._moved(step / size * change), tilt, step / size)))
 
     def direct(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
         """The slope of a reading while no other block follows."""
@@ -76,11 +79,6 @@ class Linearised:
     @cached_property
     def _still(self) -> Array:
         return self._vector(self._sweep(self.q, {}, 0.0))
-
-    def _along(self, change: Array, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
-        """The slope of a reading after one sweep, as the factors change and are tilted together."""
-        length = np.abs(change).max(initial=1.0 if tilt else 0.0)
-        return length * _slope(lambda step: read(self._sweep(self._moved(step / length * change), tilt, step / length)))
 
     def _read_first(self) -> Iterator[tuple[str, str]]:
         rng, still = np.random.default_rng(0), self._vector(self._sweep(self.q, {}, 0.0))

@@ -31,14 +31,10 @@ class Averages:
         return sum_of(part for term in terms for part in self._of_term(term))
 
     def _of_term(self, term: Term) -> list[Term]:
-        term = Term(term.coefficient, (), term.summed).times(
-            *(a.value if isinstance(a, Bound) else a for a in term.atoms)
-        )
+        term = Term(term.coefficient, (), term.summed).times(*(_for_mean(atom) for atom in term.atoms))
         # The twins that are left in a coefficient are all one copy, so they need no mark.
-        term, sums = (
-            replace(term, atoms=tuple(transform(untwinned(atom), self._as_declared) for atom in term.atoms)),
-            [],
-        )
+        term = replace(term, atoms=tuple(transform(untwinned(atom), self._as_declared) for atom in term.atoms))
+        sums = []
         for group in connected(filter(self.blocks_in, term.atoms), self.blocks_in):
             others = term.without(group).atoms
             inside = [
@@ -106,6 +102,10 @@ class Averages:
                 if not (isinstance(at, Axis) or is_step or at in free) and at.axes <= body.axes:
                     free[at] = fresh_axis(axis.plate, mul(body, *free.values()).axes)
         return replace_nodes(body, {ref: ref.rebuild(tuple(free.get(at, at) for at in ref.at)) for ref in reads})
+
+
+def _for_mean(atom: Expr) -> Expr:
+    return atom.value if isinstance(atom, Bound) else atom
 
 
 def standardised(expr: Expr) -> tuple[Expr, Mapping[Axis, Axis]]:

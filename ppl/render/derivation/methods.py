@@ -39,23 +39,14 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
     if _is_all_points(analysis):
         goal = ("The log joint is maximised over ", *listing(points), ", one block at a time.")
         return (Section(("The objective",), (Paragraph(goal),)),)
-    joint = log(Call("p", declared(graph, analysis.joint.factors)))
-    objective = Call("Q", points)
-    expected = averages.algebra.tidy(
-        averages.of(term for term in analysis.terms if any(ref.names <= term.names for ref in points))
-    )
-    paragraph = Paragraph(
-        (
-            "The E step finds q with the points held. The M step holds q, and maximises the terms of ",
-            Mean(joint),
-            " in ",
-        )
-        + (*listing(points), ":"),
-        (Equation(objective, expected),),
-    )
-    return overview.factorisation(analysis, presenters), *(
-        [Section(("The Q function",), (paragraph,))] if points else []
-    )
+    if not points:
+        return (overview.factorisation(analysis, presenters),)
+    joint = Mean(log(Call("p", declared(graph, analysis.joint.factors))))
+    expected = averages.of(term for term in analysis.terms if any(ref.names <= term.names for ref in points))
+    steps = "The E step finds q with the points held. The M step holds q, and maximises the terms of "
+    objective = Equation(Call("Q", points), averages.algebra.tidy(expected))
+    paragraph = Paragraph((steps, joint, " in ", *listing(points), ":"), (objective,))
+    return overview.factorisation(analysis, presenters), Section(("The Q function",), (paragraph,))
 
 
 def heading(block: Block, analysis: Analysis) -> str:

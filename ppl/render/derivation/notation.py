@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from string import ascii_lowercase
 
+from ppl.distributions import Parameter
 from ppl.distributions.constraints import POSITIVE_DEFINITE
 from ppl.graph.model import Graph
 from ppl.ir.nodes import BUILT_IN_SIZES, Ref, factors_of
@@ -32,14 +33,10 @@ class Notation:
         self.sizes: dict[str, Math] = {}
         for plate, index in self.indices.items():
             capital = index.base.upper()
+            is_free = capital not in taken | {"I", "H", "L"} and capital.isascii()
             if plate in BUILT_IN_SIZES:
                 self.sizes[plate] = mark(str(BUILT_IN_SIZES[plate]))
-            elif (
-                capital in taken | {"I", "H", "L"}
-                or not capital.isascii()
-                or index.subscripts
-                or parent_of(graph, plate)
-            ):
+            elif not is_free or index.subscripts or parent_of(graph, plate):
                 self.sizes[plate] = fenced(written(Symbol(plate)), "|")
             else:
                 self.sizes[plate] = mark(capital, width=0.8)
@@ -58,26 +55,25 @@ class Notation:
     def _name_bare_arrays(self) -> None:
         """An array that was passed as an argument is that parameter's letter with a 0, as priors are in books."""
         for variable in self.graph.variables.values():
-            for distribution in variable.distributions:
-                for parameter in distribution.parameters().values():
-                    for key, constraint in parameter.constraints.items():
-                        initial = key[0].upper() if constraint.rank == 2 else key[0]
-                        prior = Symbol(
-                            letter_of(parameter.symbol or initial) if key == parameter.name else initial, ("0",)
-                        )
-                        array = self.graph.variables.get(f"{variable.name}.{key}")
-                        if array and array.anonymous and prior not in self.variables.values():
-                            self.variables[array.name] = prior
+            parameters = (each for prior in variable.distributions for each in prior.parameters().values())
+            for key, letter in (pair for parameter in parameters for pair in _spellings(parameter)):
+                array, prior = self.graph.variables.get(f"{variable.name}.{key}"), Symbol(letter, ("0",))
+                if array and array.anonymous and prior not in self.variables.values():
+                    self.variables[array.name] = prior
 
     def sign(self, sign: Sign, indices: Sequence[Math], bold: bool) -> Math:
         letter, is_taken = self.letters[sign.letter]
         is_ambiguous = len(self.owners[sign.letter]) > 1 or (sign.letter == COUNT and not sign.at)
-        above = (
-            [self.labels.get(name) or written(symbol(name)) for name in sign.owners]
-            if is_ambiguous and not sign.whole
-            else []
-        )
+        owners = sign.owners if is_ambiguous and not sign.whole else ()
+        above = [self.labels.get(name) or written(symbol(name)) for name in owners]
         return written(Symbol(letter), indices, bold or sign.whole, above, tilde=is_taken)
+
+
+def _spellings(parameter: Parameter) -> Iterator[tuple[str, str]]:
+    """Each keyword that gives it, with a letter."""
+    for key, constraint in parameter.constraints.items():
+        initial = key[0].upper() if constraint.rank == 2 else key[0]
+        yield key, letter_of(parameter.symbol or initial) if key == parameter.name else initial
 
 
 def parent_of(graph: Graph, plate: str) -> str | None:

@@ -39,15 +39,8 @@ def _legend(sides: Iterable[Expr]) -> Iterator[str | Expr]:
             case Ref(name, _, "seen"):
                 yield from (ref, " is 1 where ", Ref(name), " is seen, and 0 in its gaps. ")
             case Ref(name, _, "given"):
-                whole = where(Ref(name, (), "seen"), ref, Ref(name))
-                yield from (
-                    whole,
-                    " is the data ",
-                    ref,
-                    " where it is seen, and the latent ",
-                    Ref(name),
-                    " in its gaps. ",
-                )
+                yield from (where(Ref(name, (), "seen"), ref, Ref(name)), " is the data ", ref, " where it is seen, ")
+                yield from ("and the latent ", Ref(name), " in its gaps. ")
             case Ref(plate, _, "weight"):
                 yield from (ref, f" is how many times each {plate} counts. ")
 

@@ -8,16 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ppl.factors.base import Array
-from ppl.render.plots.canvas import (
-    BLUE,
-    Picture,
-    mark_members,
-    name_axis,
-    name_panel,
-    panels,
-    spread_evenly,
-    title_of,
-)
+from ppl.render.plots.canvas import BLUE, Picture, mark_members, name_axis, name_panel, panels, spread_evenly, title_of
 from ppl.results.posteriors.posterior import Posterior
 
 MOST_PANELS, MOST_STEPS = 6, 2000

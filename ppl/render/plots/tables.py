@@ -52,9 +52,8 @@ def scatter(posterior: Posterior) -> Picture:
     title = title_of(posterior, f"mean for each of {posterior.dims[0]}", len(rows), len(posterior.mean))
     figure, (axes,) = panels(title, 4.2)
     axes.plot(*posterior.mean[rows].T, ".", color=BLUE, alpha=0.5, markeredgewidth=0, markersize=7)
-    for axis, name in zip(
-        (axes.xaxis, axes.yaxis), entry_names(posterior, posterior.dims[1:], np.arange(2)), strict=True
-    ):
+    names = entry_names(posterior, posterior.dims[1:], np.arange(2))
+    for axis, name in zip((axes.xaxis, axes.yaxis), names, strict=True):
         name_axis(axis, f"{posterior.dims[1]} {name}")
     return figure
 
@@ -71,13 +70,7 @@ def hinton(posterior: Posterior) -> Picture:
         squares = places[:, None] + sides[:, None, None] * _CORNERS
         axes.add_collection(PolyCollection(list(squares), facecolors=[RED if x < 0 else BLUE for x in table.flat]))
         axes.set(xlim=(-0.6, table.shape[1] - 0.4), ylim=(table.shape[0] - 0.4, -0.6), aspect="equal")
-        _mark(
-            axes,
-            posterior,
-            np.arange(table.shape[0]),
-            np.arange(table.shape[1]),
-            MOST_SQUARES if len(made) == 1 else 12,
-        )
+        _mark(axes, posterior, np.arange(len(table)), np.arange(table.shape[1]), len(made))
     return figure
 
 
@@ -98,7 +91,7 @@ def heat_map(posterior: Posterior, are_probabilities: bool) -> Picture:
     figure, made = _grid(posterior, ", ".join(notes), min(4.2, 1.5 + 0.2 * len(rows)))
     for axes, table in zip(made, tables, strict=True):
         image = axes.imshow(table, "RdBu" if is_signed else "Blues", colours, aspect="auto", interpolation="nearest")
-        _mark(axes, posterior, rows, columns, MOST_SQUARES if len(made) == 1 else 12)
+        _mark(axes, posterior, rows, columns, len(made))
     figure.colorbar(image, ax=made, aspect=30).ax.tick_params(labelsize=8)
     return figure
 
@@ -123,7 +116,8 @@ def _grid(posterior: Posterior, what: str, height: float) -> tuple[Picture, list
     return figure, made
 
 
-def _mark(axes: Axes, posterior: Posterior, rows: Array, columns: Array, most: int) -> None:
+def _mark(axes: Axes, posterior: Posterior, rows: Array, columns: Array, count: int) -> None:
+    most = MOST_SQUARES if count == 1 else 12
     mark_members(axes.yaxis, posterior, posterior.dims[-2], rows, most)
     mark_members(axes.xaxis, posterior, posterior.dims[-1], columns, most)
     axes.label_outer()

@@ -14,14 +14,11 @@ from ppl.conjugacy.terms import Term
 from ppl.distributions import Dirichlet
 from ppl.ir.nodes import ONE, Axis, Deviation, Expr, Moment, Ref, Same, inverse, same, total, where
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.beliefs.groups import Group, Tied
 
 if TYPE_CHECKING:
     from ppl.results.algebra.moments import Moments
-
-
-class Inexact(Exception):
-    """The algebra has no answer, so draws must give it."""
 
 
 @dataclass(frozen=True)

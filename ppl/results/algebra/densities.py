@@ -9,8 +9,8 @@ from ppl.distributions import Distribution, MvNormal, Normal
 from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, inverse, log, where
 from ppl.ir.rewrite import substitute, walk
-from ppl.results.algebra.covariances import Inexact
 from ppl.results.algebra.elliptic import Elliptic, components_of, log_sum_exp
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import at_nodes, core_of, log_mean_exp
 from ppl.results.beliefs import quadrature

@@ -20,7 +20,7 @@ from ppl.factors.base import Array
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, PI, Axis, Expr, Ref, Same, exp, lgamma, log, mul, total, where
 from ppl.ir.rewrite import fresh_axis, substitute, walk
-from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import at_nodes, family_of, is_normal
 from ppl.results.beliefs import quadrature

@@ -16,7 +16,8 @@ from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Expr, Moment, Ref, Same, mul, same, total, where
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
-from ppl.results.algebra.covariances import Entry, Inexact, covariance_in
+from ppl.results.algebra.covariances import Entry, covariance_in
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.algebra.nonlinear import covariance_of_functions, mean_of_function
 from ppl.results.beliefs.belief import Belief, Piece
 

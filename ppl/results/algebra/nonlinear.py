@@ -16,7 +16,7 @@ from ppl.factors.sample import Empirical
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, Expr, Moment, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
-from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.beliefs import quadrature
 from ppl.results.beliefs.belief import SPARE, Belief
 

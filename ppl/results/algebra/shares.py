@@ -14,7 +14,7 @@ from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.ir.nodes import Axis, Expr, Moment, Ref, cells_of
 from ppl.ir.rewrite import transform
-from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.beliefs.belief import Belief, parts_of
 from ppl.results.beliefs.scene import Scene
 

@@ -78,6 +78,12 @@ class Part:
         return mask
 
 
+def padded(array: Array, shape: tuple[int, ...]) -> Array:
+    """A part's array, with zeros for the members that follow its own along the leading axes."""
+    missing = [(0, size - own) for size, own in zip(shape, array.shape, strict=False)]
+    return np.pad(array, missing + [(0, 0)] * (array.ndim - len(missing))) if np.any(missing) else array
+
+
 Origin: TypeAlias = int | Literal["data", "prior"]
 """The number of a part; or the data; or the variable's own distribution, given its parents."""
 
@@ -121,6 +127,11 @@ class Belief:
     def stems_from(self, solution: Solution) -> bool:
         """Whether this solution gave every part, so that none is held fixed from an earlier one."""
         return all(part.source is solution for part in self.parts)
+
+    @property
+    def observed(self) -> list[str]:
+        """The observed variables that have data."""
+        return [variable.name for variable in self.graph.of_kind("observed") if variable.name in self.dataset.values]
 
     @property
     def is_sampled(self) -> bool:

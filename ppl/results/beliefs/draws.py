@@ -16,7 +16,7 @@ from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Expr, Moment, Ref
 from ppl.ir.rewrite import transform
 from ppl.numerics.categories import from_rows
-from ppl.results.beliefs.belief import Belief, Part
+from ppl.results.beliefs.belief import Belief, Part, padded
 from ppl.results.beliefs.scene import TILE, Scene, at_rows, fixed
 
 DRAW = Axis("\0draw")
@@ -115,12 +115,6 @@ def _values(scene: Scene, variable: Variable, fitted: dict[int, dict[str, Array]
     for mask, patch in known:
         values = np.where(mask, patch, values)
     return values
-
-
-def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """With zeros after each leading axis that is shorter than in `shape`."""
-    missing = [(0, size - own) for size, own in zip(shape, array.shape, strict=False)]
-    return np.pad(array, missing + [(0, 0)] * (array.ndim - len(missing))) if np.any(missing) else array
 
 
 def require_drawable(variable: Variable) -> None:

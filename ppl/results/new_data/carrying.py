@@ -10,8 +10,7 @@ import numpy as np
 
 from ppl.data.bind import bind_new
 from ppl.data.given import plates_of
-from ppl.results.beliefs.belief import Belief
-from ppl.results.beliefs.draws import padded
+from ppl.results.beliefs.belief import Belief, padded
 
 
 def carried(

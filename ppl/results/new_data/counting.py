@@ -23,7 +23,7 @@ from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Moment, Same, mul
 from ppl.numerics.dense import plain
-from ppl.results.new_data.holding import Held, Hold
+from ppl.results.new_data.holding import Hold, known_to
 
 LOG_X = ("log x",)
 # In rows times states: less than this is not worth a thread.
@@ -73,7 +73,7 @@ class Counting:
         """The Dirichlet's factor, and whether every member has settled."""
         from ppl.kernels.settle import LOWEST_LOG, settle
 
-        known, axes = Held(held, problem.data), self.block.axes(LOG_X)
+        known, axes = known_to(held, problem.data), self.block.axes(LOG_X)
         along = self.logits.at.index(axes[1])
 
         def exponentiated() -> Array:

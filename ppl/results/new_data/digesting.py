@@ -23,7 +23,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import mul
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief, Digest, Part, parts_of
-from ppl.results.new_data.holding import fixed_in
+from ppl.results.new_data.posing import fixed_in
 from ppl.results.new_data.sites import Sites, heard, require_site
 
 

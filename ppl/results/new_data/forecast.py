@@ -28,7 +28,6 @@ from ppl.results.beliefs.belief import SPARE, Belief, Part
 from ppl.results.beliefs.given import discrete_part, normal_part
 from ppl.results.beliefs.scene import Scene
 from ppl.results.new_data.carrying import carried
-from ppl.results.new_data.holding import observed_in
 from ppl.results.new_data.inference import infer
 from ppl.results.posteriors.laws import inlined
 from ppl.results.posteriors.posterior import Posterior
@@ -53,7 +52,7 @@ def forecast(
 ) -> Posterior:
     """Data with observed values is the past to go on from. Any other holds the known values of the steps to come."""
     graph, along, future = belief.graph, _timeline(belief.graph, name), None
-    if data is not None and observed_in(past := carried(belief, data, new)[0]):
+    if data is not None and (past := carried(belief, data, new)[0]).observed:
         belief = infer(fitted, past)[1]
     elif data is not None:
         future = carried(belief, data, [along])[0].dataset

@@ -22,8 +22,9 @@ from ppl.ir.nodes import Axis, Ref
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief, parts_of
 from ppl.results.new_data.counting import Counting
-from ppl.results.new_data.holding import Hold, holds, observed_in, pose
+from ppl.results.new_data.holding import Hold, holds
 from ppl.results.new_data.per_draw import at_each_draw, pooled
+from ppl.results.new_data.posing import pose
 from ppl.results.new_data.tabulated import bound_given, held_sweep
 from ppl.results.posteriors.corrected import untied
 
@@ -37,7 +38,7 @@ Round = Callable[[Problem, Factors, int], Factors]
 
 def infer(fitted: Problem, belief: Belief) -> tuple[Solution, Belief]:
     """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
-    if not observed_in(belief):
+    if not belief.observed:
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
     if belief.is_sampled:
         return pooled(belief, (infer(*each) for each in at_each_draw(fitted, belief)))

@@ -17,14 +17,13 @@ from ppl.numerics.softmax import softmax
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.given import discrete_part
 from ppl.results.beliefs.scene import Scene
-from ppl.results.new_data.holding import observed_in
 from ppl.results.new_data.inference import infer
 from ppl.results.new_data.scoring import Members
 
 
 def conditioned(fitted: Problem, belief: Belief, name: str) -> Belief:
     """A carried belief, after whatever its observed values teach about a variable."""
-    graph, variable, observed = belief.graph, belief.graph[name], observed_in(belief)
+    graph, variable, observed = belief.graph, belief.graph[name], belief.observed
     open_to_learning = {source for source in belief.sources(frozenset([name])) if isinstance(source, str)}
     if open_to_learning.isdisjoint(graph.ancestry(observed)):
         return belief

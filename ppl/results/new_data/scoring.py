@@ -25,20 +25,20 @@ from ppl.inference.run import running
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
 from ppl.ir.rewrite import replace_nodes, walk
-from ppl.results.algebra.covariances import Inexact
 from ppl.results.algebra.densities import log_predictive
 from ppl.results.algebra.elliptic import log_sum_exp
+from ppl.results.algebra.inexact import Inexact, attempt
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import SPARE, Belief
 from ppl.results.beliefs.draws import DRAW, drawn, require_drawable, scenes
 from ppl.results.beliefs.given import ready_part
 from ppl.results.beliefs.scene import Scene
-from ppl.results.new_data.holding import explaining, holds, observed_in, pose
+from ppl.results.new_data.holding import holds
 from ppl.results.new_data.inference import infer
 from ppl.results.new_data.per_draw import at_each_draw
+from ppl.results.new_data.posing import pose
 from ppl.results.new_data.sites import heard
 from ppl.results.posteriors.corrected import untied
-from ppl.results.posteriors.derived import attempt
 from ppl.results.posteriors.laws import inlined
 
 DRAWS = 512
@@ -50,7 +50,7 @@ Rule = Callable[[Variable, Distribution, Expr], Expr]
 def member_axes(belief: Belief, inherited: Mapping[str, int]) -> tuple[Axis, ...]:
     """The outermost new plate of the observed variables. With none, each of their values is scored."""
     found = {}
-    for name in observed_in(belief):
+    for name in belief.observed:
         variable = belief.graph[name]
         found[name] = tuple(Axis(plate) for plate in variable.plates if not inherited[plate])[:1] or variable.copies
     if not found:
@@ -72,7 +72,8 @@ class Members:
     @cached_property
     def _own(self) -> list[Variable]:
         """The unknowns that belong to one member each, and that something observed depends on."""
-        graph, read = self.belief.graph, explaining(self.belief)
+        graph = self.belief.graph
+        read = graph.ancestry(parent for name in self.belief.observed for parent in graph[name].parents)
         return [
             variable
             for variable in graph.of_kind("latent", "observed")
@@ -101,7 +102,7 @@ class Members:
         return expr
 
     def _scored(self) -> list[Variable]:
-        return [self.belief.graph[name] for name in dict.fromkeys([*self.states, *observed_in(self.belief)])]
+        return [self.belief.graph[name] for name in dict.fromkeys([*self.states, *self.belief.observed])]
 
     def density(self, rule: Rule) -> Expr:
         """Over the members' axes, and the target's states."""
@@ -180,7 +181,7 @@ class Members:
 
 def score(fitted: Problem, belief: Belief, inherited: Mapping[str, int]) -> Array:
     axes = member_axes(belief, inherited)
-    for name in belief.graph.ancestry(observed_in(belief)):
+    for name in belief.graph.ancestry(belief.observed):
         if belief.origins(name)[-1] == "prior" and belief.graph[name].kind == "latent" and not belief.graph[name].first:
             require_drawable(belief.graph[name])
     members, scene = Members(belief, axes), Scene(belief)
@@ -208,7 +209,7 @@ def _bounds(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Array:
 def _others_at_priors(fitted: Problem, belief: Belief, axes: Sequence[Axis]) -> Belief:
     """New members of other plates learn nothing, or one member's score would depend on the others."""
     graph, plates = belief.graph, {axis.plate for axis in axes}
-    read = frozenset(observed_in(belief)).union(*(graph[name].parents for name in observed_in(belief)))
+    read = frozenset(belief.observed).union(*(graph[name].parents for name in belief.observed))
     shared = {name for name in belief.sources(read) if isinstance(name, str) and not plates <= {*graph[name].plates}}
     if not shared:
         return belief

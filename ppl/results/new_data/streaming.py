@@ -21,10 +21,10 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import climb, running
 from ppl.ir.nodes import ZERO, Axis, Expr, add, total
-from ppl.results.beliefs.belief import Belief, Digest, parts_of
-from ppl.results.beliefs.draws import padded
+from ppl.results.beliefs.belief import Belief, Digest, padded, parts_of
 from ppl.results.new_data.digesting import digest, learning
-from ppl.results.new_data.holding import fixed_in, known_means, observed_in
+from ppl.results.new_data.holding import known_means
+from ppl.results.new_data.posing import fixed_in
 from ppl.results.new_data.sites import anchor, term_of
 
 
@@ -47,7 +47,7 @@ class Potential(Distribution):
 
 def update(earlier: Solution, belief: Belief) -> tuple[Solution, Belief]:
     """`belief` is carried to the new rows."""
-    if not observed_in(belief):
+    if not belief.observed:
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")

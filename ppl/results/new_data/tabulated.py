@@ -17,7 +17,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Apply, Axis, Expr, Max, Member, Moment, Ref
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.results.beliefs.belief import SPARE
-from ppl.results.new_data.holding import Held, Hold
+from ppl.results.new_data.holding import Hold, known_to
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _runner(
     plan, tables = problem.compiler.once(key, lambda: _tabulated(make(), frozenset(held)))
 
     def tabulate(table: _Table) -> Array:
-        return np.ascontiguousarray(evaluate(table.expr, table.copies, Held(held, problem.data)))
+        return np.ascontiguousarray(evaluate(table.expr, table.copies, known_to(held, problem.data)))
 
     values: dict[str, Any] = {n: _Values(held[t.block].once(t, partial(tabulate, t))) for n, t in tables.items()}
     return lambda problem, q: problem.runner(plan)({**q, **values})

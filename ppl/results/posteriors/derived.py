@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -16,7 +16,7 @@ from ppl.factors.marginals import Marginal
 from ppl.ir.nodes import Axis, Const, Expr, Same
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.numerics.diagnostics import half_sample_mode
-from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.inexact import attempt
 from ppl.results.algebra.moments import Moments
 from ppl.results.algebra.nonlinear import INFINITY
 from ppl.results.beliefs.belief import Belief
@@ -28,16 +28,6 @@ MOST_DRAWS, FEWEST_DRAWS = 4096, 512
 MOST_NUMBERS = 2**25
 
 T = TypeVar("T")
-
-
-def attempt(belief: Belief, question: Hashable, derive: Callable[[], T]) -> T | None:
-    def answer() -> T | None:
-        try:
-            return derive()
-        except Inexact:
-            return None
-
-    return belief.remember(question, answer)
 
 
 @dataclass
@@ -55,7 +45,6 @@ class Derived(Marginal):
     params = MappingProxyType[str, Array]({})
 
     def attempt(self, question: str, derive: Callable[[], T]) -> T | None:
-        """The result of some algebra, which is done once for all like data; `None` if it has none."""
         return attempt(self.belief, (question, type(self), self.expr, self.axes, self.matched), derive)
 
     def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:

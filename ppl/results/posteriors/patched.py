@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.factors.base import Array
 from ppl.factors.marginals import Known, Marginal
-from ppl.results.beliefs.draws import padded
+from ppl.results.beliefs.belief import padded
 
 
 @dataclass

@@ -16,7 +16,7 @@ from ppl.inference.likelihood import Likelihood
 from ppl.inference.options import Options
 from ppl.inference.tempering import tempered
 from ppl.numerics.diagnostics import effective_size, r_hat
-from ppl.results.algebra.covariances import Inexact
+from ppl.results.algebra.inexact import Inexact
 from ppl.results.algebra.shares import share
 from ppl.results.beliefs.belief import Belief
 from ppl.results.beliefs.draws import batches

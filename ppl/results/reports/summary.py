@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING
@@ -11,33 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.joint import weights_of
-from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
-from ppl.data.given import plates_of
-from ppl.data.labels import label_at
 from ppl.errors import listed, printable
-from ppl.factors.base import Array
 from ppl.factors.sample import Sample
-from ppl.graph.model import Variable
 from ppl.inference.gibbs.mixing import complaint
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import BIT, Axis, Ref, Sum, factors_of, mul
-from ppl.ir.rewrite import walk
 from ppl.results.beliefs.belief import Belief
-from ppl.results.beliefs.scene import Scene
 from ppl.results.beliefs.withheld import is_readable
 from ppl.results.posteriors.corrected import Correction, invitation
 from ppl.results.posteriors.display import as_html, as_text
 from ppl.results.posteriors.posterior import Posterior
-from ppl.results.posteriors.quantity import Quantity
+from ppl.results.reports.survivors import survivors
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A variable with more entries than this shows only its first few.
 MOST_ROWS, FIRST_ROWS = 12, 3
-# A selector with more probabilities than this is not solved just to count its members.
-MOST_PROBABILITIES = 10**8
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,14 +45,14 @@ class Summary:
     """Whether a sampler's chains have mixed, and what was done to their draws."""
 
     def _sections(self) -> dict[str, list[str]]:
-        survivors = [
+        alive = [
             f"{plate}: {len(labels)} of {self.sizes[plate]} ({listed(labels)})"
             for plate, labels in self.components.items()
         ]
         omitted = [f"{name}: {count:,} entries" for name, count in self.omitted.items()]
         sections = {
             "Not shown; see fit[name].to_frame()": omitted,
-            "Components in use": survivors,
+            "Components in use": alive,
             "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
             "Linear response": list(self.response),
             "Sampling": list(self.sampling),
@@ -95,15 +82,8 @@ def status(solution: Solution) -> str:
 
 
 def summarise(solution: Solution, belief: Belief, correction: Correction | None) -> Summary:
-    alive: dict[str, Array] = {}
-    for plate, mask in (*_chosen(belief), *_varying(belief)):
-        members = belief.graph.plates[plate].members
-        alive[members] = alive.get(members, False) | mask
-    components = {
-        plate: [label_at(belief.dataset.labels[plate], k) for k in np.flatnonzero(mask).tolist()]
-        for plate, mask in alive.items()
-    }
-    summary = Summary(status(solution), *_entries(belief), components, {plate: belief.size(plate) for plate in alive})
+    alive = survivors(belief)
+    summary = Summary(status(solution), *_entries(belief), alive, {plate: belief.size(plate) for plate in alive})
     if solution.sample:
         return _with_diagnostics(summary, solution.sample, solution.problem.analysis)
     response = correction.notes() if correction else invitation(solution)
@@ -145,49 +125,6 @@ def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> S
             "deviations are over all draws; intervals, samples and expressions use those kept."
         )
     return replace(summary, table=table.round({"ess": 0}), sampling=tuple(notes))
-
-
-def _chosen(belief: Belief) -> Iterator[tuple[str, Array]]:
-    """A state of a repeated latent category survives if about one member or more is expected to be in it."""
-    for variable in (v for v in belief.graph.of_kind("latent") if is_readable(belief, v.name)):
-        if variable.ranges_over and variable.axes and 0 < _probabilities(belief, variable) <= MOST_PROBABILITIES:
-            weights = mul(*weights_of(variable.axes, belief.graph, frozenset(belief.dataset.weights)))
-            probabilities = Quantity.named(belief, variable.name).marginal().mean()
-            counts = np.tensordot(Scene(belief).value(weights, variable.axes), probabilities, len(variable.axes))
-            yield variable.ranges_over, counts >= 0.5
-
-
-def _probabilities(belief: Belief, selector: Variable) -> int:
-    """How many numbers q holds for a selector and those that it is joint with; 0 if it has no factor."""
-    blocks = (belief.parts[origin].block for origin in belief.origins(selector.name) if isinstance(origin, int))
-    states = (
-        [block.unknown(name).states for name in block.variables]
-        for block in blocks
-        if isinstance(block, EnumeratedBlock)
-    )
-    joint = max((math.prod(belief.size(plate or BIT) for plate in each) for each in states), default=1)
-    return (belief.origins(selector.name) != ["prior"]) * joint * math.prod(map(belief.size, plates_of(selector)))
-
-
-def _varying(belief: Belief) -> Iterator[tuple[str, Array]]:
-    """A term of a sum of products of latents survives if one of them varies by more than its own uncertainty."""
-    graph, found = belief.graph, dict[tuple[str, int], Axis]()
-    for variable in graph.of_kind("latent", "observed"):
-        for node in (node for node in walk(graph.inline(variable.log_density())) if isinstance(node, Sum)):
-            refs = [
-                f for f in factors_of(node.body) if isinstance(f, Ref) and f.names and graph[f.name].kind == "latent"
-            ]
-            for axis in node.bound:
-                along = {(ref.name, ref.at.index(axis)): axis for ref in refs if axis in ref.at}
-                found |= along if len({name for name, _ in along}) > 1 else {}
-    for (name, position), axis in found.items():
-        if belief.origins(name) != ["prior"] and is_readable(belief, name):
-            marginal = Quantity.named(belief, name).marginal()
-            mean, var = (
-                np.moveaxis(a, position, 0).reshape(belief.size(axis.plate), -1)
-                for a in (marginal.mean(), marginal.var())
-            )
-            yield axis.plate, (mean.var(1) if mean.shape[1] > 1 else mean[:, 0] ** 2) > np.nan_to_num(var).mean(1)
 
 
 def _cuts(analysis: Analysis) -> tuple[str, ...]:

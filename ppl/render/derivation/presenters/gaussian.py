@@ -9,29 +9,13 @@ from itertools import combinations_with_replacement
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.kinds.gaussian import GaussianBlock, label
 from ppl.factors.base import Statistic
-from ppl.ir.nodes import (
-    PI,
-    ZERO,
-    Apply,
-    Axis,
-    Expr,
-    Moment,
-    Size,
-    add,
-    factors_of,
-    inverse,
-    log,
-    logdet,
-    mul,
-    same,
-    terms_of,
-    total,
-)
+from ppl.ir import nodes
+from ppl.ir.nodes import ZERO, Apply, Axis, Expr, Moment, add, inverse, log, logdet, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, Solve, Statement, array, series
 from ppl.render.derivation.presenters.base import GIVE, Presenter
 
-_UNIT_ENTROPY = (1 + log(2 * PI)) / 2
+_UNIT_ENTROPY = (1 + log(2 * nodes.PI)) / 2
 
 
 @dataclass(frozen=True)
@@ -76,7 +60,7 @@ class GaussianPresenter(Presenter):
             left, right = self._read(statistic, tuple(apart.get(axis, axis) for axis in axes))
             for names, at in ((statistic[1:3], left + right), (statistic[2:0:-1], right + left)):
                 if names == (x.name, y.name):
-                    entries = terms_of(substitute(self.naturals[statistic], apart))
+                    entries = nodes.terms_of(substitute(self.naturals[statistic], apart))
                     parts += [total(mul(entry, *map(same, targets, at)), apart.values()) for entry in entries]
         return self.tidy(-add(*parts))
 
@@ -162,7 +146,7 @@ class GaussianPresenter(Presenter):
             solved = Equation(self.mean(x), self.tidy(self.linear(x) / precision), self.event)
             return [Equation(precision, self.precisions[x.name, x.name]), solved]
         ((row,), (column,)), covariance = self.sides(x, x), self.matrix("S", x, x)
-        factors = factors_of(substitute(self.linear(x), {row: column}))
+        factors = nodes.factors_of(substitute(self.linear(x), {row: column}))
         vector = mul(covariance, *(factor for factor in factors if column in factor.axes))
         product = mul(*(factor for factor in factors if column not in factor.axes), total(vector, [column]))
         return [
@@ -200,7 +184,7 @@ class GaussianPresenter(Presenter):
         if self.is_scalar:
             return _UNIT_ENTROPY - log(self.matrix("β", x, x)) / 2
         (row,), (column,) = self.sides(x, x)
-        return Size(row.plate) * _UNIT_ENTROPY + logdet(self.matrix("S", x, x), row, column) / 2
+        return nodes.Size(row.plate) * _UNIT_ENTROPY + logdet(self.matrix("S", x, x), row, column) / 2
 
     def log_normaliser(self) -> Expr:
         """Up to a constant."""
