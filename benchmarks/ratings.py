@@ -45,7 +45,7 @@ def error(test: pd.DataFrame, fit: ppl.Fit) -> float:
 
 
 def race_rows(name: str, train: pd.DataFrame, test: pd.DataFrame, rank: int) -> Iterator[Row]:
-    """To a tie with the peer's default run; and with the best point of that run, where only held-out data can stop it."""
+    """To a tie with the peer's default run, and with its best point, where only held-out data could stop it."""
     peer = myfm(train, test, rank)
     for words, goal in (("default", peer.marks[-1].loss), ("best", peer.least)):
         goal *= 1 + TIE

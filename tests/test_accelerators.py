@@ -11,7 +11,7 @@ import ppl
 from benchmarks import gallery
 from benchmarks.timing import trace
 from ppl.conjugacy.symmetries import Finder
-from ppl.examples import mf
+from ppl.examples import mf, pca
 from ppl.inference.accelerators import ACCELERATORS
 from ppl.inference.accelerators.symmetric import Symmetric
 
@@ -77,6 +77,15 @@ def test_a_product_of_picked_vectors_has_formed_after_two_sweeps(unit):
     train, test = table[:11_000], table[11_000:]
     errors = mf.model(4).fit(train, max_sweeps=2, tol=0).predict("rating", test).mean - test["rating"]
     assert errors.std() / unit < 0.8  # the noise has sd 0.6, and the product 1.06
+
+
+@pytest.mark.parametrize("example", [mf, pca])
+def test_weak_factors_are_found_beside_a_strong_one(example):
+    rng = np.random.default_rng(0)
+    clean = rng.normal(size=(120, 3)) @ (rng.normal(size=(20, 3)) * [100, 1, 0.3]).T
+    x, (i, j) = rng.normal(clean, 0.05), np.indices(clean.shape).reshape(2, -1)
+    data = {"user": i, "item": j, "rating": x.ravel()} if example is mf else {"x": x}
+    assert example.model(5).fit(data)["tau"].mean ** -0.5 == pytest.approx(0.05, rel=0.15)
 
 
 def test_a_product_inside_a_link_leaves_zero():

@@ -17,7 +17,7 @@ from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.start.base import JITTER, Draft, Ground, Rule
 from ppl.inference.start.emptying import with_states_emptied
 from ppl.inference.start.gaussians import Gaussians
-from ppl.inference.start.racing import MOST_RACERS, race
+from ppl.inference.start.racing import race
 from ppl.inference.start.selectors import Selectors
 from ppl.inference.start.tables import Tables
 
@@ -33,7 +33,7 @@ class Starter(Ground):
             problem, {} if self.init is None or isinstance(self.init, Solution) else self.init, options.seed
         )
         self.rules = [rule(self) for rule in RULES]
-        self.racers = int(min(MOST_RACERS, RACE_FLOPS / (1 + problem.analysis.flops))) if self.tied else 1
+        self.racers = min(max(rule.racers for rule in self.rules), int(RACE_FLOPS / (1 + problem.analysis.flops)))
 
     def start(self, rng: np.random.Generator) -> Ascent:
         self.problem.data.local_steps = FRESH_STEPS

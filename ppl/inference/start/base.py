@@ -97,6 +97,9 @@ class Draft:
 class Rule:
     """First each rule places unknowns at values. Then each in turn may sweep from them."""
 
+    racers = 1
+    """How many different starts it has that are worth racing."""
+
     def __init__(self, ground: Ground) -> None:
         self.ground, self.problem = ground, ground.problem
 

@@ -14,8 +14,8 @@ from ppl.conjugacy.kinds.enumerated import states_of
 from ppl.distributions.constraints import SIMPLEX
 from ppl.factors.base import Array, Factor
 from ppl.factors.pinned import Pinned
-from ppl.inference.start.base import Draft, Rule, picks
-from ppl.inference.start.racing import ODD_ONE
+from ppl.inference.start.base import Draft, Ground, Rule, picks
+from ppl.inference.start.racing import MOST_RACERS, ODD_ONE
 from ppl.inference.start.seeding import are_exchangeable, features, seeded
 
 # How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
@@ -27,6 +27,10 @@ Featured = dict[str, tuple[Unknown, list[Array]]]
 
 
 class Selectors(Rule):
+    def __init__(self, ground: Ground) -> None:
+        super().__init__(ground)
+        self.racers = MOST_RACERS if ground.tied else 1
+
     @cached_property
     def features(self) -> Featured:
         """Those of the selectors that have any. One that is partly seen has its states told apart already."""

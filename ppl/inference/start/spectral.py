@@ -29,8 +29,9 @@ class Crossing:
     def __init__(self, values: Values, name: str, weight: Expr, product: Monomial, others: list[Term]) -> None:
         self.values, self.name, self.product = values, name, product
         self.rows, expander = values.problem.graph[name].axes, values.problem.analysis.joint.expander
-        self.weights = self._of_rows(weight) / self._of_rows(weight).mean()
+        self.weights = (weights := self._of_rows(weight)) * (len(weights) / (weights.sum() or 1.0))
         self.residuals = np.array(self._of_rows(sum_of(others)))
+        self.multipliers = self._of_rows(mul(product.known.coefficient, *product.known.atoms))
         self.effects: dict[str, Array] = {}
         self.spreads: dict[str, float] = {}
         plain = (each for term in others if (each := Monomial.of(term, expander)) and not each.known.summed)
@@ -54,7 +55,7 @@ class Crossing:
         for monomial in sorted(monomials, key=lambda each: self.values.of[each.refs[0].name].size):
             (codes, shape), x = self._members(monomial, monomial.refs[0]), self._of_rows(monomial.known.expr)
             squares = np.bincount(codes, self.weights * x * x, math.prod(shape))
-            idle = IDLE_ROWS * (squares.sum() / len(x) or 1.0) * (len(squares) > 1)
+            idle = IDLE_ROWS * (squares.sum() / max(len(x), 1) or 1.0) * (len(squares) > 1)
             sides.append((monomial.refs[0].name, codes, x, np.zeros(len(squares)), idle, (squares + idle).clip(1e-300)))
         for _, codes, x, effect, idle, precision in sides * ROUNDS:
             step = -(np.bincount(codes, self.weights * x * self.residuals, len(effect)) + idle * effect) / precision
@@ -64,7 +65,7 @@ class Crossing:
         self.noise = float(self.weights @ self.residuals**2 / max(len(self.weights) - fitted, 1.0))
         for name, _, _, effect, _, precision in sides:
             self.effects[name] = self.values.of[name] + effect.reshape(self.values.of[name].shape)
-            self.spreads[name] = float(np.mean(effect**2 + self.noise / precision))
+            self.spreads[name] = float(np.sum(effect**2 + self.noise / precision)) / max(len(effect), 1)
         self.spreads[self.name] = PRODUCT_SHARE * self.noise
 
     def directions(self, rng: np.random.Generator) -> dict[str, Array]:
@@ -72,7 +73,7 @@ class Crossing:
         from scipy.sparse import csr_array
 
         product, rank = self.product, self.values.size(self.product.known.summed[0].plate)
-        x = self._of_rows(mul(product.known.coefficient, *product.known.atoms))
+        x = self.multipliers
         (i, j), shapes = zip(*(self._members(product, ref) for ref in product.refs), strict=True)
         degrees = [
             np.bincount(at, self.weights * x * x, math.prod(shape)) for at, shape in zip((i, j), shapes, strict=True)
@@ -90,24 +91,18 @@ class Crossing:
 
 def crossings(values: Values, given: Set[str]) -> Iterator[Crossing]:
     joint = values.problem.analysis.joint
+    settled = given | values.problem.dataset.values.keys() | {u.name for u in joint.unknowns.values() if u.is_selector}
     for name in (name for name in joint.factors if name not in joint.unknowns and len(joint.graph[name].axes) == 1):
         squares = [term for term in joint.factors[name] if sum(isinstance(a, Residual) for a in term.atoms) == 2]
-        if (
-            len(squares) != 1
-            or squares[0].axes != set(joint.graph[name].axes)
-            or not values.problem.dataset.count([name])
-        ):
+        if len(squares) != 1 or squares[0].axes != set(joint.graph[name].axes):
             continue
         residual = next(atom for atom in squares[0].atoms if isinstance(atom, Residual))
         terms = joint.expander.expand(residual.body)
         products = {term: each for term in terms if (each := Monomial.of(term, joint.expander)) and len(each.refs) > 1}
-        is_free = not any(
-            other in given or joint.unknowns[other].is_selector for other in residual.names & joint.unknowns.keys()
-        )
-        if len(products) == 1 and is_free and (product := next(iter(products.values()))).inner:
-            known = (
-                a for a in squares[0].atoms if not isinstance(a, Residual) and not joint.expander.mentions_unknown(a)
-            )
-            crossing = Crossing(values, name, mul(*known), product, [term for term in terms if term not in products])
-            if all(map(product.picks, product.refs)) and 0 < crossing.noise < math.inf:
-                yield crossing
+        if len(products) == 1 and not residual.names & joint.unknowns.keys() & settled:
+            ((term, product),) = products.items()
+            weight = mul(*(atom for atom in squares[0].atoms if not joint.expander.mentions_unknown(atom)))
+            if product.inner and all(map(product.picks, product.refs)):
+                crossing = Crossing(values, name, weight, product, [other for other in terms if other != term])
+                if 0 < crossing.noise < math.inf and np.any(crossing.weights * crossing.multipliers):
+                    yield crossing
