@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import getitem
 from typing import Any
@@ -19,16 +19,15 @@ from ppl.factors.adjusted import Adjusted
 from ppl.factors.base import Factor, Natural, Score
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.start.centres import centres
-from ppl.ir.evaluate import Environment, evaluate
-from ppl.ir.nodes import Add, Axis, Expr, Member, Moment, Ref, add
-from ppl.ir.rewrite import walk
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr
 from ppl.partitioned.errand import Errand
+from ppl.partitioned.moves import SpreadAffine, evaluate_apart
 from ppl.partitioned.parts import Part, Rows
 from ppl.partitioned.rounds import Key, Round, Splitter
 from ppl.partitioned.scattered import Scattered
-from ppl.partitioned.spread import Spread, SpreadAffine, SpreadArray
-
-PIECES = "in each partition"
+from ppl.partitioned.spread import Spread
+from ppl.partitioned.states import gathered, sent_back
 
 
 class Partitioned(Problem):
@@ -75,17 +74,10 @@ class Partitioned(Problem):
         return digest(self.rows.sizes, self.rows.parts.then(Part.fingerprint).pieces())
 
     def stored(self, state: Any) -> Any:
-        """An array in partitions becomes a list of its pieces."""
-        arrays = dict[int, Any]()
-        _replaced(state, lambda value: isinstance(value, Scattered), lambda array: arrays.setdefault(id(array), array))
-        parts = self.rows.where.together(arrays).pieces() if arrays else []
-        return _replaced(state, lambda value: id(value) in arrays, lambda a: {PIECES: [part[id(a)] for part in parts]})
+        return gathered(state, self.rows.where)
 
     def restored(self, state: Any) -> Any:
-        def sent(record: Mapping[str, list[Array]]) -> SpreadArray:
-            return SpreadArray.of(self.rows.where.sent(dict(zip(self.rows.sizes, record[PIECES], strict=True)).get))
-
-        return _replaced(state, lambda value: isinstance(value, dict) and PIECES in value, sent)
+        return sent_back(state, self.rows.where)
 
     def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
         local = {name: factor.having(**packed[name]) for name, factor in self.unsolved.items() if name in packed}
@@ -103,21 +95,7 @@ class Partitioned(Problem):
         return other
 
     def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
-        """The terms that read rows are sums over them, unless the result has an entry for each."""
-
-        def leaves(part: Expr) -> dict[object, Any]:
-            return {(node.block, node.what): moments.array(node) for node in walk(part) if isinstance(node, Moment)}
-
-        def on_rows(part: Expr) -> Scattered:
-            arguments = (part, axes, self.in_each(Part.problem), self.rows.where.together(leaves(part)))
-            return SpreadArray(self.rows.where, _evaluated, arguments)
-
-        if self.batching.cuts(tuple(axes)):
-            return on_rows(expr)
-        terms = expr.terms if isinstance(expr, Add) else (expr,)
-        rows = [term for term in terms if any(self.batching.cuts(node.axes) for node in walk(term))]
-        rest = add(*(term for term in terms if term not in rows))
-        return _evaluated(rest, axes, self.whole, leaves(rest)) + (on_rows(add(*rows)).total() if rows else 0.0)
+        return evaluate_apart(expr, axes, moments, self.batching, self.whole, self.in_each(Part.problem))
 
     def runner(self, plan: Plan) -> Callable[[Factors], Any]:
         key = (plan, self.batching, self._tiled_for)
@@ -148,10 +126,8 @@ class Partitioned(Problem):
         """The driver's step, and its share of the bound."""
 
         def with_sums(name: str, natural: Natural) -> Natural:
-            return {
-                **natural,
-                **{key: self._scale * value + natural.get(key, 0.0) for key, value in sums[name].items()},
-            }
+            added = {key: self._scale * value + natural.get(key, 0.0) for key, value in sums[name].items()}
+            return {**natural, **added}
 
         if trip.rest is None:
             return q, 0.0
@@ -167,27 +143,3 @@ def _plain(factor: Factor) -> Factor:
 def _unsolved(problem: Problem, name: str, is_transient: bool) -> Factor:
     blank = next(block for block in problem.analysis.blocks if block.name == name).prepare(problem.data)
     return blank if is_transient else blank.at(centres(problem).of)
-
-
-@dataclass(frozen=True)
-class _Leaves:
-    problem: Problem
-    moments: Mapping[object, Array]
-
-    def size(self, plate: str) -> int:
-        return self.problem.data.size(plate)
-
-    def array(self, leaf: Ref | Moment | Member) -> Any:
-        return self.moments[leaf.block, leaf.what] if isinstance(leaf, Moment) else self.problem.data.array(leaf)
-
-
-def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapping[object, Array]) -> Array:
-    return evaluate(expr, axes, _Leaves(problem, moments))
-
-
-def _replaced(state: Any, is_wanted: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
-    if is_wanted(state):
-        return change(state)
-    if isinstance(state, Mapping):
-        return {key: _replaced(value, is_wanted, change) for key, value in state.items()}
-    return type(state)(_replaced(v, is_wanted, change) for v in state) if isinstance(state, list | tuple) else state

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial, partialmethod
+from functools import cached_property, partial
 from operator import attrgetter, getitem, methodcaller, or_
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ppl.factors.affine import Affine
 from ppl.factors.base import Array, Factor
 from ppl.partitioned.scattered import Scattered
 
@@ -90,40 +89,3 @@ def _by_key(arrays: Scattered, keys: Iterable[str]) -> dict[str, SpreadArray]:
 
 def _coordinates(factor: Factor) -> tuple[list[str], dict[str, Array]]:
     return list(coordinates := factor.coordinates()), coordinates
-
-
-class SpreadAffine(Affine):
-    """Each partition makes the same changes to its own copies."""
-
-    def __init__(self, q: Mapping[str, Any], block_of: Mapping[str, str]) -> None:
-        super().__init__(q, block_of)
-        spread = {block: factor for block, factor in q.items() if isinstance(factor, Spread)}
-        self._apart = {b: f.beside(Affine, f.where.together({b: f}), block_of) for b, f in spread.items()}
-
-    def mean(self, name: str) -> Any:
-        own = self._apart.get(self._block_of[name])
-        return SpreadArray(own.where, Affine.mean, (own, name)) if own else super().mean(name)
-
-    def _change(self, change: Callable[..., None], name: str, *arguments: Any) -> None:
-        if own := self._apart.get(block := self._block_of[name]):
-            self._apart[block] = own.then(_after, change, name, *arguments)
-        else:
-            change(self, name, *arguments)
-
-    add = partialmethod(_change, Affine.add)
-    add_product = partialmethod(_change, Affine.add_product)
-    map = partialmethod(_change, Affine.map)
-
-    def factors(self) -> dict[str, Any]:
-        return super().factors() | {
-            block: Spread(own.where, _factor, (own, block, self._q[block])) for block, own in self._apart.items()
-        }
-
-
-def _after(affine: Affine, change: Callable[..., None], *arguments: Any) -> Affine:
-    change(affine, *arguments)
-    return affine
-
-
-def _factor(affine: Affine, block: str, unchanged: Factor) -> Factor:
-    return affine.factors().get(block, unchanged)

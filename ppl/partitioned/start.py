@@ -63,9 +63,9 @@ def carried_over(problem: Partitioned, begun: Ascent, init: object) -> Ascent:
     blanks, transient = problem.unsolved, problem.plan.transient.keys()
     kept = [block for block in problem.batching.local if block.name not in transient]
     placed = {b.name: blanks[b.name].having(**a) for b in kept for s in sources if (a := _arrays(problem, b, s))}
-    for block in (b for b in kept if isinstance(init, Mapping) and init.keys() >= set(b.variables)):
-        assert isinstance(init, Mapping)
-        placed[block.name] = blanks[block.name].at({name: _cut(problem, name, init[name]) for name in block.variables})
+    given = init if isinstance(init, Mapping) else {}
+    for block in (block for block in kept if given.keys() >= set(block.variables)):
+        placed[block.name] = blanks[block.name].at({name: _cut(problem, name, given[name]) for name in block.variables})
     unsolved = blanks.keys() - placed.keys()
     q, fresh = {**begun.q, **blanks, **placed}, {name: blanks.get(name, own) for name, own in begun.fresh.items()}
     problem.data.local_steps = FRESH_STEPS
@@ -96,9 +96,8 @@ def _arrays(problem: Partitioned, block: Block, source: Solution) -> Mapping[str
         is_alike = spread and (source.sizes, spread.where.scheduler.get) == (rows.sizes, rows.where.scheduler.get)
         return spread.arrays if spread and is_alike else {}
     now, then, factor = problem.frame, earlier.dataset, source.factors[block.name]
-    is_alike = now.sizes == then.sizes and (
-        not rows.is_keyed or equal(*(d.labels[rows.cut.plate] for d in (now, then)))
-    )
-    if not is_alike or set(factor.copies).isdisjoint(rows.cut.plates):
+    if now.sizes != then.sizes or set(factor.copies).isdisjoint(rows.cut.plates):
+        return {}
+    if rows.is_keyed and not equal(now.labels[rows.cut.plate], then.labels[rows.cut.plate]):
         return {}
     return {key: _sent(rows, array, factor.copies) for key, array in factor.arrays.items()}
