@@ -22,7 +22,8 @@ def through_running_sums(lower: Lowering, term: Term, given: Sequence[Value], co
     for test in (node for atom in term.atoms if len(atom.axes) > 1 for node in walk(atom) if _compares_vectors(node)):
         assert isinstance(test, Apply)
         cases = [
-            Term.of(term.coefficient, *(replace_nodes(a, {test: Const(x)}) for a in term.atoms)) for x in (1.0, 0.0)
+            Term.of(Const(term.coefficient), *(replace_nodes(a, {test: Const(x)}) for a in term.atoms))
+            for x in (1.0, 0.0)
         ]
         for (thresholds, keys), is_above in ((test.children, True), (test.children[::-1], False)):
             (row,), (kept,) = keys.axes, thresholds.axes
