@@ -149,6 +149,11 @@ class Block(ABC):
     def named(self) -> Mapping[str, Unknown]:
         return by_name(self.unknowns)
 
+    @property
+    def improper(self) -> frozenset[str]:
+        """The variables for which only the data can make the posterior proper."""
+        return frozenset(unknown.name for unknown in self.unknowns if unknown.is_flat)
+
     @cached
     def name(self) -> str:
         return ", ".join(name.replace("\\", "\\\\").replace(",", "\\,") for name in self.variables)

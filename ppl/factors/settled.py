@@ -18,6 +18,8 @@ from ppl.factors.marginals import Discrete, Marginal, Point
 from ppl.ir.functions import LOG_ZERO
 
 HEIGHT = "height of the mode"
+# The data's powers of a scale may just cancel 1 / x. At 0, their stand-ins for log 0 would swallow the whole bound.
+LEAST_UNDER_FLAT = 1e-150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,8 @@ class Settled(Factor):
 @dataclass(frozen=True, kw_only=True)
 class AtMode(Settled):
     transient: bool = False
+    flat: frozenset[str] = frozenset()
+    """The variables with improper priors."""
 
     def updated(self, natural: Natural) -> Self:
         point = self._peak(self.inner, natural)
@@ -101,9 +105,8 @@ class AtMode(Settled):
         if isinstance(factor, ConditionalFactor):
             return factor.at(factor.solved_by(self._peak, natural).modes())
         conditional = factor.updated(natural)
-        return conditional.at(
-            {name: _inside(x, self.supports[name], natural) for name, x in conditional.modes().items()}
-        )
+        modes, least = conditional.modes(), dict.fromkeys(self.flat, LEAST_UNDER_FLAT)
+        return conditional.at({n: _inside(x, self.supports[n], natural, least.get(n, 0.0)) for n, x in modes.items()})
 
     @property
     def _discrete_colours(self) -> dict[str, Array]:
@@ -131,12 +134,14 @@ class AtMode(Settled):
         return self.having(**self.inner.moved(coordinates).arrays)
 
 
-def _inside(mode: Array, support: Constraint, natural: Natural) -> Array:
+def _inside(mode: Array, support: Constraint, natural: Natural, least: float) -> Array:
     """A count too small to survive being added to 1 rounds the mode onto an edge, where that count is impossible."""
     if support.discrete or support.low != 0:
         return mode
     above, below = (np.greater(natural.get((key,), 0.0), 0) for key in ("log x", "log(1 - x)"))
-    return np.clip(mode, above * np.finfo(float).tiny, np.where(below, 1 - np.finfo(float).epsneg, np.inf))
+    return np.clip(
+        mode, np.where(above, np.finfo(float).tiny, least), np.where(below, 1 - np.finfo(float).epsneg, np.inf)
+    )
 
 
 class _State(Discrete):

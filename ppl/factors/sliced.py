@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.distributions.constraints import ANGLE
 from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
-from ppl.factors.base import Array, Natural, spread_to
+from ppl.factors.base import Array, Improper, Natural, spread_to
 from ppl.factors.drawn import Drawing
 from ppl.factors.point import Leaves, PointFactor
 from ppl.ir.evaluate import evaluate
@@ -23,6 +23,8 @@ Entry = tuple[int | slice, ...]
 
 # While warming up, a width moves this share of the way to this many times the latest move.
 TUNING_RATE, MOVES_IN_A_WIDTH = 0.1, 3.0
+# No data holds a draw this many times from 1.
+FURTHEST = 1e30
 
 
 class Rows(NamedTuple):
@@ -45,6 +47,8 @@ class SliceFactor(Drawing, PointFactor):
     """Entries move in unconstrained coordinates, one after another, each for all independent copies at once."""
 
     conditionals: Mapping[str, Conditional] = field(repr=False)
+    flat: frozenset[str]
+    """The variables with improper priors, whose draws may wander off for ever."""
     widths: Mapping[str, Array] = field(default_factory=dict, repr=False)
 
     def updated(self, natural: Natural) -> SliceFactor:
@@ -58,6 +62,8 @@ class SliceFactor(Drawing, PointFactor):
                 start = np.array(free[entry])
                 moved = slice_step(density, start, width[entry], self.streams.of(name))
                 free[entry] = np.where(start == LOWEST_LOG, start, moved) if support.low == 0 else moved
+            if name in self.flat and np.abs(free).max() > (math.log(FURTHEST) if support.low == 0 else FURTHEST):
+                raise Improper([name])
             values[name] = self._constrained(name, free)
             if self.streams.is_warming_up:
                 widths[name] = np.asarray(width + TUNING_RATE * (MOVES_IN_A_WIDTH * np.abs(free - before) - width))

@@ -31,12 +31,15 @@ LARGEST_FALL = 1e-4
 class Resolution:
     """Tells when a spread has shrunk to the last digits of the data, where the likelihood has no maximum."""
 
-    def __init__(self, problem: Problem, start: Factors) -> None:
+    def __init__(self, problem: Problem, start: Factors, of_latents: bool = False) -> None:
+        """Where latents take up the noise, its square meets their priors' in one matrix, which halves the digits."""
         self.problem, self.block_of = problem, problem.analysis.expectation.block_of
         self.limits: list[tuple[Expr, float]] = []
         for name, precision in noise_precisions(problem.analysis.joint):
             if (values := problem.dataset.values.get(name)) is None:
                 self.limits.append((precision, MOST_GROWTH * self._largest(precision, start)))
+            elif of_latents:
+                self.limits.append((precision, 1 / (LEAST_EIGENVALUE * (values.max() - values.min() or 1.0) ** 2)))
             else:
                 size = max(values.max(initial=0), -values.min(initial=0)) or 1.0
                 self.limits.append((precision, np.float64(FINEST_SPREAD * size) ** -2))
@@ -106,9 +109,11 @@ def no_maximum(failure: NoMaximum, graph: Graph) -> ModelError:
 
 def lost_in_rounding(solution: Solution) -> bool:
     """Whether the ascent ended on a fall of the bound, which an exact sweep cannot make."""
-    falls = -np.diff(solution.history[-3:])
-    is_exact = solution.problem.analysis.choices.method != "svi"
-    return is_exact and bool(falls.max(initial=0) > LARGEST_FALL + 1e-8 * solution.problem.observations)
+    problem, fall = solution.problem, -np.diff(solution.history[-3:]).min(initial=0)
+    if problem.analysis.choices.method == "svi" or fall <= LARGEST_FALL + 1e-8 * problem.observations:
+        return False
+    Resolution(problem, solution.factors, of_latents=True).check(solution.factors)
+    return True
 
 
 def running_off(solution: Solution) -> list[str]:

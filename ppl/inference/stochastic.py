@@ -24,6 +24,7 @@ from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.run import Run, check_bound, until_done
 from ppl.inference.start import Starter
 from ppl.inference.start.centres import centres
+from ppl.inference.stopping import remaining_gain
 
 # A pass has stalled when it gains less than this for each observation, plus this for each shared number.
 STALLED_OBSERVATION, STALLED_PARAMETER = 1e-4, 1e-3
@@ -220,6 +221,8 @@ class _Passes:
             self.converged = self.tolerance > 0 and self.average.is_quiet
             self.average.quieten()
         self.history.append(bound)
+        if self.batches.count == 1:  # with no noise to hide it, a slow creep shows
+            self.converged &= remaining_gain(self.history, 0.0) < self.tolerance
 
     def so_far(self) -> Solution:
         return Solution(self.batches.problem, self.q, tuple(self.history), self.converged)

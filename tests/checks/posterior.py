@@ -13,9 +13,7 @@ from ppl.factors.enumerated import EnumeratedFactor
 from ppl.factors.family import FamilyFactor
 from ppl.factors.gaussian import GaussianFactor
 from ppl.factors.grid import GovernedFactor, GridFactor
-from ppl.factors.point import PointFactor
 from ppl.factors.scaled import ScaledFactor
-from ppl.factors.settled import AtMode
 from ppl.ir.nodes import GRID
 
 
@@ -59,11 +57,6 @@ def _scaled(factor: ScaledFactor, draws, seen):
         jacobian += columns.shape[-1] * np.linalg.slogdet(root)[1]
     conditional = _about_the_mean(unit, white, seen).reshape(*root.shape[:-2], -1).sum(-1)
     return log_density(scale, draws, seen) + conditional + jacobian
-
-
-@log_density.register
-def _point(factor: PointFactor | AtMode, draws, seen):
-    return np.zeros((1, *factor.shape))
 
 
 def _cells(grid, x):

@@ -92,7 +92,7 @@ def log_ratios(trial):
     for name, score in twin.scores.items():
         dropped = gaps[name].reshape(*score.array.shape[1:], -1).all(-1) if name not in draws else False
         ratios += total(Tensor(twin, np.where(dropped, 0.0, score.array), score.dims))
-    for block in trial.blocks:
+    for block in (block for block in trial.blocks if not all(unknown.is_point for unknown in block.unknowns)):
         ratios -= total(Tensor(twin, log_density(trial.q[block.name], draws, seen), tuple(map(label, block.copies))))
     return ratios
 

@@ -89,7 +89,8 @@ class SliceBlock(PointBlock):
     def prepare(self, data: Environment) -> SliceFactor:
         point = super().prepare(data)
         layout = {field.name: getattr(point, field.name) for field in fields(point) if field.init}
-        return SliceFactor(**layout, conditionals={u.name: self._conditional(u, data) for u in self.unknowns})
+        conditionals = {u.name: self._conditional(u, data) for u in self.unknowns}
+        return SliceFactor(**layout, conditionals=conditionals, flat=self.improper)
 
     def _reads(self, unknown: Unknown) -> tuple[dict[Expr, set[tuple[Expr, ...]]], tuple[int, ...]]:
         """The subscripts at which each term reads a variable, and the axes on which every term reads one member."""

@@ -116,4 +116,4 @@ class SettledBlock(Wrapper):
         }
 
     def prepare(self, data: Environment) -> Settled:
-        return AtMode(**self.layout(data), transient=self.transient)
+        return AtMode(**self.layout(data), transient=self.transient, flat=self.improper)
