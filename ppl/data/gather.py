@@ -14,9 +14,8 @@ from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.data.reading import Table, is_lazy, is_table, read
 from ppl.data.tables import take_columns, take_table
-from ppl.data.values import AS_ROWS
+from ppl.data.values import require_room
 from ppl.errors import DataError, suggestion
-from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
 
 
@@ -130,7 +129,7 @@ def _take_sparse(given: Given, variable: Variable, matrix: Any, lineage: tuple[s
     elif is_count_matrix(variable) and matrix.ndim == 2 and matrix.dtype.kind in "biuf":
         given.add(variable, Cells(cast(Array, Nonzeros.of(matrix)), tuple(map(Span, matrix.shape))))
     else:
-        check_room(f"{title}, as a dense array,", prod(matrix.shape), AS_ROWS)
+        require_room(title, plates_of(variable), prod(matrix.shape))
         given.add(variable, read(matrix.astype(float).toarray(order="C"), title))
 
 

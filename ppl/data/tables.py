@@ -12,6 +12,7 @@ from ppl.data.cells import Cells, Span
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import are_integers, as_labels, label_at, locate
 from ppl.data.reading import Table
+from ppl.data.values import require_room
 from ppl.errors import DataError, listed, suggestion
 from ppl.graph.model import Variable
 
@@ -157,6 +158,7 @@ def _spread(variable: Variable, cells: Cells, keys: dict[str, Cells], spans: lis
     for key, size in zip(keys.values(), shape, strict=True):
         places = places * size + key.array
     cells = cells.coded() if variable.ranges_over else cells
+    require_room(repr(variable.name), list(keys), prod(shape))
     array = np.full((prod(shape), *cells.array.shape[1:]), -1 if cells.levels else np.nan)
     array[places] = cells.array
     if may_repeat:

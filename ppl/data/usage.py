@@ -10,10 +10,7 @@ from ppl.ir.rewrite import walk
 
 def nodes_of(graph: Graph) -> Iterator[Expr]:
     """Every node of every argument and definition."""
-    for variable in graph.variables.values():
-        arguments = [argument for each in variable.distributions for argument in each.arguments.values()]
-        for expr in [variable.expression] if variable.expression else arguments:
-            yield from walk(expr)
+    return (node for variable in graph.variables.values() for expr in variable.reads for node in walk(expr))
 
 
 def plates_in_use(graph: Graph) -> list[str]:

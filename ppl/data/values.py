@@ -19,7 +19,6 @@ from ppl.graph.limits import check_room
 
 TILE = 1 << 16
 """Entries checked at a time, so that a check needs little memory."""
-AS_ROWS = "Declare it on one plate of rows, with a ppl.Index for each axis, and give only the cells that you have."
 
 
 def aligned(
@@ -32,7 +31,7 @@ def aligned(
     if isinstance(array, Nonzeros) and array.shape == shape and all(place is None for place in places):
         return array
     if any(place is not None for place in places):
-        check_room(f"{title}, with all the cells of {listed(plates)},", prod(shape), AS_ROWS)
+        require_room(title, plates, prod(shape))
         array = np.full(shape, -1 if cells.levels else np.nan)
         indices = [np.arange(size) if place is None else place for size, place in zip(shape, places, strict=True)]
         array[np.ix_(*indices)] = cells.array
@@ -95,6 +94,11 @@ def first_outside(constraint: Constraint, array: Array) -> tuple[int, ...] | Non
 
 def shown(value: Array) -> str:
     return np.array2string(np.asarray(value), threshold=12, separator=", ", formatter={"all": "{:.10g}".format})
+
+
+def require_room(title: str, plates: Sequence[str], cells: int) -> None:
+    remedy = "Declare it on one plate of rows, with a ppl.Index for each axis, and give only the cells that you have."
+    check_room(f"{title}, with all the cells of {listed(plates)},", cells, remedy)
 
 
 def require_within(title: str, constraint: Constraint, array: Array, plates: Sequence[str], frame: Dataset) -> None:

@@ -67,11 +67,14 @@ class Variable:
         return tuple(distribution for distribution in (self.first, self.distribution) if distribution)
 
     @property
+    def reads(self) -> list[Expr]:
+        """Its definition, or its arguments."""
+        arguments = [argument for each in self.distributions for argument in each.arguments.values()]
+        return [self.expression] if self.expression else arguments
+
+    @property
     def parents(self) -> frozenset[str]:
-        """The other variables that its declaration reads."""
-        read = [argument for distribution in self.distributions for argument in distribution.arguments.values()]
-        names = frozenset[str]().union(*(expr.names for expr in ([self.expression] if self.expression else read)))
-        return names - {self.name}
+        return frozenset[str]().union(*(expr.names for expr in self.reads)) - {self.name}
 
     def log_density(self) -> Expr:
         """That of one entry, given its parents."""

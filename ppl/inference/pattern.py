@@ -48,13 +48,7 @@ def counting(dataset: Dataset, used: Mapping[str, Array]) -> Dataset:
 def _check_weights(graph: Graph, dataset: Dataset) -> None:
     """A weight repeats a member with all that lies on it. That has no meaning for one that others refer to."""
     for variable in graph.variables.values() if dataset.weights else ():
-        read = [argument for each in variable.distributions for argument in each.arguments.values()]
-        sums = (
-            node
-            for expr in (*read, variable.expression or variable.ref)
-            for node in walk(expr)
-            if isinstance(node, Sum)
-        )
+        sums = (node for expr in variable.reads for node in walk(expr) if isinstance(node, Sum))
         uses = {
             **{axis.plate: "sums over it" for node in sums for axis in node.bound},
             **{axis.plate: "is a vector over it" for axis in variable.axes if axis not in variable.copies},

@@ -108,16 +108,25 @@ def vocabulary():
     lda.model(topics=10**5).fit({"w": sparse.eye_array(5, 10**7, dtype=int, format="csr")})
 
 
-@refused("'x', with all the cells of 'i', 'j'.* GB")
-def cells():
+def _diagonal(size, rows):
     with ppl.Model() as model:
         mu = ppl.Normal("mu", 0.0, sd=1.0)
-        with ppl.Plate("i", 10**6), ppl.Plate("j", 10**6):
+        with ppl.Plate("i", size), ppl.Plate("j", size):
             ppl.Normal("x", mu, sd=1.0, observed=True)
-    model.fit(pd.DataFrame({"i": [0, 5], "j": [3, 7], "x": [1.0, 2.0]}))
+    model.fit(pd.DataFrame({"i": np.arange(rows), "j": np.arange(rows), "x": 1.0}))
 
 
-@refused("'x', as a dense array.* GB")
+@refused("'x', with all the cells of 'i', 'j'.* GB")
+def declared_cells():
+    _diagonal(10**6, rows=2)
+
+
+@refused("'x', with all the cells of 'i', 'j'.* GB")
+def labelled_cells():
+    _diagonal(None, rows=10**6)
+
+
+@refused("'x', with all the cells of 'n', 'd'.* GB")
 def sparse_inputs():
     with ppl.Model() as model:
         d = ppl.Plate("d")
