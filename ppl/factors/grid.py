@@ -31,6 +31,8 @@ DEPTH, MOST_MOVES = 11.0, 80
 LONGEST_LEAP = 2.0
 # The square of a scale is still finite at this log.
 FURTHEST_LOG = 350.0
+# A density that is level for this long, in the log of a scale, is taken to be level for ever.
+LONGEST_PLATEAU = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +93,7 @@ class GridFactor(Factor):
             free = np.moveaxis(np.linspace(low, high, POINTS), 0, -1)
             logs = np.nan_to_num(log_density(free), nan=-np.inf, neginf=-np.inf)
             logs[is_outside := np.abs(free) > self._reach] = -np.inf
-            if self.flat and is_outside.any():
+            if self.flat and (is_outside.any() or (self.support.low == 0 and _has_plateau(logs, high - low))):
                 break
             matters, spacing = logs >= logs.max(-1, keepdims=True) - DEPTH, (high - low) / (POINTS - 1)
             first, last = matters.argmax(-1), POINTS - 1 - matters[..., ::-1].argmax(-1)
@@ -140,6 +142,12 @@ class GridFactor(Factor):
 
     def modes(self) -> dict[str, Array]:
         return {self.name: self.marginal(self.name).mode()}
+
+
+def _has_plateau(logs: Array, width: Array) -> bool:
+    """Whether the density is level over half of a wide grid. Further out, rounding would make peaks in such a tail."""
+    spreads = np.minimum(*(np.ptp(half, axis=-1) for half in np.split(logs, 2, -1)))
+    return bool(np.any((width > 2 * LONGEST_PLATEAU) & (spreads < 0.1)))
 
 
 @dataclass(frozen=True)
