@@ -24,7 +24,8 @@ from ppl.numerics.categories import categories
 
 
 def _softmax(logits: Expr, axis: Axis) -> Expr:
-    return exp(logits) / total(exp(logits), [axis])
+    """In logs, where large logits do not overflow."""
+    return exp(logits - log(total(exp(logits), [axis])))
 
 
 _LINKS = {

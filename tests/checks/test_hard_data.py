@@ -25,7 +25,7 @@ def test_hard_data_is_fitted_or_else_refused_for_a_reason(name, hardship):
     assert endure(name, hardship, max_sweeps=100) in {"converged", "not converged", "refused"}
 
 
-@pytest.mark.parametrize("seed", [*range(12), 45, 60, 120, 159, 318, 594, 613, 626, 799, 827, 1342])
+@pytest.mark.parametrize("seed", [*range(12), 45, 60, 120, 159, 318, 594, 613, 626, 799, 827, 1342, 1523, 1772])
 def test_a_random_program_gives_a_verified_fit_or_an_error(seed):
     assert survey.examine(survey.program(seed))
 
@@ -53,3 +53,14 @@ def test_newton_steps_do_not_depend_on_units(unit):
             ppl.StudentT("y", df, mean, sd=sd, observed=True)
     fit = model.fit({"y": y * unit}, max_sweeps=60)
     assert fit.converged and fit["mean"].mean / unit == pytest.approx(stats.t.fit(y)[1], rel=1e-3)
+
+
+def test_a_softmax_far_from_the_data_predicts_a_certainty():
+    x = np.linspace(-1, 1, 40)
+    with ppl.Model() as model:
+        with ppl.Plate("k") as k:
+            w = ppl.Normal("w", 0.0, sd=5.0)
+        with ppl.Plate("n"):
+            ppl.Categorical("y", logits=w * ppl.Data("x"), over=k, observed=True)
+    far = model.fit({"x": x, "y": (x > 0).astype(int)}).predict("y", {"x": [-1e4, 1e4]})
+    assert far.mean == pytest.approx(np.eye(2))

@@ -163,8 +163,9 @@ class Belief:
         pieces = [Piece("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
         for number, part in enumerate(self.parts):
             if ref.name in part.names:
+                covered = () if self.graph[ref.name].kind == "param" else part.covered  # it has no prior to go by
                 masks = [
-                    Moment(str(number), ("covered", axis.plate), (at,)) if axis.plate in part.covered else ONE
+                    Moment(str(number), ("covered", axis.plate), (at,)) if axis.plate in covered else ONE
                     for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
                 ]
                 inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
