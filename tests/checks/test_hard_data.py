@@ -64,3 +64,7 @@ def test_a_softmax_far_from_the_data_predicts_a_certainty():
             ppl.Categorical("y", logits=w * ppl.Data("x"), over=k, observed=True)
     far = model.fit({"x": x, "y": (x > 0).astype(int)}).predict("y", {"x": [-1e4, 1e4]})
     assert far.mean == pytest.approx(np.eye(2))
+
+
+def test_a_fit_does_not_stop_while_its_gains_grow():
+    assert endure("selection", "identical rows") == "converged"
