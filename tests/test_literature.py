@@ -145,5 +145,8 @@ def test_a_mixed_membership_block_model(rng):
             sender = ppl.Categorical("sender", theta[ppl.Index("i", node)])
             receiver = ppl.Categorical("receiver", theta[ppl.Index("j", node)])
             ppl.Bernoulli("edge", p[sender, receiver], observed=True)
-    fit = model.fit({"i": i, "j": j, "edge": rng.random(len(i)) < ((shares[i] @ chances) * shares[j]).sum(1)})
-    assert_allclose(fit["p"].mean, chances, atol=0.1)
+    data = {"i": i, "j": j, "edge": rng.random(len(i)) < ((shares[i] @ chances) * shares[j]).sum(1)}
+    fit, from_truth = model.fit(data), model.fit(data, init={"theta": 0.997 * shares + 0.001, "p": chances})
+    # Mean field hardens the shares, which blurs the chances by about 0.1 at its best optima.
+    assert fit.elbo > from_truth.elbo - 1
+    assert_allclose(fit["p"].mean, chances, atol=0.15)
