@@ -80,6 +80,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the bound has stopped rising; for a sampler, whether its chains have mixed."""
         return self.solution.converged
 
     @property
@@ -94,6 +95,7 @@ class Fit:
 
     @cached_property
     def derivation(self) -> Derivation:
+        """The blocks and updates that this fit used, which may depend on the sizes and gaps of its data."""
         return Derivation(self.solution.problem.analysis, self.solution.problem.compiler)
 
     def __getitem__(self, key: str | Expression) -> Posterior:

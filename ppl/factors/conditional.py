@@ -10,6 +10,7 @@ import numpy as np
 from ppl.factors.base import ENTROPY, Array, Factor, Natural, Statistic, summed_to
 from ppl.factors.composite import Composite
 from ppl.factors.marginals import Marginal, Mixture
+from ppl.numerics.categories import FEW_STATES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,11 @@ class ConditionalFactor(Composite):
         return chosen.transpose((*range(lead), *(lead + axis for axis in self.orders[name])))
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
-        drawn, inner = self.parts["selector"].draw(rng, n), self.parts["inner"].draw(rng, n)
-        return drawn | {name: self._chosen(name, draws, drawn[self.name]) for name, draws in inner.items()}
+        drawn, inner = self.parts["selector"].draw(rng, n), self.parts["inner"]
+        if not self.shape and inner.shape[0] > FEW_STATES:  # only the chosen states are drawn, each as a copy
+            chosen = inner.take(inner.copies[0], drawn[self.name]).draw(rng, 1)
+            return drawn | {name: self._chosen(name, x[0, :, None], np.zeros(n, np.intp)) for name, x in chosen.items()}
+        return drawn | {name: self._chosen(name, x, drawn[self.name]) for name, x in inner.draw(rng, n).items()}
 
     def modes(self) -> dict[str, Array]:
         """The most probable state, and the mode given it."""

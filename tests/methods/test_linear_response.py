@@ -293,8 +293,8 @@ def test_the_solver_shares_its_products_and_survives_forgetting(room, monkeypatc
 
 
 def test_the_solver_keeps_the_slow_directions_that_it_meets_late(monkeypatch):
-    monkeypatch.setattr(subspace, "MOST_DIRECTIONS", 60)
-    monkeypatch.setattr(subspace, "WORKING_DIRECTIONS", 20)
+    monkeypatch.setattr(subspace, "ENOUGH_DIRECTIONS", 60)
+    monkeypatch.setattr(subspace, "CACHED_NUMBERS", 0)
     rng, products = np.random.default_rng(0), []
     stretches = np.concatenate([np.geomspace(1e-3, 0.1, 25), rng.uniform(0.8, 1.2, 475)])
     solver = subspace.Subspace(lambda v: products.append(v) or stretches * v, 500)
@@ -304,3 +304,11 @@ def test_the_solver_keeps_the_slow_directions_that_it_meets_late(monkeypatch):
         products.clear()
         assert solver.solve(target, 1e-8, 600) == pytest.approx(target / stretches, rel=1e-3, abs=1e-3)
     assert len(products) < 15
+
+
+def test_the_solver_outlasts_a_long_stall():
+    rng = np.random.default_rng(0)
+    stretches = np.concatenate([np.geomspace(1e-6, 0.1, 45), rng.uniform(0.1, 1, 1455)])
+    target = rng.normal(size=1500)
+    solved = subspace.Subspace(lambda v: stretches * v, 1500).solve(target, 1e-6, 600)
+    assert solved == pytest.approx(target / stretches, rel=1e-3, abs=1e-3)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 import ppl
+from ppl.examples import changepoint
 from ppl.numerics.categories import categories
 
 X = {"x": [1.0, 2.0, 3.0]}
@@ -227,3 +228,12 @@ def test_a_summary_leaves_out_what_descends_from_an_improper_prior_alone():
         ppl.Normal("y", ppl.Normal("mu", 0.0, sd=1.0), sd=1.0, observed=True)
     fit = model.fit({"y": 1.0})
     assert fit.summary().table["variable"].tolist() == ["mu"]
+
+
+def test_draws_given_one_of_many_states_follow_their_state():
+    counts = np.random.default_rng(0).poisson(np.repeat([4.0, 2.5], 15))
+    drawn = changepoint.model().fit({"year": np.arange(30), "count": counts}).sample(20_000)
+    before = np.concatenate([[0], counts.cumsum()])[drawn["when"]]
+    levels = stats.gamma.cdf(drawn["early"], 1 + before, scale=1 / (0.2 + drawn["when"]))
+    assert len(np.unique(drawn["when"])) > 10
+    assert stats.kstest(levels, "uniform").statistic < 0.015

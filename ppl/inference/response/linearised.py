@@ -1,4 +1,4 @@
-"""The generated sweep near its fixed point, as a linear map. Its slopes are differences of whole sweeps."""
+"""The generated sweep near its fixed point, as a linear map. Its slopes are central differences of whole sweeps."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ppl.inference.response.tilts import Tilted
 Tilt = Mapping[str, Natural]
 """By block. It is of the size that moves a mean by about one standard deviation."""
 
-STEP, TOLERANCE, MOST_PRODUCTS = 3e-4, 1e-5, 600
-ONE_SIDED_STEP = 1e-5
+STEP, TOLERANCE = 3e-4, 1e-5
+MOST_PRODUCTS, FEWEST_PRODUCTS = 600, 60
 # A unit is at least these shares of its own entry and of the largest in its array, or it would magnify rounding.
 OF_ENTRY, OF_ARRAY = 1e-6, 1e-10
 # An array in which a sweep has no larger slope than this is solved before anything reads it.
@@ -36,7 +36,7 @@ class Linearised:
             for name, block in self.blocks.items()
             if all(unknown.is_point for unknown in block.unknowns) and name not in problem.plan.transient
         )
-        problem.data.local_steps = 1
+        problem.data.local_steps, self._most_products = 1, MOST_PRODUCTS
         self.q = problem.sweep(q, self.held)[0]
         self.units = self._units(probes)
         self.units = {key: self.units[key] for key in self._read_first()}
@@ -45,11 +45,10 @@ class Linearised:
     def settled(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array | None:
         """The slope of a reading once every block has followed a tilt, or `None` if they never settle."""
         pushed = _slope(lambda step: self._vector(self._sweep(self.q, tilt, step)))
-        change = self._subspace.solve(pushed, TOLERANCE, MOST_PRODUCTS)
-        if change is None:
-            return None
-        size = np.abs(change).max(initial=1.0)
-        return size * _slope(lambda step: read(self._sweep(self._moved(step / size * change), tilt, step / size)))
+        change = self._subspace.solve(pushed, TOLERANCE, self._most_products)
+        if change is None:  # what the failure explored serves the next, which is likely to fail too
+            self._most_products = max(self._most_products // 4, FEWEST_PRODUCTS)
+        return None if change is None else self._along(change, tilt, read)
 
     def direct(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
         """The slope of a reading while no other block follows."""
@@ -73,12 +72,12 @@ class Linearised:
 
     def _lagging(self, change: Array) -> Array:
         """A change, less what a sweep makes of it."""
-        step = ONE_SIDED_STEP / np.abs(change).max()
-        return change - (self._vector(self._sweep(self._moved(step * change), {}, 0.0)) - self._still) / step
+        return change - self._along(change, {}, self._vector)
 
-    @cached_property
-    def _still(self) -> Array:
-        return self._vector(self._sweep(self.q, {}, 0.0))
+    def _along(self, change: Array, tilt: Tilt, read: Callable[[Factors], Array]) -> Array:
+        """The slope of a reading after one sweep, as the factors change and are tilted together."""
+        length = np.abs(change).max(initial=1.0 if tilt else 0.0)
+        return length * _slope(lambda step: read(self._sweep(self._moved(step / length * change), tilt, step / length)))
 
     def _read_first(self) -> Iterator[tuple[str, str]]:
         rng, still = np.random.default_rng(0), self._vector(self._sweep(self.q, {}, 0.0))
