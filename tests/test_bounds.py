@@ -200,7 +200,7 @@ def test_heavy_tails_are_the_density_at_the_root_mean_square(name):
     assert fit.elbo < evidence and mean == pytest.approx(exact_mean, abs=0.05)
 
 
-@pytest.mark.parametrize("unit", [1.0, 1e6])
+@pytest.mark.parametrize("unit", [1e-8, 1.0, 1e8])
 def test_student_t_by_maximum_likelihood_is_scipys(unit):
     y = stats.t(3, 2, 1.5).rvs(400, random_state=0)
     with ppl.Model() as model:
@@ -208,6 +208,7 @@ def test_student_t_by_maximum_likelihood_is_scipys(unit):
         with ppl.Plate("n"):
             ppl.StudentT("y", df, mean, sd=sd, observed=True)
     fit = model.fit({"y": y * unit})
+    assert fit.converged and fit.sweeps < 60
     assert_allclose([fit["df"].mean, fit["mean"].mean / unit, fit["sd"].mean / unit], stats.t.fit(y), rtol=2e-3)
 
 

@@ -5,7 +5,6 @@ import pytest
 from checks import survey
 from checks.hard_data import GALLERY, HARDSHIPS, endure, hard_case
 from checks.random_models import random_model
-from scipy import stats
 
 import ppl
 from ppl.examples import pooling
@@ -42,17 +41,6 @@ def test_a_grid_follows_a_posterior_that_many_rows_make_narrow():
     y = np.random.default_rng(0).normal(5, 5, 100_000)
     fit = pooling.model().fit({"y": y, "error": 4.0})
     assert fit.converged and fit["tau"].mean == pytest.approx(np.sqrt(y.var() - 16), abs=0.005)
-
-
-@pytest.mark.parametrize("unit", [1e-8, 1e8])
-def test_newton_steps_do_not_depend_on_units(unit):
-    y = stats.t(3, 2, 1.5).rvs(400, random_state=0)
-    with ppl.Model() as model:
-        df, mean, sd = ppl.Param("df"), ppl.Param("mean"), ppl.Param("sd")
-        with ppl.Plate("n"):
-            ppl.StudentT("y", df, mean, sd=sd, observed=True)
-    fit = model.fit({"y": y * unit}, max_sweeps=60)
-    assert fit.converged and fit["mean"].mean / unit == pytest.approx(stats.t.fit(y)[1], rel=1e-3)
 
 
 def test_a_softmax_far_from_the_data_predicts_a_certainty():
