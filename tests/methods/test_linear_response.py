@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import ppl
 from ppl.inference import response
@@ -309,6 +309,7 @@ def test_the_solver_keeps_the_slow_directions_that_it_meets_late(monkeypatch):
 def test_the_solver_outlasts_a_long_stall():
     rng = np.random.default_rng(0)
     stretches = np.concatenate([np.geomspace(1e-6, 0.1, 45), rng.uniform(0.1, 1, 1455)])
+    matrix = sparse.diags_array([stretches, 3.0 * (np.arange(1455) < 45)], offsets=[0, 45]).tocsr()
     target = rng.normal(size=1500)
-    solved = subspace.Subspace(lambda v: stretches * v, 1500).solve(target, 1e-6, 600)
-    assert solved == pytest.approx(target / stretches, rel=1e-3, abs=1e-3)
+    solved = subspace.Subspace(matrix.dot, 1500).solve(target, 1e-6, 600)
+    assert matrix @ solved == pytest.approx(target, abs=1e-4)
