@@ -9,13 +9,14 @@ import pytest
 from render.derivation_cases import CASES
 
 import ppl
-from ppl.api.derivation import Derivation
 from ppl.examples import gmm, lda, mf
 from ppl.ir.nodes import Axis, Ref, Same, mul, total
 from ppl.render.derivation.algebra import Algebra
+from ppl.render.derivation.compose import compose
 from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
 from ppl.render.derivation.notation import Notation
+from ppl.render.derivation.writers import updates_as_text
 
 HOSTILE = ["a:b", 'x"y', "lambda", "$_%", "<b>", "平均", "two\nlines", "#{\\", "^~&"]
 
@@ -26,8 +27,7 @@ def lines(model):
 
 def updates(model):
     """As the code generator is given them."""
-    found = {}
-    Derivation(model.derive()._analysis, lambda comments: found.update(comments) or "").source()
+    found = updates_as_text(compose(model.derive()._analysis))
     return {name: [line.strip() for line in text.splitlines()] for name, text in found.items()}
 
 
