@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 
 def default_tolerance(observations: float, parameters: float, sweeps: int) -> float:
@@ -30,8 +29,7 @@ def remaining_gain(history: Sequence[float], noise: float) -> float:
     window = max(2, len(history) // 10)
     if len(history) <= 2 * window:
         return math.inf
-    gains = [after - before for before, after in pairwise(history[-5:])]
-    if all(noise < gain < following for gain, following in pairwise(gains)):  # it is leaving a saddle
+    if history[-1] - history[-2] > max(history[-2] - history[-3], noise):  # it may be leaving a saddle
         return math.inf
     earlier, later = history[-1 - window] - history[-1 - 2 * window], history[-1] - history[-1 - window]
     return later / (1 - later / earlier) if later < earlier else math.inf
