@@ -21,10 +21,9 @@ from ppl.inference.ascent import FRESH_STEPS
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
-from ppl.inference.run import Run, check_bound, until_done
+from ppl.inference.run import Run, ascents, check_bound, until_done
 from ppl.inference.start import Starter
 from ppl.inference.start.centres import centres
-from ppl.inference.stopping import remaining_gain
 
 # A pass has stalled when it gains less than this for each observation, plus this for each shared number.
 STALLED_OBSERVATION, STALLED_PARAMETER = 1e-4, 1e-3
@@ -185,10 +184,14 @@ class Average:
 
 
 def stochastic_runs(problem: Problem, options: Options) -> Run:
-    return runs_on(DrawnBatches(problem, options))
+    return runs_on(DrawnBatches(problem, options), ascents)
 
 
-def runs_on(batches: Batches) -> Run:
+def runs_on(batches: Batches, ordinary: Callable[[Problem, Options], Run]) -> Run:
+    """One batch has no noise to average away, so it takes the `ordinary` ascent."""
+    if batches.count == 1:
+        return ordinary(batches.problem, batches.options)
+
     def run(rng: np.random.Generator) -> Iterator[Solution]:
         passes = _Passes(batches, rng)
         return until_done(passes.step, passes.so_far, passes.state, batches.options)
@@ -221,8 +224,6 @@ class _Passes:
             self.converged = self.tolerance > 0 and self.average.is_quiet
             self.average.quieten()
         self.history.append(bound)
-        if self.batches.count == 1:  # with no noise to hide it, a slow creep shows
-            self.converged &= remaining_gain(self.history, 0.0) < self.tolerance
 
     def so_far(self) -> Solution:
         return Solution(self.batches.problem, self.q, tuple(self.history), self.converged)

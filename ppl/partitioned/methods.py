@@ -24,7 +24,7 @@ def _ascents(problem: Problem, options: Options) -> Run:
 def _stochastic_runs(problem: Problem, options: Options) -> Run:
     assert isinstance(problem, Partitioned)
     problem.sample.data.map = problem.data.map
-    return runs_on(DealtBatches(problem, options))
+    return runs_on(DealtBatches(problem, options), _ascents)
 
 
 DRIVERS: Drivers = {

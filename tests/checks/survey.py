@@ -46,7 +46,8 @@ def examine(subject):
             if fit.converged or not any(u.is_flat for u in fit.solution.problem.analysis.joint.unknowns.values()):
                 draws_are_in_balance(subject, fit)
             return "sampled"
-        bound_holds(subject, fit)
+        if fit.converged or not is_finer_than_draws(fit):
+            bound_holds(subject, fit)
         if fit.converged and fit.elbo is not None:
             stays_put(model, subject.data, subject.options, fit)
     return "converged" if fit.converged else "not converged"
@@ -54,6 +55,16 @@ def examine(subject):
 
 def _unknowns(fit):
     return [variable.name for variable in fit.belief.graph.of_kind("latent", "param")]
+
+
+def is_finer_than_draws(fit):
+    """On the way to an infinite bound, a spread may fall below the last digit of its mean. No draw can check that."""
+    reals = (u.name for u in fit.solution.problem.analysis.joint.unknowns.values() if u.is_real and not u.is_point)
+    return any(
+        np.any((fit[name].sd > 0) & (fit[name].sd < 1e-16 * abs(fit[name].mean)))
+        for name in reals
+        if name in _unknowns(fit)
+    )
 
 
 def reads_without_nan(fit):
