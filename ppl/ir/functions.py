@@ -1,6 +1,7 @@
 """The entry-wise functions that an expression may apply, as array code. Generated code imports them by name."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -25,9 +26,10 @@ def pi() -> float:
 
 
 def log(x: Any) -> Any:
+    with suppress(FloatingPointError), np.errstate(divide="raise", invalid="ignore"):
+        return np.log(x)
     with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(x)
-    return logs if np.size(logs) >= LARGE and logs.min() > LOG_ZERO else np.maximum(logs, LOG_ZERO)
+        return np.maximum(np.log(x), LOG_ZERO)
 
 
 def power(x: Any, exponent: Any) -> Any:

@@ -120,19 +120,20 @@ class Elliptic:
     def log_density(self, x: Expr, seen: Expr = ONE) -> Expr:
         """Of those entries of a vector that are `seen`."""
         residual: Expr = nodes.Residual(x - self.location)
+        unit = ONE if self.df is None else self.df  # it divides the small matrix, and not each distance
         if self.event:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Same(row, column))
             residual = where(seen, residual, 0)
-            distance = quadratic_form(nodes.inverse(matrix, row, column), residual, row, column)
+            distance = quadratic_form(nodes.inverse(matrix * unit, row, column), residual, row, column)
             size, volume = total(seen, [row]), nodes.logdet(matrix, row, column)
         else:
-            distance, size, volume = residual**2 / self.spread, ONE, log(self.spread)
+            distance, size, volume = residual**2 / (self.spread * unit), ONE, log(self.spread)
         if self.df is None:
             density = -(size * log(2 * PI) + volume + distance) / 2
         else:
             normaliser = lgamma((self.df + size) / 2) - lgamma(self.df / 2) - (size * log(self.df * PI) + volume) / 2
-            density = normaliser - (self.df + size) / 2 * log(1 + distance / self.df)
+            density = normaliser - (self.df + size) / 2 * log(1 + distance)
         return log_sum_exp(log(self.weight) + density, self.components)
 
     def solved(self, scene: Scene, axes: Sequence[Axis], solve: Callable[..., Array]) -> Array:
