@@ -41,9 +41,9 @@ def test_softmax(monkeypatch, shape):
     assert_allclose(log_normaliser, special.logsumexp(logits, 0))
 
 
-@pytest.mark.parametrize(("count", "size"), [(3, 4), (131, 2), (150, 13)])
+@pytest.mark.parametrize(("count", "size"), [(3, 4), (131, 2), (150, 13), (2, 201)])
 def test_a_batch_of_inverses_with_one_that_has_none(count, size):
-    roots = np.random.default_rng(0).normal(size=(count, size, size + 3))
+    roots = np.random.default_rng(0).normal(size=(count, size, 2 * size))
     matrices = roots @ roots.swapaxes(1, 2)
     matrices[0, -1, -1] = -1
     inverses, logdets = linalg.invert(matrices)

@@ -46,13 +46,12 @@ class Trellis:
         return self._scaled(np.zeros(shape)) or self._in_logs(np.zeros(shape))
 
     def _scaled(self, pairs: Array) -> Smoothed | None:
-        states, log_scales, last = len(self.unary), self.unary.max(0), self.sequences.last
-        p = self.unary - log_scales
+        states, (p, log_scales), last = len(self.unary), softmax(self.unary, 0), self.sequences.last
         with np.errstate(over="ignore"):
             moves = np.exp(self.log_moves)
         arrivals = moves.swapaxes(-1, -2).copy()
         each_state = (0,) * states if states <= MOST_FIXED and p.size >= LEAST_FOR_FIXED else np.empty(states)
-        if not self._run(forward_backward.filter_scaled, np.exp(p, out=p), arrivals, log_scales, each_state):
+        if not self._run(forward_backward.filter_scaled, p, arrivals, log_scales, each_state):
             return None
         totals = p[..., last].sum(0)
         p[..., last] /= totals

@@ -22,7 +22,7 @@ from ppl.ir.nodes import Apply, Bound, Expr, Inverse, Pow, Ref, Residual, Same, 
 # The noise starts at this share of the data's variance, so that weak structure can form before it is weighed.
 NOISE_SHARE = 0.1
 LINKED_SPREAD = 0.25
-ROWS_SAMPLED = 10_000
+FEWEST_SAMPLED, ROWS_SAMPLED, ENTRIES_SAMPLED = 1000, 10_000, 500_000
 
 
 class Scales:
@@ -64,7 +64,9 @@ class Scales:
         """The value, thinned along a long axis, which is then no longer kept apart."""
         term = Term.of(expr)
         named = evaluate_named(mul(*term.atoms), self.values)
-        steps = [-(-size // ROWS_SAMPLED) or 1 for size in named.array.shape]
+        longest = max(named.array.shape, default=0)
+        most = min(ROWS_SAMPLED, max(FEWEST_SAMPLED, ENTRIES_SAMPLED * longest // (named.array.size or 1)))
+        steps = [-(-size // (most if size == longest else ROWS_SAMPLED)) or 1 for size in named.array.shape]
         plates = [axis.plate if step == 1 else None for axis, step in zip(named.axes, steps, strict=True)]
         return _Spread(
             np.asarray(term.coefficient * named.array[tuple(slice(None, None, step) for step in steps)]), plates

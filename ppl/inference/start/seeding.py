@@ -19,7 +19,7 @@ from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 from ppl.numerics.spectral import leading
 
-ROWS_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 8, 6
+ROWS_CLUSTERED, ENTRIES_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 2**23, 8, 6
 
 
 def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
@@ -110,7 +110,8 @@ def seeded(
     Attempts differ in scaling, and in refinement.
     """
     count = math.prod(shape)
-    columns = [array.reshape(count, -1) for array in arrays]
+    step = 1 + min(count, ROWS_CLUSTERED) * sum(array.size for array in arrays) // (count * ENTRIES_CLUSTERED)
+    columns = [(array[..., ::step] if array.ndim > len(shape) else array).reshape(count, -1) for array in arrays]
 
     def points(rows: Array | slice) -> Array:
         return np.hstack([array[rows] for array in columns])
