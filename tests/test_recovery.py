@@ -41,6 +41,23 @@ def test_a_gaussian_mixture_finds_its_clusters_and_empties_the_rest(rng):
     assert (matched(fit["mu"].mean, centres)[z] == fit["z"].mode).mean() > 0.98
 
 
+def test_small_clusters_are_told_apart_beside_long_ones_that_draw_the_seeds(rng):
+    z = np.repeat(np.arange(6), [200, 200, 30, 30, 30, 30])
+    centres = np.array([[0, 0], [0, 3], [9, 0], [9, 0.8], [9, 2.2], [9, 3]])
+    x = rng.normal(centres[z], np.where(z[:, None] < 2, [2, 0.2], 0.1))
+    with ppl.Model() as model:
+        k, d = ppl.Plate("k", 6), ppl.Plate("d")
+        pi = ppl.Dirichlet("pi", 1.0, over=k)
+        with k, d:
+            mu, tau = ppl.Normal("mu", 0.0, sd=10.0), ppl.Gamma("tau", 1.0, rate=1e-3)
+        with ppl.Plate("n"):
+            state = ppl.Categorical("z", pi)
+            with d:
+                ppl.Normal("x", mu[state], precision=tau[state], observed=True)
+    fit = model.fit({"x": x})
+    assert (matched(fit["mu"].mean, centres)[z] == fit["z"].mode).mean() > 0.98
+
+
 def test_lda_finds_its_topics(rng):
     topics = rng.dirichlet(np.full(60, 0.1), 4)
     counts = rng.multinomial(80, rng.dirichlet(np.full(4, 0.3), 150) @ topics)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -121,7 +122,7 @@ def _units(slope: Callable[[Array], Array], x: Array, is_real: Array) -> Array:
     units, sizes, here = np.ones(len(x)), np.maximum(np.abs(x), 1), slope(x)
     for group in filter(len, np.array_split(np.flatnonzero(is_real), MOST_PROBES)):
         step = 1e-5 * sizes * np.isin(np.arange(len(x)), group)
-        curvature, again = ((slope(x + each) - here)[group] / each[group] for each in (step, -np.e * step))
+        curvature, again = ((slope(x + each) - here)[group] / each[group] for each in (step, -math.e * step))
         # Where the loss is flat, the two are only rounding, and disagree.
         units[group] = np.where(np.abs(curvature - again) < curvature / 10, curvature, 1.0) ** -0.5
     return units

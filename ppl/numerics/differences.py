@@ -39,7 +39,7 @@ class Centres:
 
     def __init__(self, table: Array) -> None:
         self.table = table
-        self.anchor = np.median(table, axis=0) if len(table) else np.zeros(table.shape[1])
+        self.anchor = np.sort(table, axis=0)[len(table) // 2] if len(table) else np.zeros(table.shape[1])
         self.offsets = table - self.anchor
 
     def form(self, weights: Array, plus: Any = 0.0) -> Form:

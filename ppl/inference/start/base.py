@@ -83,6 +83,8 @@ class Draft:
     is_alone: bool = True
     """Whether no other start will race it."""
     jitter: float = JITTER
+    seeds: dict[str, Array] = field(default_factory=dict)
+    """States for these selectors to start from, in place of a clustering."""
     values: dict[str, Array] = field(default_factory=dict)
     favoured: set[str] = field(default_factory=set)
     """The unknowns that a rule has moved off centre, or seeded, to break a tie."""

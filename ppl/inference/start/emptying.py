@@ -17,23 +17,24 @@ from ppl.inference.start.seeding import are_exchangeable
 from ppl.ir.functions import LOG_ZERO
 
 MOST_FAILURES = 3
+# A state with fewer expected rows than this is out of use.
+EMPTY = 0.5
 # A state that is wanted is back after so many sweeps.
 SWEEPS_TO_RETURN = 2
 
 
 def with_states_emptied(ground: Ground, ascent: Ascent, selector: Unknown) -> Ascent:
     problem, block, failed = ascent.problem, ground.block_of(selector), list[int]()
-    if not _may_shrink(ground, selector):
+    if not may_shrink(ground, selector):
         return ascent
     chase(ascent, sweeps=2 * RACE_SWEEPS)
 
     def counts(run: Ascent) -> Array:
-        probabilities = problem.completed(run.score.q)[block.name].marginal(selector.name).mean()
-        return probabilities.reshape(-1, probabilities.shape[-1]).sum(0)
+        return shares(ground, run, selector).sum(0)
 
     sizes = counts(ascent)
     while len(failed) < MOST_FAILURES:
-        used = [int(state) for state in np.argsort(sizes) if sizes[state] > 0.5]
+        used = [int(state) for state in np.argsort(sizes) if sizes[state] > EMPTY]
         if len(used) < 2 or (state := next((state for state in used if state not in failed), None)) is None:
             break
         barred = Adjusted.by(partial(_without, selector.name, state, len(sizes)), ascent.q[block.name])
@@ -42,14 +43,21 @@ def with_states_emptied(ground: Ground, ascent: Ascent, selector: Unknown) -> As
         with suppress(Improper, np.linalg.LinAlgError):
             q = ground.swept({**ascent.q, block.name: barred})
             trial = Ascent(problem, {**q, block.name: ascent.q[block.name]} if q[block.name] is barred else q)
-            if counts(chase(trial, sweeps=SWEEPS_TO_RETURN))[state] > 0.5:
+            if counts(chase(trial, sweeps=SWEEPS_TO_RETURN))[state] > EMPTY:
                 continue
-            if chase(trial, ascent.score.bound).score.bound > ascent.score.bound and counts(trial)[state] < 0.5:
+            if chase(trial, ascent.score.bound).score.bound > ascent.score.bound and counts(trial)[state] < EMPTY:
                 ascent, sizes, failed = trial, counts(trial), failed[:-1]
     return ascent
 
 
-def _may_shrink(ground: Ground, selector: Unknown) -> bool:
+def shares(ground: Ground, ascent: Ascent, selector: Unknown) -> Array:
+    """The probability of each state, with a row for each of the selector's copies."""
+    factor = ground.problem.completed(ascent.score.q)[ground.block_of(selector).name]
+    probabilities = factor.marginal(selector.name).mean()
+    return probabilities.reshape(-1, probabilities.shape[-1])
+
+
+def may_shrink(ground: Ground, selector: Unknown) -> bool:
     """Whether the bound could prefer fewer states: it does not when only points tell them apart."""
     problem, block = ground.problem, ground.block_of(selector).name
     is_solved = block not in problem.plan.factored and ("p", selector.name) in problem.analysis.updates[block]

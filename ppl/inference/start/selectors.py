@@ -80,8 +80,8 @@ class Selectors(Rule):
 
     def _seeds(self, draft: Draft) -> dict[str, Array]:
         """Most attempts seed states that are exchangeable, and few seed those that are not."""
-        seeds, tries = {}, CLUSTERINGS_ALONE if draft.is_alone else 1
-        for selector, arrays in self.features.values():
+        seeds, tries = dict(draft.seeds), CLUSTERINGS_ALONE if draft.is_alone else 1
+        for selector, arrays in (found for name, found in self.features.items() if name not in draft.seeds):
             if draft.attempt != ODD_ONE if are_exchangeable(self.problem, selector) else draft.attempt % 3 == ODD_ONE:
                 shape, states = self.ground.values.shape(selector), self._states(selector)
                 seed = seeded(arrays, shape, states, draft.rng, draft.attempt, tries)
