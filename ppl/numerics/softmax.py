@@ -5,18 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ppl.numerics.dense import plain
+
 # Below this a probability is taken as 0. Arithmetic on the denormal numbers beyond it is many times slower.
 LOWEST_LOGIT = -600.0
 SMALLEST = float(np.exp(LOWEST_LOGIT))
 LEAST_FOR_KERNEL = 20_000
+# NumPy reduces an innermost axis this short so slowly that it pays to turn the array round.
+SHORT_AXIS = 16
 
 
 def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The probabilities along an axis, and the log normaliser."""
-    if logits.size >= LEAST_FOR_KERNEL and (columns := np.moveaxis(logits, axis, 0)).flags.carray and logits.ndim > 1:
+    is_large = logits.size >= LEAST_FOR_KERNEL and logits.ndim > 1
+    if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
         from ppl.kernels.softmax import softmax_columns
 
-        flat = columns.reshape(len(columns), -1)
+        flat = plain(columns).reshape(len(columns), -1)
         weights, (highest, normaliser) = np.empty_like(flat), np.empty((2, flat.shape[1]))
         softmax_columns(flat, LOWEST_LOGIT, weights, highest, normaliser)
         highest += np.log(normaliser, out=normaliser)

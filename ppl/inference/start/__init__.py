@@ -18,14 +18,13 @@ from ppl.inference.start.base import JITTER, Draft, Ground, Rule
 from ppl.inference.start.emptying import with_states_emptied
 from ppl.inference.start.gaussians import Gaussians
 from ppl.inference.start.moving import with_states_moved
-from ppl.inference.start.racing import race
+from ppl.inference.start.racing import MOST_RACERS, race
 from ppl.inference.start.selectors import Selectors
 from ppl.inference.start.tables import Tables
 
 RULES: tuple[type[Rule], ...] = (Selectors, Gaussians, Tables)
 # What the racers' sweeps may cost between them.
 RACE_FLOPS = 5e7
-MOVES_FOR_A_RACER = 6
 
 
 class Starter(Ground):
@@ -46,7 +45,8 @@ class Starter(Ground):
         best = race(lambda attempt: self._formed(Draft(rng, attempt, is_alone=False)), self.racers)
         for selector in self.tied:
             best = with_states_emptied(self, best, selector)
-            best = with_states_moved(self, best, selector, self._formed, rng, MOVES_FOR_A_RACER * self.racers)
+            if self.racers >= MOST_RACERS:
+                best = with_states_moved(self, best, selector, self._formed, rng)
         return Ascent(self.problem, best.q, self.held, best.fresh)
 
     def unswept(self, rng: np.random.Generator, jitter: float = JITTER) -> Factors:

@@ -16,23 +16,19 @@ from ppl.inference.start.emptying import EMPTY, may_shrink, shares
 from ppl.inference.start.racing import chase
 from ppl.inference.start.seeding import features, seeded
 
+MOST_MOVES = 48
 # A smaller gain, in nats, is the same optimum again.
 LEAST_GAIN = 1.0
 
 
 def with_states_moved(
-    ground: Ground,
-    ascent: Ascent,
-    selector: Unknown,
-    formed: Callable[[Draft], Ascent],
-    rng: np.random.Generator,
-    most: int,
+    ground: Ground, ascent: Ascent, selector: Unknown, formed: Callable[[Draft], Ascent], rng: np.random.Generator
 ) -> Ascent:
     if not may_shrink(ground, selector) or not (arrays := features(ground.problem, selector, rng)):
         return ascent
     current = shares(ground, ascent, selector)
     points, moves = [array.reshape(len(current), -1) for array in arrays], _moves(current, rng)
-    for attempt in range(most):
+    for attempt in range(MOST_MOVES):
         if not moves:
             break
         state, host = moves.pop()
