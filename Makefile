@@ -23,7 +23,7 @@ survey: .venv/has-dev
 	cd tests && ../$(BIN)/python -m checks.hard_data
 	cd tests && ../$(BIN)/python -m checks.survey 2000
 
-# make bench DATA=folder ONLY="mixture lda"
+# make bench DATA=folder ONLY="mixture topics"
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ONLY)
 
