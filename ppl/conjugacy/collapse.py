@@ -16,7 +16,7 @@ from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
-from ppl.conjugacy.updates import weighs
+from ppl.conjugacy.updates import own_weights
 from ppl.distributions import Dirichlet
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Apply, Axis, Expr, Ref, mul, same
@@ -150,7 +150,8 @@ def _count(term: Term, name: str, analysis: Analysis) -> Count | str:
             gates.append(same(states[ref.name], state))
     known, member = [*term.without(uncertain).atoms, *gates], picks[0][0].at
     amount, load = (
-        mul(term.coefficient, *(atom for atom in known if not weighs(atom, list(at)))) for at in (member, table.at[:-1])
+        mul(term.coefficient, *(atom for atom in known if atom not in own_weights(term, at)))
+        for at in (member, table.at[:-1])
     )
     return Count(term, table, member, tuple(a for a in term.summed if a not in states.values()), states, amount, load)
 

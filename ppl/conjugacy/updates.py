@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expectation import Expectation, without_statistic
 from ppl.conjugacy.separate import is_twin, swapped_twins
 from ppl.conjugacy.terms import Term, collect, placed
 from ppl.factors.base import Statistic
-from ppl.ir.nodes import Bound, Expr, Ref
+from ppl.ir.nodes import Bound, Expr, Ref, Same
 
 Naturals = dict[Statistic, list[Term]]
 """The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""
@@ -62,15 +62,21 @@ def _coefficient(block: Block, term: Term, statistic: tuple[Expr, ...]) -> Term:
     slot = block.slot(statistic)
     targets = block.axes(slot.what)
     rest = without_statistic(term, statistic, block)
-    rest = rest.without({atom for atom in rest.atoms if weighs(atom, block.members(slot))})
+    rest = rest.without(own_weights(rest, block.members(slot)))
     return placed(rest, slot.at, targets)
 
 
-def weighs(atom: Expr, members: list[Expr]) -> bool:
-    """Whether an atom is the weight of one of these members. To itself, a member counts once."""
-    if not (isinstance(atom, Ref) and atom.role == "weight"):
-        return False
-    (at,) = atom.at
-    while at not in members and isinstance(at, Ref) and at.role == "parent":
-        (at,) = at.at
-    return at in members
+def own_weights(term: Term, members: Collection[Expr]) -> set[Expr]:
+    """The weights of these members and of their ancestors. To itself, a member counts once.
+
+    A term that pairs two rows of one parent names that parent through either row.
+    """
+    equalities = [atom.children for atom in term.atoms if isinstance(atom, Same)]
+
+    def is_own(at: Expr, seen: frozenset[Expr] = frozenset()) -> bool:
+        nearer = {other for pair in equalities if at in pair for other in pair}
+        if isinstance(at, Ref) and at.role == "parent":
+            nearer.update(at.at)
+        return at in members or any(is_own(other, seen | {at}) for other in nearer - seen - {at})
+
+    return {atom for atom in term.atoms if isinstance(atom, Ref) and atom.role == "weight" and is_own(atom.at[0])}

@@ -136,6 +136,18 @@ def test_sparse_and_dense_counts(paths):
     assert model.fit({"y": sparse.csr_array(y)}, tol=TIGHT).elbo == best_bound(model, {"y": y})
 
 
+@pytest.mark.parametrize("method", ["vb", "map"])
+def test_a_parents_weight_does_not_change_the_posterior_of_rows_that_it_sums(method):
+    with ppl.Model() as model, ppl.Plate("group") as group:
+        with ppl.Plate("row", within=group) as row:
+            part = ppl.Data("x") * ppl.Normal("w", 0.0, sd=1.0)
+        ppl.Normal("y", ppl.sum(part, over=row), sd=1.0, observed=True)
+    x, y = [[1.0, -0.5, 0.3], [0.7, 2.0]], [2.0, -1.0]
+    fit = model.fit({"x": x, "y": y}, weights={"group": [3.0, 2.0]}, method=method)
+    exact = [np.multiply(own, seen) / (1 + np.dot(own, own)) for own, seen in zip(x, y, strict=True)]
+    np.testing.assert_allclose(fit["w"].mean, np.concatenate(exact), atol=1e-3)
+
+
 def test_weights_repeated_rows_and_rows_that_are_all_gaps(paths):
     model, x, weights = gmm.model(3, concentration=1.0), mixture().data["x"], np.arange(30) % 4
     expected, repeated = best_bound(model, {"x": x}, weights={"n": weights}), x.repeat(weights, 0)
