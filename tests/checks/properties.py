@@ -115,21 +115,35 @@ def bound_matches_scipy(trial):
 
 
 @np.errstate(all="ignore")
+def _gains_nearby(interpreter, block, q):
+    """The bound after the block's update, and what its present factor and slightly tilted updates gain over that."""
+    natural, bound = interpreter.natural(block, q), interpreter.bound_in(block, q)
+    best, rivals = q[block.name].updated(natural), [q[block.name]]
+    for step in (1e-3, -1e-3):
+        rng = np.random.default_rng(0)
+        for key, value in natural.items():
+            tilted = value + step * (np.abs(value) + (key[0] in ("deviation", "p"))) * _noise(value.shape, rng)
+            with suppress(Improper):  # A nearly singular precision may be tilted into no distribution at all.
+                rivals.append(q[block.name].updated(natural | {key: tilted}))
+    highest = bound(best)
+    return highest, [bound(rival) - highest for rival in rivals]
+
+
 def updates_are_optimal(trial):
-    """The copies of a split block step at once, each as if the others stood still, so theirs is no exact update."""
-    interpreter, q = trial.interpreter, trial.shaken()
+    q = trial.shaken()
     for block in (block for block in trial.blocks if not block.split):
-        natural, bound = interpreter.natural(block, q), interpreter.bound_in(block, q)
-        best, rivals = q[block.name].updated(natural), [q[block.name]]
-        for step in (1e-3, -1e-3):
-            rng = np.random.default_rng(0)
-            for key, value in natural.items():
-                tilted = value + step * (np.abs(value) + (key[0] in ("deviation", "p"))) * _noise(value.shape, rng)
-                with suppress(Improper):  # A nearly singular precision may be tilted into no distribution at all.
-                    rivals.append(q[block.name].updated(natural | {key: tilted}))
-        highest = bound(best)
-        gains = [bound(rival) - highest for rival in rivals]
+        highest, gains = _gains_nearby(trial.interpreter, block, q)
         assert np.max(gains) <= 1e-11 * (1 + abs(highest)), f"other factors for {block.name} gain {gains}"
+
+
+def split_blocks_end_at_an_optimum(trial):
+    """Their copies step at once, each as if the others stood still, so only the fixed point can be checked."""
+    if any(block.split for block in trial.blocks):
+        fit = trial.model.fit(trial.subject.data, **trial.subject.options, max_sweeps=500, tol=1e-10)
+        end = Trial(trial.subject, fit)
+        for block in (block for block in end.blocks if block.split and fit.converged):
+            _, gains = _gains_nearby(end.interpreter, block, end.q)
+            assert np.max(gains) <= 1e-6, f"other factors for {block.name} gain {gains}"
 
 
 def _assert_same(factors, expected, names):
@@ -173,4 +187,11 @@ def bound_never_falls(trial):
     assert (np.diff(history) >= -1e-10 * (1 + np.abs(history[1:]))).all()
 
 
-CHECKS = [bound_matches_scipy, updates_are_optimal, code_matches_interpreter, source_runs_by_hand, bound_never_falls]
+CHECKS = [
+    bound_matches_scipy,
+    updates_are_optimal,
+    split_blocks_end_at_an_optimum,
+    code_matches_interpreter,
+    source_runs_by_hand,
+    bound_never_falls,
+]

@@ -71,7 +71,9 @@ def _tables(problem: Problem, selector: Unknown) -> list[Any]:
             continue
         refs = _reads(variable, problem)
         parents = (problem.graph[ref.name] for ref in refs if ref.name in problem.analysis.joint.unknowns)
-        refs = refs.union(*[_reads(parent, problem) for parent in parents if parent.axes == variable.axes])
+        refs = refs.union(
+            *[_reads(parent, problem) for parent in parents if parent.axes == variable.axes and parent.distribution]
+        )
         owners = sorted({ref.at[0] for ref in refs if ref.name == selector.name and isinstance(ref.at[0], Ref)})
         maps = [
             ref for ref in sorted(refs) if ref.name in problem.dataset.values and problem.graph[ref.name].ranges_over
