@@ -110,6 +110,17 @@ def test_a_race_ends_once_three_starts_agree():
     assert early[0].count < whole[0].count and early[-1].bound == pytest.approx(whole[-1].bound, abs=1e-3)
 
 
+def test_a_split_posterior_leaves_the_cusp_of_its_prior():
+    y = np.random.default_rng(0).normal(size=(2, 400))
+    with ppl.Model() as model, ppl.Plate("d"):
+        w = ppl.Laplace("w", 1.7, scale=1.0)
+        with ppl.Plate("n"):
+            ppl.Normal("y", w, sd=1.0, observed=True)
+    fit = model.fit({"y": y}, independent={"w": ["d"]})
+    # So far below the cusp, the prior is exp(w), which shifts the mean by 1 / n.
+    assert_allclose(fit["w"].mean, y.mean(1) + 1 / 400, atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore::ppl.PriorWarning")
 def test_the_lasso_leaves_the_cusp_of_its_prior():
     rng = np.random.default_rng(0)

@@ -53,12 +53,10 @@ class Gaussians(Rule):
         draft.waiting.update(block.name for block in free if scales.precisions.keys() & block.variables)
 
     def _on_cusps(self) -> set[str]:
-        """The points inside an absolute value. The parabola that touches it at 0 is so steep that none could leave."""
+        """The unknowns inside an absolute value. The parabola that touches it at 0 is so steep that none could leave."""
         joint = self.problem.analysis.joint
         exact = (bound.exact for bound in self.problem.analysis.bounds)
-        cusps = (
-            e for e in exact if isinstance(e, Apply) and e.function == "minus_sqrt" and not joint.expander.uncertain(e)
-        )
+        cusps = (e for e in exact if isinstance(e, Apply) and e.function == "minus_sqrt")
         return {name for cusp in cusps for name in cusp.names & joint.unknowns.keys() if joint.unknowns[name].is_real}
 
     def form(self, draft: Draft) -> None:
