@@ -26,6 +26,20 @@ def copies_read(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -
     return groups
 
 
+def reads_one_copy(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> bool:
+    """Whether every read of these variables has the same subscripts along the axes, and no atom sums over those."""
+    named, copies = by_name(unknowns), set()
+    for atom in term.atoms:
+        for ref in (
+            node for node in walk(atom) if isinstance(node, Ref) and node.role == "value" and node.name in named
+        ):
+            at = dict(zip(named[ref.name].axes, ref.at, strict=True))
+            copies.add(copy := tuple(at[axis] for axis in axes))
+            if ref.twin or not all(each.axes <= atom.axes for each in copy):
+                return False
+    return len(copies) == 1
+
+
 def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> list[Term]:
     """The term as a sum in which the second copy is marked as a twin, which is independent of the first."""
     is_done = any(is_twin(atom) and unknown.name in atom.names for atom in term.atoms for unknown in unknowns)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from checks.examples import EXAMPLES, mixture, ratings, topics
 from checks.properties import LARGE_DATA_PATHS, patched
-from scipy import sparse
+from scipy import integrate, sparse, special, stats
 
 import ppl
 from ppl.examples import gmm
@@ -146,6 +146,16 @@ def test_a_parents_weight_does_not_change_the_posterior_of_rows_that_it_sums(met
     fit = model.fit({"x": x, "y": y}, weights={"group": [3.0, 2.0]}, method=method)
     exact = [np.multiply(own, seen) / (1 + np.dot(own, own)) for own, seen in zip(x, y, strict=True)]
     np.testing.assert_allclose(fit["w"].mean, np.concatenate(exact), atol=1e-3)
+
+
+def test_splitting_copies_that_never_meet_keeps_a_bound_for_each_state():
+    with ppl.Model() as model, ppl.Plate("group"):
+        effect = ppl.where(ppl.Bernoulli("on", 0.5), ppl.Normal("w", 0.0, sd=1.0), 0.0)
+        ppl.Binomial("y", 12, logits=effect, observed=True)
+    y, w = np.array([1, 6, 10]), np.linspace(-8, 8, 4001)
+    slab = integrate.trapezoid(stats.binom.pmf(y[:, None], 12, special.expit(w)) * stats.norm.pdf(w), w)
+    fit = model.fit({"y": y}, independent={"on": ["group"]})
+    np.testing.assert_allclose(fit["on"].mean, slab / (slab + stats.binom.pmf(y, 12, 0.5)), atol=2e-3)
 
 
 def test_weights_repeated_rows_and_rows_that_are_all_gaps(paths):

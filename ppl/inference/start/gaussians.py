@@ -53,7 +53,7 @@ class Gaussians(Rule):
         draft.waiting.update(block.name for block in free if scales.precisions.keys() & block.variables)
 
     def _on_cusps(self) -> set[str]:
-        """The unknowns inside an absolute value. The parabola that touches it at 0 is so steep that none could leave."""
+        """The unknowns inside an absolute value. The parabola that touches it at 0 is too steep to leave."""
         joint = self.problem.analysis.joint
         exact = (bound.exact for bound in self.problem.analysis.bounds)
         cusps = (e for e in exact if isinstance(e, Apply) and e.function == "minus_sqrt")
