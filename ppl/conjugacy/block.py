@@ -108,6 +108,10 @@ class Block(ABC):
         """The moments whose product is a statistic's mean."""
         return [self.slot(atoms)]
 
+    def with_own_bounds(self, term: Term) -> Term:
+        """The term, respelled if the block can make a bound in it tighter for reading only one copy."""
+        return term
+
     def rewritten(self, term: Term) -> Term:
         """An equal term, spelled as this block's statistics need."""
         return term

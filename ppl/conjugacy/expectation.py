@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
 from ppl.conjugacy.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
-from ppl.conjugacy.separate import is_twin, reads_one_copy, separated, untwinned
+from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.conjugacy.terms import REMEMBERED, Term, collect, resolved, sum_of
 from ppl.ir.nodes import ZERO, Add, Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, Sum, mul, terms_of
 from ppl.ir.rewrite import walk
@@ -27,7 +26,7 @@ class Expectation:
 
     def of(self, term: Term) -> list[Term]:
         """The expected term, in which `Moment`s stand where the unknowns were."""
-        term = self.bounded_by_copy(term)
+        term = self.with_own_bounds(term)
         # A bound's value cannot be taken apart from a coefficient that varies with the same unknown.
         entangled = [a for a in term.atoms if isinstance(a, Bound) and self._share_a_block(a, term.without([a]))]
         terms = self.expander.with_surrogates(term, entangled) if entangled else [term]
@@ -40,13 +39,12 @@ class Expectation:
         parts = (part for whole in terms for part in self.peeled(whole, self._peel_unanchored))
         return [done for part in parts for centred in self._centre(part) for done in self._by_blocks(centred)]
 
-    def bounded_by_copy(self, term: Term) -> Term:
-        """A bound that reads one copy of a split block is spelled as if that were whole, which is tighter."""
+    def with_own_bounds(self, term: Term) -> Term:
+        """Blocks look at bounds while they are whole, since a surrogate's terms no longer show what one read."""
         bounds = [atom for atom in term.atoms if isinstance(atom, Bound)]
         for block in self._blocks_in(term):
-            is_bounded = block.split and any(map(block.is_in, bounds)) and _is_as_declared(term, block)
-            if is_bounded and reads_one_copy(term, block.unknowns, block.split):
-                term = replace(block, split=()).rewritten(term)
+            if any(map(block.is_in, bounds)) and _is_as_declared(term, block):
+                term = block.with_own_bounds(term)
         return term
 
     def _blocks_in(self, term: Term) -> Iterable[Block]:

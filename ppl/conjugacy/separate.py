@@ -26,18 +26,22 @@ def copies_read(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -
     return groups
 
 
-def reads_one_copy(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> bool:
-    """Whether every read of these variables has the same subscripts along the axes, and no atom sums over those."""
-    named, copies = by_name(unknowns), set()
+def _reads(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> Iterator[tuple[Expr, tuple[Expr, ...]]]:
+    """Each read of these variables, however deep: its atom, and its subscripts along the axes."""
+    named = by_name(unknowns)
     for atom in term.atoms:
-        for ref in (
-            node for node in walk(atom) if isinstance(node, Ref) and node.role == "value" and node.name in named
-        ):
-            at = dict(zip(named[ref.name].axes, ref.at, strict=True))
-            copies.add(copy := tuple(at[axis] for axis in axes))
-            if ref.twin or not all(each.axes <= atom.axes for each in copy):
-                return False
-    return len(copies) == 1
+        for ref in (n for n in walk(atom) if isinstance(n, Ref) and n.role == "value" and n.name in named):
+            at = subscripts(ref, named)[1]
+            yield atom, tuple(at[axis] for axis in axes)
+
+
+def sums_copies(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> bool:
+    """Whether an atom has a sum over these variables' copies inside it."""
+    return any(not at.axes <= atom.axes for atom, copy in _reads(term, unknowns, axes) for at in copy)
+
+
+def reads_one_copy(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> bool:
+    return len({copy for _, copy in _reads(term, unknowns, axes)}) == 1 and not sums_copies(term, unknowns, axes)
 
 
 def separated(term: Term, unknowns: Sequence[Unknown], axes: Sequence[Axis]) -> list[Term]:

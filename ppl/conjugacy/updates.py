@@ -24,7 +24,7 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
     """
     naturals: Naturals = defaultdict(list)
     centred = block.anchored if anchored else frozenset()
-    for whole in (expectation.bounded_by_copy(term) for term in terms if block.is_in(term)):
+    for whole in (expectation.with_own_bounds(term) for term in terms if block.is_in(term)):
         bounds = [a for a in whole.atoms if isinstance(a, Bound) and block.is_in(a)]
         conjugate = expectation.expander.with_surrogates(whole, bounds)
         for term in (part for each in conjugate for part in expectation.prepared(each, block)):

@@ -17,6 +17,7 @@ from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
 from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.kinds.gaussian import GaussianBlock
 from ppl.conjugacy.kinds.scaled import ScaledBlock
+from ppl.conjugacy.separate import reads_one_copy, sums_copies
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.factors.base import Statistic
 from ppl.factors.conditional import ConditionalFactor
@@ -30,6 +31,8 @@ class ConditionalBlock(Wrapper):
     """The inner variables' axes are the selector's, then the states, then the rest of their own."""
 
     selector: EnumeratedBlock
+    shares_bounds: bool = False
+    """Whether some bound sums over copies, so that no one state is its own."""
 
     @classmethod
     def match(
@@ -56,7 +59,8 @@ class ConditionalBlock(Wrapper):
         inner = first_match((GaussianBlock, FamilyBlock, ScaledBlock), widened, statistics, joint, sizes)
         if isinstance(inner, Block) and inner.copies[: len(z.axes) + 1] != (*z.axes, state):
             return Refusal(f"the other is coupled along a plate of {z.name!r}")
-        return cls(unknowns, z.axes, inner, selector) if isinstance(inner, Block) else inner
+        shares_bounds = any(sums_copies(found.term, gated, z.axes) for found in occurrences)
+        return cls(unknowns, z.axes, inner, selector, shares_bounds) if isinstance(inner, Block) else inner
 
     @property
     def family(self) -> str:
@@ -70,10 +74,18 @@ class ConditionalBlock(Wrapper):
         return Cost(inner.flops + self.selector.cost(sizes).flops, inner.bytes)
 
     def rewritten(self, term: Term) -> Term:
-        """Each state gets a bound of its own, unless q is split: one bound may then read many copies' states."""
-        aside = [atom for atom in term.atoms if self.split and (isinstance(atom, Bound) or not self.is_in(atom))]
-        z, gated = self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables))
-        return _gated(term, z, gated, aside)
+        """Each state gets a bound of its own, unless one bound may read many copies' states."""
+        is_shared = self.split or self.shares_bounds
+        return self._by_state(
+            term, [a for a in term.atoms if is_shared and (isinstance(a, Bound) or not self.is_in(a))]
+        )
+
+    def with_own_bounds(self, term: Term) -> Term:
+        is_own = (self.split or self.shares_bounds) and reads_one_copy(term, self.unknowns, self.copies)
+        return self._by_state(term) if is_own else term
+
+    def _by_state(self, term: Term, aside: Sequence[Expr] = ()) -> Term:
+        return _gated(term, self.selector.unknowns[0], tuple(map(self.unknown, self.inner.variables)), aside)
 
     def declared(self, ref: Ref) -> Ref:
         own = self.unknown(ref.name).axes

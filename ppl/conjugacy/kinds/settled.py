@@ -85,6 +85,9 @@ class SettledBlock(Wrapper):
     def mean(self, atoms: tuple[Expr, ...]) -> list[Moment]:
         return self.inner.mean(atoms)
 
+    def with_own_bounds(self, term: Term) -> Term:
+        return self.inner.with_own_bounds(term)
+
     def rewritten(self, term: Term) -> Term:
         return self.inner.rewritten(term)
 
