@@ -72,6 +72,8 @@ class Block(ABC):
     split: tuple[Axis, ...] = field(default=(), kw_only=True)
     """Those of them along which q cuts a dependence. Updating all copies at once may then overshoot."""
 
+    tag: ClassVar[str]
+    """The name of this kind in a saved file. It never changes."""
     anchors_are_exact: ClassVar[bool] = True
     """Whether a deviation has mean 0 even when multiplied by the block's other statistics."""
     takes_points: ClassVar[bool] = False

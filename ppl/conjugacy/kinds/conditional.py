@@ -34,6 +34,8 @@ class ConditionalBlock(Wrapper):
     shares_bounds: bool = False
     """Whether some bound sums over copies, so that no one state is its own."""
 
+    tag = "Conditional"
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes

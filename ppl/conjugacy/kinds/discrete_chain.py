@@ -22,6 +22,8 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
     varies: bool
     """Whether each step needs its own table of transitions."""
 
+    tag = "DiscreteChain"
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes

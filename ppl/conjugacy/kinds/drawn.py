@@ -28,6 +28,7 @@ class DrawnBlock(SettledBlock):
     repeats: Expr = ONE
     """How many members each copy stands for."""
 
+    tag = "Drawn"
     transient = False
 
     @classmethod
@@ -57,6 +58,8 @@ class DrawnBlock(SettledBlock):
 @dataclass(frozen=True)
 class SliceBlock(PointBlock):
     """Its statistics are whatever functions of it the log joint holds, and the step needs only to evaluate them."""
+
+    tag = "Slice"
 
     @classmethod
     def match(

@@ -22,6 +22,7 @@ class EnumeratedBlock(Block):
     cliques: Mapping[str, tuple[str, ...]]
     """For each variable, in the order of elimination: itself, and the later ones that it is coupled to by then."""
 
+    tag = "Enumerated"
     transient = True
 
     @classmethod

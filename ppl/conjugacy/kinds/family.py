@@ -25,6 +25,8 @@ class FamilyBlock(Block):
     statistics: Mapping[str, Expr]
     """Over the variable's own axes."""
 
+    tag = "Family"
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes

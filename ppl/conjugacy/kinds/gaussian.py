@@ -24,6 +24,7 @@ class GaussianBlock(Block):
     crossed: tuple[Axis, ...] = ()
     """Further axes of the variables that have it, along which the same holds."""
 
+    tag = "Gaussian"
     takes_points = True
 
     @classmethod

@@ -22,6 +22,7 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
     flat: bool
     """Whether a prior is improper."""
 
+    tag = "GaussianChain"
     takes_points = True
 
     @classmethod

@@ -35,6 +35,8 @@ class GridBlock(Block):
     statistics: Patterns
     """Each function of the number that the log joint is linear in."""
 
+    tag = "Grid"
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes
@@ -104,6 +106,7 @@ class GovernedBlock(Wrapper):
 
     grid: GridBlock
 
+    tag = "Governed"
     anchors_are_exact = False
 
     @classmethod

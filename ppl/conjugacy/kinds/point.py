@@ -30,6 +30,7 @@ class PointBlock(Block):
     is_noise: bool = False
     """Whether it is the spread of data about its mean."""
 
+    tag = "Point"
     takes_points = True
 
     @classmethod

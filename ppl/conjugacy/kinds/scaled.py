@@ -27,6 +27,8 @@ class ScaledBlock(Block):
     event: Axis | None
     """The Gaussians' axis along which a matrix precision acts."""
 
+    tag = "Scaled"
+
     @classmethod
     def match(
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: Joint, sizes: Sizes

@@ -43,6 +43,7 @@ class SettledBlock(Wrapper):
     terms: tuple[Term, ...] = field(compare=False, repr=False)
     """Those that it is in. They tell which copies meet, if it is split."""
 
+    tag = "Settled"
     takes_points = True
 
     @classmethod

@@ -13,13 +13,15 @@ from ppl.errors import listed
 from ppl.graph.model import Graph
 from ppl.inference.problem import Compiler, Outline
 from ppl.ir.nodes import BUILT_IN_SIZES
-from ppl.results.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, many, names, record, row, typed
+from ppl.results.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, many, names, row, tagged, typed
 from ppl.results.storage.models import AXES
 from ppl.results.storage.shelf import Record, Shelf, require
 
 # The fields of blocks that decide where an entry lies in an array.
-_MANY_AXES, _ONE_AXIS = ("copies", "split", "crossed"), ("eliminated", "event")
-PATTERN = record(Pattern, dict.fromkeys(("absent", "gappy", "torn", "weighted", "idle"), NAME_SET))
+_MANY_AXES = {"copies": "copies", "split": "split", "crossed": "crossed"}
+_ONE_AXIS = ("eliminated", "event")
+_PATTERN_FIELDS = {"absent": "absent", "gappy": "gappy", "torn": "torn", "weighted": "weighted", "idle": "idle"}
+PATTERN = tagged(Pattern, {tag: (name, NAME_SET) for tag, name in _PATTERN_FIELDS.items()})
 DECISIONS = many(row(Decision, NAMES, NAMES, BOOLEAN, TEXT))
 # None of these forms puts anything on a shelf.
 _NO_SHELF = Shelf()
@@ -28,10 +30,10 @@ _NO_SHELF = Shelf()
 def layout_of(block: Block) -> Record:
     own = {field.name: getattr(block, field.name) for field in fields(block)}
     return {
-        "kind": type(block).__name__.removesuffix("Block"),
+        "kind": block.tag,
         "variables": list(block.variables),
         "points": [unknown.name for unknown in block.unknowns if unknown.is_point and not unknown.is_drawn],
-        **{key: AXES.write(own[key], _NO_SHELF) for key in _MANY_AXES if key in own},
+        **{tag: AXES.write(own[name], _NO_SHELF) for tag, name in _MANY_AXES.items() if name in own},
         **{key: AXES.write([own[key]] if own[key] else [], _NO_SHELF) for key in _ONE_AXIS if key in own},
         **{key: layout_of(inner) for key, inner in own.items() if isinstance(inner, Block)},
         **({"family": own["kind"].__name__} if "kind" in own else {}),
@@ -41,7 +43,9 @@ def layout_of(block: Block) -> Record:
 
 def _pinned(block: Block, layout: Record) -> Block:
     """The block as it was laid out, whatever today's costs would prefer."""
-    changes: dict[str, Any] = {key: AXES.read(layout[key], _NO_SHELF) for key in _MANY_AXES if key in layout}
+    changes: dict[str, Any] = {
+        name: AXES.read(layout[tag], _NO_SHELF) for tag, name in _MANY_AXES.items() if tag in layout
+    }
     changes |= {key: next(iter(AXES.read(layout[key], _NO_SHELF)), None) for key in _ONE_AXIS if key in layout}
     changes |= {key: _pinned(getattr(block, key), inner) for key, inner in layout.items() if isinstance(inner, dict)}
     if "cliques" in layout:

@@ -59,6 +59,14 @@ def row(kind: type, *forms: Form) -> Form:
     )
 
 
+def tagged(make: Callable[..., Any], fields: Mapping[str, tuple[str, Form]]) -> Form:
+    """An object whose `fields` give, for each tag in the file, the attribute that it holds and its form."""
+    return Form(
+        lambda value, shelf: {tag: form.write(getattr(value, name), shelf) for tag, (name, form) in fields.items()},
+        lambda stored, shelf: make(**{name: form.read(stored[tag], shelf) for tag, (name, form) in fields.items()}),
+    )
+
+
 def record(make: Callable[..., Any], fields: Mapping[str, Form], **getters: Callable[[Any], Any]) -> Form:
     """Attributes by name, with a space for each underscore. `getters` give those that the value does not have."""
 
