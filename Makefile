@@ -20,8 +20,8 @@ docs: .venv/has-docs
 
 # Hard data on every gallery model, and random programs by every method. It takes about 20 minutes.
 survey: .venv/has-dev
-	cd tests && ../$(BIN)/python -m checks.hard_data
-	cd tests && ../$(BIN)/python -m checks.survey 2000
+	cd tests && ../$(BIN)/python -m helpers.hard_data
+	cd tests && ../$(BIN)/python -m helpers.survey 2000
 
 # make bench DATA=folder ONLY="mixture topics"
 bench: .venv/has-bench

@@ -25,7 +25,7 @@ def rows(folder: Path | None) -> Iterator[Row]:
     for name in gallery.SIMULATORS:
         case = gallery.case(name, ROWS)
         fast = trace(case.fit, max_sweeps=MOST_SWEEPS)
-        with mock.patch("ppl.inference.ascent.ACCELERATORS", ()):
+        with mock.patch("ppl.inference.cavi.ACCELERATORS", ()):
             plain = trace(case.fit, max_sweeps=MOST_SWEEPS)
         goal = min(fast[-1].bound, plain[-1].bound) - CLOSE_NATS
         ours, theirs = passes_to(goal, fast), passes_to(goal, plain)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.bounds import REWRITES
-from ppl.conjugacy.kinds import KINDS
 from ppl.examples import GALLERY, MAIN
 
 ROOT = Path(__file__).parent.parent

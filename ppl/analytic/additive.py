@@ -17,8 +17,8 @@ import numpy as np
 from ppl.analytic.checks import check_variance, matrix_of, require_noise
 from ppl.analytic.shrinkage import Shape, Shrunk
 from ppl.errors import ConvergenceWarning, ModelError, suggestion
-from ppl.factors.base import Array
 from ppl.inference.threads import workers
+from ppl.numerics.arrays import Array
 
 # In nats for each entry: the gain of a sweep at which orders are compared, and at which the best one stops.
 ROUGH, FINE, MOST_SWEEPS = 1e-5, 1e-14, 5000

@@ -14,7 +14,7 @@ from ppl.data.labels import label_at
 from ppl.data.reading import Table, is_table, read
 from ppl.data.values import first_true
 from ppl.errors import DataError, ModelError
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
 
 
 def matrix_of(value: Any, title: str) -> Array:

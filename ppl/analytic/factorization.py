@@ -12,7 +12,7 @@ import numpy as np
 from ppl.analytic.checks import check_rank, check_variance, matrix_of, require_noise
 from ppl.analytic.shrinkage import Shape
 from ppl.analytic.spectrum import Spectrum, length
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

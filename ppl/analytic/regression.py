@@ -12,7 +12,7 @@ from ppl.analytic.checks import check_rank, check_variance, columns_of, matrix_o
 from ppl.analytic.factorization import solve
 from ppl.analytic.spectrum import length
 from ppl.errors import DataError, listed
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

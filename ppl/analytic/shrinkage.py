@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
 
 
 class Shrunk(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.analytic.shrinkage import Shape, Shrunk
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
 
 FEWEST_LEVELS, LEVELS_PER_DECADE, PEAKS_REFINED = 400, 80, 4
 

@@ -12,8 +12,8 @@ from ppl.data.bind import bind
 from ppl.errors import ModelError
 from ppl.inference.likelihood import Likelihood
 from ppl.inference.options import Options
-from ppl.results.reports.comparison import ranked, require_whole
-from ppl.results.reports.criteria import Tempered
+from ppl.posterior.reports.comparison import ranked, require_whole
+from ppl.posterior.reports.criteria import Tempered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ def compare(fits: Mapping[Hashable, Fit]) -> pd.DataFrame:
             "ppl.compare takes fits by name, such as {'small': small.fit(data), 'large': large.fit(data)}."
         )
     for fit in fits.values():
-        require_whole(fit.solution, fit.belief, "ppl.compare")
+        require_whole(fit.solution, fit.posterior, "ppl.compare")
     return ranked({name: fit.solution for name, fit in fits.items()})
 
 

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block
 from ppl.inference.problem import Compiler
 from ppl.render.derivation import writers
 from ppl.render.derivation.compose import compose

@@ -10,32 +10,32 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl import storage
 from ppl.api.derivation import Derivation
 from ppl.data.labels import as_array
 from ppl.data.reading import has_lazy
 from ppl.errors import ModelError, check_whole
-from ppl.factors.base import Array
 from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Solution
 from ppl.inference.response import polished, respond
 from ppl.inference.run import running
 from ppl.ir.nodes import Expr
-from ppl.results import storage
-from ppl.results.beliefs.belief import Belief
-from ppl.results.new_data.carrying import carried
-from ppl.results.new_data.forecast import forecast
-from ppl.results.new_data.inference import infer
-from ppl.results.new_data.prediction import conditioned
-from ppl.results.new_data.scoring import score
-from ppl.results.new_data.streaming import update
-from ppl.results.posteriors.corrected import Correction, untied
-from ppl.results.posteriors.posterior import Posterior
-from ppl.results.posteriors.quantity import Quantity
-from ppl.results.posteriors.simulate import draws_of_all
-from ppl.results.reports.comparison import require_whole
-from ppl.results.reports.criteria import waic
-from ppl.results.reports.export import to_arviz
-from ppl.results.reports.summary import Summary, status, summarise
+from ppl.numerics.arrays import Array
+from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.marginals.corrected import Correction, untied
+from ppl.posterior.marginals.posterior import Posterior
+from ppl.posterior.marginals.quantity import Quantity
+from ppl.posterior.marginals.simulate import draws_of_all
+from ppl.posterior.predict.carrying import carried
+from ppl.posterior.predict.forecast import forecast
+from ppl.posterior.predict.inference import infer
+from ppl.posterior.predict.prediction import conditioned
+from ppl.posterior.predict.scoring import score
+from ppl.posterior.reports.comparison import require_whole
+from ppl.posterior.reports.criteria import waic
+from ppl.posterior.reports.export import to_arviz
+from ppl.posterior.reports.summary import Summary, status, summarise
+from ppl.posterior.update.streaming import update
 
 if TYPE_CHECKING:
     from ppl.render.plots import Picture
@@ -46,9 +46,11 @@ Plates = str | Collection[str] | None
 class Fit:
     """A fitted model. `fit[name]` is a variable's posterior. No call changes a fit."""
 
-    def __init__(self, solution: Solution, belief: Belief | None = None, correction: Correction | None = None) -> None:
+    def __init__(
+        self, solution: Solution, posterior: JointPosterior | None = None, correction: Correction | None = None
+    ) -> None:
         self.solution, self.correction = solution, correction
-        self.belief = belief or Belief.of(solution)
+        self.posterior = posterior or JointPosterior.of(solution)
 
     @cached_property
     def factors(self) -> Factors:
@@ -91,7 +93,7 @@ class Fit:
     @property
     def coords(self) -> dict[str, Array]:
         """The labels of each plate's members."""
-        return {plate: np.array(as_array(labels)) for plate, labels in self.belief.dataset.labels.items()}
+        return {plate: np.array(as_array(labels)) for plate, labels in self.posterior.dataset.labels.items()}
 
     @cached_property
     def derivation(self) -> Derivation:
@@ -100,7 +102,7 @@ class Fit:
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""
-        graph = self.belief.graph
+        graph = self.posterior.graph
         if isinstance(key, str):
             return Posterior.named(self._about(graph[key].ref), key)
         if not isinstance(key, Expression):
@@ -110,8 +112,8 @@ class Fit:
         name = key.variable.name if key.variable else "expression"
         return Posterior(name, Quantity(self._about(key.node), graph.inline(key.node), key.axes))
 
-    def _about(self, expr: Expr) -> Belief:
-        return self.correction.about(self.belief.graph.inline(expr).names) if self.correction else self.belief
+    def _about(self, expr: Expr) -> JointPosterior:
+        return self.correction.about(self.posterior.graph.inline(expr).names) if self.correction else self.posterior
 
     def linear_response(self, names: str | Collection[str] | None = None) -> Fit:
         """A fit with the same means, and spreads that are corrected for the dependences that q cut.
@@ -120,12 +122,12 @@ class Fit:
             names: The variables to correct together, as joint draws and predictions need. By default, the smallest
                 up to 300 entries in all. Any other is corrected when it is read.
         """
-        require_whole(self.solution, self.belief, "Linear response")
+        require_whole(self.solution, self.posterior, "Linear response")
         names = [names] if isinstance(names, str) else names
-        asked = None if names is None else [self.belief.graph[name].name for name in names]
+        asked = None if names is None else [self.posterior.graph[name].name for name in names]
         solution = polished(self.solution)
         correction = Correction(solution, respond(solution, asked))
-        return Fit(solution, correction.belief, correction)
+        return Fit(solution, correction.posterior, correction)
 
     def waic(self, *, plate: str | None = None, draws: int = 2000, seed: int = 0) -> float:
         """An estimate of minus the log predictive density of a new observation, in nats. Lower is better.
@@ -135,17 +137,17 @@ class Fit:
             draws: How many draws of the parameters to take.
             seed: That of the draws.
         """
-        require_whole(self.solution, self.belief, "WAIC")
-        return waic(self.belief, plate, draws, seed)
+        require_whole(self.solution, self.posterior, "WAIC")
+        return waic(self.posterior, plate, draws, seed)
 
     def summary(self) -> Summary:
         """A table of the posteriors, the components that survived, and the dependences that q cut."""
-        return summarise(self.solution, self.belief, self.correction)
+        return summarise(self.solution, self.posterior, self.correction)
 
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
         """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
-        variables = self.belief.graph.of_kind("latent", "observed", "param", "deterministic")
-        return draws_of_all(self.belief, [variable.name for variable in variables], n, seed)
+        variables = self.posterior.graph.of_kind("latent", "observed", "param", "deterministic")
+        return draws_of_all(self.posterior, [variable.name for variable in variables], n, seed)
 
     def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
         """The posterior predictive of a variable, with the uncertainty of the parameters.
@@ -157,48 +159,48 @@ class Fit:
             new: The plates whose members are all new. By default, the observed variable's outermost.
             ahead: Forecast this many steps past the end of a chain.
         """
-        variable, problem = self.belief.graph[name], self.solution.problem
+        variable, problem = self.posterior.graph[name], self.solution.problem
         check_whole("ahead", ahead, 0)
         if has_lazy(data):
             return _in_partitions().predict(self, name, data, new, ahead)
         if ahead:
-            return forecast(problem, self.belief, name, ahead, data, new)
+            return forecast(problem, self.posterior, name, ahead, data, new)
         if data is None and new is None:
-            belief = self.belief.forgetting(name) if variable.distribution else self.belief
+            posterior = self.posterior.forgetting(name) if variable.distribution else self.posterior
         else:
             unread = [name] if variable.kind == "observed" else []
-            belief = conditioned(problem, carried(self.belief, data, new, unread)[0], name)
-        return Posterior.named(belief, name)
+            posterior = conditioned(problem, carried(self.posterior, data, new, unread)[0], name)
+        return Posterior.named(posterior, name)
 
     def log_predictive(self, data: Any, *, new: Plates = None) -> Array:
         """The log predictive density of each new member; a lower bound where its latents cannot be summed out."""
         if has_lazy(data):
             return _in_partitions().log_predictive(self, data, new)
-        return score(self.solution.problem, *carried(self.belief, data, new))
+        return score(self.solution.problem, *carried(self.posterior, data, new))
 
     def infer(self, data: Any, *, new: Plates = None) -> Fit:
         """A fit of new members, with everything else held fixed. Its `elbo` is that of the new data alone."""
         if has_lazy(data):
             return _in_partitions().infer(self, data, new)
-        return Fit(*infer(self.solution.problem, carried(self.belief, data, new)[0]))
+        return Fit(*infer(self.solution.problem, carried(self.posterior, data, new)[0]))
 
     def update(self, data: Any, *, new: Plates = None) -> Fit:
         """A fit that has seen these rows too. It neither needs nor keeps the earlier rows."""
-        if not self.belief.stems_from(self.solution):
+        if not self.posterior.stems_from(self.solution):
             raise ModelError(
                 "A fit from `infer` holds the rest fixed, so it cannot be updated. Update the fit it came from."
             )
-        return Fit(*update(self.solution, carried(untied(self.belief), data, new)[0]))
+        return Fit(*update(self.solution, carried(untied(self.posterior), data, new)[0]))
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Write one file, with the model in it, for `ppl.load`. `data=False` leaves the training rows out."""
-        storage.write(path, storage.Contents(self.solution, self.belief, self.correction), data)
+        storage.write(path, storage.Contents(self.solution, self.posterior, self.correction), data)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return storage.to_state(storage.Contents(self.solution, self.belief, self.correction))
+        return storage.to_state(storage.Contents(self.solution, self.posterior, self.correction))
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.solution, self.belief, self.correction = storage.from_state(*state)
+        self.solution, self.posterior, self.correction = storage.from_state(*state)
 
     def plot(self, name: str | Expression | Posterior | None = None) -> Picture:
         """A matplotlib figure of the bound; or of a variable, an expression or a prediction."""
@@ -214,11 +216,11 @@ class Fit:
         """Write one HTML page, which needs no network, with the diagram, summary, pictures and derivation."""
         from ppl.render.report import page
 
-        Path(path).write_text(page(self.belief, self.summary(), self.history, self.derivation.markdown()), "utf-8")
+        Path(path).write_text(page(self.posterior, self.summary(), self.history, self.derivation.markdown()), "utf-8")
 
     def to_arviz(self, names: str | Collection[str] | None = None, *, draws: int | None = None, seed: int = 0) -> Any:
         """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""
-        return to_arviz(self.belief, names, draws, seed)
+        return to_arviz(self.posterior, names, draws, seed)
 
     def __repr__(self) -> str:
         return f"<{status(self.solution)}>"
@@ -229,7 +231,7 @@ class Fit:
 
 def _in_partitions() -> Any:
     """Dask is imported only once it is given."""
-    from ppl.api import partitioned
+    from ppl.api import distributed as partitioned
 
     return partitioned
 

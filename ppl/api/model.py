@@ -14,22 +14,22 @@ import numpy as np
 from ppl.api.derivation import Derivation
 from ppl.api.fit import Fit
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.joint import Pattern
+from ppl.conjugacy.log_joint import Pattern
 from ppl.data.bind import bind
 from ppl.data.reading import has_lazy
 from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
+from ppl.inference.init import Starter
 from ppl.inference.methods import Drivers, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
-from ppl.inference.start import Starter
 from ppl.inference.workspace import Workspace
-from ppl.results.posteriors.simulate import simulate
-from ppl.results.reports.conflict import conflict
-from ppl.results.storage.checkpoint import checked_path, journal_at
+from ppl.posterior.marginals.simulate import simulate
+from ppl.posterior.reports.conflict import conflict
+from ppl.storage.checkpoint import checked_path, journal_at
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -167,7 +167,7 @@ class Model:
         problem = pose(self._compiler, data, weights, chosen, options)
         options = replace(options, journal=None if path is None else journal_at(path, problem, options))
         fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), drivers))
-        if message := conflict(fit.belief):
+        if message := conflict(fit.posterior):
             warnings.warn(message, PriorWarning, stacklevel=2)
         return fit
 
@@ -194,8 +194,8 @@ class _Engine(NamedTuple):
 def _engine_for(data: Any) -> _Engine:
     if not has_lazy(data):
         return _Engine(_pose, None, Fit)
-    from ppl.api.partitioned import PartitionedFit
-    from ppl.partitioned import methods, posing
+    from ppl.api.distributed import PartitionedFit
+    from ppl.distributed import methods, posing
 
     return _Engine(posing.pose, methods.DRIVERS, PartitionedFit)
 

@@ -9,8 +9,8 @@ from itertools import groupby
 
 import opt_einsum
 
+from ppl.blocks.base.block import Sizes
 from ppl.codegen.program import Program, Value, named
-from ppl.conjugacy.block import Sizes
 from ppl.ir.nodes import Axis, Expr
 
 

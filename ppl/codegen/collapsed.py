@@ -27,4 +27,4 @@ def plan_rest(collapse: Collapse) -> Plan:
 
 
 def kernel_source() -> str:
-    return files("ppl.kernels").joinpath("collapsed.py").read_text("utf-8")
+    return files("ppl.numerics.kernels").joinpath("collapsed.py").read_text("utf-8")

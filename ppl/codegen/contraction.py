@@ -12,7 +12,7 @@ from ppl.codegen.program import Value, maps, named
 from ppl.codegen.running import through_running_sums
 from ppl.codegen.tiling import sends
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, Moment, Ref, Same, Size
+from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Size
 from ppl.ir.rewrite import fresh_axis, substitute
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
     inside, outside = [], []
     for atom in term.atoms:
         at_members = substitute(atom, {at: axis for axis, at in sent.items()})
-        if any(atom == Same(axis, at) for axis, at in sent.items()):
+        if any(atom == Delta(axis, at) for axis, at in sent.items()):
             inside.append(atom)
         elif at_members.axes & rows:
             inside.append(substitute(atom, sent))
@@ -61,7 +61,7 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
         # A factor may be able to sum a statistic without ever building it.
         alone = [a for a in term.summed if atom.children.count(a) == 1 and sum(a in axes for axes in used) == 1]
         alone = [a for a in alone if sum(a in at.axes for at in atom.children) == 1]
-        if isinstance(atom, Moment) and (lower.solved_in_tile(atom.block) or lower.cut.isdisjoint(alone)):
+        if isinstance(atom, ExpectedStatistic) and (lower.solved_in_tile(atom.block) or lower.cut.isdisjoint(alone)):
             values.append(lower.moment(atom, alone))
         else:
             values.append(lower.value(atom))
@@ -70,14 +70,14 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
 
 def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
     """Two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
-    for atom in (atom for atom in term.atoms if isinstance(atom, Same)):
+    for atom in (atom for atom in term.atoms if isinstance(atom, Delta)):
         for row, other in ((atom.right, atom.left), (atom.left, atom.right)):
             if isinstance(row, Ref) and row.role == "parent" and row.axes <= set(term.summed) - other.axes:
                 member = fresh_axis(lower.graph.lineage(row.name)[-2], term.axes)
                 inside, outside = split(term.without([atom]), row.axes)
                 if set(inside.summed) >= row.axes or row.axes.isdisjoint(inside.axes):
                     summed = tuple({*inside.summed, *row.axes})
-                    sums = contract(lower, Term(1.0, (*inside.atoms, Same(member, row)), summed))
+                    sums = contract(lower, Term(1.0, (*inside.atoms, Delta(member, row)), summed))
                     rest = tuple(axis for axis in outside.summed if axis not in summed)
                     return Term(outside.coefficient, outside.atoms, rest), lower.read_at(sums, {member: other})
     return None
@@ -146,7 +146,7 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
 def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
     """Sum rows into the members that their maps give."""
     sent = {axis: at for axis, at in sends(term).items() if at.axes <= set(rows)}
-    values = [lower.value(atom) for atom in term.without(Same(axis, at) for axis, at in sent.items()).atoms]
+    values = [lower.value(atom) for atom in term.without(Delta(axis, at) for axis, at in sent.items()).atoms]
     free = term.axes - set(term.summed)
     members: dict[Axis, Expr] = {**sent, **{axis: axis for axis in rows if axis in free}}
     tables, others = _by_rows(lower, values, rows, set(free))

@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import LOG_NORMALISER
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.conjugacy.updates import Naturals
-from ppl.factors.base import LOG_NORMALISER
-from ppl.ir.nodes import Axis, Expr, Max, Moment, Ref, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Max, Ref, add, apply, exp, log, mul, total
 from ppl.ir.rewrite import substitute
 
 # The product of the tables' smallest entries must not underflow.
@@ -30,7 +30,7 @@ class Factored:
 
     def into(self, term: Term) -> Term:
         """The term with the block's moments written out."""
-        moments = [atom for atom in term.atoms if isinstance(atom, Moment) and atom.block == self.block.name]
+        moments = [atom for atom in term.atoms if isinstance(atom, ExpectedStatistic) and atom.block == self.block.name]
         formulas = (self.log_normaliser if moment.what == LOG_NORMALISER else self.probability for moment in moments)
         placed = (
             substitute(formula, dict(zip(self.axes, m.at, strict=False)))
@@ -40,7 +40,7 @@ class Factored:
 
 
 def factored(block: Block, naturals: Naturals) -> Factored | None:
-    if len(naturals) != 1 or len(block.unknowns) != 1 or len(block.copies) != 1 or block.unknowns[0].is_point:
+    if len(naturals) != 1 or len(block.unknowns) != 1 or len(block.batch_axes) != 1 or block.unknowns[0].is_point:
         return None
     ((statistic, terms),) = naturals.items()
     row, state = axes = block.axes(statistic)
@@ -63,7 +63,7 @@ def factored(block: Block, naturals: Naturals) -> Factored | None:
 
 def _maps(expr: Expr, row: Axis) -> Iterator[Expr]:
     """The subscripts through which an expression depends on the row."""
-    if isinstance(expr, Ref | Moment):
+    if isinstance(expr, Ref | ExpectedStatistic):
         yield from (at for at in expr.at if row in at.axes)
     elif expr == row:
         yield row

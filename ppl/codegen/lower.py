@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from ppl.blocks.base.factor import PER_COPY
 from ppl.codegen.arrays import Arrays
 from ppl.codegen.contraction import contract
 from ppl.codegen.plan import Plan
 from ppl.codegen.program import Program, Value, maps, named
 from ppl.conjugacy.terms import Term
-from ppl.factors.base import PER_COPY
 from ppl.graph.model import Graph
 from ppl.ir import nodes
-from ppl.ir.nodes import Axis, Expr, Moment, Ref
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 
 TILE = Value("tile", tiled=True)
 READERS = {"value": "values", "given": "values", "parent": "parents", "weight": "weights"}
@@ -52,7 +52,7 @@ class Lowering(Arrays):
                 own = nodes.cells_of(name) if role in ("count", "row", "column") else name
                 plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [own]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
-            case Moment():
+            case ExpectedStatistic():
                 return self.moment(expr)
             case nodes.Add(terms):
                 return self.sum([as_term(term) for term in terms])
@@ -62,7 +62,7 @@ class Lowering(Arrays):
                 return contract(self, as_term(expr))
             case nodes.SumWithin((row,), body, (member,)):
                 target = Axis(self.graph.lineage(row.plate)[-2], -99)
-                membership = nodes.Same(target, Ref(row.plate, (row,), "parent"))
+                membership = nodes.Delta(target, Ref(row.plate, (row,), "parent"))
                 sums = contract(self, Term.of(body, membership, Ref(row.plate, (row,), "weight")).over([row]))
                 return self.read_at(sums, {target: member})
             case nodes.Binder():
@@ -76,7 +76,7 @@ class Lowering(Arrays):
             return inverse
         if isinstance(expr, nodes.Pow):
             return self.entrywise(named("power", *arguments), f"power({{}}, {expr.exponent})", *arguments)
-        if isinstance(expr, nodes.Same):
+        if isinstance(expr, nodes.Delta):
             return self.entrywise("same", "1.0 * np.equal({}, {})", *arguments)
         assert isinstance(expr, nodes.Apply)
         return self.entrywise(
@@ -106,13 +106,13 @@ class Lowering(Arrays):
         values = [contract(self, Term(sign) * term) for sign, term in zip(signs, terms, strict=True)]
         return self.total(list(zip(signs, self.compatible(values), strict=True)), hint)
 
-    def moment(self, moment: Moment, summed: Sequence[Axis] = ()) -> Value:
+    def moment(self, moment: ExpectedStatistic, summed: Sequence[Axis] = ()) -> Value:
         """What a factor supplies, summed by the factor itself over these of its axes."""
         block, local = self.plan.blocks[moment.block], self.solved_in_tile(moment.block)
         factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
         positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
         arguments = ", ".join([*map(repr, moment.what), *([f"summed={positions}"] if summed else [])])
-        axes = block.copies if moment.what in PER_COPY else block.axes(moment.what)
+        axes = block.batch_axes if moment.what in PER_COPY else block.axes(moment.what)
         at = [at for at in moment.at if at not in summed]
         plates = [axis.plate for position, axis in enumerate(axes) if position not in positions]
         hint = _hint(moment, block.variables)
@@ -206,7 +206,7 @@ def as_term(expr: Expr) -> Term:
     return term
 
 
-def _hint(moment: Moment, variables: tuple[str, ...]) -> str:
+def _hint(moment: ExpectedStatistic, variables: tuple[str, ...]) -> str:
     """As in `mean_u`, `E_log_theta` and `entropy_pi`."""
     first, *names = moment.what
     if names:

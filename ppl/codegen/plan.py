@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ppl.blocks.base.block import Block, Sizes
+from ppl.blocks.base.factor import LOG_NORMALISER
 from ppl.codegen.factored import factored
 from ppl.codegen.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block, Sizes
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
-from ppl.factors.base import LOG_NORMALISER
-from ppl.ir.nodes import Axis, Expr, Moment, Size, add, mul
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
 
 # A block with fewer copies than this is not worth solving tile by tile.
 FEWEST_LOCAL_COPIES = 64
@@ -70,7 +70,10 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     steps = _schedule(steps, rest, transient, analysis, sizes)
     passing = tuple(block for block in free if block.name in transient)
     bound = analysis.bound(without=passing)
-    bound += [analysis.weights(block).times(Moment(block.name, LOG_NORMALISER, block.copies)) for block in passing]
+    bound += [
+        analysis.weights(block).times(ExpectedStatistic(block.name, LOG_NORMALISER, block.batch_axes))
+        for block in passing
+    ]
     factorings = {block.name: found for block in passing if (found := factored(block, analysis.updates[block.name]))}
     transient_terms = {}
 

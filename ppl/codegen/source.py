@@ -9,15 +9,15 @@ from collections.abc import Mapping
 from hashlib import sha256
 from types import ModuleType
 
+from ppl.blocks.base.block import Block
 from ppl.codegen.plan import Plan
 from ppl.codegen.program import Line, Printer, uses
 from ppl.codegen.steps import StepWriter
-from ppl.conjugacy.block import Block
 from ppl.graph.model import Graph
 from ppl.ir.functions import FUNCTIONS
 
 LIBRARY = {
-    "ppl.factors.base": ["Score"],
+    "ppl.blocks.base.factor": ["Score"],
     "ppl.ir.functions": sorted(FUNCTIONS),
     "ppl.numerics.dense": ["contract"],
     "ppl.numerics.differences": ["Centres", "Differences"],

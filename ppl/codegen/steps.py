@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Statistic
 from ppl.codegen.contraction import contract, split
 from ppl.codegen.differences import as_polynomial
 from ppl.codegen.lower import TILE, Lowering
 from ppl.codegen.plan import Plan, Step
 from ppl.codegen.program import Function, Line, Pass, Program, Value, named
 from ppl.codegen.tiling import Tiling, sends
-from ppl.conjugacy.block import Block
 from ppl.conjugacy.terms import Term, collect
-from ppl.factors.base import Statistic
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Moment, Sum
+from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
 from ppl.ir.rewrite import walk
 
 # In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
@@ -169,7 +169,9 @@ class StepWriter:
         rows = sorted(frozenset[Axis]().union(*(atom.axes for atom in term.atoms)) - sends(term).keys())
         # A factor may be able to sum a statistic without ever building it, which reading it in tiles would prevent.
         holders = ((axis, [atom for atom in term.atoms if axis in atom.axes]) for axis in rows if axis in term.summed)
-        summed_by_factor = {a for a, (atom, *rest) in holders if not rest and isinstance(atom, Moment) and a in atom.at}
+        summed_by_factor = {
+            a for a, (atom, *rest) in holders if not rest and isinstance(atom, ExpectedStatistic) and a in atom.at
+        }
         plates, rows = [axis.plate for axis in rows], [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
         inner = {axis for node in walk(term.expr) if isinstance(node, Sum) for axis in node.bound} - set(term.summed)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, Ref, Same
+from ppl.ir.nodes import Axis, Delta, Expr, Ref
 from ppl.ir.rewrite import substitute, walk
 
 
@@ -39,7 +39,7 @@ class Tiling:
 def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
     """The axes to whose members a term sends its summed rows, or these of them, each with the map that does so."""
     rows = set(term.summed if rows is None else rows)
-    deltas = (atom for atom in term.atoms if isinstance(atom, Same) and isinstance(atom.right, Ref))
+    deltas = (atom for atom in term.atoms if isinstance(atom, Delta) and isinstance(atom.right, Ref))
     # A row that a map takes to itself is only picked out.
     deltas = (delta for delta in deltas if delta.left not in delta.right.axes)
     return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
@@ -49,7 +49,7 @@ def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Til
     """The tiling, if any, in which each copy of these blocks lies in one tile with all the rows that touch it."""
     owned: dict[str, tuple[int, Expr]] = {}
     for block in blocks:
-        ancestors = analysis.graph.ancestors_of_rows(block.copies) | {axis: axis for axis in block.copies}
+        ancestors = analysis.graph.ancestors_of_rows(block.batch_axes) | {axis: axis for axis in block.batch_axes}
         if Axis(plate) not in ancestors:
             return None
         (row,) = ancestors[Axis(plate)].axes

@@ -6,26 +6,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ppl.conjugacy.block import Block, Sizes, volume
+from ppl.blocks.base.block import Block, Sizes, volume
+from ppl.blocks.base.factor import ENTROPY
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.expectation import Expectation
-from ppl.conjugacy.joint import Joint, Pattern, log_joint, weights_of
 from ppl.conjugacy.limits import check_states
+from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint, weights_of
 from ppl.conjugacy.marking import marked
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.partition import Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
-from ppl.factors.base import ENTROPY
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BUILT_IN_SIZES, Bound, Moment, Ref
+from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, LocalBound, Ref
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    joint: Joint
+    joint: LogJoint
     blocks: tuple[Block, ...]
     """In the order of a sweep."""
     decisions: tuple[Decision, ...]
@@ -55,9 +55,9 @@ class Analysis:
         return collect(term for terms in self.joint.factors.values() for term in terms)
 
     @cached_property
-    def bounds(self) -> list[Bound]:
+    def bounds(self) -> list[LocalBound]:
         """What was rewritten because it is not conjugate."""
-        return [atom for term in self.terms for atom in term.atoms if isinstance(atom, Bound)]
+        return [atom for term in self.terms for atom in term.atoms if isinstance(atom, LocalBound)]
 
     @cached_property
     def overshooting(self) -> frozenset[str]:
@@ -97,7 +97,9 @@ class Analysis:
 
     def weights(self, block: Block) -> Term:
         """The sum over a block's copies, with their weights."""
-        return Term.of(*weights_of(block.copies, self.graph, self.joint.weighted | self.joint.idle)).over(block.copies)
+        return Term.of(*weights_of(block.batch_axes, self.graph, self.joint.weighted | self.joint.unused)).over(
+            block.batch_axes
+        )
 
     def bound(self, without: tuple[Block, ...] = ()) -> list[Term]:
         """The expected log joint and the entropies, less what mentions these blocks."""
@@ -105,7 +107,8 @@ class Analysis:
         energy = [part for term in self.terms if names.isdisjoint(term.names) for part in self.expectation.of(term)]
         kept = (block for block in self.blocks if block not in without)
         return collect(
-            energy + [self.weights(block).times(Moment(block.name, ENTROPY, block.copies)) for block in kept]
+            energy
+            + [self.weights(block).times(ExpectedStatistic(block.name, ENTROPY, block.batch_axes)) for block in kept]
         )
 
 
@@ -128,7 +131,7 @@ def assumed_sizes(graph: Graph) -> dict[str, int]:
     sizes |= {variable.ranges_over: 1024 for variable in graph.of_kind("index") if variable.ranges_over}
     sizes |= {plate.within: 1024 for plate in graph.plates.values() if plate.within}
     for variable in graph.of_kind("observed"):
-        sizes |= {axis.plate: 65536 for axis in variable.copies[:1] if sizes[axis.plate] == 16}
+        sizes |= {axis.plate: 65536 for axis in variable.batch_axes[:1] if sizes[axis.plate] == 16}
     return sizes | _declared_sizes(graph)
 
 
@@ -136,26 +139,26 @@ def _declared_sizes(graph: Graph) -> dict[str, int]:
     return {plate.name: plate.size for plate in graph.plates.values() if plate.size} | BUILT_IN_SIZES
 
 
-def _weigh_only_copies(joint: Joint, blocks: list[Block]) -> Joint:
+def _weigh_only_copies(joint: LogJoint, blocks: list[Block]) -> LogJoint:
     """Idle members get weight 0, unless a block is joint along their plate: then it sums them out exactly."""
     inner = {
         plate
         for block in blocks
         for unknown in block.unknowns
         if unknown.prior is not None
-        for axis in set(unknown.axes) - (set(block.copies) & set(unknown.copies))
+        for axis in set(unknown.axes) - (set(block.batch_axes) & set(unknown.batch_axes))
         for plate in joint.graph.lineage(axis.plate)
     }
-    dropped = (joint.idle & inner) - joint.weighted
+    dropped = (joint.unused & inner) - joint.weighted
 
     def unweighted(term: Term) -> Term:
         return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in dropped])
 
     factors = {name: tuple(map(unweighted, terms)) for name, terms in joint.factors.items()}
-    return replace(joint, factors=factors, idle=joint.idle - dropped) if dropped else joint
+    return replace(joint, factors=factors, unused=joint.unused - dropped) if dropped else joint
 
 
-def _in_sweep_order(blocks: list[Block], joint: Joint, sizes: Sizes) -> tuple[Block, ...]:
+def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple[Block, ...]:
     """From the data upwards: selectors first, and precisions after what they govern."""
     height: dict[str, int] = {}
     for variable in reversed(joint.graph.variables.values()):
@@ -166,6 +169,6 @@ def _in_sweep_order(blocks: list[Block], joint: Joint, sizes: Sizes) -> tuple[Bl
         is_selector = any(unknown.is_selector for unknown in block.unknowns)
         lowest = min(height.get(name, 0) for name in block.variables)
         # What all rows share, such as an overall mean, goes before the members that would otherwise absorb it.
-        return not is_selector, not block.anchored, lowest, bool(block.copies), -block.cost(sizes).flops, block.name
+        return not is_selector, not block.anchored, lowest, bool(block.batch_axes), -block.cost(sizes).flops, block.name
 
     return tuple(sorted(blocks, key=position))

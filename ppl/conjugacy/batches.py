@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ppl.blocks.base.block import Block, Sizes, volume
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block, Sizes, volume
 from ppl.conjugacy.updates import Naturals
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
@@ -100,10 +100,10 @@ def batching_of(analysis: Analysis) -> Batching:
     graph, sizes = analysis.graph, analysis.sizes
     observed = (v for v in graph.of_kind("observed") if v.name in analysis.joint.factors)
     data = max(observed, key=lambda variable: volume(variable.axes, sizes), default=None)
-    if data is None or not data.copies:
+    if data is None or not data.batch_axes:
         raise ModelError("method='svi' takes minibatches of a plate, and no observed variable is in one. Use 'vb'.")
-    indexed = (v.ranges_over for v in graph.of_kind("index") if len(v.axes) == 1 and v.axes[0] in data.copies)
-    inner = [*(axis.plate for axis in data.copies), *filter(None, indexed)]
+    indexed = (v.ranges_over for v in graph.of_kind("index") if len(v.axes) == 1 and v.axes[0] in data.batch_axes)
+    inner = [*(axis.plate for axis in data.batch_axes), *filter(None, indexed)]
     options = [_along(outer, analysis) for outer in dict.fromkeys(p for plate in inner for p in graph.lineage(plate))]
     reasons = {option: why_unsampled(option) for option in options}
     if not (possible := [option for option in options if reasons[option] is None]):
@@ -169,7 +169,9 @@ def _is_apart(block: Block, batching: Batching) -> bool:
     """Whether it is independent along the batched members, or is chains that restart in each of them."""
     graph = batching.whole.graph
     chains = [graph[name].plates[-1] for name in block.variables if graph[name].first is not None]
-    return bool(batching.cuts(block.copies)) or any(graph.plates[plate].within in batching.plates for plate in chains)
+    return bool(batching.cuts(block.batch_axes)) or any(
+        graph.plates[plate].within in batching.plates for plate in chains
+    )
 
 
 def _across(variable: Variable, graph: Graph, plate: str, owners: Mapping[str, Ref]) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
 from ppl.distributions import Jeffreys
 from ppl.distributions.constraints import REAL, REAL_VECTOR
 from ppl.errors import ModelError, listed, suggestion

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ppl.blocks.base.block import Block
+from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
+from ppl.blocks.family.block import FamilyBlock
+from ppl.blocks.sampled.block import SampledBlock
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block
-from ppl.conjugacy.kinds.drawn import DrawnBlock
-from ppl.conjugacy.kinds.enumerated import EnumeratedBlock, states_of
-from ppl.conjugacy.kinds.family import FamilyBlock
 from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.updates import own_weights
@@ -86,7 +86,7 @@ class Collapse:
 
 def conditional_of(block: Block) -> Block:
     """The block itself, or the one that it draws from."""
-    return block.inner if isinstance(block, DrawnBlock) else block
+    return block.inner if isinstance(block, SampledBlock) else block
 
 
 def collapse_of(analysis: Analysis) -> Collapse:

@@ -10,9 +10,9 @@ import numpy as np
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.separate import copies_read
 from ppl.conjugacy.terms import Term
-from ppl.factors.base import Array
 from ppl.ir.evaluate import Environment, Named, evaluate
 from ppl.ir.nodes import Axis
+from ppl.numerics.arrays import Array
 
 
 def colours_of(

@@ -12,7 +12,7 @@ from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER, Constraint
 from ppl.errors import ModelError, listed
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Bound, Expr, Pow, Ref, Residual, Same, log, power
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Delta, Expr, LocalBound, Pow, Ref, Residual, log, power
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
 
 MOST_TERMS = 100_000
@@ -43,7 +43,7 @@ class Unknown:
         return Ref(self.name, self.axes)
 
     @property
-    def copies(self) -> tuple[Axis, ...]:
+    def batch_axes(self) -> tuple[Axis, ...]:
         return self.axes[: len(self.axes) - self.support.rank]
 
     @property
@@ -87,12 +87,12 @@ class Expander:
 
     def opened(self, term: Term) -> list[Term]:
         """The term with its surrogates and residuals multiplied out."""
-        if bounds := [atom for atom in term.atoms if isinstance(atom, Bound)]:
+        if bounds := [atom for atom in term.atoms if isinstance(atom, LocalBound)]:
             return [part for whole in self.with_surrogates(term, bounds) for part in self.opened(whole)]
         residuals = [atom for atom in term.atoms if isinstance(atom, Residual) and self.mentions_unknown(atom)]
         return multiply_into(term.without(residuals), [self.expand(residual.body) for residual in residuals])
 
-    def with_surrogates(self, term: Term, bounds: list[Bound]) -> list[Term]:
+    def with_surrogates(self, term: Term, bounds: list[LocalBound]) -> list[Term]:
         return multiply_into(term.without(bounds), [self.expand(bound.surrogate) for bound in bounds])
 
     def _selectors(self, expr: Expr, bound: frozenset[Axis]) -> Iterator[Ref]:
@@ -117,11 +117,11 @@ class Expander:
         selector, states = selectors[0], self.unknowns[selectors[0].name].states
         if states is not None:
             state = fresh_axis(states, expr.axes)
-            gate = Term.of(Same(selector, state))
+            gate = Term.of(Delta(selector, state))
             return [(gate * term).over([state]) for term in self.expand(substitute(expr, {selector: state}))]
         off, on = (collect(self.expand(substitute(expr, {selector: value})), expr.axes) for value in (ZERO, ONE))
-        gated = [Term.of(Same(selector, ZERO)) * term for term in off if term not in on]
-        return gated + [term if term in off else Term.of(Same(selector, ONE)) * term for term in on]
+        gated = [Term.of(Delta(selector, ZERO)) * term for term in off if term not in on]
+        return gated + [term if term in off else Term.of(Delta(selector, ONE)) * term for term in on]
 
     def _open(self, expr: Expr) -> list[Term]:
         if isinstance(expr, nodes.Mul):
@@ -154,7 +154,7 @@ class Expander:
         body = substitute(expr.body, names)
         if isinstance(expr, nodes.SumWithin):
             (row,) = names.values()
-            body *= Same(expr.at[0], Ref(row.plate, (row,), "parent")) * Ref(row.plate, (row,), "weight")
+            body *= Delta(expr.at[0], Ref(row.plate, (row,), "parent")) * Ref(row.plate, (row,), "weight")
         return [term.over(names.values()) for term in self.expand(body)]
 
     def _branches(self, expr: Expr) -> Expr | None:

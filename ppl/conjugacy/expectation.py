@@ -10,25 +10,39 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.separate import is_twin, separated, untwinned
 from ppl.conjugacy.terms import REMEMBERED, Term, collect, resolved, sum_of
-from ppl.ir.nodes import ZERO, Add, Axis, Bound, Deviation, Expr, Mean, Moment, Ref, Residual, Sum, mul, terms_of
+from ppl.ir.nodes import (
+    ZERO,
+    Add,
+    Axis,
+    Deviation,
+    ExpectedStatistic,
+    Expr,
+    LocalBound,
+    Mean,
+    Ref,
+    Residual,
+    Sum,
+    mul,
+    terms_of,
+)
 from ppl.ir.rewrite import walk
 
 
 class Expectation:
     def __init__(self, expander: Expander, blocks: Iterable[Block]) -> None:
-        self.expander, self._certainties, self._slots = expander, dict[Expr, Expr](), dict[Expr, Moment]()
+        self.expander, self._certainties, self._slots = expander, dict[Expr, Expr](), dict[Expr, ExpectedStatistic]()
         self.block_of = {name: block for block in blocks for name in block.variables}
         self.anchored = frozenset[str]().union(*(block.anchored for block in self.block_of.values()))
 
     def of(self, term: Term) -> list[Term]:
-        """The expected term, in which `Moment`s stand where the unknowns were."""
+        """The expected term, in which `ExpectedStatistic`s stand where the unknowns were."""
         term = self.with_own_bounds(term)
         # A bound's value cannot be taken apart from a coefficient that varies with the same unknown.
-        entangled = [a for a in term.atoms if isinstance(a, Bound) and self._share_a_block(a, term.without([a]))]
+        entangled = [a for a in term.atoms if isinstance(a, LocalBound) and self._share_a_block(a, term.without([a]))]
         terms = self.expander.with_surrogates(term, entangled) if entangled else [term]
         for block in self._blocks_in(term):
             terms = [part for whole in terms for part in self.prepared(whole, block)]
@@ -41,7 +55,7 @@ class Expectation:
 
     def with_own_bounds(self, term: Term) -> Term:
         """Blocks look at bounds while they are whole, since a surrogate's terms no longer show what one read."""
-        bounds = [atom for atom in term.atoms if isinstance(atom, Bound)]
+        bounds = [atom for atom in term.atoms if isinstance(atom, LocalBound)]
         for block in self._blocks_in(term):
             if any(map(block.is_in, bounds)) and _is_as_declared(term, block):
                 term = block.with_own_bounds(term)
@@ -51,7 +65,7 @@ class Expectation:
         blocks = (self.block_of[name] for name in sorted(term.names & self.block_of.keys()))
         return {block.name: block for block in blocks}.values()
 
-    def _share_a_block(self, bound: Bound, rest: Term) -> bool:
+    def _share_a_block(self, bound: LocalBound, rest: Term) -> bool:
         names = (name for name in bound.names & rest.names & self.block_of.keys())
         return any(not self.expander.unknowns[name].is_point for name in names)
 
@@ -66,7 +80,7 @@ class Expectation:
     def _certain(self, expr: Expr) -> Expr:
         """With moments in place of whatever has no spread: points, means, and the values of bounds."""
         if expr not in self._certainties:
-            if isinstance(expr, Bound):
+            if isinstance(expr, LocalBound):
                 certain = self._certain(expr.value)
             elif isinstance(expr, Mean):
                 parts = (part for term in self.expander.expand(expr.body) for part in self.of(term))
@@ -82,7 +96,7 @@ class Expectation:
         if isinstance(node, Ref) and node.role == "value" and node.name in self.block_of:  # noqa: SIM102
             if (unknown := self.expander.unknowns[node.name]).is_point and not unknown.is_selector:
                 block = self.block_of[node.name]
-                return Moment(block.name, ("mean", node.name), block.declared(node).at)
+                return ExpectedStatistic(block.name, ("mean", node.name), block.declared(node).at)
         return node
 
     def peeled(self, term: Term, peel: Callable[[Term], tuple[list[Term], list[Term]]]) -> list[Term]:
@@ -119,7 +133,7 @@ class Expectation:
     def is_anchored(self, atom: Expr) -> bool:
         return isinstance(atom, Ref) and atom.role == "value" and atom.name in self.anchored
 
-    def anchor(self, atom: Expr) -> Moment:
+    def anchor(self, atom: Expr) -> ExpectedStatistic:
         if atom not in self._slots:
             self._slots[atom] = self._block(atom).slot((untwinned(atom),))
         return self._slots[atom]
@@ -185,7 +199,7 @@ class Expectation:
         others = term.without(group).atoms
         if all(not block.is_in(atom) for atom in others):
             covariance = block.slot(tuple(map(untwinned, deviations)))
-            if _is_reused(covariance.at[: len(block.copies)], others):
+            if _is_reused(covariance.at[: len(block.batch_axes)], others):
                 return [means + covariance]
         return [means, mul(*deviations)]
 
@@ -212,10 +226,12 @@ def _is_as_declared(term: Term, block: Block) -> bool:
     return all(block.declared(ref) == ref for ref in reads if ref.name in block.variables)
 
 
-def _is_reused(copies: tuple[Expr, ...], others: tuple[Expr, ...]) -> bool:
+def _is_reused(batch_axes: tuple[Expr, ...], others: tuple[Expr, ...]) -> bool:
     """Whether many rows read each copy, so that a table of its second moment pays for itself."""
-    axes = {axis for axis in copies if isinstance(axis, Axis)}
-    return len(axes) < len(copies) or any(axes and axes < atom.axes and not isinstance(atom, Moment) for atom in others)
+    axes = {axis for axis in batch_axes if isinstance(axis, Axis)}
+    return len(axes) < len(batch_axes) or any(
+        axes and axes < atom.axes and not isinstance(atom, ExpectedStatistic) for atom in others
+    )
 
 
 @lru_cache(maxsize=REMEMBERED)

@@ -10,19 +10,19 @@ from itertools import product
 from typing import Any
 
 from ppl import distributions
-from ppl.conjugacy.block import Block, Occurrence, Refusal, first_match, occurrences_of
+from ppl.blocks.base.block import Block, Occurrence, Refusal, first_match, occurrences_of
+from ppl.blocks.kinds import KINDS
+from ppl.blocks.point.block import PointBlock
+from ppl.blocks.point_mass.block import CONJUGATE
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.joint import Joint, Pattern, log_joint
-from ppl.conjugacy.kinds import KINDS
-from ppl.conjugacy.kinds.point import PointBlock
-from ppl.conjugacy.kinds.settled import CONJUGATE
+from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
 from ppl.conjugacy.marking import marked
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.errors import Error, NotConjugateError, listed
 from ppl.graph.model import Graph, Variable
-from ppl.ir.nodes import Expr, Ref, Same, lift, mul
+from ppl.ir.nodes import Delta, Expr, Ref, lift, mul
 from ppl.ir.rewrite import walk
 from ppl.ir.text import as_text
 
@@ -48,7 +48,7 @@ class _Change:
     variables: tuple[Variable, ...]
 
 
-def not_conjugate(name: str, refusal: Refusal, joint: Joint) -> NotConjugateError:
+def not_conjugate(name: str, refusal: Refusal, joint: LogJoint) -> NotConjugateError:
     if joint.unknowns[name].support.discrete and not joint.unknowns[name].is_selector:
         is_gap = joint.graph[name].kind == "observed"
         return NotConjugateError(
@@ -79,7 +79,7 @@ def _written(distribution: Distribution) -> str:
     return f"{type(distribution).__name__}({', '.join(arguments)})"
 
 
-def _advice(variable: Variable, found: Occurrence, joint: Joint) -> Iterator[str]:
+def _advice(variable: Variable, found: Occurrence, joint: LogJoint) -> Iterator[str]:
     child, before = joint.graph[found.factor], _unmatched(joint)
     involved = [joint.graph[name] for name in sorted(mul(*found.atoms).names & joint.unknowns.keys())]
 
@@ -171,10 +171,10 @@ def _example(kind: type[Distribution], like: Distribution) -> Distribution:
     """Conjugacy does not depend on the values of known arguments."""
     event = like.event[: kind.event_rank()]
     ranks = {name: parameter.constraint.rank for name, parameter in kind.parameters().items()}
-    return kind({name: Same(*event) if rank == 2 else lift(2) for name, rank in ranks.items()}, event)
+    return kind({name: Delta(*event) if rank == 2 else lift(2) for name, rank in ranks.items()}, event)
 
 
-def _unmatched(joint: Joint, kinds: list[type[Block]] = KINDS) -> set[str]:
+def _unmatched(joint: LogJoint, kinds: list[type[Block]] = KINDS) -> set[str]:
     """The unknowns that are conjugate in no way."""
     sizes, unmatched = defaultdict[str, int](lambda: 2), set[str]()
     for names in joint.inseparable(joint.unknowns):
@@ -185,12 +185,12 @@ def _unmatched(joint: Joint, kinds: list[type[Block]] = KINDS) -> set[str]:
     return unmatched
 
 
-def _unmatched_with(changed: tuple[Variable, ...], joint: Joint, choices: Choices) -> set[str] | None:
+def _unmatched_with(changed: tuple[Variable, ...], joint: LogJoint, choices: Choices) -> set[str] | None:
     graph = replace(joint.graph, variables=joint.graph.variables | {variable.name: variable for variable in changed})
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
-    absent, gappy = observed.difference(joint.factors), observed.intersection(joint.unknowns)
+    absent, missing = observed.difference(joint.factors), observed.intersection(joint.unknowns)
     try:
-        exact = log_joint(graph, Pattern(absent, gappy, weighted=joint.weighted, idle=joint.idle))
+        exact = log_joint(graph, Pattern(absent, missing, weighted=joint.weighted, unused=joint.unused))
         points = (name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_drawn)
         chosen = marked(exact, replace(choices, point=(*choices.point, *points)))
         unmatched = _unmatched(chosen if choices.method == "gibbs" else with_bounds(chosen))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ppl.conjugacy.block import Block, Sizes, volume
-from ppl.conjugacy.joint import Joint
+from ppl.blocks.base.block import Block, Sizes, volume
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import is_indicator
 from ppl.errors import ModelError, listed
 from ppl.graph.limits import check_room
@@ -12,7 +12,7 @@ from ppl.ir.nodes import Axis
 MOST_STATES = 10**7
 
 
-def check_states(joint: Joint, sizes: Sizes) -> None:
+def check_states(joint: LogJoint, sizes: Sizes) -> None:
     """A term is worked out for every joint state of the selectors that gate it."""
     for name, term in joint.products:
         gates = [atom for atom in term.atoms if is_indicator(atom) and joint.expander.mentions_unknown(atom)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
 
 
-def marked(joint: Joint, choices: Choices) -> Joint:
+def marked(joint: LogJoint, choices: Choices) -> LogJoint:
     """A gap in the data is never a point estimate: it is summed out."""
     if choices.method == "gibbs":
         return _drawn(joint, choices)
@@ -22,7 +22,7 @@ def marked(joint: Joint, choices: Choices) -> Joint:
     return replace(joint, unknowns=unknowns) if points else joint
 
 
-def _drawn(joint: Joint, choices: Choices) -> Joint:
+def _drawn(joint: LogJoint, choices: Choices) -> LogJoint:
     """An estimate that chased each draw would leave the chain with no distribution to settle in."""
     if points := sorted({*choices.point, *(name for name, unknown in joint.unknowns.items() if unknown.is_point)}):
         raise ModelError(

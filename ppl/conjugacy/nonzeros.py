@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ppl.conjugacy.block import Sizes
+from ppl.blocks.base.block import Sizes
 from ppl.conjugacy.terms import Term, canonical_binders
-from ppl.ir.nodes import ZERO, Expr, Ref, Same, Sum, cells_of
+from ppl.ir.nodes import ZERO, Delta, Expr, Ref, Sum, cells_of
 from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 
 
@@ -51,6 +51,6 @@ def _moved(term: Term, sizes: Sizes) -> Term | None:
     cell = fresh_axis(cells_of(count.name), term.axes)
     maps = dict(zip(count.at, (Ref(count.name, (cell,), "row"), Ref(count.name, (cell,), "column")), strict=True))
     changes = {count: Ref(count.name, (cell,), "count"), **maps}
-    sent = (Same(axis, at) for axis, at in maps.items() if axis not in term.summed)
+    sent = (Delta(axis, at) for axis, at in maps.items() if axis not in term.summed)
     summed = (*(axis for axis in term.summed if axis not in maps), cell)
     return Term(term.coefficient, (), summed).times(*(substitute(atom, changes) for atom in term.atoms), *sent)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ppl.conjugacy.block import Block, Refusal, Sizes, first_match, occurrences_of, volume
+from ppl.blocks.base.block import Block, Refusal, Sizes, first_match, occurrences_of, volume
+from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.explain import not_conjugate
-from ppl.conjugacy.joint import Joint
-from ppl.conjugacy.kinds import KINDS
 from ppl.conjugacy.linking import connected
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.separate import copy_by_copy
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Axis
@@ -41,7 +41,7 @@ class _Merge:
 
 
 class Partitioner:
-    def __init__(self, joint: Joint, sizes: Sizes, capped: bool, choices: Choices) -> None:
+    def __init__(self, joint: LogJoint, sizes: Sizes, capped: bool, choices: Choices) -> None:
         self.joint, self.sizes, self.capped, self.choices = joint, sizes, capped, choices
         self._declared = {name: position for position, name in enumerate(joint.graph.variables)}
         self.sweep_flops = sum(volume(product.summed, sizes) for _, product in joint.products)
@@ -59,7 +59,7 @@ class Partitioner:
         block = first_match(KINDS, unknowns, occurrences, self.joint, self.sizes)
         if isinstance(block, Refusal):
             return block
-        if not set(split) <= set(block.copies):
+        if not set(split) <= set(block.batch_axes):
             return Refusal(f"it cannot be made independent along {listed(axis.plate for axis in split)}")
         lineage = self.joint.graph.lineage
         spanned = {outer for u in unknowns if not u.is_point for axis in u.axes for outer in lineage(axis.plate)}
@@ -71,7 +71,7 @@ class Partitioner:
         """Joint along whatever couples it. If that cannot be solved or afforded, split along its longest plates."""
         whole = block = self.match(names, self._chosen_split(names))
         unknown = self.joint.unknowns[names[0]]
-        axes = sorted(unknown.axes if unknown.is_real else unknown.copies, key=lambda axis: -self.sizes[axis.plate])
+        axes = sorted(unknown.axes if unknown.is_real else unknown.batch_axes, key=lambda axis: -self.sizes[axis.plate])
         for split in (*((axis,) for axis in axes), tuple(axes)):
             if isinstance(block, Block) and self.affordable(block, MOST_FLOPS_ALONE, MOST_BYTES_ALONE):
                 break

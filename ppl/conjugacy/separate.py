@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ppl.conjugacy.block import Occurrence, by_name, subscripts
+from ppl.blocks.base.block import Occurrence, by_name, subscripts
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.terms import REMEMBERED, Term, collect
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, same

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
+from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import Expander
-from ppl.conjugacy.joint import Joint, weights_of
-from ppl.conjugacy.kinds.gaussian import GaussianBlock
+from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Normal
 from ppl.ir.nodes import Apply, Axis, Expr, Pow, Ref, Residual
@@ -51,7 +51,7 @@ class Monomial:
         return self.known.coefficient / other.known.coefficient if is_alike else None
 
 
-def predictors(joint: Joint, name: str) -> Iterator[list[Monomial]]:
+def predictors(joint: LogJoint, name: str) -> Iterator[list[Monomial]]:
     """The sums of unknowns in a variable's arguments, inside any link."""
     for distribution in joint.graph[name].distributions:
         for argument in distribution.arguments.values():
@@ -130,7 +130,7 @@ class Finder:
 
     def _summed(self, name: str, axis: Axis | None, *factors: Expr) -> Expr:
         rows = tuple(other for other in self.joint.unknowns[name].axes if other != axis)
-        weights = weights_of(rows, self.joint.graph, self.joint.weighted | self.joint.idle)
+        weights = weights_of(rows, self.joint.graph, self.joint.weighted | self.joint.unused)
         return self._mean(Term.of(*weights, *map(Residual, factors)).over(rows))
 
     def _residual(self, name: str) -> Expr:
@@ -190,7 +190,7 @@ class Finder:
         block = self.block_of[name]
         if not isinstance(block, GaussianBlock) or block.eliminated or any(u.is_point for u in block.unknowns):
             return None
-        return [axis for axis in block.unknown(name).axes if axis not in block.copies]
+        return [axis for axis in block.unknown(name).axes if axis not in block.batch_axes]
 
     def _rotation(self, monomial: Monomial) -> Rotation | None:
         if not self._is_rotatable(monomial):

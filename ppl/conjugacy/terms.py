@@ -10,7 +10,7 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 
 from ppl.ir.cached import cached
-from ppl.ir.nodes import Axis, Binder, Expr, Ref, Same, add, constant_and_factors, mul, same, total
+from ppl.ir.nodes import Axis, Binder, Delta, Expr, Ref, add, constant_and_factors, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute, transform, walk
 
 REMEMBERED = 4096
@@ -118,7 +118,7 @@ def collect(terms: Iterable[Term], reserved: Iterable[Axis] = ()) -> list[Term]:
 
 def resolved(term: Term) -> Term:
     """Sum out Kronecker deltas. Two indicators of one value become one indicator and a delta."""
-    deltas = [atom for atom in term.atoms if isinstance(atom, Same)]
+    deltas = [atom for atom in term.atoms if isinstance(atom, Delta)]
     for position, delta in enumerate(deltas):
         if is_indicator(delta):
             for other in deltas[:position]:
@@ -143,7 +143,7 @@ def resolved(term: Term) -> Term:
 
 def is_indicator(atom: Expr) -> bool:
     """Whether it is 1[z = k], with the variable on the left."""
-    return isinstance(atom, Same) and isinstance(atom.left, Ref) and atom.left.role == "value"
+    return isinstance(atom, Delta) and isinstance(atom.left, Ref) and atom.left.role == "value"
 
 
 _COPY = re.compile(r",-?\d+\)")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Statistic
 from ppl.conjugacy.expectation import Expectation, without_statistic
 from ppl.conjugacy.separate import is_twin, swapped_twins
 from ppl.conjugacy.terms import Term, collect, placed
-from ppl.factors.base import Statistic
-from ppl.ir.nodes import Bound, Expr, Ref, Same
+from ppl.ir.nodes import Delta, Expr, LocalBound, Ref
 
 Naturals = dict[Statistic, list[Term]]
 """The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""
@@ -25,7 +25,7 @@ def conditional(block: Block, terms: Iterable[Term], expectation: Expectation, a
     naturals: Naturals = defaultdict(list)
     centred = block.anchored if anchored else frozenset()
     for whole in (expectation.with_own_bounds(term) for term in terms if block.is_in(term)):
-        bounds = [a for a in whole.atoms if isinstance(a, Bound) and block.is_in(a)]
+        bounds = [a for a in whole.atoms if isinstance(a, LocalBound) and block.is_in(a)]
         conjugate = expectation.expander.with_surrogates(whole, bounds)
         for term in (part for each in conjugate for part in expectation.prepared(each, block)):
             for peeled in expectation.exposed(term, block, centred):
@@ -71,7 +71,7 @@ def own_weights(term: Term, members: Collection[Expr]) -> set[Expr]:
 
     A term that pairs two rows of one parent names that parent through either row.
     """
-    equalities = [atom.children for atom in term.atoms if isinstance(atom, Same)]
+    equalities = [atom.children for atom in term.atoms if isinstance(atom, Delta)]
 
     def is_own(at: Expr, seen: frozenset[Expr] = frozenset()) -> bool:
         nearer = {other for pair in equalities if at in pair for other in pair}

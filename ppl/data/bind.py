@@ -127,7 +127,7 @@ def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
     if variable.kind not in ("latent", "param"):
         raise DataError(f"{name!r} takes no start: only a latent variable or a Param does.")
     plates = plates_of(variable)
-    over = plates[len(variable.copies) :]
+    over = plates[len(variable.batch_axes) :]
     if over and not is_table(value) and ragged.depth(value) == len(over):
         variable = replace(variable, axes=variable.axes[-len(over) :])
     given = Given(graph)

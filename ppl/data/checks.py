@@ -17,7 +17,7 @@ from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Apply, Axis, Const, Expr, Member, Moment, Ref, Same, factors_of
+from ppl.ir.nodes import Apply, Axis, Const, Delta, ExpectedStatistic, Expr, Member, Ref, factors_of
 from ppl.ir.rewrite import fresh_axis, substitute, walk
 
 
@@ -50,7 +50,7 @@ class _Checker:
         self.graph, self.dataset = graph, dataset
         self.size = dataset.size
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         variable = self.graph.read_by(leaf)
         if variable is None or variable.name in self.dataset.values:
             return self.dataset.array(leaf)
@@ -123,7 +123,7 @@ class _Checker:
 
     def _is_definite(self, factor: Expr, event: Sequence[Axis]) -> bool:
         """Whether a factor is the identity or an unknown matrix, so that the others only scale it."""
-        return factor == Same(*event) or (
+        return factor == Delta(*event) or (
             isinstance(factor, Ref) and factor.at[-2:] == tuple(event) and factor.name not in self.dataset.values
         )
 

@@ -12,7 +12,7 @@ from ppl.data.labels import as_array, as_labels, label_at, locate
 from ppl.data.mapped import copied
 from ppl.data.nonzeros import Nonzeros
 from ppl.errors import DataError, suggestion
-from ppl.ir.nodes import Member, Moment, Ref, cells_of
+from ppl.ir.nodes import ExpectedStatistic, Member, Ref, cells_of
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Dataset:
         previous[order[1:][follows]] = order[:-1][follows]
         return previous
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         """The array that a known leaf of an expression reads."""
         if isinstance(leaf, Member):
             return self.code(leaf.plate, leaf.label)

@@ -35,7 +35,7 @@ def why_closed(graph: Graph, plate: str) -> str | None:
     for variable in graph.of_kind("latent", "observed", "param", "data"):
         if variable.kind == "param" and among((*variable.plates, *plates_of(variable))):
             return f"the Param {variable.name!r} has no prior to start them from"
-        over = [axis.plate for axis in variable.axes if axis not in variable.copies]
+        over = [axis.plate for axis in variable.axes if axis not in variable.batch_axes]
         if among((*over, variable.ranges_over)):
             return f"{variable.name!r} is over it"
     return None

@@ -7,7 +7,7 @@ from scipy import special
 
 from ppl.distributions.base import Distribution, Parameter, Spelling
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, REAL, REAL_VECTOR, Array
-from ppl.ir.nodes import PI, Expr, Residual, Same, factors_of, inverse, log, logdet, total
+from ppl.ir.nodes import PI, Delta, Expr, Residual, factors_of, inverse, log, logdet, total
 from ppl.ir.rewrite import substitute
 
 SPREADS = {"variance": Spelling(POSITIVE, lambda v: 1 / v), "sd": Spelling(POSITIVE, lambda sd: sd**-2)}
@@ -57,7 +57,7 @@ class MvNormal(Distribution):
 
     def entries(self) -> Normal | None:
         row, column = self.event
-        if Same(row, column) not in factors_of(self.precision):
+        if Delta(row, column) not in factors_of(self.precision):
             return None
         return Normal({"mean": self.mean, "precision": substitute(self.precision, {column: row})})
 

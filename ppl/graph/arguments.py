@@ -13,7 +13,22 @@ from ppl.graph.model import Graph, Variable
 from ppl.graph.plates import plate_of
 from ppl.graph.scope import Scope
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import ONE, Apply, Axis, Const, Expr, Member, Moment, Ref, Same, Size, Sum, apply, factors_of, mul
+from ppl.ir.nodes import (
+    ONE,
+    Apply,
+    Axis,
+    Const,
+    Delta,
+    ExpectedStatistic,
+    Expr,
+    Member,
+    Ref,
+    Size,
+    Sum,
+    apply,
+    factors_of,
+    mul,
+)
 from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 
 
@@ -107,7 +122,7 @@ def _placed(expression: Expression, event: list[Axis], what: str, scope: Scope) 
 
 
 def _as_matrix(node: Expr, rank: int, constraint: Constraint, event: list[Axis]) -> Expr:
-    return node * Same(*event) if constraint.rank == 2 and rank < 2 else node
+    return node * Delta(*event) if constraint.rank == 2 and rank < 2 else node
 
 
 def _bare_array(name: str, value: object, event: list[Axis], what: str, graph: Graph) -> Variable:
@@ -144,7 +159,7 @@ class _Declared:
     def size(self, plate: str) -> int:
         return self.sizes.get(plate, 1)
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         assert isinstance(leaf, Ref)
         return self.arrays[leaf.name]
 
@@ -166,7 +181,7 @@ def _allowed(concentration: Expr, declared: _Declared) -> Expr:
 
 def _check(argument: Expr, constraint: Constraint, event: list[Axis], what: str, declared: _Declared) -> None:
     """Refuse an argument that is wrong whatever the data. The rest is checked when the data arrives."""
-    plain = all(isinstance(factor, Const | Same) for factor in factors_of(argument))
+    plain = all(isinstance(factor, Const | Delta) for factor in factors_of(argument))
     sized = all(axis.plate in declared.sizes for axis in event) or constraint is not PROBABILITIES
     if sized and (plain or declared.knows(argument)):
         # One entry of a number or of a multiple of the identity speaks for all.

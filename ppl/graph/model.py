@@ -58,7 +58,7 @@ class Variable:
         return Ref(self.name, self.axes)
 
     @property
-    def copies(self) -> tuple[Axis, ...]:
+    def batch_axes(self) -> tuple[Axis, ...]:
         """The axes of its open plates."""
         return tuple(axis for axis in self.axes if axis.copy == 0 and axis.plate in self.plates)
 

@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.conjugacy.kinds.point import noise_precisions
+from ppl.blocks.base.factor import Collapsed, Improper, NoMaximum
+from ppl.blocks.point.block import noise_precisions
 from ppl.errors import ModelError, listed
-from ppl.factors.base import Array, Collapsed, Improper, NoMaximum
 from ppl.graph.model import Graph
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.nodes import Expr, Member, Moment, Ref
+from ppl.ir.nodes import ExpectedStatistic, Expr, Member, Ref
+from ppl.numerics.arrays import Array
 
 Seed = TypeVar("Seed")
 Result = TypeVar("Result")
@@ -73,7 +74,7 @@ class _At:
     def size(self, plate: str) -> int:
         return self.problem.data.size(plate)
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         is_point = isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.points
         return self.points[leaf.name] if isinstance(leaf, Ref) and is_point else self.problem.data.array(leaf)
 

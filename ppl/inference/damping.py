@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ppl.factors.adjusted import Adjusted, blended
-from ppl.factors.base import Factor, Improper, Natural, Score
+from ppl.blocks.base.factor import Factor, Improper, Natural, Score
+from ppl.inference.adjusted import Adjusted, blended
 from ppl.inference.problem import Factors, Problem
 
 SHORTEST_STEP, RECOVERY = 2.0**-30, 1.3
@@ -57,7 +57,7 @@ class Damper:
         if block.anchored or not all(unknown.is_point for unknown in block.unknowns):
             return Adjusted.by(partial(self._shortened, name), factor)
         blank = _PartWay(
-            copies=factor.copies, shape=factor.shape, blanks={"plain": factor}, adjust=dict, step=self.step
+            batch_axes=factor.batch_axes, shape=factor.shape, blanks={"plain": factor}, adjust=dict, step=self.step
         )
         return blank.of(plain=factor)
 

@@ -10,16 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.conjugacy.joint import relevant, weights_of
+from ppl.conjugacy.log_joint import relevant, weights_of
 from ppl.data.dataset import Dataset
 from ppl.errors import ModelError, NotConjugateError, listed, suggestion
-from ppl.factors.base import Array
 from ppl.graph.model import Graph, Variable
+from ppl.inference.init.centres import centres
 from ppl.inference.pattern import pattern_of
 from ppl.inference.problem import Problem, Solution
-from ppl.inference.start.centres import centres
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, add, mul, total
+from ppl.numerics.arrays import Array
 
 Values = Mapping[str, Array]
 
@@ -52,14 +52,14 @@ class Likelihood:
             start, transient = centres(self._problem).of, self._problem.plan.transient
         blanks = {block.name: block.prepare(self._problem.data) for block in self._problem.analysis.blocks}
         self._q = {name: blank if name in transient else blank.at(start) for name, blank in blanks.items()}
-        densities = (total(graph.inline(v.log_density()), v.copies) for v in self.parameters if v.distribution)
+        densities = (total(graph.inline(v.log_density()), v.batch_axes) for v in self.parameters if v.distribution)
         self._log_prior = add(*densities)
 
     def _counts(self) -> Array:
         """A member of which nothing is seen is no observation."""
         is_seen, own = np.zeros(self.dataset.size(self.plate), bool), (Axis(self.plate),)
         for variable in self.observed:
-            axis = next(axis for axis in variable.copies if self.plate in self.graph.lineage(axis.plate))
+            axis = next(axis for axis in variable.batch_axes if self.plate in self.graph.lineage(axis.plate))
             others = tuple(position for position, other in enumerate(variable.axes) if other != axis)
             seen = self.dataset.seen.get(variable.name)
             rows = np.arange(self.dataset.size(axis.plate)) if seen is None else np.flatnonzero(seen.any(others))

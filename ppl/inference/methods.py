@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from ppl.errors import ModelError
-from ppl.inference.collapsed.averaging import averaging_runs
+from ppl.inference.collapsed.cvb0 import averaging_runs
 from ppl.inference.gibbs import sample
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.run import ascend
-from ppl.inference.stochastic import stochastic_runs
+from ppl.inference.svi import stochastic_runs
 
 Watch = Callable[[Solution], object] | None
 Drivers = Mapping[str, Callable[[Problem, Options, Watch], Solution]]

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.conjugacy.joint import Pattern, relevant
+from ppl.conjugacy.log_joint import Pattern, relevant
 from ppl.data.dataset import Dataset
 from ppl.errors import DataError
-from ppl.factors.base import Array
 from ppl.graph.model import Graph, Variable
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Ref, Sum
 from ppl.ir.rewrite import walk
+from ppl.numerics.arrays import Array
 
 
 def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
@@ -23,8 +23,8 @@ def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
     Such a member is only a prediction. Counted, it would seem to be evidence for its own prior.
     """
     pattern = gaps_of(graph, dataset)
-    idle = {plate: used for plate, used in used_members(graph, dataset, pattern).items() if not used.all()}
-    return replace(pattern, idle=frozenset(idle)), counting(dataset, idle)
+    unused = {plate: used for plate, used in used_members(graph, dataset, pattern).items() if not used.all()}
+    return replace(pattern, unused=frozenset(unused)), counting(dataset, unused)
 
 
 def gaps_of(graph: Graph, dataset: Dataset) -> Pattern:
@@ -33,8 +33,8 @@ def gaps_of(graph: Graph, dataset: Dataset) -> Pattern:
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
     return Pattern(
         absent=observed.difference(dataset.values),
-        gappy=frozenset(dataset.seen),
-        torn=frozenset(name for name, seen in dataset.seen.items() if _is_torn(graph[name], seen)),
+        missing=frozenset(dataset.seen),
+        partly_missing=frozenset(name for name, seen in dataset.seen.items() if _is_partly_missing(graph[name], seen)),
         weighted=frozenset(dataset.weights),
     )
 
@@ -51,7 +51,7 @@ def _check_weights(graph: Graph, dataset: Dataset) -> None:
         sums = (node for expr in variable.reads for node in walk(expr) if isinstance(node, Sum))
         uses = {
             **{axis.plate: "sums over it" for node in sums for axis in node.bound},
-            **{axis.plate: "is a vector over it" for axis in variable.axes if axis not in variable.copies},
+            **{axis.plate: "is a vector over it" for axis in variable.axes if axis not in variable.batch_axes},
             **({variable.ranges_over: "picks a member of it"} if variable.ranges_over else {}),
         }
         for plate, use in uses.items():
@@ -61,28 +61,30 @@ def _check_weights(graph: Graph, dataset: Dataset) -> None:
                 )
 
 
-def _is_torn(variable: Variable, seen: Array) -> bool:
-    event = tuple(range(len(variable.copies), seen.ndim))
+def _is_partly_missing(variable: Variable, seen: Array) -> bool:
+    event = tuple(range(len(variable.batch_axes), seen.ndim))
     return bool(event) and bool((seen.any(event) != seen.all(event)).any())
 
 
 def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, Array]:
     """For each plate that latent variables repeat along, the members that something observed lies on or reads."""
     kept = relevant(graph, pattern)
-    latent = {v.name for v in kept if v.kind == "latent" or v.name in pattern.absent | pattern.gappy}
+    latent = {v.name for v in kept if v.kind == "latent" or v.name in pattern.absent | pattern.missing}
     read = {name for variable in kept for name in graph.inline(variable.log_density()).names - {variable.name}}
     used = {
-        axis.plate: np.zeros(dataset.size(axis.plate), bool) for name in latent & read for axis in graph[name].copies
+        axis.plate: np.zeros(dataset.size(axis.plate), bool)
+        for name in latent & read
+        for axis in graph[name].batch_axes
     }
     for variable in kept:
-        present = {axis: _present(variable, axis, dataset) for axis in variable.copies}
+        present = {axis: _present(variable, axis, dataset) for axis in variable.batch_axes}
         for axis, rows in present.items():
             if axis.plate in used and variable.name in dataset.values:
                 used[axis.plate][rows] = True
         for ref in {node for node in walk(graph.inline(variable.log_density())) if isinstance(node, Ref)}:
             if ref.role != "value" or ref.name not in latent & read:
                 continue
-            for axis, at in zip(graph[ref.name].copies, ref.at, strict=False):
+            for axis, at in zip(graph[ref.name].batch_axes, ref.at, strict=False):
                 if at == axis and axis in present:
                     continue
                 if len(at.axes) == 1 and at.axes <= present.keys() and at.names.isdisjoint(latent):

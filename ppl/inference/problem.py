@@ -9,21 +9,21 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor, Score
+from ppl.blocks.gaussian.affine import Affine
+from ppl.blocks.sampled.sample import Sample
 from ppl.codegen import batched, collapsed
 from ppl.codegen.plan import Plan, plan_sweep, plan_update
 from ppl.codegen.source import load, write_source
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.batches import Batching, batching_of
-from ppl.conjugacy.block import Block
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.collapse import Collapse, collapse_of
-from ppl.conjugacy.joint import Pattern
 from ppl.conjugacy.limits import check_posteriors
+from ppl.conjugacy.log_joint import Pattern
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
-from ppl.factors.affine import Affine
-from ppl.factors.base import Factor, Score
-from ppl.factors.sample import Sample
 from ppl.graph.model import Graph
 from ppl.inference.pattern import pattern_of
 from ppl.inference.workspace import Workspace

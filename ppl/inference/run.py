@@ -13,15 +13,15 @@ from functools import partial
 
 import numpy as np
 
-from ppl.conjugacy.block import volume
+from ppl.blocks.base.block import volume
+from ppl.blocks.base.factor import Improper, NoMaximum, Score
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
-from ppl.factors.base import Improper, NoMaximum, Score
-from ppl.inference.ascent import Ascent
 from ppl.inference.boundary import lost_in_rounding, no_maximum, running_off, survivors
+from ppl.inference.cavi import CoordinateAscent
+from ppl.inference.init import Starter
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
-from ppl.inference.start import Starter
 from ppl.inference.stopping import default_tolerance
 from ppl.inference.threads import workers
 from ppl.ir.functions import LOG_IMPOSSIBLE
@@ -85,7 +85,7 @@ def ascend(
     return best
 
 
-def climb(ascent: Ascent, options: Options) -> Iterator[Solution]:
+def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
     """The solution after each sweep, to the last."""
     problem = ascent.problem
     unknowns = (
@@ -123,16 +123,16 @@ def until_done(
         yield solution
 
 
-def _state_of(ascent: Ascent) -> State:
+def _state_of(ascent: CoordinateAscent) -> State:
     factors = [ascent.problem.packed(q) for q in (ascent.q, ascent.fresh, ascent.score.q)]
     return {"factors": factors, "held": sorted(ascent.held), "bound": ascent.score.bound, "memory": ascent.memory()}
 
 
-def resumed(problem: Problem, options: Options) -> Ascent | None:
+def resumed(problem: Problem, options: Options) -> CoordinateAscent | None:
     if not (state := options.journal and options.journal.resumed()):
         return None
     q, fresh, scored = map(problem.unpacked, state["factors"])
-    ascent = Ascent(problem, q, frozenset(state["held"]), fresh)
+    ascent = CoordinateAscent(problem, q, frozenset(state["held"]), fresh)
     ascent.score = Score(state["bound"], scored)
     ascent.recall(state["memory"])
     return ascent

@@ -12,21 +12,22 @@ from functools import partial
 
 import numpy as np
 
+from ppl.blocks.base.factor import Improper
+from ppl.blocks.sampled.slice_factor import MOVES_IN_A_WIDTH, TUNING_RATE
 from ppl.conjugacy.choices import Choices
 from ppl.data.given import support_of
 from ppl.distributions import BetaSticks
 from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
 from ppl.errors import ModelError
-from ppl.factors.base import Array, Improper
-from ppl.factors.sliced import MOVES_IN_A_WIDTH, TUNING_RATE
 from ppl.graph.model import Variable
 from ppl.inference.gibbs import start_chains
 from ppl.inference.gibbs.chain import Chain
+from ppl.inference.init import Starter
 from ppl.inference.likelihood import Likelihood, Values
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
-from ppl.inference.start import Starter
+from ppl.numerics.arrays import Array
 from ppl.numerics.slicing import slice_step
 
 # Each costs about six passes over the data for one draw.

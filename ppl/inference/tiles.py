@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ppl.factors.base import Array, Factor
+from ppl.blocks.base.factor import Factor
+from ppl.numerics.arrays import Array
 
 Rows = slice | Array
 

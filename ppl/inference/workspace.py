@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ppl.data.dataset import Dataset
-from ppl.factors.base import Array
 from ppl.graph.model import Graph
 from ppl.inference.threads import Mapper
 from ppl.inference.tiles import Placed, Rowwise, Tile, cut
-from ppl.ir.nodes import BUILT_IN_SIZES, Member, Moment, Ref, Role
+from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, Member, Ref, Role
 from ppl.ir.rewrite import walk
+from ppl.numerics.arrays import Array
 
 # Tiles are added in this many runs, in a fixed order, so the sums do not depend on the number of threads.
 LANES = 32
@@ -35,7 +35,7 @@ class Workspace:
     def size(self, plate: str) -> int:
         return self._hidden[plate] if plate in self._hidden else self.dataset.size(plate)
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         return self._read(leaf.name, leaf.role) if isinstance(leaf, Ref) else self.dataset.array(leaf)
 
     def _read(self, name: str, role: Role) -> Array:

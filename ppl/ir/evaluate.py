@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS, LARGE
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref, factors_of
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref, factors_of
 from ppl.numerics.dense import contract
 from ppl.numerics.linalg import inverse_of
 
@@ -23,7 +23,7 @@ class Environment(Protocol):
 
     def size(self, plate: str, /) -> int: ...
 
-    def array(self, leaf: Ref | Moment | Member, /) -> Any:
+    def array(self, leaf: Ref | ExpectedStatistic | Member, /) -> Any:
         """The whole array that a leaf is an entry of; for a `Member`, its code."""
 
 
@@ -98,7 +98,7 @@ def _compile(expr: Expr) -> _Compiled:
             return _Compiled(lambda environment: float(environment.size(plate)), ())
         case Member():
             return _Compiled(lambda environment: environment.array(expr), ())
-        case Ref() | Moment():
+        case Ref() | ExpectedStatistic():
             return _index(lambda environment: np.asarray(environment.array(expr)), expr.at)
         case nodes.Add():
             return _folded(np.add, expr.children)
@@ -112,7 +112,7 @@ def _compile(expr: Expr) -> _Compiled:
             return _Compiled(lambda environment: np.logaddexp.reduce(table(environment), summed), kept)
         case nodes.Apply(function):
             return entrywise(FUNCTIONS[function])
-        case nodes.Same():
+        case nodes.Delta():
             return entrywise(lambda left, right: np.equal(left, right).astype(float))
         case nodes.Residual(body):
             return _compile(body)

@@ -62,7 +62,7 @@ def digamma(x: Any) -> Any:
     """At 0 it is `LOG_ZERO`: the mean log of an entry that stays 0."""
     if not _suits_kernels(x):
         return np.maximum(special.digamma(x), LOG_ZERO)
-    from ppl.kernels.gamma import SHIFT, finish_digamma
+    from ppl.numerics.kernels.gamma import SHIFT, finish_digamma
 
     result, entries, out = _with_shifted_logs(x, SHIFT)
     finish_digamma(entries, out)
@@ -72,7 +72,7 @@ def digamma(x: Any) -> Any:
 def lgamma(x: Any) -> Any:
     if not _suits_kernels(x):
         return special.gammaln(x)
-    from ppl.kernels.gamma import SHIFT, start_lgamma
+    from ppl.numerics.kernels.gamma import SHIFT, start_lgamma
 
     result, entries, out = _with_shifted_logs(x, SHIFT)
     steps = np.empty_like(out)

@@ -61,7 +61,7 @@ class Expr:
     @cached
     def blocks(self) -> frozenset[str]:
         """Those whose moments are read."""
-        own = [self.block] if isinstance(self, Moment) else []
+        own = [self.block] if isinstance(self, ExpectedStatistic) else []
         return frozenset(own).union(*[child.blocks for child in self.children])
 
     @cached
@@ -171,7 +171,7 @@ class Ref(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moment(Expr):
+class ExpectedStatistic(Expr):
     """An entry of an array that a block's posterior supplies, such as an expected statistic."""
 
     block: str
@@ -179,7 +179,7 @@ class Moment(Expr):
     at: tuple[Expr, ...]
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return Moment(self.block, self.what, children)
+        return ExpectedStatistic(self.block, self.what, children)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -219,7 +219,7 @@ class Apply(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Same(Expr):
+class Delta(Expr):
     """1 where two subscripts agree, else 0: an indicator, or a Kronecker delta."""
 
     left: Expr
@@ -265,7 +265,7 @@ class Mean(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bound(Expr):
+class LocalBound(Expr):
     """An `exact` expression that is not conjugate, the `value` taken for its mean, and the `surrogate` for updates."""
 
     rule: str
@@ -274,7 +274,7 @@ class Bound(Expr):
     surrogate: Expr
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return Bound(self.rule, *children)
+        return LocalBound(self.rule, *children)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -448,7 +448,7 @@ def same(left: Expr, right: Expr) -> Expr:
     for row, other in ((left, right), (right, left)):
         if isinstance(other, Ref) and other.role == "previous" and other.at == (row,):
             return Ref(other.name, other.at, "first")
-    return Same(left, right)
+    return Delta(left, right)
 
 
 def total(body: Operand, over: Iterable[Axis]) -> Expr:
@@ -461,7 +461,7 @@ def _split_matrix(matrix: Expr, row: Axis, column: Axis) -> tuple[Expr, Expr | N
     """A matrix as its scalar multiple, its diagonal if it is diagonal, and the rest."""
     scalars = [factor for factor in factors_of(matrix) if not factor.axes & {row, column}]
     rest = [factor for factor in factors_of(matrix) if factor not in scalars]
-    diagonal = [factor for factor in rest if factor != Same(row, column)]
+    diagonal = [factor for factor in rest if factor != Delta(row, column)]
     return mul(*scalars), mul(*diagonal) if len(diagonal) < len(rest) else None, mul(*rest)
 
 
@@ -477,7 +477,7 @@ def inverse(matrix: Expr, row: Axis, column: Axis) -> Expr:
     """The inverse, with the same two axes."""
     scalar, diagonal, rest = _split_matrix(matrix, row, column)
     if diagonal is not None:
-        return Same(row, column) / (scalar * diagonal)
+        return Delta(row, column) / (scalar * diagonal)
     if isinstance(rest, Inverse) and rest.at == rest.bound == (row, column):
         return rest.body / scalar
     return Inverse((row, column), rest, (row, column)) / scalar

@@ -1,7 +1,7 @@
 """An expression on one line, close to how its author typed it. For messages."""
 
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Axis, Const, Expr, Mul, Pow, Ref, Residual, Same, factors_of, mul, power
+from ppl.ir.nodes import Add, Axis, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of, mul, power
 
 
 def as_text(expr: Expr) -> str:
@@ -27,7 +27,7 @@ def as_text(expr: Expr) -> str:
             return f"-{_operand(-expr)}" if _is_negative(expr) else _product(factors_of(expr))
         case Residual(body):
             return as_text(body)
-        case Same(left, right):
+        case Delta(left, right):
             return f"({as_text(left)} == {as_text(right)})"
         case nodes.Apply(function, arguments):
             return f"{function}({', '.join(map(as_text, arguments))})" if arguments else function
@@ -55,7 +55,9 @@ def _operand(expr: Expr) -> str:
 
 def _product(factors: tuple[Expr, ...]) -> str:
     # The identity that makes a number a matrix is implied.
-    shown = [f for f in factors if not (isinstance(f, Same) and isinstance(f.left, Axis) and isinstance(f.right, Axis))]
+    shown = [
+        f for f in factors if not (isinstance(f, Delta) and isinstance(f.left, Axis) and isinstance(f.right, Axis))
+    ]
     below = [factor for factor in shown if isinstance(factor, Pow) and factor.exponent < 0]
     above = " * ".join(_power(factor) for factor in factors_of(mul(*(f for f in shown if f not in below))))
     return " / ".join([above, *(_power(power(factor, -1)) for factor in below)])

@@ -69,7 +69,7 @@ class Differences:
 
     def distances(self, form: Form) -> Array:
         """The quadratic form of each difference, as (k, n)."""
-        from ppl.kernels.quadratic import polynomials
+        from ppl.numerics.kernels.quadratic import polynomials
 
         distances, self.monomials = np.empty((len(form.weights), len(self.rows))), form.coefficients.shape[1]
         polynomials(self.rows, self.centres.anchor, form.coefficients, distances)
@@ -93,7 +93,7 @@ class Weighed:
 
     def _raw(self, quadratic: int) -> tuple[Array, Array, Array]:
         """About the anchor: the counts, the sums, and that many second moments."""
-        from ppl.kernels.quadratic import heard_from, moments
+        from ppl.numerics.kernels.quadratic import heard_from, moments
 
         linear, differences = 1 + self.size, self.differences
         if self._moments.shape[1] != linear + quadratic and (quadratic or not self._moments.size):

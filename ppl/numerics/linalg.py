@@ -32,7 +32,7 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 def _invert(matrices: Array) -> tuple[Array, Array]:
     inverses, pivots = np.empty(matrices.shape), np.empty(matrices.shape[:-1])
     if len(matrices) >= FEWEST_FOR_KERNEL and matrices.shape[-1] <= LARGEST_FOR_KERNEL:
-        from ppl.kernels.cholesky import invert_batch
+        from ppl.numerics.kernels.cholesky import invert_batch
 
         invert_batch(matrices if matrices.flags.writeable else matrices.copy(), inverses, pivots)
         return inverses, 2 * np.log(pivots).sum(-1)

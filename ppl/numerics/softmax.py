@@ -19,7 +19,7 @@ def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]
     """The probabilities along an axis, and the log normaliser."""
     is_large = logits.size >= LEAST_FOR_KERNEL and logits.ndim > 1
     if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
-        from ppl.kernels.softmax import softmax_columns
+        from ppl.numerics.kernels.softmax import softmax_columns
 
         flat = plain(columns).reshape(len(columns), -1)
         weights, (highest, normaliser) = np.empty_like(flat), np.empty((2, flat.shape[1]))

@@ -30,7 +30,7 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
     right, j = _flattened(right, right_codes, rows)
     if i.size * left.shape[1] < LEAST_FOR_KERNEL:
         return np.einsum("rk,rk->r", left.take(i, 0), right.take(j, 0)).reshape(rows)
-    from ppl.kernels import sparse
+    from ppl.numerics.kernels import sparse
 
     out = np.empty(i.size)
     sparse.row_dot(left, i, right, j, out)
@@ -57,7 +57,7 @@ def sum_into(
         weights = weights if over is None else weights / np.einsum("rk,rk->r", divisors.take(members, 0), picked)
         out += np.bincount(places.ravel(), (weights[:, None] * picked).ravel(), out.size).reshape(out.shape)
     else:
-        from ppl.kernels import sparse
+        from ppl.numerics.kernels import sparse
 
         sparse.sparse_dense(members, weights, table, picks, divisors, out)
     return out.reshape(sizes + entry)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.kernels import forward_backward
-from ppl.kernels.lazy import for_work
+from ppl.numerics.kernels import forward_backward
+from ppl.numerics.kernels.lazy import for_work
 from ppl.numerics.sequences import Sequences
 from ppl.numerics.softmax import softmax
 

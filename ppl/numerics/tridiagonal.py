@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.kernels import tridiagonal
-from ppl.kernels.lazy import for_work
+from ppl.numerics.kernels import tridiagonal
+from ppl.numerics.kernels.lazy import for_work
 from ppl.numerics.linalg import invert, square_root
 from ppl.numerics.sequences import Sequences
 

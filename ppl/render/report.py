@@ -9,16 +9,16 @@ from html import escape
 from matplotlib import rc_context
 
 from ppl.errors import Error, listed, printable
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
+from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.joint.withheld import is_readable
+from ppl.posterior.marginals.posterior import Posterior
+from ppl.posterior.reports.conflict import conflict
+from ppl.posterior.reports.summary import Summary
 from ppl.render.diagram import draw
 from ppl.render.mathml import as_html
 from ppl.render.plots import Picture, bound, plot
 from ppl.render.settings import SETTINGS
-from ppl.results.beliefs.belief import Belief
-from ppl.results.beliefs.withheld import is_readable
-from ppl.results.posteriors.posterior import Posterior
-from ppl.results.reports.conflict import conflict
-from ppl.results.reports.summary import Summary
 
 MOST_PICTURES, MOST_ENTRIES = 24, 1_000_000
 
@@ -46,15 +46,15 @@ math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math; 
 </style>"""
 
 
-def page(belief: Belief, summary: Summary, history: Array | None, derivation: str) -> str:
+def page(posterior: JointPosterior, summary: Summary, history: Array | None, derivation: str) -> str:
     """The derivation comes as Markdown."""
     sections = {
-        "Model": _diagram(belief),
+        "Model": _diagram(posterior),
         "Summary": f'<div class="wide">{summary._repr_html_()}</div>',
-        "Pictures": "\n".join(_pictures(belief, history)),
+        "Pictures": "\n".join(_pictures(posterior, history)),
         "Derivation": as_html(derivation),
     }
-    heading, caution = escape(printable(belief.graph.name)), conflict(belief)
+    heading, caution = escape(printable(posterior.graph.name)), conflict(posterior)
     return "\n".join(
         [
             _HEAD,
@@ -67,23 +67,23 @@ def page(belief: Belief, summary: Summary, history: Array | None, derivation: st
     )
 
 
-def _diagram(belief: Belief) -> str:
+def _diagram(posterior: JointPosterior) -> str:
     try:
-        return draw(belief.graph, distributions=True)._repr_svg_()
+        return draw(posterior.graph, distributions=True)._repr_svg_()
     except Error as error:
         return f"<p>{escape(str(error))}</p>"
 
 
-def _pictures(belief: Belief, history: Array | None) -> Iterator[str]:
+def _pictures(posterior: JointPosterior, history: Array | None) -> Iterator[str]:
     if history is not None and len(history) > 2:
         yield _image("The bound", bound(history, "The bound after each sweep"))
-    names = [v.name for v in belief.graph.of_kind("latent", "param") if belief.origins(v.name) != ["prior"]]
+    names = [v.name for v in posterior.graph.of_kind("latent", "param") if posterior.origins(v.name) != ["prior"]]
     left_out = []
     for number, name in enumerate(names):
-        posterior = Posterior.named(belief, name)
-        is_small = math.prod(map(belief.size, posterior.dims)) <= MOST_ENTRIES
-        if number < MOST_PICTURES and is_small and is_readable(belief, name):
-            yield _image(name, plot(posterior))
+        marginal = Posterior.named(posterior, name)
+        is_small = math.prod(map(posterior.size, marginal.dims)) <= MOST_ENTRIES
+        if number < MOST_PICTURES and is_small and is_readable(posterior, name):
+            yield _image(name, plot(marginal))
         else:
             left_out.append(name)
     if left_out:

@@ -6,11 +6,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from render.derivation_cases import CASES
+from helpers.derivation_cases import CASES
 
 import ppl
 from ppl.examples import gmm, lda, mf
-from ppl.ir.nodes import Axis, Ref, Same, mul, total
+from ppl.ir.nodes import Axis, Delta, Ref, mul, total
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.compose import compose
 from ppl.render.derivation.formulas import Printer
@@ -134,7 +134,7 @@ def printed(expr, hidden):
         (total(A * Y * B, [MID]), (ROW, COLUMN), "A diag(y) B"),
         (X * Y, (MID, ROW), "y xᵀ"),
         (total(A * Ref("C", (ROW, MID)), [ROW, MID]), (), "tr(A Cᵀ)"),
-        (mul(2, Same(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 I"),
+        (mul(2, Delta(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 I"),
         (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[j]) C[j] B[j]ᵀ"),
         (A * Ref("C", (ROW, MID)), (ROW, MID), None),
     ],

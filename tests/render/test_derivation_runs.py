@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from render import derivation_cases as cases
+from helpers import derivation_cases as cases
 from scipy import special
 
 from ppl.conjugacy.terms import sum_of
@@ -57,7 +57,7 @@ class Loops:
                 return np.asarray(self.data.array(expr))[codes(expr.at)]
             case Sign():
                 return self.tables[key(expr)][codes(expr.at)]
-            case nodes.Moment(block, what, indices):
+            case nodes.ExpectedStatistic(block, what, indices):
                 return self.q[block].expect(*what)[codes(indices)]
             case Mean(body):
                 if body not in self.means:
@@ -75,7 +75,7 @@ class Loops:
                 return 0.0 if 0 in values else math.prod(values)
             case nodes.Pow(base, exponent):
                 return np.float64(self(base, at)) ** exponent
-            case nodes.Same(left, right):
+            case nodes.Delta(left, right):
                 return float(self(left, at) == self(right, at))
             case nodes.Residual(body):
                 return self(body, at)
@@ -113,8 +113,8 @@ class Loops:
                 self.store(left, array / array.sum(states, keepdims=True) if states else array)
 
     def solve(self, system):
-        copies, varying = system.mean.at, system.precision.at
-        inner = {x.name: [axis for axis in x.at if axis not in copies] for x in system.parts}
+        batch_axes, varying = system.mean.at, system.precision.at
+        inner = {x.name: [axis for axis in x.at if axis not in batch_axes] for x in system.parts}
         shape = {name: [self.data.size(axis.plate) for axis in axes] for name, axes in inner.items()}
         ends = np.cumsum([math.prod(sizes) for sizes in shape.values()])
         span = {name: slice(end - math.prod(shape[name]), end) for name, end in zip(shape, ends, strict=True)}
@@ -132,7 +132,7 @@ class Loops:
         for x, y in product(inner, inner):
             self.tables["S", (x, y), False] = covariance[..., span[x], span[y]].reshape((*lead, *shape[x], *shape[y]))
         means = {x.name: np.zeros([self.data.size(axis.plate) for axis in x.at]) for x in system.parts}
-        for at in self.entries(copies):
+        for at in self.entries(batch_axes):
             linear = [self.array(Sign("h", (x.name,), x.at), inner[x.name], at).ravel() for x in system.parts]
             mean = np.linalg.solve(precision[tuple(at[axis] for axis in varying)], np.concatenate(linear))
             for x in system.parts:
@@ -278,7 +278,7 @@ def test_the_printed_log_joint_and_terms_are_those_of_the_declared_densities(nam
         loops.values |= {name: draws[0] for name, draws in loops.q[block.name].draw(rng, 1).items()}
 
     def declared(variable):
-        return loops(nodes.total(graph.inline(variable.log_density()), variable.copies), {})
+        return loops(nodes.total(graph.inline(variable.log_density()), variable.batch_axes), {})
 
     for block in problem.analysis.blocks:
         redraw(block)

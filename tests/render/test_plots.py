@@ -4,8 +4,8 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.saved_cases import made, normal_gamma
 from scipy import stats
-from storage.saved_cases import made, normal_gamma
 
 import ppl
 

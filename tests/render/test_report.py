@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from storage.saved_cases import CASES, made
+from helpers.saved_cases import CASES, made
 
 import ppl
 from ppl.render.mathml import as_html, mathml

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers.saved_cases import made, posteriors
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from storage.saved_cases import made, posteriors
 
 import ppl
-from ppl.results.storage import archive
+from ppl.storage import archive
 
 FOLDER = Path(__file__).parent / "version1"
 WHOLE = (FOLDER / "normal_gamma.ppl").read_bytes()
@@ -104,7 +104,7 @@ def test_any_document_loads_or_is_refused(load, name, place, value):
     except ppl.StorageError as error:
         assert str(error).startswith("Cannot load")
     else:
-        assert list(fit.belief.graph.variables) == [each["name"] for each in document["models"][0]["variables"]]
+        assert list(fit.posterior.graph.variables) == [each["name"] for each in document["models"][0]["variables"]]
 
 
 @pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", pickle.dumps({"a": 1}), zipped({"a.npy": b""})])

@@ -17,12 +17,12 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.saved_cases import CASES, POINTS, made, posteriors
 from scipy import stats
-from storage.saved_cases import CASES, POINTS, made, posteriors
 
 import ppl
+from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.conjugacy import partition
-from ppl.conjugacy.kinds.gaussian import GaussianBlock
 
 FILES = sorted(Path(__file__).parent.glob("version*/*.ppl"))
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
@@ -174,7 +174,7 @@ def labelled_fit(labels):
 def test_labels_keep_their_values_and_types(labels, again):
     fit = labelled_fit(labels)
     loaded = again(fit)
-    assert loaded.belief.graph == fit.belief.graph
+    assert loaded.posterior.graph == fit.posterior.graph
     assert [(type(x), x) for x in loaded.coords["g"]] == [(type(x), x) for x in fit.coords["g"]]
 
 

@@ -1,8 +1,9 @@
 """Rewrites that bring a term which is not conjugate back into the pipeline.
 
-Each replaces an atom by a `Bound`. Its value is the atom's mean under q, or a lower bound on that, so the ELBO stays a
-lower bound. Its surrogate is a conjugate expression that has the same mean and the same slope at the current q, and the
-updates are derived from that. To add a rewrite, write a function from a factor's terms to new terms, and list it here.
+Each replaces an atom by a `LocalBound`. Its value is the atom's mean under q, or a lower bound on that, so the ELBO
+stays a lower bound. Its surrogate is a conjugate expression that has the same mean and the same slope at the current
+q, and the updates are derived from that. To add a rewrite, write a function from a factor's terms to new terms, and
+list it here.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from dataclasses import replace
 from ppl.conjugacy.bounds.convex import split_sums, tangents
 from ppl.conjugacy.bounds.links import local_bounds, quadrature, softmax_bounds
 from ppl.conjugacy.expand import Expander
-from ppl.conjugacy.joint import Joint
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term, collect
 
 REWRITES: list[Callable[[list[Term], Expander], list[Term]]] = [
@@ -23,7 +24,7 @@ REWRITES: list[Callable[[list[Term], Expander], list[Term]]] = [
 ]
 
 
-def with_bounds(joint: Joint) -> Joint:
+def with_bounds(joint: LogJoint) -> LogJoint:
     factors = {}
     for name, exact in joint.factors.items():
         terms = list(exact)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Add, Apply, Bound, Expr, Mean, Mul, Pow, Sum, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Add, Apply, Expr, LocalBound, Mean, Mul, Pow, Sum, add, apply, exp, log, mul, total
 
 SCALE_MIXTURE, SPLIT_COUNT = "scale mixture", "split count"
 CONVEX = ("minus_log1p", "minus_sqrt")
@@ -34,7 +34,7 @@ def tangents(terms: list[Term], expander: Expander) -> list[Term]:
             return None
         (argument,) = atom.arguments
         value, (slope,) = apply(atom.function, Mean(argument)), SLOPES[atom.function](Mean(argument))
-        return Bound(SCALE_MIXTURE, atom, value, value + slope * (argument - Mean(argument)))
+        return LocalBound(SCALE_MIXTURE, atom, value, value + slope * (argument - Mean(argument)))
 
     return each_atom(terms, expander.mentions_unknown, rule)
 
@@ -59,6 +59,6 @@ def split_sums(terms: list[Term], expander: Expander) -> list[Term]:
             shares.append(total(share, part.summed))
             gains.append(total(share * add(*(log(f) - Mean(log(f)) for f in unknown)), part.summed))
         whole = add(*shares)
-        return Bound(SPLIT_COUNT, atom, log(whole), log(whole) + add(*gains) / apply("maximum", whole, 1e-300))
+        return LocalBound(SPLIT_COUNT, atom, log(whole), log(whole) + add(*gains) / apply("maximum", whole, 1e-300))
 
     return each_atom(terms, expander.uncertain, rule)

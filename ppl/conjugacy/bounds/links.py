@@ -11,7 +11,7 @@ from ppl.conjugacy.gradient import SLOPES, NotDifferentiable, derivative
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Family
 from ppl.ir import nodes
-from ppl.ir.nodes import NODES, Apply, Axis, Bound, Expr, Mean, Ref, Residual, add, apply, exp, log, mul, total
+from ppl.ir.nodes import NODES, Apply, Axis, Expr, LocalBound, Mean, Ref, Residual, add, apply, exp, log, mul, total
 from ppl.ir.rewrite import replace_nodes, substitute
 
 QUADRATURE = "quadrature"
@@ -25,9 +25,9 @@ class _Predictor:
         self.residual = Residual(expr - self.mean)
         self.variance = Mean(self.residual * self.residual)
 
-    def bound(self, rule: str, exact: Expr, value: Expr, slope: Expr, curvature: Expr) -> Bound:
+    def bound(self, rule: str, exact: Expr, value: Expr, slope: Expr, curvature: Expr) -> LocalBound:
         quadratic = curvature * (self.residual * self.residual - self.variance) / 2
-        return Bound(rule, exact, value, value + slope * self.residual + quadratic)
+        return LocalBound(rule, exact, value, value + slope * self.residual + quadratic)
 
 
 def _degree(expr: Expr, expander: Expander) -> int | None:
@@ -48,7 +48,7 @@ def _predictors(expr: Expr, expander: Expander) -> Iterator[Expr | None]:
     """The largest linear parts, or `None` for an unknown that lies in none."""
     if not expander.mentions_unknown(expr):
         return
-    if not isinstance(expr, Bound) and _degree(expr, expander) == 1:
+    if not isinstance(expr, LocalBound) and _degree(expr, expander) == 1:
         yield expr
     elif isinstance(expr, Apply | nodes.Add | nodes.Mul | nodes.Pow):
         for child in expr.children:
@@ -93,7 +93,7 @@ def _collected(terms: list[Term], expander: Expander) -> Expr:
     return add(*(mul(sum_of(collect(parts)), *curved) for curved, parts in known.items()))
 
 
-def _integrated(function: Expr, predictor: Expr) -> Bound:
+def _integrated(function: Expr, predictor: Expr) -> LocalBound:
     """The slope and curvature are the exact derivatives of the rule's own value, so that they agree with it."""
     about, node, hole = _Predictor(predictor), Axis(NODES), Ref("\0predictor")
     shape = replace_nodes(function, {predictor: hole})
@@ -144,7 +144,7 @@ def softmax_bounds(terms: list[Term], expander: Expander) -> list[Term]:
         together = total(about.residual, [k])
         spread = (total(about.residual * about.residual, [k]) - together * together / nodes.Size(k.plate)) / 4
         tangent = total(exp(about.mean - highest) / normaliser * about.residual, [k])
-        return Bound(
+        return LocalBound(
             "Böhning", atom, highest + log(normaliser) + Mean(spread), highest + log(normaliser) + tangent + spread
         )
 

@@ -2,9 +2,9 @@
 
 from ppl.inference.accelerators.base import Accelerator
 from ppl.inference.accelerators.extrapolate import Extrapolator
-from ppl.inference.accelerators.leaps import Leaps
-from ppl.inference.accelerators.symmetric import Symmetric
+from ppl.inference.accelerators.mackay import MacKayUpdate
+from ppl.inference.accelerators.parameter_expansion import ParameterExpansion
 
 __all__ = ["ACCELERATORS", "Accelerator"]
 
-ACCELERATORS: tuple[type[Accelerator], ...] = (Symmetric, Leaps, Extrapolator)
+ACCELERATORS: tuple[type[Accelerator], ...] = (ParameterExpansion, MacKayUpdate, Extrapolator)

@@ -1,4 +1,4 @@
-"""What `Ascent` asks of an accelerator."""
+"""What `CoordinateAscent` asks of an accelerator."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.nodes import Axis, Expr, Member, Moment, Ref
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
 
 LONGEST_REST = 16
 
@@ -52,5 +52,9 @@ class Moments:
     def size(self, plate: str) -> int:
         return self.problem.data.size(plate)
 
-    def array(self, leaf: Ref | Moment | Member) -> Any:
-        return self.q[leaf.block].expect(*leaf.what) if isinstance(leaf, Moment) else self.problem.data.array(leaf)
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        return (
+            self.q[leaf.block].expect(*leaf.what)
+            if isinstance(leaf, ExpectedStatistic)
+            else self.problem.data.array(leaf)
+        )

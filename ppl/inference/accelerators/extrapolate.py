@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.factors.base import Array, spread_to
 from ppl.inference.accelerators.base import Accelerator
 from ppl.inference.piecewise import added_up, piecewise
 from ppl.inference.problem import Factors, Problem
+from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact
 
 Coordinates = dict[tuple[str, str], Array]

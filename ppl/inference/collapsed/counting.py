@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.deferred import Deferred
+from ppl.blocks.base.factor import Factor, Natural
+from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.collapse import Group, conditional_of
-from ppl.conjugacy.kinds.enumerated import EnumeratedBlock
 from ppl.errors import DataError
-from ppl.factors.base import Array, Factor, Natural
-from ppl.factors.deferred import Deferred
-from ppl.factors.listener import Listener
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.collapsed.tables import Tables
+from ppl.inference.listener import Listener
 from ppl.inference.problem import Factors, Problem
+from ppl.numerics.arrays import Array
 
 # With this many counts behind it, a table is as good as known.
 CERTAIN = 1e9

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl.blocks.base.factor import Natural
 from ppl.conjugacy.collapse import Count, Group
-from ppl.factors.base import Array, Natural
 from ppl.inference.collapsed.tables import Tables
 from ppl.ir.evaluate import Environment, Lookup, evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
-from ppl.ir.nodes import Axis, Expr, Moment, factors_of, mul
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul
 from ppl.ir.rewrite import substitute
+from ppl.numerics.arrays import Array
 
 
 class Rows:
@@ -118,7 +119,7 @@ class _Listed:
     ENTRY = Axis("")
 
     def values_of(self, expr: Expr) -> Array:
-        listed = {axis: Moment("", (axis.key,), (self.ENTRY,)) for axis in self.codes}
+        listed = {axis: ExpectedStatistic("", (axis.key,), (self.ENTRY,)) for axis in self.codes}
         codes = {listed[axis]: array for axis, array in self.codes.items()}
         lookup = Lookup(
             lambda plate: self.length if plate == self.ENTRY.plate else self.data.size(plate),

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.conjugacy.collapse import Collapse
-from ppl.factors.base import Array
 from ppl.ir.evaluate import Environment
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from ppl.inference.gibbs.chain import Chain, require_samplable
 from ppl.inference.gibbs.collapsed import CollapsedChain
 from ppl.inference.gibbs.mixing import complaint
 from ppl.inference.gibbs.record import Recorder
+from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.run import progress_bar, running
-from ppl.inference.start import Starter
 
 
 def sample(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:

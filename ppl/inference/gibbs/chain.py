@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
-from ppl.conjugacy.kinds.drawn import DrawnBlock
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor
+from ppl.blocks.sampled.block import SampledBlock
+from ppl.blocks.sampled.factor import Drawing, Streams
 from ppl.errors import DataError, ModelError, listed
-from ppl.factors.base import Array, Factor
-from ppl.factors.drawn import Drawing, Streams
 from ppl.inference.gibbs.turns import turns_of
+from ppl.inference.init import Starter
 from ppl.inference.problem import Factors, Problem
-from ppl.inference.start import Starter
 from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import ONE
+from ppl.numerics.arrays import Array
 
 # Copies that all depend on one another take a pass over their terms each.
 MOST_TURNS = 2000
@@ -83,13 +84,13 @@ def require_samplable(problem: Problem, blanks: Factors) -> None:
 
 
 def _weighted(block: Block, problem: Problem) -> frozenset[str]:
-    plates = (outer for u in block.unknowns for axis in u.copies for outer in problem.graph.lineage(axis.plate))
+    plates = (outer for u in block.unknowns for axis in u.batch_axes for outer in problem.graph.lineage(axis.plate))
     return problem.analysis.joint.weighted.intersection(plates)
 
 
 def _require_countable(block: Block, plate: str, problem: Problem) -> None:
     """Repeated members can share one copy only if counts of their states tell all that other blocks need."""
-    analysis, repeats = problem.analysis, block.repeats if isinstance(block, DrawnBlock) else ONE
+    analysis, repeats = problem.analysis, block.repeats if isinstance(block, SampledBlock) else ONE
     partners = (other for other in analysis.blocks if analysis.coupled(block, other))
     if repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):
         raise ModelError(

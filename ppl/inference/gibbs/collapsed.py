@@ -8,15 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln
 
-from ppl.conjugacy.joint import weights_of
+from ppl.conjugacy.log_joint import weights_of
 from ppl.errors import DataError
-from ppl.factors.base import Array
 from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.gibbs.chain import Chain
 from ppl.inference.problem import Factors
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import mul
+from ppl.numerics.arrays import Array
 
 NO_PROBABILITIES = np.empty(0, np.float32)
 
@@ -33,7 +33,7 @@ class CollapsedChain(Chain):
         self._rest_of_log_joint = 0.0
 
     def step(self) -> None:
-        from ppl.kernels.collapsed import visit
+        from ppl.numerics.kernels.collapsed import visit
 
         counting = self.counting
         if counting.collapse.others:
@@ -42,7 +42,7 @@ class CollapsedChain(Chain):
             self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.bound
         read, self._opening = self.counts if self._opening is None else self._opening, None
         for states, logits in zip(self.states, self._logits, strict=True):
-            draws = states.drawn, states.copies, self._rng.random(len(states.drawn))
+            draws = states.drawn, states.batch_axes, self._rng.random(len(states.drawn))
             if math.isnan(visit(read, self.counts, NO_PROBABILITIES, *draws, logits, *states.rows.arguments())):
                 raise DataError(IMPOSSIBLE)
 
@@ -61,13 +61,13 @@ class _States:
     """A state for each repeat of each row, numbered along the row's options."""
 
     def __init__(self, rows: Rows, counting: Counting) -> None:
-        from ppl.kernels.collapsed import UNDRAWN
+        from ppl.numerics.kernels.collapsed import UNDRAWN
 
-        problem, axes = counting.problem, rows.group.blocks[0].copies
+        problem, axes = counting.problem, rows.group.blocks[0].batch_axes
         weights = evaluate(mul(*weights_of(axes, problem.graph, problem.analysis.joint.weighted)), axes, problem.data)
         self.rows, self.repeats = rows, np.maximum(weights, 1).astype(np.intp).ravel()
-        self.copies = np.concatenate([[0], self.repeats.cumsum()])
-        self.drawn = np.full(self.copies[-1], UNDRAWN, np.int32)
+        self.batch_axes = np.concatenate([[0], self.repeats.cumsum()])
+        self.drawn = np.full(self.batch_axes[-1], UNDRAWN, np.int32)
 
     def shares(self) -> Array:
         """How each row's repeats are divided among its states."""
@@ -76,7 +76,7 @@ class _States:
 
     def values(self, rng: np.random.Generator) -> dict[str, Array]:
         """Of a row that stands for several members, those of any one of them."""
-        option, inner = np.divmod(self.drawn[self.copies[:-1] + rng.integers(self.repeats)], self.rows.width)
+        option, inner = np.divmod(self.drawn[self.batch_axes[:-1] + rng.integers(self.repeats)], self.rows.width)
         values = {name: states[self.rows.options[:-1] + option] for name, states in self.rows.states.items()}
         values |= {self.rows.group.inner: inner} if self.rows.group.inner else {}
         return {name: value.reshape(self.rows.shape) for name, value in values.items()}

@@ -13,9 +13,9 @@ import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import Unknown
-from ppl.factors.base import Array
-from ppl.ir.nodes import Axis, Binder, Expr, Member, Ref, Same
+from ppl.ir.nodes import Axis, Binder, Delta, Expr, Member, Ref
 from ppl.ir.rewrite import walk
+from ppl.numerics.arrays import Array
 from ppl.numerics.softmax import one_hot
 
 ROWS_COMPARED = 4096
@@ -74,7 +74,7 @@ def _tells_apart(node: Expr, plates: set[str], analysis: Analysis) -> bool:
             return not all(isinstance(at, Axis) for at in on_plates)
         return bool(on_plates) or variable.ranges_over in plates
     is_direct = any(isinstance(child, Axis) and child.plate in plates for child in node.children)
-    return is_direct and not isinstance(node, Same | Binder)
+    return is_direct and not isinstance(node, Delta | Binder)
 
 
 def _is_unknown(ref: Ref, unknowns: Mapping[str, Unknown]) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ppl.blocks.sampled.sample import LOG_JOINT, Sample
 from ppl.conjugacy.analysis import Analysis
 from ppl.errors import listed
-from ppl.factors.sample import LOG_JOINT, Sample
 from ppl.numerics.diagnostics import FEWEST_DRAWS, r_hat
 
 MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 100

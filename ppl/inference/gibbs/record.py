@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ppl.blocks.enumerated.block import states_of
+from ppl.blocks.sampled.sample import LOG_JOINT, Sample
 from ppl.conjugacy.expand import Unknown
-from ppl.conjugacy.kinds.enumerated import states_of
-from ppl.factors.base import Array
-from ppl.factors.sample import LOG_JOINT, Sample
 from ppl.graph.limits import check_room
 from ppl.inference.gibbs.labels import symmetries
 from ppl.inference.problem import Problem
+from ppl.numerics.arrays import Array
 
 # The smallest variables keep every draw in up to half of this. The rest are thinned to fit the other half.
 MOST_BYTES = 512 * 2**20
@@ -74,7 +74,7 @@ class Recorder:
             }
             arrays |= {f"{key} {name}": array for key, array in own.items()}
         return Sample(
-            copies=(),
+            batch_axes=(),
             shape=(),
             arrays=arrays,
             variables=tuple(self.tallies),
@@ -111,8 +111,8 @@ class _Tally:
             deviation *= deviation
             self.squares += deviation
         is_category = self.states and not self.is_binary
-        copies, states = np.divmod(self.traced, self.states if is_category else 1)
-        self.trace[step, chain] = value.flat[copies] == states if is_category else value.flat[copies]
+        batch_axes, states = np.divmod(self.traced, self.states if is_category else 1)
+        self.trace[step, chain] = value.flat[batch_axes] == states if is_category else value.flat[batch_axes]
         self.count += 1
 
     def moments(self) -> dict[str, Array]:

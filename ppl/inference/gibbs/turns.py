@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor
+from ppl.blocks.sampled.factor import AtDraw, Drawing
 from ppl.data.subsets import Subsets
-from ppl.factors.base import Array, Factor
-from ppl.factors.drawn import AtDraw, Drawing
 from ppl.inference.problem import Problem
-from ppl.ir.nodes import Ref, Same, Size
+from ppl.ir.nodes import Delta, Ref, Size
 from ppl.ir.rewrite import walk
+from ppl.numerics.arrays import Array
 
 
 def turns_of(problem: Problem, q: Mapping[str, Factor]) -> dict[str, list[Problem]]:
@@ -37,7 +38,7 @@ def _links(problem: Problem, block: Block) -> list[Ref]:
         return []
     indices = [variable.ref for variable in graph.of_kind("index") if len(variable.axes) == 1]
     terms = [term for own in problem.analysis.updates[block.name].values() for term in own]
-    linked = {term: {index for index in indices if Same(axes[0], index) in term.atoms} for term in terms}
+    linked = {term: {index for index in indices if Delta(axes[0], index) in term.atoms} for term in terms}
     links = sorted(set[Ref]().union(*linked.values()))
     plates = {axis.plate for link in links for axis in link.axes}
     if len(plates) != 1 or not _are_plain_rows(plate := plates.pop(), problem):

@@ -14,16 +14,17 @@ from functools import reduce
 
 import numpy as np
 
+from ppl.blocks.base.factor import Improper
 from ppl.conjugacy.expand import Unknown
 from ppl.distributions.constraints import ANGLE
 from ppl.errors import ModelError
-from ppl.factors.base import Array, Improper
-from ppl.inference.ascent import Ascent
+from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.response.linearised import Linearised, Tilt
 from ppl.inference.response.tilts import added, tilter
 from ppl.inference.run import climb, running
+from ppl.numerics.arrays import Array
 
 # Each entry costs one linear solve. This many are corrected unasked, and this many on request.
 MOST_UNASKED, MOST_ASKED = 300, 3000
@@ -58,7 +59,7 @@ def polished(solution: Solution) -> Solution:
     if solution.converged:
         return solution
     with running(solution.problem):
-        (last,) = deque(climb(Ascent(solution.problem, solution.factors), Options()), maxlen=1)
+        (last,) = deque(climb(CoordinateAscent(solution.problem, solution.factors), Options()), maxlen=1)
     if not last.converged:
         raise ModelError(
             f"Linear response needs a converged fit, and {len(last.history)} more sweeps did not give one. "

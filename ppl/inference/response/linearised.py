@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.factors.base import Array, Factor, Natural
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.inference.problem import Factors, Problem
-from ppl.inference.response.subspace import Subspace
+from ppl.inference.response.gmres import RecycledGMRES
 from ppl.inference.response.tilts import Tilted
+from ppl.numerics.arrays import Array
 
 Tilt = Mapping[str, Natural]
 """By block. It is of the size that moves a mean by about one standard deviation."""
@@ -40,7 +41,7 @@ class Linearised:
         self.q = problem.sweep(q, self.held)[0]
         self.units = self._units(probes)
         self.units = {key: self.units[key] for key in self._read_first()}
-        self._subspace = Subspace(self._lagging, sum(unit.size for unit in self.units.values()))
+        self._subspace = RecycledGMRES(self._lagging, sum(unit.size for unit in self.units.values()))
 
     def settled(self, tilt: Tilt, read: Callable[[Factors], Array]) -> Array | None:
         """The slope of a reading once every block has followed a tilt, or `None` if they never settle."""

@@ -9,16 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor, Natural, Statistic
+from ppl.blocks.conditional.factor import ConditionalFactor
+from ppl.blocks.family.factor import FamilyFactor
+from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.blocks.grid.factor import GovernedFactor, GridFactor
+from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.distributions import ScaleFamily
 from ppl.distributions.transforms import constrain
-from ppl.factors.adjusted import Adjusted
-from ppl.factors.base import Array, Factor, Natural, Statistic, summed_to
-from ppl.factors.conditional import ConditionalFactor
-from ppl.factors.family import FamilyFactor
-from ppl.factors.gaussian import GaussianFactor
-from ppl.factors.grid import GovernedFactor, GridFactor
-from ppl.factors.scaled import ScaledFactor
+from ppl.inference.adjusted import Adjusted
+from ppl.numerics.arrays import Array, summed_to
 
 Tilter = Callable[[Array], Natural]
 """From a weight for each entry of a variable, to the coefficients of the statistics that best imitate their sum."""
@@ -36,7 +37,7 @@ class Tilted(Adjusted):
     @staticmethod
     def of_block(block: Block, factor: Factor, tilt: Natural) -> Tilted:
         plates = {key: [axis.plate for axis in block.axes(key)] for key in tilt}
-        layout = partial(Tilted, copies=factor.copies, shape=factor.shape, blanks={"plain": factor})
+        layout = partial(Tilted, batch_axes=factor.batch_axes, shape=factor.shape, blanks={"plain": factor})
         return layout(adjust=partial(added, tilt), tilt=tilt, plates=plates).of(plain=factor)
 
     def take(self, plate: str, members: slice | Array) -> Self:
@@ -60,19 +61,19 @@ def _gaussian(factor: GaussianFactor, name: str) -> Tilter:
 
 
 @tilter.register
-def _scaled(factor: ScaledFactor, name: str) -> Tilter | None:
+def _scaled(factor: NormalWishartFactor, name: str) -> Tilter | None:
     """The statistic is the precision times the variable, so the weights are divided by the mean precision."""
     if name == factor.scale.name:
         return tilter(factor.scale, name)
     axes = factor.unit.layout.axes[name]
-    labels, copies = list(range(len(axes))), [axes.index(plate) for plate in factor.copies]
+    labels, batch_axes = list(range(len(axes))), [axes.index(plate) for plate in factor.batch_axes]
     family = factor.scale.kind
     assert issubclass(family, ScaleFamily)
     precision = factor.expect(family.precision_key)
     inverse: Any = np.linalg.inv(precision) if factor.event else 1 / precision
     rows = [axes.index(factor.event), len(axes)] if factor.event else []
     mixed = [len(axes) if label in rows else label for label in labels]
-    return lambda weights: {("deviation", name): np.einsum(inverse, copies + rows, weights, mixed, labels)}
+    return lambda weights: {("deviation", name): np.einsum(inverse, batch_axes + rows, weights, mixed, labels)}
 
 
 @tilter.register
@@ -121,7 +122,7 @@ def _family(factor: FamilyFactor, name: str) -> Tilter:
 @tilter.register
 def _grid(factor: GridFactor, name: str) -> Tilter | None:
     """A regression over the points of the grid, if each copy has just one of each statistic."""
-    if any(axes != copies for _, axes, copies in factor.patterns.values()):
+    if any(axes != batch_axes for _, axes, batch_axes in factor.patterns.values()):
         return None
     free, p = factor.arrays["free"], factor.arrays["p"][..., None]
     table = np.stack([constrain(free, factor.support), *(factor.tabulated(key, free) for key in factor.patterns)], -1)

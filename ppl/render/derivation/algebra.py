@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ppl.conjugacy.terms import Term, collect, is_indicator
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Axis, Expr, Inverse, Mean, Pow, Ref, Residual, Same, Size, Sum, add, mul, power, total
+from ppl.ir.nodes import Add, Axis, Delta, Expr, Inverse, Mean, Pow, Ref, Residual, Size, Sum, add, mul, power, total
 from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Sign
 
@@ -52,13 +52,13 @@ class Algebra:
                 return self._open(body)
             case Pow(base, exponent):
                 return [Term.of(power(self._factor(base).expr, exponent))]
-            case nodes.Bound(_, exact):
+            case nodes.LocalBound(_, exact):
                 return self._open(exact)
             case Mean(body):
                 return [Term.of(Mean(self.tidy(body)))]
             case nodes.Apply() if plain := _plainly(expr):
                 return self._open(plain)
-            case Add() | Ref() | Sign() | Same():
+            case Add() | Ref() | Sign() | Delta():
                 return [Term.of(expr)]
         return [Term.of(expr.rebuild(tuple(map(self.tidy, expr.children))) if expr.children else expr)]
 
@@ -76,8 +76,8 @@ class Algebra:
         for atom in term.atoms:
             # Two members that both equal one looked-up value equal each other.
             match atom:
-                case Same(Axis() as member, Ref() as value) if lookups.setdefault(value, member) != member:
-                    atom = Same(lookups[value], member)
+                case Delta(Axis() as member, Ref() as value) if lookups.setdefault(value, member) != member:
+                    atom = Delta(lookups[value], member)
             base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1)
             exponents[transform(base, self._ordered)] += exponent
         used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))
@@ -91,7 +91,7 @@ class Algebra:
     def is_symmetric(self, node: Expr) -> bool:
         if isinstance(node, Ref):
             return node.role == "value" and node.name in self.symmetric and len(node.at) > 1
-        if isinstance(node, Same):
+        if isinstance(node, Delta):
             return type(node.left) is type(node.right) and not is_indicator(node)
         return isinstance(node, Inverse) or (isinstance(node, Sign) and node.symmetric)
 
@@ -199,7 +199,7 @@ def is_comparison(atom: Expr) -> bool:
 
 def _is_binary(atom: Expr) -> bool:
     atom = _complement(atom) or atom
-    return isinstance(atom, Same) or is_comparison(atom) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
+    return isinstance(atom, Delta) or is_comparison(atom) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
 
 
 def _complement(expr: Expr) -> Expr | None:
@@ -220,7 +220,7 @@ def is_gate(atom: Expr) -> bool:
     """Whether a factor says how much a row counts: a condition, a weight or a responsibility."""
     if negated := _complement(atom):
         return is_gate(negated)
-    if isinstance(atom, Same):
+    if isinstance(atom, Delta):
         return is_indicator(atom) or isinstance(atom.right, Ref)
     if isinstance(atom, Ref):
         return atom.role in ("seen", "weight", "first")

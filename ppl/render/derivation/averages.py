@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from ppl.blocks.grid.block import GovernedBlock, GridBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.kinds.grid import GovernedBlock, GridBlock
 from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
-from ppl.ir.nodes import Axis, Bound, Expr, Mean, Moment, Ref, Residual, mul, total
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute, transform, walk
 from ppl.render.derivation.algebra import Algebra, connected, is_gate
 
@@ -17,7 +17,7 @@ from ppl.render.derivation.algebra import Algebra, connected, is_gate
 class Averages:
     analysis: Analysis
     algebra: Algebra
-    moment: Callable[[Moment], Expr | None]
+    moment: Callable[[ExpectedStatistic], Expr | None]
     """A block's expected statistic in its usual parameters, if it has any."""
     held: str | None = None
     """A block that is not averaged over."""
@@ -70,12 +70,14 @@ class Averages:
             return None
         terms = self.analysis.joint.expander.expand(mean.body)
         raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
-        values: dict[Expr, Expr | None] = {node: self._moment(node) for node in walk(raw) if isinstance(node, Moment)}
+        values: dict[Expr, Expr | None] = {
+            node: self._moment(node) for node in walk(raw) if isinstance(node, ExpectedStatistic)
+        }
         if None in values.values():
             return None
         return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
 
-    def _moment(self, moment: Moment) -> Expr | None:
+    def _moment(self, moment: ExpectedStatistic) -> Expr | None:
         unknown = self.analysis.joint.unknowns.get(moment.what[-1])
         is_point = moment.what[0] == "mean" and unknown is not None and unknown.is_point
         return Ref(moment.what[1], moment.at) if is_point else self.moment(moment)
@@ -105,7 +107,7 @@ class Averages:
 
 
 def _for_mean(atom: Expr) -> Expr:
-    return atom.value if isinstance(atom, Bound) else atom
+    return atom.value if isinstance(atom, LocalBound) else atom
 
 
 def standardised(expr: Expr) -> tuple[Expr, Mapping[Axis, Axis]]:

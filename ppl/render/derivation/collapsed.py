@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ppl.conjugacy.block import Block
+from ppl.blocks.base.block import Block
+from ppl.blocks.enumerated.equations import logits
 from ppl.conjugacy.collapse import Collapse, Count, Group, conditional_of
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
-from ppl.ir.nodes import ONE, Add, Apply, Axis, Expr, Ref, Same, add, exp, lgamma, log, mul, total
+from ppl.ir.nodes import ONE, Add, Apply, Axis, Delta, Expr, Ref, add, exp, lgamma, log, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.render.derivation.algebra import PROBABILITY
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sentence, Sign, listing, series
 from ppl.render.derivation.notation import COUNT
 from ppl.render.derivation.presenters import presenter_for
-from ppl.render.derivation.presenters.enumerated import logits
 from ppl.render.derivation.story import declared
 
 
@@ -34,7 +34,7 @@ class Collapsed:
     def _states(self, group: Group) -> dict[str, Axis]:
         states: dict[str, Axis] = {}
         for ref in self._refs(group.blocks):
-            states[ref.name] = fresh_axis(group.states[ref.name], [*group.blocks[0].copies, *states.values()])
+            states[ref.name] = fresh_axis(group.states[ref.name], [*group.blocks[0].batch_axes, *states.values()])
         return states
 
     def _prior(self, table: Block, cell: Iterable[Expr]) -> Expr:
@@ -69,7 +69,7 @@ class Collapsed:
     def _held(self, group: Group, count: Count) -> Term:
         """What all rows add to a table."""
         if self.is_sampler:
-            chosen = [Same(Ref(name, count.member), state) for name, state in count.states.items()]
+            chosen = [Delta(Ref(name, count.member), state) for name, state in count.states.items()]
             return Term.of(count.load, *chosen).over([*count.rows, *count.states.values()])
         states = self._states(group)
         others = fresh_axes((axis for name, axis in states.items() if name not in count.states), count.term.axes)
@@ -78,17 +78,17 @@ class Collapsed:
 
     def updates(self) -> Iterator[Section]:
         for group in self.collapse.groups:
-            states, copies, refs = self._states(group), group.blocks[0].copies, self._refs(group.blocks)
-            event = tuple(Same(Ref(name, copies), state) for name, state in states.items())
+            states, batch_axes, refs = self._states(group), group.blocks[0].batch_axes, self._refs(group.blocks)
+            event = tuple(Delta(Ref(name, batch_axes), state) for name, state in states.items())
             factors, logs, owned = [], [self._evidence(group, states)], []
             for table in self.collapse.tables:
                 counts = [count for count in group.counts if count.table.name in table.variables]
                 if len(counts) == 1 and _is_single(counts[0]):
-                    factors.append(self._ratio(table, counts[0], copies, states))
+                    factors.append(self._ratio(table, counts[0], batch_axes, states))
                 elif counts:
-                    owned.append(_owned(table, counts, copies, states))
+                    owned.append(_owned(table, counts, batch_axes, states))
                     logs.append(self._gammas(table, owned[-1].left, states))
-            left: Expr = Sign(PROBABILITY, tuple(states), (*copies, *states.values()))
+            left: Expr = Sign(PROBABILITY, tuple(states), (*batch_axes, *states.values()))
             words: Sentence = ("Take the member's own share out of each ", Sign(COUNT, ()), ". ")
             if self.is_sampler:
                 left, words = Call("p", event, given=(Call("rest", ()),)), (*words, "Then draw from")
@@ -101,16 +101,16 @@ class Collapsed:
                 ("Collapsed update of ", *listing(refs, ", ")), (*paragraphs, Paragraph(words, (update,), "update"))
             )
 
-    def _ratio(self, table: Block, count: Count, copies: tuple[Axis, ...], states: dict[str, Axis]) -> Expr:
+    def _ratio(self, table: Block, count: Count, batch_axes: tuple[Axis, ...], states: dict[str, Axis]) -> Expr:
         """One more count multiplies the gamma functions by this. A total that no state changes cancels."""
-        names = dict(zip(count.member, copies, strict=True)) | {
+        names = dict(zip(count.member, batch_axes, strict=True)) | {
             count.states[name]: states[name] for name in count.states
         }
         *row, last = (substitute(at, names) for at in count.table.at)
         cell, tidy = self._filled(table, (*row, last)), self.averages.algebra.tidy
         if all(at.axes.isdisjoint(states.values()) for at in row):
             return tidy(cell)
-        each = fresh_axis(table.unknowns[0].axes[-1].plate, [*copies, *states.values()])
+        each = fresh_axis(table.unknowns[0].axes[-1].plate, [*batch_axes, *states.values()])
         return tidy(cell) / tidy(total(self._filled(table, (*row, each)), [each]))
 
     def _gammas(self, table: Block, owned: Expr, states: dict[str, Axis]) -> Expr:
@@ -153,19 +153,19 @@ def _is_single(count: Count) -> bool:
     return count.amount == ONE and sorted(count.member) == sorted(count.rows)
 
 
-def _owned(table: Block, counts: list[Count], copies: tuple[Axis, ...], states: dict[str, Axis]) -> Equation:
+def _owned(table: Block, counts: list[Count], batch_axes: tuple[Axis, ...], states: dict[str, Axis]) -> Equation:
     """What one member adds to each cell, in each state. An axis that only ever holds a state is written as that."""
     axes, cell = table.unknowns[0].axes, list[Axis]()
     for position, axis in enumerate(axes):
         held = (state for name, state in states.items() if all(c.position(name) == position for c in counts))
-        taken = [*copies, *states.values(), *cell]
+        taken = [*batch_axes, *states.values(), *cell]
         cell.append((next(held, None) if position < len(axes) - 1 else None) or fresh_axis(axis.plate, taken))
-    targets = (*copies, *states.values(), *cell)
+    targets = (*batch_axes, *states.values(), *cell)
     free, terms = tuple(dict.fromkeys(targets)), []
     for count in counts:
         term = Term.of(count.amount).over([*count.rows, *count.states.values()])
-        at = dict(zip(copies, count.member, strict=True)) | {states[name]: s for name, s in count.states.items()}
+        at = dict(zip(batch_axes, count.member, strict=True)) | {states[name]: s for name, s in count.states.items()}
         at |= dict(zip(cell, count.table.at, strict=True))
         terms.append(placed(term, list(at.values()), list(at)))
-    left = Sign("m", table.variables, (*copies, *(s for s in states.values() if s not in cell), *cell))
+    left = Sign("m", table.variables, (*batch_axes, *(s for s in states.values() if s not in cell), *cell))
     return Equation(left, sum_of(collect(terms, free)))

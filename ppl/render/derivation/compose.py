@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from ppl.blocks.base.chain import ChainBlock
+from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.batches import batching_of
 from ppl.conjugacy.collapse import collapse_of
-from ppl.conjugacy.kinds.chain import ChainBlock
-from ppl.conjugacy.kinds.settled import SettledBlock
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import Apply, Axis, Expr, Mean, Ref, add, log
 from ppl.ir.rewrite import walk
@@ -19,8 +19,8 @@ from ppl.render.derivation.counts import Counts
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sign, Statement, listing
 from ppl.render.derivation.formulas import role_sign
 from ppl.render.derivation.notation import Notation, symmetric_matrices
+from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.presenters import presenter_for
-from ppl.render.derivation.presenters.base import Presenter
 from ppl.render.derivation.rewrites import Rewrites
 from ppl.render.derivation.stochastic import estimated, minibatches
 from ppl.render.derivation.story import story
@@ -51,7 +51,7 @@ def compose(analysis: Analysis) -> Document:
         *(_collapsed if analysis.choices.collapse else _uncollapsed)(presenters, averages, rewrites),
     )
     signs = (sign for section in sections for sign in _signs(section))
-    solved = (block.inner if isinstance(block, SettledBlock) else block for block in analysis.blocks)
+    solved = (block.inner if isinstance(block, PointMassBlock) else block for block in analysis.blocks)
     lagged = {name: lag for b in solved if isinstance(b, ChainBlock) for name, lag in b.timeline.lagged.items()}
     return Document(analysis.graph.name, sections, Notation(analysis.graph, algebra, signs, lagged))
 
@@ -123,7 +123,7 @@ def _vector_plates(analysis: Analysis) -> frozenset[str]:
     """Those along which a Gaussian is joint, unless their members are picked out one at a time."""
     variables = analysis.graph.variables.values()
     real = ((block, unknown) for block in analysis.blocks for unknown in block.unknowns if unknown.is_real)
-    joint = {axis.plate for block, unknown in real for axis in unknown.axes if axis not in block.copies}
+    joint = {axis.plate for block, unknown in real for axis in unknown.axes if axis not in block.batch_axes}
     joint |= {d.event[0].plate for v in variables for d in v.distributions if len(d.event) == 2}
     picked = {v.ranges_over for v in variables} | {v.plates[-1] for v in variables if v.first}
     picked |= {

@@ -10,7 +10,23 @@ from itertools import count
 from ppl.conjugacy.terms import is_indicator
 from ppl.errors import printable
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Apply, Axis, Const, Expr, Mean, Mul, Pow, Ref, Residual, Same, Sum, factors_of, mul, power
+from ppl.ir.nodes import (
+    Add,
+    Apply,
+    Axis,
+    Const,
+    Delta,
+    Expr,
+    Mean,
+    Mul,
+    Pow,
+    Ref,
+    Residual,
+    Sum,
+    factors_of,
+    mul,
+    power,
+)
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
@@ -150,8 +166,8 @@ class Printer:
             case nodes.SumWithin((row,), Const(1), (parent,)):
                 return t.subscripted(self.notation.sizes[row.plate], self.indices(parent))
             case nodes.SumWithin((row,), body, (parent,)):
-                return self._sum((row,), (Same(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
-            case Same(left, right) if hidden and set(hidden) == {left, right}:
+                return self._sum((row,), (Delta(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
+            case Delta(left, right) if hidden and set(hidden) == {left, right}:
                 return mark(r"\mathbf{I}", "I")
             case nodes.Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
                 matrix = self.whole(body, bound)
@@ -169,7 +185,7 @@ class Printer:
                 return self.notation.sizes[plate]
             case nodes.Member(_, label):
                 return mark(rf"\textup{{{latex_text(str(label))}}}", printable(str(label)))
-            case Same():
+            case Delta():
                 return calls.indicator(self._condition(expr))
             case Pow(base, exponent):
                 base = base.body if isinstance(base, Residual) else base
@@ -244,11 +260,11 @@ class Printer:
         scope = {key: index for key, index in self.scope.items() if key.axes.isdisjoint(bound)}
         conditions, rest = [], []
         for factor in factors:
-            if isinstance(factor, Same) and factor.right.axes.isdisjoint(shown) and not is_indicator(factor):
-                factor = Same(factor.right, factor.left)
-            is_lookup = isinstance(factor, Same) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)
+            if isinstance(factor, Delta) and factor.right.axes.isdisjoint(shown) and not is_indicator(factor):
+                factor = Delta(factor.right, factor.left)
+            is_lookup = isinstance(factor, Delta) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)
             match factor:
-                case Same(left, Ref(plate, _, "parent") as parent) if is_lookup and left in scope:
+                case Delta(left, Ref(plate, _, "parent") as parent) if is_lookup and left in scope:
                     ancestors = self._lineage(parent, parent_of(self.notation.graph, plate) or "")
                     scope |= zip((part for part, _ in ancestors), self.indices(left), strict=True)
                 case _ if (is_lookup or first_step(factor)) and factor.axes.isdisjoint((*hidden, *vector)) and shown:
@@ -281,7 +297,7 @@ class Printer:
         return calls.function(expr.function, list(map(self.show, expr.arguments)))
 
     def _argument(self, expr: Expr) -> Math:
-        return self._condition(expr) if isinstance(expr, Same) or is_comparison(expr) else self.show(expr)
+        return self._condition(expr) if isinstance(expr, Delta) or is_comparison(expr) else self.show(expr)
 
 
 def role_sign(ref: Ref) -> Sign | None:

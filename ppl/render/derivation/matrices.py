@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ppl.ir.nodes import Axis, Expr, Same
+from ppl.ir.nodes import Axis, Delta, Expr
 
 
 class NoMatrixForm(Exception):
@@ -64,4 +64,4 @@ def chains(factors: Sequence[Expr], free: Sequence[Axis], summed: Sequence[Axis]
 
 
 def is_identity(link: Link) -> bool:
-    return isinstance(link.factor, Same) and {link.factor.left, link.factor.right} == {link.row, link.column}
+    return isinstance(link.factor, Delta) and {link.factor.left, link.factor.right} == {link.row, link.column}

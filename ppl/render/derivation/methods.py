@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.block import Block
 from ppl.ir.nodes import Mean, log
 from ppl.render.derivation import overview
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing, series
-from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.story import declared
 
 

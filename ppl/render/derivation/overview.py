@@ -12,7 +12,7 @@ from ppl.ir.nodes import Axis, Expr, Mean, Ref, add, log, mul, total, where
 from ppl.ir.rewrite import walk
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing, series
-from ppl.render.derivation.presenters.base import Presenter
+from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.story import declared
 
 BOUND = Call("bound", ())
@@ -49,7 +49,7 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
     graph, unknowns = analysis.graph, analysis.joint.unknowns.values()
     paragraphs = []
     if latent := declared(graph, (unknown.name for unknown in unknowns if not unknown.is_point)):
-        factors = (total(p.density, p.block.copies) for p in presenters if p.density.arguments)
+        factors = (total(p.density, p.block.batch_axes) for p in presenters if p.density.arguments)
         form = Equation(Call("q", latent), mul(*factors))
         if isinstance(form.right, Call):
             opening = Paragraph(("The posterior ", form.left, " is sought as one factor."))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Bound, Expr, Mean, add
+from ppl.ir.nodes import Expr, LocalBound, Mean, add
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Relation, Section
 from ppl.render.derivation.rules import RULES, Names, as_written
@@ -22,7 +22,7 @@ class Rewrites:
         self._steps: dict[Equation, list[Paragraph]] = {}
         self._rules: set[str] = set()
         self.terms = [
-            replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, Bound) else a for a in term.atoms))
+            replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, LocalBound) else a for a in term.atoms))
             for term in averages.analysis.terms
         ]
         """Those of the log joint."""
@@ -31,7 +31,7 @@ class Rewrites:
     def definitions(self) -> list[Expr]:
         return list(self._names.signs)
 
-    def _restated(self, bound: Bound, term: Term) -> Bound:
+    def _restated(self, bound: LocalBound, term: Term) -> LocalBound:
         known = len(self._names.signs)
         stated = RULES.get(bound.rule, as_written)(bound, term.coefficient, self._names)
         relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if term.coefficient > 0 else "≤"

@@ -10,7 +10,23 @@ from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.gradient import derivative
 from ppl.ir import nodes
 from ppl.ir.functions import HERMITE_NODES
-from ppl.ir.nodes import NODES, Apply, Axis, Bound, Expr, Mean, Ref, Residual, Sum, add, apply, exp, log, mul, total
+from ppl.ir.nodes import (
+    NODES,
+    Apply,
+    Axis,
+    Expr,
+    LocalBound,
+    Mean,
+    Ref,
+    Residual,
+    Sum,
+    add,
+    apply,
+    exp,
+    log,
+    mul,
+    total,
+)
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
 from ppl.render.derivation.averages import Averages, standardised
 from ppl.render.derivation.document import Sentence, Sign
@@ -55,7 +71,7 @@ def _centred(predictor: Expr) -> Expr:
     return Residual(predictor - Mean(predictor))
 
 
-def quadrature(bound: Bound, coefficient: float, name: Names) -> Stated:
+def quadrature(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     means = (node.body for node in walk(bound.value) if isinstance(node, Mean))
     predictor = next(body for body in means if not any(isinstance(node, Mean) for node in walk(body)))
     mean, variance = name("μ", name.mean(predictor)), name("v", Mean(_centred(predictor) * _centred(predictor)))
@@ -75,7 +91,7 @@ def quadrature(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, total(weight * values, [j]), quadratic)
 
 
-def polya_gamma(bound: Bound, coefficient: float, name: Names) -> Stated:
+def polya_gamma(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     (predictor,) = bound.exact.children
     reach = name("ξ", name.mean(_squared(predictor)) ** 0.5)
     weight = name("λ", apply("tanh", reach / 2) / (4 * reach))
@@ -87,7 +103,7 @@ def polya_gamma(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, value, predictor / 2 - weight * _squared(predictor))
 
 
-def truncated_normal(bound: Bound, coefficient: float, name: Names) -> Stated:
+def truncated_normal(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     (predictor,) = bound.exact.children
     mean, variance = name("μ", name.mean(predictor)), name("v", Mean(_centred(predictor) * _centred(predictor)))
     latent = name("ζ", mean + apply("normal_hazard", mean))
@@ -99,7 +115,7 @@ def truncated_normal(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, apply("log_normal_cdf", mean) - variance / 2, -_squared(predictor - latent) / 2)
 
 
-def softmax(bound: Bound, coefficient: float, name: Names) -> Stated:
+def softmax(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     (normaliser,) = bound.exact.children
     assert isinstance(normaliser, Sum)
     k = fresh_axis(normaliser.bound[0].plate, bound.exact.axes)
@@ -116,7 +132,7 @@ def softmax(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, log(total(exp(mean), [k])) + spread, quadratic)
 
 
-def scale_mixture(bound: Bound, coefficient: float, name: Names) -> Stated:
+def scale_mixture(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     assert isinstance(bound.exact, Apply)
     (square,) = bound.exact.arguments
     mean = name.mean(square)
@@ -136,7 +152,7 @@ def scale_mixture(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, apply(bound.exact.function, mean), -scale * weight * square)
 
 
-def split_count(bound: Bound, coefficient: float, name: Names) -> Stated:
+def split_count(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     expander = name.averages.analysis.joint.expander
     parts = []
     for part in expander.expand(bound.exact.children[0]):
@@ -154,14 +170,14 @@ def split_count(bound: Bound, coefficient: float, name: Names) -> Stated:
     return Stated(words, log(whole), add(*gains))
 
 
-def as_written(bound: Bound, coefficient: float, name: Names) -> Stated:
+def as_written(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     """For a rewrite that has no entry below. Each mean that it reads from q gets a name."""
     means = {node: name("μ", name.mean(node.body)) for node in walk(bound.surrogate) if isinstance(node, Mean)}
     varying = (part for part in nodes.terms_of(replace_nodes(bound.surrogate, means)) if part.names)
     return Stated((f"By the {bound.rule},",), replace_nodes(bound.value, means), add(*varying))
 
 
-RULES: dict[str, Callable[[Bound, float, Names], Stated]] = {
+RULES: dict[str, Callable[[LocalBound, float, Names], Stated]] = {
     QUADRATURE: quadrature,
     "Polya-Gamma": polya_gamma,
     "truncated normal": truncated_normal,
@@ -169,4 +185,4 @@ RULES: dict[str, Callable[[Bound, float, Names], Stated]] = {
     SCALE_MIXTURE: scale_mixture,
     SPLIT_COUNT: split_count,
 }
-"""By the `rule` of a `Bound`. Each is also given the coefficient of the term that the bound stands in."""
+"""By the `rule` of a `LocalBound`. Each is also given the coefficient of the term that the bound stands in."""

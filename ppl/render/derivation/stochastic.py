@@ -1,7 +1,7 @@
 """What stochastic inference adds to a derivation: sums over a batch that stand for the whole, and partial steps."""
 
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.batches import Batching
-from ppl.conjugacy.block import Block
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Size
 from ppl.render.derivation.document import Equation, Paragraph, Section, Sentence, Sign, listing

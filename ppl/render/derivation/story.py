@@ -46,7 +46,7 @@ def _index(plate: str, graph: Graph) -> Sentence:
 
 
 def _steps(variable: Variable) -> Iterator[Equation]:
-    value = array(variable.ref, variable.axes[len(variable.copies) :])
+    value = array(variable.ref, variable.axes[len(variable.batch_axes) :])
     if variable.expression is not None:
         yield Equation(variable.ref, variable.expression)
     if variable.first:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ppl.data.labels import as_labels, locate
+from ppl.posterior.marginals.posterior import Posterior
 from ppl.render.plots.canvas import Picture
 from ppl.render.plots.entries import MOST_NAMED, bars, density, forest, ranking
 from ppl.render.plots.paths import band, bound, ribbon
 from ppl.render.plots.tables import MOST_SQUARES, heat_map, hinton, leaders, scatter
-from ppl.results.posteriors.posterior import Posterior
 
 __all__ = ["Picture", "bound", "plot"]
 
@@ -15,31 +15,31 @@ __all__ = ["Picture", "bound", "plot"]
 MOST_FORESTS = 4
 
 
-def plot(posterior: Posterior) -> Picture:
-    quantity = posterior.quantity
-    graph, shape = quantity.belief.graph, [quantity.belief.size(plate) for plate in posterior.dims]
+def plot(marginal: Posterior) -> Picture:
+    quantity = marginal.quantity
+    graph, shape = quantity.posterior.graph, [quantity.posterior.size(plate) for plate in marginal.dims]
     chains = {variable.plates[-1] for variable in graph.variables.values() if variable.first}
     along = next((axis.plate for axis in quantity.axes if axis.plate in chains), None)
     if quantity.states:
-        if posterior.family == "Known":
-            codes = locate(as_labels(np.ravel(posterior.mode)), quantity.belief.dataset.labels[quantity.states])
-            return bars(posterior, np.bincount(codes, minlength=shape[-1]), "number of entries")
+        if marginal.family == "Known":
+            codes = locate(as_labels(np.ravel(marginal.mode)), quantity.posterior.dataset.labels[quantity.states])
+            return bars(marginal, np.bincount(codes, minlength=shape[-1]), "number of entries")
         if along:
-            return ribbon(posterior, along)
-        return heat_map(posterior, True) if quantity.axes else bars(posterior, posterior.mean, "probability")
+            return ribbon(marginal, along)
+        return heat_map(marginal, True) if quantity.axes else bars(marginal, marginal.mean, "probability")
     if along:
-        return band(posterior, along)
+        return band(marginal, along)
     if not shape:
-        return density(posterior)
+        return density(marginal)
     prior = quantity.variable.distribution if quantity.variable else None
     are_probabilities = prior is not None and (prior.support.rank, prior.support.high) == (1, 1)
     if are_probabilities and shape[-1] > MOST_NAMED:
-        return leaders(posterior)
-    is_square = len({graph.plates[plate].members for plate in posterior.dims[-2:]}) == 1
+        return leaders(marginal)
+    is_square = len({graph.plates[plate].members for plate in marginal.dims[-2:]}) == 1
     if len(shape) == 1:
-        return forest(posterior) if shape[0] <= MOST_NAMED else ranking(posterior)
+        return forest(marginal) if shape[0] <= MOST_NAMED else ranking(marginal)
     if len(shape) == 2 and shape[0] <= MOST_NAMED and shape[1] <= MOST_FORESTS and not is_square:
-        return forest(posterior)
+        return forest(marginal)
     if shape[1:] == [2] and shape[0] > MOST_SQUARES and not are_probabilities:
-        return scatter(posterior)
-    return hinton(posterior) if max(shape[-2:]) <= MOST_SQUARES else heat_map(posterior, are_probabilities)
+        return scatter(marginal)
+    return hinton(marginal) if max(shape[-2:]) <= MOST_SQUARES else heat_map(marginal, are_probabilities)

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ppl.data.labels import label_at
 from ppl.errors import printable
-from ppl.factors.base import Array
-from ppl.results.posteriors.posterior import Posterior
+from ppl.numerics.arrays import Array
+from ppl.posterior.marginals.posterior import Posterior
 
 BLUE, RED, FAINT = "#2166ac", "#b2182b", "#c8c8c8"
 WIDTH = 7.0
@@ -51,38 +51,38 @@ def shortened(text: str, most: int = LONGEST_LABEL) -> str:
     return shown if len(shown) <= most else shown[: most - 1] + "…"
 
 
-def title_of(posterior: Posterior, what: str, shown: int = 0, total: int = 0) -> str:
-    return f"{shortened(posterior.name)}: {what}" + (f" ({shown} of {total:,})" if shown < total else "")
+def title_of(marginal: Posterior, what: str, shown: int = 0, total: int = 0) -> str:
+    return f"{shortened(marginal.name)}: {what}" + (f" ({shown} of {total:,})" if shown < total else "")
 
 
 def name_axis(axis: Axis, text: str) -> None:
     axis.set_label_text(shortened(text, 60), parse_math=False, fontsize=9)
 
 
-def name_panel(axes: Axes, posterior: Posterior, plates: Sequence[str], position: int) -> None:
-    parts = zip(plates, _labels(posterior, plates, position), strict=True)
+def name_panel(axes: Axes, marginal: Posterior, plates: Sequence[str], position: int) -> None:
+    parts = zip(plates, _labels(marginal, plates, position), strict=True)
     names = (f"{plate} {label}" if label.isdigit() else label for plate, label in parts)
     axes.set_title(", ".join(map(shortened, names)), parse_math=False, fontsize=9)
 
 
-def entry_names(posterior: Posterior, plates: Sequence[str], positions: Array) -> list[str]:
+def entry_names(marginal: Posterior, plates: Sequence[str], positions: Array) -> list[str]:
     """The labels of some entries of a flattened array on these plates."""
-    return [shortened(", ".join(_labels(posterior, plates, position))) for position in positions]
+    return [shortened(", ".join(_labels(marginal, plates, position))) for position in positions]
 
 
-def _labels(posterior: Posterior, plates: Sequence[str], position: int) -> list[str]:
-    labels = [posterior.quantity.belief.dataset.labels[plate] for plate in plates]
+def _labels(marginal: Posterior, plates: Sequence[str], position: int) -> list[str]:
+    labels = [marginal.quantity.posterior.dataset.labels[plate] for plate in plates]
     codes = np.unravel_index(position, tuple(map(len, labels)))
     return [str(label_at(each, int(code))) for each, code in zip(labels, codes, strict=True)]
 
 
-def mark_members(axis: Axis, posterior: Posterior, plate: str, members: Array, most: int) -> None:
+def mark_members(axis: Axis, marginal: Posterior, plate: str, members: Array, most: int) -> None:
     """Label an axis whose positions 0, 1, ... show these members of a plate: all of them, or a few."""
     ticks = np.arange(len(members))
     if len(members) > most:
         rounded = MaxNLocator(6, integer=True).tick_values(0, len(members) - 1)
         ticks = np.intersect1d(ticks, rounded).astype(np.intp)
-    names = entry_names(posterior, [plate], members[ticks])
+    names = entry_names(marginal, [plate], members[ticks])
     room = 11 * axis.axes.get_position().width * WIDTH
     is_crowded = axis is axis.axes.xaxis and max(map(len, names)) * len(names) > room
     axis.set_ticks(ticks, names, parse_math=False, rotation=90 * is_crowded)

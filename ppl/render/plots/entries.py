@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
+from ppl.posterior.marginals.posterior import Posterior
 from ppl.render.plots.canvas import (
     BLUE,
     FAINT,
@@ -17,23 +18,22 @@ from ppl.render.plots.canvas import (
     spread_evenly,
     title_of,
 )
-from ppl.results.posteriors.posterior import Posterior
 
 MOST_NAMED, MOST_RANKED = 40, 1000
 LEVELS = special.ndtr(np.linspace(-3.1, 3.1, 249))
 DRAWS = 20_000
 
 
-def density(posterior: Posterior) -> Picture:
-    low, high = posterior.interval()
-    if not posterior.sd > 0:
-        return forest(posterior)
-    figure, (axes,) = panels(title_of(posterior, f"mean {posterior.mean:.4g}, 95% in [{low:.4g}, {high:.4g}]"), 2.6)
-    name_axis(axes.xaxis, posterior.name)
-    edges = _quantiles(posterior)
-    draws = posterior.sample(DRAWS) if edges is None else edges
+def density(marginal: Posterior) -> Picture:
+    low, high = marginal.interval()
+    if not marginal.sd > 0:
+        return forest(marginal)
+    figure, (axes,) = panels(title_of(marginal, f"mean {marginal.mean:.4g}, 95% in [{low:.4g}, {high:.4g}]"), 2.6)
+    name_axis(axes.xaxis, marginal.name)
+    edges = _quantiles(marginal)
+    draws = marginal.sample(DRAWS) if edges is None else edges
     if np.ptp(draws) < 200 and (draws == np.round(draws)).all():
-        values, counts = np.unique(posterior.sample(DRAWS), return_counts=True)
+        values, counts = np.unique(marginal.sample(DRAWS), return_counts=True)
         axes.bar(values, counts / DRAWS, color=BLUE)
         axes.locator_params("x", integer=True)
         name_axis(axes.yaxis, "probability")
@@ -54,72 +54,72 @@ def density(posterior: Posterior) -> Picture:
     return figure
 
 
-def _quantiles(posterior: Posterior) -> Array | None:
+def _quantiles(marginal: Posterior) -> Array | None:
     """At each of `LEVELS`, where they have a closed form."""
-    marginal = posterior.quantity.marginal()
-    if posterior.family in ("Derived", "Draws") or marginal.quantile(0.5) is None:
+    law = marginal.quantity.marginal()
+    if marginal.family in ("Derived", "Draws") or law.quantile(0.5) is None:
         return None
-    return np.array([marginal.quantile(level) for level in LEVELS])
+    return np.array([law.quantile(level) for level in LEVELS])
 
 
-def bars(posterior: Posterior, heights: Array, what: str) -> Picture:
+def bars(marginal: Posterior, heights: Array, what: str) -> Picture:
     """A height for each state of a category."""
-    figure, (axes,) = panels(title_of(posterior, f"{what} of each state"), 2.8)
+    figure, (axes,) = panels(title_of(marginal, f"{what} of each state"), 2.8)
     if len(heights) <= MOST_NAMED:
         axes.bar(np.arange(len(heights)), heights, color=BLUE)
     else:
         axes.stairs(heights, np.arange(len(heights) + 1) - 0.5, fill=True, color=BLUE, linewidth=0.6)
-    mark_members(axes.xaxis, posterior, posterior.dims[-1], np.arange(len(heights)), MOST_NAMED)
+    mark_members(axes.xaxis, marginal, marginal.dims[-1], np.arange(len(heights)), MOST_NAMED)
     name_axis(axes.yaxis, what)
     return figure
 
 
-def forest(posterior: Posterior) -> Picture:
+def forest(marginal: Posterior) -> Picture:
     """A row for each member of the first axis. A second axis gives a panel each, since its units may differ."""
-    plates, across = posterior.dims[:1], posterior.dims[1:]
-    rows = np.arange(len(posterior.mean) if plates else 1)
-    mean, low, high = (array.reshape(len(rows), -1).T for array in _estimates(posterior))
-    title = title_of(posterior, _described(posterior, low, high))
+    plates, across = marginal.dims[:1], marginal.dims[1:]
+    rows = np.arange(len(marginal.mean) if plates else 1)
+    mean, low, high = (array.reshape(len(rows), -1).T for array in _estimates(marginal))
+    title = title_of(marginal, _described(marginal, low, high))
     figure, made = panels(title, 0.8 + 0.2 * len(rows), len(mean), len(mean))
     for number, axes in enumerate(made):
         axes.hlines(rows, low[number], high[number], color=BLUE, linewidth=1.5)
         axes.plot(mean[number], rows, "o", color=BLUE, markersize=4)
-        axes.set_yticks(rows, entry_names(posterior, plates, rows), parse_math=False)
+        axes.set_yticks(rows, entry_names(marginal, plates, rows), parse_math=False)
         axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.locator_params("x", nbins=8 // len(made) + 1)
         name_axis(axes.yaxis, "".join(plates))
-        name_panel(axes, posterior, across, number)
+        name_panel(axes, marginal, across, number)
         _scale(axes, mean[number], low[number], high[number])
         axes.label_outer()
     return figure
 
 
-def ranking(posterior: Posterior) -> Picture:
+def ranking(marginal: Posterior) -> Picture:
     """Too many entries to name them all: in order of their means, with a name at every few."""
-    mean, low, high = _estimates(posterior)
+    mean, low, high = _estimates(marginal)
     order = np.argsort(-mean, kind="stable")
     ranks, named = spread_evenly(len(order), MOST_RANKED), spread_evenly(len(order), 11)
-    figure, (axes,) = panels(title_of(posterior, _described(posterior, low, high)), 3.6)
+    figure, (axes,) = panels(title_of(marginal, _described(marginal, low, high)), 3.6)
     axes.hlines(ranks, low[order[ranks]], high[order[ranks]], color=BLUE, alpha=0.3, linewidth=0.7)
     axes.plot(mean[order[ranks]], ranks, ".", color=BLUE, markersize=3)
-    axes.set_yticks(named, entry_names(posterior, posterior.dims, order[named]), parse_math=False)
+    axes.set_yticks(named, entry_names(marginal, marginal.dims, order[named]), parse_math=False)
     axes.invert_yaxis()
-    name_axis(axes.yaxis, f"{', '.join(posterior.dims)}: {len(order):,} in order of mean")
+    name_axis(axes.yaxis, f"{', '.join(marginal.dims)}: {len(order):,} in order of mean")
     _scale(axes, mean, low, high)
     return figure
 
 
-def _estimates(posterior: Posterior) -> tuple[Array, Array, Array]:
+def _estimates(marginal: Posterior) -> tuple[Array, Array, Array]:
     """The interval of a yes or no says nothing that its probability does not."""
-    mean = np.ravel(posterior.mean)
-    low, high = (mean, mean) if posterior.family == "Bernoulli" else posterior.interval()
+    mean = np.ravel(marginal.mean)
+    low, high = (mean, mean) if marginal.family == "Bernoulli" else marginal.interval()
     return mean, np.ravel(low), np.ravel(high)
 
 
-def _described(posterior: Posterior, low: Array, high: Array) -> str:
+def _described(marginal: Posterior, low: Array, high: Array) -> str:
     if (low < high).any():
         return "mean and 95% interval"
-    return {"Bernoulli": "probability", "Point": "point estimate"}.get(posterior.family, "value")
+    return {"Bernoulli": "probability", "Point": "point estimate"}.get(marginal.family, "value")
 
 
 def _scale(axes: Axes, mean: Array, low: Array, high: Array) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from ppl.factors.base import Array
+from ppl.numerics.arrays import Array
+from ppl.posterior.marginals.posterior import Posterior
 from ppl.render.plots.canvas import BLUE, Picture, mark_members, name_axis, name_panel, panels, spread_evenly, title_of
-from ppl.results.posteriors.posterior import Posterior
 
 MOST_PANELS, MOST_STEPS = 6, 2000
 
@@ -28,9 +28,9 @@ def bound(history: Array, title: str) -> Picture:
     return figure
 
 
-def band(posterior: Posterior, along: str) -> Picture:
-    arrays = [_steps_first(array, posterior, along) for array in (posterior.mean, *posterior.interval())]
-    figure, drawn = _sequences(posterior, along, posterior.dims, "mean and 95% interval")
+def band(marginal: Posterior, along: str) -> Picture:
+    arrays = [_steps_first(array, marginal, along) for array in (marginal.mean, *marginal.interval())]
+    figure, drawn = _sequences(marginal, along, marginal.dims, "mean and 95% interval")
     for axes, steps, other in drawn:
         mean, low, high = (array.reshape(len(array), -1)[steps, other] for array in arrays)
         axes.fill_between(np.arange(len(steps)), low, high, color=BLUE, alpha=0.25, linewidth=0)
@@ -38,42 +38,42 @@ def band(posterior: Posterior, along: str) -> Picture:
     return figure
 
 
-def ribbon(posterior: Posterior, along: str) -> Picture:
+def ribbon(marginal: Posterior, along: str) -> Picture:
     """The probability of each state at each step."""
-    mean = _steps_first(posterior.mean, posterior, along)
-    figure, drawn = _sequences(posterior, along, posterior.dims[:-1], "probability of each state")
+    mean = _steps_first(marginal.mean, marginal, along)
+    figure, drawn = _sequences(marginal, along, marginal.dims[:-1], "probability of each state")
     for axes, steps, other in drawn:
         table = mean.reshape(len(mean), -1, mean.shape[-1])[steps, other].T
         image = axes.imshow(table, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-        mark_members(axes.yaxis, posterior, posterior.dims[-1], np.arange(len(table)), 8)
+        mark_members(axes.yaxis, marginal, marginal.dims[-1], np.arange(len(table)), 8)
     figure.colorbar(image, ax=figure.axes).ax.tick_params(labelsize=8)
     return figure
 
 
-def _steps_first(array: Array, posterior: Posterior, along: str) -> Array:
-    return np.moveaxis(array, posterior.dims.index(along), 0)
+def _steps_first(array: Array, marginal: Posterior, along: str) -> Array:
+    return np.moveaxis(array, marginal.dims.index(along), 0)
 
 
 def _sequences(
-    posterior: Posterior, along: str, plates: tuple[str, ...], what: str
+    marginal: Posterior, along: str, plates: tuple[str, ...], what: str
 ) -> tuple[Picture, list[tuple[Axes, Array, int]]]:
     """A panel for each of the longest sequences, with its steps and its position on the other plates."""
-    belief = posterior.quantity.belief
+    posterior = marginal.quantity.posterior
     others = [plate for plate in plates if plate != along]
-    entries = math.prod(map(belief.size, others))
-    parents = belief.dataset.parents.get(along, np.zeros(belief.size(along), np.intp))
-    lengths, outer = np.bincount(parents), list(belief.graph.lineage(along)[-2:-1])
+    entries = math.prod(map(posterior.size, others))
+    parents = posterior.dataset.parents.get(along, np.zeros(posterior.size(along), np.intp))
+    lengths, outer = np.bincount(parents), list(posterior.graph.lineage(along)[-2:-1])
     owners = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     pairs: Iterator[tuple[int, int]] = ((owner, other) for owner in owners for other in range(entries))
     shown = list(itertools.islice(pairs, MOST_PANELS))
-    title = title_of(posterior, what, len(shown), len(owners) * entries)
+    title = title_of(marginal, what, len(shown), len(owners) * entries)
     figure, made = panels(title, 2.6 if len(shown) == 1 else 1.4, len(shown))
     drawn = []
     for axes, (owner, other) in zip(made, shown, strict=True):
         places = spread_evenly(lengths[owner], MOST_STEPS)
         steps = np.flatnonzero(parents == owner)[places]
-        name_panel(axes, posterior, outer + others, owner * entries + other)
-        mark_members(axes.xaxis, posterior, along, steps, 12)
+        name_panel(axes, marginal, outer + others, owner * entries + other)
+        mark_members(axes.xaxis, marginal, along, steps, 12)
         if outer:  # The labels of a ragged plate are those of a table's rows, which say nothing of the order.
             axes.set_xticklabels(places[axes.get_xticks()])
         axes.xaxis.label.set_visible(axes is made[-1])

@@ -1,0 +1,235 @@
+"""The protocol that every kind of block follows. The driver never asks which kind it holds."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Self
+
+from ppl.blocks.base.factor import Factor, Statistic
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.terms import Term
+from ppl.ir.cached import cached
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.rewrite import walk
+
+Sizes = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """A term of the log joint, seen from a set of variables."""
+
+    factor: str
+    """The variable whose density it comes from."""
+    term: Term
+    atoms: tuple[Expr, ...]
+    """Those that mention the set: their product is a statistic, and the rest is its coefficient."""
+
+
+def occurrences_of(names: Collection[str], joint: LogJoint, among: Iterable[str] | None = None) -> list[Occurrence]:
+    """Those of a set of unknowns: all, or only in the terms of these `among` them."""
+    own = frozenset(names)
+    return [Occurrence(factor, term, reading(term.atoms, own)) for factor, term in joint.products_of(among or names)]
+
+
+def restricted(occurrences: Iterable[Occurrence], unknowns: Iterable[Unknown]) -> list[Occurrence]:
+    """The same terms, seen from some of the variables."""
+    own = by_name(unknowns).keys()
+    return [
+        Occurrence(found.factor, found.term, atoms) for found in occurrences if (atoms := reading(found.atoms, own))
+    ]
+
+
+def reading(atoms: tuple[Expr, ...], names: Set[str]) -> tuple[Expr, ...]:
+    return tuple([atom for atom in atoms if not names.isdisjoint(atom.names)])
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    at: Occurrence | None = None
+
+
+class Cost(NamedTuple):
+    """That of one solve."""
+
+    flops: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Block(ABC):
+    """Variables that share one factor of q."""
+
+    unknowns: tuple[Unknown, ...]
+    batch_axes: tuple[Axis, ...]
+    """The axes along which its posterior is independent."""
+    split: tuple[Axis, ...] = field(default=(), kw_only=True)
+    """Those of them along which q cuts a dependence. Updating all copies at once may then overshoot."""
+
+    tag: ClassVar[str]
+    """The name of this kind in a saved file. It never changes."""
+    anchors_are_exact: ClassVar[bool] = True
+    """Whether a deviation has mean 0 even when multiplied by the block's other statistics."""
+    takes_points: ClassVar[bool] = False
+    transient: ClassVar[bool] = False
+    """Whether it is cheaper to solve again than to keep. Its factor then gives the log normaliser."""
+
+    @classmethod
+    @abstractmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        """The block, or why there is none; `None` if these are not this kind's sort of variable."""
+
+    @property
+    @abstractmethod
+    def family(self) -> str: ...
+
+    @abstractmethod
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        """Where a statistic's coefficient goes in the natural parameters, which is also where its mean is read.
+
+        An axis of the atoms that the slot lacks is summed inside the statistic.
+        """
+
+    @abstractmethod
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        """Those of a slot's array."""
+
+    @abstractmethod
+    def prepare(self, data: Environment) -> Factor:
+        """A factor with the layout for this data set, and no values yet."""
+
+    def mean(self, atoms: tuple[Expr, ...]) -> list[ExpectedStatistic]:
+        """The moments whose product is a statistic's mean."""
+        return [self.slot(atoms)]
+
+    def with_own_bounds(self, term: Term) -> Term:
+        """The term, respelled if the block can make a bound in it tighter for reading only one copy."""
+        return term
+
+    def rewritten(self, term: Term) -> Term:
+        """An equal term, spelled as this block's statistics need."""
+        return term
+
+    def declared(self, ref: Ref) -> Ref:
+        """A variable's entry as it was spelled before it was `rewritten`."""
+        return ref
+
+    def implied(self, slot: ExpectedStatistic) -> tuple[Expr, ...]:
+        """Known atoms that a statistic has built in, such as a gate that is 0 only where the statistic is."""
+        return ()
+
+    def members(self, slot: ExpectedStatistic) -> list[Expr]:
+        """The subscripts that say which copy an entry of a slot belongs to."""
+        return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis in self.batch_axes]
+
+    def cost(self, sizes: Sizes) -> Cost:
+        entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
+        return Cost(30 * entries, 16 * entries)
+
+    def least_numbers(self, sizes: Sizes) -> float:
+        """How many its factor is sure to hold. `cost` is an estimate, which may be above the truth."""
+        return sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        """The tier in which blocks merge into this one, and why they do. Lower tiers merge first."""
+        return 1, "they share a term, and the log joint is linear in the statistics of their joint family"
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        """The variables whose statistics are deviations from their current means."""
+        return frozenset()
+
+    @cached
+    def variables(self) -> tuple[str, ...]:
+        return tuple(unknown.name for unknown in self.unknowns)
+
+    @cached
+    def named(self) -> Mapping[str, Unknown]:
+        return by_name(self.unknowns)
+
+    @property
+    def improper(self) -> frozenset[str]:
+        """The variables for which only the data can make the posterior proper."""
+        return frozenset(unknown.name for unknown in self.unknowns if unknown.is_flat)
+
+    @cached
+    def name(self) -> str:
+        return ", ".join(name.replace("\\", "\\\\").replace(",", "\\,") for name in self.variables)
+
+    @property
+    def plates(self) -> tuple[str, ...]:
+        return tuple(axis.plate for axis in self.batch_axes)
+
+    def shape(self, data: Environment) -> tuple[int, ...]:
+        return tuple(map(data.size, self.plates))
+
+    def unknown(self, name: str) -> Unknown:
+        return self.named[name]
+
+    def is_in(self, read: Expr | Term) -> bool:
+        """Whether an expression or a term mentions one of the block's variables."""
+        return not self.named.keys().isdisjoint(read.names)
+
+    def subscripts(self, atom: Expr) -> tuple[Unknown, dict[Axis, Expr]]:
+        """The block's variable that an atom reads, and the subscript on each of its axes."""
+        return subscripts(atom, self.named)
+
+
+@dataclass(frozen=True)
+class Wrapper(Block):
+    """A block that solves another on the way: once for each value of a variable, or to take one value from it."""
+
+    inner: Block
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.inner.anchored
+
+    def least_numbers(self, sizes: Sizes) -> float:
+        return self.inner.least_numbers(sizes)
+
+
+def slots_in(parts: Iterable[Block], atoms: tuple[Expr, ...]) -> list[ExpectedStatistic]:
+    """A statistic's slot in each of these blocks that it reads."""
+    return [part.slot(group) for part in parts if (group := reading(atoms, part.named.keys()))]
+
+
+def first_match(
+    kinds: Iterable[type[Block]],
+    unknowns: tuple[Unknown, ...],
+    occurrences: list[Occurrence],
+    joint: LogJoint,
+    sizes: Sizes,
+) -> Block | Refusal:
+    """The block of the first kind that matches, or else the first reason given."""
+    refusal = None
+    for kind in kinds:
+        if kind.takes_points or not any(unknown.is_point for unknown in unknowns):
+            found = kind.match(unknowns, occurrences, joint, sizes)
+            if isinstance(found, Block):
+                return found
+            refusal = refusal or found
+    return refusal or Refusal("no family has their statistics together")
+
+
+def by_name(unknowns: Iterable[Unknown]) -> dict[str, Unknown]:
+    return {unknown.name: unknown for unknown in unknowns}
+
+
+def subscripts(atom: Expr, named: Mapping[str, Unknown]) -> tuple[Unknown, dict[Axis, Expr]]:
+    ref = next(node for node in walk(atom) if isinstance(node, Ref) and node.role == "value" and node.name in named)
+    return named[ref.name], dict(zip(named[ref.name].axes, ref.at, strict=True))
+
+
+def volume(axes: Iterable[Axis], sizes: Sizes) -> float:
+    return float(math.prod(sizes[axis.plate] for axis in axes))

@@ -1,0 +1,134 @@
+"""What the kinds of chain share.
+
+Give each variable's previous value a name of its own, and no term couples two steps any more. One step is then a block
+of a simpler kind, which finds the slots. Only the factor knows that a step's previous value is the last step's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes, by_name, reading, subscripts
+from ppl.blocks.base.factor import Statistic
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.errors import ModelError
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.rewrite import transform
+from ppl.numerics.sequences import Sequences
+
+Step = TypeVar("Step", bound=Block)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    along: Axis
+    parent: Axis | None
+    """The plate in whose members the chain restarts, if it is ragged."""
+    unknowns: tuple[Unknown, ...]
+    """Those that have a value at each step."""
+    lagged: Mapping[str, str]
+    """The name of each one's previous value."""
+
+    @staticmethod
+    def of(unknowns: tuple[Unknown, ...], joint: LogJoint, sizes: Sizes) -> Timeline | None:
+        """That of the longest chain among these variables, if there is one."""
+        graph = joint.graph
+        plates = [graph[unknown.name].plates[-1] for unknown in unknowns if graph[unknown.name].first]
+        if not plates:
+            return None
+        along, prefix = Axis(max(plates, key=sizes.__getitem__)), "previous "
+        if along.plate in joint.weighted:
+            raise ModelError(
+                f"A chain runs along {along.plate!r}, so a step cannot be repeated: only whole sequences take "
+                "`weights=`. Give them for a plate around the chain."
+            )
+        while any(name.startswith(prefix) for name in graph.variables):
+            prefix += "_"
+        stepping, parent = tuple(u for u in unknowns if along in u.axes), graph.plates[along.plate].within
+        return Timeline(along, Axis(parent) if parent else None, stepping, {u.name: prefix + u.name for u in stepping})
+
+    @property
+    def previous_values(self) -> tuple[Unknown, ...]:
+        return tuple(replace(unknown, name=self.lagged[unknown.name]) for unknown in self.unknowns)
+
+    def renamed(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """x[previous[t]] as (previous x)[t]."""
+
+        def rename(node: Expr) -> Expr:
+            if isinstance(node, Ref) and node.role == "value" and node.name in self.lagged:
+                at = tuple(at.children[0] if self._is_previous(at) else at for at in node.at)
+                return node if at == node.at else Ref(self.lagged[node.name], at)
+            return node
+
+        return tuple(transform(atom, rename) for atom in atoms)
+
+    def _is_previous(self, at: Expr) -> bool:
+        return isinstance(at, Ref) and (at.name, at.role) == (self.along.plate, "previous")
+
+    def stepping(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        """Those of some renamed atoms that read a value at a step."""
+        return reading(atoms, {*self.lagged, *self.lagged.values()})
+
+    def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal | None:
+        """The occurrences with previous values renamed. `None` if q is split between the steps, and so is no chain."""
+        renamed = [replace(found, atoms=self.renamed(found.atoms)) for found in occurrences]
+        named, reads = by_name(self.unknowns + self.previous_values), []
+        for found, atoms in zip(occurrences, (self.stepping(found.atoms) for found in renamed), strict=True):
+            read = [subscripts(atom, named) for atom in atoms]
+            if len({at[self.along] for _, at in read}) > 1:
+                return Refusal("it couples steps of a chain that need not be neighbours", found)
+            reads.append({"own" if unknown.name in self.lagged else "previous" for unknown, _ in read})
+        return None if {"previous"} in reads and {"own", "previous"} not in reads else renamed
+
+    def batch_axes(self, of_step: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        """A block's copies, given those of its step. Sequences are independent if their steps were."""
+        restarts = (self.parent,) if self.parent and self.along in of_step else ()
+        return (*(axis for axis in of_step if axis != self.along), *restarts)
+
+    def gate(self, row: Expr) -> Expr:
+        """1 where a row has a previous one."""
+        return 1 - Ref(self.along.plate, (row,), "first")
+
+
+@dataclass(frozen=True)
+class ChainBlock(Block, Generic[Step]):
+    timeline: Timeline
+    step: Step
+    """The block's variables and their previous values, as if the steps were unrelated."""
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.step.anchored.intersection(self.variables)
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        return replace(self.step.slot(self.timeline.renamed(atoms)), block=self.name)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return self.step.axes(statistic)
+
+    def implied(self, slot: ExpectedStatistic) -> tuple[Expr, ...]:
+        """A statistic of a previous value is 0 at a first step."""
+        if set(slot.what).isdisjoint(self.timeline.lagged.values()):
+            return ()
+        return tuple(map(self.timeline.gate, self._rows(slot)))
+
+    def members(self, slot: ExpectedStatistic) -> list[Expr]:
+        rows = self._rows(slot) if self.timeline.parent in self.batch_axes else []
+        return [*super().members(slot), *(Ref(self.timeline.along.plate, (row,), "parent") for row in rows)]
+
+    def _rows(self, slot: ExpectedStatistic) -> list[Expr]:
+        """The slot's subscript along the chain, unless it is the border's."""
+        return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis == self.timeline.along]
+
+    def sequences(self, data: Environment) -> Sequences:
+        plate, parent = self.timeline.along.plate, self.timeline.parent
+        previous = np.array(data.array(Ref(plate, role="previous")), np.intp)
+        if parent is None or parent not in self.batch_axes:
+            return Sequences(previous)
+        return Sequences(previous, data.array(Ref(plate, role="parent")), data.size(parent.plate))

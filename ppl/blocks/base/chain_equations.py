@@ -1,0 +1,24 @@
+"""What the printed equations of every kind of chain share: a step's previous value, and a pass each way."""
+
+from ppl.blocks.base.chain import Timeline
+from ppl.conjugacy.expand import Unknown
+from ppl.ir.nodes import Expr, Ref
+from ppl.ir.rewrite import substitute
+from ppl.render.derivation.document import Equation, Paragraph
+
+
+def step_back(expr: Expr, timeline: Timeline) -> Expr:
+    return substitute(expr, {timeline.along: Ref(timeline.along.plate, (timeline.along,), "previous")})
+
+
+def recursions(name: str, forward: list[Equation], back: list[Equation]) -> list[Paragraph]:
+    return [
+        Paragraph((f"{name} goes forward, taking in one step at a time,",), tuple(forward), "forward"),
+        Paragraph(("and then back:",), tuple(back), "back"),
+    ]
+
+
+def step_value(unknown: Unknown, timeline: Timeline) -> Expr:
+    """A variable of one step, which may be a previous value."""
+    current = {lagged: name for name, lagged in timeline.lagged.items()}
+    return step_back(Ref(current[unknown.name], unknown.axes), timeline) if unknown.name in current else unknown.ref

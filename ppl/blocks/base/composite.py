@@ -1,0 +1,42 @@
+"""A factor made of other factors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from ppl.blocks.base.factor import Factor
+from ppl.numerics.arrays import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Composite(Factor):
+    """Its parts' copies start with its own. Their arrays are kept as its own, so that it can be cut and joined."""
+
+    blanks: Mapping[str, Factor]
+
+    @cached_property
+    def parts(self) -> dict[str, Factor]:
+        return {
+            role: replace(blank, shape=self.shape + blank.shape[len(self.shape) :], arrays=_of(role, self.arrays))
+            for role, blank in self.blanks.items()
+        }
+
+    def of(self, **parts: Factor) -> Self:
+        return self.having(
+            **{f"{role}/{key}": array for role, part in parts.items() for key, array in part.arrays.items()}
+        )
+
+    def coordinates(self) -> dict[str, Array]:
+        return {
+            f"{role}/{key}": array for role, part in self.parts.items() for key, array in part.coordinates().items()
+        }
+
+    def moved(self, coordinates: Mapping[str, Array]) -> Self:
+        return self.of(**{role: part.moved(_of(role, coordinates)) for role, part in self.parts.items()})
+
+
+def _of(role: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {key.removeprefix(f"{role}/"): array for key, array in arrays.items() if key.startswith(f"{role}/")}

@@ -1,0 +1,155 @@
+"""What every block's posterior offers. Generated code and the driver use nothing else."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from ppl.blocks.base.marginals import Marginal
+from ppl.numerics.arrays import Array, summed_to
+
+Statistic: TypeAlias = tuple[str, ...]
+Natural: TypeAlias = Mapping[Statistic, Any]
+"""The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
+
+ENTROPY: Statistic = ("entropy",)
+LOG_NORMALISER: Statistic = ("log normaliser",)
+PER_COPY = (ENTROPY, LOG_NORMALISER)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factor(ABC):
+    """Independent copies of one posterior. It never changes: an update gives a new factor."""
+
+    batch_axes: tuple[str, ...]
+    """The plates along which it is independent. They are the leading axes of each array."""
+    shape: tuple[int, ...]
+    arrays: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    _expected: dict[Statistic, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @abstractmethod
+    def updated(self, natural: Natural) -> Factor:
+        """The posterior with these natural parameters, which are about this factor's means where it has anchors."""
+
+    @abstractmethod
+    def compute(self, statistic: Statistic) -> Array:
+        """The mean of a statistic, or the `ENTROPY`, for each copy."""
+
+    @abstractmethod
+    def at(self, values: Mapping[str, Array]) -> Factor:
+        """All mass at these values. Its entropy counts as 0."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        """Joint draws of the block's variables, draws first."""
+
+    @abstractmethod
+    def marginal(self, name: str) -> Marginal: ...
+
+    @abstractmethod
+    def modes(self) -> dict[str, Array]:
+        """The jointly most probable values."""
+
+    def stream(self, rng: np.random.Generator, n: int, size: int, names: Collection[str]) -> Iterator[dict[str, Array]]:
+        """Joint draws of at least these variables, `size` at a time."""
+        return (self.draw(rng, min(size, n - start)) for start in range(0, n, size))
+
+    def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
+        """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
+        total, batch_axes = self.expect(*ENTROPY), len(self.shape)
+        for statistic, coefficient in natural.items():
+            products = np.moveaxis(
+                coefficient * self.about(previous, statistic), self.copy_axes(statistic), range(batch_axes)
+            )
+            total = total + summed_to(products, batch_axes)
+        return total
+
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        """Where the copies are among a statistic's axes."""
+        return range(len(self.shape))
+
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        """The mean of a statistic whose deviations, if it has any, are from another factor's anchors."""
+        return self.expect(*statistic)
+
+    def recentred(self, natural: Natural, previous: Factor) -> Natural:
+        """The naturals that updated `previous` to this factor, about this one's anchors, but for the gradients."""
+        return natural
+
+    def coordinates(self) -> dict[str, Array]:
+        """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""
+        return {}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> Factor:
+        """The factor at other `coordinates`."""
+        return self
+
+    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+        """The mean of a statistic, summed over these of its axes."""
+        if statistic not in self._expected:
+            self._expected[statistic] = self.compute(statistic)
+        mean = self._expected[statistic]
+        if not summed:
+            return mean
+        if (key := (*statistic, f"summed over {summed}")) not in self._expected:  # a held factor is asked every sweep
+            repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
+            once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
+            self._expected[key] = mean[once].sum(summed) * repeats
+        return self._expected[key]
+
+    def having(self, **arrays: Array) -> Self:
+        return replace(self, arrays=arrays)
+
+    def take(self, plate: str, members: slice | Array) -> Self:
+        """Some of the copies."""
+        axis = self.batch_axes.index(plate)
+        size = len(range(self.shape[axis])[members]) if isinstance(members, slice) else len(members)
+        arrays = {name: array[(slice(None),) * axis + (members,)] for name, array in self.arrays.items()}
+        return replace(self, shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]), arrays=arrays)
+
+    def joined(self, plate: str, others: Sequence[Self]) -> Self:
+        """These copies followed by those of the others."""
+        axis, parts = self.batch_axes.index(plate), [self, *others]
+        size = sum(part.shape[axis] for part in parts)
+        arrays = {name: _concatenate([part.arrays[name] for part in parts], axis, size) for name in self.arrays}
+        return replace(self, shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]), arrays=arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_expected": {}}
+
+
+class Score(NamedTuple):
+    """The bound, and the factors that it is the bound of."""
+
+    bound: float
+    q: Mapping[str, Factor]
+
+
+def _concatenate(parts: list[Array], axis: int, size: int) -> Array:
+    """Copies that all share one value, such as a covariance, go on sharing it."""
+    if len(parts) > 1 and all(part.shape[axis] == 1 or part.strides[axis] == 0 for part in parts):
+        first, *others = (part[(slice(None),) * axis + (slice(1),)] for part in parts)
+        if all(np.array_equal(first, other) for other in others):
+            return np.broadcast_to(first, (*first.shape[:axis], size, *first.shape[axis + 1 :]))
+    return np.concatenate(parts, axis)
+
+
+class Improper(ArithmeticError):
+    """The natural parameters give no distribution."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(tuple(names))
+        self.names = tuple(names)
+
+
+class NoMaximum(Improper):
+    """The density of a point estimate grows without limit."""
+
+
+class Collapsed(NoMaximum):
+    """It does so because a spread has shrunk to nothing about data that is fitted exactly."""

@@ -1,0 +1,1 @@
+"""A selector jointly with a block that it gates: q(z) q(x | z)."""

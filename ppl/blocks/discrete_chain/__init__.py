@@ -1,0 +1,1 @@
+"""Discrete Markov chains, solved by the forward-backward algorithm."""

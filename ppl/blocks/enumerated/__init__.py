@@ -1,0 +1,1 @@
+"""Discrete variables, whose q is a table over their joint states."""

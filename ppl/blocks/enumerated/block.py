@@ -1,0 +1,100 @@
+"""Discrete variables, whose states are summed over."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.enumerated.factor import EnumeratedFactor
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.terms import is_indicator
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import BIT, Axis, ExpectedStatistic, Expr
+from ppl.ir.rewrite import fresh_axis
+
+
+@dataclass(frozen=True)
+class EnumeratedBlock(Block):
+    cliques: Mapping[str, tuple[str, ...]]
+    """For each variable, in the order of elimination: itself, and the later ones that it is coupled to by then."""
+
+    tag = "Enumerated"
+    transient = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if not all(unknown.is_selector for unknown in unknowns):
+            return None
+        if len({unknown.axes for unknown in unknowns}) > 1:
+            return Refusal("they repeat along different plates")
+        named, neighbours = by_name(unknowns), {unknown.name: {unknown.name} for unknown in unknowns}
+        for found in occurrences:
+            read = [subscripts(atom, named) for atom in found.atoms]
+            if not all(map(is_indicator, found.atoms)):
+                return Refusal("it is a function of many of its entries at once", found)
+            if any(at != read[0][1] for _, at in read):
+                return Refusal("it couples different members of a plate", found)
+            for unknown, _ in read:
+                neighbours[unknown.name] |= {other.name for other, _ in read}
+        states = {unknown.name: sizes[states_of(unknown)] for unknown in unknowns}
+        return cls(unknowns, unknowns[0].axes, _eliminate(neighbours, states))
+
+    @property
+    def family(self) -> str:
+        return "Bernoulli" if [unknown.states for unknown in self.unknowns] == [None] else "Categorical"
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        return 2, "they are discrete, on the same plates, and their joint states can be summed over"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        tables = sum(
+            volume(self.axes(("p", *clique))[len(self.batch_axes) :], sizes) for clique in self.cliques.values()
+        )
+        # Copies are solved a tile at a time, and not kept.
+        return Cost(30 * tables * volume(self.batch_axes, sizes), 32 * tables)
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        states = {self.subscripts(atom)[0].name: atom.children[1] for atom in atoms}
+        names = [name for name in self.cliques if name in states]
+        _, at = self.subscripts(atoms[0])
+        return ExpectedStatistic(
+            self.name, ("p", *names), (*(at[axis] for axis in self.batch_axes), *(states[name] for name in names))
+        )
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        axes = list(self.batch_axes)
+        for name in statistic[1:]:
+            axes.append(fresh_axis(states_of(self.unknown(name)), axes))
+        return tuple(axes)
+
+    def prepare(self, data: Environment) -> EnumeratedFactor:
+        return EnumeratedFactor(
+            batch_axes=self.plates,
+            shape=self.shape(data),
+            states={name: data.size(states_of(self.unknown(name))) for name in self.cliques},
+            cliques=self.cliques,
+            binary=frozenset(unknown.name for unknown in self.unknowns if unknown.states is None),
+        )
+
+
+def states_of(unknown: Unknown) -> str:
+    return unknown.states or BIT
+
+
+def _eliminate(neighbours: dict[str, set[str]], states: Mapping[str, int]) -> dict[str, tuple[str, ...]]:
+    """Take next the variable whose table is smallest."""
+    cliques = {}
+    while neighbours:
+        name = min(neighbours, key=lambda name: (volume(map(Axis, neighbours[name]), states), name))
+        cliques[name] = neighbours.pop(name)
+        for other in cliques[name] - {name}:
+            neighbours[other] = (neighbours[other] | cliques[name]) - {name}
+    return {name: tuple(other for other in cliques if other in clique) for name, clique in cliques.items()}

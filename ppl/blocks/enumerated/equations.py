@@ -1,0 +1,84 @@
+"""Discrete variables: a table of probabilities for each copy."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.enumerated.block import EnumeratedBlock
+from ppl.conjugacy.terms import sum_of
+from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, apply, exp, log, total
+from ppl.ir.rewrite import fresh_axes, substitute
+from ppl.render.derivation.algebra import PROBABILITY
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign
+from ppl.render.derivation.presenter import GIVE, Presenter
+
+
+@dataclass(frozen=True)
+class EnumeratedPresenter(Presenter):
+    block: EnumeratedBlock
+
+    @cached_property
+    def states(self) -> dict[str, Axis]:
+        names = [unknown.name for unknown in self.unknowns]
+        return dict(zip(names, self.block.axes(("p", *names))[len(self.block.batch_axes) :], strict=True))
+
+    @property
+    def is_binary(self) -> bool:
+        """Then one number is enough: the probability of 1."""
+        return [axis.plate for axis in self.states.values()] == [BIT]
+
+    @property
+    def table(self) -> Sign:
+        states = () if self.is_binary else tuple(self.states.values())
+        return Sign(PROBABILITY, tuple(self.states), self.block.batch_axes + states)
+
+    def logits(self, statistics: Iterable[Statistic]) -> Expr:
+        return logits(self.block, {statistic: self.naturals[statistic] for statistic in statistics}, self.states)
+
+    def meaning(self) -> Sentence:
+        values = [ONE] if self.is_binary else list(self.states.values())
+        event = (Delta(unknown.ref, value) for unknown, value in zip(self.unknowns, values, strict=True))
+        return Call("q", tuple(event)), " = ", self.table
+
+    def update(self, evidence: Expr = ZERO) -> Equation:
+        """Terms that are the same in every state cancel."""
+        sums, states = self.logits(key for key in self.naturals if key[0] == "p") + evidence, self.states.values()
+        if self.is_binary:
+            on, off = (substitute(sums, dict.fromkeys(states, value)) for value in (ONE, ZERO))
+            return Equation(self.table, apply("sigmoid", self.tidy(on - off)))
+        varying = (term for term in self.averages.algebra.terms(sums) if not term.expr.axes.isdisjoint(states))
+        return Equation(self.table, exp(self.tidy(sum_of(varying))), relation="∝", normalised=tuple(states))
+
+    def paragraphs(self) -> list[Paragraph]:
+        return [Paragraph((GIVE, *self.meaning(), ", with"), (self.update(),), "update")]
+
+    def moment(self, moment: ExpectedStatistic) -> Expr:
+        if not self.is_binary:
+            return margin(self.table, self.states, moment)
+        on, state = self.table.rebuild(moment.at[:-1]), moment.at[-1]
+        return Delta(state, ONE) * on + Delta(state, ZERO) * (1 - on) if state.axes else on if state == ONE else 1 - on
+
+    def entropy(self) -> Expr:
+        if self.is_binary:
+            return -self.table * log(self.table) - (1 - self.table) * log(1 - self.table)
+        return -total(self.table * log(self.table), self.states.values())
+
+
+def logits(block: Block, naturals: Mapping[Statistic, Expr], states: Mapping[str, Axis]) -> Expr:
+    """The sum of these natural parameters, each at the states of its own variables."""
+    parts = []
+    for statistic, natural in naturals.items():
+        own = zip(block.axes(statistic)[len(block.batch_axes) :], statistic[1:], strict=True)
+        parts.append(substitute(natural, {axis: states[name] for axis, name in own}))
+    return add(*parts)
+
+
+def margin(table: Sign, states: Mapping[str, Axis], moment: ExpectedStatistic) -> Expr:
+    """The entry of a table for a moment's states, summed over those of the other variables."""
+    lead = len(table.at) - len(states)
+    at = dict(zip(moment.what[1:], moment.at[lead:], strict=True))
+    others = fresh_axes((axis for name, axis in states.items() if name not in at), moment.axes)
+    entry = table.rebuild((*moment.at[:lead], *(at.get(name) or others[axis] for name, axis in states.items())))
+    return total(entry, others.values())

@@ -1,0 +1,1 @@
+"""One variable whose complete conditional is in a declared exponential family."""

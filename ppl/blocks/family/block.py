@@ -1,0 +1,101 @@
+"""One variable whose conditional is in a declared exponential family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.family.factor import FamilyFactor
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.terms import REMEMBERED, canonical_binders
+from ppl.distributions import FAMILIES, Family
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.rewrite import substitute
+
+
+@dataclass(frozen=True)
+class FamilyBlock(Block):
+    kind: type[Family]
+    statistics: Mapping[str, Expr]
+    """Over the variable's own axes."""
+
+    tag = "Family"
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if len(unknowns) > 1:
+            return None
+        (unknown,), refusal = unknowns, None
+        for kind in _candidates(unknown):
+            event = unknown.axes[len(unknown.batch_axes) :]
+            declared = kind({}, event).statistics(unknown.ref)
+            block = cls(
+                unknowns, unknown.batch_axes, kind, {k: joint.expander.normal_form(s) for k, s in declared.items()}
+            )
+            stranger = next((found for found in occurrences if block.find(found.atoms) is None), None)
+            if stranger is None:
+                return block
+            refusal = refusal or Refusal(f"it is not a statistic of the {kind.__name__} family", stranger)
+        return refusal
+
+    @property
+    def family(self) -> str:
+        return self.kind.__name__
+
+    def find(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic | None:
+        if len(set(atoms)) == 1:
+            for key, statistic in self.statistics.items():
+                if (at := _subscripts(statistic, atoms[0] ** len(atoms))) is not None:
+                    return ExpectedStatistic(self.name, (key,), tuple(at[axis] for axis in self.axes((key,))))
+        return None
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        slot = self.find(atoms)
+        assert slot is not None
+        return slot
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.unknowns[0].axes if axis in self.statistics[statistic[0]].axes)
+
+    def prepare(self, data: Environment) -> FamilyFactor:
+        (unknown,) = self.unknowns
+        event = data.size(unknown.axes[-1].plate) if unknown.support.rank else 1
+        return FamilyFactor(
+            batch_axes=self.plates,
+            shape=self.shape(data),
+            name=unknown.name,
+            kind=self.kind,
+            event=event,
+            flat=unknown.is_flat,
+        )
+
+
+def _candidates(unknown: Unknown) -> tuple[type[Family], ...]:
+    """The families that the prior names, or else the built-in ones with its support."""
+    named = unknown.prior.posteriors() if unknown.prior else ()
+    return named or tuple(kind for kind in FAMILIES if kind.support is unknown.support)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _subscripts(statistic: Expr, atom: Expr) -> Mapping[Axis, Expr] | None:
+    """Those at which the atom reads the statistic, if it does."""
+    at = {axis: subscript for axis, subscript in _placed(statistic, atom) if axis in statistic.axes}
+    is_same = at.keys() == statistic.axes and canonical_binders(substitute(statistic, at)) == canonical_binders(atom)
+    return at if is_same else None
+
+
+def _placed(statistic: Expr, atom: Expr) -> Iterator[tuple[Axis, Expr]]:
+    """What stands in the atom where the statistic has each axis, as far as the two are built alike."""
+    if isinstance(statistic, Axis):
+        yield statistic, atom
+    elif type(statistic) is type(atom):
+        for own, other in zip(statistic.children, atom.children, strict=False):
+            yield from _placed(own, other)

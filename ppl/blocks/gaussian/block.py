@@ -1,0 +1,130 @@
+"""Real variables in which the log joint is quadratic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.gaussian.factor import GaussianFactor, Layout
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.errors import listed
+from ppl.ir.cached import cached
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Deviation, ExpectedStatistic, Expr, Ref
+from ppl.ir.rewrite import fresh_axes
+
+
+@dataclass(frozen=True)
+class GaussianBlock(Block):
+    eliminated: Axis | None = None
+    """The axis along which the precision is block diagonal, apart from the variables that lack it."""
+    crossed: tuple[Axis, ...] = ()
+    """Further axes of the variables that have it, along which the same holds."""
+
+    tag = "Gaussian"
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if not all(unknown.is_real for unknown in unknowns):
+            return None
+        named, coupled = by_name(unknowns), set[Axis]()
+        for found in occurrences:
+            if len(found.atoms) > 2 or not all(isinstance(atom, Ref) for atom in found.atoms):
+                reason = "they multiply each other" if len(unknowns) > 1 else "it is neither linear nor quadratic"
+                return Refusal(reason, found)
+            if len(found.atoms) == 2:
+                (_, left), (_, right) = (subscripts(atom, named) for atom in found.atoms)
+                coupled |= {axis for axis in left if axis in right and left[axis] != right[axis]}
+        axes = dict.fromkeys(axis for unknown in unknowns for axis in unknown.axes)
+        batch_axes = tuple(axis for axis in axes if axis not in coupled and all(axis in u.axes for u in unknowns))
+        coupled |= {axis for unknown in unknowns if unknown.is_point for axis in unknown.axes}
+        dense = cls(unknowns, batch_axes)
+        arrows = [replace(dense, eliminated=axis) for axis in axes if axis not in coupled and axis not in batch_axes]
+        # Eliminating has overheads that a small matrix does not repay.
+        return min([dense, *arrows], key=lambda block: block.flops_each(sizes) + 20_000 * bool(block.eliminated))
+
+    @property
+    def family(self) -> str:
+        if all(unknown.is_point for unknown in self.unknowns):
+            return "Point"
+        is_scalar = len(self.unknowns) == 1 and len(self.unknowns[0].axes) == len(self.batch_axes)
+        return "Normal" if is_scalar else "MvNormal"
+
+    @cached
+    def anchored(self) -> frozenset[str]:
+        return frozenset(self.variables)
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        if all(set(part.batch_axes) == set(self.batch_axes) for part in parts):
+            return 1, "they are Gaussians that repeat along the same plates and share a term"
+        for found in occurrences:
+            rest = found.term.without(found.atoms).names
+            partners = sorted(name for name in rest if name in joint.unknowns and joint.unknowns[name].is_real)
+            if len(found.atoms) == 2 and partners:
+                return Refusal(f"they repeat along different plates, and one multiplies {listed(partners)}", found)
+        return 3, "they are Gaussians that share a term, and solving them together across plates is affordable"
+
+    def _widths(self, sizes: Sizes) -> tuple[float, float, float]:
+        """The number of groups, the width of each, and that of the dense part."""
+        widths = [0.0, 0.0]
+        for unknown in self.unknowns:
+            widths[self.eliminated not in unknown.axes] += volume(self._inner(unknown.name), sizes)
+        groups = volume((*self.crossed, self.eliminated), sizes) if self.eliminated else 0
+        return groups, widths[0] / (groups or 1), widths[1]
+
+    def flops_each(self, sizes: Sizes) -> float:
+        groups, each, dense = self._widths(sizes)
+        return groups * each * (each + dense) ** 2 + dense**3
+
+    def cost(self, sizes: Sizes) -> Cost:
+        groups, each, dense = self._widths(sizes)
+        batch_axes = volume(self.batch_axes, sizes)
+        return Cost(batch_axes * self.flops_each(sizes), 32 * batch_axes * (groups * each * (each + dense) + dense**2))
+
+    def _inner(self, name: str) -> list[Axis]:
+        return [axis for axis in self.unknown(name).axes if axis not in self.batch_axes]
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        if len(atoms) == 1:
+            unknown, at = self.subscripts(atoms[0])
+            what = "deviation" if isinstance(atoms[0], Deviation) else "mean"
+            return ExpectedStatistic(self.name, (what, unknown.name), tuple(at.values()))
+        (x, left), (y, right) = map(self.subscripts, sorted(atoms))
+        shared = [axis for axis in self._inner(x.name) if left[axis] == right.get(axis)]
+        subscripts = [left[axis] for axis in (*self.batch_axes, *shared)]
+        for unknown, at in ((x, left), (y, right)):
+            subscripts += [at[axis] for axis in self._inner(unknown.name) if axis not in shared]
+        return ExpectedStatistic(self.name, ("cov", x.name, y.name, *map(label, shared)), tuple(subscripts))
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        if statistic[0] != "cov":
+            return self.unknown(statistic[1]).axes
+        shared = [axis for axis in self._inner(statistic[1]) if label(axis) in statistic[3:]]
+        left, right = ([axis for axis in self._inner(name) if axis not in shared] for name in statistic[1:3])
+        lead = (*self.batch_axes, *shared, *left)
+        return (*lead, *fresh_axes(right, lead).values())
+
+    def prepare(self, data: Environment) -> GaussianFactor:
+        layout = Layout(
+            {unknown.name: tuple(map(label, unknown.axes)) for unknown in self.unknowns},
+            {label(axis): data.size(axis.plate) for name in self.variables for axis in self._inner(name)},
+            label(self.eliminated) if self.eliminated else None,
+            frozenset(unknown.name for unknown in self.unknowns if unknown.is_point),
+            tuple(map(label, self.crossed)),
+        )
+        flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
+        return GaussianFactor(
+            batch_axes=tuple(map(label, self.batch_axes)), shape=self.shape(data), layout=layout, flat=flat
+        )
+
+
+def label(axis: Axis) -> str:
+    return axis.plate + "′" * axis.copy

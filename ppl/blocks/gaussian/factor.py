@@ -1,0 +1,324 @@
+"""A joint Gaussian posterior.
+
+Its precision is an arrow, [[A, B], [B', C]]: A is block diagonal along the `eliminated` plate, and holds the variables
+that lie on it; C is dense, and holds the rest. With no such plate there is only C.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppl.blocks.base.factor import ENTROPY, Factor, Improper, Natural, Statistic
+from ppl.blocks.base.marginals import Elliptical, Marginal, Point, diagonal_matrix
+from ppl.numerics.arrays import Array, spread_to
+from ppl.numerics.linalg import compact, invert, square_root, times_vector
+
+ENTROPY_OF_UNIT_NORMAL = (1 + math.log(2 * math.pi)) / 2
+# A variance this many times its conditional variance has no digit left: the direction is not identified.
+MOST_INFLATION = 1e13
+
+Solved = tuple[dict[str, Array], dict[str, Array]]
+"""The parts of the covariance with the precision's log determinant, and the shifts of the means."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each variable's entries lie in the vectors and matrices of one copy."""
+
+    axes: Mapping[str, tuple[str, ...]]
+    """Each variable's axes, copies included."""
+    sizes: Mapping[str, int]
+    """The lengths of the axes that are not copies."""
+    eliminated: str | None = None
+    points: frozenset[str] = frozenset()
+    """Variables of the dense part that are set to their joint maximum. The rest are conditional on them."""
+    crossed: tuple[str, ...] = ()
+    """Further axes that the groups of A run over, outside the eliminated one."""
+    slices: dict[str, slice] = field(init=False, default_factory=dict)
+    widths: dict[str, int] = field(init=False, default_factory=lambda: {"A": 0, "C": 0})
+    _views: dict[object, _View] = field(init=False, default_factory=dict, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in self.axes:
+            start = self.widths[self.part(name)]
+            self.widths[self.part(name)] += math.prod(self.sizes[axis] for axis in self.own(name))
+            self.slices[name] = slice(start, self.widths[self.part(name)])
+
+    @property
+    def groups(self) -> int:
+        return math.prod(self.sizes[axis] for axis in (*self.crossed, self.eliminated)) if self.eliminated else 0
+
+    @property
+    def point_entries(self) -> list[int]:
+        return [entry for name in sorted(self.points) for entry in range(self.widths["C"])[self.slices[name]]]
+
+    def part(self, name: str) -> str:
+        return "A" if self.eliminated in self.axes[name] else "C"
+
+    def grouped(self, name: str) -> list[str]:
+        return [*self.crossed, self.eliminated] if self.eliminated and self.part(name) == "A" else []
+
+    def own(self, name: str) -> list[str]:
+        return [axis for axis in self.axes[name] if axis in self.sizes and axis not in self.grouped(name)]
+
+    def entries(self, vectors: Mapping[str, Array], name: str, batch_axes: tuple[str, ...]) -> Array:
+        """A writable view of a variable, with its axes in their own order after any that lead the copies."""
+        if (name, batch_axes) not in self._views:
+            labels = [*batch_axes, *self.grouped(name), *self.own(name)]
+            shape = [self.sizes[axis] for axis in labels[len(batch_axes) :]]
+            self._views[name, batch_axes] = _View(self.part(name), [self.slices[name]], shape, labels, self.axes[name])
+        return self._views[name, batch_axes].of(vectors)
+
+    def pairs(self, matrices: Mapping[str, Array], x: str, y: str, *shared: str) -> Array:
+        """A writable view of the entries that pair two variables: copies, shared axes, then the rest of x and of y."""
+        if (x, y, shared) not in self._views:
+            self._views[x, y, shared] = self._pair_view(x, y, shared)
+        return self._views[x, y, shared].of(matrices)
+
+    def products(self, left: Array, right: Array, batch_axes: tuple[str, ...], x: str, y: str, *shared: str) -> Array:
+        """Those of two variables' entries, laid out as `pairs` are."""
+        labels = [
+            [(axis, side * (axis not in (*batch_axes, *shared))) for axis in self.axes[name]]
+            for name, side in ((x, "x"), (y, "y"))
+        ]
+        out = list(dict.fromkeys([*((axis, "") for axis in (*batch_axes, *shared)), *labels[0], *labels[1]]))
+        return np.einsum(left, list(map(out.index, labels[0])), right, list(map(out.index, labels[1])), range(len(out)))
+
+    def _pair_view(self, x: str, y: str, shared: tuple[str, ...]) -> _View:
+        left, right = (
+            [(axis, "" if axis in shared else side) for axis in self.axes[name] if axis in self.sizes]
+            for name, side in ((x, "x"), (y, "y"))
+        )
+        out = list(dict.fromkeys([*((axis, "") for axis in shared), *left, *right]))
+        if (self.part(x), self.part(y)) == ("C", "A"):
+            x, y, left, right = y, x, right, left
+        part = self.part(x) if self.part(x) == self.part(y) else "B"
+        labels = [(axis, dict(left)[axis]) for axis in self.grouped(x) + self.own(x)]
+        labels += [(axis, dict(right)[axis]) for axis in self.own(y)]
+        return _View(part, [self.slices[x], self.slices[y]], [self.sizes[axis] for axis, _ in labels], labels, out)
+
+
+class _View:
+    """Slice a part's last axes, unfold them, and put the labelled axes in order. A repeated label is a diagonal."""
+
+    def __init__(
+        self, part: str, slices: list[slice], shape: list[int], labels: Sequence[object], out: Sequence[object]
+    ) -> None:
+        self.part, self.folded, self.shape = part, len(slices) + (part != "C"), tuple(shape)
+        self.index: Any = (..., *slices)
+        self.labels: Any = (
+            None if list(labels) == list(out) else ([..., *map(out.index, labels)], [..., *range(len(out))])
+        )
+
+    def of(self, arrays: Mapping[str, Array]) -> Array:
+        entries = arrays[self.part][self.index]
+        unfolded = entries.reshape(entries.shape[: -self.folded] + self.shape)
+        return np.einsum(unfolded, *self.labels) if self.labels else unfolded
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianFactor(Factor):
+    """Its statistics are ("mean", x), ("deviation", x) from the anchor, and ("cov", x, y, *axes that they share)."""
+
+    layout: Layout
+    flat: bool = False
+    """Whether a prior is improper, so that only the data can make the posterior proper."""
+
+    def _vectors(self, lead: tuple[int, ...]) -> dict[str, Array]:
+        widths = self.layout.widths
+        return {"A": np.zeros((*lead, self.layout.groups, widths["A"])), "C": np.zeros((*lead, widths["C"]))}
+
+    def _matrix_shapes(self, lead: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+        groups, a, c = self.layout.groups, self.layout.widths["A"], self.layout.widths["C"]
+        return {"A": (*lead, groups, a, a), "B": (*lead, groups, a, c), "C": (*lead, c, c)}
+
+    @cached_property
+    def _means(self) -> dict[str, Array]:
+        return {part: self.arrays[f"mean {part}"] for part in "AC"}
+
+    @property
+    def dimension(self) -> int:
+        """That of one copy."""
+        return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
+
+    def updated(self, natural: Natural) -> GaussianFactor:
+        quadratic = {key: np.asarray(value) for key, value in natural.items() if key[0] == "cov"}
+        # Copies share one covariance along any plate that the precision does not vary with.
+        batch_axes = len(self.shape)
+        lead = np.broadcast_shapes(
+            (1,) * batch_axes, *(compact(value, batch_axes).shape[:batch_axes] for value in quadratic.values())
+        )
+        halves = {part: np.zeros(shape) for part, shape in self._matrix_shapes(lead).items()}
+        for key, value in quadratic.items():
+            self.layout.pairs(halves, *key[1:])[...] -= compact(value, batch_axes)
+        gradient = self._vectors(self.shape)
+        for name in self.layout.axes:
+            if ("deviation", name) in natural:
+                self.layout.entries(gradient, name, self.batch_axes)[...] = natural["deviation", name]
+        a, c = (halves[part] + halves[part].swapaxes(-1, -2) for part in "AC")
+        points = self.layout.point_entries
+        # A point that no data speaks of has no gradient either, and stays where it is.
+        if points:
+            c[..., points, points] += c[..., points, points] == 0
+        arrays, shifts = self._solve(a, halves["B"], c, gradient)
+        inflations = (
+            np.einsum("...ii,...ii->...i", p, arrays[part]) for part, p in (("A", a), ("C", c)) if self.flat and p.size
+        )
+        if np.isnan(arrays["logdet"]).any() or any(inflation.max() > MOST_INFLATION for inflation in inflations):
+            raise Improper(list(self.layout.axes))
+        spread = {key: spread_to(array, self.shape + array.shape[batch_axes:]) for key, array in arrays.items()}
+        return self.having(**spread, **{f"mean {part}": self._means[part] + shifts[part] for part in "AC"})
+
+    def _solve(self, a: Array, b: Array, c: Array, gradient: Mapping[str, Array]) -> Solved:
+        points = self.layout.point_entries
+        if not self.layout.eliminated:
+            return _solve_dense(c, gradient, points)
+        given_c, logdets = invert(a)
+        slopes = given_c * b if a.shape[-1] == 1 else given_c @ b
+        arrays, shifts = solve_border(given_c, slopes, times_vector(given_c, gradient["A"]), b, c, gradient, points)
+        return {**arrays, "logdet": arrays["logdet"] + logdets.sum(-1)}, shifts
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            return self.dimension * ENTROPY_OF_UNIT_NORMAL - self.arrays["logdet"] / 2
+        if statistic[0] == "mean":
+            return np.asarray(self.layout.entries(self._means, statistic[1], self.batch_axes), order="C")
+        covariance = self.layout.pairs(self.arrays, *statistic[1:])
+        return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
+
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        if statistic[0] == "cov":
+            return range(len(self.shape))
+        return [self.layout.axes[statistic[1]].index(plate) for plate in self.batch_axes]
+
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in statistic[1:3]]
+        if statistic[0] == "deviation":
+            return shifts[0]
+        return self.expect(*statistic) + self.layout.products(shifts[0], shifts[1], self.batch_axes, *statistic[1:])
+
+    def at(self, values: Mapping[str, Array]) -> GaussianFactor:
+        means = self._vectors(self.shape)
+        for name in self.layout.axes:
+            self.layout.entries(means, name, self.batch_axes)[...] = values[name]
+        lead = (1,) * len(self.shape)
+        zeros = {
+            part: spread_to(np.zeros(shape), self.shape + shape[len(lead) :])
+            for part, shape in self._matrix_shapes(lead).items()
+        }
+        no_entropy = np.broadcast_to(2 * self.dimension * ENTROPY_OF_UNIT_NORMAL, self.shape)
+        return self.having(
+            **zeros, **{f"mean {part}": means[part] for part in "AC"}, logdet=no_entropy, **self._conditional(zeros)
+        )
+
+    def _conditional(self, zeros: Mapping[str, Array]) -> dict[str, Array]:
+        return {"A given C": zeros["A"], "slopes": zeros["B"]} if self.layout.eliminated else {}
+
+    def deviations(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        """Joint draws about the means."""
+        noise = {"C": rng.standard_normal((n, *self._means["C"].shape))}
+        noise["C"] = times_vector(square_root(compact(self.arrays["C"], len(self.shape))), noise["C"])
+        if self.layout.eliminated:
+            noise["A"] = self._deviations_given_c(rng, n)
+            noise["A"] -= np.einsum("...gac,...c->...ga", self.arrays["slopes"], noise["C"], optimize=True)
+        return {name: self.layout.entries(noise, name, self.batch_axes) for name in self.layout.axes}
+
+    def _deviations_given_c(self, rng: np.random.Generator, n: int) -> Array:
+        return times_vector(square_root(self.arrays["A given C"]), rng.standard_normal((n, *self._means["A"].shape)))
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        return {name: self.expect("mean", name) + deviation for name, deviation in self.deviations(rng, n).items()}
+
+    def modes(self) -> dict[str, Array]:
+        return {name: self.expect("mean", name) for name in self.layout.axes}
+
+    def variances(self, name: str) -> Array:
+        return self.layout.entries(
+            {part: np.einsum("...ii->...i", self.arrays[part]) for part in "AC"}, name, self.batch_axes
+        )
+
+    def covariances(self, name: str) -> Array:
+        """Along the variable's last axis."""
+        *others, last = self.layout.axes[name]
+        if last in self.batch_axes:
+            return diagonal_matrix(self.variances(name))
+        if last == self.layout.eliminated:
+            return self._across_groups(name)
+        shared = [axis for axis in others if axis not in self.batch_axes]
+        labels = [*self.batch_axes, *shared]
+        return self.expect("cov", name, name, *shared).transpose(*map(labels.index, others), -2, -1)
+
+    def _across_groups(self, name: str) -> Array:
+        """Members of the eliminated plate covary only through the dense part."""
+
+        def by_column(matrix: Array) -> Array:
+            return self.layout.entries({"A": np.moveaxis(matrix, -1, 0)}, name, self.batch_axes)
+
+        covariances = -np.einsum(
+            "c...g,c...h->...gh", by_column(self.arrays["B"]), by_column(self.arrays["slopes"]), optimize=True
+        )
+        np.einsum("...gg->...g", covariances)[...] = self.variances(name)
+        return covariances
+
+    def marginal(self, name: str) -> Marginal:
+        if name in self.layout.points:
+            return Point(self.expect("mean", name))
+        return Elliptical(self.expect("mean", name), np.sqrt(self.variances(name)), lambda: self.covariances(name))
+
+    def coordinates(self) -> dict[str, Array]:
+        return {f"mean {part}": mean for part, mean in self._means.items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> GaussianFactor:
+        return self.having(**{**self.arrays, **coordinates})
+
+
+def _solve_dense(precision: Array, gradient: Mapping[str, Array], points: list[int]) -> Solved:
+    if points:
+        covariance, logdet, shift = _given_points(precision, gradient["C"], points)
+    else:
+        covariance, logdet = invert(precision)
+        shift = times_vector(covariance, gradient["C"])
+    lead = precision.shape[:-2]
+    empty = {"A": np.zeros((*lead, 0, 0, 0)), "B": np.zeros((*lead, 0, 0, precision.shape[-1]))}
+    return {**empty, "C": covariance, "logdet": logdet}, {"A": gradient["A"], "C": shift}
+
+
+def _given_points(precision: Array, gradient: Array, points: list[int]) -> tuple[Array, Array, Array]:
+    """The rest is solved first, so that its spread keeps its digits even where the points cannot be told apart."""
+    free, columns = precision.copy(), precision[..., points]
+    free[..., points] = free[..., points, :] = 0.0
+    free[..., points, points] = 1.0
+    covariance, logdet = invert(free)
+    covariance[..., points, points] = 0.0
+    moves = np.eye(precision.shape[-1])[:, points] - covariance @ columns
+    lifted = 1e-14 * precision.shape[-1] * np.eye(len(points)) * columns[..., points, :]
+    among, failed = invert(moves.swapaxes(-1, -2) @ columns + lifted)
+    step = times_vector(moves @ among, times_vector(moves.swapaxes(-1, -2), gradient))
+    return covariance, logdet + 0 * failed, times_vector(covariance, gradient) + step
+
+
+def solve_border(
+    given_c: Array, slopes: Array, shift: Array, b: Array, c: Array, gradient: Mapping[str, Array], points: list[int]
+) -> Solved:
+    """Solve the Schur complement, given the inverse of A and its products with B and with its own gradient."""
+    stacked = (*b.shape[:-3], b.shape[-3] * b.shape[-2], b.shape[-1])
+    slopes_t = slopes.reshape(stacked).swapaxes(-1, -2)
+    pulled = times_vector(slopes_t, gradient["A"].reshape(*gradient["C"].shape[:-1], stacked[-2]))
+    dense, shifts = _solve_dense(c - slopes_t @ b.reshape(stacked), {**gradient, "C": gradient["C"] - pulled}, points)
+    followed = times_vector(slopes.reshape(stacked), shifts["C"]).reshape(gradient["A"].shape)
+    cov_b = (slopes.reshape(stacked) @ -dense["C"]).reshape(b.shape)
+    arrays = {
+        "A": given_c - np.einsum("...ac,...bc->...ab", cov_b, slopes),
+        "B": cov_b,
+        "C": dense["C"],
+        "A given C": given_c,
+        "slopes": slopes,
+        "logdet": dense["logdet"],
+    }
+    return arrays, {"A": shift - followed, "C": shifts["C"]}

@@ -1,0 +1,1 @@
+"""Gaussian Markov chains, solved by eliminating a block-tridiagonal precision."""

@@ -1,0 +1,75 @@
+"""Gaussians that depend on their previous values, as in a state-space model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes
+from ppl.blocks.base.chain import ChainBlock, Timeline
+from ppl.blocks.gaussian.block import GaussianBlock
+from ppl.blocks.gaussian_chain.factor import GaussianChainFactor
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.ir.evaluate import Environment
+
+
+@dataclass(frozen=True)
+class GaussianChainBlock(ChainBlock[GaussianBlock]):
+    """The variables that have a value at each step make one state. Any others are a dense border."""
+
+    flat: bool
+    """Whether a prior is improper."""
+
+    tag = "GaussianChain"
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        timeline = Timeline.of(unknowns, joint, sizes)
+        if timeline is None or not all(unknown.is_real for unknown in unknowns):
+            return None
+        if any(unknown.is_point for unknown in timeline.unknowns):
+            return Refusal("a point estimate for each step cannot join a chain")
+        renamed = timeline.in_one_step(occurrences)
+        if not isinstance(renamed, list):
+            return renamed
+        step = GaussianBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)
+        if not isinstance(step, GaussianBlock):
+            return step
+        # Chains that only the border ties together are eliminated end to end, as if they were ragged sequences.
+        stepping = timeline.unknowns + timeline.previous_values
+        alone = [replace(found, atoms=timeline.stepping(found.atoms)) for found in renamed]
+        unbordered = GaussianBlock.match(stepping, alone, joint, sizes)
+        assert isinstance(unbordered, GaussianBlock)
+        batch_axes = tuple(axis for axis in step.batch_axes if axis != timeline.along)
+        crossed = tuple(axis for axis in unbordered.batch_axes if axis not in (*batch_axes, timeline.along))
+        flat = not all(prior.is_proper for unknown in unknowns for prior in joint.graph[unknown.name].distributions)
+        arrow = replace(step, batch_axes=batch_axes, eliminated=timeline.along, crossed=crossed)
+        return cls(unknowns, timeline.batch_axes(step.batch_axes), timeline, arrow, flat)
+
+    @property
+    def family(self) -> str:
+        return "Gaussian chain"
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        return replace(self.step, batch_axes=self.batch_axes).joins(parts, occurrences, joint)
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.step.cost(sizes)
+
+    def prepare(self, data: Environment) -> GaussianChainFactor:
+        step = self.step.prepare(data)
+        return GaussianChainFactor(
+            batch_axes=step.batch_axes,
+            shape=step.shape,
+            layout=step.layout,
+            flat=self.flat,
+            sequences=self.sequences(data).repeated(math.prod(data.size(axis.plate) for axis in self.step.crossed)),
+            lagged=self.timeline.lagged,
+        )

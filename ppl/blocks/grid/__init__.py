@@ -1,0 +1,1 @@
+"""A number whose complete conditional is in no family, on a grid."""

@@ -1,0 +1,241 @@
+"""The posterior of a number on a grid that follows it, and of a block that is solved at each point of that grid."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppl.blocks.base.composite import Composite
+from ppl.blocks.base.factor import ENTROPY, Factor, Improper, Natural, Statistic
+from ppl.blocks.base.marginals import Gridded, Marginal, Mixture
+from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.distributions import Categorical
+from ppl.distributions.constraints import Constraint
+from ppl.distributions.transforms import constrain, unconstrain
+from ppl.ir.evaluate import evaluate
+from ppl.ir.functions import log
+from ppl.ir.nodes import BUILT_IN_SIZES, GRID, Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.rewrite import transform
+from ppl.numerics.arrays import Array, spread_to, summed_to
+from ppl.numerics.softmax import softmax
+
+POINTS = BUILT_IN_SIZES[GRID]
+# The grid spans the values whose density is within this many nats of the highest. Much deeper, a scale is so small
+# that the block which it governs has no digits left.
+DEPTH, MOST_MOVES = 11.0, 80
+# In the log of a scale, for the same reason.
+LONGEST_LEAP = 2.0
+# The square of a scale is still finite at this log.
+FURTHEST_LOG = 350.0
+# A density that is level for this long, in the log of a scale, is taken to be level for ever.
+LONGEST_PLATEAU = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridFactor(Factor):
+    """The grid is even in unconstrained coordinates, where the trapezoid rule converges fast. It is the last axis."""
+
+    name: str
+    support: Constraint
+    patterns: Mapping[str, tuple[Expr, tuple[Axis, ...], tuple[Axis, ...]]]
+    """Each statistic, its axes, and those of them that are the copies."""
+    known: Mapping[Expr, Any] = field(repr=False)
+    sizes: Mapping[str, int]
+    flat: bool = False
+    """Whether the prior is improper, so that a tail may never end."""
+
+    @property
+    def _reach(self) -> float:
+        return FURTHEST_LOG if self.support.low == 0 else np.inf
+
+    def _values(self, free: Array) -> Array:
+        return constrain(np.clip(free, -self._reach, self._reach), self.support)
+
+    def tabulated(self, key: str, free: Array) -> Array:
+        """A statistic at each point of a grid."""
+        pattern, axes, _ = self.patterns[key]
+
+        def on_grid(node: Expr) -> Expr:
+            return (
+                node.rebuild((*node.children, Axis(GRID))) if isinstance(node, Ref) and node.name == self.name else node
+            )
+
+        return evaluate(transform(pattern, on_grid), (*axes, Axis(GRID)), _Leaves(self, self._values(free)))
+
+    def _labels(self, key: str) -> tuple[list[int], list[int]]:
+        """For einsum: those of a tabulated statistic, and those of the grid."""
+        _, axes, batch_axes = self.patterns[key]
+        return list(range(len(axes) + 1)), [*map(axes.index, batch_axes), len(axes)]
+
+    def log_density(self, natural: Natural, free: Array) -> Array:
+        values = self._values(free)
+        logs = (
+            np.zeros(free.shape)
+            if self.support.low < 0
+            else log(values * (1 - values) if self.support.high == 1 else values)
+        )
+        for (key,), coefficient in natural.items():
+            logs = logs + np.einsum(np.asarray(coefficient)[..., None] * self.tabulated(key, free), *self._labels(key))
+        return logs
+
+    def updated(self, natural: Natural) -> GridFactor:
+        return self.fitted(lambda free: self.log_density(natural, free))
+
+    def fitted(self, log_density: Callable[[Array], Array]) -> GridFactor:
+        """Widen the grid while there is mass at an end, and narrow it while the mass lies on few of its points."""
+        low, high = self.arrays["free"][..., 0], self.arrays["free"][..., -1]
+        low, high = low - 2.0 * (low == high), high + 2.0 * (low == high)
+        for _ in range(MOST_MOVES):
+            free = np.moveaxis(np.linspace(low, high, POINTS), 0, -1)
+            logs = np.nan_to_num(log_density(free), nan=-np.inf, neginf=-np.inf)
+            logs[is_outside := np.abs(free) > self._reach] = -np.inf
+            if self.flat and (is_outside.any() or (self.support.low == 0 and _has_plateau(logs, high - low))):
+                break
+            matters, spacing = logs >= logs.max(-1, keepdims=True) - DEPTH, (high - low) / (POINTS - 1)
+            first, last = matters.argmax(-1), POINTS - 1 - matters[..., ::-1].argmax(-1)
+            is_right = (first > 0) & (last < POINTS - 1) & (last - first > POINTS * 0.6)
+            if is_right.all():
+                p, log_total = softmax(logs, -1)
+                jacobian = self.log_density({}, free)
+                entropy = log_total + np.log(spacing) - (p * np.where(p > 0, logs - jacobian, 0.0)).sum(-1)
+                return self.having(free=free, p=p, entropy=np.asarray(entropy))
+            # A peak that lies beyond an end may be many widths away.
+            is_beyond, width = logs.argmax(-1) % (POINTS - 1) == 0, high - low
+            leap = np.minimum(4 * width, LONGEST_LEAP if self.support.low == 0 else np.inf)
+            more = np.maximum(width / 4, is_beyond * leap)
+            start = np.where(first > 0, low + (first - 2) * spacing, low - more)
+            stop = np.where(last < POINTS - 1, low + (last + 2) * spacing, high + more)
+            low, high = np.where(is_right, low, start), np.where(is_right, high, stop)
+        raise Improper([self.name])
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            return self.arrays["entropy"]
+        (key,), p = statistic, self.arrays["p"]
+        table, (labels, grid) = self.tabulated(key, self.arrays["free"]), self._labels(key)
+        return np.einsum(np.nan_to_num(table), labels, p, grid, labels[:-1])
+
+    def at(self, values: Mapping[str, Array]) -> GridFactor:
+        value = np.broadcast_to(spread_to(values[self.name], self.shape)[..., None], (*self.shape, POINTS))
+        p = np.broadcast_to(1 / POINTS, value.shape)
+        return self.having(free=unconstrain(value, self.support), p=p, entropy=np.zeros(self.shape))
+
+    def drawn_at(self, points: Array, rng: np.random.Generator) -> Array:
+        """A value from the cell around each of these points."""
+        free = self.arrays["free"]
+        return self._values(
+            free[..., 0] + (points + rng.uniform(-0.5, 0.5, points.shape)) * (free[..., 1] - free[..., 0])
+        )
+
+    def draw_points(self, rng: np.random.Generator, n: int) -> Array:
+        return Categorical.draw(rng, np.broadcast_to(self.arrays["p"], (n, *self.shape, POINTS)))
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        return {self.name: self.drawn_at(self.draw_points(rng, n), rng)}
+
+    def marginal(self, name: str) -> Marginal:
+        return Gridded(self.arrays["free"], self.arrays["p"], self._values)
+
+    def modes(self) -> dict[str, Array]:
+        return {self.name: self.marginal(self.name).mode()}
+
+
+def _has_plateau(logs: Array, width: Array) -> bool:
+    """Whether the density is level over half of a wide grid. Further out, rounding would make peaks in such a tail."""
+    spreads = np.minimum(*(np.ptp(half, axis=-1) for half in np.split(logs, 2, -1)))
+    return bool(np.any((width > 2 * LONGEST_PLATEAU) & (spreads < 0.1)))
+
+
+@dataclass(frozen=True)
+class _Leaves:
+    factor: GridFactor
+    values: Array
+
+    def size(self, plate: str) -> int:
+        """A tile has fewer copies than the whole."""
+        own = dict(zip(self.factor.batch_axes, self.factor.shape, strict=True))
+        return {**self.factor.sizes, **own, GRID: POINTS}[plate]
+
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        return self.factor.known.get(leaf.rebuild(()), self.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GovernedFactor(Composite):
+    """The inner factor has a copy for each point of the grid. Deviations are from the mean over all of them."""
+
+    names: tuple[str, ...]
+
+    @cached_property
+    def grid(self) -> GridFactor:
+        assert isinstance(grid := self.parts["grid"], GridFactor)
+        return grid
+
+    def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
+        """The grid's part of a statistic, tabulated, and the inner block's."""
+        if statistic[0] in self.grid.patterns:
+            return self.grid.tabulated(statistic[0], free), statistic[1:]
+        return np.ones(POINTS), statistic
+
+    def updated(self, natural: Natural) -> GovernedFactor:
+        alone: Natural = {
+            key: value for key, value in natural.items() if len(key) == 1 and key[0] in self.grid.patterns
+        }
+        anchored = inner = self.parts["inner"]
+        if isinstance(inner, GaussianFactor):
+            anchored = inner.at({name: self.expect("mean", name) for name in self.names})
+
+        def log_density(free: Array) -> Array:
+            nonlocal inner
+            given: dict[Statistic, Any] = defaultdict(float)
+            for key in (key for key in natural if key not in alone):
+                weights, statistic = self._split(key, free)
+                given[statistic] = given[statistic] + np.multiply.outer(weights, natural[key])
+            inner = anchored.updated(given)
+            return self.grid.log_density(alone, free) + summed_to(inner.log_normaliser(given, anchored), 1)
+
+        grid = self.grid.fitted(log_density)
+        return self.of(grid=grid, inner=inner)
+
+    def compute(self, statistic: Statistic) -> Array:
+        p, inner = self.grid.arrays["p"], self.parts["inner"]
+        if statistic == ENTROPY:
+            return self.grid.expect(*ENTROPY) + p @ summed_to(inner.expect(*ENTROPY), 1)
+        if len(statistic) == 1 and statistic[0] in self.grid.patterns:
+            return self.grid.expect(*statistic)
+        weights, own = self._split(statistic, self.grid.arrays["free"])
+        return np.asarray(
+            np.tensordot(p * weights, inner.expect(*own) if own[0] == "mean" else inner.about(self, own), 1)
+        )
+
+    def at(self, values: Mapping[str, Array]) -> GovernedFactor:
+        return self.of(grid=self.grid.at(values), inner=self.parts["inner"].at(values))
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        points = self.grid.draw_points(rng, n)
+        used, counts = np.unique(points, return_counts=True)
+        parts = [
+            self.parts["inner"].take(GRID, slice(g, g + 1)).draw(rng, count)
+            for g, count in zip(used, counts, strict=True)
+        ]
+        places = np.argsort(np.argsort(points, kind="stable"))
+        drawn = {name: np.concatenate([part[name][:, 0] for part in parts])[places] for name in self.names}
+        return {self.grid.name: self.grid.drawn_at(points, rng), **drawn}
+
+    def marginal(self, name: str) -> Marginal:
+        if name == self.grid.name:
+            return self.grid.marginal(name)
+        return Mixture(self.parts["inner"].marginal(name), self.grid.arrays["p"], lambda: self.modes()[name])
+
+    def modes(self) -> dict[str, Array]:
+        """The number's mode, and the rest given the likeliest point of the grid."""
+        likeliest = self.grid.arrays["p"].argmax()
+        return self.grid.modes() | {name: mode[likeliest] for name, mode in self.parts["inner"].modes().items()}
+
+    def coordinates(self) -> dict[str, Array]:
+        return {}

@@ -1,0 +1,130 @@
+"""Gaussians with a precision that multiplies every term they are in. It may be declared as its inverse, or a root."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, reading, restricted, subscripts
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.family.block import FamilyBlock
+from ppl.blocks.gaussian.block import GaussianBlock, label
+from ppl.blocks.normal_wishart.factor import NormalWishartFactor
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.distributions import ScaleFamily
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.rewrite import substitute
+
+
+@dataclass(frozen=True)
+class NormalWishartBlock(Block):
+    scale: FamilyBlock
+    unit: GaussianBlock
+    """The Gaussians at a precision of 1."""
+    event: Axis | None
+    """The Gaussians' axis along which a matrix precision acts."""
+
+    tag = "Scaled"
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        real, other = (tuple(unknown for unknown in unknowns if unknown.is_real is kind) for kind in (True, False))
+        gaussians = by_name(real)
+        if len(other) != 1 or not real:
+            return None
+        if any(joint.graph[unknown.name].first for unknown in real):
+            return Refusal("a chain keeps a block of its own, whose cost is linear in its length")
+        (precision,) = other
+        scale = FamilyBlock.match(other, restricted(occurrences, other), joint, sizes)
+        if not isinstance(scale, FamilyBlock) or not issubclass(scale.kind, ScaleFamily):
+            return None
+        stripped = []
+        for found in (found for found in occurrences if reading(found.atoms, gaussians.keys())):
+            atoms = _at_unit_precision(found.atoms, scale)
+            if atoms is None or not _scales(found, scale, gaussians):
+                return Refusal(f"{precision.name!r} does not scale every term of the Gaussian", found)
+            stripped.append(replace(found, atoms=atoms))
+        unit = GaussianBlock.match(real, stripped, joint, sizes)
+        if not isinstance(unit, GaussianBlock):
+            return unit
+        event = precision.axes[len(precision.batch_axes)] if precision.support.rank else None
+        if not {*precision.batch_axes, *([event] if event else [])} <= set(unit.batch_axes):
+            return Refusal(f"the Gaussian is coupled along a plate that {precision.name!r} varies with")
+        unit = replace(unit, batch_axes=tuple(dict.fromkeys((*precision.batch_axes, *unit.batch_axes))))
+        return cls(unknowns, precision.batch_axes, scale, unit, event)
+
+    @property
+    def family(self) -> str:
+        return f"Normal-{self.scale.family}"
+
+    @property
+    def power(self) -> int:
+        """That of the declared variable which is the precision."""
+        assert issubclass(self.scale.kind, ScaleFamily)
+        return self.scale.kind.power
+
+    @property
+    def anchored(self) -> frozenset[str]:
+        return self.unit.anchored
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        return 4, f"{self.scale.variables[0]!r} scales every term of the Gaussian"
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.unit.cost(sizes)
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        if not reading(atoms, self.anchored):
+            return replace(self.scale.slot(atoms), block=self.name)
+        return replace(self.unit.slot(_at_unit_precision(atoms, self.scale) or atoms), block=self.name)
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return (self.scale if statistic[0] in self.scale.statistics else self.unit).axes(statistic)
+
+    def prepare(self, data: Environment) -> NormalWishartFactor:
+        return NormalWishartFactor(
+            batch_axes=tuple(map(label, self.batch_axes)),
+            shape=self.shape(data),
+            blanks={"scale": self.scale.prepare(data), "unit": self.unit.prepare(data)},
+            event=label(self.event) if self.event else None,
+        )
+
+
+def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Expr, ...] | None:
+    """The Gaussian atoms with the precision set to the identity, if the rest is the statistic that is a precision."""
+    assert issubclass(scale.kind, ScaleFamily)
+    own = reading(atoms, scale.named.keys())
+    precision = scale.find(own)
+    if precision is None or precision.what != (scale.kind.precision_key,):
+        return None
+    rest = tuple(atom for atom in atoms if atom not in own)
+    if not scale.kind.support.rank:
+        return rest
+    row, column = precision.at[-2:]
+    swap = {column: row} if any(column in atom.axes for atom in rest) else {row: column}
+    return tuple(substitute(atom, swap) for atom in rest)
+
+
+def _scales(found: Occurrence, scale: FamilyBlock, real: Mapping[str, Unknown]) -> bool:
+    """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
+    (precision,) = scale.unknowns
+    own = dict(zip(precision.axes, scale.slot(reading(found.atoms, {precision.name})).at, strict=True))
+    gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]
+    if any(at.get(axis) != own[axis] for at in gaussians for axis in precision.batch_axes):
+        return False
+    if not precision.support.rank:
+        return True
+    row, column = precision.axes[-2:]
+    along, matrix = [at.get(row) for at in gaussians], {own[row], own[column]}
+    if len(matrix) < 2 or not all(isinstance(axis, Axis) for axis in matrix) or not set(along) <= matrix:
+        return False
+    # Each axis that a Gaussian takes from the matrix must meet nothing else.
+    coefficient = found.term.without(found.atoms).atoms
+    return len(set(along)) == len(along) and not any(axis in atom.axes for axis in along for atom in coefficient)

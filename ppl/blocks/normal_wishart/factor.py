@@ -1,0 +1,178 @@
+"""Gaussians jointly with a precision that scales all of them: Normal-Gamma and Normal-Wishart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from ppl.blocks.base.composite import Composite
+from ppl.blocks.base.factor import ENTROPY, Factor, Natural, Statistic
+from ppl.blocks.base.marginals import Elliptical, Marginal
+from ppl.blocks.family.factor import FamilyFactor
+from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.distributions import ScaleFamily
+from ppl.numerics.arrays import Array, spread_to
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalWishartFactor(Composite):
+    """q(precision) q(x | precision), where the second is the `unit` Gaussian with its covariance over the precision.
+
+    The Gaussian's statistics stand for their products with the precision. A matrix acts along the `event` plate, on
+    which the unit Gaussian is independent. The `scale` is the variable as declared, of which the precision is a power.
+    """
+
+    event: str | None = None
+
+    @property
+    def scale(self) -> FamilyFactor:
+        return cast(FamilyFactor, self.parts["scale"])
+
+    @property
+    def unit(self) -> GaussianFactor:
+        return cast(GaussianFactor, self.parts["unit"])
+
+    @property
+    def _family(self) -> type[ScaleFamily]:
+        assert issubclass(self.scale.kind, ScaleFamily)
+        return self.scale.kind
+
+    @property
+    def _log_gain(self) -> float:
+        """The coefficient of the scale's log statistic in the Gaussians' normaliser."""
+        return self._family.power * self._vectors / 2
+
+    @property
+    def _vectors(self) -> float:
+        """How many Gaussian vectors each copy of the precision scales."""
+        return self.unit.dimension * math.prod(self.unit.shape[len(self.shape) :]) / self.scale.event
+
+    def _labels(self, name: str) -> tuple[list[int], list[int]]:
+        """Einsum labels for a Gaussian variable, and for the copies of the precision."""
+        axes = self.unit.layout.axes[name]
+        return list(range(len(axes))), [axes.index(plate) for plate in self.batch_axes]
+
+    def updated(self, natural: Natural) -> NormalWishartFactor:
+        unit = self.unit.updated(natural)
+        keys = (self._family.precision_key,), (self._family.log_key,)
+        logarithmic = natural.get(keys[1], 0.0) - self._log_gain
+        return self.of(
+            scale=self.scale.updated({keys[0]: self._squares(natural, unit), keys[1]: logarithmic}), unit=unit
+        )
+
+    def recentred(self, natural: Natural, previous: Factor) -> Natural:
+        assert isinstance(previous, NormalWishartFactor)
+        return {**natural, (self._family.precision_key,): previous._squares(natural, self.unit)}
+
+    def _squares(self, natural: Natural, unit: GaussianFactor) -> Array:
+        """The precision's coefficient about the new means. Completing the square gives back what moving them gains."""
+        linear = about_anchor = natural.get((self._family.precision_key,), 0.0)
+        for name, axes in unit.layout.axes.items():
+            shift = unit.expect("mean", name) - self.unit.expect("mean", name)
+            gradient = spread_to(natural.get(("deviation", name), 0.0), shift.shape)
+            labels, out = self._labels(name)
+            other = [len(axes) if axis == self.event else label for label, axis in enumerate(axes)]
+            out += [axes.index(self.event), len(axes)] if self.event else []
+            linear = linear + np.einsum(gradient, labels, shift, other, out) / 2
+        if self.event:
+            linear = (linear + linear.swapaxes(-1, -2)) / 2
+        return self._uncancelled(linear, about_anchor)
+
+    def _uncancelled(self, linear: Array, about_anchor: Array) -> Array:
+        """From a far anchor, rounding can take away more squares than there were.
+
+        Such a copy keeps its squares about the old anchor for now. The next sweep starts from near, and is exact.
+        """
+        holds = self._family.support.holds(-linear)
+        if not self.event:
+            return np.where(holds, linear, about_anchor)
+        return np.where(holds[..., None, None], linear, about_anchor * np.eye(self.scale.event))
+
+    def compute(self, statistic: Statistic) -> Array:
+        if statistic == ENTROPY:
+            if self.scale.is_point:
+                return np.zeros(self.shape)
+            conditional = self.unit.expect(*ENTROPY).reshape(*self.shape, -1).sum(-1)
+            return self.scale.expect(*ENTROPY) + conditional - self._log_gain * self.scale.expect(self._family.log_key)
+        return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
+
+    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+        return (self.unit if statistic[0] == "deviation" else self.scale).copy_axes(statistic)[: len(self.shape)]
+
+    def about(self, previous: Factor, statistic: Statistic) -> Array:
+        if statistic[0] not in ("deviation", "cov"):
+            return self.expect(*statistic)
+        names = statistic[1:3]
+        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in names]
+        scaled = self._times(self.scale.expect(self._family.precision_key), shifts[-1], names[-1])
+        if statistic[0] == "deviation":
+            return scaled
+        return self.expect(*statistic) + self.unit.layout.products(
+            shifts[0], scaled, self.unit.batch_axes, *statistic[1:]
+        )
+
+    def _times(self, multiplier: Array, array: Array, name: str) -> Array:
+        """A Gaussian variable's entries times a number or a matrix for each copy. Both may have draws first."""
+        if not self.event:
+            return self._spread(multiplier, name, []) * array
+        labels, batch_axes = self._labels(name)
+        along = self.unit.layout.axes[name].index(self.event)
+        mixed = [len(labels) if label == along else label for label in labels]
+        einsum: Any = np.einsum
+        return einsum(multiplier, [..., *batch_axes, along, len(labels)], array, [..., *labels], [..., *mixed])
+
+    def at(self, values: Mapping[str, Array]) -> NormalWishartFactor:
+        return self.of(scale=self.scale.at(values), unit=self.unit.at(values))
+
+    def _spread(self, array: Array, name: str, trailing: list[int]) -> Array:
+        """An array over the precision's copies and then `trailing`, laid out like a Gaussian variable."""
+        labels, batch_axes = self._labels(name)
+        order = sorted(batch_axes + trailing)
+        array = np.einsum(array, [..., *batch_axes, *trailing], [..., *order])
+        return array[(..., *(slice(None) if label in order else None for label in labels))]
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        drawn = self.scale.draw(rng, n)
+        precision = replace(self.scale, shape=(n, *self.shape), arrays={"x": drawn[self.scale.name]}).expect(
+            self._family.precision_key
+        )
+        root = np.linalg.inv(np.linalg.cholesky(precision)) if self.event else precision**-0.5
+        for name, deviation in self.unit.deviations(rng, n).items():
+            drawn[name] = self.unit.expect("mean", name) + self._times(root, deviation, name)
+        return drawn
+
+    def modes(self) -> dict[str, Array]:
+        """The conditional density at its peak grows with the precision, which moves the joint mode."""
+        if self.scale.is_point:
+            return self.scale.modes() | self.unit.modes()
+        count, gain = ("df", self._vectors) if self.event else ("shape", self._vectors / 2)
+        tilted = self.scale.having(**{**self.scale.arrays, count: self.scale.arrays[count] + gain})
+        return tilted.modes() | self.unit.modes()
+
+    def marginal(self, name: str) -> Marginal:
+        if name == self.scale.name:
+            return self.scale.marginal(name)
+        if self.scale.is_point:
+            return self.unit.marginal(name)
+        axes, variances = self.unit.layout.axes[name], self.unit.variances(name)
+        precision = self.scale.expect(self._family.precision_key)
+        if self.event is None:
+            df, spread, along = 2 * self.scale.arrays["shape"], 1 / precision, []
+        else:
+            df = self.scale.arrays["df"] - self.scale.event + 1
+            matrix = np.linalg.inv(precision) * (self.scale.arrays["df"] / df)[..., None, None]
+            spread, along = np.einsum("...ii->...i", matrix), [axes.index(self.event)]
+        squared = variances * self._spread(spread, name, along)
+
+        def along_last_axis() -> Array:
+            if axes[-1] != self.event:
+                return self.unit.covariances(name) * self._spread(spread, name, along)[..., None]
+            columns = self._spread(np.moveaxis(matrix, -1, 0), name, along)
+            return np.moveaxis(columns, 0, -1) * variances[..., None]
+
+        df = np.broadcast_to(self._spread(df, name, []), squared.shape)
+        return Elliptical(self.unit.expect("mean", name), np.sqrt(squared), along_last_axis, df)

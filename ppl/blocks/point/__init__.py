@@ -1,0 +1,1 @@
+"""Point estimates, set to maximise the ELBO."""

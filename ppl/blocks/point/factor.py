@@ -1,0 +1,170 @@
+"""Point estimates that maximise their terms of the bound."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from ppl.blocks.base.factor import ENTROPY, Collapsed, Factor, Natural, NoMaximum, Statistic
+from ppl.blocks.base.marginals import Marginal, Point
+from ppl.distributions.constraints import Constraint
+from ppl.distributions.transforms import constrain, unconstrain
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.numerics.arrays import Array, spread_to
+
+NEWTON_STEPS, MOST_PROBES = 20, 16
+# The log of a positive number stays within this of 0. One that still gains `STEEP` nats a unit there has no maximum.
+FURTHEST_LOG, STEEP = 150.0, 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointFactor(Factor):
+    """Its arrays are the values."""
+
+    variables: Mapping[str, tuple[tuple[Axis, ...], Constraint]]
+    natural_axes: Mapping[Statistic, tuple[Axis, ...]]
+    objective: Expr
+    closed_form: Expr | None
+    gradients: Mapping[str, Expr]
+    is_noise: bool
+    """Whether a maximum at the edge means that data is fitted exactly, where the likelihood is infinite."""
+    known: Mapping[Expr, Any] = field(repr=False)
+    """The data that lies inside a statistic."""
+    sizes: Mapping[str, int]
+
+    def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
+        return tuple(self.sizes[axis.plate] for axis in axes)
+
+    def updated(self, natural: Natural) -> PointFactor:
+        natural = {key: spread_to(natural.get(key, 0.0), self._shape(axes)) for key, axes in self.natural_axes.items()}
+        if self.closed_form is None:
+            return self._newton(natural)
+        ((name, (axes, support)),) = self.variables.items()
+        value = evaluate(self.closed_form, axes, Leaves(self, natural, self.arrays))
+        # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
+        event = tuple(range(value.ndim - support.rank, value.ndim))
+        usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
+        if self.is_noise and np.any(~usable & ~np.isnan(value).any(event)):
+            raise Collapsed([name])
+        return self.having(**{name: np.where(np.expand_dims(usable, event), value, self.arrays[name])})
+
+    def _newton(self, natural: Natural) -> PointFactor:
+        """Trust-region Newton steps in unconstrained coordinates, so that units do not matter."""
+        start = self.coordinates()
+        sizes = [array.size for array in start.values()]
+        ends, owners = np.cumsum(sizes), np.repeat(list(start), sizes)
+        reach = np.repeat([FURTHEST_LOG if self.variables[name][1].low == 0 else np.inf for name in start], sizes)
+
+        def at(flat: Array) -> PointFactor:
+            parts = zip(start.items(), np.split(flat.clip(-reach, reach), ends[:-1]), strict=True)
+            return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
+
+        def loss(flat: Array) -> float:
+            value = -float(evaluate(self.objective, (), Leaves(self, natural, at(flat).arrays)))
+            return value if np.isfinite(value) else np.inf
+
+        def slope(flat: Array) -> Array:
+            point, slopes = at(flat), []
+            for name, (axes, support) in self.variables.items():
+                x = point.arrays[name]
+                stretch = 1.0 if support.low < 0 else x * (1 - x) if support.high == 1 else x
+                slopes.append(
+                    np.ravel(evaluate(self.gradients[name], axes, Leaves(self, natural, point.arrays)) * stretch)
+                )
+            return -np.nan_to_num(np.concatenate(slopes)).clip(-1e100, 1e100)
+
+        flat = np.concatenate([np.ravel(array) for array in start.values()])
+        is_real = np.repeat([self.variables[name][1].low < 0 for name in start], sizes)
+        flat = _descend(loss, slope, flat, _units(slope, flat, is_real))
+        if (at_edge := np.abs(flat) >= reach).any() and (
+            rising := at_edge & (slope(flat) * np.sign(flat) < -STEEP)
+        ).any():
+            raise NoMaximum(owners[rising][:1].tolist())
+        return at(flat)
+
+    def compute(self, statistic: Statistic) -> Array:
+        return np.zeros(()) if statistic == ENTROPY else self.arrays[statistic[1]]
+
+    def at(self, values: Mapping[str, Array]) -> PointFactor:
+        return replace(
+            self,
+            arrays={name: spread_to(values[name], self._shape(axes)) for name, (axes, _) in self.variables.items()},
+        )
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        return {name: np.broadcast_to(value, (n, *value.shape)) for name, value in self.arrays.items()}
+
+    def marginal(self, name: str) -> Marginal:
+        return Point(self.arrays[name])
+
+    def modes(self) -> dict[str, Array]:
+        return dict(self.arrays)
+
+    def coordinates(self) -> dict[str, Array]:
+        return {name: unconstrain(self.arrays[name], support) for name, (_, support) in self.variables.items()}
+
+    def moved(self, coordinates: Mapping[str, Array]) -> PointFactor:
+        return self.at({name: constrain(coordinates[name], support) for name, (_, support) in self.variables.items()})
+
+
+def _curvature(slope: Callable[[Array], Array], x: Array, direction: Array) -> Array:
+    step = 1e-5 / (np.abs(direction).max() or 1.0)
+    return (slope(x + step * direction) - slope(x - step * direction)) / (2 * step)
+
+
+def _units(slope: Callable[[Array], Array], x: Array, is_real: Array) -> Array:
+    """A log is its own unit. That of a real number is about its standard error, which a few probes measure."""
+    units, sizes, here = np.ones(len(x)), np.maximum(np.abs(x), 1), slope(x)
+    for group in filter(len, np.array_split(np.flatnonzero(is_real), MOST_PROBES)):
+        step = 1e-5 * sizes * np.isin(np.arange(len(x)), group)
+        curvature, again = ((slope(x + each) - here)[group] / each[group] for each in (step, -math.e * step))
+        # Where the loss is flat, the two are only rounding, and disagree.
+        units[group] = np.where(np.abs(curvature - again) < curvature / 10, curvature, 1.0) ** -0.5
+    return units
+
+
+def _descend(loss: Callable[[Array], float], slope: Callable[[Array], Array], x: Array, units: Array) -> Array:
+    from scipy.optimize import minimize
+
+    def in_units(move: Array) -> Array:
+        return units * slope(x + units * move)
+
+    stay = np.zeros(len(x))
+    options = {"maxiter": NEWTON_STEPS, "gtol": 1e-3 * float(np.linalg.norm(in_units(stay))) + 1e-300}
+    found = minimize(
+        lambda move: loss(x + units * move),
+        stay,
+        jac=in_units,
+        hessp=partial(_curvature, in_units),
+        method="trust-ncg",
+        options=options,
+    )
+    return x + units * found.x
+
+
+@dataclass(frozen=True)
+class Leaves:
+    point: PointFactor
+    natural: Natural
+    values: Mapping[str, Array]
+
+    def size(self, plate: str) -> int:
+        return self.point.sizes[plate]
+
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        if isinstance(leaf, ExpectedStatistic):
+            return self.natural[leaf.what]
+        if isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.values:
+            return self.values[leaf.name]
+        return self.point.known[_whole(leaf)]
+
+
+@lru_cache(maxsize=1024)
+def _whole(leaf: Expr) -> Expr:
+    return leaf.rebuild(())

@@ -1,0 +1,1 @@
+"""Variables held at one value of their complete conditional."""

@@ -1,0 +1,125 @@
+"""Variables that take one value from their conditional: its mode, or a draw.
+
+The conditional is a block of a conjugate kind, so its update is the one that mean field uses. Other blocks read the
+value, where they would have read expectations.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match
+from ppl.blocks.base.factor import Statistic
+from ppl.blocks.conditional.block import ConditionalBlock
+from ppl.blocks.discrete_chain.block import DiscreteChainBlock
+from ppl.blocks.enumerated.block import EnumeratedBlock
+from ppl.blocks.family.block import FamilyBlock
+from ppl.blocks.gaussian.block import GaussianBlock
+from ppl.blocks.gaussian_chain.block import GaussianChainBlock
+from ppl.blocks.normal_wishart.block import NormalWishartBlock
+from ppl.blocks.point_mass.factor import AtMode, PointMassFactor
+from ppl.conjugacy.colouring import colours_of
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.terms import Term
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+
+CONJUGATE: list[type[Block]] = [
+    DiscreteChainBlock,
+    GaussianChainBlock,
+    EnumeratedBlock,
+    GaussianBlock,
+    FamilyBlock,
+    NormalWishartBlock,
+    ConditionalBlock,
+]
+"""The kinds whose factor is the conditional itself, so that its mode and its draws are exact."""
+
+
+@dataclass(frozen=True)
+class PointMassBlock(Wrapper):
+    terms: tuple[Term, ...] = field(compare=False, repr=False)
+    """Those that it is in. They tell which copies meet, if it is split."""
+
+    tag = "Settled"
+    takes_points = True
+
+    @classmethod
+    def match(
+        cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
+    ) -> Self | Refusal | None:
+        if not all(map(cls.takes, unknowns)):
+            return None
+        random = tuple(replace(unknown, is_point=False, is_drawn=False) for unknown in unknowns)
+        inner = first_match(CONJUGATE, random, occurrences, joint, sizes)
+        if isinstance(inner, Refusal):
+            return inner
+        terms = tuple(term for _, term in joint.products_of(inner.variables))
+        return cls(unknowns, inner.batch_axes, inner, terms)
+
+    @staticmethod
+    def takes(unknown: Unknown) -> bool:
+        """A Param has no prior to make its conditional a distribution."""
+        return unknown.is_point and not unknown.is_drawn and unknown.prior is not None
+
+    @property
+    def transient(self) -> bool:  # type: ignore[override]
+        return self.inner.transient
+
+    @property
+    def family(self) -> str:
+        return "Point"
+
+    def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
+        """An anchor is the value itself, which has no axes but the variable's own."""
+        slot = self.inner.slot(atoms)
+        return replace(slot, at=self.declared(Ref(slot.what[1], slot.at)).at) if self._is_value(slot.what) else slot
+
+    def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
+        return self.unknown(statistic[1]).axes if self._is_value(statistic) else self.inner.axes(statistic)
+
+    def _is_value(self, statistic: Statistic) -> bool:
+        return statistic[0] == "mean" and statistic[1] in self.variables
+
+    def mean(self, atoms: tuple[Expr, ...]) -> list[ExpectedStatistic]:
+        return self.inner.mean(atoms)
+
+    def with_own_bounds(self, term: Term) -> Term:
+        return self.inner.with_own_bounds(term)
+
+    def rewritten(self, term: Term) -> Term:
+        return self.inner.rewritten(term)
+
+    def declared(self, ref: Ref) -> Ref:
+        return self.inner.declared(ref)
+
+    def implied(self, slot: ExpectedStatistic) -> tuple[Expr, ...]:
+        return self.inner.implied(slot)
+
+    def members(self, slot: ExpectedStatistic) -> list[Expr]:
+        return self.inner.members(slot)
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return self.inner.cost(sizes)
+
+    def joins(
+        self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
+    ) -> tuple[int, str] | Refusal:
+        inner = tuple(part.inner if isinstance(part, PointMassBlock) else part for part in parts)
+        return self.inner.joins(inner, occurrences, joint)
+
+    def layout(self, data: Environment) -> dict[str, Any]:
+        """The fields of a `PointMassFactor` factor."""
+        blank = self.inner.prepare(data)
+        return {
+            "batch_axes": blank.batch_axes,
+            "shape": blank.shape,
+            "blank": blank,
+            "supports": {unknown.name: unknown.support for unknown in self.unknowns},
+            "colours": colours_of(self.unknowns, self.split, self.terms, data),
+        }
+
+    def prepare(self, data: Environment) -> PointMassFactor:
+        return AtMode(**self.layout(data), transient=self.transient, flat=self.improper)

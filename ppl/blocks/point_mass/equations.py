@@ -1,0 +1,52 @@
+"""Variables that take one value from their conditional, which is presented as any other block is."""
+
+from dataclasses import dataclass, replace
+
+from ppl.blocks.base.chain import ChainBlock
+from ppl.blocks.family.equations import FamilyPresenter
+from ppl.blocks.point_mass.block import PointMassBlock
+from ppl.ir.nodes import Apply, ExpectedStatistic, Expr
+from ppl.ir.rewrite import transform
+from ppl.render.derivation.document import Call, Equation, Paragraph, listing
+from ppl.render.derivation.presenter import GIVE, Presenter
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointMassPresenter(Presenter):
+    block: PointMassBlock
+    conditional: Presenter
+
+    def paragraphs(self) -> list[Paragraph]:
+        names = listing(self.whole_density.arguments)
+        found = [each for each in self.conditional.paragraphs() if each.role not in ("forward", "back")]
+        if all(unknown.is_point for unknown in self.averages.analysis.joint.unknowns.values()):
+            found = [replace(paragraph, words=tuple(map(_given_the_rest, paragraph.words))) for paragraph in found]
+        if self.unknowns[0].is_drawn:
+            how = ", by forward filtering and backward sampling" if isinstance(self.block.inner, ChainBlock) else ""
+            return [*found, Paragraph(("Draw ", *names, f" from that distribution{how}."))]
+        if not isinstance(family := self.conditional, FamilyPresenter):
+            return [*found, Paragraph(("Set ", *names, " to the mode of that distribution."))]
+        mode = transform(family.block.kind(family.parameters, family.event).mode(), _inside)
+        update = Equation(self.unknowns[0].ref, self.tidy(mode), self.vector(family.event))
+        return [*found, Paragraph(("Its mode, away from the edges, is",), (update,))]
+
+    def moment(self, moment: ExpectedStatistic) -> Expr | None:
+        return self.conditional.moment(moment)
+
+
+@dataclass(frozen=True)
+class SlicePresenter(Presenter):
+    def paragraphs(self) -> list[Paragraph]:
+        return [Paragraph(("That is in no family, so each entry in turn takes a slice step under it.",), (), "update")]
+
+
+def _given_the_rest(word: str | Expr) -> str | Expr:
+    """With nothing to average over, a factor of q is a full conditional."""
+    if isinstance(word, Call) and word.name == "q":
+        return replace(word, name="p", given=(*word.given, Call("rest", ())))
+    return word.replace(GIVE, "They give ") if isinstance(word, str) else word
+
+
+def _inside(node: Expr) -> Expr:
+    """A mode's formula guards each edge with a condition that holds everywhere else."""
+    return node.arguments[1] if isinstance(node, Apply) and node.function == "where" else node

@@ -1,0 +1,175 @@
+"""The log joint density of a model, as terms, for one pattern of observation."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.linking import connected
+from ppl.conjugacy.params import param_unknowns
+from ppl.conjugacy.terms import Term, collect
+from ppl.distributions import Normal
+from ppl.graph.model import Graph, Variable
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Delta, Expr, Ref, lift, log, mul, same, total, where
+from ppl.ir.rewrite import fresh_axis, transform
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """What the analyser needs to know of the data, short of its values."""
+
+    absent: frozenset[str] = frozenset()
+    """Observed variables with no data at all."""
+    missing: frozenset[str] = frozenset()
+    """Observed variables with some values missing."""
+    partly_missing: frozenset[str] = frozenset()
+    """Those gappy ones in which part of a vector is missing."""
+    weighted: frozenset[str] = frozenset()
+    """Plates whose members have weights."""
+    unused: frozenset[str] = frozenset()
+    """Plates with members that no observation depends on."""
+
+
+@dataclass(frozen=True)
+class LogJoint:
+    graph: Graph
+    unknowns: Mapping[str, Unknown]
+    factors: Mapping[str, tuple[Term, ...]]
+    """The terms of each variable's log density, summed over its plates."""
+    weighted: frozenset[str] = frozenset()
+    unused: frozenset[str] = frozenset()
+    expander: Expander = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "expander", Expander(self.unknowns))
+
+    @cached_property
+    def products(self) -> list[tuple[str, Term]]:
+        """Each factor's terms that mention an unknown, with residuals multiplied out: what blocks are matched to."""
+        return [
+            (name, product)
+            for name, terms in self.factors.items()
+            for product in collect(part for term in terms for part in self.expander.opened(term))
+            if not self.unknowns.keys().isdisjoint(product.names)
+        ]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {name: [] for name in self.unknowns}
+        for number, (_, product) in enumerate(self.products):
+            for name in places.keys() & product.names:
+                places[name].append(number)
+        return places
+
+    def products_of(self, names: Iterable[str]) -> list[tuple[str, Term]]:
+        """Those that any of these unknowns is in."""
+        return [self.products[number] for number in sorted({n for name in names for n in self._places[name]})]
+
+    @cached_property
+    def neighbours(self) -> dict[str, set[str]]:
+        """For each unknown, all the variables in its products."""
+        return {name: set[str]().union(*(term.names for _, term in self.products_of([name]))) for name in self.unknowns}
+
+    def inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
+        """Each of these unknowns alone, but for points that lie inside one function together."""
+        points = {name for name in names if self.unknowns[name].is_point}
+        atoms = (atom for _, product in self.products_of(points) for atom in product.atoms)
+        return connected([*([name] for name in names), *(atom.names & points for atom in atoms)])
+
+
+def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
+    """Variables that no observation depends on are left out: they would only narrow the others' posteriors."""
+    kept = [_by_entry(v) if v.name in pattern.partly_missing else v for v in relevant(graph, pattern)]
+    partly_missing = {v.name for v in kept if v.name in pattern.partly_missing and v.axes != v.batch_axes}
+    read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
+    # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
+    imputed = {
+        v.name for v in kept if v.name in pattern.missing and (v.name in read or v.name in partly_missing or v.first)
+    }
+    unknowns = param_unknowns(graph, kept) | {
+        v.name: Unknown(v.name, v.axes, v.distribution.support, v.distribution, v.ranges_over)
+        for v in kept
+        if v.distribution and (v.kind == "latent" or v.name in pattern.absent | imputed)
+    }
+    filled = {name for name in imputed if not unknowns[name].is_selector}
+    expander, factors = Expander(unknowns), {}
+    for variable in kept:
+        parts = [_with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
+        counts = weights_of(variable.batch_axes, graph, pattern.weighted | pattern.unused)
+        if variable.name in imputed:
+            parts.append(_evidence(unknowns[variable.name]))
+        elif variable.name in pattern.missing:
+            counts.append(_seen(variable))
+        terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
+        factors[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
+    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused)
+
+
+def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:
+    """The random variables that are observed, or ancestors of one that is. With no observation, all of them."""
+    observed = {variable.name for variable in graph.of_kind("observed")}
+    needed = graph.ancestry(observed - pattern.absent)
+    return [variable for variable in graph.of_kind("latent", "observed") if variable.name in needed or not observed]
+
+
+def _cases(variable: Variable) -> list[Expr]:
+    """Parts that add up to a log density. A chain's first step is kept apart, so that no previous state gates it."""
+    density = variable.log_density()
+    if variable.first is None:
+        return [density]
+    first, opening, following = density.children
+    return [first * opening, (1 - first) * following]
+
+
+def _by_entry(variable: Variable) -> Variable:
+    """A vector of independent entries as single numbers on one more plate, so that each can be missing alone."""
+    entries = variable.distribution and not variable.first and variable.distribution.entries()
+    if not entries or variable.axes[-1].copy:
+        return variable
+    return replace(variable, distribution=entries, plates=(*variable.plates, variable.axes[-1].plate))
+
+
+def _seen(variable: Variable | Unknown) -> Expr:
+    """Whether a whole value is seen, which its first entry tells."""
+    entry = (*variable.batch_axes, *[ZERO] * (len(variable.axes) - len(variable.batch_axes)))
+    return Ref(variable.name, entry, "seen")
+
+
+def _with_gaps_filled(density: Expr, filled: set[str]) -> Expr:
+    def fill(node: Expr) -> Expr:
+        if isinstance(node, Ref) and node.role == "value" and node.name in filled:
+            return Apply("where", (Ref(node.name, node.at, "seen"), Ref(node.name, node.at, "given"), node))
+        return node
+
+    return transform(density, fill)
+
+
+def _evidence(unknown: Unknown) -> Expr:
+    """What ties an unknown to the part of it that is seen.
+
+    A selector is pinned there. Any other unknown is unused there, and gets a fixed prior of its own. Its posterior
+    is then that prior, which adds nothing to the bound.
+    """
+    given = Ref(unknown.name, unknown.axes, "given")
+    if unknown.states is not None:
+        state = fresh_axis(unknown.states, unknown.axes)
+        return total(Delta(unknown.ref, state) * log(where(_seen(unknown), same(state, given), 1)), [state])
+    if unknown.is_selector:
+        return log(where(_seen(unknown), where(unknown.ref, given, 1 - given), 1))
+    if unknown.is_real:
+        standard = Normal({"mean": ZERO, "precision": ONE}).log_density(unknown.ref)
+        return total(Ref(unknown.name, unknown.axes, "seen") * standard, unknown.axes[len(unknown.batch_axes) :])
+    assert unknown.prior is not None
+    event, arguments = unknown.prior.event, {}
+    for name, parameter in unknown.prior.parameters().items():
+        is_matrix = parameter.constraint.rank == 2
+        arguments[name] = Delta(*event) if is_matrix else unknown.prior.size + 1 if event else lift(1)
+    return _seen(unknown) * type(unknown.prior)(arguments, event).log_density(unknown.ref)
+
+
+def weights_of(axes: tuple[Axis, ...], graph: Graph, weighted: frozenset[str]) -> list[Expr]:
+    """The weights of the members at these axes, and of their ragged ancestors."""
+    subscripts: dict[Axis, Expr] = {axis: axis for axis in axes} | graph.ancestors_of_rows(axes)
+    return [Ref(axis.plate, (at,), "weight") for axis, at in subscripts.items() if axis.plate in weighted]

@@ -1,0 +1,71 @@
+"""How a piece waits between passes: in the memory of a worker, which may move or spill it, or in a temporary file."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+import numpy as np
+from dask.sizeof import sizeof
+
+from ppl.blocks.base.factor import Factor
+from ppl.numerics.linalg import compact
+
+sizeof.register(Factor)(lambda factor: sizeof(dict(factor.arrays)))
+
+
+class Box:
+    """Dask does not look inside it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def opened(self) -> Any:
+        return self.value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
+        _Pickler(file, buffer_callback=buffers.append).dump(self.value)
+        return _loaded, (file.getvalue(), buffers)
+
+    def __sizeof__(self) -> int:
+        return int(sizeof(self.value))
+
+
+def _loaded(content: bytes, buffers: list[Any]) -> Box:
+    return Box(pickle.loads(content, buffers=buffers))
+
+
+class Folder:
+    """It is removed with the last task that could read it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="ppl-", dir=dask.config.get("temporary-directory", None)))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def write(self, number: int, results: tuple[Any, ...]) -> Any:
+        """Gives the first result, and files the others."""
+        for place, value in enumerate(results[1:], 1):
+            with (self.path / f"{number}-{place}").open("wb") as file:
+                _Pickler(file).dump(value)
+        return results[0]
+
+    def read(self, number: int, place: int) -> Any:
+        with (self.path / f"{number}-{place}").open("rb") as file:
+            return pickle.load(file)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What the rows share, such as a covariance, stays one array."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.ndarray and value.ndim and (distinct := compact(value, value.ndim)).size < value.size:
+            return np.broadcast_to, (distinct, value.shape)
+        return super().reducer_override(value)

@@ -1,0 +1,97 @@
+"""What the accelerators ask of factors in partitions: sums of their moments, and changes of variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partialmethod
+from typing import Any
+
+from ppl.blocks.base.factor import Factor
+from ppl.blocks.gaussian.affine import Affine
+from ppl.conjugacy.batches import Batching
+from ppl.distributed.scattered import Scattered
+from ppl.distributed.spread import Spread, SpreadArray
+from ppl.inference.problem import Problem
+from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.nodes import Add, Axis, ExpectedStatistic, Expr, Member, Ref, add
+from ppl.ir.rewrite import walk
+from ppl.numerics.arrays import Array
+
+
+def evaluate_apart(
+    expr: Expr, axes: Sequence[Axis], moments: Environment, batching: Batching, whole: Problem, problems: Scattered
+) -> Any:
+    """The terms that read rows are sums over them, unless the result has an entry for each."""
+
+    def read_by(part: Expr) -> dict[object, Any]:
+        return {
+            (node.block, node.what): moments.array(node) for node in walk(part) if isinstance(node, ExpectedStatistic)
+        }
+
+    def on_rows(part: Expr) -> SpreadArray:
+        return SpreadArray(problems.where, _evaluated, (part, axes, problems, problems.where.together(read_by(part))))
+
+    if batching.cuts(tuple(axes)):
+        return on_rows(expr)
+    terms = expr.terms if isinstance(expr, Add) else (expr,)
+    rows = [term for term in terms if any(batching.cuts(node.axes) for node in walk(term))]
+    rest = add(*(term for term in terms if term not in rows))
+    return _evaluated(rest, axes, whole, read_by(rest)) + (on_rows(add(*rows)).total() if rows else 0.0)
+
+
+@dataclass(frozen=True)
+class _Leaves:
+    problem: Problem
+    moments: Mapping[object, Array]
+
+    def size(self, plate: str) -> int:
+        return self.problem.data.size(plate)
+
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        return (
+            self.moments[leaf.block, leaf.what]
+            if isinstance(leaf, ExpectedStatistic)
+            else self.problem.data.array(leaf)
+        )
+
+
+def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapping[object, Array]) -> Array:
+    return evaluate(expr, axes, _Leaves(problem, moments))
+
+
+class SpreadAffine(Affine):
+    """Each partition makes the same changes to its own copies."""
+
+    def __init__(self, q: Mapping[str, Any], block_of: Mapping[str, str]) -> None:
+        super().__init__(q, block_of)
+        spread = {block: factor for block, factor in q.items() if isinstance(factor, Spread)}
+        self._apart = {b: f.beside(Affine, f.where.together({b: f}), block_of) for b, f in spread.items()}
+
+    def mean(self, name: str) -> Any:
+        own = self._apart.get(self._block_of[name])
+        return SpreadArray(own.where, Affine.mean, (own, name)) if own else super().mean(name)
+
+    def _change(self, change: Callable[..., None], name: str, *arguments: Any) -> None:
+        if own := self._apart.get(block := self._block_of[name]):
+            self._apart[block] = own.then(_after, change, name, *arguments)
+        else:
+            change(self, name, *arguments)
+
+    add = partialmethod(_change, Affine.add)
+    add_product = partialmethod(_change, Affine.add_product)
+    map = partialmethod(_change, Affine.map)
+
+    def factors(self) -> dict[str, Any]:
+        return super().factors() | {
+            block: Spread(own.where, _factor, (own, block, self._q[block])) for block, own in self._apart.items()
+        }
+
+
+def _after(affine: Affine, change: Callable[..., None], *arguments: Any) -> Affine:
+    change(affine, *arguments)
+    return affine
+
+
+def _factor(affine: Affine, block: str, unchanged: Factor) -> Factor:
+    return affine.factors().get(block, unchanged)

@@ -1,0 +1,145 @@
+"""A problem whose rows lie in partitions. It sweeps as any other does, so the methods drive it unchanged."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import getitem
+from typing import Any
+
+from ppl.blocks.base.block import Sizes
+from ppl.blocks.base.factor import Factor, Natural, Score
+from ppl.codegen.plan import Plan
+from ppl.conjugacy.batches import Batching
+from ppl.data.dataset import Dataset
+from ppl.data.digest import digest
+from ppl.data.labels import Array
+from ppl.distributed.moves import SpreadAffine, evaluate_apart
+from ppl.distributed.parts import Part, Rows
+from ppl.distributed.rounds import Key, Round, Splitter
+from ppl.distributed.scattered import Scattered
+from ppl.distributed.spread import Spread
+from ppl.distributed.states import gathered, sent_back
+from ppl.distributed.task import Task
+from ppl.inference.adjusted import Adjusted
+from ppl.inference.init.centres import centres
+from ppl.inference.problem import Factors, Problem
+from ppl.ir.evaluate import Environment
+from ppl.ir.nodes import Axis, Expr
+
+
+class Partitioned(Problem):
+    """Its own `dataset` and `data` are a sample of the rows, from which to judge their scale and to find a start.
+
+    Attributes:
+        whole: The problem with the true sizes and no rows. It runs the terms that need none.
+        picked: Which members of the cut plate are in the sample.
+    """
+
+    affine = SpreadAffine
+
+    def __init__(
+        self, whole: Problem, sample: Problem, picked: Array, batching: Batching, rows: Rows, observations: float
+    ) -> None:
+        self._pose(whole.outline, sample.dataset, sample.data.dataset)
+        self.whole, self.sample, self.picked, self.batching, self.rows = whole, sample, picked, batching, rows
+        self._sent, self._observations, self._scale = rows.where.constant(whole.outline), observations, 1.0
+        largest = max(rows.sizes.values(), key=lambda sizes: sum(sizes.values()))
+        self._tiled_for = tuple(sorted(largest.items()))
+
+    @property
+    def observations(self) -> float:
+        return self._observations
+
+    @property
+    def frame(self) -> Dataset:
+        return self.whole.dataset
+
+    def in_each(self, function: Callable[..., Any], *arguments: Any) -> Scattered:
+        """A function of each part, of the outline, and of these."""
+        return self.rows.parts.then(function, self._sent, *arguments)
+
+    @property
+    def unsolved(self) -> dict[str, Any]:
+        """The local blocks at their start, which favours no state."""
+        problems, transient = self.in_each(Part.problem), self.plan.transient
+        return {
+            b.name: Spread(self.rows.where, _unsolved, (problems, b.name, b.name in transient))
+            for b in self.batching.local
+        }
+
+    def fingerprint(self) -> str:
+        return digest(self.rows.sizes, self.rows.parts.then(Part.fingerprint).pieces())
+
+    def stored(self, state: Any) -> Any:
+        return gathered(state, self.rows.where)
+
+    def restored(self, state: Any) -> Any:
+        return sent_back(state, self.rows.where)
+
+    def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
+        local = {name: factor.having(**packed[name]) for name, factor in self.unsolved.items() if name in packed}
+        return self.whole.unpacked({name: arrays for name, arrays in packed.items() if name not in local}) | local
+
+    def batch(self, parts: Scattered, sizes: Sizes, count: int) -> Partitioned:
+        """One of `count` batches, with these sizes of the cut plates. Its sums are scaled up to stand for the whole."""
+        other, counted, plate = copy.copy(self), self.whole.data.dataset, self.rows.cut.plate
+        other.whole = self.whole.on(
+            replace(counted, labels={**counted.labels, **{p: range(n) for p, n in sizes.items()}})
+        )
+        other.rows, other._scale = replace(self.rows, parts=parts), counted.size(plate) / sizes[plate]
+        uncut = self.whole.dataset.sizes.keys() - sizes.keys()
+        other._tiled_for = tuple((p, size if p in uncut else -(-size // count)) for p, size in self._tiled_for)
+        return other
+
+    def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
+        return evaluate_apart(expr, axes, moments, self.batching, self.whole, self.in_each(Part.problem))
+
+    def runner(self, plan: Plan) -> Callable[[Factors], Any]:
+        key = (plan, self.batching, self._tiled_for)
+        return partial(self._run, self.compiler.once(key, lambda: Splitter(plan, self.batching, dict(self._tiled_for))))
+
+    def _run(self, splitter: Splitter, q: Factors) -> Factors | tuple[Factors, Score]:
+        score, self.whole.data.map = None, self.data.map
+        for trip in splitter.rounds(self.data.local_steps):
+            (sums, bound), solved = self._visit(trip, q)
+            now = {name: factor for (name, is_scored), factor in solved.items() if not is_scored}
+            then = {name: factor for (name, is_scored), factor in solved.items() if is_scored}
+            scored, (q, rest) = {**q, **now, **then}, self._finish(trip, {**q, **now}, sums)
+            score = Score(bound + rest, scored) if trip.scores else score
+        q = {**q, **{name: q[name].having() for name in splitter.astride}}
+        return q if score is None else (q, score)
+
+    def _visit(self, trip: Round, q: Factors) -> tuple[tuple[Mapping[str, Natural], float], dict[Key, Any]]:
+        if trip.source is None:
+            return ({}, 0.0), {}
+        errand = Task(trip.source, trip.sums, trip.solves, self.data.local_steps)
+        results = self.in_each(errand.run, self.rows.where.together({n: _plain(q[n]) for n in sorted(trip.reads)}))
+        if not trip.solves:
+            return results.then(getitem, 0).total(), {}
+        sums, (solved,) = results.kept(1)
+        return sums, {key: Spread(self.rows.where, getitem, (solved, key)) for key in trip.solves}
+
+    def _finish(self, trip: Round, q: Factors, sums: Mapping[str, Natural]) -> tuple[Factors, float]:
+        """The driver's step, and its share of the bound."""
+
+        def with_sums(name: str, natural: Natural) -> Natural:
+            added = {key: self._scale * value + natural.get(key, 0.0) for key, value in sums[name].items()}
+            return {**natural, **added}
+
+        if trip.rest is None:
+            return q, 0.0
+        result = self.whole.runner(trip.rest)({**q, **{n: Adjusted.by(partial(with_sums, n), q[n]) for n in trip.sums}})
+        return (result[0], result[1].bound) if isinstance(result, tuple) else (result, 0.0)
+
+
+def _plain(factor: Factor) -> Factor:
+    """How an update is adjusted is the driver's business."""
+    return _plain(factor.plain) if isinstance(factor, Adjusted) else factor
+
+
+def _unsolved(problem: Problem, name: str, is_transient: bool) -> Factor:
+    blank = next(block for block in problem.analysis.blocks if block.name == name).prepare(problem.data)
+    return blank if is_transient else blank.at(centres(problem).of)

@@ -1,0 +1,103 @@
+"""Where a fit of partitions starts: the usual start is found on the sample, and then carried to all the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ppl.blocks.base.block import Block, Sizes
+from ppl.data.bind import bind_value
+from ppl.data.given import plates_of
+from ppl.data.labels import as_array, equal
+from ppl.distributed.parts import Rows
+from ppl.distributed.problem import Partitioned
+from ppl.distributed.scattered import Scattered
+from ppl.distributed.spread import Spread
+from ppl.errors import ModelError
+from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
+from ppl.inference.init import Starter
+from ppl.inference.options import Options
+from ppl.inference.problem import Solution
+from ppl.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Ended(Solution):
+    """Where a fit of partitions ended, as the start of another. Its `factors` are blank for the local blocks."""
+
+    local: Mapping[str, Spread] = field(default_factory=dict)
+    sizes: Mapping[int, Sizes] = field(default_factory=dict)
+
+    @staticmethod
+    def of(problem: Partitioned, solution: Solution) -> Ended:
+        blanks = {block.name: block.prepare(problem.data) for block in problem.batching.local}
+        local: dict[str, Any] = {name: solution.factors[name] for name in blanks}
+        q, sizes = {**solution.factors, **blanks}, problem.rows.sizes
+        return Ended(problem.sample, q, solution.history, solution.converged, local=local, sizes=sizes)
+
+
+def starter_on_sample(problem: Partitioned, options: Options) -> Starter:
+    if not isinstance(options.init, Mapping):
+        return Starter(problem.sample, options)
+    values = {name: _picked(problem, name, value) for name, value in options.init.items()}
+    return Starter(problem.sample, replace(options, init=values))
+
+
+def _picked(problem: Partitioned, name: str, value: Any) -> Any:
+    """A value for each row, at the sample's rows."""
+    cut, dataset, variable = problem.rows.cut, problem.whole.dataset, problem.graph[name]
+    if not cut.divides(name) or np.isscalar(value) or len(problem.picked) == dataset.size(cut.plate):
+        return value
+    if cut.plate not in plates_of(variable):
+        raise ModelError(f"With Dask data this large, `init=` cannot start {name!r}, which lies on ragged rows.")
+    array = bind_value(problem.graph, name, value, dataset).take(problem.picked, plates_of(variable).index(cut.plate))
+    return as_array(dataset.labels[variable.ranges_over])[array] if variable.ranges_over else array
+
+
+def carried_over(problem: Partitioned, begun: CoordinateAscent, init: object) -> CoordinateAscent:
+    """Local blocks keep any factor that covers all of their rows. The others are solved from the shared ones."""
+    sources = [Solution(problem.sample, begun.q, (), False), *([init] if isinstance(init, Solution) else [])]
+    blanks, transient = problem.unsolved, problem.plan.transient.keys()
+    kept = [block for block in problem.batching.local if block.name not in transient]
+    placed = {b.name: blanks[b.name].having(**a) for b in kept for s in sources if (a := _arrays(problem, b, s))}
+    given = init if isinstance(init, Mapping) else {}
+    for block in (block for block in kept if given.keys() >= set(block.variables)):
+        placed[block.name] = blanks[block.name].at({name: _cut(problem, name, given[name]) for name in block.variables})
+    unsolved = blanks.keys() - placed.keys()
+    q, fresh = {**begun.q, **blanks, **placed}, {name: blanks.get(name, own) for name, own in begun.fresh.items()}
+    problem.data.local_steps = FRESH_STEPS
+    if unsolved - transient - fresh.keys():
+        q = dict(problem.sweep(q, frozenset(q.keys() - unsolved - transient))[0])
+    return CoordinateAscent(problem, q, begun.held - unsolved, fresh)
+
+
+def _cut(problem: Partitioned, name: str, value: Any) -> Scattered:
+    array, plates = bind_value(problem.graph, name, value, problem.frame), plates_of(problem.graph[name])
+    return _sent(problem.rows, array, plates)
+
+
+def _sent(rows: Rows, array: Array, plates: Sequence[str]) -> Scattered:
+    """An array whose leading axes are these plates."""
+    axis = next(axis for axis, plate in enumerate(plates) if plate in rows.cut.plates)
+    runs = rows.runs(plates[axis])
+    return rows.where.sent(lambda number: array[(slice(None),) * axis + (runs[number],)])
+
+
+def _arrays(problem: Partitioned, block: Block, source: Solution) -> Mapping[str, Any]:
+    """Those of its factor there, if that is of the same rows."""
+    rows, earlier = problem.rows, source.problem
+    if block not in earlier.analysis.blocks:
+        return {}
+    if isinstance(source, Ended):
+        spread = source.local.get(block.name)
+        is_alike = spread and (source.sizes, spread.where.scheduler.get) == (rows.sizes, rows.where.scheduler.get)
+        return spread.arrays if spread and is_alike else {}
+    now, then, factor = problem.frame, earlier.dataset, source.factors[block.name]
+    if now.sizes != then.sizes or set(factor.batch_axes).isdisjoint(rows.cut.plates):
+        return {}
+    if rows.is_keyed and not equal(now.labels[rows.cut.plate], then.labels[rows.cut.plate]):
+        return {}
+    return {key: _sent(rows, array, factor.batch_axes) for key, array in factor.arrays.items()}

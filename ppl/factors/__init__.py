@@ -1,1 +1,0 @@
-"""The posterior of each kind of block, as arrays: solve, expect, mode, draw. Knows no model."""

@@ -1,0 +1,49 @@
+"""A central value for each unknown, from its prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.conjugacy.expand import Unknown
+from ppl.inference.problem import Problem
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import ExpectedStatistic, Member, Ref
+from ppl.numerics.arrays import Array
+
+
+@dataclass
+class Values:
+    """The data, with a value for each unknown."""
+
+    problem: Problem
+    of: dict[str, Array]
+
+    def size(self, plate: str) -> int:
+        return self.problem.data.size(plate)
+
+    def shape(self, unknown: Unknown) -> tuple[int, ...]:
+        return tuple(self.size(axis.plate) for axis in unknown.axes)
+
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        is_unknown = isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.of
+        return self.of[leaf.name] if isinstance(leaf, Ref) and is_unknown else self.problem.data.array(leaf)
+
+
+def centres(problem: Problem) -> Values:
+    """Prior means given the parents' centres; any valid value where there is no mean. Gaps take the data's filling."""
+    values = Values(problem, {})
+    for unknown in problem.analysis.joint.unknowns.values():
+        shape = values.shape(unknown)
+        values.of[unknown.name] = np.broadcast_to(unknown.support.example(shape[-1] if shape else 1), shape)
+    for unknown in problem.analysis.joint.unknowns.values():
+        prior = next(iter(problem.graph[unknown.name].distributions), None)
+        if unknown.name in problem.dataset.values:
+            values.of[unknown.name] = problem.dataset.values[unknown.name]
+        elif prior is not None and prior.is_proper and not unknown.is_selector:
+            mean = evaluate(problem.graph.inline(prior.moments()[0]), unknown.axes, values)
+            if np.isfinite(mean).all() and (unknown.support.low < 0 or unknown.support.rank or (mean > 0).all()):
+                values.of[unknown.name] = mean
+    return values

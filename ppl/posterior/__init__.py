@@ -1,0 +1,1 @@
+"""Reading a fit: the joint posterior, its marginals, predictions, updates and reports."""

@@ -1,0 +1,191 @@
+"""Means of nonlinear functions of one random quantity: in closed form where its family has one, else by quadrature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ppl.blocks.family.block import FamilyBlock
+from ppl.blocks.gaussian.block import GaussianBlock
+from ppl.blocks.normal_wishart.block import NormalWishartBlock
+from ppl.blocks.sampled.sample import Empirical
+from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.terms import Term, sum_of
+from ppl.distributions import MvNormal, Normal, Wishart
+from ppl.ir import nodes
+from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
+from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
+from ppl.posterior.algebra.inexact import Inexact
+from ppl.posterior.joint import quadrature
+from ppl.posterior.joint.posterior import SPARE, JointPosterior
+
+if TYPE_CHECKING:
+    from ppl.posterior.algebra.moments import Moments
+
+INFINITY = nodes.Const(float("inf"))
+
+
+def mean_of_function(moments: Moments, expr: Expr) -> Expr:
+    if isinstance(expr, nodes.Inverse):
+        return _mean_of_inverse(moments, expr)
+    core = core_of(moments, expr)
+    if isinstance(expr, nodes.Pow) and isinstance(expr.base, Ref):
+        with suppress(Inexact):
+            is_finite, logarithm = log_mean_exp(moments, expr.exponent * log(expr.base), expr.base)
+            return where(is_finite, exp(logarithm), INFINITY)
+    if isinstance(expr, nodes.Apply) and expr.function == "exp" and is_normal(moments, expr.arguments[0]):
+        (exponent,) = expr.arguments
+        return exp(moments.mean(exponent) + moments.covariance(exponent, exponent) / 2)
+    node = fresh_axis(quadrature.NODES, expr.axes)
+    return total(quadrature.weight(node) * at_nodes(moments, core, node)(expr), [node])
+
+
+def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
+    if a == b and isinstance(a, nodes.Pow) and isinstance(a.base, Ref):
+        with suppress(Inexact):
+            (_, first), (is_finite, second) = (
+                log_mean_exp(moments, n * a.exponent * log(a.base), a.base) for n in (1, 2)
+            )
+            return [Term.of(where(is_finite, exp(second) - exp(2 * first), INFINITY))]
+    core, node = core_of(moments, a, b), fresh_axis(quadrature.NODES, a.axes | b.axes)
+    put = at_nodes(moments, core, node)
+    return [Term.of(quadrature.weight(node), *(put(each) - moments.mean(each) for each in (a, b))).over([node])]
+
+
+def core_of(moments: Moments, *exprs: Expr) -> Expr:
+    """The smallest part of these expressions that holds all their randomness."""
+
+    def path(expr: Expr) -> list[Expr]:
+        paths = [path(child) for child in expr.children if moments.sources(child)]
+        is_whole = not paths or isinstance(expr, Ref | nodes.Delta)
+        common = [] if is_whole else [part for part in paths[0] if all(part in other for other in paths)]
+        return [expr, *(part for part in common if not (isinstance(expr, Binder) and part.axes & set(expr.bound)))]
+
+    first, *others = map(path, exprs)
+    common = [part for part in first if all(part in other for other in others)]
+    if not common:
+        raise Inexact
+    return common[-1]
+
+
+def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]:
+    """What puts the quantiles of a random quantity in its place."""
+    if is_normal(moments, core):
+        value = moments.mean(core) + moments.covariance(core, core) ** 0.5 * quadrature.score(node)
+    elif isinstance(core, Ref) and (number := _only_part(moments.posterior, core)) is not None:
+        unknown = moments.posterior.parts[number].block.unknown(core.name)
+        marginal = moments.posterior.parts[number].marginal(core.name)
+        if unknown.support.discrete or isinstance(marginal, Empirical) or marginal.quantile(0.5) is None:
+            raise Inexact
+        value = ExpectedStatistic(str(number), ("nodes", core.name), (*core.at, node))
+    else:
+        raise Inexact
+    return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
+
+
+def is_normal(moments: Moments, expr: Expr) -> bool:
+    """Whether it is linear in variables that are jointly normal, or may be taken to be."""
+    random = [child for child in expr.children if moments.sources(child)]
+    if not moments.sources(expr):
+        return True
+    if isinstance(expr, Ref):
+        return not random and _is_normal_variable(moments, expr.name)
+    if isinstance(expr, nodes.Apply):
+        is_linear = expr.function == "where" and expr.arguments[0] not in random
+    else:
+        is_product = isinstance(expr, nodes.Mul) and (len(random) == 1 or moments.matched)
+        is_linear = is_product or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin)
+    return is_linear and all(is_normal(moments, child) for child in random)
+
+
+def _is_normal_variable(moments: Moments, name: str) -> bool:
+    posterior, variable = moments.posterior, moments.posterior.graph[name]
+    for origin in posterior.origins(name):
+        if origin == "prior":
+            prior = variable.distribution
+            if variable.first or not isinstance(prior, Normal | MvNormal):
+                return False
+            is_scale_known = moments.matched or not moments.sources(posterior.graph.inline(prior.precision))
+            if not (is_scale_known and is_normal(moments, posterior.graph.inline(prior.mean))):
+                return False
+        elif isinstance(origin, int) and not posterior.is_point(name, origin):
+            block = posterior.parts[origin].block
+            if isinstance(block, NormalWishartBlock) and name in block.anchored:
+                if not (moments.matched or block.scale.variables[0] in moments.given):
+                    return False
+            elif not isinstance(block, GaussianBlock) and posterior.parts[origin].marginal(name).family != "Normal":
+                return False
+    return True
+
+
+def _only_part(posterior: JointPosterior, ref: Ref) -> int | None:
+    origin, *others = posterior.origins(ref.name)
+    return origin if isinstance(origin, int) and not others else None
+
+
+def family_of(posterior: JointPosterior, ref: Ref) -> tuple[FamilyBlock, dict[str, Expr], tuple[Axis, ...]]:
+    """The family of a variable's posterior, and its parameters at the entry's copy, over the event axes given last."""
+    number = _only_part(posterior, ref)
+    block = None if number is None else posterior.parts[number].block
+    block = block.scale if isinstance(block, NormalWishartBlock) else block
+    if not isinstance(block, FamilyBlock) or block.variables != (ref.name,) or block.unknowns[0].is_point:
+        raise Inexact
+    batch_axes = ref.at[: len(block.batch_axes)]
+    event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(batch_axes) :])
+    parameters: dict[str, Expr] = {
+        name: ExpectedStatistic(
+            str(number), ("parameter", ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
+        )
+        for name, parameter in block.kind.parameters().items()
+    }
+    return block, parameters, event
+
+
+def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
+    matrix = expr.body
+    if not isinstance(matrix, Ref) or matrix.at[-2:] != expr.bound:
+        raise Inexact
+    block, parameters, event = family_of(moments.posterior, matrix)
+    if block.kind is not Wishart:
+        raise Inexact
+    excess = parameters["df"] - nodes.Size(event[0].plate) - 1
+    inverse = substitute(nodes.inverse(parameters["scale"], *event), dict(zip(event, expr.at, strict=True)))
+    return moments.mean(where(apply("less", 0, excess), inverse / excess, INFINITY))
+
+
+def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
+    """Whether it is finite, and log E[exp(expr)], where `expr` is linear in one copy's statistics.
+
+    It is the change in the family's log normaliser, so it gives the predictive density of any conjugate pair.
+    """
+    block, parameters, event = family_of(moments.posterior, ref)
+    batch_axes = ref.at[: len(block.batch_axes)]
+    expander = Expander({ref.name: Unknown(ref.name, block.unknowns[0].axes, block.unknowns[0].support)})
+
+    def split(density: Expr) -> tuple[dict[str, Expr], Expr]:
+        """The coefficient of each statistic, and the rest."""
+        natural: dict[str, list[Term]] = {key: [] for key in block.statistics}
+        rest = []
+        for term in (part for whole in expander.expand(density) for part in expander.opened(whole)):
+            atoms = tuple(atom for atom in term.atoms if ref.name in atom.names)
+            slot = block.find(atoms)
+            if not atoms:
+                rest.append(term)
+            elif slot is None or slot.at[: len(batch_axes)] != batch_axes:
+                raise Inexact
+            else:
+                natural[slot.what[0]].append(term.without(atoms).times(*map(same, event, slot.at[len(batch_axes) :])))
+        return {key: sum_of(terms) for key, terms in natural.items()}, sum_of(rest)
+
+    x = Ref(ref.name, (*batch_axes, *event))
+    (before, constant), (gained, rest) = split(block.kind(parameters, event).log_density(x)), split(expr)
+    if moments.sources(add(rest, *gained.values())):
+        raise Inexact
+    after = block.kind({}, event).from_natural({key: before[key] + gained[key] for key in before})
+    scalars = (
+        value for name, value in after.items() if block.kind.parameters()[name].constraint.low == 0 and not event
+    )
+    is_proper = mul(*(apply("less", 0, value) for value in scalars))
+    change = rest + constant - split(block.kind(after, event).log_density(x))[1]
+    return moments.mean(is_proper), moments.mean(change)

@@ -1,0 +1,241 @@
+"""What is known of each entry of each variable: its data, a factor of q, or only its own distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor, Statistic
+from ppl.blocks.base.marginals import Marginal
+from ppl.blocks.sampled.sample import Sample
+from ppl.data.dataset import Dataset
+from ppl.graph.model import Graph
+from ppl.inference.problem import Solution
+from ppl.inference.workspace import Workspace
+from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Member, Ref, mul, where
+from ppl.numerics.arrays import Array
+from ppl.posterior.joint.completion import Completion
+from ppl.posterior.joint.groups import Group, Sampled
+from ppl.posterior.joint.tables import Tables
+
+T = TypeVar("T")
+
+SPARE = 100
+"""Copies of an axis from this one up are in no model's expressions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A block of q, and the members that it speaks for."""
+
+    block: Block | Group
+    tables: Tables
+    names: tuple[str, ...]
+    covered: Mapping[str, Array] = field(default_factory=dict)
+    """A mask for each plate of which it covers only some members. The factor's own members lead."""
+    source: Solution | None = field(default=None, repr=False)
+    """The fit that it is a part of, unless it was made from marginals."""
+
+    def only(self, names: Collection[str]) -> Part:
+        """For just those of its variables."""
+        kept = tuple(name for name in self.names if name in names)
+        plates = {axis.plate for name in kept for axis in self.block.unknown(name).axes}
+        return replace(self, names=kept, covered={p: mask for p, mask in self.covered.items() if p in plates})
+
+    @property
+    def entries(self) -> int:
+        """How many numbers the means of its variables have."""
+        return sum(self.marginal(name).mean().size for name in self.names)
+
+    @property
+    def sample(self) -> Sample | None:
+        return self.source.sample if self.source else None
+
+    @property
+    def solvable(self) -> Block:
+        """The block, for a sweep. Those run only on beliefs that are untied, and at one draw at a time."""
+        assert isinstance(self.block, Block)
+        return self.block
+
+    @property
+    def factor(self) -> Factor:
+        return self.tables.factor
+
+    def marginal(self, name: str) -> Marginal:
+        return self.tables.marginal(name)
+
+    def mask(self, plates: tuple[str, ...]) -> Array:
+        """Where it covers an array on these plates, with length 1 along those that it covers whole."""
+        mask = np.ones((1,) * len(plates), bool)
+        for position, plate in enumerate(plates):
+            if plate in self.covered:
+                mask = mask & self.covered[plate].reshape(-1, *(1,) * (len(plates) - position - 1))
+        return mask
+
+
+def padded(array: Array, shape: tuple[int, ...]) -> Array:
+    """A part's array, with zeros for the members that follow its own along the leading axes."""
+    missing = [(0, size - own) for size, own in zip(shape, array.shape, strict=False)]
+    return np.pad(array, missing + [(0, 0)] * (array.ndim - len(missing))) if np.any(missing) else array
+
+
+Origin: TypeAlias = int | Literal["data", "prior"]
+"""The number of a part; or the data; or the variable's own distribution, given its parents."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Where an entry's value comes from, unless an earlier piece applies."""
+
+    origin: Origin
+    applies: Expr
+    at: tuple[Expr, ...]
+    """The entry's subscripts, kept inside the origin's arrays wherever it does not apply."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    """All that an update needs of a fit's rows, if these variables are `kept`."""
+
+    kept: frozenset[str]
+    sites: Mapping[str, Mapping[Statistic, Array]]
+    """For each block, the coefficient that the rows give each of its statistics."""
+    constant: float
+
+
+@dataclass(frozen=True, eq=False)
+class JointPosterior:
+    """It is also the environment of expressions, in which an `ExpectedStatistic` reads a part's table."""
+
+    graph: Graph
+    dataset: Dataset
+    parts: tuple[Part, ...] = ()
+    memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    """Algebra that has been done, shared by all beliefs that stem from one fit."""
+    digest: Digest | None = field(default=None, repr=False)
+    """What a fit that was saved without its rows has in their place."""
+
+    @staticmethod
+    def of(solution: Solution) -> JointPosterior:
+        return JointPosterior(solution.problem.graph, solution.problem.dataset, parts_of(solution))
+
+    def stems_from(self, solution: Solution) -> bool:
+        """Whether this solution gave every part, so that none is held fixed from an earlier one."""
+        return all(part.source is solution for part in self.parts)
+
+    @property
+    def observed(self) -> list[str]:
+        """The observed variables that have data."""
+        return [variable.name for variable in self.graph.of_kind("observed") if variable.name in self.dataset.values]
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(part.sample for part in self.parts)
+
+    @cached_property
+    def outline(self) -> Hashable:
+        """All that algebra may depend on, besides the model."""
+        parts = tuple((part.tables.identity, part.names, tuple(part.covered)) for part in self.parts)
+        return parts, frozenset(self.dataset.values), frozenset(self.dataset.seen)
+
+    def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
+        key = (len(self.graph.variables), self.outline, question)
+        found: T = self.memory[key] if key in self.memory else self.memory.setdefault(key, answer())
+        return found
+
+    def forgetting(self, name: str) -> JointPosterior:
+        """With no data and no factor for a variable, so that it is a replicate."""
+        values, seen = ({k: v for k, v in d.items() if k != name} for d in (self.dataset.values, self.dataset.seen))
+        parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.parts)
+        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), parts=tuple(parts))
+
+    def seen(self, ref: Ref) -> Expr:
+        """1 where the data has no gap."""
+        return Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE
+
+    def pieces(self, ref: Ref) -> list[Piece]:
+        """In order of precedence. The last one applies everywhere."""
+        pieces = [Piece("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
+        for number, part in enumerate(self.parts):
+            if ref.name in part.names:
+                covered = () if self.graph[ref.name].kind == "param" else part.covered  # it has no prior to go by
+                masks = [
+                    ExpectedStatistic(str(number), ("covered", axis.plate), (at,)) if axis.plate in covered else ONE
+                    for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
+                ]
+                inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
+                pieces.append(Piece(number, mul(*masks), inside))
+        pieces.append(Piece("prior", ONE, ref.at))
+        return pieces[: 1 + [piece.applies for piece in pieces].index(ONE)]
+
+    def origins(self, name: str) -> list[Origin]:
+        return [piece.origin for piece in self.pieces(self.graph[name].ref)]
+
+    def is_proper(self, name: str) -> bool:
+        """False of a variable that goes by its prior alone, where that or an ancestor's gives no distribution."""
+        variable = self.graph[name]
+        if self.origins(name) != ["prior"]:
+            return True
+        has_law = variable.kind != "param" and all(prior.is_proper for prior in variable.distributions)
+        return has_law and all(map(self.is_proper, variable.parents))
+
+    def is_point(self, name: str, origin: Origin) -> bool:
+        """A selector is read through the indicators of its states, even where one of them is certain."""
+        unknown = self.parts[origin].block.unknown(name) if isinstance(origin, int) else None
+        return unknown is not None and unknown.is_point and not unknown.is_selector
+
+    def sources(self, names: frozenset[str]) -> frozenset[int | str]:
+        """The independent random things that these variables are made of: parts, and variables' own noise."""
+        return frozenset[int | str]().union(*map(self._sources().__getitem__, names))
+
+    def _sources(self) -> dict[str, frozenset[int | str]]:
+        def find() -> dict[str, frozenset[int | str]]:
+            found: dict[str, frozenset[int | str]] = {}
+            for name, variable in self.graph.variables.items():
+                origins = self.origins(name)
+                own: set[int | str] = {o for o in origins if isinstance(o, int) and not self.is_point(name, o)}
+                if "prior" in origins:
+                    own = own.union(*(found[parent] for parent in variable.parents))
+                    own |= {name} if variable.distribution else set()
+                found[name] = frozenset(own)
+            return found
+
+        return self.remember("sources", find)
+
+    @cached_property
+    def _known(self) -> Workspace:
+        return Workspace(self.graph, self.dataset)
+
+    def size(self, plate: str) -> int:
+        return self._known.size(plate)
+
+    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
+        if not isinstance(leaf, ExpectedStatistic):
+            return self._known.array(leaf)
+        part = self.parts[int(leaf.block)]
+        return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.tables[leaf.what]
+
+
+def parts_of(solution: Solution) -> tuple[Part, ...]:
+    """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
+    problem, parts = solution.problem, []
+    used = {
+        plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
+        for plate in sorted(problem.analysis.joint.unused)
+    }
+    if solution.sample:
+        whole = Sampled.of(problem.graph, solution.sample.variables)
+        tables = Tables((problem.analysis, "draws"), partial(attrgetter("sample"), solution))
+        return (Part(whole, tables, whole.variables, used, solution),)
+    for block in problem.analysis.blocks:
+        covered = {plate: used[plate] for plate in block.plates if plate in used}
+        completion = Completion(solution, block)
+        tables = Tables((problem.analysis, block.name), completion, completion.marginal)
+        parts.append(Part(block, tables, block.variables, covered, solution))
+    return tuple(parts)

@@ -1,0 +1,25 @@
+"""Gauss-Hermite quadrature. Through a variable's quantiles, it gives the mean of a function of any one variable."""
+
+import numpy as np
+from scipy import special
+
+from ppl.ir.nodes import Axis, ExpectedStatistic
+
+_scores, _weights = np.polynomial.hermite_e.hermegauss(96)
+# Further out, the level of a score rounds to 1, and its weight is under 1e-14.
+_kept = np.abs(_scores) < 8
+SCORES, WEIGHTS = _scores[_kept], _weights[_kept] / _weights[_kept].sum()
+LEVELS = special.ndtr(SCORES)
+
+NODES = "\0level"
+"""The plate of the nodes. Like `FIXED`, it is a name that no declaration has."""
+FIXED = "\0fixed"
+"""The block of an `ExpectedStatistic` that reads an array which belongs to no factor."""
+
+
+def score(node: Axis) -> ExpectedStatistic:
+    return ExpectedStatistic(FIXED, ("score",), (node,))
+
+
+def weight(node: Axis) -> ExpectedStatistic:
+    return ExpectedStatistic(FIXED, ("weight",), (node,))

@@ -1,0 +1,190 @@
+"""A belief after linear response. The blocks that it ties together become one part."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ppl.blocks.base.factor import Factor
+from ppl.blocks.base.marginals import Marginal
+from ppl.data.dataset import Dataset
+from ppl.distributions.constraints import SIMPLEX
+from ppl.errors import UncorrectedWarning, listed
+from ppl.inference.problem import Solution
+from ppl.inference.response import Response, correctable, respond, unsuited
+from ppl.numerics.arrays import Array
+from ppl.posterior.joint.groups import Tied
+from ppl.posterior.joint.posterior import JointPosterior, Part
+from ppl.posterior.joint.tables import Tables
+from ppl.posterior.marginals.corrected_marginal import CorrectedMarginal, reflected, transport
+from ppl.posterior.marginals.quantity import Quantity
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The variables of `response` are corrected together. Any other is corrected when it is first asked for."""
+
+    solution: Solution
+    response: Response
+    _asked: dict[frozenset[str], tuple[Response, JointPosterior]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def _plain(self) -> JointPosterior:
+        return JointPosterior.of(self.solution)
+
+    @cached_property
+    def posterior(self) -> JointPosterior:
+        return _corrected(self._plain, self.response)
+
+    def about(self, names: Iterable[str]) -> JointPosterior:
+        """A belief in which these variables are corrected together. It warns of any that cannot be."""
+        wanted = frozenset(names).intersection(correctable(self.solution.problem))
+        response, posterior = self.response, self.posterior
+        if wanted.difference(response.names, response.refused):
+            if wanted not in self._asked:
+                response = respond(self.solution, wanted)
+                self._asked[wanted] = response, _corrected(self._plain, response)
+            response, posterior = self._asked[wanted]
+        for name in sorted(wanted.intersection(response.refused)):
+            message = f"The spread of {name!r} is not corrected: {response.refused[name]}."
+            warnings.warn(message, UncorrectedWarning, stacklevel=3)
+        return posterior
+
+    def notes(self) -> tuple[str, ...]:
+        names, refused = self.response.names, self.response.refused
+        waiting = [name for name in correctable(self.solution.problem) if name not in (*names, *refused)]
+        return (
+            *([f"Corrected: {listed(names)}"] if names else []),
+            *([f"Corrected only when read as fit[name], and not here: {listed(waiting)}"] if waiting else []),
+            *(f"Not corrected: {name!r}, as {reason}" for name, reason in refused.items()),
+        )
+
+
+def invitation(solution: Solution) -> tuple[str, ...]:
+    """What a summary says of a fit that is not corrected."""
+    names = [] if unsuited(solution) else correctable(solution.problem)
+    return (f"fit.linear_response() corrects the spread of {listed(names)}",) if names else ()
+
+
+def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
+    tied = tuple(part for part in posterior.parts if not set(part.names).isdisjoint(response.names))
+    if not tied:
+        return posterior
+    blocks = tuple(part.solvable for part in tied)
+    block = Tied(tuple(unknown for each in blocks for unknown in each.unknowns), blocks, response)
+    alone = replace(posterior, parts=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(posterior))
+    identity = tied[0].tables.identity[0], f"corrected {response.names}"
+    tables = Tables(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
+    covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
+    merged = Part(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
+    return replace(posterior, parts=(*(part for part in posterior.parts if part not in tied), merged))
+
+
+def untied(posterior: JointPosterior) -> JointPosterior:
+    """With q's own factors, which are what sweeps over new data read."""
+
+    def apart(part: Part) -> Iterable[Part]:
+        if not isinstance(part.block, Tied):
+            return [part]
+        plain = (replace(own, covered=part.covered).only(part.names) for own in cast(_Joint, part.factor).plain.parts)
+        return (own for own in plain if own.names)
+
+    return replace(posterior, parts=tuple(own for part in posterior.parts for own in apart(part)))
+
+
+def _unseen(posterior: JointPosterior) -> Dataset:
+    """With no partly seen variable, so that each is read from its factor alone."""
+    values = {name: array for name, array in posterior.dataset.values.items() if name not in posterior.dataset.seen}
+    return replace(posterior.dataset, values=values, seen={})
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """It reads like a factor. A draw is one from q, stretched about its mean."""
+
+    plain: JointPosterior
+    block: Tied
+    response: Response
+
+    def _part(self, name: str) -> Part:
+        return next(part for part in self.plain.parts if name in part.block.variables)
+
+    @cached_property
+    def _sd(self) -> dict[str, Array]:
+        """An entry with no finite spread takes no part."""
+        variances = {name: self._part(name).marginal(name).var() for name in self.response.names}
+        return {name: np.sqrt(np.where(np.isfinite(var), var, 0.0)) for name, var in variances.items()}
+
+    @cached_property
+    def _entries(self) -> dict[str, slice]:
+        ends = np.cumsum([sd.size for sd in self._sd.values()])
+        return {name: slice(end - sd.size, end) for (name, sd), end in zip(self._sd.items(), ends, strict=True)}
+
+    @cached_property
+    def _before(self) -> Array:
+        """q's correlations. A tilt finds those of the part of each variable that is linear in the statistics."""
+        before = _correlation(self.response.direct)
+        for name in (name for name in self._sd if self.block.unknown(name).support is SIMPLEX):
+            each = Quantity.named(self.plain, name).derived().cov()
+            whole = block_diag(*each.reshape(-1, *each.shape[-2:]))
+            before[self._entries[name], self._entries[name]] = _correlation(whole)
+        return before
+
+    @cached_property
+    def _after(self) -> Array:
+        return self._before + self.response.settled - self.response.direct
+
+    @cached_property
+    def _stretch(self) -> Array:
+        return transport(self._before, self._after) - np.eye(len(self._before))
+
+    def expect(self, *statistic: str) -> Array:
+        """The covariance of two variables, over the axes of the one and then of the other."""
+        _, x, y = statistic
+        scale = np.multiply.outer(self._sd[x], self._sd[y])
+        return self._after[self._entries[x], self._entries[y]].reshape(scale.shape) * scale
+
+    def marginal(self, name: str) -> Marginal:
+        plain = self._part(name).marginal(name)
+        if name not in self._sd:
+            return plain
+        shape = self._sd[name].shape or (1,)
+        whole = self.expect("cov", name, name).reshape(2 * (int(np.prod(shape[:-1])), shape[-1]))
+        along_last = np.einsum("aiaj->aij", whole).reshape(*shape, shape[-1]).copy()
+        diagonal = np.einsum("...ii->...i", along_last)
+        diagonal[...] = np.where(self._sd[name] > 0, np.maximum(diagonal, 0.0), plain.var())
+        return CorrectedMarginal(
+            plain, self.block.unknown(name).support, diagonal.reshape(self._sd[name].shape), along_last
+        )
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        drawn = {name: draws for part in self.plain.parts for name, draws in part.factor.draw(rng, n).items()}
+        scores = (
+            np.where(sd > 0, drawn[name] - self._part(name).marginal(name).mean(), 0.0) / np.where(sd > 0, sd, 1.0)
+            for name, sd in self._sd.items()
+        )
+        moves = np.hstack([score.reshape(n, -1) for score in scores]) @ self._stretch
+        for name, sd in self._sd.items():
+            moved = drawn[name] + moves[:, self._entries[name]].reshape(n, *sd.shape) * sd
+            drawn[name] = reflected(moved, self.block.unknown(name).support)
+        return drawn
+
+    stream = Factor.stream
+
+    def path(self, name: str) -> Array:
+        return Quantity.named(self.plain, name).path()
+
+    def filtered(self, name: str) -> Marginal:
+        return Quantity.named(self.plain, name).filtered()
+
+
+def _correlation(covariance: Array) -> Array:
+    sd = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+    scale = np.outer(sd, sd)
+    return np.divide(covariance, scale, out=np.eye(len(sd)), where=scale > 0)

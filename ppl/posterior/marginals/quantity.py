@@ -1,0 +1,151 @@
+"""A variable or an expression under a belief, and the choice of its marginal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ppl.blocks.base.marginals import Discrete, FamilyMarginal, Known, Marginal, Point
+from ppl.data.given import support_of
+from ppl.data.labels import as_array
+from ppl.distributions import Distribution, Family
+from ppl.distributions.constraints import BINARY
+from ppl.errors import ModelError, listed
+from ppl.graph.limits import check_room
+from ppl.graph.model import Variable
+from ppl.ir.nodes import Axis, Delta, Expr
+from ppl.ir.rewrite import fresh_axis
+from ppl.numerics.arrays import Array
+from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.joint.draws import require_drawable
+from ppl.posterior.joint.evaluator import Evaluator
+from ppl.posterior.joint.posterior import JointPosterior, Origin
+from ppl.posterior.marginals.derived import Derived
+from ppl.posterior.marginals.laws import Function, Indicator, Predictive, inlined
+from ppl.posterior.marginals.masked_marginal import MaskedMarginal
+
+
+@dataclass(frozen=True)
+class Quantity:
+    posterior: JointPosterior
+    expr: Expr
+    """Inlined."""
+    axes: tuple[Axis, ...]
+
+    @staticmethod
+    def named(posterior: JointPosterior, name: str) -> Quantity:
+        variable = posterior.graph[name]
+        return Quantity(posterior, posterior.graph.inline(variable.ref), variable.axes)
+
+    @property
+    def variable(self) -> Variable | None:
+        """The variable that it is the whole of."""
+        variable = self.posterior.graph.read_by(self.expr)
+        return variable if variable and (variable.ref, variable.axes) == (self.expr, self.axes) else None
+
+    @property
+    def states(self) -> str | None:
+        """The plate that it is a member of."""
+        variable = self.posterior.graph.read_by(self.expr)
+        return variable.ranges_over if variable else None
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return (*(axis.plate for axis in self.axes), *([self.states] if self.states else []))
+
+    def labelled(self, values: Array) -> Any:
+        """A copy, with labels in place of codes."""
+        if self.states is None:
+            return np.array(values, dtype=float)[()]
+        return as_array(self.posterior.dataset.labels[self.states])[np.asarray(values, np.intp)]
+
+    def derived(self) -> Derived:
+        """The marginal by the general route. For a category, that of the indicator of each state."""
+        if self.states is None:
+            return Derived(self.posterior, self.expr, self.axes)
+        state = fresh_axis(self.states, self.axes)
+        return Derived(self.posterior, Delta(self.expr, state), (*self.axes, state))
+
+    def marginal(self) -> Marginal:
+        variable, entries = self.variable, prod(self.posterior.size(axis.plate) for axis in self.axes)
+        check_room(f"All entries of {listed(sorted(self.expr.names))}", entries, "Predict the ones that you need.")
+        if variable is None:
+            return self._of_expression()
+        *earlier, last = self.posterior.origins(variable.name)
+        marginal, plates = self._from(variable, last), tuple(axis.plate for axis in self.axes)
+        for origin in reversed(earlier):
+            is_part = isinstance(origin, int)
+            mask = (
+                self.posterior.parts[int(origin)].mask(plates)
+                if is_part
+                else self.posterior.dataset.seen[variable.name]
+            )
+            marginal = MaskedMarginal(
+                mask, self._from(variable, origin), marginal, tuple(map(self.posterior.size, plates))
+            )
+        return marginal
+
+    def _from(self, variable: Variable, origin: Origin) -> Marginal:
+        if isinstance(origin, int):
+            return self.posterior.parts[origin].marginal(variable.name)
+        if origin == "data":
+            return Known(
+                self.posterior.dataset.array(variable.ref), self.posterior.size(self.states) if self.states else None
+            )
+        require_drawable(variable)
+        posterior, support = self.posterior.forgetting(variable.name), support_of(variable)
+        if self.states:
+            state = fresh_axis(self.states, self.axes)
+            return Discrete(Indicator(posterior, Delta(self.expr, state), (*self.axes, state)).mean(), binary=False)
+        prior = variable.distribution
+        if isinstance(prior, Family) and not variable.first and not posterior.sources(variable.parents):
+            return _declared(posterior, variable, inlined(posterior.graph, prior))
+        fresh = Predictive(posterior, self.expr, self.axes)
+        return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh
+
+    def _of_expression(self) -> Marginal:
+        if self.states:
+            return Discrete(self.derived().mean(), binary=False)
+        if self.posterior.sources(self.expr.names):
+            return Function(
+                self.posterior,
+                self.expr,
+                self.axes,
+                marginal_of=lambda *core: Quantity(self.posterior, *core).marginal(),
+            )
+        has_points = any(self.posterior.origins(name) != ["data"] for name in self.expr.names)
+        return (Point if has_points else Known)(self.derived().mean())
+
+    def _chain(self) -> tuple[Any, str]:
+        variable = self.variable
+        origins = self.posterior.origins(variable.name) if variable and variable.first else []
+        number = next((origin for origin in origins if isinstance(origin, int)), None)
+        if variable is None or number is None:
+            raise ModelError("Only a Chain that the fit has inferred has `.path` and `.filtered`. See `.mode`.")
+        return self.posterior.parts[number].factor, variable.name
+
+    def path(self) -> Array:
+        factor, name = self._chain()
+        return np.asarray(factor.path(name))
+
+    def filtered(self) -> Marginal:
+        factor, name = self._chain()
+        marginal: Marginal = factor.filtered(name)
+        return marginal
+
+
+def _declared(posterior: JointPosterior, variable: Variable, prior: Distribution) -> Marginal:
+    """A family whose arguments are known."""
+    assert isinstance(prior, Family)
+    evaluator, moments = Evaluator(posterior), Moments(posterior)
+    params = {
+        name: evaluator.value(
+            moments.mean(getattr(prior, name)), (*variable.batch_axes, *prior.event[: each.constraint.rank])
+        )
+        for name, each in prior.parameters().items()
+    }
+    shape = evaluator.shape(variable.batch_axes) + (evaluator.shape(prior.event[:1]) or (1,))
+    return FamilyMarginal(type(prior), params, len(variable.batch_axes), shape)

@@ -1,0 +1,31 @@
+"""New data after a fit: which of the fit's factors still hold."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppl.data.bind import bind_new
+from ppl.data.given import plates_of
+from ppl.posterior.joint.posterior import JointPosterior, padded
+
+
+def carried(
+    posterior: JointPosterior, data: Any, new: str | Collection[str] | None, ignore: Collection[str] = ()
+) -> tuple[JointPosterior, Mapping[str, int]]:
+    """The belief about new data before it has taught anything, and how many of each plate's members are the fit's."""
+    dataset, inherited = bind_new(posterior.graph, data, posterior.dataset, new=new, ignore=ignore)
+    parts = []
+    for part in posterior.parts:
+        variables = (posterior.graph[name] for name in part.names)
+        kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
+        covered = {
+            plate: padded(part.covered.get(plate, np.ones(inherited[plate], bool)), (dataset.size(plate),))
+            for plate in dict.fromkeys(plate for variable in kept for plate in plates_of(variable))
+            if plate in part.covered or inherited[plate] < dataset.size(plate)
+        }
+        parts += [replace(part, names=tuple(v.name for v in kept), covered=covered)] if kept else []
+    return replace(posterior, dataset=dataset, parts=tuple(parts)), inherited

@@ -1,0 +1,57 @@
+"""The problem that new data poses: its blocks, given those of the fit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ppl.blocks.base.block import Block
+from ppl.blocks.point_mass.block import PointMassBlock
+from ppl.conjugacy.choices import Choices
+from ppl.data.given import plates_of
+from ppl.graph.model import Graph
+from ppl.inference.problem import Problem
+from ppl.posterior.joint.posterior import JointPosterior, Part
+
+
+def fixed_in(block: Block) -> tuple[str, ...]:
+    """Its points that have no conditional family, such as Params. How they are solved depends on the data's terms."""
+    return () if isinstance(block, PointMassBlock) else tuple(u.name for u in block.unknowns if u.is_point)
+
+
+def pose(fitted: Problem, posterior: JointPosterior) -> Problem:
+    choices = posterior.remember(("choices", fitted.analysis), lambda: _choices(fitted, posterior))
+    return Problem(fitted.compiler, posterior.dataset, choices)
+
+
+def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
+    """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
+    graph, kept, groups = posterior.graph, list[Block](), list[tuple[str, ...]]()
+    unplaced = {name for name in graph.ancestry(posterior.observed) if graph[name].kind != "observed"}
+    split = dict(fitted.analysis.choices.independent)
+    for part in posterior.parts:
+        block = part.solvable
+        is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
+        if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
+            kept.append(block)
+        else:
+            names = [name for name in block.variables if name in unplaced]
+            groups += _taken_apart(graph, part, names)
+            for name in (name for name in names if name in part.names and not graph[name].first):
+                split[name] = (*split.get(name, ()), *filter(part.covered.__contains__, plates_of(graph[name])))
+        unplaced -= {*block.variables}
+    # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
+    fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)
+    kept += [block for block in fresh if unplaced >= {*block.variables} and not fixed_in(block)]
+    return replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
+
+
+def _taken_apart(graph: Graph, part: Part, names: list[str]) -> list[tuple[str, ...]]:
+    """Variables stay together if they have new members along the same plates. Each that has none stands alone."""
+    groups = defaultdict[object, list[str]](list)
+    for name in names:
+        growing = frozenset(
+            plate for plate in plates_of(graph[name]) if name not in part.names or plate in part.covered
+        )
+        groups[None if name in fixed_in(part.solvable) else growing or name].append(name)
+    return list(map(tuple, groups.values()))

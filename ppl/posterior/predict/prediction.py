@@ -1,0 +1,42 @@
+"""The belief under which a variable is predicted in new data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ppl.data.given import plates_of
+from ppl.inference.problem import Problem
+from ppl.ir.nodes import Axis, Expr
+from ppl.numerics.arrays import Array
+from ppl.numerics.dense import plain
+from ppl.numerics.softmax import softmax
+from ppl.posterior.joint.evaluator import Evaluator
+from ppl.posterior.joint.given import discrete_part
+from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.predict.inference import infer
+from ppl.posterior.predict.scoring import Members
+
+
+def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointPosterior:
+    """A carried belief, after whatever its observed values teach about a variable."""
+    graph, variable, observed = posterior.graph, posterior.graph[name], posterior.observed
+    open_to_learning = {source for source in posterior.sources(frozenset([name])) if isinstance(source, str)}
+    if open_to_learning.isdisjoint(graph.ancestry(observed)):
+        return posterior
+    members = Members(posterior, variable.axes, name)
+    is_on_members = all({*plates_of(variable)} <= {*graph[each].plates} for each in observed)
+    if is_on_members and {name, *open_to_learning} <= members.states.keys() and (density := members.closed_form()):
+        probabilities = partial(_normalised, Evaluator(posterior), density, variable.axes, members.states[name])
+        return replace(posterior, parts=(*posterior.parts, discrete_part(posterior, variable, probabilities)))
+    return infer(fitted, posterior)[1]
+
+
+def _normalised(evaluator: Evaluator, logits: Expr, axes: Sequence[Axis], state: Axis) -> Array:
+    """The states come last, but lie first in memory, since NumPy is slow along a short axis."""
+    tiles = evaluator.tiles([logits], axes, evaluator.size(state.plate))
+    tables = (plain(tile.compact(x, (state, *inner)), tile.shape((state, *inner))) for tile, (x,), inner in tiles)
+    return evaluator.stitched((np.moveaxis(softmax(table, 0)[0], 0, -1) for table in tables), axes)

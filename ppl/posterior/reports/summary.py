@@ -1,0 +1,137 @@
+"""`Summary`: a fit on one screen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl.blocks.sampled.sample import Sample
+from ppl.conjugacy.analysis import Analysis
+from ppl.errors import listed, printable
+from ppl.inference.gibbs.mixing import complaint
+from ppl.inference.problem import Solution
+from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.joint.withheld import is_readable
+from ppl.posterior.marginals.corrected import Correction, invitation
+from ppl.posterior.marginals.display import as_html, as_text
+from ppl.posterior.marginals.posterior import Posterior
+from ppl.posterior.reports.survivors import survivors
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A variable with more entries than this shows only its first few.
+MOST_ROWS, FIRST_ROWS = 12, 3
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    title: str
+    table: pd.DataFrame
+    """A row for each entry shown: variable, entry, family, mean, sd, and the low and high of a 95% interval."""
+    omitted: dict[str, int]
+    """For each variable that is too large to show whole, how many entries are left out."""
+    components: dict[str, list[object]]
+    """For each plate of mixture components or factors, the labels of those that survived."""
+    sizes: dict[str, int]
+    cuts: tuple[str, ...] = ()
+    """A sentence for each dependence that q leaves out."""
+    response: tuple[str, ...] = ()
+    """What linear response can correct, or has corrected."""
+    sampling: tuple[str, ...] = ()
+    """Whether a sampler's chains have mixed, and what was done to their draws."""
+
+    def _sections(self) -> dict[str, list[str]]:
+        alive = [
+            f"{plate}: {len(labels)} of {self.sizes[plate]} ({listed(labels)})"
+            for plate, labels in self.components.items()
+        ]
+        omitted = [f"{name}: {count:,} entries" for name, count in self.omitted.items()]
+        sections = {
+            "Not shown; see fit[name].to_frame()": omitted,
+            "Components in use": alive,
+            "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
+            "Linear response": list(self.response),
+            "Sampling": list(self.sampling),
+        }
+        return {title: lines for title, lines in sections.items() if lines}
+
+    def __repr__(self) -> str:
+        table = [as_text(self.table)] if len(self.table) else []
+        sections = ("\n  ".join([f"{title}:", *map(printable, lines)]) for title, lines in self._sections().items())
+        return "\n\n".join([self.title, *table, *sections])
+
+    def _repr_html_(self) -> str:
+        sections = (
+            f"<p>{escape(title)}:</p><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
+            for title, lines in self._sections().items()
+        )
+        return f"<div><p><b>{escape(self.title)}</b></p>{as_html(self.table)}{''.join(sections)}</div>"
+
+
+def status(solution: Solution) -> str:
+    name, is_exact, converged = solution.problem.graph.name, solution.problem.analysis.is_exact, solution.converged
+    if sample := solution.sample:
+        return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {'not ' * (not converged)}mixed"
+    bound = "no bound" if solution.bound is None else f"{'log evidence' if is_exact else 'bound'} {solution.bound:,.3f}"
+    sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweeps"
+    return f"Fit of {name!r}: {bound}, {'exact' if is_exact and converged else sweeps}"
+
+
+def summarise(solution: Solution, posterior: JointPosterior, correction: Correction | None) -> Summary:
+    alive = survivors(posterior)
+    summary = Summary(status(solution), *_entries(posterior), alive, {plate: posterior.size(plate) for plate in alive})
+    if solution.sample:
+        return _with_diagnostics(summary, solution.sample, solution.problem.analysis)
+    response = correction.notes() if correction else invitation(solution)
+    return replace(summary, cuts=_cuts(solution.problem.analysis), response=response)
+
+
+def _entries(posterior: JointPosterior) -> tuple[pd.DataFrame, dict[str, int]]:
+    import pandas as pd
+
+    rows, omitted = [], dict[str, int]()
+    for variable in (v for v in posterior.graph.of_kind("latent", "param") if posterior.is_proper(v.name)):
+        marginal = Posterior.named(posterior, variable.name)
+        entries = int(np.prod([posterior.size(plate) for plate in marginal.dims]))
+        is_sampled = entries <= 10_000 and not variable.ranges_over
+        shown = entries if entries <= MOST_ROWS else FIRST_ROWS * is_sampled
+        shown *= is_readable(posterior, variable.name)
+        omitted |= {variable.name: entries - shown} if shown < entries else {}
+        for *labels, mean, sd, low, high in marginal.head(shown).itertuples(index=False) if shown else ():
+            rows.append((variable.name, ", ".join(map(str, labels)), marginal.family, mean, sd, low, high))
+    return pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"]), omitted
+
+
+def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Summary:
+    """A sampler cuts no dependence. What matters instead is whether it has mixed."""
+    table, found = summary.table.assign(r_hat=np.nan, ess=np.nan), sample.diagnostics
+    for name in found:
+        rows = table.index[table["variable"] == name]
+        table.loc[rows, ["r_hat", "ess"]] = np.column_stack(found[name])[: len(rows)]
+    draws = sample.length * sample.chains
+    notes = [complaint(sample, analysis) or "The chains agree."]
+    notes += [
+        f"Label switching on {plate!r} was undone: {count:,} of {draws:,} draws were permuted to match the rest."
+        for plate, count in sample.relabelled.items()
+        if count
+    ]
+    if sample.thinned:
+        notes.append(
+            f"To save memory, {listed(sorted(sample.thinned))} kept one draw in {sample.stride:,}. Means and standard "
+            "deviations are over all draws; intervals, samples and expressions use those kept."
+        )
+    return replace(summary, table=table.round({"ess": 0}), sampling=tuple(notes))
+
+
+def _cuts(analysis: Analysis) -> tuple[str, ...]:
+    between = (f"{listed(d.left)} from {listed(d.right)}: {d.reason}" for d in analysis.decisions if not d.joined)
+    within = (
+        f"{listed(block.variables)} along {listed(axis.plate for axis in block.split)}: its members are kept apart"
+        for block in analysis.blocks
+        if block.split
+    )
+    return (*between, *within)

@@ -1,0 +1,1 @@
+"""Sequential Bayes: a fit that has seen further rows."""

@@ -1,0 +1,87 @@
+"""What a presenter offers, and the presentation that is right for any kind of block."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Statistic
+from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.terms import Term
+from ppl.conjugacy.updates import conditional
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, mul
+from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.story import declared
+
+GIVE = "Averaged over the rest, they give "
+
+
+@dataclass(frozen=True)
+class Presenter:
+    block: Block
+    averages: Averages
+    terms: list[Term]
+    """Those of the log joint."""
+    within: Block | None = None
+    """The block that this one is a part of, which finds the slots."""
+
+    def paragraphs(self) -> list[Paragraph]:
+        """The family, and the update in its usual parameters."""
+        examples: dict[Statistic, Expr] = {}
+        for _, term in self.averages.analysis.joint.products:
+            if atoms := tuple(atom for atom in term.atoms if not atom.names.isdisjoint(self.block.variables)):
+                examples.setdefault(self.block.slot(atoms).what, mul(*atoms))
+        equations = [
+            Equation(
+                Sign("η", (*self.block.variables, str(number)), self.block.axes(statistic)),
+                self.tidy(coefficient),
+                note=("for ", self.tidy(examples[statistic])) if statistic in examples else (),
+            )
+            for number, (statistic, coefficient) in enumerate(self.naturals.items(), 1)
+        ]
+        words = f"So its factor of q is {self.block.family}. Each natural parameter is the mean of a coefficient:"
+        return [Paragraph((words,), tuple(equations), "update")]
+
+    def moment(self, moment: ExpectedStatistic) -> Expr | None:
+        """An expected statistic in the usual parameters."""
+        return None
+
+    def entropy(self) -> Expr | None:
+        """That of one copy, in the usual parameters."""
+        return None
+
+    @cached_property
+    def naturals(self) -> dict[Statistic, Expr]:
+        """The expected coefficient of each statistic."""
+        raw = conditional(self.within or self.block, self.terms, self.averages.analysis.expectation, anchored=False)
+        return {statistic: self.averages.of(terms) for statistic, terms in raw.items()}
+
+    @cached_property
+    def unknowns(self) -> list[Unknown]:
+        """In the order declared."""
+        return [self.block.unknown(ref.name) for ref in declared(self.averages.analysis.graph, self.block.variables)]
+
+    @property
+    def density(self) -> Call:
+        """q of one copy."""
+        return Call("q", tuple(array(u.ref, self.inner(u)) for u in self.unknowns if not u.is_point))
+
+    @property
+    def whole_density(self) -> Call:
+        return Call("q", tuple(Ref(unknown.name) for unknown in self.unknowns))
+
+    @property
+    def own_terms(self) -> list[Term]:
+        return [term for term in self.terms if not term.names.isdisjoint(self.block.variables)]
+
+    def inner(self, unknown: Unknown) -> tuple[Axis, ...]:
+        return tuple(axis for axis in unknown.axes if axis not in self.block.batch_axes)
+
+    def tidy(self, expr: Expr) -> Expr:
+        return self.averages.algebra.tidy(expr)
+
+    def vector(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+        """Those of these axes to hide in matrix notation."""
+        hidden = tuple(axis for axis in axes if axis.plate in self.averages.algebra.vectors)
+        return hidden if len(hidden) <= 2 else ()

@@ -1,0 +1,113 @@
+"""The file of `checkpoint=`: a journal's state in the usual archive, with fingerprints of what it is the state of."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ppl.conjugacy.choices import Choices
+from ppl.data.bind import bind_value
+from ppl.data.digest import digest
+from ppl.errors import ModelError, StorageError
+from ppl.inference.journal import Journal, State
+from ppl.inference.options import Options
+from ppl.inference.problem import Problem, Solution
+from ppl.storage import archive
+from ppl.storage.array_store import ArrayStore
+from ppl.storage.blocks import layout_of
+
+# Raise it whenever what a method remembers changes. A checkpoint is not migrated, as a saved fit is.
+VERSION = 1
+
+
+def checked_path(path: object, choices: Choices) -> Path:
+    """Before any work is done."""
+    if choices.method == "gibbs" or choices.collapse:
+        raise ModelError("`checkpoint=` goes with method='vb', 'em', 'map' or 'svi', and without `collapse=`.")
+    if not isinstance(path, str | os.PathLike) or Path(path).is_dir() or not Path(path).parent.is_dir():
+        raise StorageError(f"`checkpoint=` takes the path of a file in a folder that exists, but got {path!r}.")
+    return Path(path).absolute()
+
+
+def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
+    """It goes on from the file, if there is one. No file is ever replaced but a checkpoint of this very fit."""
+    header = {"checkpoint": VERSION, **_fingerprints(problem, options)}
+
+    def write(state: State) -> None:
+        store = ArrayStore()
+        archive.write(path, {**header, "state": _written(problem.stored(state), store)}, store.arrays)
+
+    try:
+        return Journal(problem.restored(_load(path, header)) if path.exists() else None, write)
+    except StorageError as error:
+        raise StorageError(
+            f"Cannot resume from {os.fspath(path)!r}: {error}. To start afresh, give `checkpoint=` another path."
+        ) from error.__cause__
+
+
+def _fingerprints(problem: Problem, options: Options) -> dict[str, str]:
+    """By the words for a difference."""
+    graph, analysis, init = problem.graph, problem.analysis, options.init
+    densities = {v.name: graph.inline(v.log_density()).key for v in graph.of_kind("latent", "observed")}
+    if isinstance(init, Mapping):
+        init = {name: bind_value(graph, name, value, problem.frame) for name, value in init.items()}
+    start = init.history if isinstance(init, Solution) else init
+    return {
+        "another model": digest(densities),
+        "other data, or other partitions of it": problem.fingerprint(),
+        "another method, or other blocks": digest(analysis.choices.method, list(map(layout_of, analysis.blocks))),
+        "another `seed=`, `init=`, `restarts=` or `batch_size=`": digest(
+            int(options.seed), start, int(options.restarts), int(options.batch_size or 0)
+        ),
+    }
+
+
+def _load(path: Path, header: Mapping[str, Any]) -> State:
+    with path.open("rb") as file:
+        try:
+            document, arrays = archive.read(file, os.fstat(file.fileno()).st_size)
+            state = _read(document["state"], ArrayStore(arrays)) if document["checkpoint"] == VERSION else None
+        except MemoryError:
+            raise
+        except Exception as error:  # Damage can surface as any error of zip, JSON or NumPy.
+            raise StorageError("it is no checkpoint, or it is damaged") from error
+    if state is None:
+        raise StorageError("another release of ppl wrote it")
+    for difference in (key for key, value in header.items() if document.get(key) != value):
+        raise StorageError(f"it is of a fit with {difference}")
+    return dict(state)
+
+
+def _written(value: Any, store: ArrayStore) -> Any:
+    """JSON has no arrays, tuples or infinities, and only text for keys."""
+    match value:
+        case np.ndarray():
+            return store.put(value)
+        case np.generic():
+            return _written(value.item(), store)
+        case float():
+            return {"float": value.hex()}
+        case Mapping():
+            return {"items": [_written(list(item), store) for item in value.items()]}
+        case tuple():
+            return {"tuple": _written(list(value), store)}
+        case list():
+            return [_written(item, store) for item in value]
+    return value
+
+
+def _read(record: Any, store: ArrayStore) -> Any:
+    match record:
+        case {"array": _}:
+            return store.get(record)
+        case {"float": text}:
+            return float.fromhex(text)
+        case {"items": items}:
+            return dict(_read(items, store))
+        case {"tuple": items}:
+            return tuple(_read(items, store))
+        case list():
+            return [_read(item, store) for item in record]
+    return record
