@@ -10,12 +10,11 @@ from ppl.codegen.program import Value
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import Axis, Expr, Residual, add, mul, terms_of
 from ppl.ir.rewrite import substitute
+from ppl.thresholds import thresholds
 
 if TYPE_CHECKING:
     from ppl.codegen.lower import Lowering
 
-# A residual with fewer entries than this is quicker to build.
-FEWEST_ENTRIES = 20_000
 # The products of a row's entries are only worth listing if the table has a member for every so many entries.
 ENTRIES_FOR_A_MEMBER = 8
 
@@ -51,7 +50,11 @@ def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[
 
 def _match(lower: Lowering, term: Term) -> _Match | None:
     residuals = [atom for atom in term.atoms if isinstance(atom, Residual)]
-    if not residuals or len(residuals[0].axes) != 3 or lower.volume(residuals[0].axes) < FEWEST_ENTRIES:
+    if (
+        not residuals
+        or len(residuals[0].axes) != 3
+        or lower.volume(residuals[0].axes) < thresholds.fewest_unbuilt_residuals
+    ):
         return None
     n = max(sorted(residuals[0].axes), key=lower.length)
     rows, table = (add(*(t for t in terms_of(residuals[0].body) if (n in t.axes) is kind)) for kind in (True, False))

@@ -16,9 +16,7 @@ from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
-
-# A block with fewer copies than this is not worth solving tile by tile.
-FEWEST_LOCAL_COPIES = 64
+from ppl.thresholds import thresholds
 
 
 @dataclass(frozen=True)
@@ -175,7 +173,7 @@ def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, 
         for plate in sorted(
             () if block.name in analysis.overshooting else block.plates, key=lambda plate: -sizes[plate]
         ):
-            tiling = local_tiling([block], plate, analysis) if sizes[plate] >= FEWEST_LOCAL_COPIES else None
+            tiling = local_tiling([block], plate, analysis) if sizes[plate] >= thresholds.fewest_local_members else None
             longest = max((sizes[axis.plate] for term in terms for axis in term.axes), default=0)
             if tiling and max(sizes[cut] for cut in tiling.plates) >= longest:
                 return Step((block,), tiling)

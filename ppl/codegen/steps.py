@@ -20,9 +20,8 @@ from ppl.conjugacy.terms import Term, collect
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
 from ppl.ir.rewrite import walk
+from ppl.thresholds import thresholds
 
-# In numbers touched: a term that is worth a pass, a temporary that stays in cache, and work that is worth a thread.
-LEAST_TILED, TILE_ENTRIES, THREAD_WORK = 2**15, 2**18, 2**20
 MOST_TILES_FOR_THREADS = 32
 
 Part = tuple[Term, list[Value]]
@@ -175,7 +174,10 @@ class StepWriter:
         plates, rows = [axis.plate for axis in rows], [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
         inner = {axis for node in walk(term.expr) if isinstance(node, Sum) for axis in node.bound} - set(term.summed)
-        if self.lower.volume(rows) * max(map(self.lower.length, inner), default=1) < LEAST_TILED or is_one_array:
+        if (
+            self.lower.volume(rows) * max(map(self.lower.length, inner), default=1) < thresholds.least_tiled
+            or is_one_array
+        ):
             return None
         lone = [axis for axis in rows if plates.count(axis.plate) == 1]
         longest = max(lone, key=self.lower.length, default=None)
@@ -238,8 +240,12 @@ def _listed(items: Iterable[object]) -> str:
 def _tiles(tile: Pass) -> int:
     """Enough for the temporaries to stay in cache and the threads to be busy; not so many that adding up dominates."""
     wanted = max(
-        tile.largest / TILE_ENTRIES,
-        min(tile.work / THREAD_WORK, math.sqrt(tile.work / THREAD_WORK / 2), MOST_TILES_FOR_THREADS),
+        tile.largest / thresholds.tile_entries,
+        min(
+            tile.work / thresholds.thread_work,
+            math.sqrt(tile.work / thresholds.thread_work / 2),
+            MOST_TILES_FOR_THREADS,
+        ),
     )
     affordable = max(tile.work / (32 * tile.accumulated), 2.0) if tile.accumulated else math.inf
     return 1 if wanted < 0.75 else 2 * math.ceil(min(wanted, affordable) / 2)

@@ -14,9 +14,10 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.separate import copy_by_copy
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Axis
+from ppl.thresholds import thresholds
 
 # A merged block may cost this much a solve, or four sweeps over the data if that is more.
-MOST_FLOPS, MOST_BYTES = 1e10, 1e9
+MOST_FLOPS = 1e10
 # One variable is split along a plate only past these.
 MOST_FLOPS_ALONE, MOST_BYTES_ALONE = 1e11, 4e9
 # More linked blocks of one kind than this are a crowd.
@@ -106,7 +107,7 @@ class Partitioner:
             return verdict
         cost, costs = block.cost(self.sizes), [part.cost(self.sizes) for part in parts]
         flops, memory = 4 * sum(each.flops for each in costs), 2 * sum(each.bytes for each in costs)
-        if not self.affordable(block, max(MOST_FLOPS, flops), max(MOST_BYTES, memory)):
+        if not self.affordable(block, max(MOST_FLOPS, flops), max(thresholds.most_block_bytes, memory)):
             return Refusal(f"together they would take {cost.flops:.1e} flops and {cost.bytes / 1e9:.1f} GB a sweep")
         structure = sorted(len(unknown.axes) for unknown in block.unknowns)
         return _Merge((verdict[0], cost.flops, structure, block.variables), block, verdict[1])

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ppl.thresholds import thresholds
 
-# A batch of matrix products that are each smaller than this is faster as one einsum.
-SMALLEST_PRODUCT = 64
+Array = NDArray[Any]
 
 
 class _Roles(NamedTuple):
@@ -50,7 +49,7 @@ def contract(spec: str, left: Array, right: Array) -> Array:
     batch, rows = a.shape[: roles.batch], a.shape[roles.batch : a.ndim - roles.shared]
     columns, length = b.shape[roles.batch + roles.shared :], math.prod(a.shape[a.ndim - roles.shared :])
     m, n = math.prod(rows), math.prod(columns)
-    if batch and (m * n == 1 or m * n * length < SMALLEST_PRODUCT):
+    if batch and (m * n == 1 or m * n * length < thresholds.smallest_matrix_product):
         return np.einsum(spec, left, right)
     product = a.reshape(*batch, m, length) @ b.reshape(*batch, length, n)
     return product.reshape(batch + rows + columns).transpose(roles.out)

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
+from ppl.thresholds import thresholds
+
 Array = NDArray[Any]
 
-# From this many matrices of up to this size, a kernel whose vector lanes run across the batch beats LAPACK.
-FEWEST_FOR_KERNEL, LARGEST_FOR_KERNEL = 128, 96
+# For many matrices of up to this size, a kernel whose vector lanes run across the batch beats LAPACK.
+LARGEST_FOR_KERNEL = 96
 
 
 def invert(matrices: Array) -> tuple[Array, Array]:
@@ -31,7 +33,7 @@ def invert(matrices: Array) -> tuple[Array, Array]:
 
 def _invert(matrices: Array) -> tuple[Array, Array]:
     inverses, pivots = np.empty(matrices.shape), np.empty(matrices.shape[:-1])
-    if len(matrices) >= FEWEST_FOR_KERNEL and matrices.shape[-1] <= LARGEST_FOR_KERNEL:
+    if len(matrices) >= thresholds.fewest_matrices_for_kernel and matrices.shape[-1] <= LARGEST_FOR_KERNEL:
         from ppl.numerics.kernels.cholesky import invert_batch
 
         invert_batch(matrices if matrices.flags.writeable else matrices.copy(), inverses, pivots)

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.numerics.dense import plain
+from ppl.thresholds import thresholds
 
 # Below this a probability is taken as 0. Arithmetic on the denormal numbers beyond it is many times slower.
 LOWEST_LOGIT = -600.0
 SMALLEST = float(np.exp(LOWEST_LOGIT))
-LEAST_FOR_KERNEL = 20_000
 # NumPy reduces an innermost axis this short so slowly that it pays to turn the array round.
 SHORT_AXIS = 16
 
 
 def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The probabilities along an axis, and the log normaliser."""
-    is_large = logits.size >= LEAST_FOR_KERNEL and logits.ndim > 1
+    is_large = logits.size >= thresholds.least_for_kernel and logits.ndim > 1
     if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
         from ppl.numerics.kernels.softmax import softmax_columns
 

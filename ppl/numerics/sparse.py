@@ -10,12 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.numerics.dense import plain
+from ppl.thresholds import thresholds
 
 Array = NDArray[Any]
 Codes = tuple[Array, ...]
-
-# With fewer numbers to touch than this, NumPy is done before a kernel would have loaded.
-LEAST_FOR_KERNEL = 20_000
 
 
 def gather(table: Array, codes: Codes) -> Array:
@@ -28,7 +26,7 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
     rows = np.broadcast(*left_codes, *right_codes).shape
     left, i = _flattened(left, left_codes, rows)
     right, j = _flattened(right, right_codes, rows)
-    if i.size * left.shape[1] < LEAST_FOR_KERNEL:
+    if i.size * left.shape[1] < thresholds.least_for_kernel:
         return np.einsum("rk,rk->r", left.take(i, 0), right.take(j, 0)).reshape(rows)
     from ppl.numerics.kernels import sparse
 
@@ -52,7 +50,7 @@ def sum_into(
     table, picks = _flattened(table, codes, rows)
     out = np.zeros((math.prod(sizes), table.shape[1]))
     divisors = out[:0] if over is None else plain(over).reshape(out.shape)
-    if picks.size * table.shape[1] < LEAST_FOR_KERNEL:
+    if picks.size * table.shape[1] < thresholds.least_for_kernel:
         picked, places = table.take(picks, 0), members[:, None] * out.shape[1] + np.arange(out.shape[1])
         weights = weights if over is None else weights / np.einsum("rk,rk->r", divisors.take(members, 0), picked)
         out += np.bincount(places.ravel(), (weights[:, None] * picked).ravel(), out.size).reshape(out.shape)

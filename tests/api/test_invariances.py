@@ -1,13 +1,16 @@
 """Changes to the data or its form that must leave the optimum alone."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers.examples import EXAMPLES, mixture, ratings, topics
-from helpers.properties import LARGE_DATA_PATHS, patched
+from helpers.properties import LARGE_DATA_PATHS
 from scipy import integrate, sparse, special, stats
 
 import ppl
 from ppl.examples import gmm
+from ppl.thresholds import thresholds
 
 TIGHT = 1e-9
 
@@ -15,7 +18,7 @@ TIGHT = 1e-9
 @pytest.fixture(params=[{}, LARGE_DATA_PATHS], ids=["small", "large"])
 def paths(request):
     """The code that small data gets, or that large data would."""
-    with patched({**request.param, "ppl.codegen.steps.TILE_ENTRIES": 256, "ppl.codegen.steps.THREAD_WORK": 2**20}):
+    with thresholds.forced(**{**request.param, "tile_entries": 256, "thread_work": 2**20}):
         yield
 
 
@@ -168,7 +171,7 @@ def test_weights_repeated_rows_and_rows_that_are_all_gaps(paths):
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_number_of_threads_changes_no_bit(example):
     subject = example()
-    with patched(LARGE_DATA_PATHS | {"ppl.inference.init.RACE_FLOPS": 0}):
+    with thresholds.forced(**LARGE_DATA_PATHS), mock.patch("ppl.inference.init.RACE_FLOPS", 0):
         model = subject.declare(ppl)
         one, three = (model.fit(subject.data, threads=threads, max_sweeps=3, tol=0) for threads in (1, 3))
         np.testing.assert_array_equal(one.history, three.history)

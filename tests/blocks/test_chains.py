@@ -12,7 +12,6 @@ import pytest
 from scipy import linalg, optimize, special, stats
 
 import ppl
-from ppl.numerics.kernels import lazy
 
 START = np.array([0.5, 0.3, 0.2])
 MOVES = np.array([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.25, 0.25, 0.5]])
@@ -22,8 +21,8 @@ Y = np.array([-0.8, 0.9, np.nan, 2.4, 0.1])
 
 
 @pytest.fixture(params=["interpreted", "compiled"])
-def either_kernel(request, monkeypatch):
-    monkeypatch.setattr(lazy, "LEAST_FOR_COMPILING", np.inf if request.param == "interpreted" else 0)
+def either_kernel(request, force):
+    force(least_for_compiling=np.inf if request.param == "interpreted" else 0)
 
 
 def factor_of(fit, name):

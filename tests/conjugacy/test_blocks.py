@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import ppl
-from ppl.conjugacy import partition
 
 
 def blocks(model, data=None, **options):
@@ -49,8 +48,8 @@ def test_crossed_effects_are_one_exact_block():
     assert fit.elbo == pytest.approx(stats.multivariate_normal(cov=np.eye(400) + design @ design.T).logpdf(data["y"]))
 
 
-def test_past_the_cap_the_largest_plates_part_and_the_summary_says_so(monkeypatch):
-    monkeypatch.setattr(partition, "MOST_BYTES", 2e5)
+def test_past_the_cap_the_largest_plates_part_and_the_summary_says_so(force):
+    force(most_block_bytes=2e5)
     data, _, _ = crossed_data(np.random.default_rng(0), (300, 200), 2000)
     fit = crossed().fit(data)
     found = {frozenset(block.variables) for block in fit.derivation.blocks}

@@ -1,6 +1,6 @@
 """What must hold for any model and its data. Each check takes a `Trial`."""
 
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import reduce
 from unittest import mock
 
@@ -16,28 +16,20 @@ from ppl.blocks.gaussian.block import label
 from ppl.codegen.plan import plan_sweep
 from ppl.codegen.source import load, write_source
 from ppl.inference.run import running
+from ppl.thresholds import thresholds
 
 DRAWS = 600
 LOCAL_STEPS = 2
 LARGE_DATA_PATHS = {
-    "ppl.codegen.steps.LEAST_TILED": 1,
-    "ppl.codegen.steps.TILE_ENTRIES": 4,
-    "ppl.codegen.steps.THREAD_WORK": 8,
-    "ppl.codegen.plan.FEWEST_LOCAL_COPIES": 1,
-    "ppl.codegen.differences.FEWEST_ENTRIES": 1,
-    "ppl.numerics.sparse.LEAST_FOR_KERNEL": 1,
-    "ppl.numerics.softmax.LEAST_FOR_KERNEL": 1,
-    "ppl.numerics.linalg.FEWEST_FOR_KERNEL": 1,
-    "ppl.numerics.dense.SMALLEST_PRODUCT": 1,
+    "least_tiled": 1,
+    "tile_entries": 4,
+    "thread_work": 8,
+    "fewest_local_members": 1,
+    "fewest_unbuilt_residuals": 1,
+    "least_for_kernel": 1,
+    "fewest_matrices_for_kernel": 1,
+    "smallest_matrix_product": 1,
 }
-
-
-@contextmanager
-def patched(constants):
-    with ExitStack() as stack:
-        for name, value in constants.items():
-            stack.enter_context(mock.patch(name, value))
-        yield
 
 
 class Trial:
@@ -161,7 +153,7 @@ def code_matches_interpreter(trial):
     problem, q = trial.problem, trial.shaken()
     assert trial.interpreter.bound(trial.q) == pytest.approx(trial.elbo, rel=1e-9, abs=1e-9)
     for constants in ({}, LARGE_DATA_PATHS):
-        with running(problem, threads=1), patched(constants):
+        with running(problem, threads=1), thresholds.forced(**constants):
             plan, problem.data.local_steps = plan_sweep(problem.analysis), LOCAL_STEPS
             module = load(write_source(plan, problem.graph))
             factors, score = module.sweep(problem.data, module.prepare(problem.data), q)

@@ -33,8 +33,8 @@ def test_sums_with_monomials(rows, size, members, quadratics):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 37), (50, 16)])
-def test_softmax(monkeypatch, shape):
-    monkeypatch.setattr(softmax, "LEAST_FOR_KERNEL", 1)
+def test_softmax(force, shape):
+    force(least_for_kernel=1)
     logits = np.random.default_rng(0).normal(1e3, 300, shape)
     p, log_normaliser = softmax.softmax(logits, 0)
     assert_allclose(p, special.softmax(logits, 0), rtol=1e-12, atol=1e-250)
@@ -53,8 +53,8 @@ def test_a_batch_of_inverses_with_one_that_has_none(count, size):
 
 
 @pytest.mark.parametrize("least", [1, np.inf])
-def test_row_dots_and_the_sums_that_divide_by_them(monkeypatch, least):
-    monkeypatch.setattr(sparse, "LEAST_FOR_KERNEL", least)
+def test_row_dots_and_the_sums_that_divide_by_them(force, least):
+    force(least_for_kernel=least)
     rng = np.random.default_rng(0)
     own, table, weights = rng.random((6, 5)), rng.random((9, 5)), rng.random(43)
     i, j = np.sort(rng.integers(6, size=43)), rng.integers(9, size=43)

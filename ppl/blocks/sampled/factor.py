@@ -16,7 +16,8 @@ from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.point_mass.factor import PointMassFactor
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
-from ppl.numerics.linalg import FEWEST_FOR_KERNEL, LARGEST_FOR_KERNEL
+from ppl.numerics.linalg import LARGEST_FOR_KERNEL
+from ppl.thresholds import thresholds
 
 FEW_REPEATS = 8
 
@@ -107,7 +108,7 @@ def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Ge
     layout, count, size = factor.layout, math.prod(factor.shape), factor.layout.widths["C"]
     if type(factor) is not GaussianFactor or layout.eliminated or factor.flat:
         return None
-    if count < FEWEST_FOR_KERNEL or not 1 < size <= LARGEST_FOR_KERNEL:
+    if count < thresholds.fewest_matrices_for_kernel or not 1 < size <= LARGEST_FOR_KERNEL:
         return None
     from ppl.numerics.kernels.lanes import WIDTH
     from ppl.numerics.kernels.normals import add_entries, draw_batch

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from ppl.thresholds import thresholds
 
-# The interpreter runs this many innermost steps a hundred times over before Numba has loaded.
-LEAST_FOR_COMPILING = 1500
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def for_work(function: Function, steps: float) -> Function:
-    return function if steps < LEAST_FOR_COMPILING else _compiled(function)  # type: ignore[return-value]
+    return function if steps < thresholds.least_for_compiling else _compiled(function)  # type: ignore[return-value]
 
 
 @cache

@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from ppl.codegen.differences import ENTRIES_FOR_A_MEMBER, FEWEST_ENTRIES
+from ppl.codegen.differences import ENTRIES_FOR_A_MEMBER
 from ppl.ir.evaluate import Environment, Named, evaluate, evaluate_named
 from ppl.ir.nodes import Axis, Expr, Residual, Sum, add, factors_of, mul, terms_of, total
 from ppl.ir.rewrite import substitute
 from ppl.numerics.differences import Centres, Differences
+from ppl.thresholds import thresholds
 
 
 def quadratic_form(matrix: Expr, residual: Expr, row: Axis, column: Axis) -> Expr:
@@ -43,7 +44,10 @@ def evaluated(expr: Expr, evaluator: Environment) -> Named:
     if found := distances_in(expr):
         rows, table, matrix, n, k, (d, e) = found
         count, members, entries = (evaluator.size(axis.plate) for axis in (n, k, d))
-        if count * members * entries >= FEWEST_ENTRIES and entries <= ENTRIES_FOR_A_MEMBER * members:
+        if (
+            count * members * entries >= thresholds.fewest_unbuilt_residuals
+            and entries <= ENTRIES_FOR_A_MEMBER * members
+        ):
             centres = Centres(evaluate(table, (k, d), evaluator))
             form = centres.form(evaluate(matrix, (k, d, e), evaluator))
             return Named(Differences(evaluate(rows, (n, d), evaluator), centres).distances(form), (k, n))

@@ -1,0 +1,54 @@
+"""The sizes at which the library changes its way of computing something.
+
+Each is read when it is needed, so a test can send small data down the path that large data takes:
+
+    with thresholds.forced(least_tiled=1):
+        model.fit(data)
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Thresholds:
+    """Every threshold that a test must be able to force. The others are constants beside the code that reads them."""
+
+    least_tiled: int = 2**15
+    """A term that touches fewer numbers than this is not worth a pass over tiles."""
+    tile_entries: int = 2**18
+    """A tile's largest temporary has about this many numbers, so that it stays in cache."""
+    thread_work: int = 2**20
+    """Touching this many numbers is worth a thread."""
+    fewest_local_members: int = 64
+    """A block with fewer members than this is not worth solving tile by tile."""
+    fewest_unbuilt_residuals: int = 20_000
+    """A residual with fewer entries than this is quicker to build than to expand."""
+    least_for_kernel: int = 20_000
+    """With fewer numbers to touch than this, NumPy is done before a kernel would have loaded."""
+    fewest_matrices_for_kernel: int = 128
+    """From this many small matrices, a kernel whose vector lanes run across the batch beats LAPACK."""
+    smallest_matrix_product: int = 64
+    """A batch of matrix products that each take fewer operations than this is faster as one einsum."""
+    least_for_compiling: int = 1500
+    """The interpreter runs this many innermost steps a hundred times over before Numba has loaded."""
+    most_block_bytes: int = 10**9
+    """A merged block of q may take this much memory."""
+
+    @contextmanager
+    def forced(self, **values: float) -> Iterator[None]:
+        """Give some thresholds other values, in all threads, until the block ends."""
+        earlier = {name: getattr(self, name) for name in values}
+        self._assign(values)
+        try:
+            yield
+        finally:
+            self._assign(earlier)
+
+    def _assign(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
+
+
+thresholds = Thresholds()
