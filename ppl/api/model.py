@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.api.derivation import Derivation
 from ppl.api.fit import Fit
+from ppl.codegen.runtime.workspace import Workspace
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import Pattern
 from ppl.data.bind import bind
@@ -26,7 +27,6 @@ from ppl.inference.methods import Drivers, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
-from ppl.inference.workspace import Workspace
 from ppl.posterior.marginals.simulate import simulate
 from ppl.posterior.reports.conflict import conflict
 from ppl.storage.checkpoint import checked_path, journal_at

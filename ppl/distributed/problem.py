@@ -11,7 +11,7 @@ from typing import Any
 
 from ppl.blocks.base.block import Sizes
 from ppl.blocks.base.factor import Factor, Natural, Score
-from ppl.codegen.plan import Plan
+from ppl.codegen.plan.sweep import Plan
 from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ppl.codegen.plan import Plan, Step, blocks_read
-from ppl.codegen.source import write_source
+from ppl.codegen.emit.source import write_source
+from ppl.codegen.plan.sweep import Plan, Step, blocks_read
 from ppl.conjugacy.batches import Batching
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import cells_of

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ppl.blocks.base.factor import Factor, Natural
-from ppl.codegen.source import load
+from ppl.codegen.emit.source import load
 from ppl.distributed.parts import Part
 from ppl.distributed.rounds import Key
 from ppl.inference.adjusted import Adjusted

@@ -13,9 +13,10 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor, Score
 from ppl.blocks.gaussian.affine import Affine
 from ppl.blocks.sampled.sample import Sample
-from ppl.codegen import batched, collapsed
-from ppl.codegen.plan import Plan, plan_sweep, plan_update
-from ppl.codegen.source import load, write_source
+from ppl.codegen.emit.source import load, write_source
+from ppl.codegen.plan import batched, collapsed
+from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update
+from ppl.codegen.runtime.workspace import Workspace
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.batches import Batching, batching_of
 from ppl.conjugacy.choices import Choices
@@ -26,7 +27,6 @@ from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.graph.model import Graph
 from ppl.inference.pattern import pattern_of
-from ppl.inference.workspace import Workspace
 from ppl.ir.evaluate import Environment, evaluate
 from ppl.ir.nodes import Axis, Expr
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.blocks.base.factor import Natural, Score
-from ppl.codegen.plan import Plan
+from ppl.codegen.plan.sweep import Plan
 from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
 from ppl.data.subsets import Subsets

@@ -1,14 +1,11 @@
 """Drawing categories, by inverting their distribution function at uniform `levels`. The states lie on the last axis."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.linalg import compact
-
-Array = NDArray[Any]
 
 # A row that serves many draws is bisected if it has more states than this.
 FEW_STATES = 16

@@ -5,11 +5,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
-
-Array = NDArray[Any]
 
 
 class _Roles(NamedTuple):

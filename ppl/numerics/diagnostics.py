@@ -4,13 +4,10 @@ Both follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Arrays run 
 that never moves gets NaN.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Array = NDArray[Any]
+from ppl.numerics.arrays import Array
 
 FEWEST_DRAWS = 4
 

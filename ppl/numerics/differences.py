@@ -8,11 +8,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
-
-Array = NDArray[Any]
 
 # Cancellation may cost up to six of the sixteen digits.
 MOST_CANCELLATION = 1e6

@@ -1,15 +1,12 @@
 """Inverting symmetric positive definite matrices, many small ones or a few large."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
+from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
-
-Array = NDArray[Any]
 
 # For many matrices of up to this size, a kernel whose vector lanes run across the batch beats LAPACK.
 LARGEST_FOR_KERNEL = 96

@@ -1,13 +1,11 @@
 """Quantiles and modes of mixtures of normal or Student-t distributions."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Array = NDArray[Any]
+from ppl.numerics.arrays import Array
 
 MOST_STEPS, MOST_SHIFTS, SETTLED = 100, 500, 1e-9
 # A component with less weight than this, as a share of the tail, is left out.

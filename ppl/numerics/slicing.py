@@ -1,12 +1,10 @@
 """Slice sampling by stepping out and shrinking (Neal, 2003), for many independent numbers at once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ppl.numerics.arrays import Array
 
 # An interval steps out to at most this many widths. This many shrinkings leave nothing of it but the start.
 MOST_WIDTHS, MOST_SHRINKINGS = 32, 200

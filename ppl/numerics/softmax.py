@@ -1,10 +1,8 @@
 """Normalising in logs."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.thresholds import thresholds
 
@@ -15,7 +13,7 @@ SMALLEST = float(np.exp(LOWEST_LOGIT))
 SHORT_AXIS = 16
 
 
-def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
     """The probabilities along an axis, and the log normaliser."""
     is_large = logits.size >= thresholds.least_for_kernel and logits.ndim > 1
     if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
@@ -35,6 +33,6 @@ def softmax(logits: NDArray[Any], axis: int) -> tuple[NDArray[Any], NDArray[Any]
     return weights, (np.log(normaliser) + highest).squeeze(axis)
 
 
-def one_hot(codes: NDArray[Any], size: int) -> NDArray[Any]:
+def one_hot(codes: Array, size: int) -> Array:
     """States last."""
     return np.moveaxis(np.equal.outer(np.arange(size), codes).astype(float), 0, -1)

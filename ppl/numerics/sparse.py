@@ -7,12 +7,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.thresholds import thresholds
 
-Array = NDArray[Any]
 Codes = tuple[Array, ...]
 
 

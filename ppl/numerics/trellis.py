@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels import forward_backward
 from ppl.numerics.kernels.lazy import for_work
 from ppl.numerics.sequences import Sequences
 from ppl.numerics.softmax import softmax
-
-Array = NDArray[Any]
 
 # Up to this many states, a table with this many entries repays compiling the loops for its own number of states.
 MOST_FIXED, LEAST_FOR_FIXED = 6, 2**17

@@ -5,17 +5,14 @@ row's. Results are laid out by pairs too, with zeros for what comes before a fir
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels import tridiagonal
 from ppl.numerics.kernels.lazy import for_work
 from ppl.numerics.linalg import invert, square_root
 from ppl.numerics.sequences import Sequences
-
-Array = NDArray[Any]
 
 
 def eliminate(sequences: Sequences, matrices: Array, sides: Array) -> tuple[Array, Array, Array]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.sampled.sample import Sample
+from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.dataset import Dataset
 from ppl.errors import StorageError, listed
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
-from ppl.inference.workspace import Workspace
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.array_store import ArrayStore, Record, require
 from ppl.storage.blocks import layout_of, read_analysis, write_analysis

@@ -13,8 +13,8 @@ from helpers.twin import Tensor, Twin
 import ppl
 from ppl.blocks.base.factor import Improper
 from ppl.blocks.gaussian.block import label
-from ppl.codegen.plan import plan_sweep
-from ppl.codegen.source import load, write_source
+from ppl.codegen.emit.source import load, write_source
+from ppl.codegen.plan.sweep import plan_sweep
 from ppl.inference.run import running
 from ppl.thresholds import thresholds
 

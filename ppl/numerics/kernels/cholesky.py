@@ -1,14 +1,10 @@
 """Inverses of many small matrices, with a matrix in each lane."""
 
 import math
-from typing import Any
 
-from numpy.typing import NDArray
-
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.lanes import WIDTH, load, room, spread, store
-
-Array = NDArray[Any]
 
 
 @kernel

@@ -12,11 +12,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-
-Array = NDArray[Any]
 
 # This many factors cannot overflow, and cost less than two log gammas.
 MOST_FACTORS = 16

@@ -5,12 +5,10 @@
 """
 
 from collections.abc import Sized
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ppl.numerics.arrays import Array
 
 # While every predicted probability is above this, whatever has underflowed is too small to matter.
 LEAST_PREDICTED = 1e-100

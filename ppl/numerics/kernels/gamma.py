@@ -5,13 +5,10 @@ division, the loops run in vector lanes.
 """
 
 import math
-from typing import Any
 
-from numpy.typing import NDArray
-
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 
-Array = NDArray[Any]
 SHIFT = 8.0
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 

@@ -3,16 +3,12 @@
 A precision is its lower triangle, row by row. The batch lies in blocks, each with its lanes on the last axis.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.cholesky import factorise
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.lanes import WIDTH, load, room, store
-
-Array = NDArray[Any]
 
 
 @kernel

@@ -4,15 +4,12 @@ A row is 1 and then its entries about an anchor. Its monomials are those, and th
 products of all their pairs. Four members of a table are done at a time, so that a row is loaded once for them all.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store
 
-Array = NDArray[Any]
 RUN = 512
 # Rows of a table that lie a power of two apart would compete for the same places in the cache.
 PADDED = RUN + 8

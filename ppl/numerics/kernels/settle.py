@@ -7,12 +7,11 @@ cost nothing until the rest have settled and all are tried again. Single precisi
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.softmax import _exp
 
-Array = NDArray[Any]
 LANES = 32
 # Neither a table's entry nor a state's scale falls below this log, so that their product is still a single.
 LOWEST_LOG = -40.0

@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.lanes import WIDTH, load_rest, spread, store, two_to
 
-Array = NDArray[Any]
 LOG_TWO = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 

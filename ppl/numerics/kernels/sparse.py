@@ -1,12 +1,7 @@
 """Products in which each row picks its entries from tables."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
+from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-
-Array = NDArray[Any]
 
 
 @kernel

@@ -4,11 +4,7 @@
 right-hand sides over a pair of vectors: its own, and then the previous row's. The system is the sum of these.
 """
 
-from typing import Any
-
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
+from ppl.numerics.arrays import Array
 
 
 def eliminate(previous: Array, matrices: Array, sides: Array, pivots: Array) -> None:

@@ -14,10 +14,10 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor, Statistic
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.sampled.sample import Sample
+from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.inference.workspace import Workspace
 from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Member, Ref, mul, where
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.completion import Completion

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from ppl.codegen.differences import ENTRIES_FOR_A_MEMBER
+from ppl.codegen.optimisations.differences import ENTRIES_FOR_A_MEMBER
 from ppl.ir.evaluate import Environment, Named, evaluate, evaluate_named
 from ppl.ir.nodes import Axis, Expr, Residual, Sum, add, factors_of, mul, terms_of, total
 from ppl.ir.rewrite import substitute

@@ -15,7 +15,7 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.family.block import FamilyBlock
-from ppl.codegen.plan import blocks_read
+from ppl.codegen.plan.sweep import blocks_read
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions import Dirichlet

@@ -10,11 +10,11 @@ import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
+from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.given import plates_of
 from ppl.errors import DataError, listed
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Problem
-from ppl.inference.workspace import Workspace
 from ppl.ir.evaluate import Lookup
 from ppl.ir.nodes import ExpectedStatistic
 from ppl.numerics.arrays import Array

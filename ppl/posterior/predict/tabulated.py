@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ppl.blocks.base.factor import ENTROPY, PER_COPY, Statistic
-from ppl.codegen.plan import Plan, plan_sweep
+from ppl.codegen.plan.sweep import Plan, plan_sweep
 from ppl.conjugacy.terms import Term
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate

@@ -18,7 +18,7 @@ from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.point_mass.block import PointMassBlock
-from ppl.codegen.plan import Plan, Step
+from ppl.codegen.plan.sweep import Plan, Step
 from ppl.conjugacy.updates import conditional, expected
 from ppl.distributions.scales import ScaleFamily
 from ppl.errors import ModelError, listed

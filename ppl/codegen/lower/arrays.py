@@ -10,7 +10,7 @@ from itertools import groupby
 import opt_einsum
 
 from ppl.blocks.base.block import Sizes
-from ppl.codegen.program import Program, Value, named
+from ppl.codegen.emit.program import Program, Value, named
 from ppl.ir.nodes import Axis, Expr
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ppl.codegen.program import Value, named
+from ppl.codegen.emit.program import Value, named
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Apply, Axis, Const, Expr
 from ppl.ir.rewrite import replace_nodes, walk
 
 if TYPE_CHECKING:
-    from ppl.codegen.lower import Lowering
+    from ppl.codegen.lower.expressions import Lowering
 
 Contract = Callable[[Term, Sequence[Value]], Value]
 

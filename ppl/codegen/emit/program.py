@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ppl.codegen.tiling import Tiling
+from ppl.codegen.plan.tiling import Tiling
 from ppl.ir.nodes import Axis, Expr
 
 LONGEST_FOLDED = 88

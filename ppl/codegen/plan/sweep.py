@@ -9,8 +9,8 @@ from typing import Literal
 
 from ppl.blocks.base.block import Block, Sizes
 from ppl.blocks.base.factor import LOG_NORMALISER
-from ppl.codegen.factored import factored
-from ppl.codegen.tiling import Tiling, local_tiling
+from ppl.codegen.optimisations.factored import factored
+from ppl.codegen.plan.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ppl.codegen.differences import through_differences
-from ppl.codegen.program import Value, maps, named
-from ppl.codegen.running import through_running_sums
-from ppl.codegen.tiling import sends
+from ppl.codegen.emit.program import Value, maps, named
+from ppl.codegen.optimisations.differences import through_differences
+from ppl.codegen.optimisations.running import through_running_sums
+from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Size
 from ppl.ir.rewrite import fresh_axis, substitute
 
 if TYPE_CHECKING:
-    from ppl.codegen.lower import Lowering
+    from ppl.codegen.lower.expressions import Lowering
 
 
 def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ppl.codegen.program import Value
+from ppl.codegen.emit.program import Value
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import Axis, Expr, Residual, add, mul, terms_of
 from ppl.ir.rewrite import substitute
 from ppl.thresholds import thresholds
 
 if TYPE_CHECKING:
-    from ppl.codegen.lower import Lowering
+    from ppl.codegen.lower.expressions import Lowering
 
 # The products of a row's entries are only worth listing if the table has a member for every so many entries.
 ENTRIES_FOR_A_MEMBER = 8

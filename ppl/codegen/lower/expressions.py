@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from ppl.blocks.base.factor import PER_COPY
-from ppl.codegen.arrays import Arrays
-from ppl.codegen.contraction import contract
-from ppl.codegen.plan import Plan
-from ppl.codegen.program import Program, Value, maps, named
+from ppl.codegen.emit.program import Program, Value, maps, named
+from ppl.codegen.lower.arrays import Arrays
+from ppl.codegen.lower.contraction import contract
+from ppl.codegen.plan.sweep import Plan
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.ir import nodes

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ppl.codegen.runtime.tiles import Placed, Rowwise, Tile, cut
 from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
-from ppl.inference.threads import Mapper
-from ppl.inference.tiles import Placed, Rowwise, Tile, cut
 from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, Member, Ref, Role
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""A mapper is a `map` that keeps order, and may use threads."""
 
 # Tiles are added in this many runs, in a fixed order, so the sums do not depend on the number of threads.
 LANES = 32

@@ -10,9 +10,9 @@ from hashlib import sha256
 from types import ModuleType
 
 from ppl.blocks.base.block import Block
-from ppl.codegen.plan import Plan
-from ppl.codegen.program import Line, Printer, uses
-from ppl.codegen.steps import StepWriter
+from ppl.codegen.emit.program import Line, Printer, uses
+from ppl.codegen.emit.steps import StepWriter
+from ppl.codegen.plan.sweep import Plan
 from ppl.graph.model import Graph
 from ppl.ir.functions import FUNCTIONS
 

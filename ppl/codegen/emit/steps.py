@@ -10,12 +10,12 @@ from dataclasses import replace
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Statistic
-from ppl.codegen.contraction import contract, split
-from ppl.codegen.differences import as_polynomial
-from ppl.codegen.lower import TILE, Lowering
-from ppl.codegen.plan import Plan, Step
-from ppl.codegen.program import Function, Line, Pass, Program, Value, named
-from ppl.codegen.tiling import Tiling, sends
+from ppl.codegen.emit.program import Function, Line, Pass, Program, Value, named
+from ppl.codegen.lower.contraction import contract, split
+from ppl.codegen.lower.expressions import TILE, Lowering
+from ppl.codegen.optimisations.differences import as_polynomial
+from ppl.codegen.plan.sweep import Plan, Step
+from ppl.codegen.plan.tiling import Tiling, sends
 from ppl.conjugacy.terms import Term, collect
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Axis, ExpectedStatistic, Sum

@@ -1,0 +1,1 @@
+"""Lowering turns terms and expressions with named axes into NumPy operations."""

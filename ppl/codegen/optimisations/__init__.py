@@ -1,0 +1,1 @@
+"""Each optimisation is a rule on terms and axes that computes the same numbers with less work."""

@@ -1,0 +1,1 @@
+"""The runtime is what generated code runs on: the data by name, cut into tiles."""
