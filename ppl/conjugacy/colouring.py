@@ -10,7 +10,8 @@ import numpy as np
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.separate import copies_read
 from ppl.conjugacy.terms import Term
-from ppl.ir.evaluate import Environment, Named, evaluate
+from ppl.ir.bindings import Environment
+from ppl.ir.evaluate import Named, evaluate
 from ppl.ir.nodes import Axis
 from ppl.numerics.arrays import Array
 

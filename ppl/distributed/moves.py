@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
 
@@ -13,8 +12,9 @@ from ppl.conjugacy.batches import Batching
 from ppl.distributed.scattered import Scattered
 from ppl.distributed.spread import Spread, SpreadArray
 from ppl.inference.problem import Problem
-from ppl.ir.evaluate import Environment, evaluate
-from ppl.ir.nodes import Add, Axis, ExpectedStatistic, Expr, Member, Ref, add
+from ppl.ir.bindings import Bindings, Environment, unsubscripted
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Add, Axis, ExpectedStatistic, Expr, add
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
 
@@ -24,10 +24,8 @@ def evaluate_apart(
 ) -> Any:
     """The terms that read rows are sums over them, unless the result has an entry for each."""
 
-    def read_by(part: Expr) -> dict[object, Any]:
-        return {
-            (node.block, node.what): moments.array(node) for node in walk(part) if isinstance(node, ExpectedStatistic)
-        }
+    def read_by(part: Expr) -> dict[Expr, Any]:
+        return {unsubscripted(node): moments.array(node) for node in walk(part) if isinstance(node, ExpectedStatistic)}
 
     def on_rows(part: Expr) -> SpreadArray:
         return SpreadArray(problems.where, _evaluated, (part, axes, problems, problems.where.together(read_by(part))))
@@ -40,24 +38,8 @@ def evaluate_apart(
     return _evaluated(rest, axes, whole, read_by(rest)) + (on_rows(add(*rows)).total() if rows else 0.0)
 
 
-@dataclass(frozen=True)
-class _Leaves:
-    problem: Problem
-    moments: Mapping[object, Array]
-
-    def size(self, plate: str) -> int:
-        return self.problem.data.size(plate)
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        return (
-            self.moments[leaf.block, leaf.what]
-            if isinstance(leaf, ExpectedStatistic)
-            else self.problem.data.array(leaf)
-        )
-
-
-def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapping[object, Array]) -> Array:
-    return evaluate(expr, axes, _Leaves(problem, moments))
+def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapping[Expr, Array]) -> Array:
+    return evaluate(expr, axes, Bindings(problem.data, arrays=moments))
 
 
 class SpreadAffine(Affine):

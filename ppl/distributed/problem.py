@@ -26,7 +26,7 @@ from ppl.distributed.task import Task
 from ppl.inference.adjusted import Adjusted
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Expr
 
 

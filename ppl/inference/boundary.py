@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from ppl.blocks.point.block import noise_precisions
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph
 from ppl.inference.problem import Factors, Problem, Solution
+from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.nodes import ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.nodes import Expr
 from ppl.numerics.arrays import Array
 
 Seed = TypeVar("Seed")
@@ -50,7 +50,8 @@ class Resolution:
         return {name: q[self.block_of[name].name].expect("mean", name) for name in names}
 
     def _largest(self, precision: Expr, q: Factors) -> float:
-        return float(evaluate_named(precision, _At(self.problem, self._points(precision, q))).array.max())
+        at_points = Bindings(self.problem.data, values=self._points(precision, q))
+        return float(evaluate_named(precision, at_points).array.max())
 
     def check(self, q: Factors) -> None:
         for precision, limit in self.limits:
@@ -64,19 +65,6 @@ def _is_flat(matrices: Array) -> bool:
     sd = np.sqrt(np.einsum("...ii->...i", matrices))
     correlations = np.nan_to_num(matrices / sd[..., None] / sd[..., None, :])
     return bool(np.linalg.eigvalsh(correlations).min() < LEAST_EIGENVALUE)
-
-
-@dataclass(frozen=True)
-class _At:
-    problem: Problem
-    points: dict[str, Array]
-
-    def size(self, plate: str) -> int:
-        return self.problem.data.size(plate)
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        is_point = isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.points
-        return self.points[leaf.name] if isinstance(leaf, Ref) and is_point else self.problem.data.array(leaf)
 
 
 def survivors(attempt: Callable[[Seed], Result], seeds: Iterable[Seed]) -> list[Result]:

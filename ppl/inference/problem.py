@@ -27,7 +27,8 @@ from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.graph.model import Graph
 from ppl.inference.pattern import pattern_of
-from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.bindings import Environment
+from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr
 
 Factors = Mapping[str, Factor]

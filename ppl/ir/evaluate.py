@@ -5,33 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 from string import ascii_letters
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import opt_einsum
 from numpy.typing import NDArray
 
 from ppl.ir import nodes
+from ppl.ir.bindings import Environment
 from ppl.ir.functions import FUNCTIONS, LARGE
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref, factors_of
 from ppl.numerics.dense import contract
 from ppl.numerics.linalg import inverse_of
-
-
-class Environment(Protocol):
-    """What gives an expression's leaves their values."""
-
-    def size(self, plate: str, /) -> int: ...
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member, /) -> Any:
-        """The whole array that a leaf is an entry of; for a `Member`, its code."""
-
-
-class Lookup(NamedTuple):
-    """An environment of two plain functions."""
-
-    size: Callable[[str], int]
-    array: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,10 @@
 """What a plan means, said plainly: every term is evaluated on whole arrays, with no tile, kernel or shared work."""
 
-from dataclasses import dataclass
-
 from ppl.conjugacy.terms import sum_of
+from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ExpectedStatistic, add, terms_of
 from ppl.ir.rewrite import walk
-
-
-@dataclass
-class _Leaves:
-    data: object
-    q: dict
-
-    def size(self, plate):
-        return self.data.size(plate)
-
-    def array(self, leaf):
-        return self.q[leaf.block].expect(*leaf.what) if isinstance(leaf, ExpectedStatistic) else self.data.array(leaf)
 
 
 def _blocks_read(expr):
@@ -31,15 +18,15 @@ class Interpreter:
 
     def bound(self, q):
         """With the entropy of every block, where generated code uses log normalisers."""
-        return float(evaluate(self.bound_terms, (), _Leaves(self.problem.data, q)))
+        return float(evaluate(self.bound_terms, (), Bindings(self.problem.data, factors=q)))
 
     def bound_in(self, block, q):
         """The part of the bound that depends on one block, as a function of its factor."""
         part = add(*(term for term in terms_of(self.bound_terms) if block.name in _blocks_read(term)))
-        return lambda factor: float(evaluate(part, (), _Leaves(self.problem.data, {**q, block.name: factor})))
+        return lambda factor: float(evaluate(part, (), Bindings(self.problem.data, factors={**q, block.name: factor})))
 
     def natural(self, block, q):
-        terms, leaves = self.updates[block.name], _Leaves(self.problem.data, q)
+        terms, leaves = self.updates[block.name], Bindings(self.problem.data, factors=q)
         return {key: evaluate(sum_of(terms[key]), block.axes(key), leaves) for key in terms}
 
     def updated(self, blocks, q):

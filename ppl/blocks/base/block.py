@@ -12,8 +12,8 @@ from ppl.blocks.base.factor import Factor, Statistic
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
+from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.evaluate import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import walk
 

@@ -17,7 +17,7 @@ from ppl.blocks.base.factor import Statistic
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.errors import ModelError
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.numerics.sequences import Sequences

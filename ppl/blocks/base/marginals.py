@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from ppl.distributions import Distribution, Family
-from ppl.ir.evaluate import Lookup, evaluate
+from ppl.ir.bindings import Bindings
+from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.numerics.mixtures import mixture_quantile
 from ppl.numerics.softmax import one_hot
@@ -78,8 +79,8 @@ class Symbolic:
 
     def evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
         """`shape` is that of the copies followed by the length of the event."""
-        lookup = Lookup(lambda plate: shape[-1 if plate == "event" else int(plate)], lambda ref: arrays[ref.name])
-        return evaluate(formula, self.batch_axes + self.distribution.event[:rank], lookup)
+        sizes = {str(position): size for position, size in enumerate(shape)} | {"event": shape[-1]}
+        return evaluate(formula, self.batch_axes + self.distribution.event[:rank], Bindings(values=arrays, sizes=sizes))
 
 
 class FamilyMarginal(Marginal):

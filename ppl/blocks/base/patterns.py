@@ -9,7 +9,7 @@ from ppl.blocks.base.block import Block, Occurrence, Refusal
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import canonical_binders
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Member, Ref, Size, mul
 from ppl.ir.rewrite import fresh_axes, replace_nodes, walk
 

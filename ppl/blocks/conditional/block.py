@@ -21,7 +21,7 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.separate import reads_one_copy, sums_copies
 from ppl.conjugacy.terms import Term, is_indicator
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, LocalBound, Ref
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
 

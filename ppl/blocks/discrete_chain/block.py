@@ -11,7 +11,7 @@ from ppl.blocks.discrete_chain.factor import DiscreteChainFactor
 from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Expr, Ref
 
 

@@ -12,7 +12,7 @@ from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import is_indicator
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import BIT, Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import fresh_axis
 

@@ -14,7 +14,7 @@ from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import REMEMBERED, canonical_binders
 from ppl.distributions import FAMILIES, Family
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import substitute
 

@@ -11,8 +11,8 @@ from ppl.blocks.gaussian.factor import GaussianFactor, Layout
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.errors import listed
+from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.evaluate import Environment
 from ppl.ir.nodes import Axis, Deviation, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import fresh_axes
 

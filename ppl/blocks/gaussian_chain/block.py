@@ -12,7 +12,7 @@ from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian_chain.factor import GaussianChainFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 
 
 @dataclass(frozen=True)

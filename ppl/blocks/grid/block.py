@@ -25,7 +25,7 @@ from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.grid.factor import GovernedFactor, GridFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import GRID, Axis, ExpectedStatistic, Expr, Mean, Ref
 from ppl.ir.rewrite import walk
 

@@ -17,9 +17,10 @@ from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
+from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import log
-from ppl.ir.nodes import BUILT_IN_SIZES, GRID, Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.nodes import BUILT_IN_SIZES, GRID, Axis, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array, spread_to, summed_to
 from ppl.numerics.softmax import softmax
@@ -65,7 +66,10 @@ class GridFactor(Factor):
                 node.rebuild((*node.children, Axis(GRID))) if isinstance(node, Ref) and node.name == self.name else node
             )
 
-        return evaluate(transform(pattern, on_grid), (*axes, Axis(GRID)), _Leaves(self, self._values(free)))
+        # A tile has fewer members than the whole.
+        sizes = {**self.sizes, **dict(zip(self.batch_axes, self.shape, strict=True)), GRID: POINTS}
+        bindings = Bindings(arrays=self.known, values={self.name: self._values(free)}, sizes=sizes)
+        return evaluate(transform(pattern, on_grid), (*axes, Axis(GRID)), bindings)
 
     def _labels(self, key: str) -> tuple[list[int], list[int]]:
         """For einsum: those of a tabulated statistic, and those of the grid."""
@@ -149,20 +153,6 @@ def _has_plateau(logs: Array, width: Array) -> bool:
     """Whether the density is level over half of a wide grid. Further out, rounding would make peaks in such a tail."""
     spreads = np.minimum(*(np.ptp(half, axis=-1) for half in np.split(logs, 2, -1)))
     return bool(np.any((width > 2 * LONGEST_PLATEAU) & (spreads < 0.1)))
-
-
-@dataclass(frozen=True)
-class _Leaves:
-    factor: GridFactor
-    values: Array
-
-    def size(self, plate: str) -> int:
-        """A tile has fewer copies than the whole."""
-        own = dict(zip(self.factor.batch_axes, self.factor.shape, strict=True))
-        return {**self.factor.sizes, **own, GRID: POINTS}[plate]
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        return self.factor.known.get(leaf.rebuild(()), self.values)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from ppl.conjugacy.gradient import NotDifferentiable, pulled_back
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, Residual, inverse, log, logdet, mul, total
 from ppl.ir.rewrite import substitute
 

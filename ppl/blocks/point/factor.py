@@ -14,8 +14,9 @@ from ppl.blocks.base.factor import ENTROPY, Collapsed, Factor, Natural, NoMaximu
 from ppl.blocks.base.marginals import Marginal, Point
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
+from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
 from ppl.numerics.arrays import Array, spread_to
 
 NEWTON_STEPS, MOST_PROBES = 20, 16
@@ -41,12 +42,17 @@ class PointFactor(Factor):
     def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
         return tuple(self.sizes[axis.plate] for axis in axes)
 
+    def _bindings(self, natural: Natural, values: Mapping[str, Array]) -> Bindings:
+        """What the objective reads: the data inside its statistics, their coefficients, and the variables' values."""
+        coefficients = {_coefficient(key): array for key, array in natural.items()}
+        return Bindings(arrays={**self.known, **coefficients}, values=values, sizes=self.sizes)
+
     def updated(self, natural: Natural) -> PointFactor:
         natural = {key: spread_to(natural.get(key, 0.0), self._shape(axes)) for key, axes in self.natural_axes.items()}
         if self.closed_form is None:
             return self._newton(natural)
         ((name, (axes, support)),) = self.variables.items()
-        value = evaluate(self.closed_form, axes, Leaves(self, natural, self.arrays))
+        value = evaluate(self.closed_form, axes, self._bindings(natural, self.arrays))
         # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
         event = tuple(range(value.ndim - support.rank, value.ndim))
         usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
@@ -66,7 +72,7 @@ class PointFactor(Factor):
             return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
 
         def loss(flat: Array) -> float:
-            value = -float(evaluate(self.objective, (), Leaves(self, natural, at(flat).arrays)))
+            value = -float(evaluate(self.objective, (), self._bindings(natural, at(flat).arrays)))
             return value if np.isfinite(value) else np.inf
 
         def slope(flat: Array) -> Array:
@@ -75,7 +81,7 @@ class PointFactor(Factor):
                 x = point.arrays[name]
                 stretch = 1.0 if support.low < 0 else x * (1 - x) if support.high == 1 else x
                 slopes.append(
-                    np.ravel(evaluate(self.gradients[name], axes, Leaves(self, natural, point.arrays)) * stretch)
+                    np.ravel(evaluate(self.gradients[name], axes, self._bindings(natural, point.arrays)) * stretch)
                 )
             return -np.nan_to_num(np.concatenate(slopes)).clip(-1e100, 1e100)
 
@@ -148,23 +154,6 @@ def _descend(loss: Callable[[Array], float], slope: Callable[[Array], Array], x:
     return x + units * found.x
 
 
-@dataclass(frozen=True)
-class Leaves:
-    point: PointFactor
-    natural: Natural
-    values: Mapping[str, Array]
-
-    def size(self, plate: str) -> int:
-        return self.point.sizes[plate]
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        if isinstance(leaf, ExpectedStatistic):
-            return self.natural[leaf.what]
-        if isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.values:
-            return self.values[leaf.name]
-        return self.point.known[_whole(leaf)]
-
-
 @lru_cache(maxsize=1024)
-def _whole(leaf: Expr) -> Expr:
-    return leaf.rebuild(())
+def _coefficient(statistic: Statistic) -> Expr:
+    return ExpectedStatistic("", statistic, ())

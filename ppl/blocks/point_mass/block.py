@@ -23,7 +23,7 @@ from ppl.conjugacy.colouring import colours_of
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 
 CONJUGATE: list[type[Block]] = [

@@ -18,7 +18,8 @@ from ppl.blocks.sampled.slice_factor import Conditional, Rows, SliceFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.distributions import BetaSticks
-from ppl.ir.evaluate import Environment, evaluate
+from ppl.ir.bindings import Environment
+from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ONE, Axis, ExpectedStatistic, Expr, Ref, add, mul, total
 from ppl.ir.rewrite import walk
 

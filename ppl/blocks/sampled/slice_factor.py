@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.blocks.base.factor import Improper, Natural
-from ppl.blocks.point.factor import Leaves, PointFactor
+from ppl.blocks.point.factor import PointFactor
 from ppl.blocks.sampled.factor import Drawing
 from ppl.distributions.constraints import ANGLE
 from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
@@ -93,7 +93,7 @@ class SliceFactor(Drawing, PointFactor):
         total = stretch.sum(tuple(axis for axis in range(free.ndim) if axis not in independent))
         for density, axes, owners in terms:
             try:
-                rows = evaluate(density, axes, Leaves(self, natural, values))
+                rows = evaluate(density, axes, self._bindings(natural, values))
             except np.linalg.LinAlgError:
                 return np.full(total.shape, -math.inf)
             total = total + (

@@ -12,7 +12,8 @@ import numpy as np
 from ppl.blocks.base.factor import Natural
 from ppl.conjugacy.collapse import Count, Group
 from ppl.inference.collapsed.tables import Tables
-from ppl.ir.evaluate import Environment, Lookup, evaluate
+from ppl.ir.bindings import Bindings, Environment
+from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul
 from ppl.ir.rewrite import substitute
@@ -120,12 +121,9 @@ class _Listed:
 
     def values_of(self, expr: Expr) -> Array:
         listed = {axis: ExpectedStatistic("", (axis.key,), (self.ENTRY,)) for axis in self.codes}
-        codes = {listed[axis]: array for axis, array in self.codes.items()}
-        lookup = Lookup(
-            lambda plate: self.length if plate == self.ENTRY.plate else self.data.size(plate),
-            lambda leaf: codes[leaf] if leaf in codes else self.data.array(leaf),
-        )
-        return evaluate(substitute(expr, listed), [self.ENTRY], lookup)
+        codes = {listed[axis].rebuild(()): array for axis, array in self.codes.items()}
+        bindings = Bindings(self.data, arrays=codes, sizes={self.ENTRY.plate: self.length})
+        return evaluate(substitute(expr, listed), [self.ENTRY], bindings)
 
     def codes_of(self, expr: Expr) -> Array:
         return self.values_of(expr).astype(np.intp, copy=False)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.conjugacy.collapse import Collapse
-from ppl.ir.evaluate import Environment
+from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
 
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ppl.codegen.optimisations.differences import ENTRIES_FOR_A_MEMBER
-from ppl.ir.evaluate import Environment, Named, evaluate, evaluate_named
+from ppl.ir.bindings import Environment
+from ppl.ir.evaluate import Named, evaluate, evaluate_named
 from ppl.ir.nodes import Axis, Expr, Residual, Sum, add, factors_of, mul, terms_of, total
 from ppl.ir.rewrite import substitute
 from ppl.numerics.differences import Centres, Differences

@@ -15,8 +15,7 @@ from ppl.data.given import plates_of
 from ppl.errors import DataError, listed
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Problem
-from ppl.ir.evaluate import Lookup
-from ppl.ir.nodes import ExpectedStatistic
+from ppl.ir.bindings import Bindings
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import JointPosterior, Part, padded
 
@@ -71,12 +70,9 @@ class Hold:
         return factor.having(**arrays)
 
 
-def known_to(held: Mapping[str, Hold], data: Workspace) -> Lookup:
+def known_to(held: Mapping[str, Hold], data: Workspace) -> Bindings:
     """For expressions in the data and in the moments of blocks that are held whole."""
-    return Lookup(
-        data.size,
-        lambda x: held[x.block].start().expect(*x.what) if isinstance(x, ExpectedStatistic) else data.array(x),
-    )
+    return Bindings(data, factors={name: hold.start() for name, hold in held.items() if hold.is_whole})
 
 
 def holds(problem: Problem, posterior: JointPosterior) -> dict[str, Hold]:
