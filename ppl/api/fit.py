@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ppl.api.derivation import Derivation
 from ppl.data.labels import as_array
 from ppl.data.reading import has_lazy
 from ppl.errors import ModelError, check_whole
+from ppl.files import write_file
 from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Solution
 from ppl.inference.response import polished, respond
@@ -216,7 +216,7 @@ class Fit:
         """Write one HTML page, which needs no network, with the diagram, summary, pictures and derivation."""
         from ppl.render.report import page
 
-        Path(path).write_text(page(self.posterior, self.summary(), self.history, self.derivation.markdown()), "utf-8")
+        write_file(path, page(self.posterior, self.summary(), self.history, self.derivation.markdown()))
 
     def to_arviz(self, names: str | Collection[str] | None = None, *, draws: int | None = None, seed: int = 0) -> Any:
         """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""

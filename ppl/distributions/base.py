@@ -71,6 +71,11 @@ class Distribution(ABC):
 
     support: ClassVar[Constraint]
     is_proper: ClassVar[bool] = True
+    tag: ClassVar[str]
+    """Its name in a saved file, which never changes. A user's distribution need not give one: it is the class's."""
+
+    def __init_subclass__(cls) -> None:
+        cls.tag = vars(cls).get("tag", cls.__name__)
 
     @classmethod
     @cache

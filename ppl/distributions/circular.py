@@ -25,6 +25,7 @@ def _cos_and_sin(angle: Expr) -> tuple[Expr, Expr]:
 class VonMises(Family):
     """An angle in radians, about a mean direction, with `concentration=`. At a concentration of 0 it is uniform."""
 
+    tag = "VonMises"
     support = ANGLE
     mean = Parameter(REAL, symbol="m")
     concentration = Parameter(NONNEGATIVE, keyword=True, symbol=r"\kappa")

@@ -37,6 +37,7 @@ _LINKS = {
 class Bernoulli(Distribution):
     """The number 1 with probability `p`, else 0. `logits=` or `probit=` may stand for `p`."""
 
+    tag = "Bernoulli"
     support = BINARY
     p = Parameter(PROBABILITY, spellings=_LINKS)
 
@@ -55,6 +56,7 @@ class Bernoulli(Distribution):
 class Binomial(Distribution):
     """The number of successes in `n` trials, each with probability `p`. `logits=` or `probit=` may stand for `p`."""
 
+    tag = "Binomial"
     support = COUNT
     n = Parameter(COUNT)
     p = Parameter(PROBABILITY, spellings=_LINKS)
@@ -75,6 +77,7 @@ class Binomial(Distribution):
 class Categorical(Distribution):
     """A member of the plate `over=`, with probabilities `p` that sum to 1, or with `logits=`."""
 
+    tag = "Categorical"
     support = MEMBER
     p = Parameter(PROBABILITIES, spellings={"logits": Spelling(REAL_VECTOR, _softmax)})
 
@@ -93,6 +96,7 @@ class Categorical(Distribution):
 class Multinomial(Distribution):
     """How many of `n=` draws fall on each member of `over=`, with probabilities `p`. Data gives its own totals."""
 
+    tag = "Multinomial"
     support = COUNTS
     p = Parameter(PROBABILITIES, spellings={"logits": Spelling(REAL_VECTOR, _softmax)})
     n = Parameter(COUNT, keyword=True, optional=True)
@@ -113,6 +117,7 @@ class Multinomial(Distribution):
 class Poisson(Distribution):
     """A count with mean `rate`."""
 
+    tag = "Poisson"
     support = COUNT
     rate = Parameter(NONNEGATIVE)
 
@@ -130,6 +135,7 @@ class Poisson(Distribution):
 class NegativeBinomial(Distribution):
     """A count with `mean=`, and variance mean + mean**2 / n. As `n` grows it becomes Poisson."""
 
+    tag = "NegativeBinomial"
     support = COUNT
     n = Parameter(POSITIVE)
     mean = Parameter(NONNEGATIVE, keyword=True)

@@ -16,6 +16,7 @@ SPREADS = {"variance": Spelling(POSITIVE, lambda v: 1 / v), "sd": Spelling(POSIT
 class Normal(Distribution):
     """A normal distribution, with one of `precision=`, `variance=` and `sd=`."""
 
+    tag = "Normal"
     support = REAL
     mean = Parameter(REAL, symbol="m")
     precision = Parameter(POSITIVE, keyword=True, spellings=SPREADS)
@@ -41,6 +42,7 @@ class Normal(Distribution):
 class MvNormal(Distribution):
     """A multivariate normal distribution along `over=`, with one of `precision=` and `covariance=`."""
 
+    tag = "MvNormal"
     support = REAL_VECTOR
     mean = Parameter(REAL_VECTOR, symbol="m")
     precision = Parameter(

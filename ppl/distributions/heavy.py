@@ -14,6 +14,7 @@ from ppl.ir.nodes import PI, Expr, Residual, apply, lgamma, log, where
 class StudentT(Distribution):
     """Student's t with `df` degrees of freedom. Its scale is one of `precision=`, `variance=` and `sd=`."""
 
+    tag = "StudentT"
     support = REAL
     df = Parameter(POSITIVE, symbol=r"\nu")
     mean = Parameter(REAL, symbol="m")
@@ -42,6 +43,7 @@ class StudentT(Distribution):
 class Laplace(Distribution):
     """A Laplace distribution with a mean and `scale=`, its mean distance from there."""
 
+    tag = "Laplace"
     support = REAL
     mean = Parameter(REAL, symbol="m")
     scale = Parameter(POSITIVE, keyword=True, symbol="b")

@@ -24,6 +24,7 @@ class _Improper(Distribution):
 class Flat(_Improper):
     """An improper prior, constant on the real numbers."""
 
+    tag = "Flat"
     support = REAL
 
     def log_density(self, x: Expr) -> Expr:
@@ -33,6 +34,7 @@ class Flat(_Improper):
 class Jeffreys(_Improper):
     """An improper prior for a scale, with density 1 / x on the positive numbers."""
 
+    tag = "Jeffreys"
     support = POSITIVE
 
     def log_density(self, x: Expr) -> Expr:

@@ -16,6 +16,7 @@ from ppl.ir.nodes import PI, Expr, exp, lift, log
 class Exponential(Distribution):
     """An exponential distribution with mean 1 / `rate=`."""
 
+    tag = "Exponential"
     support = NONNEGATIVE
     rate = Parameter(POSITIVE, keyword=True, symbol="b")
 
@@ -43,6 +44,7 @@ class Exponential(Distribution):
 class HalfNormal(Distribution):
     """The size of a normal variable with mean 0 and standard deviation `scale=`."""
 
+    tag = "HalfNormal"
     support = NONNEGATIVE
     scale = Parameter(POSITIVE, keyword=True, symbol="s")
 
@@ -66,6 +68,7 @@ class HalfNormal(Distribution):
 class HalfCauchy(Distribution):
     """The size of a Cauchy variable about 0. Its median is `scale=`, and it has no mean."""
 
+    tag = "HalfCauchy"
     support = NONNEGATIVE
     scale = Parameter(POSITIVE, keyword=True, symbol="s")
 
@@ -89,6 +92,7 @@ class HalfCauchy(Distribution):
 class LogNormal(Family):
     """A variable whose log is normal, with this mean and with one of `precision=`, `variance=` and `sd=`."""
 
+    tag = "LogNormal"
     support = POSITIVE
     mean = Parameter(REAL, symbol="m")
     precision = Parameter(POSITIVE, keyword=True, spellings=SPREADS)

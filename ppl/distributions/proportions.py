@@ -28,6 +28,7 @@ def _share(part: Expr, whole: Expr, otherwise: Expr) -> Expr:
 class Beta(Family):
     """A beta distribution with mean a / (a + b)."""
 
+    tag = "Beta"
     support = PROPORTION
     a = Parameter(POSITIVE, symbol="a")
     b = Parameter(POSITIVE, symbol="b")
@@ -66,6 +67,7 @@ class Beta(Family):
 class Dirichlet(Family):
     """A Dirichlet distribution along `over=`. An entry whose concentration is 0 stays 0."""
 
+    tag = "Dirichlet"
     support = SIMPLEX
     concentration = Parameter(CONCENTRATION, symbol=r"\alpha")
 

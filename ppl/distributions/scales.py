@@ -74,6 +74,7 @@ class _PowerOfGamma(ScaleFamily):
 class Gamma(_PowerOfGamma):
     """A gamma distribution with a shape and `rate=`."""
 
+    tag = "Gamma"
     power, precision_key = 1, "x"
     shape = Parameter(POSITIVE, symbol="a")
     rate = Parameter(POSITIVE, keyword=True, symbol="b")
@@ -85,6 +86,7 @@ class Gamma(_PowerOfGamma):
 class InverseGamma(_PowerOfGamma):
     """A variable whose reciprocal is gamma, with this shape and with `scale=` as its rate."""
 
+    tag = "InverseGamma"
     power, precision_key = -1, "inverse x"
     shape = Parameter(POSITIVE, symbol="a")
     scale = Parameter(POSITIVE, keyword=True, symbol="b")
@@ -97,6 +99,7 @@ class InverseGamma(_PowerOfGamma):
 class RootInverseGamma(_PowerOfGamma):
     """The square root of an inverse gamma: the posterior of a standard deviation under a Jeffreys prior."""
 
+    tag = "RootInverseGamma"
     power, precision_key = -2, "inverse square x"
     shape = Parameter(POSITIVE, symbol="a")
     scale = Parameter(POSITIVE, keyword=True, symbol="b")
@@ -158,6 +161,7 @@ class _PowerOfWishart(ScaleFamily):
 class Wishart(_PowerOfWishart):
     """A Wishart distribution along `over=` twice, with degrees of freedom and `scale=`. Its mean is df times scale."""
 
+    tag = "Wishart"
     power, precision_key = 1, "x"
 
     def moments(self) -> tuple[Expr, Expr]:
@@ -170,6 +174,7 @@ class Wishart(_PowerOfWishart):
 class InverseWishart(_PowerOfWishart):
     """A matrix along `over=` twice, whose inverse is Wishart with these degrees of freedom and the inverse `scale=`."""
 
+    tag = "InverseWishart"
     power, precision_key = -1, "inverse x"
 
     def moments(self) -> tuple[Expr, Expr]:

@@ -19,6 +19,7 @@ from ppl.ir.rewrite import fresh_axis, substitute
 class BetaSticks(Family):
     """Sticks whose fractions are Beta(a, b). The last b is 0. It is the posterior of a `StickBreaking`."""
 
+    tag = "BetaSticks"
     support = SIMPLEX
     a = Parameter(POSITIVE_VECTOR, symbol="a")
     b = Parameter(CONCENTRATION, symbol="b")
@@ -81,6 +82,7 @@ class BetaSticks(Family):
 class StickBreaking(Distribution):
     """Probabilities along `over=`, whose fractions are Beta(1, concentration): a truncated Dirichlet process."""
 
+    tag = "StickBreaking"
     support = SIMPLEX
     concentration = Parameter(POSITIVE_VECTOR, symbol=r"\alpha")
 

@@ -1,23 +1,19 @@
 """How large a model may be. Each limit is far above real use, and is checked at the line that would pass it."""
 
-import math
-import os
-
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
+from ppl.host import memory_bytes
 from ppl.ir.nodes import Axis, Expr
 
 MOST_VARIABLES, MOST_PLATES, MOST_MEMBERS = 2000, 12, 10**9
 DEEPEST, MOST_NODES = 50, 20_000
-# Windows has no sysconf, and refuses too large an array by itself.
-MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 
 
 def check_room(what: str, numbers: float, remedy: str) -> None:
     """Refuse an array that this machine cannot hold, before any memory is set aside for it."""
-    if 8 * numbers > MEMORY:
+    if 8 * numbers > (memory := memory_bytes()):
         raise ModelError(
-            f"{what} would take {8 * numbers / 1e9:,.0f} GB, and this machine has {MEMORY / 1e9:,.0f} GB. {remedy}"
+            f"{what} would take {8 * numbers / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. {remedy}"
         )
 
 

@@ -4,9 +4,6 @@ import hashlib
 import io
 import json
 import math
-import os
-import secrets
-import shutil
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from ppl.errors import StorageError
+from ppl.files import writing
 from ppl.numerics.arrays import Array
 
 FORMAT, VERSION = "ppl fit", 1
@@ -22,22 +20,8 @@ DOCUMENT, CHECKSUM = "fit.json", "checksum"
 
 
 def write(path: Path, document: dict[str, Any], arrays: Sequence[Array]) -> None:
-    """The file appears whole or not at all: it is written beside its place, and then renamed."""
-    target = Path(os.path.realpath(path))
-    candidate = target.with_name(f".ppl-{secrets.token_hex(8)}.part")
-    try:
-        with candidate.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, candidate)
-            _pack(file, {"format": FORMAT, "version": VERSION, **document}, arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        candidate.replace(target)
-    except OSError as error:
-        error.filename, error.filename2 = os.fspath(path), None
-        raise
-    finally:
-        candidate.unlink(missing_ok=True)
+    with writing(path) as file:
+        _pack(file, {"format": FORMAT, "version": VERSION, **document}, arrays)
 
 
 def _pack(file: IO[bytes], document: dict[str, Any], arrays: Sequence[Array]) -> None:

@@ -55,12 +55,12 @@ class ArrayStore:
         return read_label(record)
 
     def put_family(self, kind: type[Distribution]) -> Any:
-        return kind.__name__ if is_built_in(kind) else [kind.__module__, kind.__name__]
+        return kind.tag if is_built_in(kind) else [kind.__module__, kind.__name__]
 
     def get_family(self, record: Any) -> type[Distribution]:
         base: Any = Distribution
         if isinstance(record, str):
-            return {kind.__name__: kind for kind in subclasses(base) if is_built_in(kind)}[record]
+            return {kind.tag: kind for kind in subclasses(base) if is_built_in(kind)}[record]
         return imported(base, "the distribution", *record)
 
 

@@ -1,10 +1,11 @@
 """What pins the blocks of q, so that a release that would choose others still reads these arrays rightly."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from ppl.blocks.base.block import Block
+from ppl.blocks.base.layout import read_axes
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.choices import METHODS, Choices
 from ppl.conjugacy.log_joint import Pattern
@@ -14,58 +15,39 @@ from ppl.graph.model import Graph
 from ppl.inference.problem import Compiler, Outline
 from ppl.ir.nodes import BUILT_IN_SIZES
 from ppl.storage.array_store import ArrayStore, Record, require
-from ppl.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, many, names, row, tagged, typed
-from ppl.storage.models import AXES
+from ppl.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, Field, many, names, record, row, typed
 
-# The fields of blocks that decide where an entry lies in an array.
-_MANY_AXES = {"copies": "batch_axes", "split": "split", "crossed": "crossed"}
-_ONE_AXIS = ("eliminated", "event")
-_PATTERN_FIELDS = {
-    "absent": "absent",
-    "gappy": "missing",
-    "torn": "partly_missing",
-    "weighted": "weighted",
-    "idle": "unused",
+PATTERN = record(
+    Pattern,
+    absent=Field("absent", NAME_SET),
+    missing=Field("gappy", NAME_SET),
+    partly_missing=Field("torn", NAME_SET),
+    weighted=Field("weighted", NAME_SET),
+    unused=Field("idle", NAME_SET),
+)
+DECISIONS = many(row(Decision, left=NAMES, right=NAMES, joined=BOOLEAN, reason=TEXT))
+# The tag in a file of each attribute of `Choices`. One that has its default value is not written.
+OPTIONS = {
+    "method": "method",
+    "blocks": "blocks",
+    "independent": "independent",
+    "point": "point",
+    "likelihood_power": "likelihood_power",
+    "collapse": "collapse",
 }
-PATTERN = tagged(Pattern, {tag: (name, NAME_SET) for tag, name in _PATTERN_FIELDS.items()})
-DECISIONS = many(row(Decision, NAMES, NAMES, BOOLEAN, TEXT))
-# None of these forms puts anything on a shelf.
+# None of these forms holds an array.
 _NO_SHELF = ArrayStore()
 
 
-def layout_of(block: Block) -> Record:
-    own = {field.name: getattr(block, field.name) for field in fields(block)}
-    return {
-        "kind": block.tag,
-        "variables": list(block.variables),
-        "points": [unknown.name for unknown in block.unknowns if unknown.is_point and not unknown.is_drawn],
-        **{tag: AXES.write(own[name], _NO_SHELF) for tag, name in _MANY_AXES.items() if name in own},
-        **{key: AXES.write([own[key]] if own[key] else [], _NO_SHELF) for key in _ONE_AXIS if key in own},
-        **{key: layout_of(inner) for key, inner in own.items() if isinstance(inner, Block)},
-        **({"family": own["kind"].__name__} if "kind" in own else {}),
-        **({"cliques": [list(clique) for clique in own["cliques"].values()]} if "cliques" in own else {}),
-    }
-
-
 def _pinned(block: Block, layout: Record) -> Block:
-    """The block as it was laid out, whatever today's costs would prefer."""
-    changes: dict[str, Any] = {
-        name: AXES.read(layout[tag], _NO_SHELF) for tag, name in _MANY_AXES.items() if tag in layout
-    }
-    changes |= {key: next(iter(AXES.read(layout[key], _NO_SHELF)), None) for key in _ONE_AXIS if key in layout}
-    changes |= {key: _pinned(getattr(block, key), inner) for key, inner in layout.items() if isinstance(inner, dict)}
-    if "cliques" in layout:
-        changes["cliques"] = {clique[0]: clique for clique in map(names, layout["cliques"])}
-    pinned = replace(block, **changes)
-    require(layout_of(pinned) == layout, f"the block of {listed(block.variables)} is not as it was saved")
+    pinned = block.with_layout(layout)
+    require(pinned.stored_layout() == layout, f"the block of {listed(block.variables)} is not as it was saved")
     return pinned
 
 
 def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
-    options = (field for field in fields(Choices) if field.name != "kept")
-    chosen = {
-        field.name: value for field in options if (value := getattr(analysis.choices, field.name)) != field.default
-    }
+    values = {tag: getattr(analysis.choices, name) for tag, name in OPTIONS.items()}
+    chosen = {tag: value for tag, value in values.items() if value != getattr(Choices(), OPTIONS[tag])}
     return {
         "options": chosen,
         "pattern": PATTERN.write(pattern, _NO_SHELF),
@@ -78,13 +60,11 @@ def read_analysis(stored: Record, graph: Graph, layouts: Sequence[Record], inher
     """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
     pattern = PATTERN.read(stored["pattern"], _NO_SHELF)
     sizes = {plate: typed(size, int) for plate, size in stored["sizes"].items()}
-    choices = Choices(**{name: _option(value) for name, value in stored["options"].items()})
+    choices = Choices(**{OPTIONS[tag]: _option(value) for tag, value in stored["options"].items()})
     require(choices.method in METHODS, "the method is unknown")
     own = [layout for number, layout in enumerate(layouts) if number not in inherited]
     splits = {
-        name: tuple(axis.plate for axis in AXES.read(each["split"], _NO_SHELF))
-        for each in own
-        for name in each["variables"]
+        name: tuple(axis.plate for axis in read_axes(each["split"])) for each in own for name in each["variables"]
     }
     groups = tuple(names(layout["variables"]) for layout in own)
     points = tuple(name for layout in layouts for name in names(layout["points"]))

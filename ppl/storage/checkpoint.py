@@ -16,19 +16,22 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.storage import archive
 from ppl.storage.array_store import ArrayStore
-from ppl.storage.blocks import layout_of
 
 # Raise it whenever what a method remembers changes. A checkpoint is not migrated, as a saved fit is.
-VERSION = 1
+VERSION = 2
 
 
 def checked_path(path: object, choices: Choices) -> Path:
     """Before any work is done."""
     if choices.method == "gibbs" or choices.collapse:
         raise ModelError("`checkpoint=` goes with method='vb', 'em', 'map' or 'svi', and without `collapse=`.")
-    if not isinstance(path, str | os.PathLike) or Path(path).is_dir() or not Path(path).parent.is_dir():
+    if not isinstance(path, str | os.PathLike) or not _can_be_a_file(Path(path)):
         raise StorageError(f"`checkpoint=` takes the path of a file in a folder that exists, but got {path!r}.")
     return Path(path).absolute()
+
+
+def _can_be_a_file(path: Path) -> bool:
+    return path.is_file() if path.exists() else path.parent.is_dir()
 
 
 def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
@@ -57,7 +60,9 @@ def _fingerprints(problem: Problem, options: Options) -> dict[str, str]:
     return {
         "another model": digest(densities),
         "other data, or other partitions of it": problem.fingerprint(),
-        "another method, or other blocks": digest(analysis.choices.method, list(map(layout_of, analysis.blocks))),
+        "another method, or other blocks": digest(
+            analysis.choices.method, [block.stored_layout() for block in analysis.blocks]
+        ),
         "another `seed=`, `init=`, `restarts=` or `batch_size=`": digest(
             int(options.seed), start, int(options.restarts), int(options.batch_size or 0)
         ),

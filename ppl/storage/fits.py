@@ -14,15 +14,17 @@ from ppl.posterior.marginals.corrected import Correction
 from ppl.posterior.update.digesting import digest_of_rows
 from ppl.storage.array_store import ArrayStore, Record, require
 from ppl.storage.datasets import read_dataset, write_dataset
-from ppl.storage.forms import ARRAY, NAMES, TEXT, by_name, names, optional, record
+from ppl.storage.forms import ARRAY, NAMES, TEXT, Field, by_name, names, optional, record
 from ppl.storage.models import MODEL
 from ppl.storage.rows import Selection, described_by, row_plates, rows_in_disguise, without_rows
 from ppl.storage.stages import read_stage, write_stage
 
 RESPONSE = record(
-    lambda variables, **fields: Response(variables, **fields),
-    {"variables": NAMES, "direct": ARRAY, "settled": ARRAY, "refused": by_name(TEXT)},
-    variables=lambda response: response.names,
+    Response,
+    names=Field("variables", NAMES),
+    direct=Field("direct", ARRAY),
+    settled=Field("settled", ARRAY),
+    refused=Field("refused", by_name(TEXT)),
 )
 
 

@@ -3,7 +3,7 @@
 What a file holds reaches generated code only as a number or as quoted text, so reading checks every type.
 """
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple, TypeVar
 
 from ppl.storage.array_store import ArrayStore, require
@@ -50,32 +50,40 @@ def by_name(form: Form) -> Form:
     return Form(*(lambda items, store, way=way: {k: way(v, store) for k, v in items.items()} for way in form))
 
 
-def row(kind: type, *forms: Form) -> Form:
-    """The leading fields of a dataclass, as a list."""
-    fields = list(zip(vars(kind).get("__match_args__", ()), forms, strict=False))
+def row(make: Callable[..., Any], /, **attributes: Form) -> Form:
+    """An object as a list of these attributes, in this order."""
     return Form(
-        lambda value, store: [form.write(getattr(value, name), store) for name, form in fields],
-        lambda stored, store: kind(*(f.read(each, store) for f, each in zip(forms, typed(stored, list), strict=True))),
+        lambda value, store: [form.write(getattr(value, name), store) for name, form in attributes.items()],
+        lambda stored, store: make(
+            **{
+                name: form.read(each, store)
+                for (name, form), each in zip(attributes.items(), typed(stored, list), strict=True)
+            }
+        ),
     )
 
 
-def tagged(make: Callable[..., Any], fields: Mapping[str, tuple[str, Form]]) -> Form:
-    """An object whose `fields` give, for each tag in the file, the attribute that it holds and its form."""
-    return Form(
-        lambda value, store: {tag: form.write(getattr(value, name), store) for tag, (name, form) in fields.items()},
-        lambda stored, store: make(**{name: form.read(stored[tag], store) for tag, (name, form) in fields.items()}),
-    )
+class Field(NamedTuple):
+    """One entry of a `record`."""
+
+    tag: str
+    """Its key in the file. It never changes, whatever the attribute comes to be called."""
+    form: Form
+    get: Callable[[Any], Any] | None = None
+    """How to take it from the object, where it is not an attribute."""
 
 
-def record(make: Callable[..., Any], fields: Mapping[str, Form], **getters: Callable[[Any], Any]) -> Form:
-    """Attributes by name, with a space for each underscore. `getters` give those that the value does not have."""
+def record(make: Callable[..., Any], /, **fields: Field) -> Form:
+    """An object as a JSON object. Each keyword is an attribute of the object, and an argument of `make`."""
 
     def write(value: Any, store: ArrayStore) -> Any:
-        parts = {name: getters[name](value) if name in getters else getattr(value, name) for name in fields}
-        return {name.replace("_", " "): form.write(parts[name], store) for name, form in fields.items()}
+        return {
+            tag: form.write(get(value) if get else getattr(value, name), store)
+            for name, (tag, form, get) in fields.items()
+        }
 
     def read(stored: Any, store: ArrayStore) -> Any:
-        return make(**{name: form.read(stored[name.replace("_", " ")], store) for name, form in fields.items()})
+        return make(**{name: field.form.read(stored[field.tag], store) for name, field in fields.items()})
 
     return Form(write, read)
 

@@ -26,8 +26,12 @@ def write_label(label: Any) -> Any:
             return ["numpy time", label.dtype.name, int(label.astype(np.int64))]
         case np.number() | np.bool_() | np.character() if not isinstance(label.item(), np.generic):
             return write_label(label.item())
-        case float() | Decimal() | UUID():
-            return [type(label).__name__.lower(), str(label)]
+        case float():
+            return ["float", str(label)]
+        case Decimal():
+            return ["decimal", str(label)]
+        case UUID():
+            return ["uuid", str(label)]
         case Fraction():
             return ["fraction", label.numerator, label.denominator]
         case bytes():

@@ -12,7 +12,7 @@ from ppl.ir.functions import FUNCTIONS
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage import forms
 from ppl.storage.array_store import require
-from ppl.storage.forms import BOOLEAN, INTEGER, LABEL, NAMES, TEXT, Form, many, one_of, optional, record, row
+from ppl.storage.forms import BOOLEAN, INTEGER, LABEL, NAMES, TEXT, Field, Form, many, one_of, optional, record, row
 
 # Nodes are built as they were, with no folding, so that the user's own expressions still match them.
 EXPR: Form = Form(
@@ -20,28 +20,29 @@ EXPR: Form = Form(
     lambda stored, store: NODES[stored[0]].read(stored[1:], store),
 )
 NUMBER = Form(lambda value, _: float(value) if np.isfinite(value) else str(value), lambda stored, _: float(stored))
-EXPRS, AXES = many(EXPR), many(row(nodes.Axis, TEXT, INTEGER))
-# The name of each node in a file, its class, and its parts. An entry never changes.
-_NODES: dict[str, tuple[Any, ...]] = {
-    "number": (nodes.Const, NUMBER),
-    "axis": (nodes.Axis, TEXT, INTEGER),
-    "member": (nodes.Member, TEXT, LABEL),
-    "size": (nodes.Size, TEXT),
-    "entry": (nodes.Ref, TEXT, EXPRS, one_of("role", get_args(nodes.Role))),
-    "add": (nodes.Add, EXPRS),
-    "multiply": (nodes.Mul, EXPRS),
-    "power": (nodes.Pow, EXPR, NUMBER),
-    "apply": (nodes.Apply, one_of("function", FUNCTIONS), EXPRS),
-    "same": (nodes.Delta, EXPR, EXPR),
-    "residual": (nodes.Residual, EXPR),
-    "sum": (nodes.Sum, AXES, EXPR, EXPRS),
-    "sum within": (nodes.SumWithin, AXES, EXPR, EXPRS),
-    "max": (nodes.Max, AXES, EXPR, EXPRS),
-    "log determinant": (nodes.LogDet, AXES, EXPR, EXPRS),
-    "inverse": (nodes.Inverse, AXES, EXPR, EXPRS),
+EXPRS, AXES = many(EXPR), many(row(nodes.Axis, plate=TEXT, copy=INTEGER))
+_BINDER = {"bound": AXES, "body": EXPR, "at": EXPRS}
+# The tag of each node in a file, its class, and its parts. A tag, and the order of the parts, never change.
+_NODES: dict[str, tuple[type, dict[str, Form]]] = {
+    "number": (nodes.Const, {"value": NUMBER}),
+    "axis": (nodes.Axis, {"plate": TEXT, "copy": INTEGER}),
+    "member": (nodes.Member, {"plate": TEXT, "label": LABEL}),
+    "size": (nodes.Size, {"plate": TEXT}),
+    "entry": (nodes.Ref, {"name": TEXT, "at": EXPRS, "role": one_of("role", get_args(nodes.Role))}),
+    "add": (nodes.Add, {"terms": EXPRS}),
+    "multiply": (nodes.Mul, {"factors": EXPRS}),
+    "power": (nodes.Pow, {"base": EXPR, "exponent": NUMBER}),
+    "apply": (nodes.Apply, {"function": one_of("function", FUNCTIONS), "arguments": EXPRS}),
+    "same": (nodes.Delta, {"left": EXPR, "right": EXPR}),
+    "residual": (nodes.Residual, {"body": EXPR}),
+    "sum": (nodes.Sum, _BINDER),
+    "sum within": (nodes.SumWithin, _BINDER),
+    "max": (nodes.Max, _BINDER),
+    "log determinant": (nodes.LogDet, _BINDER),
+    "inverse": (nodes.Inverse, _BINDER),
 }
-NODES: dict[str, Form] = {tag: row(*entry) for tag, entry in _NODES.items()}
-TAGS: dict[type, str] = {entry[0]: tag for tag, entry in _NODES.items()}
+NODES: dict[str, Form] = {tag: row(kind, **parts) for tag, (kind, parts) in _NODES.items()}
+TAGS: dict[type, str] = {kind: tag for tag, (kind, _) in _NODES.items()}
 
 
 def _variable(declared: bool, constant: Any, **fields: Any) -> Variable:
@@ -63,27 +64,38 @@ def _graph(name: str, plates: tuple[PlateInfo, ...], variables: tuple[Variable, 
     return graph
 
 
-_NAME = optional(TEXT)
 PLATE = record(
     PlateInfo,
-    {"name": TEXT, "size": optional(INTEGER), "labels": optional(many(LABEL)), "within": _NAME, "like": _NAME},
+    name=Field("name", TEXT),
+    size=Field("size", optional(INTEGER)),
+    labels=Field("labels", optional(many(LABEL))),
+    within=Field("within", optional(TEXT)),
+    like=Field("like", optional(TEXT)),
 )
 DISTRIBUTION = record(
     lambda family, **fields: family(**fields),
-    {"family": forms.FAMILY, "arguments": forms.by_name(EXPR), "event": AXES, "allowed": EXPR},
-    family=type,
+    family=Field("family", forms.FAMILY, type),
+    arguments=Field("arguments", forms.by_name(EXPR)),
+    event=Field("event", AXES),
+    allowed=Field("allowed", EXPR),
 )
 VARIABLE = record(
     _variable,
-    {"name": TEXT, "kind": one_of("kind of variable", get_args(Kind)), "plates": NAMES, "axes": AXES}
-    | {"distribution": optional(DISTRIBUTION), "first": optional(DISTRIBUTION), "expression": optional(EXPR)}
-    | {"ranges_over": _NAME, "declared": BOOLEAN, "constant": LABEL, "anonymous": BOOLEAN},
-    declared=lambda variable: variable.value is not None and variable.kind != "param",
-    constant=lambda variable: variable.value if np.isscalar(variable.value) else None,
+    name=Field("name", TEXT),
+    kind=Field("kind", one_of("kind of variable", get_args(Kind))),
+    plates=Field("plates", NAMES),
+    axes=Field("axes", AXES),
+    distribution=Field("distribution", optional(DISTRIBUTION)),
+    first=Field("first", optional(DISTRIBUTION)),
+    expression=Field("expression", optional(EXPR)),
+    ranges_over=Field("ranges over", optional(TEXT)),
+    declared=Field("declared", BOOLEAN, lambda variable: variable.value is not None and variable.kind != "param"),
+    constant=Field("constant", LABEL, lambda variable: variable.value if np.isscalar(variable.value) else None),
+    anonymous=Field("anonymous", BOOLEAN),
 )
 MODEL = record(
     _graph,
-    {"name": TEXT, "plates": many(PLATE), "variables": many(VARIABLE)},
-    plates=lambda graph: graph.plates.values(),
-    variables=lambda graph: graph.variables.values(),
+    name=Field("name", TEXT),
+    plates=Field("plates", many(PLATE), lambda graph: graph.plates.values()),
+    variables=Field("variables", many(VARIABLE), lambda graph: graph.variables.values()),
 )

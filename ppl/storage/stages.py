@@ -17,17 +17,21 @@ from ppl.inference.problem import Solution
 from ppl.inference.run import running
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.array_store import ArrayStore, Record, require
-from ppl.storage.blocks import layout_of, read_analysis, write_analysis
+from ppl.storage.blocks import read_analysis, write_analysis
 from ppl.storage.datasets import WEIGHTS, read_dataset, write_dataset
-from ppl.storage.forms import ARRAY, INTEGER, NAME_SET, NAMES, by_name, optional, record, typed
+from ppl.storage.forms import ARRAY, INTEGER, NAME_SET, NAMES, Field, by_name, optional, record, typed
 from ppl.storage.rows import Selection, with_blanks
 
 # Arrays of a factor from which the observed values could be read back.
 _ECHOES = ("past",)
 SAMPLE = record(
     partial(Sample, batch_axes=(), shape=()),
-    {"variables": NAMES, "binary": NAME_SET, "thinned": NAME_SET, "stride": INTEGER}
-    | {"relabelled": by_name(INTEGER), "arrays": by_name(ARRAY)},
+    variables=Field("variables", NAMES),
+    binary=Field("binary", NAME_SET),
+    thinned=Field("thinned", NAME_SET),
+    stride=Field("stride", INTEGER),
+    relabelled=Field("relabelled", by_name(INTEGER)),
+    arrays=Field("arrays", by_name(ARRAY)),
 )
 
 
@@ -40,7 +44,7 @@ def write_stage(
     for block in problem.analysis.blocks:
         arrays = _arrays(solution, block, blanks, selection.has_rows) if selection.keeps(block) else None
         origin = next((number for number, each in enumerate(earlier) if block in each.problem.analysis.blocks), None)
-        blocks.append({"layout": layout_of(block), "from": origin, "arrays": arrays and store.put_all(arrays)})
+        blocks.append({"layout": block.stored_layout(), "from": origin, "arrays": arrays and store.put_all(arrays)})
     # The weights with 0 for each member that no observation depends on.
     unused = (plate for plate in sorted(problem.pattern.unused) if not isinstance(dataset.weights.get(plate), Withheld))
     counted = {plate: problem.data.dataset.weights[plate] for plate in unused}

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 from ppl.blocks.base.factor import Factor, Statistic
+from ppl.blocks.base.layout import StoredLayout, read_axes, write_axes
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
@@ -184,6 +185,20 @@ class Block(ABC):
         """The block's variable that an atom reads, and the subscript on each of its axes."""
         return subscripts(atom, self.named)
 
+    def stored_layout(self) -> StoredLayout:
+        """What a saved file holds of this block. A kind adds each choice of its own that shapes its factor's arrays."""
+        return {
+            "kind": self.tag,
+            "variables": list(self.variables),
+            "points": [unknown.name for unknown in self.unknowns if unknown.is_point and not unknown.is_drawn],
+            "copies": write_axes(*self.batch_axes),
+            "split": write_axes(*self.split),
+        }
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        """This block with the choices of a `stored_layout`, whatever today's costs would prefer."""
+        return replace(self, batch_axes=read_axes(stored["copies"]), split=read_axes(stored["split"]))
+
 
 @dataclass(frozen=True)
 class Wrapper(Block):
@@ -197,6 +212,12 @@ class Wrapper(Block):
 
     def least_numbers(self, sizes: Sizes) -> float:
         return self.inner.least_numbers(sizes)
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"inner": self.inner.stored_layout()}
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(super().with_layout(stored), inner=self.inner.with_layout(stored["inner"]))
 
 
 def slots_in(parts: Iterable[Block], atoms: tuple[Expr, ...]) -> list[ExpectedStatistic]:

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
 from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes, by_name, reading, subscripts
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.errors import ModelError
@@ -132,3 +133,9 @@ class ChainBlock(Block, Generic[Step]):
         if parent is None or parent not in self.batch_axes:
             return Sequences(previous)
         return Sequences(previous, data.array(Ref(plate, role="parent")), data.size(parent.plate))
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"step": self.step.stored_layout()}
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(super().with_layout(stored), step=self.step.with_layout(stored["step"]))

@@ -12,6 +12,7 @@ from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, reading, slots_in
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
 from ppl.blocks.family.block import FamilyBlock
@@ -122,6 +123,12 @@ class ConditionalBlock(Wrapper):
             name=self.selector.variables[0],
             orders=orders,
         )
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"selector": self.selector.stored_layout()}
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(super().with_layout(stored), selector=self.selector.with_layout(stored["selector"]))
 
 
 def _gated(term: Term, z: Unknown, gated: tuple[Unknown, ...], aside: Sequence[Expr] = ()) -> Term:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
@@ -83,6 +84,12 @@ class EnumeratedBlock(Block):
             cliques=self.cliques,
             binary=frozenset(unknown.name for unknown in self.unknowns if unknown.states is None),
         )
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"cliques": [list(clique) for clique in self.cliques.values()]}
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(super().with_layout(stored), cliques={each[0]: tuple(each) for each in stored["cliques"]})
 
 
 def states_of(unknown: Unknown) -> str:

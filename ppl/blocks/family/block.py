@@ -9,6 +9,7 @@ from typing import Self
 
 from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
@@ -76,6 +77,9 @@ class FamilyBlock(Block):
             event=event,
             flat=unknown.is_flat,
         )
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"family": self.kind.tag}
 
 
 def _candidates(unknown: Unknown) -> tuple[type[Family], ...]:

@@ -7,6 +7,7 @@ from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
@@ -123,6 +124,19 @@ class GaussianBlock(Block):
         flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
         return GaussianFactor(
             batch_axes=tuple(map(label, self.batch_axes)), shape=self.shape(data), layout=layout, flat=flat
+        )
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {
+            "crossed": write_axes(*self.crossed),
+            "eliminated": write_axes(self.eliminated),
+        }
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(
+            super().with_layout(stored),
+            crossed=read_axes(stored["crossed"]),
+            eliminated=read_optional_axis(stored["eliminated"]),
         )
 
 

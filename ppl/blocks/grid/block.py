@@ -19,6 +19,7 @@ from ppl.blocks.base.block import (
     volume,
 )
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.base.patterns import Patterns, known_parts, patterns_of, slot_of
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
@@ -163,3 +164,9 @@ class GovernedBlock(Wrapper):
         inner = replace(self.inner, unknowns=widened, batch_axes=(Axis(GRID), *self.inner.batch_axes))
         blanks = {"grid": self.grid.prepare(data), "inner": inner.prepare(data)}
         return GovernedFactor(batch_axes=(), shape=(), blanks=blanks, names=self.inner.variables)
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {"grid": self.grid.stored_layout()}
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(super().with_layout(stored), grid=self.grid.with_layout(stored["grid"]))

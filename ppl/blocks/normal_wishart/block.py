@@ -8,6 +8,7 @@ from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, reading, restricted, subscripts
 from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.layout import StoredLayout, read_optional_axis, write_axes
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock, label
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
@@ -94,6 +95,21 @@ class NormalWishartBlock(Block):
             shape=self.shape(data),
             blanks={"scale": self.scale.prepare(data), "unit": self.unit.prepare(data)},
             event=label(self.event) if self.event else None,
+        )
+
+    def stored_layout(self) -> StoredLayout:
+        return super().stored_layout() | {
+            "scale": self.scale.stored_layout(),
+            "unit": self.unit.stored_layout(),
+            "event": write_axes(self.event),
+        }
+
+    def with_layout(self, stored: StoredLayout) -> Self:
+        return replace(
+            super().with_layout(stored),
+            scale=self.scale.with_layout(stored["scale"]),
+            unit=self.unit.with_layout(stored["unit"]),
+            event=read_optional_axis(stored["event"]),
         )
 
 

@@ -31,6 +31,7 @@ from ppl.posterior.update.sites import anchor, term_of
 class Potential(Distribution):
     """A term of the log joint that belongs to no value. Its one argument is the term."""
 
+    tag = "Potential"
     support = REAL
     term = Parameter(REAL)
 

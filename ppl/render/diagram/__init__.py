@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ppl.errors import Error, ModelError, listed, suggestion
+from ppl.files import write_file
 from ppl.graph.model import Graph
 from ppl.render.diagram.dot import to_dot
 from ppl.render.diagram.drawing import Drawing
@@ -75,7 +76,7 @@ class Diagram:
         file = Path(path)
         if file.suffix.lower() not in writers:
             raise Error(f"Cannot tell a format from the name {file.name!r}. End it with one of {listed(writers)}.")
-        file.write_bytes(writers[file.suffix.lower()]())
+        write_file(path, writers[file.suffix.lower()]())
 
     def _painted(self, file_format: str) -> bytes:
         from ppl.render.diagram.painting import paint
