@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ppl.blocks.base.block import Block, Sizes, volume
-from ppl.blocks.base.factor import ENTROPY
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.choices import Choices
@@ -21,6 +20,7 @@ from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.updates import Naturals, conditional, expected
 from ppl.graph.model import Graph
 from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, LocalBound, Ref
+from ppl.ir.statistics import ENTROPY
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,7 @@ from ppl.ir.nodes import (
     terms_of,
 )
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import ValueOf
 
 
 class Expectation:
@@ -96,7 +97,7 @@ class Expectation:
         if isinstance(node, Ref) and node.role == "value" and node.name in self.block_of:  # noqa: SIM102
             if (unknown := self.expander.unknowns[node.name]).is_point and not unknown.is_selector:
                 block = self.block_of[node.name]
-                return ExpectedStatistic(block.name, ("mean", node.name), block.declared(node).at)
+                return ExpectedStatistic(block.name, ValueOf(node.name), block.declared(node).at)
         return node
 
     def peeled(self, term: Term, peel: Callable[[Term], tuple[list[Term], list[Term]]]) -> list[Term]:

@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from ppl import distributions
-from ppl.blocks.base.block import Block, Occurrence, Refusal, first_match, occurrences_of
+from ppl.blocks.base.block import Block, CoupledMembers, Occurrence, Refusal, first_match, occurrences_of
 from ppl.blocks.kinds import KINDS
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import CONJUGATE
@@ -60,17 +60,13 @@ def not_conjugate(name: str, refusal: Refusal, joint: LogJoint) -> NotConjugateE
     child = joint.graph[refusal.at.factor]
     written = " and ".join(f"`{_written(distribution)}`" for distribution in child.distributions)
     where = f"The density of {child.name!r}, {written}, has a term in `{as_text(mul(*refusal.at.atoms))}`"
-    if _is_coupling(refusal):
+    if isinstance(refusal, CoupledMembers):
         return NotConjugateError(
             f"{name!r} is conjugate one member at a time, but this structure is not supported. "
             f"{where}, and {refusal.reason}."
         )
     advice = " ".join(_advice(joint.graph[name], refusal.at, joint))
     return NotConjugateError(f"{name!r} is not conjugate. {where}, and {refusal.reason}. {advice}")
-
-
-def _is_coupling(refusal: Refusal) -> bool:
-    return "couple" in refusal.reason
 
 
 def _written(distribution: Distribution) -> str:
@@ -180,7 +176,7 @@ def _unmatched(joint: LogJoint, kinds: list[type[Block]] = KINDS) -> set[str]:
     for names in joint.inseparable(joint.unknowns):
         group = tuple(joint.unknowns[name] for name in names)
         block = first_match(kinds, group, occurrences_of(names, joint), joint, sizes)
-        if isinstance(block, Refusal) and not _is_coupling(block):
+        if isinstance(block, Refusal) and not isinstance(block, CoupledMembers):
             unmatched.update(names)
     return unmatched
 

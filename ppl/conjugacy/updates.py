@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Statistic
 from ppl.conjugacy.expectation import Expectation, without_statistic
 from ppl.conjugacy.separate import is_twin, swapped_twins
 from ppl.conjugacy.terms import Term, collect, placed
 from ppl.ir.nodes import Delta, Expr, LocalBound, Ref
+from ppl.ir.statistics import Statistic
 
 Naturals = dict[Statistic, list[Term]]
 """The coefficient of each statistic, as terms whose free axes are `block.axes(statistic)`."""

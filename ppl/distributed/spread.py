@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor
 from ppl.distributed.scattered import Scattered
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 
@@ -68,8 +69,8 @@ class Spread(Scattered):
         keys, (kept,) = self.then(_coordinates).kept(1, min)
         return _by_key(kept, keys)
 
-    def expect(self, *statistic: str) -> SpreadArray:
-        return SpreadArray(self.where, methodcaller("expect", *statistic), (self,))
+    def expect(self, statistic: Statistic) -> SpreadArray:
+        return SpreadArray(self.where, methodcaller("expect", statistic), (self,))
 
     def having(self, **arrays: Any) -> Spread:
         return self._changed(lambda factor, own: factor.having(**own), arrays)

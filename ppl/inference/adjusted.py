@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Marginal
+from ppl.ir.statistics import DeviationOf, Statistic
 from ppl.numerics.arrays import Array
 
 
@@ -34,8 +35,8 @@ class Adjusted(Composite):
     def updated(self, natural: Natural) -> Factor:
         return self.plain.updated(self.adjust(natural))
 
-    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
-        return self.plain.expect(*statistic, summed=summed)
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
+        return self.plain.expect(statistic, summed=summed)
 
     def compute(self, statistic: Statistic) -> Array:
         return self.plain.compute(statistic)
@@ -56,6 +57,10 @@ class Adjusted(Composite):
 def blended(old: Natural | None, new: Natural, step: float) -> Natural:
     """A step of the way from one natural parameter to another. About its own mean, the old one has no gradient."""
     return {
-        key: step * value if key[0] == "deviation" else value if old is None else step * value + (1 - step) * old[key]
+        key: step * value
+        if isinstance(key, DeviationOf)
+        else value
+        if old is None
+        else step * value + (1 - step) * old[key]
         for key, value in new.items()
     }

@@ -15,6 +15,7 @@ from ppl.inference.problem import Factors, Problem, Solution
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import Expr
+from ppl.ir.statistics import ValueOf
 from ppl.numerics.arrays import Array
 
 Seed = TypeVar("Seed")
@@ -47,7 +48,7 @@ class Resolution:
 
     def _points(self, precision: Expr, q: Factors) -> dict[str, Array]:
         names = sorted(precision.names & self.block_of.keys())
-        return {name: q[self.block_of[name].name].expect("mean", name) for name in names}
+        return {name: q[self.block_of[name].name].expect(ValueOf(name)) for name in names}
 
     def _largest(self, precision: Expr, q: Factors) -> float:
         at_points = Bindings(self.problem.data, values=self._points(precision, q))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ppl.blocks.base.factor import ENTROPY, Improper, Score
+from ppl.blocks.base.factor import Improper, Score
 from ppl.inference.accelerators import ACCELERATORS, Accelerator
 from ppl.inference.boundary import Resolution
 from ppl.inference.damping import Damper
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.stopping import remaining_gain, rounding
+from ppl.ir.statistics import ENTROPY
 
 # How often local blocks alternate in a pass: from a fresh start, and from where they were.
 FRESH_STEPS, WARM_STEPS = 10, 3
@@ -97,7 +98,7 @@ class CoordinateAscent:
             b.name for b in self.problem.analysis.blocks if not any(u.is_point or u.is_selector for u in b.unknowns)
         )
         unsolved = (q[name] for name in spread if name not in self.held and score.q[name] is q[name])
-        if any(factor.arrays and not factor.expect(*ENTROPY).any() for factor in unsolved):
+        if any(factor.arrays and not factor.expect(ENTROPY).any() for factor in unsolved):
             return self._damper.first_sweep({**following, **self.fresh})
         return following, score
 

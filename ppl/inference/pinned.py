@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Marginal
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 
@@ -29,7 +30,7 @@ class Pinned(Factor):
         return self.at(self.arrays)
 
     def compute(self, statistic: Statistic) -> Array:
-        return self.at(self.arrays).expect(*statistic)
+        return self.at(self.arrays).expect(statistic)
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         return self.at(self.arrays).draw(rng, n)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
 from ppl.ir.nodes import ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.statistics import Statistic
 
 Leaf: TypeAlias = Ref | ExpectedStatistic | Member
 
@@ -24,7 +25,7 @@ class Environment(Protocol):
 class HasExpectations(Protocol):
     """A factor of q, or anything else that gives the means of statistics."""
 
-    def expect(self, *statistic: str) -> Any: ...
+    def expect(self, statistic: Statistic) -> Any: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,7 +54,7 @@ class Bindings:
         if isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.values:
             return self.values[leaf.name]
         if isinstance(leaf, ExpectedStatistic) and leaf.block in self.factors:
-            return self.factors[leaf.block].expect(*leaf.what)
+            return self.factors[leaf.block].expect(leaf.what)
         if self.base is None:
             raise KeyError(leaf)
         return self.base.array(leaf)

@@ -14,6 +14,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 from ppl.ir.cached import cached
 from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
+from ppl.ir.statistics import Statistic
 
 LONGEST_KEY = 2000
 
@@ -175,7 +176,7 @@ class ExpectedStatistic(Expr):
     """An entry of an array that a block's posterior supplies, such as an expected statistic."""
 
     block: str
-    what: tuple[str, ...]
+    what: Statistic
     at: tuple[Expr, ...]
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:

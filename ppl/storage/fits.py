@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ppl.errors import listed
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response
+from ppl.ir.statistics import Statistic
 from ppl.posterior.joint.groups import Tied
 from ppl.posterior.joint.posterior import Digest, JointPosterior, Part
 from ppl.posterior.joint.tables import Tables
@@ -129,7 +130,10 @@ def _write_digest(digest: Digest, store: ArrayStore) -> Record:
 
 def _read_digest(stored: Record, solution: Solution, store: ArrayStore) -> Digest:
     problem, kept = solution.problem, frozenset(names(stored["kept"]))
-    sites = {name: {names(key): store.get(site) for key, site in own} for name, own in stored["sites"].items()}
+    sites = {
+        name: {Statistic.spelled(names(key)): store.get(site) for key, site in own}
+        for name, own in stored["sites"].items()
+    }
     for block in (block for block in problem.analysis.blocks if block.name in sites):
         for key, site in sites[block.name].items():
             shape = tuple(problem.data.size(axis.plate) for axis in block.axes(key))

@@ -12,6 +12,7 @@ import pytest
 from scipy import linalg, optimize, special, stats
 
 import ppl
+from ppl.ir.statistics import ENTROPY, IndicatorOf
 
 START = np.array([0.5, 0.3, 0.2])
 MOVES = np.array([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.25, 0.25, 0.5]])
@@ -85,9 +86,9 @@ def test_a_discrete_chain_is_exact(moves, either_kernel):
     assert fit.exact
     assert fit.elbo == pytest.approx(exact.evidence)
     assert fit["z"].mean == pytest.approx(exact.marginals)
-    assert chain.expect("entropy") == pytest.approx(stats.entropy(exact.p))
-    assert chain.expect("p", "previous z", "z", summed=(0,)) == pytest.approx(exact.counts)
-    assert chain.expect("p", "z", "previous z").sum(0) == pytest.approx(exact.counts.T)
+    assert chain.expect(ENTROPY) == pytest.approx(stats.entropy(exact.p))
+    assert chain.expect(IndicatorOf("previous z", "z"), summed=(0,)) == pytest.approx(exact.counts)
+    assert chain.expect(IndicatorOf("z", "previous z")).sum(0) == pytest.approx(exact.counts.T)
     assert np.array_equal(fit["z"].path, exact.best)
     filtered = [Enumerated(emissions(Y[: t + 1]), moves=moves).marginals[-1] for t in range(len(Y))]
     assert fit["z"].filtered.mean == pytest.approx(np.array(filtered))
@@ -248,10 +249,10 @@ def test_a_million_steps_do_not_underflow():
 
 def test_a_chain_at_given_states_counts_its_moves():
     chain = factor_of(known_hmm().fit({"y": Y}), "z").at({"z": np.array([0, 2, 2, 1, 1])})
-    assert chain.expect("p", "z", summed=(0,)).tolist() == [1, 2, 2]
-    assert chain.expect("p", "previous z", "z", summed=(0,)).tolist() == [[0, 0, 1], [0, 1, 0], [0, 1, 1]]
-    assert chain.expect("p", "previous z", "z").sum((1, 2)).tolist() == [0, 1, 1, 1, 1]
-    assert chain.expect("entropy") == 0
+    assert chain.expect(IndicatorOf("z"), summed=(0,)).tolist() == [1, 2, 2]
+    assert chain.expect(IndicatorOf("previous z", "z"), summed=(0,)).tolist() == [[0, 0, 1], [0, 1, 0], [0, 1, 1]]
+    assert chain.expect(IndicatorOf("previous z", "z")).sum((1, 2)).tolist() == [0, 1, 1, 1, 1]
+    assert chain.expect(ENTROPY) == 0
 
 
 def learned_hmm(states, symbols=None):

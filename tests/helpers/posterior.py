@@ -15,6 +15,7 @@ from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.grid.factor import GovernedFactor, GridFactor
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.ir.nodes import GRID
+from ppl.ir.statistics import IndicatorOf, ValueOf
 
 
 @singledispatch
@@ -41,7 +42,7 @@ def _enumerated(factor: EnumeratedFactor, draws, seen):
 
 @log_density.register
 def _gaussian(factor: GaussianFactor, draws, seen):
-    deviations = {name: draws[name] - factor.expect("mean", name) for name in factor.modes()}
+    deviations = {name: draws[name] - factor.expect(ValueOf(name)) for name in factor.modes()}
     return _about_the_mean(factor, deviations, seen)
 
 
@@ -53,7 +54,7 @@ def _scaled(factor: NormalWishartFactor, draws, seen):
     root = np.linalg.cholesky(precision if scale.kind.power > 0 else np.linalg.inv(precision))
     for name, axes in unit.layout.axes.items():
         front = [1 + axes.index(plate) for plate in (*factor.batch_axes, *filter(None, [factor.event]))]
-        deviation = np.moveaxis(draws[name] - unit.expect("mean", name), front, range(1, 1 + len(front)))
+        deviation = np.moveaxis(draws[name] - unit.expect(ValueOf(name)), front, range(1, 1 + len(front)))
         columns = root.swapaxes(-1, -2) @ deviation.reshape(*root.shape[:-1], -1)
         white[name] = np.moveaxis(columns.reshape(deviation.shape), range(1, 1 + len(front)), front)
         jacobian += columns.shape[-1] * np.linalg.slogdet(root)[1]
@@ -110,9 +111,9 @@ def _discrete_chain(factor: DiscreteChainFactor, draws, seen):
     """A Markov chain is the product of its pairs' probabilities over those of the steps that they share."""
     sequences, names = factor.sequences, list(factor.states)
     rows, now = np.indices((*factor.shape, len(sequences)), sparse=True), [draws[name] for name in names]
-    singles = factor.expect("p", *names)[(*rows, *now)]
+    singles = factor.expect(IndicatorOf(*names))[(*rows, *now)]
     before = [states[..., sequences.previous] for states in now]
-    pairs = factor.expect("p", *map(factor.lagged.get, names), *names)[(*rows, *before, *now)]
+    pairs = factor.expect(IndicatorOf(*map(factor.lagged.get, names), *names))[(*rows, *before, *now)]
     steps = np.log(np.where(sequences.follows, pairs / singles[..., sequences.previous], singles))
     return steps.sum(-1) if sequences.owners is None else steps @ np.eye(sequences.count)[sequences.owners]
 

@@ -14,6 +14,7 @@ from ppl.conjugacy.symmetries import Finder
 from ppl.examples import mf, pca
 from ppl.inference.accelerators import ACCELERATORS
 from ppl.inference.accelerators.parameter_expansion import ParameterExpansion
+from ppl.ir.statistics import ValueOf
 
 
 def accelerated_by(*kinds):
@@ -46,8 +47,8 @@ def test_a_move_along_symmetries_keeps_each_cell_and_raises_the_bound():
     moved = ParameterExpansion(problem, frozenset()).proposal(solution.factors, solution.factors)
 
     def cells(q):
-        (a, u), (b, v) = ([q[block].expect("mean", name) for name in block.split(", ")] for block in ("a, u", "b, v"))
-        return q["mu"].expect("mean", "mu") + a[i] + b[j] + (u[i] * v[j]).sum(1)
+        (a, u), (b, v) = ([q[block].expect(ValueOf(name)) for name in block.split(", ")] for block in ("a, u", "b, v"))
+        return q["mu"].expect(ValueOf("mu")) + a[i] + b[j] + (u[i] * v[j]).sum(1)
 
     assert_allclose(cells(moved), cells(solution.factors))
     assert problem.sweep(moved, frozenset(moved))[1].bound > solution.bound + 0.1

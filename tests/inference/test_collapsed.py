@@ -10,6 +10,7 @@ from scipy import sparse, special, stats
 import ppl
 from ppl.examples import lda
 from ppl.inference.collapsed import cvb0 as averaging
+from ppl.ir.statistics import IndicatorOf
 
 COUNTS = sparse.csr_array(np.array([[3, 1, 0], [0, 1, 2]]))
 DOCS, WORDS = [0, 0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 2, 2]
@@ -178,7 +179,7 @@ def test_the_fit_is_an_ordinary_one():
     assert fit.predict("w").mean[0] == pytest.approx(fit["z"].mean[0] @ fit["beta"].mean)
     likes_word_0 = fit["beta"].mean[:, 0].argmax()
     assert fit.infer({"w": [[0] * 20]})["theta"].mean[0, likes_word_0] > 0.9
-    assert np.array_equal(pickle.loads(pickle.dumps(first.factors["z"])).expect("p", "z"), first["z"].mean)
+    assert np.array_equal(pickle.loads(pickle.dumps(first.factors["z"])).expect(IndicatorOf("z")), first["z"].mean)
     assert "beta" in str(fit.summary())
 
 

@@ -13,6 +13,7 @@ from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Axis, Mean, Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import IndicatorOf, ValueOf
 from ppl.render.derivation.compose import compose
 from ppl.render.derivation.document import Call, Equation, Sign, Solve
 from ppl.render.derivation.presenters import PRESENTERS
@@ -52,13 +53,13 @@ class Loops:
             case Ref(name, indices, "value") if name in self.values:
                 return self.values[name][codes(indices)]
             case Ref(name, indices, "value") if name in self.analysis.joint.unknowns:
-                return self.q[self.analysis.expectation.block_of[name].name].expect("mean", name)[codes(indices)]
+                return self.q[self.analysis.expectation.block_of[name].name].expect(ValueOf(name))[codes(indices)]
             case Ref():
                 return np.asarray(self.data.array(expr))[codes(expr.at)]
             case Sign():
                 return self.tables[key(expr)][codes(expr.at)]
             case nodes.ExpectedStatistic(block, what, indices):
-                return self.q[block].expect(*what)[codes(indices)]
+                return self.q[block].expect(what)[codes(indices)]
             case Mean(body):
                 if body not in self.means:
                     terms = self.analysis.joint.expander.expand(body)
@@ -242,7 +243,7 @@ def test_a_sweep_of_the_printed_updates_is_the_generated_one(case):
         for table, mean in probabilities(section):
             close(loops.array(table, table.at), loops.array(mean, table.at))
         for name in list(loops.values):
-            close(loops.values.pop(name), loops.q[block.name].expect("mean", name))
+            close(loops.values.pop(name), loops.q[block.name].expect(ValueOf(name)))
 
     # The left sides are read from the generated code's factors, and the right ones from the printed parameters.
     expectations = [statement for section in sections for statement in section.statements("expectations")]
@@ -300,7 +301,7 @@ def test_a_kind_with_no_presenter_prints_its_natural_parameters(monkeypatch):
         natural = loops.array(equation.right, equation.left.at)
         updated = problem.update(block, loops.q)
         if block.name == "z":
-            close(special.softmax(natural, -1), updated.expect("p", "z"))
+            close(special.softmax(natural, -1), updated.expect(IndicatorOf("z")))
         else:
             close(natural + 1, updated.arrays["concentration"])
 
@@ -311,7 +312,7 @@ def test_newton_steps_climb_the_printed_objective():
     (objective,) = next(section for section in sections if section.block == block.name).statements("update")
     for _ in range(5):
         loops.q[block.name] = problem.update(block, loops.q)
-    best, heights = loops.q[block.name].expect("mean", "alpha"), []
+    best, heights = loops.q[block.name].expect(ValueOf("alpha")), []
     for factor in (0.999, 1.0, 1.001):
         loops.values["alpha"] = np.asarray(best * factor)
         heights.append(loops(objective.right, {}))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
-from ppl.blocks.base.factor import Factor, Statistic
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, write_axes
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
@@ -17,6 +17,7 @@ from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import Statistic
 
 Sizes = Mapping[str, int]
 
@@ -52,8 +53,16 @@ def reading(atoms: tuple[Expr, ...], names: Set[str]) -> tuple[Expr, ...]:
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why some variables do not form a block."""
+
     reason: str
+    """A clause for the user to read."""
     at: Occurrence | None = None
+    """The term at fault, if there is one."""
+
+
+class CoupledMembers(Refusal):
+    """A refusal only because a term ties members of a plate together. Each member is conjugate given the others."""
 
 
 class Cost(NamedTuple):

@@ -12,8 +12,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes, by_name, reading, subscripts
-from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.block import Block, CoupledMembers, Occurrence, Refusal, Sizes, by_name, reading, subscripts
 from ppl.blocks.base.layout import StoredLayout
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
@@ -21,6 +20,7 @@ from ppl.errors import ModelError
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import transform
+from ppl.ir.statistics import Statistic
 from ppl.numerics.sequences import Sequences
 
 Step = TypeVar("Step", bound=Block)
@@ -83,7 +83,7 @@ class Timeline:
         for found, atoms in zip(occurrences, (self.stepping(found.atoms) for found in renamed), strict=True):
             read = [subscripts(atom, named) for atom in atoms]
             if len({at[self.along] for _, at in read}) > 1:
-                return Refusal("it couples steps of a chain that need not be neighbours", found)
+                return CoupledMembers("it couples steps of a chain that need not be neighbours", found)
             reads.append({"own" if unknown.name in self.lagged else "previous" for unknown, _ in read})
         return None if {"previous"} in reads and {"own", "previous"} not in reads else renamed
 

@@ -11,14 +11,12 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from ppl.blocks.base.marginals import Marginal
+from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
 from ppl.numerics.arrays import Array, summed_to
 
-Statistic: TypeAlias = tuple[str, ...]
 Natural: TypeAlias = Mapping[Statistic, Any]
 """The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
 
-ENTROPY: Statistic = ("entropy",)
-LOG_NORMALISER: Statistic = ("log normaliser",)
 PER_COPY = (ENTROPY, LOG_NORMALISER)
 
 
@@ -30,7 +28,7 @@ class Factor(ABC):
     """The plates along which it is independent. They are the leading axes of each array."""
     shape: tuple[int, ...]
     arrays: Mapping[str, Array] = field(default_factory=dict, repr=False)
-    _expected: dict[Statistic, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _expected: dict[object, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @abstractmethod
     def updated(self, natural: Natural) -> Factor:
@@ -61,7 +59,7 @@ class Factor(ABC):
 
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
         """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
-        total, batch_axes = self.expect(*ENTROPY), len(self.shape)
+        total, batch_axes = self.expect(ENTROPY), len(self.shape)
         for statistic, coefficient in natural.items():
             products = np.moveaxis(
                 coefficient * self.about(previous, statistic), self.copy_axes(statistic), range(batch_axes)
@@ -75,7 +73,7 @@ class Factor(ABC):
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
         """The mean of a statistic whose deviations, if it has any, are from another factor's anchors."""
-        return self.expect(*statistic)
+        return self.expect(statistic)
 
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
         """The naturals that updated `previous` to this factor, about this one's anchors, but for the gradients."""
@@ -89,14 +87,14 @@ class Factor(ABC):
         """The factor at other `coordinates`."""
         return self
 
-    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
         """The mean of a statistic, summed over these of its axes."""
         if statistic not in self._expected:
             self._expected[statistic] = self.compute(statistic)
         mean = self._expected[statistic]
         if not summed:
             return mean
-        if (key := (*statistic, f"summed over {summed}")) not in self._expected:  # a held factor is asked every sweep
+        if (key := (statistic, summed)) not in self._expected:  # a held factor is asked every sweep
             repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
             once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
             self._expected[key] = mean[once].sum(summed) * repeats

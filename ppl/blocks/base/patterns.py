@@ -12,6 +12,7 @@ from ppl.conjugacy.terms import canonical_binders
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Member, Ref, Size, mul
 from ppl.ir.rewrite import fresh_axes, replace_nodes, walk
+from ppl.ir.statistics import Statistic
 
 Patterns = Mapping[str, tuple[Expr, tuple[Axis, ...]]]
 """Each statistic by name, over axes of its own."""
@@ -28,7 +29,9 @@ def patterns_of(unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], jo
 
 def slot_of(atoms: tuple[Expr, ...], block: Block, patterns: Patterns) -> ExpectedStatistic:
     pattern, axes, at = abstracted(atoms, block.unknowns)
-    return ExpectedStatistic(block.name, (next(key for key, own in patterns.items() if own == (pattern, axes)),), at)
+    return ExpectedStatistic(
+        block.name, Statistic(next(key for key, own in patterns.items() if own == (pattern, axes))), at
+    )
 
 
 def known_parts(

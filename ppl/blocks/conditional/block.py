@@ -10,8 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match, reading, slots_in
-from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.block import (
+    Block,
+    Cost,
+    CoupledMembers,
+    Occurrence,
+    Refusal,
+    Sizes,
+    Wrapper,
+    first_match,
+    reading,
+    slots_in,
+)
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
@@ -25,6 +35,7 @@ from ppl.conjugacy.terms import Term, is_indicator
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, LocalBound, Ref
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
+from ppl.ir.statistics import IndicatorOf, Statistic
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,7 @@ class ConditionalBlock(Wrapper):
         widened = tuple(replace(u, axes=(*z.axes, state, *(a for a in u.axes if a not in z.axes))) for u in gated)
         inner = first_match((GaussianBlock, FamilyBlock, NormalWishartBlock), widened, statistics, joint, sizes)
         if isinstance(inner, Block) and inner.batch_axes[: len(z.axes) + 1] != (*z.axes, state):
-            return Refusal(f"the other is coupled along a plate of {z.name!r}")
+            return CoupledMembers(f"the other is coupled along a plate of {z.name!r}")
         shares_bounds = any(sums_copies(found.term, gated, z.axes) for found in occurrences)
         return cls(unknowns, z.axes, inner, selector, shares_bounds) if isinstance(inner, Block) else inner
 
@@ -106,7 +117,7 @@ class ConditionalBlock(Wrapper):
         return [replace(slot, block=self.name) for slot in slots_in((self.selector, self.inner), atoms)]
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return (self.selector if statistic[0] == "p" else self.inner).axes(statistic)
+        return (self.selector if isinstance(statistic, IndicatorOf) else self.inner).axes(statistic)
 
     def prepare(self, data: Environment) -> ConditionalFactor:
         state = self.inner.batch_axes[len(self.batch_axes)]

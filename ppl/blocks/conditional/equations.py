@@ -13,6 +13,7 @@ from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, total
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import IndicatorOf
 from ppl.render.derivation.document import Call, Paragraph, array
 from ppl.render.derivation.presenter import GIVE, Presenter
 
@@ -59,12 +60,12 @@ class ConditionalPresenter(Presenter):
         ]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        return (self.selector if moment.what[0] == "p" else self.gated).moment(moment)
+        return (self.selector if isinstance(moment.what, IndicatorOf) else self.gated).moment(moment)
 
     def entropy(self) -> Expr:
         def share(state: Expr) -> Expr:
             chosen = ExpectedStatistic(
-                self.block.name, ("p", *self.block.selector.variables), (*self.block.batch_axes, state)
+                self.block.name, IndicatorOf(*self.block.selector.variables), (*self.block.batch_axes, state)
             )
             return self.selector.moment(chosen) * self._for_state(self.gated.entropy(), state)
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import ENTROPY, Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Marginal, Mixture
+from ppl.ir.statistics import ENTROPY, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, summed_to
 from ppl.numerics.categories import FEW_STATES
 
@@ -25,24 +26,24 @@ class ConditionalFactor(Composite):
 
     @property
     def probabilities(self) -> Array:
-        return self.parts["selector"].expect("p", self.name)
+        return self.parts["selector"].expect(IndicatorOf(self.name))
 
     def updated(self, natural: Natural) -> ConditionalFactor:
         return self.solved_by(lambda inner, given_state: inner.updated(given_state), natural)
 
     def solved_by(self, solve: Callable[[Factor, Natural], Factor], natural: Natural) -> ConditionalFactor:
         """The inner factor is solved in every state, and each state is weighed by the height that it reaches."""
-        given_state = {key: value for key, value in natural.items() if key[0] != "p"}
+        given_state = {key: value for key, value in natural.items() if not isinstance(key, IndicatorOf)}
         inner = solve(self.parts["inner"], given_state)
         evidence = summed_to(inner.log_normaliser(given_state, self.parts["inner"]), len(self.shape) + 1)
-        logits: Natural = {("p", self.name): natural.get(("p", self.name), 0.0) + evidence}
+        logits: Natural = {IndicatorOf(self.name): natural.get(IndicatorOf(self.name), 0.0) + evidence}
         return self.of(selector=self.parts["selector"].updated(logits), inner=inner)
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic != ENTROPY:
-            return self.parts["selector" if statistic[0] == "p" else "inner"].expect(*statistic)
-        given_state = summed_to(self.parts["inner"].expect(*ENTROPY), len(self.shape) + 1)
-        return self.parts["selector"].expect(*ENTROPY) + (self.probabilities * given_state).sum(-1)
+            return self.parts["selector" if isinstance(statistic, IndicatorOf) else "inner"].expect(statistic)
+        given_state = summed_to(self.parts["inner"].expect(ENTROPY), len(self.shape) + 1)
+        return self.parts["selector"].expect(ENTROPY) + (self.probabilities * given_state).sum(-1)
 
     def at(self, values: Mapping[str, Array]) -> ConditionalFactor:
         widened = {

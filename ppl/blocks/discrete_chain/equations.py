@@ -42,7 +42,7 @@ class DiscreteChainPresenter(Presenter):
 
     def paragraphs(self) -> list[Paragraph]:
         timeline, rows = self.block.timeline, self.block.step.batch_axes
-        alone = [key for key in self.naturals if set(key[1:]) <= self.states.keys()]
+        alone = [key for key in self.naturals if set(key.variables) <= self.states.keys()]
         moving = [key for key in self.naturals if key not in alone]
         steps, moves = (self.tidy(self.step.logits(keys)) for keys in (alone, moving))
         each = self.table("u", self.states)
@@ -86,7 +86,7 @@ class DiscreteChainPresenter(Presenter):
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
         letter, states = (
-            (PROBABILITY, self.states) if set(moment.what[1:]) <= self.states.keys() else (PAIRS, self.moves)
+            (PROBABILITY, self.states) if set(moment.what.variables) <= self.states.keys() else (PAIRS, self.moves)
         )
         return margin(self.table(letter, states), states, moment)
 

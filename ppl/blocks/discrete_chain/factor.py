@@ -9,9 +9,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, LOG_NORMALISER, Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Discrete, Marginal
 from ppl.ir.functions import log
+from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact
 from ppl.numerics.sequences import Sequences
@@ -21,7 +22,7 @@ from ppl.numerics.trellis import Trellis
 
 @dataclass(frozen=True, kw_only=True)
 class DiscreteChainFactor(Factor):
-    """The statistic ("p", a, b) is the indicator of a's state and b's at each row. Either may be a previous value.
+    """The posterior of discrete chains. In the statistic `IndicatorOf(a, b)`, either may be a previous value.
 
     Arrays run over the copies, the rows, and then the joint state, or the previous one and that. "pairs" has just one
     row, their sum, unless the "moves" differ between rows.
@@ -120,16 +121,16 @@ class DiscreteChainFactor(Factor):
             return self.sequences.totals(self.arrays["log_normaliser"])
         if statistic == ENTROPY:
             return self._entropy(each_sequence=self.sequences.owners is not None)
-        is_unary = set(statistic[1:]) <= self.states.keys()
-        return self._margin(self.arrays["p"] if is_unary else self._pairs(each_row=True), statistic[1:])
+        is_unary = set(statistic.variables) <= self.states.keys()
+        return self._margin(self.arrays["p"] if is_unary else self._pairs(each_row=True), statistic.variables)
 
-    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
         """Pairs that are summed over the rows are never built row by row."""
         if len(self.shape) in summed and statistic == ENTROPY:
             return self._entropy(each_sequence=False)[..., None].sum(summed)
-        if len(self.shape) in summed and not set(statistic[1:]) <= self.states.keys():
-            return self._margin(self._pairs(each_row=False), statistic[1:]).sum(summed)
-        return super().expect(*statistic, summed=summed)
+        if len(self.shape) in summed and not set(statistic.variables) <= self.states.keys():
+            return self._margin(self._pairs(each_row=False), statistic.variables).sum(summed)
+        return super().expect(statistic, summed=summed)
 
     def at(self, values: Mapping[str, Array]) -> DiscreteChainFactor:
         codes = [spread_to(values[name], self._rows).astype(np.intp) for name in self.states]
@@ -148,7 +149,7 @@ class DiscreteChainFactor(Factor):
         return self._values(self._paths.best_path())
 
     def marginal(self, name: str) -> Marginal:
-        return Discrete(self.expect("p", name), name in self.binary)
+        return Discrete(self.expect(IndicatorOf(name)), name in self.binary)
 
     def path(self, name: str) -> Array:
         """The variable's states in the most probable sequence."""

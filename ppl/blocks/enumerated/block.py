@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
-from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.block import Block, Cost, CoupledMembers, Occurrence, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.conjugacy.expand import Unknown
@@ -16,6 +15,7 @@ from ppl.conjugacy.terms import is_indicator
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import BIT, Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import fresh_axis
+from ppl.ir.statistics import IndicatorOf, Statistic
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class EnumeratedBlock(Block):
             if not all(map(is_indicator, found.atoms)):
                 return Refusal("it is a function of many of its entries at once", found)
             if any(at != read[0][1] for _, at in read):
-                return Refusal("it couples different members of a plate", found)
+                return CoupledMembers("it couples different members of a plate", found)
             for unknown, _ in read:
                 neighbours[unknown.name] |= {other.name for other, _ in read}
         states = {unknown.name: sizes[states_of(unknown)] for unknown in unknowns}
@@ -57,7 +57,7 @@ class EnumeratedBlock(Block):
 
     def cost(self, sizes: Sizes) -> Cost:
         tables = sum(
-            volume(self.axes(("p", *clique))[len(self.batch_axes) :], sizes) for clique in self.cliques.values()
+            volume(self.axes(IndicatorOf(*clique))[len(self.batch_axes) :], sizes) for clique in self.cliques.values()
         )
         # Copies are solved a tile at a time, and not kept.
         return Cost(30 * tables * volume(self.batch_axes, sizes), 32 * tables)
@@ -67,12 +67,12 @@ class EnumeratedBlock(Block):
         names = [name for name in self.cliques if name in states]
         _, at = self.subscripts(atoms[0])
         return ExpectedStatistic(
-            self.name, ("p", *names), (*(at[axis] for axis in self.batch_axes), *(states[name] for name in names))
+            self.name, IndicatorOf(*names), (*(at[axis] for axis in self.batch_axes), *(states[name] for name in names))
         )
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
         axes = list(self.batch_axes)
-        for name in statistic[1:]:
+        for name in statistic.variables:
             axes.append(fresh_axis(states_of(self.unknown(name)), axes))
         return tuple(axes)
 

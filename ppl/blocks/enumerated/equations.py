@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, apply, exp, log, total
 from ppl.ir.rewrite import fresh_axes, substitute
+from ppl.ir.statistics import IndicatorOf, Statistic
 from ppl.render.derivation.algebra import PROBABILITY
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign
 from ppl.render.derivation.presenter import GIVE, Presenter
@@ -22,7 +22,7 @@ class EnumeratedPresenter(Presenter):
     @cached_property
     def states(self) -> dict[str, Axis]:
         names = [unknown.name for unknown in self.unknowns]
-        return dict(zip(names, self.block.axes(("p", *names))[len(self.block.batch_axes) :], strict=True))
+        return dict(zip(names, self.block.axes(IndicatorOf(*names))[len(self.block.batch_axes) :], strict=True))
 
     @property
     def is_binary(self) -> bool:
@@ -44,7 +44,10 @@ class EnumeratedPresenter(Presenter):
 
     def update(self, evidence: Expr = ZERO) -> Equation:
         """Terms that are the same in every state cancel."""
-        sums, states = self.logits(key for key in self.naturals if key[0] == "p") + evidence, self.states.values()
+        sums, states = (
+            self.logits(key for key in self.naturals if isinstance(key, IndicatorOf)) + evidence,
+            self.states.values(),
+        )
         if self.is_binary:
             on, off = (substitute(sums, dict.fromkeys(states, value)) for value in (ONE, ZERO))
             return Equation(self.table, apply("sigmoid", self.tidy(on - off)))
@@ -70,7 +73,7 @@ def logits(block: Block, naturals: Mapping[Statistic, Expr], states: Mapping[str
     """The sum of these natural parameters, each at the states of its own variables."""
     parts = []
     for statistic, natural in naturals.items():
-        own = zip(block.axes(statistic)[len(block.batch_axes) :], statistic[1:], strict=True)
+        own = zip(block.axes(statistic)[len(block.batch_axes) :], statistic.variables, strict=True)
         parts.append(substitute(natural, {axis: states[name] for axis, name in own}))
     return add(*parts)
 
@@ -78,7 +81,7 @@ def logits(block: Block, naturals: Mapping[Statistic, Expr], states: Mapping[str
 def margin(table: Sign, states: Mapping[str, Axis], moment: ExpectedStatistic) -> Expr:
     """The entry of a table for a moment's states, summed over those of the other variables."""
     lead = len(table.at) - len(states)
-    at = dict(zip(moment.what[1:], moment.at[lead:], strict=True))
+    at = dict(zip(moment.what.variables, moment.at[lead:], strict=True))
     others = fresh_axes((axis for name, axis in states.items() if name not in at), moment.axes)
     entry = table.rebuild((*moment.at[:lead], *(at.get(name) or others[axis] for name, axis in states.items())))
     return total(entry, others.values())

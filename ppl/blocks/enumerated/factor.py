@@ -9,11 +9,12 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from ppl.blocks.base.factor import ENTROPY, LOG_NORMALISER, Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Discrete, Marginal
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import unconstrain
+from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, spread_to, summed_to
 from ppl.numerics.softmax import one_hot, softmax
 
@@ -22,7 +23,7 @@ from ppl.numerics.softmax import one_hot, softmax
 class EnumeratedFactor(Factor):
     """For each variable it holds a table of its probabilities given those of its clique that are eliminated later.
 
-    The statistic ("p", a, b) is the indicator of a's state and b's.
+    The statistic IndicatorOf(a, b) is the indicator of a's state and b's.
     """
 
     states: Mapping[str, int]
@@ -42,7 +43,7 @@ class EnumeratedFactor(Factor):
         return next(name for name in self.states if name in names)
 
     def updated(self, natural: Natural) -> EnumeratedFactor:
-        pending = [(statistic[1:], np.asarray(table)) for statistic, table in natural.items()]
+        pending = [(statistic.variables, np.asarray(table)) for statistic, table in natural.items()]
         arrays, log_normaliser = {}, []
         for name, clique in self.cliques.items():
             tables = [self._aligned(table, names, clique) for names, table in pending if name in names]
@@ -60,19 +61,22 @@ class EnumeratedFactor(Factor):
         if statistic == LOG_NORMALISER:
             return self.arrays["log_normaliser"]
         if statistic == ENTROPY:
-            logs = (special.xlogy(self.expect("p", *c), self.arrays[f"p {name}"]) for name, c in self.cliques.items())
+            logs = (
+                special.xlogy(self.expect(IndicatorOf(*c)), self.arrays[f"p {name}"])
+                for name, c in self.cliques.items()
+            )
             return -reduce(np.add, (summed_to(table, len(self.shape)) for table in logs))
-        names = statistic[1:]
+        names = statistic.variables
         clique = self.cliques[self._first(names)]
         if names == clique:
             conditional = self.arrays[f"p {clique[0]}"]
             return (
-                conditional * self._aligned(self.expect("p", *clique[1:]), clique[1:], clique)
+                conditional * self._aligned(self.expect(IndicatorOf(*clique[1:])), clique[1:], clique)
                 if clique[1:]
                 else conditional
             )
         labels = [clique.index(name) for name in names]
-        return np.einsum(self.expect("p", *clique), [..., *range(len(clique))], [..., *labels])
+        return np.einsum(self.expect(IndicatorOf(*clique)), [..., *range(len(clique))], [..., *labels])
 
     def at(self, values: Mapping[str, Array]) -> EnumeratedFactor:
         return self.independent({name: one_hot(values[name], size) for name, size in self.states.items()})
@@ -117,4 +121,4 @@ class EnumeratedFactor(Factor):
         return self.having(**{**self.arrays, **tables})
 
     def marginal(self, name: str) -> Marginal:
-        return Discrete(self.expect("p", name), name in self.binary)
+        return Discrete(self.expect(IndicatorOf(name)), name in self.binary)

@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Self
 
 from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.conjugacy.expand import Unknown
@@ -18,6 +17,7 @@ from ppl.distributions import FAMILIES, Family
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class FamilyBlock(Block):
         if len(set(atoms)) == 1:
             for key, statistic in self.statistics.items():
                 if (at := _subscripts(statistic, atoms[0] ** len(atoms))) is not None:
-                    return ExpectedStatistic(self.name, (key,), tuple(at[axis] for axis in self.axes((key,))))
+                    return ExpectedStatistic(
+                        self.name, Statistic(key), tuple(at[axis] for axis in self.axes(Statistic(key)))
+                    )
         return None
 
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
@@ -64,7 +66,7 @@ class FamilyBlock(Block):
         return slot
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return tuple(axis for axis in self.unknowns[0].axes if axis in self.statistics[statistic[0]].axes)
+        return tuple(axis for axis in self.unknowns[0].axes if axis in self.statistics[statistic.name].axes)
 
     def prepare(self, data: Environment) -> FamilyFactor:
         (unknown,) = self.unknowns

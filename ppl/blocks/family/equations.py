@@ -7,6 +7,7 @@ from ppl.blocks.family.block import FamilyBlock
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import ZERO, Axis, ExpectedStatistic, Expr, Inverse, factors_of, inverse
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import Statistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.notation import letter_of
 from ppl.render.derivation.presenter import GIVE, Presenter
@@ -43,7 +44,7 @@ class FamilyPresenter(Presenter):
         return Call(self.block.family, tuple(array(sign, self.event) for sign in self.parameters.values()), keywords)
 
     def updates(self) -> list[Equation]:
-        natural = {key: self.naturals.get((key,), ZERO) for key in self.block.statistics}
+        natural = {key: self.naturals.get(Statistic(key), ZERO) for key in self.block.statistics}
         equations = []
         for name, value in self.block.kind({}, self.event).from_natural(natural).items():
             left: Expr = self.parameters[name]
@@ -54,7 +55,7 @@ class FamilyPresenter(Presenter):
         return equations
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        mean = self.block.kind(self.parameters, self.event).expectations()[moment.what[0]]
+        mean = self.block.kind(self.parameters, self.event).expectations()[moment.what.name]
         return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
 
     def _log_density(self) -> list[Term]:

@@ -8,13 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, Factor, Improper, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import FamilyMarginal, Marginal, Point, Symbolic
 from ppl.distributions import Family
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
 from ppl.errors import ModelError
 from ppl.ir.nodes import ZERO, Expr, Ref
+from ppl.ir.statistics import ENTROPY, Statistic
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact
 
@@ -79,9 +80,9 @@ class FamilyFactor(Factor):
 
     def updated(self, natural: Natural) -> FamilyFactor:
         coefficients = {
-            key: spread_to(natural[key,], self.shape + (self.event,) * rank)
+            key: spread_to(natural[Statistic(key)], self.shape + (self.event,) * rank)
             for key, rank in self.formulas.ranks.items()
-            if (key,) in natural
+            if Statistic(key) in natural
         }
         formulas, parameters = _parameters(self.kind, len(self.shape), tuple(coefficients)), {}
         for name, parameter in self.kind.parameters().items():
@@ -98,7 +99,9 @@ class FamilyFactor(Factor):
         if statistic == ENTROPY:
             if self.is_point:
                 return np.zeros(self.shape)
-            means = {key: self.expect(key) for key in self.formulas.ranks if key in self.formulas.entropy.names}
+            means = {
+                key: self.expect(Statistic(key)) for key in self.formulas.ranks if key in self.formulas.entropy.names
+            }
             return self._evaluate(self.formulas.entropy, 0, {**self.arrays, **means})
         (key,) = statistic
         table = self.formulas.statistics if self.is_point else self.formulas.expectations

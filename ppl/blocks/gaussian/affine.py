@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.ir.statistics import ValueOf
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact
 
@@ -29,7 +30,7 @@ class Affine:
     def mean(self, name: str) -> Array:
         """As it now stands."""
         if self._block_of[name] not in self._arrays:
-            return self._q[self._block_of[name]].expect("mean", name)
+            return self._q[self._block_of[name]].expect(ValueOf(name))
         factor, arrays = self._open(name)
         return factor.layout.entries({part: arrays[f"mean {part}"] for part in "AC"}, name, factor.batch_axes)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout
 from ppl.conjugacy.expand import Unknown
@@ -16,6 +15,7 @@ from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
 from ppl.ir.nodes import Axis, Deviation, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import fresh_axes
+from ppl.ir.statistics import DeviationOf, ProductOfDeviations, Statistic, ValueOf
 
 
 @dataclass(frozen=True)
@@ -96,20 +96,20 @@ class GaussianBlock(Block):
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         if len(atoms) == 1:
             unknown, at = self.subscripts(atoms[0])
-            what = "deviation" if isinstance(atoms[0], Deviation) else "mean"
-            return ExpectedStatistic(self.name, (what, unknown.name), tuple(at.values()))
+            what = DeviationOf if isinstance(atoms[0], Deviation) else ValueOf
+            return ExpectedStatistic(self.name, what(unknown.name), tuple(at.values()))
         (x, left), (y, right) = map(self.subscripts, sorted(atoms))
         shared = [axis for axis in self._inner(x.name) if left[axis] == right.get(axis)]
         subscripts = [left[axis] for axis in (*self.batch_axes, *shared)]
         for unknown, at in ((x, left), (y, right)):
             subscripts += [at[axis] for axis in self._inner(unknown.name) if axis not in shared]
-        return ExpectedStatistic(self.name, ("cov", x.name, y.name, *map(label, shared)), tuple(subscripts))
+        return ExpectedStatistic(self.name, ProductOfDeviations(x.name, y.name, *map(label, shared)), tuple(subscripts))
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        if statistic[0] != "cov":
-            return self.unknown(statistic[1]).axes
-        shared = [axis for axis in self._inner(statistic[1]) if label(axis) in statistic[3:]]
-        left, right = ([axis for axis in self._inner(name) if axis not in shared] for name in statistic[1:3])
+        if not isinstance(statistic, ProductOfDeviations):
+            return self.unknown(statistic.variable).axes
+        shared = [axis for axis in self._inner(statistic.variable) if label(axis) in statistic.shared]
+        left, right = ([axis for axis in self._inner(name) if axis not in shared] for name in statistic.variables)
         lead = (*self.batch_axes, *shared, *left)
         return (*lead, *fresh_axes(right, lead).values())
 

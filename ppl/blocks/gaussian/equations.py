@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.gaussian.block import GaussianBlock, label
 from ppl.conjugacy.expand import Unknown
 from ppl.ir import nodes
 from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, logdet, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute
+from ppl.ir.statistics import ProductOfDeviations, Statistic, ValueOf
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, Solve, Statement, array, series
 from ppl.render.derivation.presenter import GIVE, Presenter
 
@@ -45,9 +45,9 @@ class GaussianPresenter(Presenter):
 
     def _read(self, statistic: Statistic, at: tuple[Expr, ...]) -> tuple[list[Expr], list[Expr]]:
         """The subscripts of each of the two variables in a slot for their product."""
-        x, y = map(self.block.unknown, statistic[1:3])
+        x, y = map(self.block.unknown, statistic.variables)
         named = dict(zip(self.block.axes(statistic), at, strict=True))
-        own = [axis for axis in y.axes if axis not in self.block.batch_axes and label(axis) not in statistic[3:]]
+        own = [axis for axis in y.axes if axis not in self.block.batch_axes and label(axis) not in statistic.shared]
         right = named | dict(zip(own, at[len(at) - len(own) :], strict=True))
         return [named[axis] for axis in self.inner(x)], [right[axis] for axis in self.inner(y)]
 
@@ -58,7 +58,7 @@ class GaussianPresenter(Presenter):
             axes = self.block.axes(statistic)
             apart = fresh_axes((a for a in axes if a not in (*self.block.batch_axes, self.along)), [*axes, *targets])
             left, right = self._read(statistic, tuple(apart.get(axis, axis) for axis in axes))
-            for names, at in ((statistic[1:3], left + right), (statistic[2:0:-1], right + left)):
+            for names, at in ((statistic.variables, left + right), (statistic[2:0:-1], right + left)):
                 if names == (x.name, y.name):
                     entries = nodes.terms_of(substitute(self.naturals[statistic], apart))
                     parts += [total(mul(entry, *map(same, targets, at)), apart.values()) for entry in entries]
@@ -67,9 +67,9 @@ class GaussianPresenter(Presenter):
     @cached_property
     def _products(self) -> dict[frozenset[str], list[Statistic]]:
         """The statistics that pair two variables, by those variables."""
-        found = defaultdict(list)
-        for statistic in (key for key in self.naturals if key[0] == "cov"):
-            found[frozenset(statistic[1:3])].append(statistic)
+        found = defaultdict[frozenset[str], list[Statistic]](list)
+        for statistic in (key for key in self.naturals if isinstance(key, ProductOfDeviations)):
+            found[frozenset(statistic.variables)].append(statistic)
         return found
 
     @cached_property
@@ -88,7 +88,7 @@ class GaussianPresenter(Presenter):
         return tuple(axis for axis in self.block.batch_axes if any(axis in p.axes for p in self.precisions.values()))
 
     def linear(self, x: Unknown) -> Expr:
-        return self.tidy(self.naturals.get(("mean", x.name), ZERO))
+        return self.tidy(self.naturals.get(ValueOf(x.name), ZERO))
 
     def mean(self, x: Unknown) -> Expr:
         return x.ref if x.is_point else Sign("m", (x.name,), x.axes)
@@ -169,9 +169,9 @@ class GaussianPresenter(Presenter):
         ]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        if moment.what[0] == "mean":
-            return self.mean(self.block.unknown(moment.what[1])).rebuild(moment.at)
-        (x, y), (left, right) = map(self.block.unknown, moment.what[1:3]), self._read(moment.what, moment.at)
+        if isinstance(moment.what, ValueOf):
+            return self.mean(self.block.unknown(moment.what.variable)).rebuild(moment.at)
+        (x, y), (left, right) = map(self.block.unknown, moment.what.variables), self._read(moment.what, moment.at)
         names = [unknown.name for unknown in self.unknowns]
         if names.index(x.name) > names.index(y.name):
             x, y, left, right = y, x, right, left

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, Factor, Improper, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Elliptical, Marginal, Point, diagonal_matrix
+from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact, invert, square_root, times_vector
 
@@ -124,7 +125,7 @@ class _View:
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianFactor(Factor):
-    """Its statistics are ("mean", x), ("deviation", x) from the anchor, and ("cov", x, y, *axes that they share)."""
+    """A joint Gaussian q(x), whose statistics are `ValueOf`, `DeviationOf` and `ProductOfDeviations`."""
 
     layout: Layout
     flat: bool = False
@@ -148,7 +149,7 @@ class GaussianFactor(Factor):
         return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
 
     def updated(self, natural: Natural) -> GaussianFactor:
-        quadratic = {key: np.asarray(value) for key, value in natural.items() if key[0] == "cov"}
+        quadratic = {key: np.asarray(value) for key, value in natural.items() if isinstance(key, ProductOfDeviations)}
         # Copies share one covariance along any plate that the precision does not vary with.
         batch_axes = len(self.shape)
         lead = np.broadcast_shapes(
@@ -159,8 +160,8 @@ class GaussianFactor(Factor):
             self.layout.pairs(halves, *key[1:])[...] -= compact(value, batch_axes)
         gradient = self._vectors(self.shape)
         for name in self.layout.axes:
-            if ("deviation", name) in natural:
-                self.layout.entries(gradient, name, self.batch_axes)[...] = natural["deviation", name]
+            if DeviationOf(name) in natural:
+                self.layout.entries(gradient, name, self.batch_axes)[...] = natural[DeviationOf(name)]
         a, c = (halves[part] + halves[part].swapaxes(-1, -2) for part in "AC")
         points = self.layout.point_entries
         # A point that no data speaks of has no gradient either, and stays where it is.
@@ -187,21 +188,21 @@ class GaussianFactor(Factor):
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
             return self.dimension * ENTROPY_OF_UNIT_NORMAL - self.arrays["logdet"] / 2
-        if statistic[0] == "mean":
-            return np.asarray(self.layout.entries(self._means, statistic[1], self.batch_axes), order="C")
+        if isinstance(statistic, ValueOf):
+            return np.asarray(self.layout.entries(self._means, statistic.variable, self.batch_axes), order="C")
         covariance = self.layout.pairs(self.arrays, *statistic[1:])
         return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
 
     def copy_axes(self, statistic: Statistic) -> Sequence[int]:
-        if statistic[0] == "cov":
+        if isinstance(statistic, ProductOfDeviations):
             return range(len(self.shape))
-        return [self.layout.axes[statistic[1]].index(plate) for plate in self.batch_axes]
+        return [self.layout.axes[statistic.variable].index(plate) for plate in self.batch_axes]
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
-        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in statistic[1:3]]
-        if statistic[0] == "deviation":
+        shifts = [self.expect(ValueOf(name)) - previous.expect(ValueOf(name)) for name in statistic.variables]
+        if isinstance(statistic, DeviationOf):
             return shifts[0]
-        return self.expect(*statistic) + self.layout.products(shifts[0], shifts[1], self.batch_axes, *statistic[1:])
+        return self.expect(statistic) + self.layout.products(shifts[0], shifts[1], self.batch_axes, *statistic[1:])
 
     def at(self, values: Mapping[str, Array]) -> GaussianFactor:
         means = self._vectors(self.shape)
@@ -233,10 +234,10 @@ class GaussianFactor(Factor):
         return times_vector(square_root(self.arrays["A given C"]), rng.standard_normal((n, *self._means["A"].shape)))
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
-        return {name: self.expect("mean", name) + deviation for name, deviation in self.deviations(rng, n).items()}
+        return {name: self.expect(ValueOf(name)) + deviation for name, deviation in self.deviations(rng, n).items()}
 
     def modes(self) -> dict[str, Array]:
-        return {name: self.expect("mean", name) for name in self.layout.axes}
+        return {name: self.expect(ValueOf(name)) for name in self.layout.axes}
 
     def variances(self, name: str) -> Array:
         return self.layout.entries(
@@ -252,7 +253,7 @@ class GaussianFactor(Factor):
             return self._across_groups(name)
         shared = [axis for axis in others if axis not in self.batch_axes]
         labels = [*self.batch_axes, *shared]
-        return self.expect("cov", name, name, *shared).transpose(*map(labels.index, others), -2, -1)
+        return self.expect(ProductOfDeviations(name, name, *shared)).transpose(*map(labels.index, others), -2, -1)
 
     def _across_groups(self, name: str) -> Array:
         """Members of the eliminated plate covary only through the dense part."""
@@ -268,8 +269,8 @@ class GaussianFactor(Factor):
 
     def marginal(self, name: str) -> Marginal:
         if name in self.layout.points:
-            return Point(self.expect("mean", name))
-        return Elliptical(self.expect("mean", name), np.sqrt(self.variances(name)), lambda: self.covariances(name))
+            return Point(self.expect(ValueOf(name)))
+        return Elliptical(self.expect(ValueOf(name)), np.sqrt(self.variances(name)), lambda: self.covariances(name))
 
     def coordinates(self) -> dict[str, Array]:
         return {f"mean {part}": mean for part, mean in self._means.items()}

@@ -9,6 +9,7 @@ from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.gaussian_chain.block import GaussianChainBlock
 from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute
+from ppl.ir.statistics import Statistic
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sign
 from ppl.render.derivation.presenter import GIVE, Presenter
 from ppl.render.derivation.story import FIRST, LAST, LATER
@@ -73,8 +74,12 @@ class GaussianChainPresenter(Presenter):
         parts = [step.matrix("P", *pair) for pair in ((x, x), (x, last), (last, last))]
         own, cross, earlier, h, pull = (p if p in given else ZERO for p in (*parts, *map(step.potential, (x, last))))
         spread, paired, mean = step.matrix("S", x, x), step.matrix("S", x, last), step.mean(x)
-        J, C = (replace(spread, letter=letter, owners=(name,)) for letter in "JC")
-        G, g, c = replace(C, letter="G", symmetric=False), Sign("g", (name,), x.axes), Sign("c", (name,), x.axes)
+        J, C = (replace(spread, letter=letter, owners=Statistic(name)) for letter in "JC")
+        G, g, c = (
+            replace(C, letter="G", symmetric=False),
+            Sign("g", Statistic(name), x.axes),
+            Sign("c", Statistic(name), x.axes),
+        )
         forward = [
             line(J, own, FIRST, timeline.along),
             line(g, h, FIRST, timeline.along),
@@ -96,12 +101,16 @@ class GaussianChainPresenter(Presenter):
     def moment(self, moment: ExpectedStatistic) -> Expr:
         """Of previous values alone, it is that of the present ones a step back."""
         current = {lagged: name for name, lagged in self.block.timeline.lagged.items()}
-        stepping = [name for name in moment.what[1:3] if name in current or name in current.values()]
+        stepping = [name for name in moment.what.variables if name in current or name in current.values()]
         if not stepping or not set(stepping) <= current.keys():
             return self.step.moment(moment)
         axes = self.block.axes(moment.what)
         entry = self.step.moment(
-            ExpectedStatistic(moment.block, tuple(current.get(name, name) for name in moment.what), axes)
+            ExpectedStatistic(
+                moment.block,
+                type(moment.what)(*(current.get(name, name) for name in moment.what.variables), *moment.what.shared),
+                axes,
+            )
         )
         return substitute(step_back(entry, self.block.timeline), dict(zip(axes, moment.at, strict=True)))
 

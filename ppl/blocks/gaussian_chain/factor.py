@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, Improper, Natural, Statistic
+from ppl.blocks.base.factor import Improper, Natural
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.gaussian.factor import ENTROPY_OF_UNIT_NORMAL, GaussianFactor, Solved, solve_border
 from ppl.errors import ModelError
+from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
 from ppl.numerics import tridiagonal
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import invert, times_vector
@@ -102,7 +103,7 @@ class GaussianChainFactor(GaussianFactor):
 
     def path(self, name: str) -> Array:
         """The most probable sequence, which for a Gaussian is the mean."""
-        return self.expect("mean", name)
+        return self.expect(ValueOf(name))
 
     def filtered(self, name: str) -> Marginal:
         """Each step given what is seen up to it. Like any learned parameter, the border is as all the data has it."""

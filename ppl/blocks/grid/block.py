@@ -18,7 +18,6 @@ from ppl.blocks.base.block import (
     slots_in,
     volume,
 )
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.base.patterns import Patterns, known_parts, patterns_of, slot_of
 from ppl.blocks.family.block import FamilyBlock
@@ -29,6 +28,7 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import GRID, Axis, ExpectedStatistic, Expr, Mean, Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ class GridBlock(Block):
         return slot_of(atoms, self, self.statistics)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return self.statistics[statistic[0]][1]
+        return self.statistics[statistic.name][1]
 
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
-        pattern, axes = self.statistics[slot.what[0]]
+        pattern, axes = self.statistics[slot.what.name]
         return [slot.at[axes.index(axis)] for axis in _own_axes(pattern, self.unknowns[0])]
 
     def prepare(self, data: Environment) -> GridFactor:
@@ -153,11 +153,13 @@ class GovernedBlock(Wrapper):
 
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         slots = slots_in((self.grid, self.inner), atoms)
-        return ExpectedStatistic(self.name, tuple(word for slot in slots for word in slot.what), slots[-1].at)
+        return ExpectedStatistic(
+            self.name, Statistic.spelled([word for slot in slots for word in slot.what]), slots[-1].at
+        )
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        rest = statistic[statistic[0] in self.grid.statistics :]
-        return self.inner.axes(rest) if rest else self.grid.axes(statistic)
+        rest = statistic[statistic.name in self.grid.statistics :]
+        return self.inner.axes(Statistic.spelled(rest)) if rest else self.grid.axes(statistic)
 
     def prepare(self, data: Environment) -> GovernedFactor:
         widened = tuple(replace(unknown, axes=(Axis(GRID), *unknown.axes)) for unknown in self.inner.unknowns)

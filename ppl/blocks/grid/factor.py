@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import ENTROPY, Factor, Improper, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Gridded, Marginal, Mixture
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.distributions import Categorical
@@ -22,6 +22,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import log
 from ppl.ir.nodes import BUILT_IN_SIZES, GRID, Axis, Expr, Ref
 from ppl.ir.rewrite import transform
+from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to, summed_to
 from ppl.numerics.softmax import softmax
 
@@ -120,7 +121,7 @@ class GridFactor(Factor):
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
             return self.arrays["entropy"]
-        (key,), p = statistic, self.arrays["p"]
+        key, p = statistic.name, self.arrays["p"]
         table, (labels, grid) = self.tabulated(key, self.arrays["free"]), self._labels(key)
         return np.einsum(np.nan_to_num(table), labels, p, grid, labels[:-1])
 
@@ -168,17 +169,17 @@ class GovernedFactor(Composite):
 
     def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
         """The grid's part of a statistic, tabulated, and the inner block's."""
-        if statistic[0] in self.grid.patterns:
-            return self.grid.tabulated(statistic[0], free), statistic[1:]
+        if statistic.name in self.grid.patterns:
+            return self.grid.tabulated(statistic.name, free), Statistic.spelled(statistic[1:])
         return np.ones(POINTS), statistic
 
     def updated(self, natural: Natural) -> GovernedFactor:
         alone: Natural = {
-            key: value for key, value in natural.items() if len(key) == 1 and key[0] in self.grid.patterns
+            key: value for key, value in natural.items() if len(key) == 1 and key.name in self.grid.patterns
         }
         anchored = inner = self.parts["inner"]
         if isinstance(inner, GaussianFactor):
-            anchored = inner.at({name: self.expect("mean", name) for name in self.names})
+            anchored = inner.at({name: self.expect(ValueOf(name)) for name in self.names})
 
         def log_density(free: Array) -> Array:
             nonlocal inner
@@ -195,12 +196,12 @@ class GovernedFactor(Composite):
     def compute(self, statistic: Statistic) -> Array:
         p, inner = self.grid.arrays["p"], self.parts["inner"]
         if statistic == ENTROPY:
-            return self.grid.expect(*ENTROPY) + p @ summed_to(inner.expect(*ENTROPY), 1)
-        if len(statistic) == 1 and statistic[0] in self.grid.patterns:
-            return self.grid.expect(*statistic)
+            return self.grid.expect(ENTROPY) + p @ summed_to(inner.expect(ENTROPY), 1)
+        if len(statistic) == 1 and statistic.name in self.grid.patterns:
+            return self.grid.expect(statistic)
         weights, own = self._split(statistic, self.grid.arrays["free"])
         return np.asarray(
-            np.tensordot(p * weights, inner.expect(*own) if own[0] == "mean" else inner.about(self, own), 1)
+            np.tensordot(p * weights, inner.expect(own) if isinstance(own, ValueOf) else inner.about(self, own), 1)
         )
 
     def at(self, values: Mapping[str, Array]) -> GovernedFactor:

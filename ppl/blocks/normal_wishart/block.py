@@ -6,8 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, reading, restricted, subscripts
-from ppl.blocks.base.factor import Statistic
+from ppl.blocks.base.block import (
+    Block,
+    Cost,
+    CoupledMembers,
+    Occurrence,
+    Refusal,
+    Sizes,
+    by_name,
+    reading,
+    restricted,
+    subscripts,
+)
 from ppl.blocks.base.layout import StoredLayout, read_optional_axis, write_axes
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock, label
@@ -18,6 +28,7 @@ from ppl.distributions import ScaleFamily
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class NormalWishartBlock(Block):
             return unit
         event = precision.axes[len(precision.batch_axes)] if precision.support.rank else None
         if not {*precision.batch_axes, *([event] if event else [])} <= set(unit.batch_axes):
-            return Refusal(f"the Gaussian is coupled along a plate that {precision.name!r} varies with")
+            return CoupledMembers(f"the Gaussian is coupled along a plate that {precision.name!r} varies with")
         unit = replace(unit, batch_axes=tuple(dict.fromkeys((*precision.batch_axes, *unit.batch_axes))))
         return cls(unknowns, precision.batch_axes, scale, unit, event)
 
@@ -87,7 +98,7 @@ class NormalWishartBlock(Block):
         return replace(self.unit.slot(_at_unit_precision(atoms, self.scale) or atoms), block=self.name)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return (self.scale if statistic[0] in self.scale.statistics else self.unit).axes(statistic)
+        return (self.scale if statistic.name in self.scale.statistics else self.unit).axes(statistic)
 
     def prepare(self, data: Environment) -> NormalWishartFactor:
         return NormalWishartFactor(

@@ -74,7 +74,7 @@ class NormalWishartPresenter(Presenter):
         return [Paragraph(words, (*self.unit.updates(), *self.scale.updates()), "update")]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        return (self.scale if moment.what[0] in self.block.scale.statistics else self.unit).moment(moment)
+        return (self.scale if moment.what.name in self.block.scale.statistics else self.unit).moment(moment)
 
     def entropy(self) -> Expr:
         spread = (axis for axis in self.block.unit.batch_axes if axis not in self.block.batch_axes)

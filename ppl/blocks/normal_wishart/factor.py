@@ -10,11 +10,12 @@ from typing import Any, cast
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import ENTROPY, Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Elliptical, Marginal
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.distributions import ScaleFamily
+from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to
 
 
@@ -42,6 +43,14 @@ class NormalWishartFactor(Composite):
         return self.scale.kind
 
     @property
+    def _precision(self) -> Statistic:
+        return Statistic(self._family.precision_key)
+
+    @property
+    def _log(self) -> Statistic:
+        return Statistic(self._family.log_key)
+
+    @property
     def _log_gain(self) -> float:
         """The coefficient of the scale's log statistic in the Gaussians' normaliser."""
         return self._family.power * self._vectors / 2
@@ -58,22 +67,21 @@ class NormalWishartFactor(Composite):
 
     def updated(self, natural: Natural) -> NormalWishartFactor:
         unit = self.unit.updated(natural)
-        keys = (self._family.precision_key,), (self._family.log_key,)
-        logarithmic = natural.get(keys[1], 0.0) - self._log_gain
+        logarithmic = natural.get(self._log, 0.0) - self._log_gain
         return self.of(
-            scale=self.scale.updated({keys[0]: self._squares(natural, unit), keys[1]: logarithmic}), unit=unit
+            scale=self.scale.updated({self._precision: self._squares(natural, unit), self._log: logarithmic}), unit=unit
         )
 
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
         assert isinstance(previous, NormalWishartFactor)
-        return {**natural, (self._family.precision_key,): previous._squares(natural, self.unit)}
+        return {**natural, self._precision: previous._squares(natural, self.unit)}
 
     def _squares(self, natural: Natural, unit: GaussianFactor) -> Array:
         """The precision's coefficient about the new means. Completing the square gives back what moving them gains."""
-        linear = about_anchor = natural.get((self._family.precision_key,), 0.0)
+        linear = about_anchor = natural.get(self._precision, 0.0)
         for name, axes in unit.layout.axes.items():
-            shift = unit.expect("mean", name) - self.unit.expect("mean", name)
-            gradient = spread_to(natural.get(("deviation", name), 0.0), shift.shape)
+            shift = unit.expect(ValueOf(name)) - self.unit.expect(ValueOf(name))
+            gradient = spread_to(natural.get(DeviationOf(name), 0.0), shift.shape)
             labels, out = self._labels(name)
             other = [len(axes) if axis == self.event else label for label, axis in enumerate(axes)]
             out += [axes.index(self.event), len(axes)] if self.event else []
@@ -96,22 +104,22 @@ class NormalWishartFactor(Composite):
         if statistic == ENTROPY:
             if self.scale.is_point:
                 return np.zeros(self.shape)
-            conditional = self.unit.expect(*ENTROPY).reshape(*self.shape, -1).sum(-1)
-            return self.scale.expect(*ENTROPY) + conditional - self._log_gain * self.scale.expect(self._family.log_key)
-        return (self.unit if statistic[0] in ("mean", "cov") else self.scale).expect(*statistic)
+            conditional = self.unit.expect(ENTROPY).reshape(*self.shape, -1).sum(-1)
+            return self.scale.expect(ENTROPY) + conditional - self._log_gain * self.scale.expect(self._log)
+        return (self.unit if isinstance(statistic, ValueOf | ProductOfDeviations) else self.scale).expect(statistic)
 
     def copy_axes(self, statistic: Statistic) -> Sequence[int]:
-        return (self.unit if statistic[0] == "deviation" else self.scale).copy_axes(statistic)[: len(self.shape)]
+        return (self.unit if isinstance(statistic, DeviationOf) else self.scale).copy_axes(statistic)[: len(self.shape)]
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
-        if statistic[0] not in ("deviation", "cov"):
-            return self.expect(*statistic)
-        names = statistic[1:3]
-        shifts = [self.expect("mean", name) - previous.expect("mean", name) for name in names]
-        scaled = self._times(self.scale.expect(self._family.precision_key), shifts[-1], names[-1])
-        if statistic[0] == "deviation":
+        if not isinstance(statistic, DeviationOf | ProductOfDeviations):
+            return self.expect(statistic)
+        names = statistic.variables
+        shifts = [self.expect(ValueOf(name)) - previous.expect(ValueOf(name)) for name in names]
+        scaled = self._times(self.scale.expect(self._precision), shifts[-1], names[-1])
+        if isinstance(statistic, DeviationOf):
             return scaled
-        return self.expect(*statistic) + self.unit.layout.products(
+        return self.expect(statistic) + self.unit.layout.products(
             shifts[0], scaled, self.unit.batch_axes, *statistic[1:]
         )
 
@@ -138,11 +146,11 @@ class NormalWishartFactor(Composite):
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         drawn = self.scale.draw(rng, n)
         precision = replace(self.scale, shape=(n, *self.shape), arrays={"x": drawn[self.scale.name]}).expect(
-            self._family.precision_key
+            self._precision
         )
         root = np.linalg.inv(np.linalg.cholesky(precision)) if self.event else precision**-0.5
         for name, deviation in self.unit.deviations(rng, n).items():
-            drawn[name] = self.unit.expect("mean", name) + self._times(root, deviation, name)
+            drawn[name] = self.unit.expect(ValueOf(name)) + self._times(root, deviation, name)
         return drawn
 
     def modes(self) -> dict[str, Array]:
@@ -159,7 +167,7 @@ class NormalWishartFactor(Composite):
         if self.scale.is_point:
             return self.unit.marginal(name)
         axes, variances = self.unit.layout.axes[name], self.unit.variances(name)
-        precision = self.scale.expect(self._family.precision_key)
+        precision = self.scale.expect(self._precision)
         if self.event is None:
             df, spread, along = 2 * self.scale.arrays["shape"], 1 / precision, []
         else:
@@ -175,4 +183,4 @@ class NormalWishartFactor(Composite):
             return np.moveaxis(columns, 0, -1) * variances[..., None]
 
         df = np.broadcast_to(self._spread(df, name, []), squared.shape)
-        return Elliptical(self.unit.expect("mean", name), np.sqrt(squared), along_last_axis, df)
+        return Elliptical(self.unit.expect(ValueOf(name)), np.sqrt(squared), along_last_axis, df)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.base.patterns import abstracted, known_parts, patterns_of, slot_of
 from ppl.blocks.point.factor import PointFactor
 from ppl.conjugacy.expand import Unknown
@@ -18,6 +17,7 @@ from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTIO
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, Residual, inverse, log, logdet, mul, total
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import Statistic, ValueOf
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class PointBlock(Block):
             return None
         if isinstance(statistics := patterns_of(unknowns, occurrences, joint), Refusal):
             return statistics
-        coefficients = {pattern: ExpectedStatistic("", (key,), axes) for key, (pattern, axes) in statistics.items()}
+        coefficients = {
+            pattern: ExpectedStatistic("", Statistic(key), axes) for key, (pattern, axes) in statistics.items()
+        }
         if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
             is_noise = any(unknowns[0].name in precision.names for _, precision in noise_precisions(joint))
             return cls(unknowns, (), statistics, formula, {}, is_noise)
@@ -67,11 +69,15 @@ class PointBlock(Block):
         return slot_of(atoms, self, self.statistics)
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return self.unknown(statistic[1]).axes if statistic[0] == "mean" else self.statistics[statistic[0]][1]
+        return (
+            self.unknown(statistic.variable).axes
+            if isinstance(statistic, ValueOf)
+            else self.statistics[statistic.name][1]
+        )
 
     def prepare(self, data: Environment) -> PointFactor:
         formulas = [
-            total(ExpectedStatistic("", (key,), axes) * pattern, axes)
+            total(ExpectedStatistic("", Statistic(key), axes) * pattern, axes)
             for key, (pattern, axes) in self.statistics.items()
         ]
         known, sizes = known_parts(self.statistics, self.unknowns, data)
@@ -79,7 +85,7 @@ class PointBlock(Block):
             batch_axes=(),
             shape=(),
             variables={unknown.name: (unknown.axes, unknown.support) for unknown in self.unknowns},
-            natural_axes={(key,): axes for key, (_, axes) in self.statistics.items()},
+            natural_axes={Statistic(key): axes for key, (_, axes) in self.statistics.items()},
             objective=sum(formulas[1:], formulas[0]),
             closed_form=self.closed_form,
             gradients=self.gradients,

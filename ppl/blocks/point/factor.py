@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, Collapsed, Factor, Natural, NoMaximum, Statistic
+from ppl.blocks.base.factor import Collapsed, Factor, Natural, NoMaximum
 from ppl.blocks.base.marginals import Marginal, Point
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.statistics import ENTROPY, Statistic
 from ppl.numerics.arrays import Array, spread_to
 
 NEWTON_STEPS, MOST_PROBES = 20, 16
@@ -95,7 +96,7 @@ class PointFactor(Factor):
         return at(flat)
 
     def compute(self, statistic: Statistic) -> Array:
-        return np.zeros(()) if statistic == ENTROPY else self.arrays[statistic[1]]
+        return np.zeros(()) if statistic == ENTROPY else self.arrays[statistic.variable]
 
     def at(self, values: Mapping[str, Array]) -> PointFactor:
         return replace(

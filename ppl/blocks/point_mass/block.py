@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.conditional.block import ConditionalBlock
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.block import EnumeratedBlock
@@ -25,6 +24,7 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.statistics import Statistic, ValueOf
 
 CONJUGATE: list[type[Block]] = [
     DiscreteChainBlock,
@@ -75,13 +75,15 @@ class PointMassBlock(Wrapper):
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         """An anchor is the value itself, which has no axes but the variable's own."""
         slot = self.inner.slot(atoms)
-        return replace(slot, at=self.declared(Ref(slot.what[1], slot.at)).at) if self._is_value(slot.what) else slot
+        return (
+            replace(slot, at=self.declared(Ref(slot.what.variable, slot.at)).at) if self._is_value(slot.what) else slot
+        )
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        return self.unknown(statistic[1]).axes if self._is_value(statistic) else self.inner.axes(statistic)
+        return self.unknown(statistic.variable).axes if self._is_value(statistic) else self.inner.axes(statistic)
 
     def _is_value(self, statistic: Statistic) -> bool:
-        return statistic[0] == "mean" and statistic[1] in self.variables
+        return isinstance(statistic, ValueOf) and statistic.variable in self.variables
 
     def mean(self, atoms: tuple[Expr, ...]) -> list[ExpectedStatistic]:
         return self.inner.mean(atoms)

@@ -10,12 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from ppl.blocks.base.factor import LOG_NORMALISER, Factor, Natural, NoMaximum, Statistic
+from ppl.blocks.base.factor import Factor, Natural, NoMaximum
 from ppl.blocks.base.marginals import Discrete, Marginal, Point
 from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.distributions.constraints import SIMPLEX, Constraint
 from ppl.errors import ModelError
 from ppl.ir.functions import LOG_ZERO
+from ppl.ir.statistics import LOG_NORMALISER, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array
 
 HEIGHT = "height of the mode"
@@ -52,17 +53,17 @@ class PointMassFactor(Factor):
         return self.having(**self.inner.at(values).arrays)
 
     def compute(self, statistic: Statistic) -> Array:
-        if statistic[0] == "mean" and statistic[1] in self.supports:
-            return self.values[statistic[1]]
+        if isinstance(statistic, ValueOf) and statistic.variable in self.supports:
+            return self.values[statistic.variable]
         if statistic == LOG_NORMALISER and HEIGHT in self.arrays:
             return self.arrays[HEIGHT]
-        return self.inner.expect(*statistic)
+        return self.inner.expect(statistic)
 
-    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
         """The inner factor may be able to sum a statistic without building it."""
-        if statistic[0] == "mean" or statistic == LOG_NORMALISER:
-            return super().expect(*statistic, summed=summed)
-        return self.inner.expect(*statistic, summed=summed)
+        if isinstance(statistic, ValueOf) or statistic == LOG_NORMALISER:
+            return super().expect(statistic, summed=summed)
+        return self.inner.expect(statistic, summed=summed)
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         return {name: np.broadcast_to(value, (n, *np.shape(value))) for name, value in self.values.items()}
@@ -120,12 +121,12 @@ class AtMode(PointMassFactor):
 
     def _check(self, name: str, point: Factor, natural: Natural) -> None:
         """At an edge, a negative power of the variable is infinite. A simplex may have such a peak at every corner."""
-        own = {key: value for key, value in natural.items() if key[0] not in ("deviation", "cov")}
+        own = {key: value for key, value in natural.items() if not isinstance(key, DeviationOf | ProductOfDeviations)}
         try:
             is_finite = bool((np.abs(point.log_normaliser(own, point)) < -LOG_ZERO / 1e12).all())
         except np.linalg.LinAlgError:
             is_finite = False
-        if not is_finite or (self.supports[name] is SIMPLEX and np.any(natural.get(("log x",), 0.0) < 0)):
+        if not is_finite or (self.supports[name] is SIMPLEX and np.any(natural.get(Statistic("log x"), 0.0) < 0)):
             raise NoMaximum([name])
 
     def coordinates(self) -> dict[str, Array]:
@@ -139,7 +140,7 @@ def _inside(mode: Array, support: Constraint, natural: Natural, least: float) ->
     """A count too small to survive being added to 1 rounds the mode onto an edge, where that count is impossible."""
     if support.discrete or support.low != 0:
         return mode
-    above, below = (np.greater(natural.get((key,), 0.0), 0) for key in ("log x", "log(1 - x)"))
+    above, below = (np.greater(natural.get(Statistic(key), 0.0), 0) for key in ("log x", "log(1 - x)"))
     return np.clip(
         mode, np.where(above, np.finfo(float).tiny, least), np.where(below, 1 - np.finfo(float).epsneg, np.inf)
     )

@@ -22,6 +22,7 @@ from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ONE, Axis, ExpectedStatistic, Expr, Ref, add, mul, total
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import Statistic
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class SliceBlock(PointBlock):
     def _reads(self, unknown: Unknown) -> tuple[dict[Expr, set[tuple[Expr, ...]]], tuple[int, ...]]:
         """The subscripts at which each term reads a variable, and the axes on which every term reads one member."""
         reads = {
-            ExpectedStatistic("", (key,), axes) * pattern: {
+            ExpectedStatistic("", Statistic(key), axes) * pattern: {
                 node.at
                 for node in walk(pattern)
                 if isinstance(node, Ref) and node.role == "value" and node.name == unknown.name

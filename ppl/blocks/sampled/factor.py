@@ -10,10 +10,11 @@ from zlib import crc32
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.point_mass.factor import PointMassFactor
+from ppl.ir.statistics import ENTROPY, DeviationOf, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.numerics.linalg import LARGEST_FOR_KERNEL
@@ -116,8 +117,8 @@ def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Ge
     triangles = np.zeros((-(-count // WIDTH), size * (size + 1) // 2, WIDTH))
     gradient, noise = {"C": np.zeros((*factor.shape, size))}, rng.standard_normal((count, size))
     for key, value in natural.items():
-        if key[0] == "deviation":
-            layout.entries(gradient, key[1], factor.batch_axes)[...] = value
+        if isinstance(key, DeviationOf):
+            layout.entries(gradient, key.variable, factor.batch_axes)[...] = value
         else:
             i, j = np.divmod(layout.pairs({"C": np.arange(size * size).reshape(size, size)}, *key[1:]), size)
             places = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
@@ -148,7 +149,7 @@ def _shares(conditional: EnumeratedFactor, repeats: Array, rng: np.random.Genera
     for name, clique in reversed(list(conditional.cliques.items())):
         totals = repeats
         if clique[1:]:
-            shares = conditional.having(**arrays).expect("p", *clique[1:])
+            shares = conditional.having(**arrays).expect(IndicatorOf(*clique[1:]))
             totals = np.rint(shares * repeats.reshape(repeats.shape + (1,) * len(clique[1:]))).astype(np.int64)
         counts = _multinomial(totals, np.moveaxis(arrays[f"p {name}"], lead, -1), rng)
         arrays[f"p {name}"] = np.moveaxis(counts / np.maximum(totals, 1)[..., None], -1, lead)

@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Discrete, Marginal
 from ppl.errors import ModelError
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.diagnostics import effective_size, half_sample_mode, r_hat
 

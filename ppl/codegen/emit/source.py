@@ -19,6 +19,7 @@ from ppl.ir.functions import FUNCTIONS
 LIBRARY = {
     "ppl.blocks.base.factor": ["Score"],
     "ppl.ir.functions": sorted(FUNCTIONS),
+    "ppl.ir.statistics": ["DeviationOf", "IndicatorOf", "ProductOfDeviations", "Statistic", "ValueOf"],
     "ppl.numerics.dense": ["contract"],
     "ppl.numerics.differences": ["Centres", "Differences"],
     "ppl.numerics.linalg": ["inverse_of"],

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Statistic
 from ppl.codegen.emit.program import Function, Line, Pass, Program, Value, named
 from ppl.codegen.lower.contraction import contract, split
 from ppl.codegen.lower.expressions import TILE, Lowering
@@ -20,6 +19,7 @@ from ppl.conjugacy.terms import Term, collect
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import Statistic
 from ppl.thresholds import thresholds
 
 MOST_TILES_FOR_THREADS = 32

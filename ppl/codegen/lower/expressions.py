@@ -111,7 +111,7 @@ class Lowering(Arrays):
         block, local = self.plan.blocks[moment.block], self.solved_in_tile(moment.block)
         factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
         positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
-        arguments = ", ".join([*map(repr, moment.what), *([f"summed={positions}"] if summed else [])])
+        arguments = ", ".join([repr(moment.what), *([f"summed={positions}"] if summed else [])])
         axes = block.batch_axes if moment.what in PER_COPY else block.axes(moment.what)
         at = [at for at in moment.at if at not in summed]
         plates = [axis.plate for position, axis in enumerate(axes) if position not in positions]

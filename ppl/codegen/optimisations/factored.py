@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import LOG_NORMALISER
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.conjugacy.updates import Naturals
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Max, Ref, add, apply, exp, log, mul, total
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import LOG_NORMALISER
 
 # The product of the tables' smallest entries must not underflow.
 LOWEST_LOG_PRODUCT = -690.0

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ppl.blocks.base.block import Block, Sizes
-from ppl.blocks.base.factor import LOG_NORMALISER
 from ppl.codegen.optimisations.factored import factored
 from ppl.codegen.plan.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
@@ -16,6 +15,7 @@ from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import Naturals
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
+from ppl.ir.statistics import LOG_NORMALISER
 from ppl.thresholds import thresholds
 
 

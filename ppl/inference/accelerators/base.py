@@ -54,7 +54,7 @@ class Moments:
 
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         return (
-            self.q[leaf.block].expect(*leaf.what)
+            self.q[leaf.block].expect(leaf.what)
             if isinstance(leaf, ExpectedStatistic)
             else self.problem.data.array(leaf)
         )

@@ -21,6 +21,7 @@ from ppl.inference.piecewise import piecewise
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ExpectedStatistic
 from ppl.ir.rewrite import walk
+from ppl.ir.statistics import ProductOfDeviations
 from ppl.numerics.arrays import Array
 
 # A leap multiplies a precision by no more than this. None is taken in the first sweeps, while what it governs forms.
@@ -53,7 +54,9 @@ def _echoes(analysis: Analysis) -> dict[str, list[Term]]:
         factors = [name for name, terms in analysis.joint.factors.items() if any(map(block.is_in, terms))]
         terms = [term for terms in analysis.updates[block.name].values() for term in terms]
         variances = [
-            t for t in terms if any(isinstance(n, ExpectedStatistic) and n.what[0] == "cov" for n in walk(t.expr))
+            t
+            for t in terms
+            if any(isinstance(n, ExpectedStatistic) and isinstance(n.what, ProductOfDeviations) for n in walk(t.expr))
         ]
         if variances and all(analysis.graph[name].kind == "latent" for name in factors):
             found[block.name] = variances

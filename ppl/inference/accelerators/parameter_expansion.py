@@ -14,6 +14,7 @@ from ppl.inference.accelerators.base import Accelerator, Moments
 from ppl.inference.accelerators.mackay import is_gamma, shape_and_rate, with_rate
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import Axis, ExpectedStatistic, Member, Ref
+from ppl.ir.statistics import ValueOf
 from ppl.numerics.arrays import Array
 
 NEWTON_STEPS = 4
@@ -83,9 +84,11 @@ class _Moving(Moments):
     affine: Affine
 
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        is_mean = isinstance(leaf, ExpectedStatistic) and leaf.what[0] == "mean"
+        is_mean = isinstance(leaf, ExpectedStatistic) and isinstance(leaf.what, ValueOf)
         return (
-            self.affine.mean(leaf.what[1]) if isinstance(leaf, ExpectedStatistic) and is_mean else super().array(leaf)
+            self.affine.mean(leaf.what.variable)
+            if isinstance(leaf, ExpectedStatistic) and is_mean
+            else super().array(leaf)
         )
 
 

@@ -17,6 +17,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul
 from ppl.ir.rewrite import substitute
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 
@@ -120,7 +121,7 @@ class _Listed:
     ENTRY = Axis("")
 
     def values_of(self, expr: Expr) -> Array:
-        listed = {axis: ExpectedStatistic("", (axis.key,), (self.ENTRY,)) for axis in self.codes}
+        listed = {axis: ExpectedStatistic("", Statistic(axis.key), (self.ENTRY,)) for axis in self.codes}
         codes = {listed[axis].rebuild(()): array for axis, array in self.codes.items()}
         bindings = Bindings(self.data, arrays=codes, sizes={self.ENTRY.plate: self.length})
         return evaluate(substitute(expr, listed), [self.ENTRY], bindings)

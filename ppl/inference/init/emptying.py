@@ -15,6 +15,7 @@ from ppl.inference.init.base import InitContext
 from ppl.inference.init.racing import RACE_SWEEPS, chase
 from ppl.inference.init.seeding import are_exchangeable
 from ppl.ir.functions import LOG_ZERO
+from ppl.ir.statistics import IndicatorOf
 from ppl.numerics.arrays import Array
 
 MOST_FAILURES = 3
@@ -61,11 +62,14 @@ def shares(context: InitContext, ascent: CoordinateAscent, selector: Unknown) ->
 def may_shrink(context: InitContext, selector: Unknown) -> bool:
     """Whether the bound could prefer fewer states: it does not when only points tell them apart."""
     problem, block = context.problem, context.block_of(selector).name
-    is_solved = block not in problem.plan.factored and ("p", selector.name) in problem.analysis.updates[block]
+    is_solved = block not in problem.plan.factored and IndicatorOf(selector.name) in problem.analysis.updates[block]
     is_free = bool(selector.states and selector.axes) and selector.name not in problem.pattern.missing
     has_spread = any(not unknown.is_point for unknown in context.picked(selector))
     return is_free and is_solved and has_spread and are_exchangeable(problem, selector)
 
 
 def _without(name: str, state: int, states: int, natural: Natural) -> Natural:
-    return {**natural, ("p", name): natural["p", name] + np.where(np.arange(states) == state, LOG_ZERO, 0.0)}
+    return {
+        **natural,
+        IndicatorOf(name): natural[IndicatorOf(name)] + np.where(np.arange(states) == state, LOG_ZERO, 0.0),
+    }

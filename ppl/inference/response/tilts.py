@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Factor, Natural, Statistic
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
@@ -19,6 +19,7 @@ from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.distributions import ScaleFamily
 from ppl.distributions.transforms import constrain
 from ppl.inference.adjusted import Adjusted
+from ppl.ir.statistics import DeviationOf, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, summed_to
 
 Tilter = Callable[[Array], Natural]
@@ -57,7 +58,7 @@ def tilter(factor: Factor, name: str) -> Tilter | None:
 
 @tilter.register
 def _gaussian(factor: GaussianFactor, name: str) -> Tilter:
-    return lambda weights: {("deviation", name): weights}
+    return lambda weights: {DeviationOf(name): weights}
 
 
 @tilter.register
@@ -69,11 +70,11 @@ def _scaled(factor: NormalWishartFactor, name: str) -> Tilter | None:
     labels, batch_axes = list(range(len(axes))), [axes.index(plate) for plate in factor.batch_axes]
     family = factor.scale.kind
     assert issubclass(family, ScaleFamily)
-    precision = factor.expect(family.precision_key)
+    precision = factor.expect(Statistic(family.precision_key))
     inverse: Any = np.linalg.inv(precision) if factor.event else 1 / precision
     rows = [axes.index(factor.event), len(axes)] if factor.event else []
     mixed = [len(axes) if label in rows else label for label in labels]
-    return lambda weights: {("deviation", name): np.einsum(inverse, batch_axes + rows, weights, mixed, labels)}
+    return lambda weights: {DeviationOf(name): np.einsum(inverse, batch_axes + rows, weights, mixed, labels)}
 
 
 @tilter.register
@@ -87,9 +88,9 @@ def _conditional(factor: ConditionalFactor, name: str) -> Tilter | None:
     def tilt(weights: Array) -> Natural:
         widened = np.expand_dims(weights.transpose(np.argsort(factor.orders[name])), lead)
         natural = given_state(np.broadcast_to(widened, means.shape))
-        counted = (value * inner.expect(*key) for key, value in natural.items() if key[0] != "deviation")
+        counted = (value * inner.expect(key) for key, value in natural.items() if not isinstance(key, DeviationOf))
         left_out = summed_to(widened * means, lead + 1) - sum(summed_to(part, lead + 1) for part in counted)
-        return {**natural, ("p", factor.name): left_out}
+        return {**natural, IndicatorOf(factor.name): left_out}
 
     return tilt
 
@@ -97,12 +98,15 @@ def _conditional(factor: ConditionalFactor, name: str) -> Tilter | None:
 @tilter.register
 def _family(factor: FamilyFactor, name: str) -> Tilter:
     """The regression of a variable on the statistics is the slope of its mean in theirs."""
-    lead, shapes = len(factor.shape), {(key,): factor.expect(key).shape for key in factor.formulas.ranks}
+    lead, shapes = (
+        len(factor.shape),
+        {Statistic(key): factor.expect(Statistic(key)).shape for key in factor.formulas.ranks},
+    )
     here = factor.coordinates()
 
     def means(key: str, step: Array) -> Array:
         moved = factor.moved({**here, key: here[key] + step})
-        arrays = [moved.marginal(name).mean(), *(moved.expect(*statistic) for statistic in shapes)]
+        arrays = [moved.marginal(name).mean(), *(moved.expect(statistic) for statistic in shapes)]
         return np.concatenate([array.reshape(*factor.shape, -1) for array in arrays], -1)
 
     steps = ((key, STEP * unit) for key, array in here.items() for unit in _units(array.shape[lead:]))
@@ -128,7 +132,7 @@ def _grid(factor: GridFactor, name: str) -> Tilter | None:
     table = np.stack([constrain(free, factor.support), *(factor.tabulated(key, free) for key in factor.patterns)], -1)
     centred = np.sqrt(p) * (table - (p * table).sum(-2, keepdims=True))
     regression = _least_squares(centred[..., 1:], centred[..., :1])
-    return lambda weights: {(key,): regression[..., n, 0] * weights for n, key in enumerate(factor.patterns)}
+    return lambda weights: {Statistic(key): regression[..., n, 0] * weights for n, key in enumerate(factor.patterns)}
 
 
 @tilter.register

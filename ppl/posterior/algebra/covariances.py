@@ -14,6 +14,7 @@ from ppl.conjugacy.terms import Term
 from ppl.distributions import Dirichlet
 from ppl.ir.nodes import ONE, Axis, Delta, Deviation, ExpectedStatistic, Expr, Ref, inverse, same, total, where
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint.groups import Group, Tied
 
@@ -45,7 +46,11 @@ def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Ter
     block = moments.posterior.parts[number].block
     if isinstance(block, Tied) and {a.ref.name, b.ref.name} <= set(block.response.names):
         return [
-            Term.of(ExpectedStatistic(str(number), ("expect", "cov", a.ref.name, b.ref.name), (*a.ref.at, *b.ref.at)))
+            Term.of(
+                ExpectedStatistic(
+                    str(number), Statistic("expect", "cov", a.ref.name, b.ref.name), (*a.ref.at, *b.ref.at)
+                )
+            )
         ]
     if isinstance(block, Tied) and block.are_apart(a.ref.name, b.ref.name):
         return []
@@ -67,7 +72,7 @@ def _gaussian(number: int, block: GaussianBlock, x: Ref, y: Ref) -> list[Term]:
 
     def stored(other: Ref) -> Term:
         slot = block.slot((Deviation(x), Deviation(other)))
-        return Term.of(ExpectedStatistic(str(number), ("expect", *slot.what), slot.at))
+        return Term.of(ExpectedStatistic(str(number), Statistic("expect", *slot.what), slot.at))
 
     left, right = block.subscripts(x)[1], block.subscripts(y)[1]
     axis = block.eliminated
@@ -78,7 +83,7 @@ def _gaussian(number: int, block: GaussianBlock, x: Ref, y: Ref) -> list[Term]:
 
     def through(other: Ref) -> Term:
         ends = (
-            ExpectedStatistic(str(number), ("column", r.name, m), (column, *r.at))
+            ExpectedStatistic(str(number), Statistic("column", r.name, m), (column, *r.at))
             for r, m in ((x, "B"), (other, "slopes"))
         )
         return Term.of(*ends).over([column])
@@ -107,17 +112,17 @@ def _gated(number: int, block: ConditionalBlock, selector: Entry, gaussian: Entr
     """A state's probability, times how far the mean given that state lies from the overall mean."""
     name, at, state = gaussian.ref.name, block.subscripts(gaussian.ref)[1], selector.state or ONE
     inner = tuple(at.get(axis, state) for axis in block.inner.unknown(name).axes)
-    offset = ExpectedStatistic(str(number), ("expect", "mean", name), inner) - ExpectedStatistic(
-        str(number), ("mean", name), gaussian.ref.at
+    offset = ExpectedStatistic(str(number), Statistic("expect", "mean", name), inner) - ExpectedStatistic(
+        str(number), Statistic("mean", name), gaussian.ref.at
     )
     return Term.of(
-        ExpectedStatistic(str(number), ("expect", "p", selector.ref.name), (*selector.ref.at, state)), offset
+        ExpectedStatistic(str(number), Statistic("expect", "p", selector.ref.name), (*selector.ref.at, state)), offset
     )
 
 
 def _from_marginals(number: int, block: Block | Group, a: Entry, b: Entry) -> list[Term]:
     def table(what: str, entry: Entry, *more: Expr) -> ExpectedStatistic:
-        return ExpectedStatistic(str(number), (what, entry.ref.name), (*entry.ref.at, *more))
+        return ExpectedStatistic(str(number), Statistic(what, entry.ref.name), (*entry.ref.at, *more))
 
     def probability(entry: Entry) -> Expr:
         if block.unknown(entry.ref.name).states and entry.state:
@@ -131,13 +136,13 @@ def _from_marginals(number: int, block: Block | Group, a: Entry, b: Entry) -> li
         return [Term.of(same(a.state, b.state), probability(a)), Term.of(-probability(a), probability(b))]
     if isinstance(block, EnumeratedBlock) and any({a.ref.name, b.ref.name} <= set(c) for c in block.cliques.values()):
         slot = block.slot(tuple(Delta(entry.ref, entry.state or ONE) for entry in (a, b)))
-        joint = ExpectedStatistic(str(number), ("expect", *slot.what), slot.at)
+        joint = ExpectedStatistic(str(number), Statistic("expect", *slot.what), slot.at)
         return [Term.of(joint), Term.of(-probability(a), probability(b))]
     if a.ref.name == b.ref.name and a.ref.at[:-1] == b.ref.at[:-1]:
         if isinstance(unknown.prior, Dirichlet):
             along = fresh_axis(unknown.axes[-1].plate, a.ref.axes)
             entries = ExpectedStatistic(
-                str(number), ("parameter", a.ref.name, "concentration"), (*a.ref.at[:-1], along)
+                str(number), Statistic("parameter", a.ref.name, "concentration"), (*a.ref.at[:-1], along)
             )
             own = Term.of(table("mean", a), 1 / (total(entries, [along]) + 1))
             return [own.times(same(a.ref.at[-1], b.ref.at[-1])), own.times(-table("mean", b))]

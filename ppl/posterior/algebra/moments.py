@@ -16,6 +16,7 @@ from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic, Expr, Ref, mul, same, total, where
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
+from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.covariances import Entry, covariance_in
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
@@ -109,7 +110,7 @@ class Moments:
             mean = self.mean(self._declared(entry)[0])
         else:
             mean = ExpectedStatistic(
-                str(piece.origin), ("mean", name), (*piece.at, *([state] if is_category and state else []))
+                str(piece.origin), Statistic("mean", name), (*piece.at, *([state] if is_category and state else []))
             )
         if is_category and state is None:
             raise Inexact

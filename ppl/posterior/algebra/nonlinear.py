@@ -16,6 +16,7 @@ from ppl.distributions import MvNormal, Normal, Wishart
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
+from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
@@ -78,7 +79,7 @@ def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]
         marginal = moments.posterior.parts[number].marginal(core.name)
         if unknown.support.discrete or isinstance(marginal, Empirical) or marginal.quantile(0.5) is None:
             raise Inexact
-        value = ExpectedStatistic(str(number), ("nodes", core.name), (*core.at, node))
+        value = ExpectedStatistic(str(number), Statistic("nodes", core.name), (*core.at, node))
     else:
         raise Inexact
     return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
@@ -135,7 +136,7 @@ def family_of(posterior: JointPosterior, ref: Ref) -> tuple[FamilyBlock, dict[st
     event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(batch_axes) :])
     parameters: dict[str, Expr] = {
         name: ExpectedStatistic(
-            str(number), ("parameter", ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
+            str(number), Statistic("parameter", ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
         )
         for name, parameter in block.kind.parameters().items()
     }

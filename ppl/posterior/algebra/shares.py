@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, LOG_NORMALISER
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, cells_of
 from ppl.ir.rewrite import transform
+from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint.evaluator import Evaluator
@@ -64,7 +64,7 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
 
     def from_table(node: Expr) -> Expr:
         return (
-            ExpectedStatistic(numbers[node.block], ("expect", *node.what), node.at)
+            ExpectedStatistic(numbers[node.block], Statistic("expect", *node.what), node.at)
             if isinstance(node, ExpectedStatistic)
             else node
         )

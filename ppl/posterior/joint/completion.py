@@ -14,6 +14,7 @@ from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
+from ppl.ir.statistics import IndicatorOf
 from ppl.numerics.arrays import Array
 
 # The most joint probabilities that are held at once on the way to a marginal.
@@ -59,6 +60,6 @@ class _Only:
         for start in range(0, joint.shape[axis], step):
             rows = (*(slice(None),) * axis, slice(start, start + step))
             own = {key: table[rows] if table.shape[axis] > 1 else table for key, table in natural.items()}
-            probabilities[rows] = joint.take(joint.batch_axes[axis], rows[-1]).updated(own).expect("p", name)
+            probabilities[rows] = joint.take(joint.batch_axes[axis], rows[-1]).updated(own).expect(IndicatorOf(name))
         alone = replace(joint, states={name: joint.states[name]}, cliques={name: (name,)})
         return alone.independent({name: probabilities})

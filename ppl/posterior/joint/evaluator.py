@@ -15,6 +15,7 @@ import numpy as np
 from ppl.ir.evaluate import Named
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Mul, Ref, Sum, factors_of
 from ppl.ir.rewrite import replace_nodes, substitute, walk
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import JointPosterior
@@ -28,7 +29,7 @@ TILE_SIZE = 2**18
 
 def fixed(name: str, *at: Expr) -> ExpectedStatistic:
     """An entry of an array that the scene is given under this name."""
-    return ExpectedStatistic(FIXED, (name,), at)
+    return ExpectedStatistic(FIXED, Statistic(name), at)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Evaluator:
     def size(self, plate: str) -> int:
         if plate.startswith("\0columns"):
             _, number, name = plate.split(" ", 2)
-            return len(self.posterior.parts[int(number)].tables["column", name, "B"])
+            return len(self.posterior.parts[int(number)].tables[Statistic("column", name, "B")])
         return self.sizes[plate] if plate in self.sizes else self.posterior.size(plate)
 
     def shape(self, axes: Sequence[Axis]) -> tuple[int, ...]:

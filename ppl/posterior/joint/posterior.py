@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Factor, Statistic
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.sampled.sample import Sample
 from ppl.codegen.runtime.workspace import Workspace
@@ -19,6 +19,7 @@ from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Member, Ref, mul, where
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.completion import Completion
 from ppl.posterior.joint.groups import Group, Sampled
@@ -166,7 +167,9 @@ class JointPosterior:
             if ref.name in part.names:
                 covered = () if self.graph[ref.name].kind == "param" else part.covered  # it has no prior to go by
                 masks = [
-                    ExpectedStatistic(str(number), ("covered", axis.plate), (at,)) if axis.plate in covered else ONE
+                    ExpectedStatistic(str(number), Statistic("covered", axis.plate), (at,))
+                    if axis.plate in covered
+                    else ONE
                     for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
                 ]
                 inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from ppl.ir.nodes import Axis, ExpectedStatistic
+from ppl.ir.statistics import Statistic
 
 _scores, _weights = np.polynomial.hermite_e.hermegauss(96)
 # Further out, the level of a score rounds to 1, and its weight is under 1e-14.
@@ -18,8 +19,8 @@ FIXED = "\0fixed"
 
 
 def score(node: Axis) -> ExpectedStatistic:
-    return ExpectedStatistic(FIXED, ("score",), (node,))
+    return ExpectedStatistic(FIXED, Statistic("score"), (node,))
 
 
 def weight(node: Axis) -> ExpectedStatistic:
-    return ExpectedStatistic(FIXED, ("weight",), (node,))
+    return ExpectedStatistic(FIXED, Statistic("weight"), (node,))

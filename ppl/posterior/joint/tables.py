@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Statistic
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.quadrature import LEVELS
 
@@ -59,4 +60,4 @@ class Tables:
                 unit = self.factor.unit if isinstance(self.factor, NormalWishartFactor) else self.factor
                 assert isinstance(unit, GaussianFactor)
                 return unit.layout.entries({"A": np.moveaxis(unit.arrays[matrix], -1, 0)}, name, unit.batch_axes)
-        return self.factor.expect(*what[1:])
+        return self.factor.expect(Statistic.spelled(what[1:]))

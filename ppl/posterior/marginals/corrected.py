@@ -18,6 +18,7 @@ from ppl.distributions.constraints import SIMPLEX
 from ppl.errors import UncorrectedWarning, listed
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response, correctable, respond, unsuited
+from ppl.ir.statistics import ProductOfDeviations, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.groups import Tied
 from ppl.posterior.joint.posterior import JointPosterior, Part
@@ -144,7 +145,7 @@ class _Joint:
     def _stretch(self) -> Array:
         return transport(self._before, self._after) - np.eye(len(self._before))
 
-    def expect(self, *statistic: str) -> Array:
+    def expect(self, statistic: Statistic) -> Array:
         """The covariance of two variables, over the axes of the one and then of the other."""
         _, x, y = statistic
         scale = np.multiply.outer(self._sd[x], self._sd[y])
@@ -155,7 +156,7 @@ class _Joint:
         if name not in self._sd:
             return plain
         shape = self._sd[name].shape or (1,)
-        whole = self.expect("cov", name, name).reshape(2 * (int(np.prod(shape[:-1])), shape[-1]))
+        whole = self.expect(ProductOfDeviations(name, name)).reshape(2 * (int(np.prod(shape[:-1])), shape[-1]))
         along_last = np.einsum("aiaj->aij", whole).reshape(*shape, shape[-1]).copy()
         diagonal = np.einsum("...ii->...i", along_last)
         diagonal[...] = np.where(self._sd[name] > 0, np.maximum(diagonal, 0.0), plain.var())

@@ -22,11 +22,12 @@ from ppl.distributions import Dirichlet
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, mul
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.posterior.predict.holding import Hold, known_to
 
-LOG_X = ("log x",)
+LOG_X = Statistic("log x")
 # In rows times states: less than this is not worth a thread.
 THREAD_WORK = 2**22
 

@@ -16,6 +16,7 @@ from ppl.errors import DataError, listed
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import JointPosterior, Part, padded
 
@@ -96,7 +97,7 @@ def known_means(problem: Problem, posterior: JointPosterior) -> Mapping[str, Arr
     for part in reversed(posterior.parts):
         for name in (name for name in part.names if name in values):
             plates, is_selector = plates_of(posterior.graph[name]), part.block.unknown(name).is_selector
-            value = part.marginal(name).mode() if is_selector else part.tables["mean", name]
+            value = part.marginal(name).mode() if is_selector else part.tables[Statistic("mean", name)]
             values[name] = (
                 np.where(part.mask(plates), padded(value, values[name].shape), values[name]) if part.covered else value
             )

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY, PER_COPY, Statistic
+from ppl.blocks.base.factor import PER_COPY
 from ppl.codegen.plan.sweep import Plan, plan_sweep
 from ppl.conjugacy.terms import Term
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Apply, Axis, ExpectedStatistic, Expr, Max, Member, Ref
 from ppl.ir.rewrite import replace_nodes, walk
+from ppl.ir.statistics import ENTROPY, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import SPARE
 from ppl.posterior.predict.holding import Hold, known_to
@@ -40,7 +41,7 @@ class _Values:
 
     array: Array
 
-    def expect(self, *statistic: str, summed: tuple[int, ...] = ()) -> Array:
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
         return self.array.sum(summed) if summed else self.array
 
 
@@ -89,7 +90,7 @@ def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Ta
     def looked_up(node: Expr) -> Expr:
         if isinstance(node, Apply | Max) and (found := _as_table(node, plan, held)):
             table, at = found
-            return ExpectedStatistic(names.setdefault(table, f"\0table {len(names)}"), ("table",), at)
+            return ExpectedStatistic(names.setdefault(table, f"\0table {len(names)}"), Statistic("table"), at)
         return node.rebuild(tuple(map(looked_up, node.children)))
 
     def rewritten(term: Term) -> Term:

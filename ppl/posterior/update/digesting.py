@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppl.blocks.base.factor import ENTROPY
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian.factor import ENTROPY_OF_UNIT_NORMAL
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
@@ -21,6 +20,7 @@ from ppl.inference.problem import Problem, Solution
 from ppl.inference.run import running
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import mul
+from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, summed_to
 from ppl.posterior.algebra.shares import share
 from ppl.posterior.joint.posterior import Digest, JointPosterior, Part, parts_of
@@ -52,9 +52,9 @@ def digest(earlier: Solution, kept: frozenset[str]) -> Digest:
             if part.names != block.variables or fixed_in(block):
                 own, entropy = _marginalised(problem, part, own, heard(problem, q, block, kept))
                 constant -= float((weights * entropy).sum()) * (part.names != block.variables)
-            for key in (key for key in own if key[0] != "deviation"):
+            for key in (key for key in own if not isinstance(key, DeviationOf)):
                 constant -= float(
-                    (weights * summed_to(own[key] * part.factor.expect(*key), len(block.batch_axes))).sum()
+                    (weights * summed_to(own[key] * part.factor.expect(key), len(block.batch_axes))).sum()
                 )
             sites[block.name] = own
     return Digest(kept, sites, constant)
@@ -82,23 +82,33 @@ def _marginalised(problem: Problem, part: Part, sites: Sites, priors: Sites) -> 
     names = [name for name in unit.variables if name in part.names and not unit.unknown(name).is_point]
 
     def staying(sites: Sites) -> Sites:
-        return {key: a for key, a in sites.items() if key[0] not in ("deviation", "cov") or {*key[1:3]} <= {*names}}
+        return {
+            key: a
+            for key, a in sites.items()
+            if not isinstance(key, DeviationOf | ProductOfDeviations) or {*key.variables} <= {*names}
+        }
 
     if part.names == block.variables:
         return staying(sites), np.zeros(())
     lead = unit.shape(problem.data)
-    sizes = {name: factor.expect("mean", name).size // math.prod(lead) for name in unit.variables}
-    own = {key: site for key, site in staying(sites).items() if key[0] != "cov"}
-    own |= {key: -site for key, site in staying(priors).items() if key[0] == "cov"}
+    sizes = {name: factor.expect(ValueOf(name)).size // math.prod(lead) for name in unit.variables}
+    own = {key: site for key, site in staying(sites).items() if not isinstance(key, ProductOfDeviations)}
+    own |= {key: -site for key, site in staying(priors).items() if isinstance(key, ProductOfDeviations)}
     entropy = np.zeros(lead)
     if names:
         covariance = np.block(
-            [[factor.expect("cov", x, y).reshape(*lead, sizes[x], sizes[y]) for y in names] for x in names]
+            [
+                [factor.expect(ProductOfDeviations(x, y)).reshape(*lead, sizes[x], sizes[y]) for y in names]
+                for x in names
+            ]
         )
         precision, ends = np.linalg.inv(covariance), np.cumsum([0, *map(sizes.__getitem__, names)])
         for i, j in zip(*np.triu_indices(len(names)), strict=True):
-            key, piece = ("cov", names[i], names[j]), precision[..., ends[i] : ends[i + 1], ends[j] : ends[j + 1]]
-            own[key] = own.get(key, 0.0) - piece.reshape(factor.expect(*key).shape) / (2 if i == j else 1)
+            key, piece = (
+                ProductOfDeviations(names[i], names[j]),
+                precision[..., ends[i] : ends[i + 1], ends[j] : ends[j + 1]],
+            )
+            own[key] = own.get(key, 0.0) - piece.reshape(factor.expect(key).shape) / (2 if i == j else 1)
         entropy = ends[-1] * ENTROPY_OF_UNIT_NORMAL + np.linalg.slogdet(covariance)[1] / 2
     if not isinstance(block, NormalWishartBlock):
         return own, entropy
@@ -107,7 +117,7 @@ def _marginalised(problem: Problem, part: Part, sites: Sites, priors: Sites) -> 
     each = math.prod(lead) / math.prod(factor.shape) / factor.scale.event
     stay, gone = (each * sum(size for n, size in sizes.items() if (n in names) is kind) for kind in (True, False))
     assert issubclass(block.scale.kind, ScaleFamily)
-    log = (block.scale.kind.log_key,)
+    log = Statistic(block.scale.kind.log_key)
     own[log] = own.get(log, 0.0) + np.full(factor.shape, -block.power * gone / 2)
-    given_scale = entropy.reshape(*factor.shape, -1).sum(-1) - block.power * stay / 2 * factor.expect(*log)
-    return own, given_scale + factor.scale.expect(*ENTROPY)
+    given_scale = entropy.reshape(*factor.shape, -1).sum(-1) - block.power * stay / 2 * factor.expect(log)
+    return own, given_scale + factor.scale.expect(ENTROPY)

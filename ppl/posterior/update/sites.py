@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Statistic
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
@@ -26,6 +25,7 @@ from ppl.inference.listener import Listener
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ZERO, Axis, Delta, Expr, Ref, Residual, mul
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 Sites = dict[Statistic, Array]
@@ -58,12 +58,12 @@ def term_of(block: Block, statistic: Statistic, coefficient: str) -> tuple[Expr,
     axes = block.axes(statistic)
     own: Expr = Ref(coefficient, axes)
     block = block.inner if isinstance(block, PointMassBlock) else block
-    if isinstance(block, NormalWishartBlock) and statistic[0] in block.scale.statistics:
+    if isinstance(block, NormalWishartBlock) and statistic.name in block.scale.statistics:
         block = block.scale
     if isinstance(block, FamilyBlock):
-        return own * block.statistics[statistic[0]], axes
+        return own * block.statistics[statistic.name], axes
     if isinstance(block, EnumeratedBlock):
-        states = zip(statistic[1:], axes[len(block.batch_axes) :], strict=True)
+        states = zip(statistic.variables, axes[len(block.batch_axes) :], strict=True)
         return mul(own, *(Delta(block.unknown(name).ref, state) for name, state in states)), axes
     if isinstance(block, GaussianBlock):
         return mul(own, *_deviations(block, statistic, axes)), axes

@@ -10,6 +10,7 @@ from ppl.conjugacy.separate import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute, transform, walk
+from ppl.ir.statistics import ValueOf
 from ppl.render.derivation.algebra import Algebra, connected, is_gate
 
 
@@ -79,8 +80,8 @@ class Averages:
 
     def _moment(self, moment: ExpectedStatistic) -> Expr | None:
         unknown = self.analysis.joint.unknowns.get(moment.what[-1])
-        is_point = moment.what[0] == "mean" and unknown is not None and unknown.is_point
-        return Ref(moment.what[1], moment.at) if is_point else self.moment(moment)
+        is_point = isinstance(moment.what, ValueOf) and unknown is not None and unknown.is_point
+        return Ref(moment.what.variable, moment.at) if is_point else self.moment(moment)
 
     def used_in(self, expr: Expr) -> Iterator[Mean]:
         """The expectations that an expression takes, each in its most general form."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Statistic
 from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.updates import conditional
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, mul
+from ppl.ir.statistics import Statistic
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
 from ppl.render.derivation.story import declared
