@@ -14,7 +14,6 @@ from ppl.inference.svi import runs_on
 
 def _ascents(problem: Problem, options: Options) -> Run:
     assert isinstance(problem, Partitioned)
-    problem.sample.data.map = problem.data.map
     starter = starter_on_sample(problem, options)
     return lambda rng: climb(
         resumed(problem, options) or carried_over(problem, starter.start(rng), options.init), options
@@ -23,7 +22,6 @@ def _ascents(problem: Problem, options: Options) -> Run:
 
 def _stochastic_runs(problem: Problem, options: Options) -> Run:
     assert isinstance(problem, Partitioned)
-    problem.sample.data.map = problem.data.map
     return runs_on(DealtBatches(problem, options), _ascents)
 
 

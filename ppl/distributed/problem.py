@@ -12,6 +12,8 @@ from typing import Any
 from ppl.blocks.base.block import Sizes
 from ppl.blocks.base.factor import Factor, Natural, Score
 from ppl.codegen.plan.sweep import Plan
+from ppl.codegen.runtime.tiles import Tile
+from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
@@ -23,9 +25,8 @@ from ppl.distributed.scattered import Scattered
 from ppl.distributed.spread import Spread
 from ppl.distributed.states import gathered, sent_back
 from ppl.distributed.task import Task
-from ppl.inference.adjusted import Adjusted
 from ppl.inference.init.centres import centres
-from ppl.inference.problem import Factors, Problem
+from ppl.inference.problem import Factors, Problem, Runner
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Expr
 
@@ -97,47 +98,47 @@ class Partitioned(Problem):
     def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
         return evaluate_apart(expr, axes, moments, self.batching, self.whole, self.in_each(Part.problem))
 
-    def runner(self, plan: Plan) -> Callable[[Factors], Any]:
+    def runner(self, plan: Plan) -> Runner:
         key = (plan, self.batching, self._tiled_for)
         return partial(self._run, self.compiler.once(key, lambda: Splitter(plan, self.batching, dict(self._tiled_for))))
 
-    def _run(self, splitter: Splitter, q: Factors) -> Factors | tuple[Factors, Score]:
-        score, self.whole.data.map = None, self.data.map
-        for trip in splitter.rounds(self.data.local_steps):
-            (sums, bound), solved = self._visit(trip, q)
+    def _run(
+        self, splitter: Splitter, q: Factors, update: Update = coordinate_update, local_steps: int = 1
+    ) -> Factors | tuple[Factors, Score]:
+        """The `update` is the driver's, so it sees only the shared blocks."""
+        score = None
+        for trip in splitter.rounds(local_steps):
+            (sums, bound), solved = self._visit(trip, q, local_steps)
             now = {name: factor for (name, is_scored), factor in solved.items() if not is_scored}
             then = {name: factor for (name, is_scored), factor in solved.items() if is_scored}
-            scored, (q, rest) = {**q, **now, **then}, self._finish(trip, {**q, **now}, sums)
+            scored, (q, rest) = {**q, **now, **then}, self._finish(trip, {**q, **now}, sums, update)
             score = Score(bound + rest, scored) if trip.scores else score
         q = {**q, **{name: q[name].having() for name in splitter.astride}}
         return q if score is None else (q, score)
 
-    def _visit(self, trip: Round, q: Factors) -> tuple[tuple[Mapping[str, Natural], float], dict[Key, Any]]:
+    def _visit(
+        self, trip: Round, q: Factors, local_steps: int
+    ) -> tuple[tuple[Mapping[str, Natural], float], dict[Key, Any]]:
         if trip.source is None:
             return ({}, 0.0), {}
-        errand = Task(trip.source, trip.sums, trip.solves, self.data.local_steps)
-        results = self.in_each(errand.run, self.rows.where.together({n: _plain(q[n]) for n in sorted(trip.reads)}))
+        errand = Task(trip.source, trip.sums, trip.solves, local_steps)
+        results = self.in_each(errand.run, self.rows.where.together({n: q[n] for n in sorted(trip.reads)}))
         if not trip.solves:
             return results.then(getitem, 0).total(), {}
         sums, (solved,) = results.kept(1)
         return sums, {key: Spread(self.rows.where, getitem, (solved, key)) for key in trip.solves}
 
-    def _finish(self, trip: Round, q: Factors, sums: Mapping[str, Natural]) -> tuple[Factors, float]:
+    def _finish(self, trip: Round, q: Factors, sums: Mapping[str, Natural], update: Update) -> tuple[Factors, float]:
         """The driver's step, and its share of the bound."""
 
-        def with_sums(name: str, natural: Natural) -> Natural:
-            added = {key: self._scale * value + natural.get(key, 0.0) for key, value in sums[name].items()}
-            return {**natural, **added}
+        def with_sums(name: str, factor: Factor, natural: Natural, tile: Tile | None = None) -> Factor:
+            added = {key: self._scale * value + natural.get(key, 0.0) for key, value in sums.get(name, {}).items()}
+            return update(name, factor, {**natural, **added}, tile)
 
         if trip.rest is None:
             return q, 0.0
-        result = self.whole.runner(trip.rest)({**q, **{n: Adjusted.by(partial(with_sums, n), q[n]) for n in trip.sums}})
+        result = self.whole.runner(trip.rest)(q, with_sums)
         return (result[0], result[1].bound) if isinstance(result, tuple) else (result, 0.0)
-
-
-def _plain(factor: Factor) -> Factor:
-    """How an update is adjusted is the driver's business."""
-    return _plain(factor.plain) if isinstance(factor, Adjusted) else factor
 
 
 def _unsolved(problem: Problem, name: str, is_transient: bool) -> Factor:

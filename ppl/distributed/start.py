@@ -68,9 +68,8 @@ def carried_over(problem: Partitioned, begun: CoordinateAscent, init: object) ->
         placed[block.name] = blanks[block.name].at({name: _cut(problem, name, given[name]) for name in block.variables})
     unsolved = blanks.keys() - placed.keys()
     q, fresh = {**begun.q, **blanks, **placed}, {name: blanks.get(name, own) for name, own in begun.fresh.items()}
-    problem.data.local_steps = FRESH_STEPS
     if unsolved - transient - fresh.keys():
-        q = dict(problem.sweep(q, frozenset(q.keys() - unsolved - transient))[0])
+        q = dict(problem.sweep(q, frozenset(q.keys() - unsolved - transient), local_steps=FRESH_STEPS)[0])
     return CoordinateAscent(problem, q, begun.held - unsolved, fresh)
 
 

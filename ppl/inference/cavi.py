@@ -52,7 +52,6 @@ class CoordinateAscent:
     def step(self) -> None:
         if self.fresh and self._afresh():
             return
-        self.problem.data.local_steps = WARM_STEPS
         starts = list[tuple[Factors, Accelerator]]()
         for accelerator in self._accelerators if self._is_warm else ():
             if bolder := accelerator.proposal(self.q, starts[-1][0] if starts else self.q):
@@ -85,28 +84,28 @@ class CoordinateAscent:
         return self
 
     def _afresh(self) -> bool:
-        before, self.problem.data.local_steps = self.score.bound, FRESH_STEPS
-        kept = self._attempt({**self.q, **self.fresh})
+        before = self.score.bound
+        kept = self._attempt({**self.q, **self.fresh}, local_steps=FRESH_STEPS)
         if not kept or self.score.bound - before < STALLED * self._observations:
             self.fresh, self._settled = {}, len(self.history) - 1
         return kept
 
-    def _first_sweep(self, q: Factors) -> tuple[Factors, Score]:
+    def _first_sweep(self, q: Factors, local_steps: int) -> tuple[Factors, Score]:
         """A score taken part way through may read a start that has no spread. That is no bound, so it sweeps again."""
-        following, score = self._damper.first_sweep(q)
+        following, score = self._damper.first_sweep(q, local_steps)
         spread = (
             b.name for b in self.problem.analysis.blocks if not any(u.is_point or u.is_selector for u in b.unknowns)
         )
         unsolved = (q[name] for name in spread if name not in self.held and score.q[name] is q[name])
         if any(factor.arrays and not factor.expect(ENTROPY).any() for factor in unsolved):
-            return self._damper.first_sweep({**following, **self.fresh})
+            return self._damper.first_sweep({**following, **self.fresh}, local_steps)
         return following, score
 
-    def _attempt(self, q: Factors, is_safe: bool = False) -> bool:
+    def _attempt(self, q: Factors, is_safe: bool = False, local_steps: int = WARM_STEPS) -> bool:
         """Sweep from these factors, and keep the result if the bound has not fallen."""
         is_safe, self.passes = is_safe or not self.history, self.passes + 1
         try:
-            following, score = self._damper.sweep(q) if self.history else self._first_sweep(q)
+            following, score = self._damper.sweep(q, local_steps) if self.history else self._first_sweep(q, local_steps)
             self._resolution.check(following)
         except Improper:
             if is_safe:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor, Score
@@ -16,6 +16,7 @@ from ppl.blocks.sampled.sample import Sample
 from ppl.codegen.emit.source import load, write_source
 from ppl.codegen.plan import batched, collapsed
 from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update
+from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.codegen.runtime.workspace import Workspace
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.batches import Batching, batching_of
@@ -32,7 +33,12 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr
 
 Factors = Mapping[str, Factor]
-Sweep = Callable[[Factors], tuple[Factors, Score]]
+
+
+class Runner(Protocol):
+    """The generated `sweep` of a plan, on some data. It returns the factors, with their `Score` if it takes one."""
+
+    def __call__(self, q: Factors, update: Update = ..., local_steps: int = ...) -> Any: ...
 
 
 @dataclass
@@ -120,7 +126,7 @@ class Problem:
         self.compiler, self.pattern, self.analysis = outline
         self.graph, self.dataset = self.compiler.graph, dataset
         self.data = Workspace(self.graph, counted)
-        self._bound: dict[Plan, Callable[[Factors], Any]] = {}
+        self._bound: dict[Plan, Runner] = {}
 
     @property
     def outline(self) -> Outline:
@@ -128,9 +134,7 @@ class Problem:
 
     def on(self, dataset: Dataset) -> Problem:
         """The same analysis for some of the members. The dataset comes with the weights of idle ones."""
-        other = self.outline.on(dataset, dataset)
-        other.data.map = self.data.map
-        return other
+        return self.outline.on(dataset, dataset)
 
     @property
     def plan(self) -> Plan:
@@ -167,19 +171,21 @@ class Problem:
     def unpacked(self, packed: Mapping[str, Any]) -> dict[str, Factor]:
         return {name: self.plan.blocks[name].prepare(self.data).having(**arrays) for name, arrays in packed.items()}
 
-    def runner(self, plan: Plan) -> Callable[[Factors], Any]:
+    def runner(self, plan: Plan) -> Runner:
         if plan not in self._bound:
             module = self.compiler.module(plan)
             self._bound[plan] = partial(module.sweep, self.data, module.prepare(self.data))
         return self._bound[plan]
 
-    def sweep(self, q: Factors, held: frozenset[str] = frozenset()) -> tuple[Factors, Score]:
-        """Update each block that is not held."""
-        return self.runner(self.compiler.plan(self.analysis, held))(q)
+    def sweep(
+        self, q: Factors, held: frozenset[str] = frozenset(), update: Update = coordinate_update, local_steps: int = 1
+    ) -> tuple[Factors, Score]:
+        """Update each block that is not held. Within a tile, local blocks alternate `local_steps` times."""
+        return self.runner(self.compiler.plan(self.analysis, held))(q, update, local_steps)
 
-    def update(self, block: Block, q: Factors) -> Factor:
+    def update(self, block: Block, q: Factors, update: Update = coordinate_update) -> Factor:
         """One block's update. The factors that it reads must be `completed`."""
-        return self.runner(self.compiler.plan_for(self.analysis, block))(q)[block.name]
+        return self.runner(self.compiler.plan_for(self.analysis, block))(q, update)[block.name]
 
     def completed(self, q: Factors) -> dict[str, Factor]:
         """The factors, with the transient ones solved and kept."""

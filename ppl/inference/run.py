@@ -15,6 +15,7 @@ import numpy as np
 
 from ppl.blocks.base.block import volume
 from ppl.blocks.base.factor import Improper, NoMaximum, Score
+from ppl.codegen.runtime.workspace import tiles_run_by
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.inference.boundary import lost_in_rounding, no_maximum, running_off, survivors
 from ppl.inference.cavi import CoordinateAscent
@@ -150,7 +151,7 @@ def _unpacked(problem: Problem, state: State) -> Solution:
 @contextmanager
 def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
     """Where generated code runs: on threads, with numerical failure judged by its result."""
-    with workers(threads) as problem.data.map, np.errstate(all="ignore"):
+    with workers(threads) as mapper, tiles_run_by(mapper), np.errstate(all="ignore"):
         try:
             yield
         except NoMaximum as failure:
@@ -160,8 +161,6 @@ def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
                 f"The posterior of {listed(failure.names)} is improper: the data and the prior together leave it "
                 "undetermined. Give it a proper prior, or drop inputs that repeat one another."
             ) from None
-        finally:
-            problem.data.map = map
 
 
 def _best(runs: list[Solution]) -> Solution:

@@ -6,18 +6,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl.blocks.base.factor import Natural, Score
 from ppl.codegen.plan.sweep import Plan
+from ppl.codegen.runtime.updates import adjusting
 from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
 from ppl.data.subsets import Subsets
-from ppl.inference.adjusted import Adjusted, blended
 from ppl.inference.cavi import FRESH_STEPS
+from ppl.inference.damping import blended
 from ppl.inference.init import Starter
 from ppl.inference.init.centres import centres
 from ppl.inference.journal import State
@@ -70,7 +71,7 @@ class Batches(ABC):
     def step(self, batch: Batch, plan: Plan, shared: Factors, adjust: Adjust, local_steps: int) -> Factors:
         """The shared factors after one step, whose estimates of the natural parameters pass through `adjust`."""
         q = self._nearly_solved(batch, shared, local_steps)
-        q = batch.problem.runner(plan)({**q, **{name: Adjusted.by(partial(adjust, name), q[name]) for name in shared}})
+        q = batch.problem.runner(plan)(q, adjusting(shared, adjust), local_steps)
         return {name: q[name] for name in shared}
 
     def score(self, shared: Factors) -> Score:
@@ -79,15 +80,16 @@ class Batches(ABC):
         q = self._nearly_solved(whole, shared, FRESH_STEPS)
         steps = whole.problem.compiler.plan(whole.problem.analysis, self.shared).steps
         if not self._is_iterated and any(step.scores == "before" for step in steps) and any(s.shared for s in steps):
-            q = whole.problem.sweep(q, self.shared)[0]  # the bound is taken before those blocks are solved
-        return whole.problem.sweep(q, self.shared)[1]
+            q = whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[
+                0
+            ]  # the bound is taken before those blocks are solved
+        return whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[1]
 
     def _nearly_solved(self, batch: Batch, shared: Factors, local_steps: int) -> Factors:
         """One more sweep finishes the local blocks."""
         q: Factors = {**shared, **batch.local}
-        batch.problem.data.local_steps = local_steps
         for _ in range(local_steps - 1 if self._is_iterated else 0):
-            q = batch.problem.sweep(q, self.shared)[0]
+            q = batch.problem.sweep(q, self.shared, local_steps=local_steps)[0]
         return q
 
 

@@ -103,11 +103,10 @@ def numbers_made(model, data):
             owners = (value.base if isinstance(value.base, np.ndarray) else value for value in values)
             arrays.update((id(array), array) for array in owners)
 
-    fit.solution.problem.data.local_steps = 3
     with running(fit.solution.problem, threads=1):
         sys.setprofile(watch)
         try:
-            fit.solution.problem.sweep(fit.solution.factors)
+            fit.solution.problem.sweep(fit.solution.factors, local_steps=3)
         finally:
             sys.setprofile(None)
     return sum(array.size for array in arrays.values())

@@ -154,9 +154,9 @@ def code_matches_interpreter(trial):
     assert trial.interpreter.bound(trial.q) == pytest.approx(trial.elbo, rel=1e-9, abs=1e-9)
     for constants in ({}, LARGE_DATA_PATHS):
         with running(problem, threads=1), thresholds.forced(**constants):
-            plan, problem.data.local_steps = plan_sweep(problem.analysis), LOCAL_STEPS
+            plan = plan_sweep(problem.analysis)
             module = load(write_source(plan, problem.graph))
-            factors, score = module.sweep(problem.data, module.prepare(problem.data), q)
+            factors, score = module.sweep(problem.data, module.prepare(problem.data), q, local_steps=LOCAL_STEPS)
         expected, bound = trial.interpreter.sweep(plan, q, LOCAL_STEPS)
         _assert_same(factors, expected, q.keys() - plan.transient.keys())
         np.testing.assert_allclose(score.bound, bound, rtol=1e-9, atol=1e-9, err_msg=f"with {constants}")

@@ -48,7 +48,7 @@ class StepWriter:
                 key: self._finish(parts) for (owner, key), parts in zip(wanted, totals, strict=True) if owner is block
             }
             factor = f"q[{block.name!r}]"
-            function.body.append(Line(f"{factor} = {factor}.updated({self._natural(block, natural)})"))
+            function.body.append(Line(f"{factor} = {self._update(block, factor, natural)}"))
             self.program.forget(block.name)
         if step.scores == "after":
             (parts,) = self._totals([(self.plan.bound, ())], False)
@@ -59,6 +59,9 @@ class StepWriter:
         text = self.comments.get(block.name, "")
         lines = ["# " + "".join(filter(str.isprintable, line)) for line in text.splitlines()]
         return [Line("\n".join(["", *lines]))] if lines else []
+
+    def _update(self, block: Block, factor: str, natural: Mapping[Statistic, Value], *tile: str) -> str:
+        return f"update({', '.join([repr(block.name), factor, self._natural(block, natural), *tile])})"
 
     def _natural(self, block: Block, natural: Mapping[Statistic, Value]) -> str:
         aligned = {key: self.lower.aligned(value, block.axes(key), leading=True) for key, value in natural.items()}
@@ -104,7 +107,7 @@ class StepWriter:
             block, lines = self.plan.blocks[name], tile.loop if tile.looped else tile.body
             lines += self._comment(block)
             natural = {key: self._in_tile(terms, tile.tiling) for key, terms in self.plan.naturals[name].items()}
-            code = f"{self._part_of(block, tile.tiling)}.updated({self._natural(block, natural)})"
+            code = self._update(block, self._part_of(block, tile.tiling), natural, "tile")
             own = replace(TILE, reads=frozenset([name]))
             tile.known[name] = self.program.assign(f"q {name}", code, (), own, *natural.values())
         return tile.known[name]
@@ -123,11 +126,14 @@ class StepWriter:
                 ]
                 natural = {key: self._in_tile(terms, tiling) for key, terms in self.plan.naturals[block.name].items()}
                 factor = tile.factors[block.name]
-                lines += [*self._comment(block), Line(f"{factor} = {factor}.updated({self._natural(block, natural)})")]
+                lines += [
+                    *self._comment(block),
+                    Line(f"{factor} = {self._update(block, factor.code, natural, 'tile')}"),
+                ]
                 tile.work += block.cost(self.plan.sizes).flops
                 self.program.forget(block.name)
             if step.alternates:
-                tile.body.append(Line("for _ in range(data.local_steps):", body=tile.loop))
+                tile.body.append(Line("for _ in range(local_steps):", body=tile.loop))
             tile.looped = frozenset()
             for name, factor in tile.factors.items():
                 tile.outputs[f"tile.placed({factor}, {tiling.plate!r})"] = Value(f"q[{name!r}]")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any
 
@@ -23,16 +25,31 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 LANES = 32
 
 
+_mapper = ContextVar[Mapper]("mapper", default=map)
+
+
+@contextmanager
+def tiles_run_by(mapper: Mapper) -> Iterator[None]:
+    """Until the block ends, this thread's passes over tiles go through `mapper`, such as the `map` of a pool."""
+    token = _mapper.set(mapper)
+    try:
+        yield
+    finally:
+        _mapper.reset(token)
+
+
 class Workspace:
     def __init__(self, graph: Graph, dataset: Dataset) -> None:
         self.graph, self.dataset = graph, dataset
-        self.map: Mapper = map
-        self.local_steps = 1
-        """How many times local blocks alternate in a pass."""
         self._hidden = BUILT_IN_SIZES | dataset.cell_sizes
         self._arrays: dict[tuple[Role, str], Array] = {}
         self._unchanging: dict[int, Array] = {}
         self._tiles: dict[object, Sequence[Sequence[Tile]]] = {}
+
+    @property
+    def map(self) -> Mapper:
+        """The `map` that runs tiles keeps their order, and uses the threads of the fit that is running."""
+        return _mapper.get()
 
     def size(self, plate: str) -> int:
         return self._hidden[plate] if plate in self._hidden else self.dataset.size(plate)

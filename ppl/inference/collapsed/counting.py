@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.base.deferred import Deferred
 from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.enumerated.block import EnumeratedBlock
+from ppl.codegen.runtime.updates import Recording
 from ppl.conjugacy.collapse import Group, conditional_of
 from ppl.errors import DataError
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.collapsed.tables import Tables
-from ppl.inference.listener import Listener
 from ppl.inference.problem import Factors, Problem
 from ppl.numerics.arrays import Array
 
@@ -61,11 +61,10 @@ class Counting:
     def rest(self, q: Factors) -> Rest:
         """`q` has the factors of the other blocks, and of the selectors if there are any such."""
         selectors = {block.name: q[block.name] for block in self.collapse.selectors if block.name in q}
-        taps = {name: Listener(factor) for name, factor in (self.blanks | selectors).items()}
-        sweep: Any = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))
-        q, score = sweep({**q, **taps})
-        naturals = {name: tap.natural for name, tap in taps.items()}
-        return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, naturals)
+        recording = Recording(self.blanks, {name: {} for name in self.blanks})
+        sweep = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))
+        q, score = sweep({**q, **self.blanks, **selectors}, recording)
+        return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, recording.naturals)
 
     def logits(self, rest: Rest) -> list[Array]:
         return [rows.logits(_evidence(rows.group, rest)) for rows in self.rows]

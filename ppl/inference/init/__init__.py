@@ -37,7 +37,6 @@ class Starter(InitContext):
         self.racers = min(max(rule.racers for rule in self.rules), int(RACE_FLOPS / (1 + problem.analysis.flops)))
 
     def start(self, rng: np.random.Generator) -> CoordinateAscent:
-        self.problem.data.local_steps = FRESH_STEPS
         if isinstance(self.init, Solution):
             return CoordinateAscent(self.problem, self._resumed(self.init, rng))
         if self.racers <= 1:
@@ -82,4 +81,4 @@ class Starter(InitContext):
                 kept[block.name] = replace(self.blanks[block.name], arrays=earlier.factors[block.name].arrays)
         if len(self.blocks) > 1 and not kept:
             raise ModelError("The fit given as `init=` has no block in common with this one. Give values by name.")
-        return self.problem.sweep(self._placed(Candidate(rng)).q | kept, frozenset(kept))[0]
+        return self.problem.sweep(self._placed(Candidate(rng)).q | kept, frozenset(kept), local_steps=FRESH_STEPS)[0]

@@ -9,9 +9,11 @@ import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
+from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.conjugacy.expand import Unknown
 from ppl.data.bind import bind_value
 from ppl.errors import ModelError
+from ppl.inference.cavi import FRESH_STEPS
 from ppl.inference.damping import Damper
 from ppl.inference.init.centres import centres
 from ppl.inference.init.certain import certain_states
@@ -67,8 +69,14 @@ class InitContext:
         free = (block for block in local if not block.anchored and block.name not in self.held)
         return {block.name: self.blanks[block.name].at(self.values.of) for block in free}
 
-    def swept(self, q: Factors, held: frozenset[str] = frozenset()) -> dict[str, Factor]:
-        return dict(Damper(self.problem, held).first_sweep(q)[0])
+    def swept(
+        self,
+        q: Factors,
+        held: frozenset[str] = frozenset(),
+        update: Update = coordinate_update,
+        local_steps: int = FRESH_STEPS,
+    ) -> dict[str, Factor]:
+        return dict(Damper(self.problem, held, update).first_sweep(q, local_steps)[0])
 
 
 def picks(selector: Unknown, unknown: Unknown) -> bool:

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from ppl.blocks.base.factor import Improper, Natural
+from ppl.codegen.runtime.updates import adjusting
 from ppl.conjugacy.expand import Unknown
-from ppl.inference.adjusted import Adjusted
-from ppl.inference.cavi import CoordinateAscent
+from ppl.inference.cavi import WARM_STEPS, CoordinateAscent
 from ppl.inference.init.base import InitContext
 from ppl.inference.init.racing import RACE_SWEEPS, chase
 from ppl.inference.init.seeding import are_exchangeable
@@ -39,12 +39,11 @@ def with_states_emptied(context: InitContext, ascent: CoordinateAscent, selector
         used = [int(state) for state in np.argsort(sizes) if sizes[state] > EMPTY]
         if len(used) < 2 or (state := next((state for state in used if state not in failed), None)) is None:
             break
-        barred = Adjusted.by(partial(_without, selector.name, state, len(sizes)), ascent.q[block.name])
+        barred = adjusting([block.name], partial(_without, selector.name, state, len(sizes)))
         failed.append(state)
         # Clusters that are very far apart may leave no digits for one state that spans both.
         with suppress(Improper, np.linalg.LinAlgError):
-            q = context.swept({**ascent.q, block.name: barred})
-            trial = CoordinateAscent(problem, {**q, block.name: ascent.q[block.name]} if q[block.name] is barred else q)
+            trial = CoordinateAscent(problem, context.swept(ascent.q, update=barred, local_steps=WARM_STEPS))
             if counts(chase(trial, sweeps=SWEEPS_TO_RETURN))[state] > EMPTY:
                 continue
             if chase(trial, ascent.score.bound).score.bound > ascent.score.bound and counts(trial)[state] < EMPTY:
@@ -68,7 +67,7 @@ def may_shrink(context: InitContext, selector: Unknown) -> bool:
     return is_free and is_solved and has_spread and are_exchangeable(problem, selector)
 
 
-def _without(name: str, state: int, states: int, natural: Natural) -> Natural:
+def _without(name: str, state: int, states: int, block: str, natural: Natural) -> Natural:
     return {
         **natural,
         IndicatorOf(name): natural[IndicatorOf(name)] + np.where(np.arange(states) == state, LOG_ZERO, 0.0),

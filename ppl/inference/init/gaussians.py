@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.inference.cavi import FRESH_STEPS
 from ppl.inference.damping import Damper
 from ppl.inference.init.base import JITTER, Candidate, InitContext, Rule
 from ppl.inference.init.scales import Scales
@@ -69,7 +70,7 @@ class Gaussians(Rule):
         terms = [term for name in factors.keys() & self.problem.dataset.values.keys() for term in factors[name]]
         candidate.waiting -= {block.name for block in self.context.blocks if any(map(block.is_in, terms))} - transient
         for _ in range(MOST_SWEEPS if candidate.waiting - transient else 0):
-            before, (swept, (bound, _)) = bound, Damper(self.problem).first_sweep(candidate.q)
+            before, (swept, (bound, _)) = bound, Damper(self.problem).first_sweep(candidate.q, FRESH_STEPS)
             if not bound - before > FORMED_GAIN * self.problem.observations:
                 candidate.q = dict(swept)
                 break

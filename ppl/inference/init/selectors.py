@@ -11,12 +11,12 @@ import numpy as np
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.enumerated.block import states_of
+from ppl.codegen.runtime.updates import pinning
 from ppl.conjugacy.expand import Unknown
 from ppl.distributions.constraints import SIMPLEX
 from ppl.inference.init.base import Candidate, InitContext, Rule, picks
 from ppl.inference.init.racing import MOST_RACERS, ODD_ONE
 from ppl.inference.init.seeding import are_exchangeable, features, seeded
-from ppl.inference.pinned import Pinned
 from ppl.numerics.arrays import Array
 
 # How far a point estimate of a probability or a rate is drawn off 0, from where it could never return.
@@ -67,10 +67,12 @@ class Selectors(Rule):
         values, pins = candidate.values | seeds, {}
         for block in held:
             if block.name in self.problem.plan.transient:
-                pins[block.name] = Pinned.to({name: values[name] for name in block.variables}, candidate.q[block.name])
+                pins[block.name] = {name: values[name] for name in block.variables}
             else:
                 candidate.q[block.name] = context.blanks[block.name].at(values)
-        candidate.take(context.swept(candidate.q | pins, frozenset(block.name for block in held).difference(pins)))
+        candidate.take(
+            context.swept(candidate.q, frozenset(block.name for block in held).difference(pins), pinning(pins))
+        )
         candidate.favoured.update(seeds)
         candidate.q |= {block.name: self._softened(block, candidate.q[block.name]) for block in context.blocks if seeds}
         free = (block.name for block in context.blocks if is_tied and block not in held)

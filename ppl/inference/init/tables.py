@@ -7,7 +7,6 @@ import numpy as np
 from ppl.conjugacy.bounds.convex import SPLIT_COUNT
 from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import constrain, unconstrain
-from ppl.inference.cavi import FRESH_STEPS
 from ppl.inference.init.base import Candidate, InitContext, Rule, picks
 from ppl.numerics.arrays import Array
 
@@ -38,15 +37,14 @@ class Tables(Rule):
         names = [u.name for u in context.unknowns if u.name in self.picked - context.given.keys() and not u.is_point]
         tables = [block for block in context.blocks if len(block.variables) == 1 and block.variables[0] in names]
         is_seeded = any(selector.name in candidate.favoured for selector in context.tied)
-        means, self.problem.data.local_steps = dict(candidate.values), STEPS
+        means = dict(candidate.values)
         for left in reversed(range(SWEEPS if tables and (fresh or context.held) and not is_seeded else 0)):
-            candidate.q = context.swept(candidate.q | fresh, context.held)
+            candidate.q = context.swept(candidate.q | fresh, context.held, local_steps=STEPS)
             for block in tables:
                 (name,) = block.variables
                 mean = candidate.q[block.name].marginal(name).mean()
                 means[name] = _doubled(means[name], mean) if left else mean
                 candidate.q[block.name] = candidate.q[block.name].at(means)
-        self.problem.data.local_steps = FRESH_STEPS
 
 
 def _doubled(before: Array, after: Array) -> Array:

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Natural
+from ppl.blocks.base.factor import Natural
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.response.gmres import RecycledGMRES
-from ppl.inference.response.tilts import Tilted
+from ppl.inference.response.tilts import tilting
 from ppl.numerics.arrays import Array
 
 Tilt = Mapping[str, Natural]
@@ -37,7 +37,7 @@ class Linearised:
             for name, block in self.blocks.items()
             if all(unknown.is_point for unknown in block.unknowns) and name not in problem.plan.transient
         )
-        problem.data.local_steps, self._most_products = 1, MOST_PRODUCTS
+        self._most_products = MOST_PRODUCTS
         self.q = problem.sweep(q, self.held)[0]
         self.units = self._units(probes)
         self.units = {key: self.units[key] for key in self._read_first()}
@@ -55,8 +55,8 @@ class Linearised:
         """The slope of a reading while no other block follows."""
 
         def updated(step: float) -> Factors:
-            q = self._tilted(self._completed, tilt, step)
-            return {**self.q, **{name: self.problem.update(self.blocks[name], q) for name in tilt}}
+            q, update = self._completed, tilting(self.blocks, tilt, step)
+            return {**self.q, **{name: self.problem.update(self.blocks[name], q, update) for name in tilt}}
 
         return _slope(lambda step: read(updated(step)))
 
@@ -64,12 +64,8 @@ class Linearised:
     def _completed(self) -> Factors:
         return self.problem.completed(self.q)
 
-    def _tilted(self, q: Factors, tilt: Tilt, step: float) -> dict[str, Factor]:
-        scaled = {name: {key: step * value for key, value in natural.items()} for name, natural in tilt.items()}
-        return {**q, **{name: Tilted.of_block(self.blocks[name], q[name], scaled[name]) for name in tilt}}
-
     def _sweep(self, q: Factors, tilt: Tilt, step: float) -> Factors:
-        return self.problem.sweep(self._tilted(q, tilt, step), self.held)[0]
+        return self.problem.sweep(q, self.held, tilting(self.blocks, tilt, step))[0]
 
     def _lagging(self, change: Array) -> Array:
         """A change, less what a sweep makes of it."""

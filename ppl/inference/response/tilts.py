@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial, singledispatch
-from typing import Any, Self
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +15,10 @@ from ppl.blocks.family.factor import FamilyFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.grid.factor import GovernedFactor, GridFactor
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
+from ppl.codegen.runtime.tiles import Tile
+from ppl.codegen.runtime.updates import Update, in_tile
 from ppl.distributions import ScaleFamily
 from ppl.distributions.transforms import constrain
-from ppl.inference.adjusted import Adjusted
 from ppl.ir.statistics import DeviationOf, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, summed_to
 
@@ -28,22 +28,17 @@ Tilter = Callable[[Array], Natural]
 STEP = 1e-5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tilted(Adjusted):
-    """A tile of it has that tile of the tilt."""
+def tilting(blocks: Mapping[str, Block], tilt: Mapping[str, Natural], step: float) -> Update:
+    """Return the update that adds `step` times a tilt to the natural parameters of each block that has one."""
 
-    tilt: Natural
-    plates: Mapping[Statistic, list[str]]
+    def update(name: str, factor: Factor, natural: Natural, tile: Tile | None = None) -> Factor:
+        own = {
+            key: step * in_tile(array, [axis.plate for axis in blocks[name].axes(key)], tile)
+            for key, array in tilt.get(name, {}).items()
+        }
+        return factor.updated(added(natural, own))
 
-    @staticmethod
-    def of_block(block: Block, factor: Factor, tilt: Natural) -> Tilted:
-        plates = {key: [axis.plate for axis in block.axes(key)] for key in tilt}
-        layout = partial(Tilted, batch_axes=factor.batch_axes, shape=factor.shape, blanks={"plain": factor})
-        return layout(adjust=partial(added, tilt), tilt=tilt, plates=plates).of(plain=factor)
-
-    def take(self, plate: str, members: slice | Array) -> Self:
-        tilt = {key: a[(slice(None),) * self.plates[key].index(plate) + (members,)] for key, a in self.tilt.items()}
-        return replace(super().take(plate, members), adjust=partial(added, tilt), tilt=tilt)
+    return update
 
 
 def added(left: Natural, right: Natural) -> Natural:

@@ -79,9 +79,8 @@ def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold
     is_coupled = _is_coupled(problem, free)
 
     def one_round(problem: Problem, q: Factors, steps: int) -> Factors:
-        problem.data.local_steps = steps
         for _ in range(steps if is_coupled and not alternates else 1):
-            q = sweep(problem, q)
+            q = sweep(problem, q, steps)
         return q
 
     moving = [hold for hold in free if is_coupled and hold.block.name not in plan.transient]

@@ -45,7 +45,7 @@ class _Values:
         return self.array.sum(summed) if summed else self.array
 
 
-def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[[Problem, Factors], Factors]:
+def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[..., Factors]:
     """A sweep of the other blocks, for this problem or for some of its members. It takes no bound."""
     analysis, names = problem.analysis, frozenset(held)
 
@@ -72,16 +72,14 @@ def bound_given(problem: Problem, held: Mapping[str, Hold], q: Factors) -> float
     return float(_runner(problem, held, (analysis, "bound given", frozenset(held), solved), plan)(problem, q)[1].bound)
 
 
-def _runner(
-    problem: Problem, held: Mapping[str, Hold], key: Hashable, make: Callable[[], Plan]
-) -> Callable[[Problem, Factors], Any]:
+def _runner(problem: Problem, held: Mapping[str, Hold], key: Hashable, make: Callable[[], Plan]) -> Callable[..., Any]:
     plan, tables = problem.compiler.once(key, lambda: _tabulated(make(), frozenset(held)))
 
     def tabulate(table: _Table) -> Array:
         return np.ascontiguousarray(evaluate(table.expr, table.batch_axes, known_to(held, problem.data)))
 
     values: dict[str, Any] = {n: _Values(held[t.block].once(t, partial(tabulate, t))) for n, t in tables.items()}
-    return lambda problem, q: problem.runner(plan)({**q, **values})
+    return lambda problem, q, local_steps=1: problem.runner(plan)({**q, **values}, local_steps=local_steps)
 
 
 def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Table]]:

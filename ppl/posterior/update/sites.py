@@ -7,7 +7,6 @@ Priors stay in the model as they were, and go on learning.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.codegen.plan.sweep import Plan, Step
+from ppl.codegen.runtime.updates import Recording
 from ppl.conjugacy.updates import conditional, expected
 from ppl.distributions.scales import ScaleFamily
 from ppl.errors import ModelError, listed
-from ppl.inference.listener import Listener
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ZERO, Axis, Delta, Expr, Ref, Residual, mul
 from ppl.ir.rewrite import fresh_axis, substitute
@@ -42,10 +41,10 @@ def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> 
         return Plan((Step(shared=(block,)),), {block.name: naturals}, [], {}, blocks, analysis.sizes)
 
     run = problem.runner(problem.compiler.once((analysis, "heard", block.name, names), plan))
-    listening: dict[str, Any] = {**q, block.name: Listener(q[block.name])}
+    run(q, recording := Recording([block.name]))
     return {
         key: np.broadcast_to(value, [problem.data.size(axis.plate) for axis in block.axes(key)])
-        for key, value in run(listening)[block.name].natural.items()
+        for key, value in recording.naturals[block.name].items()
     }
 
 

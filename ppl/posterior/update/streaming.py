@@ -130,7 +130,6 @@ def _ascent(problem: Problem, posterior: JointPosterior) -> CoordinateAscent:
     points = frozenset(block.name for block in problem.analysis.blocks if fixed_in(block))
     old = frozenset(block.name for block in problem.analysis.blocks if staying >= {*block.variables})
     if not problem.analysis.is_exact and len(old) < len(q):
-        problem.data.local_steps = FRESH_STEPS
-        q = dict(problem.sweep(q, old)[0])
+        q = dict(problem.sweep(q, old, local_steps=FRESH_STEPS)[0])
     transient = problem.compiler.plan(problem.analysis, points).transient
     return CoordinateAscent(problem, {**q, **{name: q[name].having() for name in transient}}, points)
