@@ -55,7 +55,7 @@ def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[..., Fact
         return replace(whole, steps=steps, bound=[])
 
     run = _runner(problem, held, (analysis, "held sweep", names), plan)
-    return lambda problem, q: {name: factor for name, factor in run(problem, q).items() if name in q}
+    return lambda problem, q, steps: {name: factor for name, factor in run(problem, q, steps).items() if name in q}
 
 
 def bound_given(problem: Problem, held: Mapping[str, Hold], q: Factors) -> float:
