@@ -27,8 +27,8 @@ from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Outline, Solution
 from ppl.ir.nodes import Axis, Expr
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.posterior import JointPosterior
-from ppl.posterior.joint.tables import Tables
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
 
@@ -81,12 +81,12 @@ class PartitionedFit(_ScatteredFit):
         own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
         posterior = JointPosterior.of(own)
         parts = (
-            replace(part, tables=Tables(part.tables.identity, absent[name]))
+            replace(part, cache=FactorCache(part.cache.identity, absent[name]))
             if (name := part.solvable.name) in absent
             else part
-            for part in posterior.parts
+            for part in posterior.factors
         )
-        self._shared = Fit(own, replace(posterior, parts=tuple(parts)))
+        self._shared = Fit(own, replace(posterior, factors=tuple(parts)))
         super().__init__(own, self._shared.posterior)
         self._ending, q = Ended.of(problem, solution), problem.rows.where.together(solution.factors)
         self._fits, self._rows = problem.in_each(_fit_of_part, q, _starts(problem.rows)), problem.rows

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor, Score
+from ppl.blocks.base.sample import Sample
 from ppl.blocks.gaussian.affine import Affine
-from ppl.blocks.sampled.sample import Sample
 from ppl.codegen.emit.source import load, write_source
 from ppl.codegen.plan import batched, collapsed
 from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update

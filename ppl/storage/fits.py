@@ -7,12 +7,12 @@ from ppl.errors import listed
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response
 from ppl.ir.statistics import Statistic
-from ppl.posterior.joint.groups import Tied
-from ppl.posterior.joint.posterior import Digest, JointPosterior, Part
-from ppl.posterior.joint.tables import Tables
+from ppl.posterior.joint.cache import FactorCache
+from ppl.posterior.joint.groups import ResponseGroup
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, LikelihoodSites
 from ppl.posterior.joint.withheld import Withheld
 from ppl.posterior.marginals.corrected import Correction
-from ppl.posterior.update.digesting import digest_of_rows
+from ppl.posterior.update.likelihood_sites import sites_of_rows
 from ppl.storage.array_store import ArrayStore, Record, require
 from ppl.storage.datasets import read_dataset, write_dataset
 from ppl.storage.forms import ARRAY, NAMES, TEXT, Field, by_name, names, optional, record
@@ -39,7 +39,7 @@ class Contents(NamedTuple):
 
 def _select(solution: Solution, contents: Contents, data: bool) -> Selection:
     """An earlier stage keeps only what is read, and its rows only if that is recomputed from them."""
-    blocks, parts = solution.problem.analysis.blocks, [p for p in contents.posterior.parts if p.source is solution]
+    blocks, parts = solution.problem.analysis.blocks, [p for p in contents.posterior.factors if p.source is solution]
     read = {name for part in parts for name in (part.names if solution.sample else part.block.variables)}
     disguised, is_own = rows_in_disguise(solution, contents.posterior.graph), solution is contents.solution
     if data and (is_own or read & disguised):
@@ -51,7 +51,7 @@ def _select(solution: Solution, contents: Contents, data: bool) -> Selection:
 
 def write_fit(contents: Contents, store: ArrayStore, data: bool) -> Record:
     own, posterior, correction = contents
-    sources = {id(part.source): part.source for part in posterior.parts if part.source and part.source is not own}
+    sources = {id(part.source): part.source for part in posterior.factors if part.source and part.source is not own}
     solutions = [*sources.values(), own]
     selections = [_select(solution, contents, data) for solution in solutions]
     graphs = list({id(graph): graph for graph in (posterior.graph, *(s.problem.graph for s in solutions))}.values())
@@ -65,13 +65,13 @@ def write_fit(contents: Contents, store: ArrayStore, data: bool) -> Record:
     dataset = (
         posterior.dataset if data else without_rows(posterior.dataset, posterior.graph, set[str]().union(*described))
     )
-    digest = posterior.digest or (None if data else digest_of_rows(own, posterior, row_plates(posterior.graph)))
+    digest = posterior.sites or (None if data else sites_of_rows(own, posterior, row_plates(posterior.graph)))
     return {
         "digest": digest and _write_digest(digest, store),
         "models": [MODEL.write(graph, store) for graph in graphs],
         "stages": stages,
         "data": None if posterior.dataset is own.problem.dataset and not sources else write_dataset(dataset, store),
-        "parts": [stored for part in posterior.parts for stored in _write_part(part, solutions, selections, store)],
+        "parts": [stored for part in posterior.factors for stored in _write_part(part, solutions, selections, store)],
         "response": correction and RESPONSE.write(correction.response, store),
     }
 
@@ -81,11 +81,14 @@ def _position(item: object, among: Sequence[object]) -> int:
 
 
 def _write_part(
-    part: Part, solutions: list[Solution], selections: list[Selection], store: ArrayStore
+    part: FittedFactor, solutions: list[Solution], selections: list[Selection], store: ArrayStore
 ) -> Iterator[Record]:
     """Its variables that are left out become a part of their own."""
-    stage, response = _position(part.source, solutions), part.block.response if isinstance(part.block, Tied) else None
-    hidden = part.names if isinstance(part.tables.solve, Withheld) else selections[stage].hidden
+    stage, response = (
+        _position(part.source, solutions),
+        part.block.response if isinstance(part.block, ResponseGroup) else None,
+    )
+    hidden = part.names if isinstance(part.cache.solve, Withheld) else selections[stage].hidden
     for is_withheld in (False, True):
         if variables := [name for name in part.names if (name in hidden) is is_withheld]:
             yield {
@@ -110,25 +113,25 @@ def read_fit(document: Record, store: ArrayStore) -> Contents:
         )
     correction = None if document["response"] is None else Correction(own, RESPONSE.read(document["response"], store))
     digest = _read_digest(document["digest"], own, store) if document.get("digest") else None
-    return Contents(own, JointPosterior(graphs[0], dataset, parts, digest=digest), correction)
+    return Contents(own, JointPosterior(graphs[0], dataset, parts, sites=digest), correction)
 
 
-def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> Part:
+def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> FittedFactor:
     variables, whole = names(stored["variables"]), JointPosterior.of(solution)
     if stored["response"] is not None:
         whole = Correction(solution, RESPONSE.read(stored["response"], store)).posterior
-    (part,) = (part for part in whole.parts if {*variables} <= {*part.names})
-    gone = Tables(part.tables.identity, Withheld(f"the posterior of {listed(variables)}"))
+    (part,) = (part for part in whole.factors if {*variables} <= {*part.names})
+    gone = FactorCache(part.cache.identity, Withheld(f"the posterior of {listed(variables)}"))
     covered = {plate: store.get(mask) for plate, mask in stored["covered"].items()}
-    return Part(part.block, gone if stored["withheld"] else part.tables, variables, covered, solution)
+    return FittedFactor(part.block, gone if stored["withheld"] else part.cache, variables, covered, solution)
 
 
-def _write_digest(digest: Digest, store: ArrayStore) -> Record:
-    sites = {name: [[list(key), store.put(site)] for key, site in own.items()] for name, own in digest.sites.items()}
+def _write_digest(digest: LikelihoodSites, store: ArrayStore) -> Record:
+    sites = {name: [[list(key), store.put(site)] for key, site in own.items()] for name, own in digest.natural.items()}
     return {"kept": sorted(digest.kept), "sites": sites, "constant": store.put(digest.constant)}
 
 
-def _read_digest(stored: Record, solution: Solution, store: ArrayStore) -> Digest:
+def _read_digest(stored: Record, solution: Solution, store: ArrayStore) -> LikelihoodSites:
     problem, kept = solution.problem, frozenset(names(stored["kept"]))
     sites = {
         name: {Statistic.spelled(names(key)): store.get(site) for key, site in own}
@@ -138,4 +141,4 @@ def _read_digest(stored: Record, solution: Solution, store: ArrayStore) -> Diges
         for key, site in sites[block.name].items():
             shape = tuple(problem.data.size(axis.plate) for axis in block.axes(key))
             require(site.shape == shape, "a sum of the rows does not fit its block")
-    return Digest(kept, sites, float(store.get(stored["constant"])))
+    return LikelihoodSites(kept, sites, float(store.get(stored["constant"])))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.sampled.sample import Sample
+from ppl.blocks.base.sample import Sample
 from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.dataset import Dataset
 from ppl.errors import StorageError, listed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.blocks.sampled.sample import LOG_JOINT, Sample
+from ppl.blocks.base.sample import LOG_JOINT, Sample
 from ppl.conjugacy.analysis import Analysis
 from ppl.errors import listed
 from ppl.numerics.diagnostics import FEWEST_DRAWS, r_hat

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ppl.blocks.base.sample import LOG_JOINT, Sample
 from ppl.blocks.enumerated.block import states_of
-from ppl.blocks.sampled.sample import LOG_JOINT, Sample
 from ppl.conjugacy.expand import Unknown
 from ppl.graph.limits import check_room
 from ppl.inference.gibbs.labels import symmetries

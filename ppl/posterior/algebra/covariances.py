@@ -16,10 +16,10 @@ from ppl.ir.nodes import ONE, Axis, Delta, Deviation, ExpectedStatistic, Expr, R
 from ppl.ir.rewrite import fresh_axis, substitute
 from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.inexact import Inexact
-from ppl.posterior.joint.groups import Group, Tied
+from ppl.posterior.joint.groups import DependentGroup, ResponseGroup
 
 if TYPE_CHECKING:
-    from ppl.posterior.algebra.moments import Moments
+    from ppl.posterior.algebra.moments import MomentAlgebra
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Entry:
         return replace(self, ref=replace(self.ref, at=at))
 
 
-def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Term]:
-    block = moments.posterior.parts[number].block
-    if isinstance(block, Tied) and {a.ref.name, b.ref.name} <= set(block.response.names):
+def covariance_in(moments: MomentAlgebra, number: int, a: Entry, b: Entry) -> list[Term]:
+    block = moments.posterior.factors[number].block
+    if isinstance(block, ResponseGroup) and {a.ref.name, b.ref.name} <= set(block.response.names):
         return [
             Term.of(
                 ExpectedStatistic(
@@ -52,7 +52,7 @@ def covariance_in(moments: Moments, number: int, a: Entry, b: Entry) -> list[Ter
                 )
             )
         ]
-    if isinstance(block, Tied) and block.are_apart(a.ref.name, b.ref.name):
+    if isinstance(block, ResponseGroup) and block.are_apart(a.ref.name, b.ref.name):
         return []
     unit = block.unit if isinstance(block, NormalWishartBlock) and {a.ref.name, b.ref.name} <= block.anchored else block
     left, right = (dict(zip(block.unknown(e.ref.name).axes, e.ref.at, strict=True)) for e in (a, b))
@@ -92,7 +92,7 @@ def _gaussian(number: int, block: GaussianBlock, x: Ref, y: Ref) -> list[Term]:
     return [together * stored(own), together * through(own), Term(-1.0) * through(y)]
 
 
-def _scaled(moments: Moments, number: int, block: NormalWishartBlock, x: Ref, y: Ref) -> list[Term]:
+def _scaled(moments: MomentAlgebra, number: int, block: NormalWishartBlock, x: Ref, y: Ref) -> list[Term]:
     """The covariance at a precision of 1, times the mean of the precision's inverse."""
     left, right = block.subscripts(x)[1], block.subscripts(y)[1]
     (scale,), at = block.scale.unknowns, {axis: left[axis] for axis in block.batch_axes}
@@ -120,7 +120,7 @@ def _gated(number: int, block: ConditionalBlock, selector: Entry, gaussian: Entr
     )
 
 
-def _from_marginals(number: int, block: Block | Group, a: Entry, b: Entry) -> list[Term]:
+def _from_marginals(number: int, block: Block | DependentGroup, a: Entry, b: Entry) -> list[Term]:
     def table(what: str, entry: Entry, *more: Expr) -> ExpectedStatistic:
         return ExpectedStatistic(str(number), Statistic(what, entry.ref.name), (*entry.ref.at, *more))
 

@@ -11,7 +11,7 @@ from ppl.ir.nodes import ONE, Axis, Expr, Ref, inverse, log, where
 from ppl.ir.rewrite import substitute, walk
 from ppl.posterior.algebra.elliptic import Elliptic, components_of, log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import at_nodes, core_of, log_mean_exp
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
@@ -36,7 +36,7 @@ def log_predictive(
 
     `seen` says which entries of a normal vector count.
     """
-    moments = Moments(posterior, matched=True)
+    moments = MomentAlgebra(posterior, matched=True)
     if distribution.support is MEMBER:
         return log(moments.mean(substitute(distribution.moments()[0], {distribution.event[0]: x})))
     if distribution.support is BINARY:
@@ -48,7 +48,7 @@ def log_predictive(
     return log_sum_exp(log(mixture.weight) + _averaged(moments, *mixture.exprs), mixture.components)
 
 
-def _averaged(moments: Moments, density: Expr) -> Expr:
+def _averaged(moments: MomentAlgebra, density: Expr) -> Expr:
     """log E[exp(density)]: by conjugacy, or by quadrature over the one random quantity in it."""
     if not moments.sources(density):
         return moments.mean(density)

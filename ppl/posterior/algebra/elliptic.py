@@ -21,7 +21,7 @@ from ppl.ir.nodes import ONE, PI, Axis, Delta, Expr, Ref, exp, lgamma, log, mul,
 from ppl.ir.rewrite import fresh_axis, substitute, walk
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import at_nodes, family_of, is_normal
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.evaluator import Evaluator
@@ -38,7 +38,7 @@ class Mixture:
     exprs: tuple[Expr, ...]
 
 
-def components_of(moments: Moments, *exprs: Expr, taken: Sequence[Axis] = ()) -> Mixture:
+def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> Mixture:
     """One component for each joint state of the selectors, which must be independent of all that is left."""
     axes, indicators = list[Axis](), list[Expr]()
     while selector := next((found for expr in exprs for found in moments.selectors(expr)), None):
@@ -81,11 +81,11 @@ class Elliptic:
         matched: bool = False,
     ) -> Elliptic:
         """`noise` is a variance, or a covariance over the two `event` axes. Raises `Inexact` if it has no such law."""
-        averaged = Moments(posterior, matched=matched)
+        averaged = MomentAlgebra(posterior, matched=matched)
         mixture = components_of(averaged, mean, noise, taken=(*axes, *event))
         mean, noise = mixture.exprs
         scales = frozenset(name for name in noise.names if averaged.posterior.sources(frozenset([name])))
-        moments = Moments(posterior, scales or _scales_of(averaged, mean), matched)
+        moments = MomentAlgebra(posterior, scales or _scales_of(averaged, mean), matched)
         if not is_normal(moments, mean):
             raise Inexact
         location = moments.mean(mean)
@@ -97,7 +97,7 @@ class Elliptic:
         reads = {node for node in walk(spread) if isinstance(node, Ref) and node.name in node.names & moments.given}
         return law._averaged(averaged, sorted(reads), axes) if reads else law
 
-    def _averaged(self, moments: Moments, reads: list[Ref], axes: Sequence[Axis]) -> Elliptic:
+    def _averaged(self, moments: MomentAlgebra, reads: list[Ref], axes: Sequence[Axis]) -> Elliptic:
         """Over the one copy of one variable that the spread still reads."""
         block, parameters, matrix = family_of(moments.posterior, reads[0])
         (name, at), *others = {(ref.name, ref.at[: len(block.batch_axes)]) for ref in reads}
@@ -149,9 +149,9 @@ class Elliptic:
         )
 
 
-def _scales_of(moments: Moments, expr: Expr) -> frozenset[str]:
+def _scales_of(moments: MomentAlgebra, expr: Expr) -> frozenset[str]:
     """The precisions that share a block with the Gaussians in an expression."""
-    blocks = (moments.posterior.parts[source].block for source in moments.sources(expr) if isinstance(source, int))
+    blocks = (moments.posterior.factors[source].block for source in moments.sources(expr) if isinstance(source, int))
     return frozenset(block.scale.variables[0] for block in blocks if isinstance(block, NormalWishartBlock))
 
 

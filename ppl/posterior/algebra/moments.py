@@ -20,11 +20,11 @@ from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.covariances import Entry, covariance_in
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
-from ppl.posterior.joint.posterior import JointPosterior, Piece
+from ppl.posterior.joint.posterior import Case, JointPosterior
 
 
 @dataclass(frozen=True)
-class Moments:
+class MomentAlgebra:
     """Its methods take inlined expressions, and raise `Inexact` where only draws can tell."""
 
     posterior: JointPosterior
@@ -47,7 +47,7 @@ class Moments:
 
     def _mean(self, expr: Expr) -> Expr:
         if entry := self.entry(expr):
-            *earlier, last = ((piece, self._mean_in(entry, piece)) for piece in self.posterior.pieces(entry.ref))
+            *earlier, last = ((piece, self._mean_in(entry, piece)) for piece in self.posterior.cases(entry.ref))
             return reduce(lambda rest, each: where(each[0].applies, each[1], rest), reversed(earlier), last[1])
         if not self.sources(expr) or self._is_linear(expr):
             return expr.rebuild(tuple(map(self.mean, expr.children)))
@@ -100,7 +100,7 @@ class Moments:
         state = fresh_axis(self.states(selector), expr.axes)
         return total(Delta(selector, state) * (substitute(expr, {selector: state}) - centre), [state])
 
-    def _mean_in(self, entry: Entry, piece: Piece) -> Expr:
+    def _mean_in(self, entry: Entry, piece: Case) -> Expr:
         name, state = entry.ref.name, entry.state
         is_category = self.posterior.graph[name].ranges_over is not None
         if piece.origin == "data":
@@ -187,7 +187,7 @@ class Moments:
                 terms += [Term.of(weight, other_weight) * t for t in self._covariance_in(a, piece, b, other, weight)]
         return terms
 
-    def _covariance_in(self, a: Entry, piece: Piece, b: Entry, other: Piece, weight: Expr) -> list[Term]:
+    def _covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
         if piece.origin == other.origin == "prior":
             return self._covariance(self._regressed(a), self._regressed(b)) + self._noise(a, b, weight)
         if "prior" in (piece.origin, other.origin) and other.origin != "data":
@@ -198,10 +198,10 @@ class Moments:
         assert isinstance(piece.origin, int)
         return covariance_in(self, piece.origin, a.moved(piece.at), b.moved(other.at))
 
-    def _weighted(self, entry: Entry) -> Iterator[tuple[Expr, Piece]]:
+    def _weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
         """Each piece, with 1 where it is the one that applies."""
         rest: Expr = ONE
-        for piece in self.posterior.pieces(entry.ref):
+        for piece in self.posterior.cases(entry.ref):
             yield rest * piece.applies, piece
             rest *= 1 - piece.applies
 

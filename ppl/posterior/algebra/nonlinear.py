@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ppl.blocks.base.sample import Empirical
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
-from ppl.blocks.sampled.sample import Empirical
 from ppl.conjugacy.expand import Expander, Unknown
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions import MvNormal, Normal, Wishart
@@ -22,12 +22,12 @@ from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
 
 if TYPE_CHECKING:
-    from ppl.posterior.algebra.moments import Moments
+    from ppl.posterior.algebra.moments import MomentAlgebra
 
 INFINITY = nodes.Const(float("inf"))
 
 
-def mean_of_function(moments: Moments, expr: Expr) -> Expr:
+def mean_of_function(moments: MomentAlgebra, expr: Expr) -> Expr:
     if isinstance(expr, nodes.Inverse):
         return _mean_of_inverse(moments, expr)
     core = core_of(moments, expr)
@@ -42,7 +42,7 @@ def mean_of_function(moments: Moments, expr: Expr) -> Expr:
     return total(quadrature.weight(node) * at_nodes(moments, core, node)(expr), [node])
 
 
-def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
+def covariance_of_functions(moments: MomentAlgebra, a: Expr, b: Expr) -> list[Term]:
     if a == b and isinstance(a, nodes.Pow) and isinstance(a.base, Ref):
         with suppress(Inexact):
             (_, first), (is_finite, second) = (
@@ -54,7 +54,7 @@ def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
     return [Term.of(quadrature.weight(node), *(put(each) - moments.mean(each) for each in (a, b))).over([node])]
 
 
-def core_of(moments: Moments, *exprs: Expr) -> Expr:
+def core_of(moments: MomentAlgebra, *exprs: Expr) -> Expr:
     """The smallest part of these expressions that holds all their randomness."""
 
     def path(expr: Expr) -> list[Expr]:
@@ -70,13 +70,13 @@ def core_of(moments: Moments, *exprs: Expr) -> Expr:
     return common[-1]
 
 
-def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]:
+def at_nodes(moments: MomentAlgebra, core: Expr, node: Axis) -> Callable[[Expr], Expr]:
     """What puts the quantiles of a random quantity in its place."""
     if is_normal(moments, core):
         value = moments.mean(core) + moments.covariance(core, core) ** 0.5 * quadrature.score(node)
     elif isinstance(core, Ref) and (number := _only_part(moments.posterior, core)) is not None:
-        unknown = moments.posterior.parts[number].block.unknown(core.name)
-        marginal = moments.posterior.parts[number].marginal(core.name)
+        unknown = moments.posterior.factors[number].block.unknown(core.name)
+        marginal = moments.posterior.factors[number].marginal(core.name)
         if unknown.support.discrete or isinstance(marginal, Empirical) or marginal.quantile(0.5) is None:
             raise Inexact
         value = ExpectedStatistic(str(number), Statistic("nodes", core.name), (*core.at, node))
@@ -85,7 +85,7 @@ def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]
     return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
 
 
-def is_normal(moments: Moments, expr: Expr) -> bool:
+def is_normal(moments: MomentAlgebra, expr: Expr) -> bool:
     """Whether it is linear in variables that are jointly normal, or may be taken to be."""
     random = [child for child in expr.children if moments.sources(child)]
     if not moments.sources(expr):
@@ -100,7 +100,7 @@ def is_normal(moments: Moments, expr: Expr) -> bool:
     return is_linear and all(is_normal(moments, child) for child in random)
 
 
-def _is_normal_variable(moments: Moments, name: str) -> bool:
+def _is_normal_variable(moments: MomentAlgebra, name: str) -> bool:
     posterior, variable = moments.posterior, moments.posterior.graph[name]
     for origin in posterior.origins(name):
         if origin == "prior":
@@ -111,11 +111,11 @@ def _is_normal_variable(moments: Moments, name: str) -> bool:
             if not (is_scale_known and is_normal(moments, posterior.graph.inline(prior.mean))):
                 return False
         elif isinstance(origin, int) and not posterior.is_point(name, origin):
-            block = posterior.parts[origin].block
+            block = posterior.factors[origin].block
             if isinstance(block, NormalWishartBlock) and name in block.anchored:
                 if not (moments.matched or block.scale.variables[0] in moments.given):
                     return False
-            elif not isinstance(block, GaussianBlock) and posterior.parts[origin].marginal(name).family != "Normal":
+            elif not isinstance(block, GaussianBlock) and posterior.factors[origin].marginal(name).family != "Normal":
                 return False
     return True
 
@@ -128,7 +128,7 @@ def _only_part(posterior: JointPosterior, ref: Ref) -> int | None:
 def family_of(posterior: JointPosterior, ref: Ref) -> tuple[FamilyBlock, dict[str, Expr], tuple[Axis, ...]]:
     """The family of a variable's posterior, and its parameters at the entry's copy, over the event axes given last."""
     number = _only_part(posterior, ref)
-    block = None if number is None else posterior.parts[number].block
+    block = None if number is None else posterior.factors[number].block
     block = block.scale if isinstance(block, NormalWishartBlock) else block
     if not isinstance(block, FamilyBlock) or block.variables != (ref.name,) or block.unknowns[0].is_point:
         raise Inexact
@@ -143,7 +143,7 @@ def family_of(posterior: JointPosterior, ref: Ref) -> tuple[FamilyBlock, dict[st
     return block, parameters, event
 
 
-def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
+def _mean_of_inverse(moments: MomentAlgebra, expr: nodes.Inverse) -> Expr:
     matrix = expr.body
     if not isinstance(matrix, Ref) or matrix.at[-2:] != expr.bound:
         raise Inexact
@@ -155,7 +155,7 @@ def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
     return moments.mean(where(apply("less", 0, excess), inverse / excess, INFINITY))
 
 
-def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
+def log_mean_exp(moments: MomentAlgebra, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
     """Whether it is finite, and log E[exp(expr)], where `expr` is linear in one copy's statistics.
 
     It is the change in the family's log normaliser, so it gives the predictive density of any conjugate pair.

@@ -17,7 +17,7 @@ from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.posterior import JointPosterior, parts_of
+from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
 
 
 def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()) -> Array:
@@ -28,7 +28,7 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
     problem, graph, names = solution.problem, solution.problem.graph, frozenset(names)
     analysis, transient = problem.analysis, frozenset(name for name, q in solution.factors.items() if not q.arrays)
     terms = problem.compiler.once((analysis, "share", names, transient), lambda: _terms(analysis, names, transient))
-    evaluator = Evaluator(JointPosterior(graph, problem.data.dataset, parts_of(solution)))
+    evaluator = Evaluator(JointPosterior(graph, problem.data.dataset, fitted_factors(solution)))
     total = np.zeros([evaluator.size(plate) for plate in plates])
     for term in terms:
         owners = [_owner(graph, term, plate) for plate in plates]

@@ -17,7 +17,7 @@ from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import from_rows
 from ppl.posterior.joint.evaluator import TILE, Evaluator, at_rows, fixed
-from ppl.posterior.joint.posterior import JointPosterior, Part, padded
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
 DRAW = Axis("\0draw")
 # Numbers in one batch of draws of one array.
@@ -54,11 +54,13 @@ def batches(
     """The same, a few draws at a time."""
     names = frozenset[str]().union(*(posterior.graph.inline(expr).names for expr, _ in exprs))
     spelled = [(drawn(posterior, expr), (DRAW, *axes)) for expr, axes in exprs]
-    for evaluator in scenes(posterior, names, n, seed, max(_entries(posterior, axes) for _, axes in exprs)):
+    for evaluator in draw_batches(posterior, names, n, seed, max(_entries(posterior, axes) for _, axes in exprs)):
         yield [evaluator.value(expr, axes) for expr, axes in spelled]
 
 
-def scenes(posterior: JointPosterior, names: Iterable[str], n: int, seed: int, entries: int = 1) -> Iterator[Evaluator]:
+def draw_batches(
+    posterior: JointPosterior, names: Iterable[str], n: int, seed: int, entries: int = 1
+) -> Iterator[Evaluator]:
     """Batches of draws of these variables. A part's draws depend on the seed alone, whatever else is drawn."""
     needed = set(names)
     for variable in reversed(posterior.graph.variables.values()):
@@ -67,12 +69,12 @@ def scenes(posterior: JointPosterior, names: Iterable[str], n: int, seed: int, e
     random = posterior.graph.of_kind("latent", "observed", "param")
     variables = [v for v in random if v.name in needed and posterior.origins(v.name) != ["data"]]
     numbers = {origin for v in variables for origin in posterior.origins(v.name) if isinstance(origin, int)}
-    sizes = {number: _batch(_held(posterior.parts[number])) for number in numbers}
+    sizes = {number: _batch(_held(posterior.factors[number])) for number in numbers}
     largest = max([entries, *(_entries(posterior, v.axes) for v in variables)])
     is_stepped = any(v.first and "prior" in posterior.origins(v.name) for v in variables)
     step = min([*sizes.values(), _batch(largest, STEPPED_BATCH_SIZE if is_stepped else BATCH_SIZE)])
     streams = {
-        number: _stream(posterior.parts[number], needed, n, size, step, np.random.default_rng([seed, 1, number]))
+        number: _stream(posterior.factors[number], needed, n, size, step, np.random.default_rng([seed, 1, number]))
         for number, size in sizes.items()
     }
     rng = np.random.default_rng([seed, 0])
@@ -88,7 +90,7 @@ def _entries(posterior: JointPosterior, axes: Iterable[Axis]) -> int:
     return math.prod(posterior.size(axis.plate) for axis in axes)
 
 
-def _held(part: Part) -> int:
+def _held(part: FittedFactor) -> int:
     return sum(part.marginal(name).mean().size for name in part.block.variables)
 
 
@@ -98,7 +100,7 @@ def _batch(entries: int, room: int = BATCH_SIZE) -> int:
 
 
 def _stream(
-    part: Part, names: set[str], n: int, size: int, step: int, rng: np.random.Generator
+    part: FittedFactor, names: set[str], n: int, size: int, step: int, rng: np.random.Generator
 ) -> Iterator[dict[str, Array]]:
     for start, batch in zip(range(0, n, size), part.factor.stream(rng, n, size, names), strict=True):
         for offset in range(0, min(size, n - start), step):
@@ -113,7 +115,7 @@ def _values(
     known: list[tuple[Array, Array]] = []
     for origin in earlier:
         if isinstance(origin, int):
-            mask = posterior.parts[origin].mask(tuple(axis.plate for axis in variable.axes))
+            mask = posterior.factors[origin].mask(tuple(axis.plate for axis in variable.axes))
             known.insert(0, (mask, padded(fitted[origin][name], shape)))
         else:
             known.insert(0, (posterior.dataset.seen[name], posterior.dataset.values[name]))

@@ -48,7 +48,7 @@ class Evaluator:
     def size(self, plate: str) -> int:
         if plate.startswith("\0columns"):
             _, number, name = plate.split(" ", 2)
-            return len(self.posterior.parts[int(number)].tables[Statistic("column", name, "B")])
+            return len(self.posterior.factors[int(number)].cache[Statistic("column", name, "B")])
         return self.sizes[plate] if plate in self.sizes else self.posterior.size(plate)
 
     def shape(self, axes: Sequence[Axis]) -> tuple[int, ...]:

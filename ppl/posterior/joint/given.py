@@ -13,12 +13,14 @@ from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.groups import unknown_of
-from ppl.posterior.joint.posterior import JointPosterior, Part
-from ppl.posterior.joint.tables import Tables
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
 
-def discrete_part(posterior: JointPosterior, variable: Variable, probabilities: Callable[[], Array]) -> Part:
+def independent_states(
+    posterior: JointPosterior, variable: Variable, probabilities: Callable[[], Array]
+) -> FittedFactor:
     """Independent entries. The function gives a new array, with the probability of each state on the last axis."""
     name, marginal = variable.name, DiscreteOnDemand(probabilities, binary=not variable.ranges_over)
     block = EnumeratedBlock((unknown_of(variable),), variable.axes, {name: (name,)})
@@ -26,15 +28,15 @@ def discrete_part(posterior: JointPosterior, variable: Variable, probabilities: 
     def factor() -> Factor:
         return block.prepare(posterior).independent({name: marginal.probabilities})
 
-    return Part(block, Tables((block.family, block.name), factor, lambda _: marginal), block.variables)
+    return FittedFactor(block, FactorCache((block.family, block.name), factor, lambda _: marginal), block.variables)
 
 
-def normal_part(posterior: JointPosterior, variable: Variable, mean: Array, covariance: Array) -> Part:
+def normal_part(posterior: JointPosterior, variable: Variable, mean: Array, covariance: Array) -> FittedFactor:
     """Independent values. A scalar's covariance is a matrix of one entry."""
     block = GaussianBlock((unknown_of(variable),), variable.batch_axes)
     point = block.prepare(posterior).at({variable.name: mean})
-    return ready_part(block, point.having(**{**point.arrays, "C": np.asarray(covariance)}))
+    return with_factor(block, point.having(**{**point.arrays, "C": np.asarray(covariance)}))
 
 
-def ready_part(block: Block, factor: Factor) -> Part:
-    return Part(block, Tables((block.family, block.name), lambda: factor), block.variables)
+def with_factor(block: Block, factor: Factor) -> FittedFactor:
+    return FittedFactor(block, FactorCache((block.family, block.name), lambda: factor), block.variables)

@@ -19,7 +19,7 @@ def unknown_of(variable: Variable, has_prior: bool = True) -> Unknown:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class DependentGroup:
     unknowns: tuple[Unknown, ...]
 
     @property
@@ -35,16 +35,16 @@ class Group:
         return self.unknowns[self.variables.index(name)]
 
 
-class Sampled(Group):
+class SampledGroup(DependentGroup):
     """The unknowns of a sampler. None has a family."""
 
     @staticmethod
-    def of(graph: Graph, names: Iterable[str]) -> Sampled:
-        return Sampled(tuple(unknown_of(graph[name], has_prior=False) for name in names))
+    def of(graph: Graph, names: Iterable[str]) -> SampledGroup:
+        return SampledGroup(tuple(unknown_of(graph[name], has_prior=False) for name in names))
 
 
 @dataclass(frozen=True, eq=False)
-class Tied(Group):
+class ResponseGroup(DependentGroup):
     """Blocks that linear response has made dependent."""
 
     blocks: tuple[Block, ...]

@@ -13,7 +13,7 @@ import numpy as np
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Marginal
-from ppl.blocks.sampled.sample import Sample
+from ppl.blocks.base.sample import Sample
 from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
@@ -21,9 +21,9 @@ from ppl.inference.problem import Solution
 from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Member, Ref, mul, where
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.completion import Completion
-from ppl.posterior.joint.groups import Group, Sampled
-from ppl.posterior.joint.tables import Tables
+from ppl.posterior.joint.groups import DependentGroup, SampledGroup
 
 T = TypeVar("T")
 
@@ -32,18 +32,18 @@ SPARE = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class FittedFactor:
     """A block of q, and the members that it speaks for."""
 
-    block: Block | Group
-    tables: Tables
+    block: Block | DependentGroup
+    cache: FactorCache
     names: tuple[str, ...]
     covered: Mapping[str, Array] = field(default_factory=dict)
     """A mask for each plate of which it covers only some members. The factor's own members lead."""
     source: Solution | None = field(default=None, repr=False)
     """The fit that it is a part of, unless it was made from marginals."""
 
-    def only(self, names: Collection[str]) -> Part:
+    def only(self, names: Collection[str]) -> FittedFactor:
         """For just those of its variables."""
         kept = tuple(name for name in self.names if name in names)
         plates = {axis.plate for name in kept for axis in self.block.unknown(name).axes}
@@ -66,10 +66,10 @@ class Part:
 
     @property
     def factor(self) -> Factor:
-        return self.tables.factor
+        return self.cache.factor
 
     def marginal(self, name: str) -> Marginal:
-        return self.tables.marginal(name)
+        return self.cache.marginal(name)
 
     def mask(self, plates: tuple[str, ...]) -> Array:
         """Where it covers an array on these plates, with length 1 along those that it covers whole."""
@@ -91,7 +91,7 @@ Origin: TypeAlias = int | Literal["data", "prior"]
 
 
 @dataclass(frozen=True)
-class Piece:
+class Case:
     """Where an entry's value comes from, unless an earlier piece applies."""
 
     origin: Origin
@@ -101,11 +101,11 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Digest:
+class LikelihoodSites:
     """All that an update needs of a fit's rows, if these variables are `kept`."""
 
     kept: frozenset[str]
-    sites: Mapping[str, Mapping[Statistic, Array]]
+    natural: Mapping[str, Mapping[Statistic, Array]]
     """For each block, the coefficient that the rows give each of its statistics."""
     constant: float
 
@@ -116,19 +116,19 @@ class JointPosterior:
 
     graph: Graph
     dataset: Dataset
-    parts: tuple[Part, ...] = ()
+    factors: tuple[FittedFactor, ...] = ()
     memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     """Algebra that has been done, shared by all beliefs that stem from one fit."""
-    digest: Digest | None = field(default=None, repr=False)
+    sites: LikelihoodSites | None = field(default=None, repr=False)
     """What a fit that was saved without its rows has in their place."""
 
     @staticmethod
     def of(solution: Solution) -> JointPosterior:
-        return JointPosterior(solution.problem.graph, solution.problem.dataset, parts_of(solution))
+        return JointPosterior(solution.problem.graph, solution.problem.dataset, fitted_factors(solution))
 
     def stems_from(self, solution: Solution) -> bool:
         """Whether this solution gave every part, so that none is held fixed from an earlier one."""
-        return all(part.source is solution for part in self.parts)
+        return all(part.source is solution for part in self.factors)
 
     @property
     def observed(self) -> list[str]:
@@ -137,12 +137,12 @@ class JointPosterior:
 
     @property
     def is_sampled(self) -> bool:
-        return any(part.sample for part in self.parts)
+        return any(part.sample for part in self.factors)
 
     @cached_property
     def outline(self) -> Hashable:
         """All that algebra may depend on, besides the model."""
-        parts = tuple((part.tables.identity, part.names, tuple(part.covered)) for part in self.parts)
+        parts = tuple((part.cache.identity, part.names, tuple(part.covered)) for part in self.factors)
         return parts, frozenset(self.dataset.values), frozenset(self.dataset.seen)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
@@ -153,17 +153,17 @@ class JointPosterior:
     def forgetting(self, name: str) -> JointPosterior:
         """With no data and no factor for a variable, so that it is a replicate."""
         values, seen = ({k: v for k, v in d.items() if k != name} for d in (self.dataset.values, self.dataset.seen))
-        parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.parts)
-        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), parts=tuple(parts))
+        parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.factors)
+        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), factors=tuple(parts))
 
     def seen(self, ref: Ref) -> Expr:
         """1 where the data has no gap."""
         return Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE
 
-    def pieces(self, ref: Ref) -> list[Piece]:
+    def cases(self, ref: Ref) -> list[Case]:
         """In order of precedence. The last one applies everywhere."""
-        pieces = [Piece("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
-        for number, part in enumerate(self.parts):
+        pieces = [Case("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
+        for number, part in enumerate(self.factors):
             if ref.name in part.names:
                 covered = () if self.graph[ref.name].kind == "param" else part.covered  # it has no prior to go by
                 masks = [
@@ -173,12 +173,12 @@ class JointPosterior:
                     for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
                 ]
                 inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
-                pieces.append(Piece(number, mul(*masks), inside))
-        pieces.append(Piece("prior", ONE, ref.at))
+                pieces.append(Case(number, mul(*masks), inside))
+        pieces.append(Case("prior", ONE, ref.at))
         return pieces[: 1 + [piece.applies for piece in pieces].index(ONE)]
 
     def origins(self, name: str) -> list[Origin]:
-        return [piece.origin for piece in self.pieces(self.graph[name].ref)]
+        return [piece.origin for piece in self.cases(self.graph[name].ref)]
 
     def is_proper(self, name: str) -> bool:
         """False of a variable that goes by its prior alone, where that or an ancestor's gives no distribution."""
@@ -190,7 +190,7 @@ class JointPosterior:
 
     def is_point(self, name: str, origin: Origin) -> bool:
         """A selector is read through the indicators of its states, even where one of them is certain."""
-        unknown = self.parts[origin].block.unknown(name) if isinstance(origin, int) else None
+        unknown = self.factors[origin].block.unknown(name) if isinstance(origin, int) else None
         return unknown is not None and unknown.is_point and not unknown.is_selector
 
     def sources(self, names: frozenset[str]) -> frozenset[int | str]:
@@ -221,11 +221,11 @@ class JointPosterior:
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         if not isinstance(leaf, ExpectedStatistic):
             return self._known.array(leaf)
-        part = self.parts[int(leaf.block)]
-        return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.tables[leaf.what]
+        part = self.factors[int(leaf.block)]
+        return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.cache[leaf.what]
 
 
-def parts_of(solution: Solution) -> tuple[Part, ...]:
+def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
     """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
     problem, parts = solution.problem, []
     used = {
@@ -233,12 +233,12 @@ def parts_of(solution: Solution) -> tuple[Part, ...]:
         for plate in sorted(problem.analysis.joint.unused)
     }
     if solution.sample:
-        whole = Sampled.of(problem.graph, solution.sample.variables)
-        tables = Tables((problem.analysis, "draws"), partial(attrgetter("sample"), solution))
-        return (Part(whole, tables, whole.variables, used, solution),)
+        whole = SampledGroup.of(problem.graph, solution.sample.variables)
+        tables = FactorCache((problem.analysis, "draws"), partial(attrgetter("sample"), solution))
+        return (FittedFactor(whole, tables, whole.variables, used, solution),)
     for block in problem.analysis.blocks:
         covered = {plate: used[plate] for plate in block.plates if plate in used}
         completion = Completion(solution, block)
-        tables = Tables((problem.analysis, block.name), completion, completion.marginal)
-        parts.append(Part(block, tables, block.variables, covered, solution))
+        tables = FactorCache((problem.analysis, block.name), completion, completion.marginal)
+        parts.append(FittedFactor(block, tables, block.variables, covered, solution))
     return tuple(parts)

@@ -34,7 +34,7 @@ def is_readable(posterior: JointPosterior, name: str) -> bool:
         if origin == "prior":
             return all(is_readable(posterior, parent) for parent in posterior.graph[name].parents)
         if isinstance(
-            posterior.parts[origin].tables.solve if origin != "data" else posterior.dataset.values[name], Withheld
+            posterior.factors[origin].cache.solve if origin != "data" else posterior.dataset.values[name], Withheld
         ):
             return False
     return True

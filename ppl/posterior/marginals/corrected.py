@@ -20,9 +20,9 @@ from ppl.inference.problem import Solution
 from ppl.inference.response import Response, correctable, respond, unsuited
 from ppl.ir.statistics import ProductOfDeviations, Statistic
 from ppl.numerics.arrays import Array
-from ppl.posterior.joint.groups import Tied
-from ppl.posterior.joint.posterior import JointPosterior, Part
-from ppl.posterior.joint.tables import Tables
+from ppl.posterior.joint.cache import FactorCache
+from ppl.posterior.joint.groups import ResponseGroup
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 from ppl.posterior.marginals.corrected_marginal import CorrectedMarginal, reflected, transport
 from ppl.posterior.marginals.quantity import Quantity
 
@@ -74,29 +74,29 @@ def invitation(solution: Solution) -> tuple[str, ...]:
 
 
 def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
-    tied = tuple(part for part in posterior.parts if not set(part.names).isdisjoint(response.names))
+    tied = tuple(part for part in posterior.factors if not set(part.names).isdisjoint(response.names))
     if not tied:
         return posterior
     blocks = tuple(part.solvable for part in tied)
-    block = Tied(tuple(unknown for each in blocks for unknown in each.unknowns), blocks, response)
-    alone = replace(posterior, parts=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(posterior))
-    identity = tied[0].tables.identity[0], f"corrected {response.names}"
-    tables = Tables(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
+    block = ResponseGroup(tuple(unknown for each in blocks for unknown in each.unknowns), blocks, response)
+    alone = replace(posterior, factors=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(posterior))
+    identity = tied[0].cache.identity[0], f"corrected {response.names}"
+    tables = FactorCache(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
-    merged = Part(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
-    return replace(posterior, parts=(*(part for part in posterior.parts if part not in tied), merged))
+    merged = FittedFactor(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
+    return replace(posterior, factors=(*(part for part in posterior.factors if part not in tied), merged))
 
 
 def untied(posterior: JointPosterior) -> JointPosterior:
     """With q's own factors, which are what sweeps over new data read."""
 
-    def apart(part: Part) -> Iterable[Part]:
-        if not isinstance(part.block, Tied):
+    def apart(part: FittedFactor) -> Iterable[FittedFactor]:
+        if not isinstance(part.block, ResponseGroup):
             return [part]
-        plain = (replace(own, covered=part.covered).only(part.names) for own in cast(_Joint, part.factor).plain.parts)
+        plain = (replace(own, covered=part.covered).only(part.names) for own in cast(_Joint, part.factor).plain.factors)
         return (own for own in plain if own.names)
 
-    return replace(posterior, parts=tuple(own for part in posterior.parts for own in apart(part)))
+    return replace(posterior, factors=tuple(own for part in posterior.factors for own in apart(part)))
 
 
 def _unseen(posterior: JointPosterior) -> Dataset:
@@ -110,11 +110,11 @@ class _Joint:
     """It reads like a factor. A draw is one from q, stretched about its mean."""
 
     plain: JointPosterior
-    block: Tied
+    block: ResponseGroup
     response: Response
 
-    def _part(self, name: str) -> Part:
-        return next(part for part in self.plain.parts if name in part.block.variables)
+    def _part(self, name: str) -> FittedFactor:
+        return next(part for part in self.plain.factors if name in part.block.variables)
 
     @cached_property
     def _sd(self) -> dict[str, Array]:
@@ -165,7 +165,7 @@ class _Joint:
         )
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
-        drawn = {name: draws for part in self.plain.parts for name, draws in part.factor.draw(rng, n).items()}
+        drawn = {name: draws for part in self.plain.factors for name, draws in part.factor.draw(rng, n).items()}
         scores = (
             np.where(sd > 0, drawn[name] - self._part(name).marginal(name).mean(), 0.0) / np.where(sd > 0, sd, 1.0)
             for name, sd in self._sd.items()

@@ -17,7 +17,7 @@ from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
 from ppl.numerics.arrays import Array
 from ppl.numerics.diagnostics import half_sample_mode
 from ppl.posterior.algebra.inexact import attempt
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import INFINITY
 from ppl.posterior.joint.draws import batches
 from ppl.posterior.joint.evaluator import Evaluator
@@ -37,7 +37,7 @@ class Derived(Marginal):
     """Inlined."""
     axes: tuple[Axis, ...]
     matched: bool = False
-    """As for `Moments`."""
+    """As for `MomentAlgebra`."""
     _tails: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
     """By rank from each end: the low draw and the high one."""
 
@@ -47,8 +47,8 @@ class Derived(Marginal):
     def attempt(self, question: str, derive: Callable[[], T]) -> T | None:
         return attempt(self.posterior, (question, type(self), self.expr, self.axes, self.matched), derive)
 
-    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[Moments], Expr]) -> Array | None:
-        found = self.attempt(question, lambda: formula(Moments(self.posterior, matched=self.matched)))
+    def _exactly(self, question: str, axes: tuple[Axis, ...], formula: Callable[[MomentAlgebra], Expr]) -> Array | None:
+        found = self.attempt(question, lambda: formula(MomentAlgebra(self.posterior, matched=self.matched)))
         if found is None:
             return None
         evaluator = Evaluator(self.posterior)
@@ -69,7 +69,7 @@ class Derived(Marginal):
     def count(self) -> int:
         """How many draws stand in for what is not exact."""
         entries, whole = math.prod(self.shape), MOST_DRAWS
-        for part in self.posterior.parts:
+        for part in self.posterior.factors:
             if part.sample:  # its draws each count equally often, if that is affordable
                 stored = part.sample.count(part.names)
                 entries, whole = max(entries, part.entries), stored * math.ceil(MOST_DRAWS / stored)

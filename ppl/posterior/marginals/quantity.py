@@ -19,12 +19,12 @@ from ppl.graph.model import Variable
 from ppl.ir.nodes import Axis, Delta, Expr
 from ppl.ir.rewrite import fresh_axis
 from ppl.numerics.arrays import Array
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import JointPosterior, Origin
+from ppl.posterior.marginals.closed_form import Function, Indicator, Predictive, inlined
 from ppl.posterior.marginals.derived import Derived
-from ppl.posterior.marginals.laws import Function, Indicator, Predictive, inlined
 from ppl.posterior.marginals.masked_marginal import MaskedMarginal
 
 
@@ -79,7 +79,7 @@ class Quantity:
         for origin in reversed(earlier):
             is_part = isinstance(origin, int)
             mask = (
-                self.posterior.parts[int(origin)].mask(plates)
+                self.posterior.factors[int(origin)].mask(plates)
                 if is_part
                 else self.posterior.dataset.seen[variable.name]
             )
@@ -90,7 +90,7 @@ class Quantity:
 
     def _from(self, variable: Variable, origin: Origin) -> Marginal:
         if isinstance(origin, int):
-            return self.posterior.parts[origin].marginal(variable.name)
+            return self.posterior.factors[origin].marginal(variable.name)
         if origin == "data":
             return Known(
                 self.posterior.dataset.array(variable.ref), self.posterior.size(self.states) if self.states else None
@@ -125,7 +125,7 @@ class Quantity:
         number = next((origin for origin in origins if isinstance(origin, int)), None)
         if variable is None or number is None:
             raise ModelError("Only a Chain that the fit has inferred has `.path` and `.filtered`. See `.mode`.")
-        return self.posterior.parts[number].factor, variable.name
+        return self.posterior.factors[number].factor, variable.name
 
     def path(self) -> Array:
         factor, name = self._chain()
@@ -140,7 +140,7 @@ class Quantity:
 def _declared(posterior: JointPosterior, variable: Variable, prior: Distribution) -> Marginal:
     """A family whose arguments are known."""
     assert isinstance(prior, Family)
-    evaluator, moments = Evaluator(posterior), Moments(posterior)
+    evaluator, moments = Evaluator(posterior), MomentAlgebra(posterior)
     params = {
         name: evaluator.value(
             moments.mean(getattr(prior, name)), (*variable.batch_axes, *prior.event[: each.constraint.rank])

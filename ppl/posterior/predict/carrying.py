@@ -19,7 +19,7 @@ def carried(
     """The belief about new data before it has taught anything, and how many of each plate's members are the fit's."""
     dataset, inherited = bind_new(posterior.graph, data, posterior.dataset, new=new, ignore=ignore)
     parts = []
-    for part in posterior.parts:
+    for part in posterior.factors:
         variables = (posterior.graph[name] for name in part.names)
         kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
         covered = {
@@ -28,4 +28,4 @@ def carried(
             if plate in part.covered or inherited[plate] < dataset.size(plate)
         }
         parts += [replace(part, names=tuple(v.name for v in kept), covered=covered)] if kept else []
-    return replace(posterior, dataset=dataset, parts=tuple(parts)), inherited
+    return replace(posterior, dataset=dataset, factors=tuple(parts)), inherited

@@ -25,7 +25,7 @@ from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, mul
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
-from ppl.posterior.predict.holding import Hold, known_to
+from ppl.posterior.predict.fixed import FixedFactor, known_to
 
 LOG_X = Statistic("log x")
 # In rows times states: less than this is not worth a thread.
@@ -80,7 +80,9 @@ class Counting:
         prior = sum_of(term for term in terms if term is not counted)
         return Counting(block, prior, row, owners[0], mul(weight.coefficient, *weight.atoms), table)
 
-    def solved(self, problem: Problem, held: Mapping[str, Hold], tolerance: float, steps: int) -> tuple[Factor, bool]:
+    def solved(
+        self, problem: Problem, held: Mapping[str, FixedFactor], tolerance: float, steps: int
+    ) -> tuple[Factor, bool]:
         """The Dirichlet's factor, and whether every member has settled."""
         from ppl.numerics.kernels.settle import LOWEST_LOG, settle
 

@@ -22,12 +22,12 @@ from ppl.inference.problem import Problem
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, Expr, Ref, inverse, where
 from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import is_normal
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.given import discrete_part, normal_part
-from ppl.posterior.joint.posterior import SPARE, JointPosterior, Part
-from ppl.posterior.marginals.laws import inlined
+from ppl.posterior.joint.given import independent_states, normal_part
+from ppl.posterior.joint.posterior import SPARE, FittedFactor, JointPosterior
+from ppl.posterior.marginals.closed_form import inlined
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
 from ppl.posterior.predict.carrying import carried
@@ -67,14 +67,14 @@ def forecast(
             {last.name: last, variable.name: _continued(graph, variable, last)} if last else {variable.name: variable}
         )
     parts = (
-        replace(part, names=tuple(n for n in part.names if along not in graph[n].plates)) for part in posterior.parts
+        replace(part, names=tuple(n for n in part.names if along not in graph[n].plates)) for part in posterior.factors
     )
     memory = posterior.memory.setdefault(("future", along, *lasts), {})
     later = JointPosterior(replace(graph, variables=variables), dataset, tuple(parts), memory)
     states = {chain.name: _last_state(posterior, chain) for chain in chains}
-    later = replace(later, parts=(*later.parts, *(_as_part(later, lasts[n], state) for n, state in states.items())))
+    later = replace(later, factors=(*later.factors, *(_as_part(later, lasts[n], state) for n, state in states.items())))
     exact = [_propagated(later, variables[n], lasts[n], state) for n, state in states.items()]
-    marginals = replace(later, parts=(*later.parts, *filter(None, exact)))
+    marginals = replace(later, factors=(*later.factors, *filter(None, exact)))
     return Posterior(name, Quantity.named(later, name), Quantity.named(marginals, name).marginal())
 
 
@@ -154,13 +154,13 @@ def _last_state(posterior: JointPosterior, chain: Variable) -> State:
     return mean, at_end(Posterior(chain.name, quantity, marginal).cov)
 
 
-def _as_part(posterior: JointPosterior, variable: Variable, state: State) -> Part:
+def _as_part(posterior: JointPosterior, variable: Variable, state: State) -> FittedFactor:
     if _is_discrete(variable):
-        return discrete_part(posterior, variable, state[0].copy)
+        return independent_states(posterior, variable, state[0].copy)
     return normal_part(posterior, variable, *state)
 
 
-def _propagated(posterior: JointPosterior, chain: Variable, last: Variable, state: State) -> Part | None:
+def _propagated(posterior: JointPosterior, chain: Variable, last: Variable, state: State) -> FittedFactor | None:
     """The exact marginal of each step to come, if the steps are discrete or linear and their parameters are known."""
     step = chain.first
     assert step
@@ -168,7 +168,7 @@ def _propagated(posterior: JointPosterior, chain: Variable, last: Variable, stat
         return None
     if _is_discrete(chain):
         states = _moved(_Steps(posterior, chain, last), step, *state)
-    elif isinstance(step, Normal | MvNormal) and is_normal(Moments(posterior), step.mean):
+    elif isinstance(step, Normal | MvNormal) and is_normal(MomentAlgebra(posterior), step.mean):
         if last.name in step.precision.names:
             return None
         states = _mapped(_Steps(posterior, chain, last), step, *state)
@@ -196,7 +196,7 @@ class _Steps:
         def put(node: Expr) -> Expr:
             return previous(node) if self.posterior.graph.read_by(node) is self.last else node
 
-        known = transform(Moments(self.posterior, frozenset([self.last.name])).mean(expr), put)
+        known = transform(MomentAlgebra(self.posterior, frozenset([self.last.name])).mean(expr), put)
         array = Evaluator(self.posterior).value(known, (*self.chain.batch_axes, *axes))
         along = self.chain.plates[-1]
         position, parent = self.chain.axes.index(Axis(along)), self.posterior.graph.plates[along].within

@@ -20,12 +20,12 @@ from ppl.inference.run import check_bound, climb, running
 from ppl.ir.nodes import Axis, Ref
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.shares import share
-from ppl.posterior.joint.posterior import JointPosterior, parts_of
+from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
 from ppl.posterior.marginals.corrected import untied
 from ppl.posterior.predict.counting import Counting
-from ppl.posterior.predict.holding import Hold, holds
+from ppl.posterior.predict.fixed import FixedFactor, fixed_factors
+from ppl.posterior.predict.local_problem import local_problem
 from ppl.posterior.predict.per_draw import at_each_draw, pooled
-from ppl.posterior.predict.posing import pose
 from ppl.posterior.predict.tabulated import bound_given, held_sweep
 
 # The steps of each round. Rounds lengthen as members leave, since each has a fixed cost.
@@ -43,8 +43,8 @@ def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPo
     if posterior.is_sampled:
         return pooled(posterior, (infer(*each) for each in at_each_draw(fitted, posterior)))
     plain = untied(posterior)
-    problem = pose(fitted, plain)
-    held = holds(problem, plain)
+    problem = local_problem(fitted, plain)
+    held = fixed_factors(problem, plain)
     whole = {name: hold for name, hold in held.items() if hold.is_whole}
     with running(problem):
         q, converged = _solved(problem, held, whole)
@@ -53,17 +53,19 @@ def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPo
     if not converged:
         warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
     solution = Solution(problem, q, (bound,), converged)
-    for hold in (hold for hold in held.values() if hold.parts and not hold.is_whole):
+    for hold in (hold for hold in held.values() if hold.factors and not hold.is_whole):
         bound -= float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
     solution = replace(solution, history=(bound,))
-    parts = (part for part in parts_of(solution) if part.solvable.name not in whole)
-    return solution, replace(posterior, parts=(*posterior.parts, *parts), digest=None)
+    parts = (part for part in fitted_factors(solution) if part.solvable.name not in whole)
+    return solution, replace(posterior, factors=(*posterior.factors, *parts), sites=None)
 
 
-def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold]) -> tuple[Factors, bool]:
+def _solved(
+    problem: Problem, held: Mapping[str, FixedFactor], whole: Mapping[str, FixedFactor]
+) -> tuple[Factors, bool]:
     """Plain coordinate ascent from a fixed start, so that no member's course depends on another's."""
     free = [hold for name, hold in held.items() if name not in whole]
-    if any(hold.parts for hold in free):
+    if any(hold.factors for hold in free):
         q = {name: hold.start() for name, hold in held.items()}
         return _until_settled(problem, q, partial(_block_by_block, free), free, None)
     plan = problem.compiler.plan(problem.analysis, frozenset(whole))
@@ -87,20 +89,20 @@ def _solved(problem: Problem, held: Mapping[str, Hold], whole: Mapping[str, Hold
     return _until_settled(problem, q, one_round, moving, _separable(problem, free))
 
 
-def _is_coupled(problem: Problem, free: list[Hold]) -> bool:
+def _is_coupled(problem: Problem, free: list[FixedFactor]) -> bool:
     """Blocks that share no term are solved in one step."""
     analysis = problem.analysis
     return any(analysis.reads_itself(a.block) or analysis.coupled(a.block, b.block) for a in free for b in free)
 
 
-def _block_by_block(free: list[Hold], problem: Problem, q: Factors, steps: int) -> Factors:
+def _block_by_block(free: list[FixedFactor], problem: Problem, q: Factors, steps: int) -> Factors:
     q = dict(q)
     for hold in free * (steps if _is_coupled(problem, free) else 1):
         q[hold.block.name] = hold.imposed(problem.update(hold.block, q))
     return q
 
 
-def _separable(problem: Problem, free: list[Hold]) -> str | None:
+def _separable(problem: Problem, free: list[FixedFactor]) -> str | None:
     """A plate whose members can be solved apart from one another."""
     graph = problem.graph
     selected = {outer for v in graph.variables.values() if v.ranges_over for outer in graph.lineage(v.ranges_over)}
@@ -114,7 +116,7 @@ def _separable(problem: Problem, free: list[Hold]) -> str | None:
 
 
 def _until_settled(
-    problem: Problem, q: Factors, one_round: Round, moving: list[Hold], plate: str | None
+    problem: Problem, q: Factors, one_round: Round, moving: list[FixedFactor], plate: str | None
 ) -> tuple[Factors, bool]:
     """Along a plate that separates, each member leaves as it settles."""
     q, names = one_round(problem, q, ROUNDS[0]), [hold.block.name for hold in moving]

@@ -15,9 +15,9 @@ from ppl.conjugacy.log_joint import Pattern
 from ppl.inference.gibbs.record import Recorder
 from ppl.inference.problem import Problem, Solution
 from ppl.posterior.joint.draws import sample
-from ppl.posterior.joint.given import ready_part
-from ppl.posterior.joint.groups import Sampled
-from ppl.posterior.joint.posterior import JointPosterior, parts_of
+from ppl.posterior.joint.given import with_factor
+from ppl.posterior.joint.groups import SampledGroup
+from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
 
 # How many of the sampler's draws are held in turn: fewer once they would come to more than this many numbers.
 MOST_HELD, FEWEST_HELD, MOST_NUMBERS = 200, 25, 2**23
@@ -25,12 +25,12 @@ DRAWS_FOR_EACH = 8
 
 
 def _count(posterior: JointPosterior) -> int:
-    return min(MOST_HELD, max(FEWEST_HELD, MOST_NUMBERS // posterior.parts[0].entries))
+    return min(MOST_HELD, max(FEWEST_HELD, MOST_NUMBERS // posterior.factors[0].entries))
 
 
 def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[Problem, JointPosterior]]:
     """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
-    (part,), problem = posterior.parts, copy.copy(fitted)
+    (part,), problem = posterior.factors, copy.copy(fitted)
     choices = replace(fitted.analysis.choices, method="vb", collapse=False, kept=())
     problem.analysis = fitted.compiler.analysis(Pattern(), fitted.dataset.sizes, choices)
     blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
@@ -44,9 +44,9 @@ def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[P
     }
     for drawn in part.factor.stream(np.random.default_rng(0), _count(posterior), 1, part.names):
         values = unread | {name: draws[0] for name, draws in drawn.items()}
-        points = (ready_part(block, blank.at(values)) for block, blank in zip(blocks, blanks, strict=True))
+        points = (with_factor(block, blank.at(values)) for block, blank in zip(blocks, blanks, strict=True))
         parts = (replace(point, covered=part.covered).only(part.names) for point in points)
-        yield problem, replace(posterior, parts=tuple(parts))
+        yield problem, replace(posterior, factors=tuple(parts))
 
 
 def pooled(
@@ -55,8 +55,8 @@ def pooled(
     """Joint draws of what was held and what is new, from what each held draw gave."""
     recorder, converged = None, True
     for seed, (solution, each) in enumerate(inferred):
-        names = {name for part in each.parts for name in part.names}
-        block = Sampled.of(posterior.graph, [name for name in posterior.graph.variables if name in names])
+        names = {name for part in each.factors for name in part.names}
+        block = SampledGroup.of(posterior.graph, [name for name in posterior.graph.variables if name in names])
         recorder = recorder or Recorder(solution.problem, _count(posterior), DRAWS_FOR_EACH, block.unknowns)
         draws = sample(each, [(unknown.ref, unknown.axes) for unknown in block.unknowns], DRAWS_FOR_EACH, seed)
         states = [dict(zip(block.variables, values, strict=True)) for values in zip(*draws, strict=True)]
@@ -64,4 +64,4 @@ def pooled(
         converged &= solution.converged
     assert recorder
     solution = replace(solution, history=(), converged=converged, sample=recorder.sample())
-    return solution, replace(posterior, parts=tuple(replace(part, covered={}) for part in parts_of(solution)))
+    return solution, replace(posterior, factors=tuple(replace(part, covered={}) for part in fitted_factors(solution)))

@@ -15,7 +15,7 @@ from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.numerics.softmax import softmax
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.given import discrete_part
+from ppl.posterior.joint.given import independent_states
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.predict.inference import infer
 from ppl.posterior.predict.scoring import Members
@@ -31,7 +31,7 @@ def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointP
     is_on_members = all({*plates_of(variable)} <= {*graph[each].plates} for each in observed)
     if is_on_members and {name, *open_to_learning} <= members.states.keys() and (density := members.closed_form()):
         probabilities = partial(_normalised, Evaluator(posterior), density, variable.axes, members.states[name])
-        return replace(posterior, parts=(*posterior.parts, discrete_part(posterior, variable, probabilities)))
+        return replace(posterior, factors=(*posterior.factors, independent_states(posterior, variable, probabilities)))
     return infer(fitted, posterior)[1]
 
 

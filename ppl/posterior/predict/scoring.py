@@ -29,17 +29,17 @@ from ppl.posterior.algebra.densities import log_predictive
 from ppl.posterior.algebra.elliptic import log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.algebra.shares import share
-from ppl.posterior.joint.draws import DRAW, drawn, require_drawable, scenes
+from ppl.posterior.joint.draws import DRAW, draw_batches, drawn, require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.given import ready_part
+from ppl.posterior.joint.given import with_factor
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
+from ppl.posterior.marginals.closed_form import inlined
 from ppl.posterior.marginals.corrected import untied
-from ppl.posterior.marginals.laws import inlined
-from ppl.posterior.predict.holding import holds
+from ppl.posterior.predict.fixed import fixed_factors
 from ppl.posterior.predict.inference import infer
+from ppl.posterior.predict.local_problem import local_problem
 from ppl.posterior.predict.per_draw import at_each_draw
-from ppl.posterior.predict.posing import pose
-from ppl.posterior.update.sites import heard
+from ppl.posterior.update.sites import natural_parameters_from
 
 DRAWS = 512
 
@@ -157,7 +157,7 @@ class Members:
             variable = self.posterior.graph[ref.name]
             for source in self.posterior.sources(frozenset([ref.name])):
                 batch_axes = (
-                    self.posterior.parts[source].block.batch_axes if isinstance(source, int) else variable.batch_axes
+                    self.posterior.factors[source].block.batch_axes if isinstance(source, int) else variable.batch_axes
                 )
                 is_direct = source == ref.name or source in self.posterior.origins(ref.name)
                 own = {at for axis, at in zip(variable.axes, ref.at, strict=True) if axis in batch_axes}
@@ -178,7 +178,7 @@ class Members:
             return None
         spelled, axes, evaluator = drawn(self.posterior, density), (DRAW, *self.axes), Evaluator(self.posterior)
         total = np.full(evaluator.shape(self.axes), -np.inf)
-        for evaluator in scenes(self.posterior, density.names, DRAWS, 0, total.size):
+        for evaluator in draw_batches(self.posterior, density.names, DRAWS, 0, total.size):
             total = np.logaddexp(total, special.logsumexp(evaluator.value(spelled, axes), axis=0))
         return np.asarray(total - np.log(DRAWS))
 
@@ -207,7 +207,7 @@ def score(fitted: Problem, posterior: JointPosterior, inherited: Mapping[str, in
 def _bounds(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis]) -> Array:
     posterior = _others_at_priors(fitted, posterior, axes)
     solution, _ = infer(fitted, posterior)
-    held = {name for part in posterior.parts for name in part.names}
+    held = {name for part in posterior.factors for name in part.names}
     try:
         return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
     except Inexact:
@@ -221,10 +221,10 @@ def _others_at_priors(fitted: Problem, posterior: JointPosterior, axes: Sequence
     shared = {name for name in posterior.sources(read) if isinstance(name, str) and not plates <= {*graph[name].plates}}
     if not shared:
         return posterior
-    problem = pose(fitted, untied(posterior))
-    q, parts = {name: hold.start() for name, hold in holds(problem, untied(posterior)).items()}, []
+    problem = local_problem(fitted, untied(posterior))
+    q, parts = {name: hold.start() for name, hold in fixed_factors(problem, untied(posterior)).items()}, []
     with running(problem):
         for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
-            prior = heard(problem, q, block, frozenset(block.variables))
-            parts.append(ready_part(block, q[block.name].updated(prior)))
-    return replace(posterior, parts=(*posterior.parts, *parts))
+            prior = natural_parameters_from(problem, q, block, frozenset(block.variables))
+            parts.append(with_factor(block, q[block.name].updated(prior)))
+    return replace(posterior, factors=(*posterior.factors, *parts))

@@ -19,7 +19,7 @@ from ppl.ir.rewrite import replace_nodes, walk
 from ppl.ir.statistics import ENTROPY, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import SPARE
-from ppl.posterior.predict.holding import Hold, known_to
+from ppl.posterior.predict.fixed import FixedFactor, known_to
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Values:
         return self.array.sum(summed) if summed else self.array
 
 
-def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[..., Factors]:
+def held_sweep(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[..., Factors]:
     """A sweep of the other blocks, for this problem or for some of its members. It takes no bound."""
     analysis, names = problem.analysis, frozenset(held)
 
@@ -58,7 +58,7 @@ def held_sweep(problem: Problem, held: Mapping[str, Hold]) -> Callable[..., Fact
     return lambda problem, q, steps: {name: factor for name, factor in run(problem, q, steps).items() if name in q}
 
 
-def bound_given(problem: Problem, held: Mapping[str, Hold], q: Factors) -> float:
+def bound_given(problem: Problem, held: Mapping[str, FixedFactor], q: Factors) -> float:
     """The bound without the priors and the entropies of the held blocks."""
     analysis, solved = problem.analysis, frozenset(name for name in q if q[name].arrays)
 
@@ -72,7 +72,9 @@ def bound_given(problem: Problem, held: Mapping[str, Hold], q: Factors) -> float
     return float(_runner(problem, held, (analysis, "bound given", frozenset(held), solved), plan)(problem, q)[1].bound)
 
 
-def _runner(problem: Problem, held: Mapping[str, Hold], key: Hashable, make: Callable[[], Plan]) -> Callable[..., Any]:
+def _runner(
+    problem: Problem, held: Mapping[str, FixedFactor], key: Hashable, make: Callable[[], Plan]
+) -> Callable[..., Any]:
     plan, tables = problem.compiler.once(key, lambda: _tabulated(make(), frozenset(held)))
 
     def tabulate(table: _Table) -> Array:

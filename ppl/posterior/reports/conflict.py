@@ -71,7 +71,7 @@ def _unknown_parents(posterior: JointPosterior, variable: Variable) -> list[Vari
 
 def _marginal(posterior: JointPosterior, variable: Variable) -> Marginal:
     """For a member that no data speaks of, the factor echoes the prior, which is no conflict."""
-    return posterior.parts[int(posterior.origins(variable.name)[0])].marginal(variable.name)
+    return posterior.factors[int(posterior.origins(variable.name)[0])].marginal(variable.name)
 
 
 def _judge(posterior: JointPosterior, variable: Variable) -> Iterator[str]:

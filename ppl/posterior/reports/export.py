@@ -12,9 +12,9 @@ from ppl.data.labels import as_array
 from ppl.errors import Error, check_whole, unused
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.draws import sample
-from ppl.posterior.joint.posterior import JointPosterior, Part
-from ppl.posterior.joint.tables import Tables
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 from ppl.posterior.joint.withheld import is_readable
 
 MOST_ENTRIES, CHAINS, DRAWS = 10_000, 4, 500
@@ -53,7 +53,7 @@ def _chains(posterior: JointPosterior, variables: list[Variable], draws: int | N
     if draws is not None:
         check_whole("draws", draws, 1)
     read = frozenset[str]().union(*(posterior.graph.inline(variable.ref).names for variable in variables))
-    for part in posterior.parts:
+    for part in posterior.factors:
         if part.sample and read.intersection(part.names):
             return part.sample.chains, len(part.sample.steps(read))
     return CHAINS, draws or DRAWS
@@ -62,10 +62,10 @@ def _chains(posterior: JointPosterior, variables: list[Variable], draws: int | N
 def _in_order(posterior: JointPosterior) -> JointPosterior:
     """A sampler's draws come chain by chain, as they were made, so that ArviZ can judge how they mixed."""
 
-    def ordered(part: Part) -> Part:
-        return replace(part, tables=Tables(part.tables.identity, partial(replace, part.factor, is_ordered=True)))
+    def ordered(part: FittedFactor) -> FittedFactor:
+        return replace(part, cache=FactorCache(part.cache.identity, partial(replace, part.factor, is_ordered=True)))
 
-    return replace(posterior, parts=tuple(ordered(part) if part.sample else part for part in posterior.parts))
+    return replace(posterior, factors=tuple(ordered(part) if part.sample else part for part in posterior.factors))
 
 
 def _small_unknowns(posterior: JointPosterior) -> list[Variable]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppl.blocks.sampled.sample import Sample
+from ppl.blocks.base.sample import Sample
 from ppl.conjugacy.analysis import Analysis
 from ppl.errors import listed, printable
 from ppl.inference.gibbs.mixing import complaint

@@ -48,7 +48,7 @@ def _chosen(posterior: JointPosterior) -> Iterator[tuple[str, Array]]:
 
 def _probabilities(posterior: JointPosterior, selector: Variable) -> int:
     """How many numbers q holds for a selector and those that it is joint with; 0 if it has no factor."""
-    blocks = (posterior.parts[origin].block for origin in posterior.origins(selector.name) if isinstance(origin, int))
+    blocks = (posterior.factors[origin].block for origin in posterior.origins(selector.name) if isinstance(origin, int))
     states = (
         [block.unknown(name).states for name in block.variables]
         for block in blocks

@@ -30,7 +30,7 @@ from ppl.numerics.arrays import Array
 Sites = dict[Statistic, Array]
 
 
-def heard(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> Sites:
+def natural_parameters_from(problem: Problem, q: Factors, block: Block, names: frozenset[str]) -> Sites:
     """The natural parameters that the densities of some variables give a block, about its present means."""
     analysis = problem.analysis
 

@@ -21,10 +21,10 @@ from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import climb, running
 from ppl.ir.nodes import ZERO, Axis, Expr, add, total
 from ppl.numerics.arrays import Array
-from ppl.posterior.joint.posterior import Digest, JointPosterior, padded, parts_of
-from ppl.posterior.predict.holding import known_means
-from ppl.posterior.predict.posing import fixed_in
-from ppl.posterior.update.digesting import digest, learning
+from ppl.posterior.joint.posterior import JointPosterior, LikelihoodSites, fitted_factors, padded
+from ppl.posterior.predict.fixed import known_means
+from ppl.posterior.predict.local_problem import fixed_in
+from ppl.posterior.update.likelihood_sites import learning, likelihood_sites
 from ppl.posterior.update.sites import anchor, term_of
 
 
@@ -52,8 +52,8 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
-    kept = frozenset(name for part in posterior.parts for name in part.names)
-    summed = posterior.digest if posterior.digest and posterior.digest.kept == kept else digest(earlier, kept)
+    kept = frozenset(name for part in posterior.factors for name in part.names)
+    summed = posterior.sites if posterior.sites and posterior.sites.kept == kept else likelihood_sites(earlier, kept)
     problem = _posed(earlier.problem, posterior, summed)
     with running(problem):
         *_, last = climb(_ascent(problem, posterior), Options())
@@ -62,17 +62,17 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
             f"The update has not converged after {len(last.history)} sweeps.", ConvergenceWarning, stacklevel=3
         )
     solution = replace(last, history=tuple(bound + summed.constant for bound in last.history))
-    return solution, replace(posterior, parts=parts_of(solution), digest=None)
+    return solution, replace(posterior, factors=fitted_factors(solution), sites=None)
 
 
-def _posed(earlier: Problem, posterior: JointPosterior, summed: Digest) -> Problem:
+def _posed(earlier: Problem, posterior: JointPosterior, summed: LikelihoodSites) -> Problem:
     graph, dataset = posterior.graph, posterior.dataset
     known: dict[str, tuple[tuple[Axis, ...], Array]] = {}
     potentials, seen, terms = {}, {}, defaultdict[str, list[Expr]](list)
-    for part in (part for part in learning(posterior.parts) if summed.sites[part.solvable.name]):
+    for part in (part for part in learning(posterior.factors) if summed.natural[part.solvable.name]):
         block, name = part.solvable, f"earlier rows for {part.solvable.name}"
         known |= {anchor(n): (graph[n].axes, part.marginal(n).mean()) for n in part.names if n in block.anchored}
-        for number, (statistic, site) in enumerate(summed.sites[block.name].items()):
+        for number, (statistic, site) in enumerate(summed.natural[block.name].items()):
             known[f"{name} {number}"] = block.axes(statistic), site
             term, axes = term_of(block, statistic, f"{name} {number}")
             terms[name].append(total(term, [axis for axis in axes if axis not in block.batch_axes]))
@@ -97,14 +97,14 @@ def _posed(earlier: Problem, posterior: JointPosterior, summed: Digest) -> Probl
 def _choices(earlier: Problem, posterior: JointPosterior) -> Choices:
     """The fit's blocks, but with Params apart from the rest, so that they can be held."""
     points = {name for block in earlier.analysis.blocks for name in fixed_in(block)}
-    staying = {name for part in posterior.parts for name in part.names}
+    staying = {name for part in posterior.factors for name in part.names}
     kept = (
         block
         for block in earlier.analysis.blocks
         if points.isdisjoint(block.variables)
         and len({name in staying for name in block.variables}) == 1
         and all(posterior.graph[name].kind == "latent" for name in block.variables)
-        and not any(block.name == part.solvable.name and part.names != block.variables for part in posterior.parts)
+        and not any(block.name == part.solvable.name and part.names != block.variables for part in posterior.factors)
     )
     groups = filter(None, map(fixed_in, earlier.analysis.blocks))
     # EM tells estimates from hidden variables by the observed plates, to which the sites add, so they go by name.
@@ -122,11 +122,11 @@ def _ascent(problem: Problem, posterior: JointPosterior) -> CoordinateAscent:
         blank = block.prepare(problem.data)
         same = (
             part.factor
-            for part in posterior.parts
+            for part in posterior.factors
             if part.block == block and part.names == block.variables and not part.covered
         )
         q[block.name] = next(same, None) or blank.at(values)
-    staying = {name for part in posterior.parts for name in part.names}
+    staying = {name for part in posterior.factors for name in part.names}
     points = frozenset(block.name for block in problem.analysis.blocks if fixed_in(block))
     old = frozenset(block.name for block in problem.analysis.blocks if staying >= {*block.variables})
     if not problem.analysis.is_exact and len(old) < len(q):

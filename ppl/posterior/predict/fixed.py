@@ -18,15 +18,15 @@ from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
-from ppl.posterior.joint.posterior import JointPosterior, Part, padded
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
 
 @dataclass(frozen=True)
-class Hold:
+class FixedFactor:
     """The copies of a block that the fit has settled."""
 
     block: Block
-    parts: tuple[Part, ...]
+    factors: tuple[FittedFactor, ...]
     blank: Factor
     means: Mapping[str, Array]
 
@@ -37,31 +37,31 @@ class Hold:
 
     @property
     def mask(self) -> Array:
-        masks = (part.mask(self.block.plates) for part in self.parts)
+        masks = (part.mask(self.block.plates) for part in self.factors)
         return np.broadcast_to(sum(masks, np.zeros((), int)) > 0, self.blank.shape)
 
     @cached_property
     def is_whole(self) -> bool:
-        return bool(self.parts) and bool(self.mask.all())
+        return bool(self.factors) and bool(self.mask.all())
 
-    def _source(self, part: Part) -> Factor:
+    def _source(self, part: FittedFactor) -> Factor:
         """A factor of another block cannot be read in this one's layout, so its means stand for it."""
         return part.factor if part.block == self.block else self.points
 
     def start(self) -> Factor:
         if not self.is_whole:
             return self.points
-        last = self._source(self.parts[-1])
-        return last if len(self.parts) == 1 else self.imposed(last)
+        last = self._source(self.factors[-1])
+        return last if len(self.factors) == 1 else self.imposed(last)
 
     def once(self, key: Hashable, make: Callable[[], Array]) -> Array:
         """A function of the `start` alone. If that is a factor of the fit, the fit keeps the result for later calls."""
-        is_kept = len(self.parts) == 1 and self.parts[0].block == self.block
-        return self.parts[0].tables.once(key, make) if is_kept else make()
+        is_kept = len(self.factors) == 1 and self.factors[0].block == self.block
+        return self.factors[0].cache.once(key, make) if is_kept else make()
 
     def imposed(self, factor: Factor) -> Factor:
         arrays = dict(factor.arrays)
-        for part in reversed(self.parts):
+        for part in reversed(self.factors):
             mask, source = part.mask(self.block.plates), self._source(part)
             for key, array in arrays.items():
                 inner = (1,) * (array.ndim - mask.ndim)
@@ -71,33 +71,33 @@ class Hold:
         return factor.having(**arrays)
 
 
-def known_to(held: Mapping[str, Hold], data: Workspace) -> Bindings:
+def known_to(held: Mapping[str, FixedFactor], data: Workspace) -> Bindings:
     """For expressions in the data and in the moments of blocks that are held whole."""
     return Bindings(data, factors={name: hold.start() for name, hold in held.items() if hold.is_whole})
 
 
-def holds(problem: Problem, posterior: JointPosterior) -> dict[str, Hold]:
+def fixed_factors(problem: Problem, posterior: JointPosterior) -> dict[str, FixedFactor]:
     """For every block, by its name. One that is wholly new has no parts."""
     values, found = known_means(problem, posterior), {}
     for block in problem.analysis.blocks:
-        parts = tuple(part for part in posterior.parts if block.variables[0] in part.names)
+        parts = tuple(part for part in posterior.factors if block.variables[0] in part.names)
         plates = {axis.plate for unknown in block.unknowns for axis in unknown.axes}
         if coupled := [plate for part in parts for plate in part.covered if plate in plates - {*block.plates}]:
             raise DataError(
                 f"The data has new members of plate {coupled[0]!r}, but {listed(block.variables)} ties that plate's "
                 "members together, so the old ones cannot be held fixed. Fit all the rows together."
             )
-        found[block.name] = Hold(block, parts, block.prepare(problem.data), values)
+        found[block.name] = FixedFactor(block, parts, block.prepare(problem.data), values)
     return found
 
 
 def known_means(problem: Problem, posterior: JointPosterior) -> Mapping[str, Array]:
     """A value for each unknown: its mean in the fit, or its mode if it is discrete; for new members, a central one."""
     values = dict(centres(problem).of)
-    for part in reversed(posterior.parts):
+    for part in reversed(posterior.factors):
         for name in (name for name in part.names if name in values):
             plates, is_selector = plates_of(posterior.graph[name]), part.block.unknown(name).is_selector
-            value = part.marginal(name).mode() if is_selector else part.tables[Statistic("mean", name)]
+            value = part.marginal(name).mode() if is_selector else part.cache[Statistic("mean", name)]
             values[name] = (
                 np.where(part.mask(plates), padded(value, values[name].shape), values[name]) if part.covered else value
             )

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Tables:
+class FactorCache:
     identity: tuple[Hashable, str]
     """Equal for factors of one block in one analysis."""
     solve: Callable[[], Factor]

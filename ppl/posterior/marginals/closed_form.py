@@ -19,7 +19,7 @@ from ppl.numerics.arrays import Array
 from ppl.numerics.mixtures import mixture_mode, mixture_quantile
 from ppl.posterior.algebra.densities import elliptic_of, log_predictive
 from ppl.posterior.algebra.elliptic import Elliptic
-from ppl.posterior.algebra.moments import Moments
+from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import core_of
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.evaluator import Evaluator, fixed
@@ -144,7 +144,7 @@ class Function(_WithLaw):
     marginal_of: Callable[[Expr, tuple[Axis, ...]], Marginal] | None = None
 
     def quantile(self, probability: float) -> Array:
-        moments = Moments(self.posterior)
+        moments = MomentAlgebra(self.posterior)
         core = None if self.law else self.attempt("core", lambda: core_of(moments, self.expr))
         if core is None or self.marginal_of is None or (core == self.expr and not isinstance(core, Ref)):
             return super().quantile(probability)

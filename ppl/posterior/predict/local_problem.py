@@ -11,7 +11,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.data.given import plates_of
 from ppl.graph.model import Graph
 from ppl.inference.problem import Problem
-from ppl.posterior.joint.posterior import JointPosterior, Part
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
 
 def fixed_in(block: Block) -> tuple[str, ...]:
@@ -19,7 +19,7 @@ def fixed_in(block: Block) -> tuple[str, ...]:
     return () if isinstance(block, PointMassBlock) else tuple(u.name for u in block.unknowns if u.is_point)
 
 
-def pose(fitted: Problem, posterior: JointPosterior) -> Problem:
+def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
     choices = posterior.remember(("choices", fitted.analysis), lambda: _choices(fitted, posterior))
     return Problem(fitted.compiler, posterior.dataset, choices)
 
@@ -29,7 +29,7 @@ def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
     graph, kept, groups = posterior.graph, list[Block](), list[tuple[str, ...]]()
     unplaced = {name for name in graph.ancestry(posterior.observed) if graph[name].kind != "observed"}
     split = dict(fitted.analysis.choices.independent)
-    for part in posterior.parts:
+    for part in posterior.factors:
         block = part.solvable
         is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
         if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
@@ -46,7 +46,7 @@ def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
     return replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
 
 
-def _taken_apart(graph: Graph, part: Part, names: list[str]) -> list[tuple[str, ...]]:
+def _taken_apart(graph: Graph, part: FittedFactor, names: list[str]) -> list[tuple[str, ...]]:
     """Variables stay together if they have new members along the same plates. Each that has none stands alone."""
     groups = defaultdict[object, list[str]](list)
     for name in names:

@@ -23,19 +23,19 @@ from ppl.ir.nodes import mul
 from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, summed_to
 from ppl.posterior.algebra.shares import share
-from ppl.posterior.joint.posterior import Digest, JointPosterior, Part, parts_of
-from ppl.posterior.predict.posing import fixed_in
-from ppl.posterior.update.sites import Sites, heard, require_site
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, LikelihoodSites, fitted_factors
+from ppl.posterior.predict.local_problem import fixed_in
+from ppl.posterior.update.sites import Sites, natural_parameters_from, require_site
 
 
-def learning(parts: tuple[Part, ...]) -> list[Part]:
+def learning(parts: tuple[FittedFactor, ...]) -> list[FittedFactor]:
     """Those that go on learning. Params keep their values, since a point has no statistics to sum."""
     return [part for part in parts if {*part.names} - {*fixed_in(part.solvable)}]
 
 
-def digest(earlier: Solution, kept: frozenset[str]) -> Digest:
+def likelihood_sites(earlier: Solution, kept: frozenset[str]) -> LikelihoodSites:
     """The constant is that with which the sites give the earlier bound at the earlier factors."""
-    problem, joint, whole = earlier.problem, earlier.problem.analysis.joint, parts_of(earlier)
+    problem, joint, whole = earlier.problem, earlier.problem.analysis.joint, fitted_factors(earlier)
     parts = learning(tuple(replace(part, names=tuple(n for n in part.names if n in kept)) for part in whole))
     if kept and not parts:
         raise ModelError("An update holds each Param at its value, and the model has nothing else to learn. Fit again.")
@@ -46,31 +46,31 @@ def digest(earlier: Solution, kept: frozenset[str]) -> Digest:
     with running(problem):
         for part in parts:
             block = part.solvable
-            own = heard(problem, q, block, frozenset(joint.factors) - kept)
+            own = natural_parameters_from(problem, q, block, frozenset(joint.factors) - kept)
             counts = mul(*weights_of(block.batch_axes, problem.graph, joint.weighted | joint.unused))
             weights = evaluate(counts, block.batch_axes, problem.data)
             if part.names != block.variables or fixed_in(block):
-                own, entropy = _marginalised(problem, part, own, heard(problem, q, block, kept))
+                own, entropy = _marginalised(problem, part, own, natural_parameters_from(problem, q, block, kept))
                 constant -= float((weights * entropy).sum()) * (part.names != block.variables)
             for key in (key for key in own if not isinstance(key, DeviationOf)):
                 constant -= float(
                     (weights * summed_to(own[key] * part.factor.expect(key), len(block.batch_axes))).sum()
                 )
             sites[block.name] = own
-    return Digest(kept, sites, constant)
+    return LikelihoodSites(kept, sites, constant)
 
 
-def digest_of_rows(solution: Solution, posterior: JointPosterior, rows: set[str]) -> Digest | None:
+def sites_of_rows(solution: Solution, posterior: JointPosterior, rows: set[str]) -> LikelihoodSites | None:
     """For a later update in which all members of the plates `rows` are new, if the fit can be updated at all."""
     if solution.bound is not None and posterior.stems_from(solution):
-        variables = (posterior.graph[name] for part in posterior.parts for name in part.names)
+        variables = (posterior.graph[name] for part in posterior.factors for name in part.names)
         with suppress(Error):
             kept = (v.name for v in variables if v.kind != "observed" and rows.isdisjoint(plates_of(v)))
-            return digest(solution, frozenset(kept))
+            return likelihood_sites(solution, frozenset(kept))
     return None
 
 
-def _marginalised(problem: Problem, part: Part, sites: Sites, priors: Sites) -> tuple[Sites, Array]:
+def _marginalised(problem: Problem, part: FittedFactor, sites: Sites, priors: Sites) -> tuple[Sites, Array]:
     """Where only some variables of a Gaussian block stay: their sites, and the entropy of their marginal in each copy.
 
     The earlier means maximise over what goes, so the linear terms hold as they are. The quadratic ones become the
