@@ -8,6 +8,7 @@ import pytest
 from helpers import derivation_cases as cases
 from scipy import special
 
+from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.terms import sum_of
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
@@ -16,7 +17,6 @@ from ppl.ir.rewrite import walk
 from ppl.ir.statistics import IndicatorOf, ValueOf
 from ppl.render.derivation.compose import compose
 from ppl.render.derivation.document import Call, Equation, Sign, Solve
-from ppl.render.derivation.presenters import PRESENTERS
 from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
@@ -293,8 +293,8 @@ def test_the_printed_log_joint_and_terms_are_those_of_the_declared_densities(nam
 
 
 def test_a_kind_with_no_presenter_prints_its_natural_parameters(monkeypatch):
-    for kind in list(PRESENTERS):
-        monkeypatch.delitem(PRESENTERS, kind)
+    for kind in KINDS:
+        monkeypatch.setattr(kind, "presenter", "")
     problem, loops, sections = started(cases.topics)
     for block, section in zip(problem.analysis.blocks, sections[3:-1], strict=True):
         (equation,) = section.statements("update")

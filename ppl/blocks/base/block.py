@@ -84,6 +84,11 @@ class Block(ABC):
 
     tag: ClassVar[str]
     """The name of this kind in a saved file. It never changes."""
+    presenter: ClassVar[str] = ""
+    """The class that prints this kind's equations, as "module:Class", so that a fit imports no rendering.
+
+    A kind that names none is printed as the natural parameter of each of its sufficient statistics.
+    """
     anchors_are_exact: ClassVar[bool] = True
     """Whether a deviation has mean 0 even when multiplied by the block's other statistics."""
     takes_points: ClassVar[bool] = False

@@ -1,10 +1,24 @@
 """What the printed equations of every kind of chain share: a step's previous value, and a pass each way."""
 
-from ppl.blocks.base.chain import Timeline
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ppl.blocks.base.chain import ChainBlock, Timeline
 from ppl.conjugacy.expand import Unknown
 from ppl.ir.nodes import Expr, Ref
 from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import Equation, Paragraph
+from ppl.render.derivation.presenter import Presenter
+
+
+@dataclass(frozen=True)
+class ChainPresenter(Presenter):
+    block: ChainBlock[Any]
+
+    @property
+    def lagged(self) -> Mapping[str, str]:
+        return self.block.timeline.lagged
 
 
 def step_back(expr: Expr, timeline: Timeline) -> Expr:

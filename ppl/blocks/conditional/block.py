@@ -47,6 +47,7 @@ class ConditionalBlock(Wrapper):
     """Whether some bound sums over copies, so that no one state is its own."""
 
     tag = "Conditional"
+    presenter = "ppl.blocks.conditional.equations:ConditionalPresenter"
 
     @classmethod
     def match(

@@ -5,11 +5,8 @@ from functools import cached_property
 
 from ppl.blocks.conditional.block import ConditionalBlock
 from ppl.blocks.enumerated.equations import EnumeratedPresenter
-from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.family.equations import FamilyPresenter
-from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian.equations import GaussianPresenter
-from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, total
 from ppl.ir.rewrite import substitute
@@ -28,12 +25,9 @@ class ConditionalPresenter(Presenter):
 
     @cached_property
     def gated(self) -> GaussianPresenter | FamilyPresenter | NormalWishartPresenter:
-        if isinstance(self.block.inner, NormalWishartBlock):
-            return NormalWishartPresenter(self.block.inner, self.averages, self.terms, self.block)
-        if isinstance(self.block.inner, GaussianBlock):
-            return GaussianPresenter(self.block.inner, self.averages, self.terms, self.block)
-        assert isinstance(self.block.inner, FamilyBlock)
-        return FamilyPresenter(self.block.inner, self.averages, self.terms, self.block)
+        presenter = self.presenter_of(self.block.inner, self.block)
+        assert isinstance(presenter, GaussianPresenter | FamilyPresenter | NormalWishartPresenter)
+        return presenter
 
     @property
     def state(self) -> Axis:

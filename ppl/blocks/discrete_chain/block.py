@@ -23,6 +23,7 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
     """Whether each step needs its own table of transitions."""
 
     tag = "DiscreteChain"
+    presenter = "ppl.blocks.discrete_chain.equations:DiscreteChainPresenter"
 
     @classmethod
     def match(

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ppl.blocks.base.chain_equations import recursions, step_back, step_value
+from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_back, step_value
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.equations import EnumeratedPresenter, margin
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, add, exp, log, mul, total
 from ppl.render.derivation.algebra import PAIRS, PROBABILITY
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Sign, series
-from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.presenter import GIVE
 from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
 @dataclass(frozen=True)
-class DiscreteChainPresenter(Presenter):
+class DiscreteChainPresenter(ChainPresenter):
     block: DiscreteChainBlock
 
     @cached_property

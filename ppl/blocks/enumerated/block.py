@@ -24,6 +24,7 @@ class EnumeratedBlock(Block):
     """For each variable, in the order of elimination: itself, and the later ones that it is coupled to by then."""
 
     tag = "Enumerated"
+    presenter = "ppl.blocks.enumerated.equations:EnumeratedPresenter"
     transient = True
 
     @classmethod

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ppl.blocks.base.block import Block
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.terms import sum_of
-from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, apply, exp, log, total
+from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, apply, exp, log, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.ir.statistics import IndicatorOf, Statistic
 from ppl.render.derivation.algebra import PROBABILITY
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign
 from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.tables import logits
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,6 @@ class EnumeratedPresenter(Presenter):
         if self.is_binary:
             return -self.table * log(self.table) - (1 - self.table) * log(1 - self.table)
         return -total(self.table * log(self.table), self.states.values())
-
-
-def logits(block: Block, naturals: Mapping[Statistic, Expr], states: Mapping[str, Axis]) -> Expr:
-    """The sum of these natural parameters, each at the states of its own variables."""
-    parts = []
-    for statistic, natural in naturals.items():
-        own = zip(block.axes(statistic)[len(block.batch_axes) :], statistic.variables, strict=True)
-        parts.append(substitute(natural, {axis: states[name] for axis, name in own}))
-    return add(*parts)
 
 
 def margin(table: Sign, states: Mapping[str, Axis], moment: ExpectedStatistic) -> Expr:

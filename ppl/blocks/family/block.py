@@ -27,6 +27,7 @@ class FamilyBlock(Block):
     """Over the variable's own axes."""
 
     tag = "Family"
+    presenter = "ppl.blocks.family.equations:FamilyPresenter"
 
     @classmethod
     def match(

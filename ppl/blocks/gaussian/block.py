@@ -26,6 +26,7 @@ class GaussianBlock(Block):
     """Further axes of the variables that have it, along which the same holds."""
 
     tag = "Gaussian"
+    presenter = "ppl.blocks.gaussian.equations:GaussianPresenter"
     takes_points = True
 
     @classmethod

@@ -23,6 +23,7 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
     """Whether a prior is improper."""
 
     tag = "GaussianChain"
+    presenter = "ppl.blocks.gaussian_chain.equations:GaussianChainPresenter"
     takes_points = True
 
     @classmethod

@@ -4,19 +4,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ppl.blocks.base.chain_equations import recursions, step_back, step_value
+from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_back, step_value
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.gaussian_chain.block import GaussianChainBlock
 from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute
-from ppl.ir.statistics import Statistic
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sign
-from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.presenter import GIVE
 from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
 @dataclass(frozen=True)
-class GaussianChainPresenter(Presenter):
+class GaussianChainPresenter(ChainPresenter):
     block: GaussianChainBlock
 
     @cached_property
@@ -74,11 +73,11 @@ class GaussianChainPresenter(Presenter):
         parts = [step.matrix("P", *pair) for pair in ((x, x), (x, last), (last, last))]
         own, cross, earlier, h, pull = (p if p in given else ZERO for p in (*parts, *map(step.potential, (x, last))))
         spread, paired, mean = step.matrix("S", x, x), step.matrix("S", x, last), step.mean(x)
-        J, C = (replace(spread, letter=letter, owners=Statistic(name)) for letter in "JC")
+        J, C = (replace(spread, letter=letter, owners=(name,)) for letter in "JC")
         G, g, c = (
             replace(C, letter="G", symmetric=False),
-            Sign("g", Statistic(name), x.axes),
-            Sign("c", Statistic(name), x.axes),
+            Sign("g", (name,), x.axes),
+            Sign("c", (name,), x.axes),
         )
         forward = [
             line(J, own, FIRST, timeline.along),

@@ -37,6 +37,7 @@ class GridBlock(Block):
     """Each function of the number that the log joint is linear in."""
 
     tag = "Grid"
+    presenter = "ppl.blocks.grid.equations:GridPresenter"
 
     @classmethod
     def match(
@@ -108,6 +109,7 @@ class GovernedBlock(Wrapper):
     grid: GridBlock
 
     tag = "Governed"
+    presenter = "ppl.blocks.grid.equations:GovernedPresenter"
     anchors_are_exact = False
 
     @classmethod

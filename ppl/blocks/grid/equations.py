@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ppl.blocks.grid.block import GovernedBlock, GridBlock
+from ppl.blocks.grid.block import GovernedBlock
 from ppl.ir.nodes import LocalBound, Ref, Residual, add, log
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sentence, listing
 from ppl.render.derivation.presenter import GIVE, Presenter
@@ -10,8 +10,8 @@ from ppl.render.derivation.story import declared
 
 
 @dataclass(frozen=True)
-class NumericPresenter(Presenter):
-    block: GridBlock | GovernedBlock
+class GridPresenter(Presenter):
+    has_closed_forms = False
 
     def paragraphs(self) -> list[Paragraph]:
         over_rest, terms = replace(self.averages, held=self.block.name), []
@@ -26,8 +26,14 @@ class NumericPresenter(Presenter):
         return [Paragraph((GIVE, "a density in no known family:"), (law,), "update"), Paragraph(self._method())]
 
     def _method(self) -> Sentence:
-        if isinstance(self.block, GridBlock):
-            return ("It is normalised on a grid, and its expectations are sums over that grid.",)
+        return ("It is normalised on a grid, and its expectations are sums over that grid.",)
+
+
+@dataclass(frozen=True)
+class GovernedPresenter(GridPresenter):
+    block: GovernedBlock
+
+    def _method(self) -> Sentence:
         (number,), inner = self.block.grid.variables, self.block.inner
         rest = listing(declared(self.averages.analysis.graph, inner.variables))
         return (

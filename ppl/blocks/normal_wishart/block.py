@@ -40,6 +40,7 @@ class NormalWishartBlock(Block):
     """The Gaussians' axis along which a matrix precision acts."""
 
     tag = "Scaled"
+    presenter = "ppl.blocks.normal_wishart.equations:NormalWishartPresenter"
 
     @classmethod
     def match(

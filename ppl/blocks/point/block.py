@@ -31,6 +31,7 @@ class PointBlock(Block):
     """Whether it is the spread of data about its mean."""
 
     tag = "Point"
+    presenter = "ppl.blocks.point.equations:PointPresenter"
     takes_points = True
 
     @classmethod

@@ -44,6 +44,7 @@ class PointMassBlock(Wrapper):
     """Those that it is in. They tell which copies meet, if it is split."""
 
     tag = "Settled"
+    presenter = "ppl.blocks.point_mass.equations:PointMassPresenter"
     takes_points = True
 
     @classmethod

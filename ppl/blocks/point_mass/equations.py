@@ -1,8 +1,9 @@
 """Variables that take one value from their conditional, which is presented as any other block is."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from ppl.blocks.base.chain import ChainBlock
 from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.ir.nodes import Apply, ExpectedStatistic, Expr
@@ -11,10 +12,18 @@ from ppl.render.derivation.document import Call, Equation, Paragraph, listing
 from ppl.render.derivation.presenter import GIVE, Presenter
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PointMassPresenter(Presenter):
     block: PointMassBlock
-    conditional: Presenter
+
+    @cached_property
+    def conditional(self) -> Presenter:
+        """The presenter of the complete conditional."""
+        return self.presenter_of(self.block.inner)
+
+    @property
+    def lagged(self) -> Mapping[str, str]:
+        return self.conditional.lagged
 
     def paragraphs(self) -> list[Paragraph]:
         names = listing(self.whole_density.arguments)
@@ -22,7 +31,7 @@ class PointMassPresenter(Presenter):
         if all(unknown.is_point for unknown in self.averages.analysis.joint.unknowns.values()):
             found = [replace(paragraph, words=tuple(map(_given_the_rest, paragraph.words))) for paragraph in found]
         if self.unknowns[0].is_drawn:
-            how = ", by forward filtering and backward sampling" if isinstance(self.block.inner, ChainBlock) else ""
+            how = ", by forward filtering and backward sampling" if self.lagged else ""
             return [*found, Paragraph(("Draw ", *names, f" from that distribution{how}."))]
         if not isinstance(family := self.conditional, FamilyPresenter):
             return [*found, Paragraph(("Set ", *names, " to the mode of that distribution."))]
@@ -32,12 +41,6 @@ class PointMassPresenter(Presenter):
 
     def moment(self, moment: ExpectedStatistic) -> Expr | None:
         return self.conditional.moment(moment)
-
-
-@dataclass(frozen=True)
-class SlicePresenter(Presenter):
-    def paragraphs(self) -> list[Paragraph]:
-        return [Paragraph(("That is in no family, so each entry in turn takes a slice step under it.",), (), "update")]
 
 
 def _given_the_rest(word: str | Expr) -> str | Expr:

@@ -62,6 +62,7 @@ class SliceBlock(PointBlock):
     """Its statistics are whatever functions of it the log joint holds, and the step needs only to evaluate them."""
 
     tag = "Slice"
+    presenter = "ppl.blocks.sampled.equations:SlicePresenter"
 
     @classmethod
     def match(

@@ -1,9 +1,9 @@
 """Writing expectations as a person would: one bracket for each set of factors that q does not separate."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol
 
-from ppl.blocks.grid.block import GovernedBlock, GridBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.separate import untwinned
@@ -14,12 +14,20 @@ from ppl.ir.statistics import ValueOf
 from ppl.render.derivation.algebra import Algebra, connected, is_gate
 
 
+class Formulas(Protocol):
+    """The expectations under one factor of q, in its usual parameters."""
+
+    has_closed_forms: ClassVar[bool]
+
+    def moment(self, moment: ExpectedStatistic) -> Expr | None: ...
+
+
 @dataclass(frozen=True)
 class Averages:
     analysis: Analysis
     algebra: Algebra
-    moment: Callable[[ExpectedStatistic], Expr | None]
-    """A block's expected statistic in its usual parameters, if it has any."""
+    formulas: Mapping[str, Formulas]
+    """The formulas of each block, by its name."""
     held: str | None = None
     """A block that is not averaged over."""
 
@@ -66,8 +74,7 @@ class Averages:
 
     def value(self, mean: Mean) -> Expr | None:
         """An expectation in the parameters of q. One that is a sum over a grid has no such form."""
-        on_grids = (block for block in self.analysis.blocks if isinstance(block, GridBlock | GovernedBlock))
-        if any(mean.body.names.intersection(block.variables) for block in on_grids):
+        if not all(self.formulas[block].has_closed_forms for block in self.blocks_in(mean.body)):
             return None
         terms = self.analysis.joint.expander.expand(mean.body)
         raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
@@ -81,7 +88,7 @@ class Averages:
     def _moment(self, moment: ExpectedStatistic) -> Expr | None:
         unknown = self.analysis.joint.unknowns.get(moment.what[-1])
         is_point = isinstance(moment.what, ValueOf) and unknown is not None and unknown.is_point
-        return Ref(moment.what.variable, moment.at) if is_point else self.moment(moment)
+        return Ref(moment.what.variable, moment.at) if is_point else self.formulas[moment.block].moment(moment)
 
     def used_in(self, expr: Expr) -> Iterator[Mean]:
         """The expectations that an expression takes, each in its most general form."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.enumerated.equations import logits
 from ppl.conjugacy.collapse import Collapse, Count, Group, conditional_of
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.ir.nodes import ONE, Add, Apply, Axis, Delta, Expr, Ref, add, exp, lgamma, log, mul, total
@@ -13,8 +12,9 @@ from ppl.render.derivation.algebra import PROBABILITY
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sentence, Sign, listing, series
 from ppl.render.derivation.notation import COUNT
-from ppl.render.derivation.presenters import presenter_for
+from ppl.render.derivation.presenter import presenter_for
 from ppl.render.derivation.story import declared
+from ppl.render.derivation.tables import logits
 
 
 @dataclass(frozen=True)

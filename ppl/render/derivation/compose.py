@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from ppl.blocks.base.chain import ChainBlock
-from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.batches import batching_of
 from ppl.conjugacy.collapse import collapse_of
@@ -19,8 +17,7 @@ from ppl.render.derivation.counts import Counts
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sign, Statement, listing
 from ppl.render.derivation.formulas import role_sign
 from ppl.render.derivation.notation import Notation, symmetric_matrices
-from ppl.render.derivation.presenter import Presenter
-from ppl.render.derivation.presenters import presenter_for
+from ppl.render.derivation.presenter import Presenter, presenter_for
 from ppl.render.derivation.rewrites import Rewrites
 from ppl.render.derivation.stochastic import estimated, minibatches
 from ppl.render.derivation.story import story
@@ -35,7 +32,7 @@ _SPECIAL_FUNCTIONS = {
 def compose(analysis: Analysis) -> Document:
     algebra = Algebra(_vector_plates(analysis), symmetric_matrices(analysis.graph))
     presenters: dict[str, Presenter] = {}
-    averages = Averages(analysis, algebra, lambda moment: presenters[moment.block].moment(moment))
+    averages = Averages(analysis, algebra, presenters)
     # A rewrite may read a selector's probabilities, whose names do not depend on the rewritten terms.
     presenters |= {block.name: presenter_for(block, averages, []) for block in analysis.blocks}
     rewrites = Rewrites(averages)
@@ -51,8 +48,7 @@ def compose(analysis: Analysis) -> Document:
         *(_collapsed if analysis.choices.collapse else _uncollapsed)(presenters, averages, rewrites),
     )
     signs = (sign for section in sections for sign in _signs(section))
-    solved = (block.inner if isinstance(block, PointMassBlock) else block for block in analysis.blocks)
-    lagged = {name: lag for b in solved if isinstance(b, ChainBlock) for name, lag in b.timeline.lagged.items()}
+    lagged = {name: lag for presenter in presenters.values() for name, lag in presenter.lagged.items()}
     return Document(analysis.graph.name, sections, Notation(analysis.graph, algebra, signs, lagged))
 
 

@@ -32,7 +32,7 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
     points = declared(graph, (unknown.name for unknown in unknowns if unknown.is_point))
     if _is_sampler(analysis):
         words = "Each block is drawn from its full conditional, given the latest values of the rest."
-        joins = tuple(reason for reason in overview.reasons(analysis) if reason[0] == "It joins ")
+        joins = tuple(overview.reasons(analysis, (each for each in analysis.decisions if each.joined)))
         return (Section(("The sampler",), (Paragraph((words,), items=joins),)),)
     if not _has_steps(analysis):
         return (overview.factorisation(analysis, presenters),)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.partition import Decision
 from ppl.conjugacy.terms import sum_of
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Axis, Expr, Mean, Ref, add, log, mul, total, where
@@ -55,7 +56,7 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
             opening = Paragraph(("The posterior ", form.left, " is sought as one factor."))
         else:
             opening = Paragraph(("The posterior is sought in the form",), (form,))
-        paragraphs.append(replace(opening, items=tuple(reasons(analysis))))
+        paragraphs.append(replace(opening, items=(*reasons(analysis, analysis.decisions), *_splits(analysis))))
         if analysis.is_exact:
             paragraphs.append(Paragraph(("It cuts no dependence, so q is the exact posterior.",)))
     else:
@@ -65,10 +66,11 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
     return Section(("The factorisation",), tuple(paragraphs))
 
 
-def reasons(analysis: Analysis) -> Iterator[Sentence]:
+def reasons(analysis: Analysis, decisions: Iterable[Decision]) -> Iterator[Sentence]:
+    """A sentence for each reason that variables were joined in one block, or kept apart."""
     graph, unknowns = analysis.graph, analysis.joint.unknowns
     pairs: dict[tuple[bool, str], list[Sentence]] = defaultdict(list)
-    for decision in analysis.decisions:
+    for decision in decisions:
         sides = (decision.left, decision.right)
         if decision.joined or not any(all(unknowns[name].is_point for name in side) for side in sides):
             left, right = (_group(graph, side) for side in sides)
@@ -77,6 +79,10 @@ def reasons(analysis: Analysis) -> Iterator[Sentence]:
     for (joined, reason), found in pairs.items():
         why = (refs.get(part, part) for part in re.split(f"({'|'.join(map(re.escape, refs))})", reason))
         yield ("It joins " if joined else "It splits ", *series(found), ", because ", *why, ".")
+
+
+def _splits(analysis: Analysis) -> Iterator[Sentence]:
+    graph = analysis.graph
     for block in (block for block in analysis.blocks if block.split):
         along: Sentence = listing(Axis(axis.plate) for axis in block.split)
         yield ("It splits ", *_group(graph, block.variables), " along ", *along, ", although terms couple its copies.")

@@ -1,8 +1,10 @@
 """What a presenter offers, and the presentation that is right for any kind of block."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pkgutil import resolve_name
+from typing import ClassVar
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.expand import Unknown
@@ -25,6 +27,18 @@ class Presenter:
     """Those of the log joint."""
     within: Block | None = None
     """The block that this one is a part of, which finds the slots."""
+
+    has_closed_forms: ClassVar[bool] = True
+    """Whether expectations under this factor have formulas. Those on a grid have none."""
+
+    @property
+    def lagged(self) -> Mapping[str, str]:
+        """The name that the equations give to each variable's value one step earlier, if the block is a chain."""
+        return {}
+
+    def presenter_of(self, part: Block, within: Block | None = None) -> "Presenter":
+        """The presenter of a block that this one solves on the way."""
+        return presenter_for(part, self.averages, self.terms, within)
 
     def paragraphs(self) -> list[Paragraph]:
         """The family, and the update in its usual parameters."""
@@ -85,3 +99,9 @@ class Presenter:
         """Those of these axes to hide in matrix notation."""
         hidden = tuple(axis for axis in axes if axis.plate in self.averages.algebra.vectors)
         return hidden if len(hidden) <= 2 else ()
+
+
+def presenter_for(block: Block, averages: Averages, terms: list[Term], within: Block | None = None) -> Presenter:
+    """The presenter that a block's kind names, or else the one that suits any kind."""
+    kind: type[Presenter] = resolve_name(block.presenter) if block.presenter else Presenter
+    return kind(block, averages, terms, within)
