@@ -1,11 +1,20 @@
-"""When to stop: once the gain that is left, in nats, is estimated to be small."""
+"""The loop that iterates to convergence, and the estimate of how many nats of the ELBO are still to be gained."""
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+
+from ppl.numerics.arrays import Array
+
+State = TypeVar("State")
 
 
 def default_tolerance(observations: float, parameters: float, sweeps: int) -> float:
-    """A millionth of a nat for each number fitted, and less where sweeps cost next to nothing.
+    """The default tolerance is a millionth of a nat for each number fitted, and less where sweeps are cheap.
 
     Digits that no inference depends on are only worth having while they come quickly, so over the first 250 sweeps
     this loosens to a ten-thousandth.
@@ -15,12 +24,12 @@ def default_tolerance(observations: float, parameters: float, sweeps: int) -> fl
 
 
 def rounding(bound: float, observations: float) -> float:
-    """A change in the bound that may be no more than rounding."""
+    """Return the largest change in the ELBO that may be no more than rounding."""
     return 2e-14 * (abs(bound) + 10 * observations + 100)
 
 
 def remaining_gain(history: Sequence[float], noise: float) -> float:
-    """Extrapolated as a geometric series from two windows of sweeps, and counting the latest window itself.
+    """The gain that is left is a geometric series through the gains of two windows of sweeps, the latest included.
 
     The windows grow with the run, so that a slow creep shows as one, whatever the latest few sweeps did.
     """
@@ -33,3 +42,41 @@ def remaining_gain(history: Sequence[float], noise: float) -> float:
         return math.inf
     earlier, later = history[-1 - window] - history[-1 - 2 * window], history[-1] - history[-1 - window]
     return later / (1 - later / earlier) if later < earlier else math.inf
+
+
+def iterations(
+    step: Callable[[State, int], State],
+    state: State,
+    moving: Callable[[State, State], bool | Array],
+    most: int,
+    narrow: Callable[[State, Array], State] | None = None,
+) -> Iterator[tuple[State, bool]]:
+    """Iterate to convergence, and yield each new state with whether it has converged.
+
+    Args:
+        step: Gives the next state from a state and the number of steps so far.
+        state: Where the iteration starts.
+        moving: Tells from the states before and after a step whether to go on: one answer, or one for each member.
+        most: The most steps to take.
+        narrow: Gives the state of only those members that a mask says are moving, so that each member stops apart.
+    """
+    for count in range(most):
+        before, state = state, step(state, count)
+        is_moving = np.asarray(moving(before, state))
+        converged = not is_moving.any()
+        if narrow and not converged and not is_moving.all():
+            state = narrow(state, is_moving)
+        yield state, converged
+        if converged:
+            return
+
+
+def iterate(
+    step: Callable[[State, int], State],
+    state: State,
+    moving: Callable[[State, State], bool | Array],
+    most: int,
+    narrow: Callable[[State, Array], State] | None = None,
+) -> tuple[State, bool]:
+    """Return the last of the `iterations`: the final state, and whether it has converged."""
+    return deque(chain([(state, False)], iterations(step, state, moving, most, narrow)), maxlen=1)[0]
