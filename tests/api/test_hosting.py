@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +58,24 @@ def test_fits_in_threads_are_those_made_alone(is_shared):
         assert bounds == pytest.approx(alone[0], rel=1e-12) and summary == alone[1]
 
 
+@pytest.mark.parametrize("is_limited_here", [False, True], ids=["no limit", "within the caller's own limit"])
+def test_blas_gets_its_threads_back_when_the_first_fit_ends_before_the_second(is_limited_here):
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def fit(reached, until):
+        gmm.model(2).fit({"x": ROWS[:20]}, callback=lambda _: (reached.set(), until.wait(10)))
+
+    with threadpool_limits(3, "blas") if is_limited_here else nullcontext(), ThreadPoolExecutor(1) as pool:
+        before = blas_threads()
+        second = pool.submit(lambda: (first_in.wait(10), fit(second_in, first_out)))
+        fit(first_in, second_in)
+        first_out.set()
+        second.result()
+        assert blas_threads() == before
+    with ThreadPoolExecutor(1) as pool:  # no thread has kept control of the setting
+        assert set(pool.submit(threadpool_limits.wrap(5, "blas")(blas_threads)).result()) == {5}
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("start", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_a_child_process_takes_a_model_and_gives_back_the_same_fit(start):
@@ -70,7 +90,7 @@ def test_a_child_process_takes_a_model_and_gives_back_the_same_fit(start):
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     """A file stands where each folder would go, which stops the superuser too."""
     shutil.copytree(Path(ppl.__file__).parent, tmp_path / "ppl", ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := tmp_path / "ppl" / "kernels" / "__pycache__").touch()
+    (blocked := tmp_path / "ppl" / "numerics" / "kernels" / "__pycache__").touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA", "NUMBA_CACHE_DIR"], str(blocked))
     script = "import numpy, ppl.ir.functions as f; print(f.__file__, f.digamma(numpy.ones(f.LARGE))[0], sep='\\n')"
     done = python(script, cwd=tmp_path, env=os.environ | homes | {"PYTHONPATH": str(tmp_path)})

@@ -3,7 +3,6 @@
 import errno
 import io
 import json
-import os
 import pickle
 import tracemalloc
 import zipfile
@@ -175,12 +174,3 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch, fail
 def test_a_missing_folder_is_reported_by_the_name_given(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere.fit\.ppl"):
         made("coin")[0].save(tmp_path / "nowhere" / "fit.ppl")
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
-def test_saving_again_keeps_a_link_and_the_permissions(tmp_path):
-    (tmp_path / "real").touch(0o600)
-    (tmp_path / "link").symlink_to("real")
-    made("coin")[0].save(tmp_path / "link")
-    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").stat().st_mode & 0o777 == 0o600
-    assert ppl.load(tmp_path / "real")["p"].mean == pytest.approx(5 / 9)

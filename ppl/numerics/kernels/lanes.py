@@ -12,15 +12,15 @@ from typing import Any
 import numba.extending
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, codegen, types
+from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ppl.numerics.kernels.compile import kernel
+from ppl.numerics.kernels.compile import kernel, vector_width
 
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
-WIDTH = 16 if "+avx512f" in codegen.get_host_cpu_features() else 8
-"""Two registers' worth."""
+WIDTH = vector_width()
+"""The numbers in one `Lanes`."""
 
 FLOATS, INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 
@@ -91,7 +91,7 @@ def spread(typing: Any, number: Any) -> Any:
 
 @intrinsic
 def two_to(typing: Any, whole: Any) -> Any:
-    """For a float or `Lanes`, whole and above -1023. It is written straight into the exponent's bits."""
+    """2 to the power of a float or `Lanes` that is whole and above -1023, written straight into the exponent's bits."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         short, long = (ir.VectorType(ir.IntType(n), WIDTH) if whole == LANES else ir.IntType(n) for n in (32, 64))
@@ -124,7 +124,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def load_rest(typing: Any, array: Any, at: Any) -> Any:
-    """The same, with 0 for those past its end."""
+    """The entries from `array[at]` on, with 0 for those past the end of its last axis."""
 
     def build(context: Any, builder: Any, *call: Any) -> Any:
         address, within = _place(context, builder, *call)
@@ -135,7 +135,7 @@ def load_rest(typing: Any, array: Any, at: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """As many as there is room for."""
+    """Write lanes from `array[at]` on, as many as its last axis has room for."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, within = _place(context, builder, signature, values)
