@@ -9,7 +9,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def summed_to(array: Array, leading: int) -> Array:
-    """The sum over all axes but the `leading` ones."""
+    """Sum an array over all of its axes but the `leading` ones."""
     return np.asarray(array.sum(tuple(range(leading, array.ndim))))
 
 

@@ -12,7 +12,7 @@ FEW_STATES = 16
 
 
 def categories(p: Array, levels: Array) -> Array:
-    """`p` may be a view that repeats its rows."""
+    """Give the category at which each row of `p` reaches its level. `p` may be a view that repeats its rows."""
     table = compact(p, p.ndim - 1)
     if p.shape[-1] > FEW_STATES and 4 * table.size <= p.size:
         return from_rows(table, np.indices(table.shape[:-1], sparse=True), levels)
@@ -25,7 +25,7 @@ def categories(p: Array, levels: Array) -> Array:
 
 
 def from_rows(table: Array, rows: Sequence[Array], levels: Array) -> Array:
-    """By bisection of the rows that these subscripts pick, so that no draw costs a pass over its row."""
+    """Draw categories from the picked `rows` of a table by bisection, so that no draw costs a pass over its row."""
     cumulative, states = table.reshape(-1, table.shape[-1]).cumsum(-1), table.shape[-1]
     ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
     row = np.ravel_multi_index([codes.astype(np.intp) for codes in rows], table.shape[:-1]) if rows else 0

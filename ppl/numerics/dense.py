@@ -37,7 +37,7 @@ def _roles(spec: str) -> _Roles | None:
 
 
 def contract(spec: str, left: Array, right: Array) -> Array:
-    """`np.einsum` for two operands, through BLAS, with no work along an axis that an operand only repeats."""
+    """Compute `np.einsum` of two operands through BLAS, with no work along an axis that an operand only repeats."""
     if 0 in left.strides or 0 in right.strides:
         return _contract_repeated(spec, left, right)
     roles = _roles(spec)
@@ -73,7 +73,7 @@ def _contract_repeated(spec: str, *operands: Array) -> Array:
 
 
 def plain(array: Any, shape: tuple[int, ...] | None = None, dtype: type = float) -> Array:
-    """Contiguous and writable, so that each kernel compiles one signature."""
+    """Give an array as a contiguous and writable one, so that each kernel compiles one signature."""
     shape = array.shape if shape is None else shape
     if isinstance(array, np.ndarray) and array.shape == shape and array.flags.carray and array.dtype == dtype:
         return array

@@ -13,7 +13,7 @@ FEWEST_DRAWS = 4
 
 
 def r_hat(draws: Array) -> Array:
-    """The worse of that for location and that for spread."""
+    """Give the rank-normalised split R-hat: the worse for location or for spread (Vehtari and others, 2021)."""
     if len(draws) < FEWEST_DRAWS:
         return np.full(draws.shape[2:], np.nan)
     halves = _halves(draws)
@@ -23,7 +23,9 @@ def r_hat(draws: Array) -> Array:
 
 
 def effective_size(draws: Array) -> Array:
-    """Autocorrelations are summed in pairs for as long as those stay positive, and made to fall (Geyer, 1992)."""
+    """Give the effective sample size. Autocorrelations are summed in pairs for as long as those stay positive, and are
+    made to fall (Geyer, 1992).
+    """
     if len(draws) < FEWEST_DRAWS:
         return np.full(draws.shape[2:], np.nan)
     scores = _scores(_halves(draws))
@@ -39,7 +41,7 @@ def effective_size(draws: Array) -> Array:
 
 
 def half_sample_mode(draws: Array) -> Array:
-    """The middle of the densest half of the densest half, and so on."""
+    """Estimate a mode as the middle of the densest half of the densest half, and so on (Bickel and Frühwirth, 2006)."""
     draws = np.sort(draws, axis=0)
     while len(draws) > 1:
         half = (len(draws) + 1) // 2
@@ -49,13 +51,13 @@ def half_sample_mode(draws: Array) -> Array:
 
 
 def _halves(draws: Array) -> Array:
-    """Each half as a chain of its own, so that a drift shows as a disagreement."""
+    """Make each half of a chain a chain of its own, so that a drift shows as a disagreement."""
     half = len(draws) // 2
     return np.concatenate([draws[:half], draws[-half:]], axis=1)
 
 
 def _scores(draws: Array) -> Array:
-    """Normal scores of the ranks over all chains, which exist however heavy the tails."""
+    """Give the normal scores of the ranks over all chains, which exist however heavy the tails."""
     from scipy.stats import rankdata
 
     ranks = rankdata(draws.reshape(len(draws) * draws.shape[1], -1), axis=0)
@@ -63,6 +65,6 @@ def _scores(draws: Array) -> Array:
 
 
 def _variances(draws: Array) -> tuple[Array, Array]:
-    """Within the chains, and over them all."""
+    """Give the variance within the chains, and that over them all."""
     within = draws.var(0, ddof=1).mean(0)
     return within, within * (1 - 1 / len(draws)) + draws.mean(0).var(0, ddof=1)

@@ -23,25 +23,27 @@ def _upper(size: int) -> tuple[Array, ...]:
     return np.triu_indices(size)
 
 
-class Form(NamedTuple):
+class QuadraticForm(NamedTuple):
+    """A `QuadraticForm` is (x - table[k])' weights[k] (x - table[k]) + plus[k], as a polynomial in x for each k."""
+
     weights: Array
-    """A matrix, or a diagonal, for each member of the table."""
+    """Each member of the table has a matrix, or a diagonal."""
     plus: Array
     coefficients: Array
-    """Of a row's monomials."""
+    """The coefficients multiply a row's monomials."""
     unsafe: Array
 
 
 class Centres:
-    """The table."""
+    """`Centres` holds the (k, d) table, as offsets from the median of its members."""
 
     def __init__(self, table: Array) -> None:
         self.table = table
         self.anchor = np.sort(table, axis=0)[len(table) // 2] if len(table) else np.zeros(table.shape[1])
         self.offsets = table - self.anchor
 
-    def form(self, weights: Array, plus: Any = 0.0) -> Form:
-        """The quadratic forms with these matrices or diagonals, each plus a constant."""
+    def form(self, weights: Array, plus: Any = 0.0) -> QuadraticForm:
+        """Give the quadratic forms with these matrices or diagonals, each plus a constant."""
         size = self.table.shape[1]
         weights = np.broadcast_to(weights, self.table.shape + (size,) * (weights.ndim - 2))
         if weights.ndim == 2:
@@ -53,20 +55,22 @@ class Centres:
         plus = np.broadcast_to(plus, len(self.table))
         constant = (plus + (pulled * self.offsets).sum(1))[:, None]
         unsafe = np.flatnonzero((magnitude * np.abs(self.offsets)).sum(1) > MOST_CANCELLATION)
-        return Form(weights, plus, plain(np.hstack([constant, -2 * pulled, quadratic])), unsafe)
+        return QuadraticForm(weights, plus, plain(np.hstack([constant, -2 * pulled, quadratic])), unsafe)
 
 
 class Differences:
+    """`Differences` stands for the (k, n, d) array rows[n] - table[k], which is never built."""
+
     def __init__(self, rows: Array, centres: Centres) -> None:
         self.rows, self.centres = plain(rows), centres
         self.monomials = 0
-        """How many a form has needed. Sums that follow are likely to need the same, and can then share one pass."""
+        """A form has needed this many. Sums that follow are likely to need the same, and can then share one pass."""
 
     def own(self, k: int) -> Array:
         return self.rows - self.centres.table[k]
 
-    def distances(self, form: Form) -> Array:
-        """The quadratic form of each difference, as (k, n)."""
+    def distances(self, form: QuadraticForm) -> Array:
+        """Give the quadratic form of each difference, with shape (k, n)."""
         from ppl.numerics.kernels.quadratic import polynomials
 
         distances, self.monomials = np.empty((len(form.weights), len(self.rows))), form.coefficients.shape[1]
@@ -82,7 +86,7 @@ class Differences:
 
 
 class Weighed:
-    """Sums over the rows, with weights of shape (k, n)."""
+    """`Weighed` takes sums of the differences over the rows, with weights of shape (k, n)."""
 
     def __init__(self, differences: Differences, weights: Array) -> None:
         self.differences, self.weights, self.offsets = differences, weights, differences.centres.offsets
@@ -90,7 +94,7 @@ class Weighed:
         self._moments = np.empty((0, 0))
 
     def _raw(self, quadratic: int) -> tuple[Array, Array, Array]:
-        """About the anchor: the counts, the sums, and that many second moments."""
+        """Give the counts, the sums and that many second moments, all about the anchor."""
         from ppl.numerics.kernels.quadratic import heard_from, moments
 
         linear, differences = 1 + self.size, self.differences
@@ -104,10 +108,12 @@ class Weighed:
         return self._moments[:, :1], self._moments[:, 1:linear], self._moments[:, linear:]
 
     def sums(self) -> Array:
+        """Give the weighted sum of the differences, with shape (k, d)."""
         count, first, _ = self._raw(0)
         return first - count * self.offsets
 
     def squares(self) -> Array:
+        """Give the weighted sum of the squared differences, with shape (k, d)."""
         count, first, second = self._raw(self.size)
         squares = second - self.offsets * (2 * first - count * self.offsets)
         for k in _cancelled(second, squares):
@@ -115,7 +121,7 @@ class Weighed:
         return squares
 
     def products(self) -> Array:
-        """The sum of the differences' outer products."""
+        """Give the weighted sum of the differences' outer products, with shape (k, d, d)."""
         offsets, (i, j) = self.offsets, _upper(self.size)
         count, first, second = self._raw(len(i))
         upper = second - offsets[:, i] * (first - count * offsets)[:, j] - first[:, i] * offsets[:, j]

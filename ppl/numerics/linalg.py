@@ -13,7 +13,7 @@ LARGEST_FOR_KERNEL = 96
 
 
 def invert(matrices: Array) -> tuple[Array, Array]:
-    """The inverses, and the log determinants of the matrices. Both are NaN where a matrix is not definite.
+    """Give the inverses of (..., n, n) matrices, and their log determinants. Both are NaN where one is not definite.
 
     A matrix that fails only by rounding, as collinear inputs under a wide prior do, has its diagonal raised a little.
     """
@@ -48,7 +48,7 @@ def _invert(matrices: Array) -> tuple[Array, Array]:
 
 
 def _invert_triangle(lower: Array) -> Array:
-    """In place. By halves, most of the work is matrix products, which run twice as fast as LAPACK's own routine."""
+    """Invert a triangle in place. By halves, most of the work is matrix products, which beat LAPACK's routine."""
     if (middle := len(lower) // 2) < 48:
         lower[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
     else:
@@ -58,14 +58,14 @@ def _invert_triangle(lower: Array) -> Array:
 
 
 def inverse_of(matrices: Array) -> Array:
-    """Just the inverses. That of a singular matrix is infinite, as that of the number 0 is."""
+    """Give the inverses alone. A singular matrix has an infinite inverse, as the number 0 has."""
     with suppress(np.linalg.LinAlgError):
         return np.linalg.inv(matrices)
     return np.nan_to_num(invert(matrices)[0], nan=np.inf)
 
 
 def square_root(covariances: Array) -> Array:
-    """Matrices R with R R' the covariance, which may be singular."""
+    """Give matrices R such that R R' is the covariance, which may be singular."""
     with suppress(np.linalg.LinAlgError):
         return np.linalg.cholesky(covariances)
     sd = np.sqrt(np.einsum("...ii->...i", covariances))
@@ -75,7 +75,7 @@ def square_root(covariances: Array) -> Array:
 
 
 def times_vector(matrices: Array, vectors: Array) -> Array:
-    """Batched matrix-vector products. A matrix that the whole batch shares is used once."""
+    """Multiply (..., m, n) matrices by (..., n) vectors. A matrix that the whole batch shares is used once."""
     shared = compact(matrices, matrices.ndim - 2)
     if shared.size == matrices.shape[-2] * matrices.shape[-1]:
         return vectors @ shared.reshape(matrices.shape[-2:]).T

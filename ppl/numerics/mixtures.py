@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-11
 def mixture_quantile(
     probability: float, over: tuple[int, ...], weight: Array, location: Array, scale: Array, df: Array | None = None
 ) -> Array:
-    """The components lie along the axes `over`. Newton steps stay in a bracket that starts at their own quantiles."""
+    """Give quantiles of mixtures whose components lie along the axes `over`, by Newton steps inside a bracket."""
     if probability > 0.5:
         return -mixture_quantile(1 - probability, over, weight, -location, scale, df)
     with np.errstate(all="ignore"):
@@ -60,11 +60,11 @@ def _solved(probability: float, counts: Array, weight: Array, each: Array, *comp
 
 
 def mixture_mode(over: tuple[int, ...], weight: Array, location: Array, scale: Array, df: Array | None = None) -> Array:
-    """The components lie along the last axes, `over`. Mean shift climbs from the location of highest density."""
+    """Give modes of mixtures along the last axes, `over`, by mean shift from the location of highest density."""
     starts = location.reshape(*location.shape[: over[0]], -1)
 
     def pulls(x: Array) -> tuple[Array, Array]:
-        """Each component's density, and its weight in the next step."""
+        """Give each component's density, and its weight in the next step."""
         z = (x[(..., *(None,) * len(over))] - location) / scale
         density = weight / scale * _density(z, df)
         return density, density / scale**2 * (1 if df is None else (df + 1) / (df + z * z))

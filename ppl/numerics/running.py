@@ -8,12 +8,14 @@ from ppl.numerics.arrays import Array
 
 
 class Beyond:
+    """`Beyond` holds the keys in falling order, and how many of them lie above each threshold."""
+
     def __init__(self, keys: Array, thresholds: Array, is_strict: bool) -> None:
         self.order = np.argsort(keys, kind="stable")[::-1]
         self.counts = len(keys) - np.searchsorted(keys[self.order[::-1]], thresholds, "right" if is_strict else "left")
 
     def sums(self, rows: Any = 1.0) -> Array:
-        """Along the first axis."""
+        """Sum, for each threshold, the rows beyond it. The rows lie along the first axis."""
         if not np.ndim(rows):
             return self.counts * rows
         running = np.zeros((len(rows) + 1, *rows.shape[1:]))

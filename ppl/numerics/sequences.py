@@ -13,10 +13,12 @@ from ppl.numerics.sparse import sum_into
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
+    """`Sequences` says which row of a plate follows which."""
+
     previous: Array
-    """For each row, the one before it, or itself at a first step."""
+    """Each row's entry is the row before it, or itself at a first step."""
     owners: Array | None = None
-    """For each row, its sequence, where totals are wanted for each."""
+    """Each row's entry is its sequence. It is given only where each sequence needs totals of its own."""
     count: int = 1
 
     def __len__(self) -> int:
@@ -24,12 +26,12 @@ class Sequences:
 
     @cached_property
     def follows(self) -> Array:
-        """Whether each row has one before it."""
+        """Say whether each row has one before it."""
         return self.previous != np.arange(len(self))
 
     @cached_property
     def last(self) -> Array:
-        """The rows that end a sequence."""
+        """List the rows that end a sequence."""
         return np.flatnonzero(np.bincount(self.previous[self.follows], minlength=len(self)) == 0)
 
     @cached_property
@@ -37,7 +39,7 @@ class Sequences:
         return self.totals(np.ones(len(self)))
 
     def repeated(self, times: int) -> Sequences:
-        """All the rows, again and again."""
+        """Give the sequences of all the rows laid end to end so many times."""
         previous = np.add.outer(len(self) * np.arange(times), self.previous).ravel()
         return Sequences(previous, None if self.owners is None else np.tile(self.owners, times), self.count)
 

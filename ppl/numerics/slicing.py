@@ -11,7 +11,7 @@ MOST_WIDTHS, MOST_SHRINKINGS = 32, 200
 
 
 def slice_step(log_density: Callable[[Array], Array], x: Array, width: Array, rng: np.random.Generator) -> Array:
-    """A move of each entry that leaves its distribution unchanged, whatever the `width`.
+    """Move each entry by slice sampling (Neal, 2003), which leaves its distribution unchanged whatever the `width`.
 
     Each entry of `log_density(x)` must depend on that entry of `x` alone. NaN counts as density 0.
     """

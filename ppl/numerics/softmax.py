@@ -14,7 +14,7 @@ SHORT_AXIS = 16
 
 
 def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
-    """The probabilities along an axis, and the log normaliser."""
+    """Give exp(logits) / Z along an axis, and the log normaliser log Z."""
     is_large = logits.size >= thresholds.least_for_kernel and logits.ndim > 1
     if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
         from ppl.numerics.kernels.softmax import softmax_columns
@@ -34,5 +34,5 @@ def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
 
 
 def one_hot(codes: Array, size: int) -> Array:
-    """States last."""
+    """Give the indicators of the codes, with the states on the last axis."""
     return np.moveaxis(np.equal.outer(np.arange(size), codes).astype(float), 0, -1)

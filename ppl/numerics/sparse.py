@@ -16,12 +16,12 @@ Codes = tuple[Array, ...]
 
 
 def gather(table: Array, codes: Codes) -> Array:
-    """The entry of the table for each row."""
+    """Give each row its entry of the table: out[r] = table[codes[r]]."""
     return table.take(codes[0], axis=0) if len(codes) == 1 else table[codes]
 
 
 def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) -> Array:
-    """For each row, the sum of the products of its entries in two tables."""
+    """Give each row the dot of its entries in two tables: out[r] = left[left_codes[r]] . right[right_codes[r]]."""
     rows = np.broadcast(*left_codes, *right_codes).shape
     left, i = _flattened(left, left_codes, rows)
     right, j = _flattened(right, right_codes, rows)
@@ -37,7 +37,7 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
 def sum_into(
     sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = (), over: Any = None
 ) -> Array:
-    """For each member of an output, the sum over its rows of a weight, times the row's entry in a table if any.
+    """Sum rows into the members of an output: out[out_codes[r]] += weights[r], times table[codes[r]] if given.
 
     `over` has an entry for each member. A weight is divided by its dot with the row's, while that is in cache.
     """

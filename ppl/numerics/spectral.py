@@ -10,7 +10,9 @@ SPARE_VECTORS = 5
 
 
 def leading(matrix: Any, count: int, rng: np.random.Generator, steps: int) -> tuple[Array, Array, Array]:
-    """Roughly, by subspace iteration: left vectors, values and right vectors, as many as there are up to `count`."""
+    """Approximate up to `count` left singular vectors, values and right vectors by subspace iteration (Halko,
+    Martinsson and Tropp, 2011).
+    """
     if matrix.shape[0] < matrix.shape[1]:
         return leading(matrix.T, count, rng, steps)[::-1]
     right = rng.standard_normal((matrix.shape[1], min(count + SPARE_VECTORS, matrix.shape[1])))
@@ -21,7 +23,7 @@ def leading(matrix: Any, count: int, rng: np.random.Generator, steps: int) -> tu
 
 
 def _orthogonal(tall: Array) -> tuple[Array, Array, Array]:
-    """Its SVD by way of the Gram matrix, which is quick. Directions too weak for that are dropped."""
+    """Give the SVD of a tall matrix by way of its Gram matrix. Directions too weak for that are dropped."""
     squares, turn = np.linalg.eigh(tall.T @ tall)
     kept = np.flatnonzero(squares > 1e-13 * squares.max(initial=0))[::-1]
     return tall @ (turn[:, kept] / np.sqrt(squares[kept])), np.sqrt(squares[kept]), turn[:, kept]

@@ -17,11 +17,13 @@ MOST_FIXED, LEAST_FOR_FIXED = 6, 2**17
 
 
 class Smoothed(NamedTuple):
+    """`Smoothed` holds the marginals of a chain given all of its steps."""
+
     p: Array
     pairs: Array
     """The probabilities of (previous state, state): for each row, or else summed into one."""
     log_normaliser: Array
-    """Each row's share."""
+    """Each row has its share of the log normaliser."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,17 @@ class Trellis:
 
     sequences: Sequences
     unary: Array
-    """(states, chains, rows)"""
+    """The log weights of the states have shape (states, chains, rows)."""
     log_moves: Array
-    """(chains or 1, rows or 1, from, to)"""
+    """The log weights of the transitions have shape (chains or 1, rows or 1, from, to)."""
 
     def _run(self, kernel: Callable[..., Any], *arguments: Any, times: int = 1) -> Any:
         return for_work(kernel, times * self.unary.size * len(self.unary))(self.sequences.previous, *arguments)
 
     def smoothed(self, each_row: bool) -> Smoothed:
-        """Scaled probabilities are several times faster than logs, so they are tried first."""
+        """Run the forward-backward algorithm. Scaled probabilities are several times faster than logs, so they go
+        first.
+        """
         states, chains, rows = self.unary.shape
         shape = (chains, rows if each_row else 1, states, states)
         return self._scaled(np.zeros(shape)) or self._in_logs(np.zeros(shape))
@@ -70,10 +74,11 @@ class Trellis:
         return logs, highest
 
     def filtered(self) -> Array:
+        """Give the probabilities of each step's states, given the steps up to it."""
         return softmax(self._forward(maximise=False)[0], 0)[0]
 
     def best_path(self) -> Array:
-        """Viterbi's."""
+        """Give the most probable path, by Viterbi's algorithm."""
         path = np.empty(self.unary.shape[1:], np.intp)
         scores = self._forward(maximise=True)[0]
         self._run(forward_backward.trace_back, scores, self.log_moves, path)

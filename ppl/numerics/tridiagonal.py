@@ -16,7 +16,7 @@ from ppl.numerics.sequences import Sequences
 
 
 def eliminate(sequences: Sequences, matrices: Array, sides: Array) -> tuple[Array, Array, Array]:
-    """The system after the forward pass, and each row's share of its log determinant: NaN if it is not definite."""
+    """Give the system after the forward pass, and each row's share of its log determinant (NaN if indefinite)."""
     swept, sides, own = np.array(matrices, order="C"), np.array(sides, order="C"), _own(matrices)
     pivots = np.empty((*swept.shape[:-2], own.stop))
     _run(tridiagonal.eliminate, sequences, swept, sides, pivots[..., None])
@@ -26,7 +26,7 @@ def eliminate(sequences: Sequences, matrices: Array, sides: Array) -> tuple[Arra
 
 
 def solve(sequences: Sequences, swept: Array, sides: Array) -> tuple[Array, Array]:
-    """The inverse over each pair, and the solution."""
+    """Give the inverse over each pair of neighbouring steps, and the solution."""
     last, own = sequences.last, _own(swept)
     inverse, solution = np.zeros(swept.shape), sides.copy()
     inverse[..., last, own, own] = final = invert(swept[..., last, own, own])[0]

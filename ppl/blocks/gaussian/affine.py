@@ -14,11 +14,13 @@ from ppl.numerics.linalg import compact
 
 
 class Affine:
+    """An `Affine` collects changes of variables in the Gaussian factors of q, and `factors` gives the result."""
+
     def __init__(self, q: Mapping[str, Factor], block_of: Mapping[str, str]) -> None:
         self._q, self._block_of = q, block_of
         self._arrays: dict[str, dict[str, Array]] = {}
         self._maps: dict[str, Array] = {}
-        """For a block, the matrix that has acted on each copy's vector."""
+        """Each block maps to the matrix that has acted on its members' vectors."""
 
     def _open(self, name: str) -> tuple[GaussianFactor, dict[str, Array]]:
         block = self._block_of[name]
@@ -28,7 +30,7 @@ class Affine:
         return factor, self._arrays[block]
 
     def mean(self, name: str) -> Array:
-        """As it now stands."""
+        """Give a variable's mean after the changes so far."""
         if self._block_of[name] not in self._arrays:
             return self._q[self._block_of[name]].expect(ValueOf(name))
         factor, arrays = self._open(name)

@@ -20,14 +20,16 @@ _MARK = re.compile("\0([0-9]+)\0")
 
 @dataclass(frozen=True)
 class Value:
+    """A `Value` is a piece of generated code that gives an array, with what its dimensions run over."""
+
     code: str
     dims: tuple[Expr, ...] = ()
-    """What each dimension runs over: an axis, or a map, whose table it then is until it is gathered."""
+    """Each dimension runs over an axis, or over a map: the value is then a table, until it is gathered."""
     reads: frozenset[str] = frozenset()
-    """The blocks whose factors it depends on."""
+    """The value depends on the factors of these blocks."""
     tiled: bool = False
     label: str = ""
-    """What the names of values that are made from it start from."""
+    """The label is the stem for the names of values that are made from this one."""
 
     def __str__(self) -> str:
         return self.code
@@ -37,70 +39,79 @@ class Value:
 
 
 def named(action: str, *values: Value) -> str:
-    """A name that says what was done, and to which of the user's variables. Those are the words after the first."""
+    """Give a name that says what was done, and then to which of the user's variables."""
     varying = [value for value in values if value.dims] or [value for value in values if value.reads]
     subjects = list(dict.fromkeys(word for value in varying for word in value.label.split()[1:] or value.label.split()))
     return " ".join([action, *subjects[-2:]]) if subjects else action if varying else "constant"
 
 
 def maps(value: Value) -> list[Expr]:
+    """List the dimensions of a value that rows read through a map."""
     return [dim for dim in value.dims if not isinstance(dim, Axis)]
 
 
 @dataclass(eq=False)
 class Line:
+    """A `Line` is one statement of generated code, with the statements that it governs."""
+
     code: str
     defines: int | None = None
-    """The variable that it assigns, if it is free of effects."""
+    """A line that is free of effects assigns the variable with this number."""
     body: list[Line] | None = None
 
 
 @dataclass
 class Pass:
-    """A function of one tile, and the sums that it returns."""
+    """A `Pass` is a generated function of one tile, with the sums that it returns."""
 
     tiling: Tiling
     body: list[Line] = field(default_factory=list)
     known: dict[str, Value] = field(default_factory=dict)
     lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
-    """From the code of each result in the tile to the whole result."""
+    """The code of each result in the tile maps to the variable that holds the whole result."""
     factors: dict[str, Value] = field(default_factory=dict)
-    """The tile's part of each block that is solved here."""
+    """Each block that is solved here has a factor for the tile's own members."""
     loop: list[Line] = field(default_factory=list)
     looped: frozenset[str] = frozenset()
     largest: float = 0
+    """The largest temporary holds this many numbers, over all tiles."""
     work: float = 0
+    """The pass touches this many numbers, over all tiles."""
     accumulated: float = 0
-    """Numbers, over all tiles: in the largest temporary; touched in all; and, in each tile, in the sums."""
+    """Each tile returns this many numbers to be added up."""
 
 
 @dataclass
-class Function:
+class StepFunction:
+    """A `StepFunction` is the generated function of one step, or the one that prepares the constants."""
+
     body: list[Line] = field(default_factory=list)
     known: dict[str, Value] = field(default_factory=dict)
     lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     passes: dict[Tiling, Pass] = field(default_factory=dict)
-    """Those still open to more sums."""
+    """These passes are still open to more sums."""
 
 
 class Program:
+    """A `Program` collects the statements of a module, and hands out a variable for each distinct value."""
+
     def __init__(self) -> None:
         self.hints: list[str] = []
-        self.constants = Function()
+        self.constants = StepFunction()
         self.function = self.constants
         self.current: Pass | None = None
         self.dots: dict[str, dict[str, Value]] = {}
-        """For a variable that holds a row dot, its tables by the code of their picks."""
+        """A variable that holds a row dot maps to its tables, by the code of their picks."""
         self.inverses: dict[str, str] = {}
-        """For a variable that holds 1 / x, the code of x."""
+        """A variable that holds 1 / x maps to the code of x."""
 
     def variable(self, hint: str) -> str:
         self.hints.append(hint)
         return f"\0{len(self.hints) - 1}\0"
 
     def assign(self, hint: str, code: str, dims: Iterable[Expr], *sources: Value) -> Value:
-        """A variable that holds `code`, which is made from these values."""
+        """Give a variable that holds `code`, which is made from these values."""
         reads = frozenset[str]().union(*(source.reads for source in sources))
         tiled = any(source.tiled for source in sources)
         scope = self.current if tiled else self.function if reads else self.constants
@@ -112,20 +123,21 @@ class Program:
         return scope.known[code].over(dims)
 
     def forget(self, block: str) -> None:
-        """The block's factor has changed, so what was computed from it is stale."""
+        """Drop what was computed from a block's factor, which has changed."""
         scope = self.current or self.function
         scope.lowered.clear()
         scope.known = {code: value for code, value in scope.known.items() if block not in value.reads}
 
 
 def uses(lines: Iterable[Line]) -> Iterator[int]:
+    """Give the number of each variable that these lines read."""
     for line in lines:
         yield from map(int, _MARK.findall(line.code))
         yield from uses(line.body or [])
 
 
-class Printer:
-    """Drops what nothing uses, folds in what is used once, and names the rest."""
+class CodePrinter:
+    """A `CodePrinter` drops what nothing uses, folds in what is used once, and names the rest."""
 
     def __init__(self, hints: list[str], reserved: Iterable[str]) -> None:
         self.hints, self.reserved = hints, {*reserved, *keyword.kwlist, *dir(builtins)}
@@ -194,7 +206,7 @@ class Printer:
 
 
 def _outermost(code: str) -> str:
-    """The code outside all brackets and quotes."""
+    """Give the part of the code that lies outside all brackets and quotes."""
     code, depth, outer = re.sub(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""", "", code), 0, []
     for character in code:
         depth += (character in "([") - (character in ")]")
@@ -203,6 +215,7 @@ def _outermost(code: str) -> str:
 
 
 def identifier(hint: str) -> str:
+    """Turn a hint into a Python name."""
     letters = (c if f"a{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", hint))
     name = "_".join("".join(letters).split()).strip("_")[:40]
     return name if name.isidentifier() else f"x_{name}".rstrip("_")

@@ -10,7 +10,7 @@ from hashlib import sha256
 from types import ModuleType
 
 from ppl.blocks.base.block import Block
-from ppl.codegen.emit.program import Line, Printer, uses
+from ppl.codegen.emit.program import CodePrinter, Line, uses
 from ppl.codegen.emit.steps import StepWriter
 from ppl.codegen.plan.sweep import Plan
 from ppl.graph.model import Graph
@@ -43,11 +43,11 @@ its natural parameters, and `local_steps` says how often the blocks of a tile al
 
 
 def write_source(plan: Plan, graph: Graph, comments: Mapping[str, str] | None = None, header: str = HEADER) -> str:
-    """`comments` gives the text that goes above each block's update."""
+    """Write the module that runs a plan. `comments` gives the text that goes above each block's update."""
     writer = StepWriter(plan, graph, comments or {})
     steps = [writer.write(step) for step in plan.steps]
     program, constants = writer.program, writer.program.constants.body
-    printer = Printer(program.hints, RESERVED)
+    printer = CodePrinter(program.hints, RESERVED)
     counts = Counter(number for lines in (constants, *steps) for number in uses(lines))
     steps = [printer.tidy(lines, counts) for lines in steps]
 

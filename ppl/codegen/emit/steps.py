@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
-from ppl.codegen.emit.program import Function, Line, Pass, Program, Value, named
+from ppl.codegen.emit.program import Line, Pass, Program, StepFunction, Value, named
 from ppl.codegen.lower.contraction import contract, split
 from ppl.codegen.lower.expressions import TILE, Lowering
 from ppl.codegen.optimisations.differences import as_polynomial
@@ -29,12 +29,14 @@ Part = tuple[Term, list[Value]]
 
 
 class StepWriter:
+    """A `StepWriter` turns each step of a plan into the lines of one function."""
+
     def __init__(self, plan: Plan, graph: Graph, comments: Mapping[str, str]) -> None:
         self.plan, self.comments, self.program = plan, comments, Program()
         self.lower = Lowering(self.program, plan, graph, self._solved_in_tile)
 
     def write(self, step: Step) -> list[Line]:
-        function = self.program.function = Function([Line("q = dict(q)")])
+        function = self.program.function = StepFunction([Line("q = dict(q)")])
         if step.tiling:
             self._solve_in_tiles(step, step.tiling)
         wanted = [(block, key) for block in step.shared for key in self.plan.naturals[block.name]]
@@ -99,7 +101,7 @@ class StepWriter:
         return self.lower.total(signed, "natural")
 
     def _solved_in_tile(self, name: str) -> Value | None:
-        """The tile's own factor for a block, if it has one. A transient block is solved when it is first read."""
+        """Give the tile's own factor for a block, if it has one. A transient block is solved when it is first read."""
         tile = self.program.current
         if tile is None or name in tile.factors or name not in self.plan.transient:
             return tile.factors.get(name) if tile else None
@@ -170,7 +172,7 @@ class StepWriter:
         return totals
 
     def _tiling(self, term: Term) -> Tiling | None:
-        """Along the longest axis, for a term that is large and more than the sum of one array."""
+        """Tile a term along its longest axis, if it is large and is more than the sum of one array."""
         rows = sorted(frozenset[Axis]().union(*(atom.axes for atom in term.atoms)) - sends(term).keys())
         # A factor may be able to sum a statistic without ever building it, which reading it in tiles would prevent.
         holders = ((axis, [atom for atom in term.atoms if axis in atom.axes]) for axis in rows if axis in term.summed)
@@ -244,7 +246,7 @@ def _listed(items: Iterable[object]) -> str:
 
 
 def _tiles(tile: Pass) -> int:
-    """Enough for the temporaries to stay in cache and the threads to be busy; not so many that adding up dominates."""
+    """Give enough tiles to keep temporaries in cache and threads busy, but not so many that adding up dominates."""
     wanted = max(
         tile.largest / thresholds.tile_entries,
         min(

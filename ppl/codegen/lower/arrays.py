@@ -15,10 +15,12 @@ from ppl.ir.nodes import Axis, Expr
 
 
 class Arrays:
+    """`Arrays` writes NumPy code for operations on values whose dimensions have names."""
+
     def __init__(self, program: Program, sizes: Sizes) -> None:
         self.program, self.sizes = program, sizes
         self.plate_of: dict[Expr, str] = {}
-        """The plate that each map leads to."""
+        """Each map leads to a plate."""
 
     def length(self, dim: Expr) -> int:
         return self.sizes[dim.plate if isinstance(dim, Axis) else self.plate_of[dim]]
@@ -40,7 +42,7 @@ class Arrays:
             self.program.current.work += max(work, entries)
 
     def aligned(self, value: Value, dims: Sequence[Expr], leading: bool = False) -> str:
-        """Code for the value in this order of dimensions. Leading ones that it lacks are left to broadcasting."""
+        """Give code for the value in this order of dimensions. Leading ones that it lacks are left to broadcasting."""
         if not value.dims and not (leading and dims):
             return value.code
         code, order = value.code, [value.dims.index(dim) for dim in dims if dim in value.dims]
@@ -55,13 +57,13 @@ class Arrays:
         return f"{code}[{', '.join(index)}]" if index else code
 
     def arranged(self, value: Value, dims: Sequence[Expr]) -> Value:
-        """The value as a contiguous array in this order."""
+        """Give the value as a contiguous array in this order."""
         if tuple(dims) == value.dims:
             return value
         return self.assign(named("table", value), f"np.ascontiguousarray({self.aligned(value, dims)})", dims, value)
 
     def common(self, values: Sequence[Value]) -> tuple[Expr, ...]:
-        """The order for an entry-wise result: an operand's, or else, but for a table, longest innermost."""
+        """Order an entry-wise result as an operand is ordered, or else, but for a table, with the longest innermost."""
         dims = dict.fromkeys(dim for value in values for dim in value.dims)
         whole = (value.dims for value in values if len(value.dims) == len(dims))
         in_rows = all(isinstance(dim, Axis) for dim in dims)
@@ -87,7 +89,7 @@ class Arrays:
         return self.assign("diagonal", f"np.einsum({_spec([value.dims], dims)!r}, {value})", dims, value)
 
     def dense(self, values: Sequence[Value], keep: Iterable[Expr]) -> Value:
-        """The product, summed over the dimensions that are not kept."""
+        """Multiply the values, and sum over the dimensions that are not kept, in the cheapest order."""
         keep = set(keep)
         values = [
             self.summed(value, keep.union(*(other.dims for other in (*values[:position], *values[position + 1 :]))))
@@ -117,11 +119,11 @@ class Arrays:
         return result
 
     def _cost(self, value: Value) -> tuple[int, bool, bool]:
-        """Small before large, and what can be computed outside a loop before what cannot."""
+        """Rank small before large, and what can be computed outside a loop before what cannot."""
         return self.volume(value.dims), value.tiled, bool(value.reads)
 
     def total(self, signed: Sequence[tuple[int, Value]], hint: str = "") -> Value:
-        """Add values, each with a sign. Those of one shape that are computed in one place go in one statement."""
+        """Add values, each with a sign. Values of one shape that are computed in one place share a statement."""
         hint = hint or named("total", *(value for _, value in signed))
         ordered = sorted(signed, key=lambda item: (self._cost(item[1]), -item[0])) or [(1, Value("0.0"))]
         running: list[tuple[int, Value]] = []
@@ -163,7 +165,7 @@ class Arrays:
 
 
 def _spec(operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:
-    """Einsum letters, taken from the plates' names where they can be."""
+    """Write an einsum specification, with letters from the plates' names where it can."""
     letters: dict[Expr, str] = {}
     for dim in dict.fromkeys(dim for dims in operands for dim in dims):
         name = getattr(dim, "plate", getattr(dim, "name", ""))

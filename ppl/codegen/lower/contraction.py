@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
-    """The part that must be inside the sum over these rows, and the rest, which then multiplies it.
+    """Split a term into the part that must be inside the sum over these rows, and the rest, which then multiplies it.
 
     Rows that are sent to members all go inside, since a sum that kept them apart could not be sent afterwards.
     """
@@ -42,7 +42,7 @@ def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
 
 
 def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
-    """The value of a term, with any `given` values as further factors."""
+    """Lower a term, multiplied inside its sum by any `given` values."""
     # No part of the term may sum over an axis that a given value has too.
     shared = frozenset[Axis]().union(*map(_axes, given)) & set(term.summed)
     if sent := sends(term):
@@ -69,7 +69,7 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
 
 
 def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
-    """Two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
+    """Join two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
     for atom in (atom for atom in term.atoms if isinstance(atom, Delta)):
         for row, other in ((atom.right, atom.left), (atom.left, atom.right)):
             if isinstance(row, Ref) and row.role == "parent" and row.axes <= set(term.summed) - other.axes:
@@ -90,7 +90,7 @@ def _axes(value: Value) -> frozenset[Axis]:
 def _by_rows(
     lower: Lowering, values: Sequence[Value], rows: Sequence[Axis], keep: set[Expr]
 ) -> tuple[list[Value], list[Value]]:
-    """One table for each way that the rows pick entries, and the operands that are no such table."""
+    """Give one table for each way that the rows pick entries, and the operands that are no such table."""
     groups, others = defaultdict[tuple[Expr, ...], list[Value]](list), []
     for value in values:
         key, entry = lower.keyed(value, rows)
@@ -117,7 +117,7 @@ def _by_rows(
 
 
 def _entry_order(groups: dict[tuple[Expr, ...], list[Value]]) -> Callable[[Expr], int]:
-    """The order of the operand with the most dimensions, so that it at least need not be copied."""
+    """Order entries as the operand with the most dimensions does, so that it at least need not be copied."""
     widest_first = sorted((value for group in groups.values() for value in group), key=lambda value: -len(value.dims))
     return [dim for value in widest_first for dim in value.dims].index
 
@@ -191,7 +191,7 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
 def _normalised(
     lower: Lowering, factors: list[Value], table: Value, picks: Value, out: Value
 ) -> tuple[list[Value], list[Value]]:
-    """A factor may be 1 / (the table's entry . the member's own). Gives the other factors, and the members' table."""
+    """Find a multiplier 1 / (the table's entry . the member's own). Give the others, and the members' table."""
     for factor in factors:
         sides = lower.program.dots.get(lower.program.inverses.get(factor.code, ""), {})
         if sides.keys() == {picks.code, out.code} and len(sides) == 2 and sides[picks.code].code == table.code:

@@ -19,6 +19,8 @@ READERS = {"value": "values", "given": "values", "parent": "parents", "weight": 
 
 
 class Lowering(Arrays):
+    """A `Lowering` turns expressions into array code, for the whole data or for the tile that is being written."""
+
     def __init__(
         self, program: Program, plan: Plan, graph: Graph, solved_in_tile: Callable[[str], Value | None]
     ) -> None:
@@ -28,7 +30,7 @@ class Lowering(Arrays):
         """The axes that run over one tile, in the term being lowered."""
 
     def value(self, expr: Expr) -> Value:
-        """Many terms may share one large part, such as the variance of a predictor."""
+        """Lower an expression once, since many terms may share a large part, such as the variance of a predictor."""
         lowered = (self.program.current or self.program.function).lowered
         if (expr, self.cut) not in lowered:
             lowered[expr, self.cut] = self._value(expr)
@@ -107,7 +109,7 @@ class Lowering(Arrays):
         return self.total(list(zip(signs, self.compatible(values), strict=True)), hint)
 
     def moment(self, moment: ExpectedStatistic, summed: Sequence[Axis] = ()) -> Value:
-        """What a factor supplies, summed by the factor itself over these of its axes."""
+        """Read an expected statistic from its factor, which also sums it over these of its axes."""
         block, local = self.plan.blocks[moment.block], self.solved_in_tile(moment.block)
         factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
         positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
@@ -123,7 +125,7 @@ class Lowering(Arrays):
     def _indexed(
         self, array: Value, at: Sequence[Expr], plates: Sequence[str | None], hint: str = "part", sliced: bool = False
     ) -> Value:
-        """An array at subscripts, cut to the tile. A dimension with no plate is already as it should be."""
+        """Read an array at subscripts, cut to the tile. A dimension with no plate is already as it should be."""
         dims: list[Expr] = []
         pending = [dim for dim in at if dim.axes]
         self.plate_of.update(
@@ -146,7 +148,7 @@ class Lowering(Arrays):
         return self.program.current.tiling.plate if self.program.current and self._owned_row(dim) else None
 
     def _owned_row(self, dim: Expr) -> Axis | None:
-        """The row axis, if the map gives the members by which the tile was cut."""
+        """Give the row axis of a map, if the map gives the members by which the tile was cut."""
         tiling = self.program.current and self.program.current.tiling
         return next((row for row in dim.axes & self.cut if tiling and tiling.owner(row) == dim), None)
 
@@ -156,7 +158,7 @@ class Lowering(Arrays):
         )
 
     def codes(self, dim: Expr) -> Value:
-        """For each row, its position along a dimension."""
+        """Give each row's position along a dimension."""
         if isinstance(dim, Axis):
             return self.assign("codes", f"np.arange({self.size(dim)})", [dim], self.size(dim))
         if row := self._owned_row(dim):
@@ -166,7 +168,7 @@ class Lowering(Arrays):
         return self.entrywise("codes", "{}.astype(np.intp)", codes) if variable and not variable.ranges_over else codes
 
     def picks(self, key: Sequence[Expr], rows: Sequence[Axis]) -> Value:
-        """A tuple of the codes along these dimensions, which broadcast over the rows."""
+        """Give a tuple of the codes along these dimensions, which broadcast over the rows."""
         codes = [self.codes(dim) for dim in key]
         code = (
             "(" + ", ".join(self.aligned(value, rows, leading=True) for value in codes) + "," * (len(codes) == 1) + ")"
@@ -174,12 +176,12 @@ class Lowering(Arrays):
         return Value(code, (), frozenset(), any(value.tiled for value in codes))
 
     def keyed(self, table: Value, rows: Iterable[Axis]) -> tuple[list[Expr], list[Expr]]:
-        """The dimensions that the rows pick along, and the others."""
+        """Give the dimensions that the rows pick along, and the others."""
         key = sorted(dim for dim in table.dims if dim.axes <= set(rows))
         return key, [dim for dim in table.dims if dim not in key]
 
     def gathered(self, table: Value) -> Value:
-        """The value with an axis in place of each map."""
+        """Give the value with an axis in place of each map."""
         rows = sorted(frozenset[Axis]().union(*(dim.axes for dim in maps(table))))
         if not rows:
             return table
@@ -188,18 +190,18 @@ class Lowering(Arrays):
         return self.assign(named("row", table), f"gather({table}, {picks})", [*rows, *entry], table, picks)
 
     def compatible(self, values: list[Value]) -> list[Value]:
-        """The values ready for an entry-wise operation."""
+        """Make values ready for an entry-wise operation."""
         return values if self.are_compatible(values) else list(map(self.gathered, values))
 
     def are_compatible(self, values: Sequence[Value]) -> bool:
-        """Whether they combine as tables: whatever varies with a row does so through the maps of one of them."""
+        """Say whether values combine as tables: whatever varies with a row does so through the maps of one of them."""
         widest = max((set(maps(value)) for value in values), key=len, default=set())
         rows = frozenset[Axis]().union(*(dim.axes for dim in widest))
         return all(set(maps(value)) <= widest and rows.isdisjoint(value.dims) for value in values)
 
 
 def as_term(expr: Expr) -> Term:
-    """A product as a term, with a sum that is its only factor opened."""
+    """Write a product as a term. If it is just a sum over axes, that is opened."""
     term = Term.of(expr)
     if len(term.atoms) == 1 and isinstance(inner := term.atoms[0], nodes.Sum):
         return Term(term.coefficient) * Term.of(inner.body).over(inner.bound)
@@ -207,7 +209,7 @@ def as_term(expr: Expr) -> Term:
 
 
 def _hint(moment: ExpectedStatistic, variables: tuple[str, ...]) -> str:
-    """As in `mean_u`, `E_log_theta` and `entropy_pi`."""
+    """Suggest a name for an expected statistic, such as `mean_u`, `E_log_theta` or `entropy_pi`."""
     first, *names = moment.what
     if names:
         return "_".join([first, *dict.fromkeys(name for name in names if name in variables)])

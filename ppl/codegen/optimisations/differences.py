@@ -34,13 +34,13 @@ class _Match:
 
 
 def through_differences(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
-    """What is left of the term, and the value that stands for its residuals and their weights."""
+    """Give what is left of the term, and the value that stands for its residuals and their weights."""
     found = _match(lower, term)
     return (found.rest, _lowered(lower, found)) if found else None
 
 
 def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:
-    """Distances plus those of the other terms that are the same for every row, and the terms that are left."""
+    """Give the distances plus those other terms that are the same for every row, and the terms that are left."""
     found = _match(lower, term)
     if not found or found.is_sum_of_rows or found.rest != Term():
         return None

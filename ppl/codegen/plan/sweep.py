@@ -21,34 +21,36 @@ from ppl.thresholds import thresholds
 
 @dataclass(frozen=True)
 class Step:
-    """First the `local` blocks are solved in each tile. Then the `shared` ones, no two of which share a term."""
+    """A `Step` solves its `local` blocks in each tile, and then its `shared` ones, no two of which share a term."""
 
     local: tuple[Block, ...] = ()
     tiling: Tiling | None = None
     alternates: bool = False
-    """Whether the local blocks alternate several times with the transient ones."""
+    """The local blocks may alternate several times with the transient ones."""
     shared: tuple[Block, ...] = ()
     scores: Literal["before", "after"] | None = None
-    """Whether the bound is taken in this step, before or after the shared blocks change."""
+    """The ELBO may be taken in this step, before or after the shared blocks change."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A `Plan` lists the steps of a sweep, with the terms of each natural parameter and of the ELBO."""
+
     steps: tuple[Step, ...]
     naturals: Mapping[str, Naturals]
     bound: Sequence[Term]
     transient: Mapping[str, Tiling]
-    """Blocks that are never kept: each pass that needs one solves it again, a tile at a time."""
+    """Transient blocks are never kept: each pass that needs one solves it again, a tile at a time."""
     blocks: Mapping[str, Block]
     sizes: Sizes
     transient_terms: Mapping[Term, Tiling] = field(default_factory=dict)
-    """The terms that read a transient block, with its tiling."""
+    """Each term that reads a transient block maps to that block's tiling."""
     factored: frozenset[str] = frozenset()
-    """The transient blocks that are written out in those terms, and never solved."""
+    """These transient blocks are written out in those terms, and never solved."""
 
 
 def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
-    """The blocks named in `held` keep the factors that they come with."""
+    """Plan one sweep of coordinate ascent. The blocks named in `held` keep the factors that they come with."""
     sizes = analysis.sizes
     free = [block for block in analysis.blocks if block.name not in held]
     transient: dict[str, Tiling] = {}
@@ -93,11 +95,12 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
 
 
 def blocks_read(term: Term) -> set[str]:
+    """Name the blocks whose expected statistics a term reads."""
     return set().union(*(atom.blocks for atom in term.atoms))
 
 
 def with_constants_joined(terms: list[Term]) -> list[Term]:
-    """Terms that differ only by a known number become one, so that its arrays are touched once."""
+    """Join terms that differ only by a known number, so that their arrays are touched once."""
     groups: dict[Term, list[Expr]] = defaultdict(list)
     for term in terms:
         numbers = [atom for atom in term.atoms if not atom.axes and not blocks_read(Term.of(atom))]
@@ -110,7 +113,7 @@ def with_constants_joined(terms: list[Term]) -> list[Term]:
 
 
 def plan_update(analysis: Analysis, block: Block) -> Plan:
-    """Solve one block, and keep it, from factors that are all kept."""
+    """Plan to solve one block, and keep it, from factors that are all kept."""
     sizes = analysis.sizes
     steps = (_solving(block, {}, analysis, sizes),)
     naturals = {key: [on_nonzeros(t, sizes) for t in terms] for key, terms in analysis.updates[block.name].items()}
@@ -122,7 +125,7 @@ def _placed(block: Block, transient: Mapping[str, Tiling], steps: Iterable[Step]
 
 
 def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes) -> tuple[Tiling, list[Block]] | None:
-    """A transient block's tiling, chosen so that as many of its neighbours as possible are local too."""
+    """Choose a transient block's tiling so that as many of its neighbours as possible are local too."""
     if not block.transient or block.name in analysis.overshooting or block not in others:
         return None
     options = []
@@ -143,10 +146,10 @@ def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes
 def _schedule(
     first: list[Step], rest: list[Block], transient: Mapping[str, Tiling], analysis: Analysis, sizes: Sizes
 ) -> list[Step]:
-    """Blocks that share no term share a step, and its sums. So does the bound, with whichever step it is taken in.
+    """Order the steps. Blocks that share no term share a step and its sums, and so does the ELBO.
 
-    The bound needs each transient block to be up to date, so with one it is taken first, and otherwise last.
-    An update that may overshoot must be judged by it, which then takes one more pass.
+    The ELBO needs each transient block to be up to date, so with one it is taken first, and otherwise last. An update
+    that may overshoot must be judged by it, which then takes one more pass.
     """
     levels: dict[str, int] = {}
     for block in rest if transient else reversed(rest):
@@ -167,7 +170,7 @@ def _schedule(
 
 
 def _solving(block: Block, transient: Mapping[str, Tiling], analysis: Analysis, sizes: Sizes) -> Step:
-    """In tiles of the block's own copies where those cut the longest axis of each of its terms; else from sums."""
+    """Solve a block in tiles of its own members if those cut the longest axis of each term, and otherwise from sums."""
     terms = [term for terms in analysis.updates[block.name].values() for term in terms]
     if not any(other.name in transient and analysis.coupled(block, other) for other in analysis.blocks):
         for plate in sorted(

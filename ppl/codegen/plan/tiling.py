@@ -15,29 +15,29 @@ from ppl.ir.rewrite import substitute, walk
 
 @dataclass(frozen=True)
 class Tiling:
-    """Each tile holds a run of members of `plate`, and all the rows of other plates that belong to them."""
+    """A `Tiling` puts a run of members of `plate` in each tile, with the rows of other plates that they own."""
 
     plate: str
     owners: tuple[tuple[str, Expr], ...] = ()
-    """For each of those other plates, the subscript that gives a row's member."""
+    """Each of those other plates has a subscript that gives a row's member."""
 
     @property
     def plates(self) -> tuple[str, ...]:
         return (self.plate, *(plate for plate, _ in self.owners))
 
     def owner(self, row: Axis) -> Expr:
-        """The member that a row belongs to."""
+        """Give the member that a row belongs to."""
         return substitute(dict(self.owners).get(row.plate, Axis(row.plate)), {Axis(row.plate): row})
 
     def cut(self, term: Term) -> frozenset[Axis]:
-        """The axes of a term that run over just the tile."""
+        """Give the axes of a term that run over just the tile."""
         targets = sends(term)
         rows = {axis for axis in term.axes if axis.plate in self.plates and axis not in targets}
         return frozenset(rows | {axis for axis, at in targets.items() if at in map(self.owner, rows)})
 
 
 def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
-    """The axes to whose members a term sends its summed rows, or these of them, each with the map that does so."""
+    """Give the axes to whose members a term sends its summed rows, or these of them, each with its map."""
     rows = set(term.summed if rows is None else rows)
     deltas = (atom for atom in term.atoms if isinstance(atom, Delta) and isinstance(atom.right, Ref))
     # A row that a map takes to itself is only picked out.
@@ -46,14 +46,14 @@ def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
 
 
 def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Tiling | None:
-    """The tiling, if any, in which each copy of these blocks lies in one tile with all the rows that touch it."""
+    """Find the tiling, if any, in which each member of these blocks shares a tile with all the rows that touch it."""
     owned: dict[str, tuple[int, Expr]] = {}
     for block in blocks:
         ancestors = analysis.graph.ancestors_of_rows(block.batch_axes) | {axis: axis for axis in block.batch_axes}
         if Axis(plate) not in ancestors:
             return None
         (row,) = ancestors[Axis(plate)].axes
-        # A copy that is a whole ragged member has no axis of its own to be cut along.
+        # A factor for a whole ragged member has no axis of its own to be cut along.
         if any(row not in unknown.axes for unknown in block.unknowns):
             return None
         owned |= {unknown.name: (unknown.axes.index(row), ancestors[Axis(plate)]) for unknown in block.unknowns}
@@ -74,7 +74,7 @@ def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Til
                     or not (isinstance(at, Axis) or isinstance(path, Axis))
                 ):
                     return None
-                # A map of a map is followed one step at a time, and the first step reads every copy.
+                # A map of a map is followed one step at a time, and the first step reads every member.
                 if ref.name in transient and any(isinstance(inner, Ref) for inner in at.children):
                     return None
                 (row,) = at.axes

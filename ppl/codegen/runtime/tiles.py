@@ -16,7 +16,7 @@ Rows = slice | Array
 
 @dataclass(frozen=True)
 class Placed:
-    """One block's factors, each for a tile's members of a plate."""
+    """`Placed` holds one block's factors, each for a tile's members of a plate."""
 
     parts: list[Factor]
     plate: str
@@ -30,7 +30,7 @@ class Placed:
 
 
 class Rowwise:
-    """An array of which each tile writes its own rows, while they are still in cache."""
+    """A `Rowwise` is an array of which each tile writes its own rows, while they are still in cache."""
 
     def __init__(self, plate: str, size: int, axis: int) -> None:
         self.plate, self.size, self.axis = plate, size, axis
@@ -52,6 +52,8 @@ class Rowwise:
 
 @dataclass(frozen=True)
 class Tile:
+    """A `Tile` is a run of members of one plate, with the rows of other plates that belong to them."""
+
     members: Mapping[str, Rows]
     local_owners: Mapping[str, Array]
     unchanging: Mapping[int, Array]
@@ -66,10 +68,11 @@ class Tile:
         return rows.stop - rows.start if isinstance(rows, slice) else len(rows)
 
     def owners(self, plate: str) -> Array:
-        """For each row of a plate, the position in this tile of the member that it belongs to."""
+        """Give, for each row of a plate, the position in this tile of the member that it belongs to."""
         return self.local_owners[plate]
 
     def part(self, array: Array, plate: str, axis: int = 0) -> Array:
+        """Give the tile's rows of an array that lies along a plate."""
         rows, key = self.members[plate], (id(array), plate, axis)
         if isinstance(rows, slice):
             return array[(slice(None),) * axis + (rows,)]
@@ -86,7 +89,7 @@ class Tile:
 def cut(
     plate: str, size: int, count: int, owners: Mapping[str, Array], unchanging: Mapping[int, Array]
 ) -> Sequence[Tile]:
-    """About `count` tiles of whole members, with much the same number of rows in each."""
+    """Cut a plate into about `count` tiles of whole members, with much the same number of rows in each."""
     ends = {name: np.concatenate([[0], np.bincount(codes, minlength=size).cumsum()]) for name, codes in owners.items()}
     if owners:
         load = sum(ends.values(), np.arange(size + 1))

@@ -39,6 +39,8 @@ def tiles_run_by(mapper: Mapper) -> Iterator[None]:
 
 
 class Workspace:
+    """A `Workspace` is the `data` of generated code."""
+
     def __init__(self, graph: Graph, dataset: Dataset) -> None:
         self.graph, self.dataset = graph, dataset
         self._hidden = BUILT_IN_SIZES | dataset.cell_sizes
@@ -82,7 +84,7 @@ class Workspace:
         return self._read(plate, "first")
 
     def count(self, name: str) -> Array:
-        """The nonzeros of a count matrix. `row` and `column` say where each lies."""
+        """Give the nonzeros of a count matrix. `row` and `column` say where each lies."""
         return self._read(name, "count")
 
     def row(self, name: str) -> Array:
@@ -92,7 +94,7 @@ class Workspace:
         return self._read(name, "column")
 
     def code(self, plate: str, label: str) -> int:
-        """The position of the member that the model selects with a label that prints like this."""
+        """Give the position of the member that the model selects with a label that prints like this."""
         densities = (self.graph.inline(v.log_density()) for v in self.graph.of_kind("latent", "observed"))
         members = (node for density in densities for node in walk(density) if isinstance(node, Member))
         return self.array(next(member for member in members if (member.plate, str(member.label)) == (plate, label)))

@@ -24,7 +24,7 @@ def add_entries(values: Array, places: Array, weights: Array, triangles: Array) 
 
 @kernel
 def draw_batch(triangles: Array, gradients: Array, noise: Array) -> None:
-    """With L L' the precision, replace the noise by inv(L') (inv(L) gradient + noise); by NaN if there is no L."""
+    """Replace the noise by inv(L') (inv(L) gradient + noise), where L L' is the precision; by NaN if there is no L."""
     count, size = gradients.shape
     root = room(size * size, WIDTH, 1.0).reshape(size, size, WIDTH)
     solved, added = room(size, WIDTH, 0.0), room(size, WIDTH, 0.0)

@@ -17,7 +17,7 @@ PADDED = RUN + 8
 
 @kernel
 def _centre(rows: Array, anchor: Array, out: Array) -> None:
-    """Rows last. Columns past the last row keep what they held."""
+    """Write the rows less the anchor into `out`, rows last. Columns past the last row keep what they held."""
     for first in range(0, len(rows), WIDTH):
         part, target = rows[first : first + WIDTH], out[1:, first : first + WIDTH]
         for d in range(len(anchor)):
@@ -27,7 +27,7 @@ def _centre(rows: Array, anchor: Array, out: Array) -> None:
 
 @kernel
 def _partners(entry: int, size: int, monomials: int) -> range:
-    """The entries that this one is multiplied with."""
+    """Give the entries that this one is multiplied with."""
     return range(entry, size if entry == 0 or monomials >= 2 * size else entry + (monomials > size))
 
 
@@ -59,7 +59,7 @@ def polynomials(rows: Array, anchor: Array, coefficients: Array, out: Array) -> 
 
 @kernel
 def moments(rows: Array, anchor: Array, weights: Array, members: Array, monomials: int) -> Array:
-    """For each of these members k, the sum over n of weights[k, n] * monomials(rows[n])."""
+    """Give the sum over n of weights[k, n] * monomials(rows[n]), for each of these members k."""
     x, four = room(1 + len(anchor), PADDED, 1.0), room(4, PADDED, 0.0)
     pairs = [(entry, partner) for entry in range(len(x)) for partner in _partners(entry, len(x), monomials)]
     out = np.zeros((len(members) + 3, monomials + 1))
@@ -86,7 +86,7 @@ def moments(rows: Array, anchor: Array, weights: Array, members: Array, monomial
 
 @kernel
 def heard_from(weights: Array, share: float) -> Array:
-    """The members with any weight above this share of the first row's largest."""
+    """List the members that have any weight above this share of the first row's largest."""
     least, members, count = 0.0, np.empty(len(weights), np.intp), 0
     for k in range(len(weights) if weights.size else 0):
         least = max(least, share * abs(weights[k, 0]))

@@ -15,7 +15,7 @@ TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 @kernel
 def _exp(x: Any) -> Any:
-    """2**whole exp(rest), for a float or `Lanes` between -700 and 0."""
+    """Give exp(x) as 2**whole exp(rest), for a float or `Lanes` between -700 and 0."""
     whole = np.rint(x * (1 / LOG_TWO))
     rest = x - whole * LOG_TWO
     series = TAYLOR[0] * rest + TAYLOR[1]
@@ -26,7 +26,7 @@ def _exp(x: Any) -> Any:
 
 @kernel
 def softmax_columns(logits: Array, lowest: float, out: Array, highest: Array, normaliser: Array) -> None:
-    """A logit that is `lowest` or more below its column's highest gets probability 0."""
+    """Fill `out` with each column's softmax. A logit `lowest` or more below its column's highest gets probability 0."""
     for n in range(0, logits.shape[1], WIDTH):
         top, total = spread(-np.inf), spread(0.0)
         for k in range(len(logits)):
