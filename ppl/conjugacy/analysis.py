@@ -10,17 +10,18 @@ from ppl.blocks.base.block import Block, Sizes, volume
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.complete_conditional import NaturalParameters
+from ppl.conjugacy.elbo import elbo
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.limits import check_states
-from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint, weights_of
+from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
 from ppl.conjugacy.marking import marked
+from ppl.conjugacy.natural_parameters import natural_parameters
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.partition import Decision, Partitioner
 from ppl.conjugacy.terms import Term, collect
-from ppl.conjugacy.updates import Naturals, conditional, expected
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, LocalBound, Ref
-from ppl.ir.statistics import ENTROPY
+from ppl.ir.nodes import BUILT_IN_SIZES, LocalBound, Ref
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +81,9 @@ class Analysis:
         return Expectation(self.joint.expander, self.blocks)
 
     @cached_property
-    def updates(self) -> Mapping[str, Naturals]:
+    def updates(self) -> Mapping[str, NaturalParameters]:
         """Each block's expected natural parameters, by its name."""
-        return {
-            block.name: expected(block, conditional(block, self.terms, self.expectation), self.expectation)
-            for block in self.blocks
-        }
+        return {block.name: natural_parameters(block, self.terms, self.expectation) for block in self.blocks}
 
     @cached_property
     def _couplings(self) -> set[tuple[str, str]]:
@@ -95,21 +93,11 @@ class Analysis:
         """Whether two different blocks share a term."""
         return left is not right and any((a, b) in self._couplings for a in left.variables for b in right.variables)
 
-    def weights(self, block: Block) -> Term:
-        """The sum over a block's copies, with their weights."""
-        return Term.of(*weights_of(block.batch_axes, self.graph, self.joint.weighted | self.joint.unused)).over(
-            block.batch_axes
-        )
-
-    def bound(self, without: tuple[Block, ...] = ()) -> list[Term]:
-        """The expected log joint and the entropies, less what mentions these blocks."""
+    def elbo(self, without: tuple[Block, ...] = ()) -> list[Term]:
+        """The terms of the ELBO, less those that mention these blocks."""
         names = {name for block in without for name in block.variables}
-        energy = [part for term in self.terms if names.isdisjoint(term.names) for part in self.expectation.of(term)]
-        kept = (block for block in self.blocks if block not in without)
-        return collect(
-            energy
-            + [self.weights(block).times(ExpectedStatistic(block.name, ENTROPY, block.batch_axes)) for block in kept]
-        )
+        terms = (term for term in self.terms if names.isdisjoint(term.names))
+        return elbo(terms, (block for block in self.blocks if block not in without), self.joint, self.expectation)
 
 
 def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:

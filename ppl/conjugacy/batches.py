@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ppl.blocks.base.block import Block, Sizes, volume
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.updates import Naturals
+from ppl.conjugacy.complete_conditional import NaturalParameters
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import Axis, Binder, Expr, Member, Ref, Size
@@ -77,7 +77,7 @@ class Sampled(Analysis):
     batching: Batching
 
     @cached_property
-    def updates(self) -> Mapping[str, Naturals]:
+    def updates(self) -> Mapping[str, NaturalParameters]:
         batching = self.batching
         scale = Size(batching.population) / Size(batching.plate)
         scaled = {

@@ -14,9 +14,9 @@ from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.sampled.block import SampledBlock
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.complete_conditional import own_weights
 from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
-from ppl.conjugacy.updates import own_weights
 from ppl.distributions import Dirichlet
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Apply, Axis, Expr, Ref, mul, same

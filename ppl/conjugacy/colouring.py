@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ppl.conjugacy.expand import Unknown
-from ppl.conjugacy.separate import copies_read
+from ppl.conjugacy.passes.self_coupling import copies_read
 from ppl.conjugacy.terms import Term
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import Named, evaluate
 from ppl.ir.nodes import Axis

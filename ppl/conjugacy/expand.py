@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from ppl.conjugacy.terms import Term, canonical_binders, collect, is_indicator, sum_of
-from ppl.distributions import Distribution
-from ppl.distributions.constraints import BINARY, MEMBER, Constraint
+from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError, listed
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Delta, Expr, LocalBound, Pow, Ref, Residual, log, power
@@ -21,44 +20,6 @@ FEW_SELECTORS = 3
 # Any other function of Bernoullis is written out for each of their joint states.
 MOST_SWITCHES = 10
 _POLYNOMIAL = (nodes.Add, nodes.Mul, nodes.Sum, nodes.SumWithin, Residual)
-
-
-@dataclass(frozen=True)
-class Unknown:
-    """A variable that the fit must find."""
-
-    name: str
-    axes: tuple[Axis, ...]
-    support: Constraint
-    prior: Distribution | None = None
-    states: str | None = None
-    """The plate that a category ranges over."""
-    is_point: bool = False
-    """Whether it is set to maximise the bound, and has no posterior."""
-    is_drawn: bool = False
-    """Whether a point is drawn from its conditional instead."""
-
-    @property
-    def ref(self) -> Ref:
-        return Ref(self.name, self.axes)
-
-    @property
-    def batch_axes(self) -> tuple[Axis, ...]:
-        return self.axes[: len(self.axes) - self.support.rank]
-
-    @property
-    def is_flat(self) -> bool:
-        """Whether only the data can make its posterior proper."""
-        return not (self.prior and self.prior.is_proper)
-
-    @property
-    def is_selector(self) -> bool:
-        return self.support in (MEMBER, BINARY)
-
-    @property
-    def is_real(self) -> bool:
-        """Whether each entry may be any real number."""
-        return self.support.low < 0 and self.support.rank < 2 and self.support.high == float("inf")
 
 
 class Expander:

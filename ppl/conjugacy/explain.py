@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from ppl import distributions
-from ppl.blocks.base.block import Block, CoupledMembers, Occurrence, Refusal, first_match, occurrences_of
+from ppl.blocks.base.block import Block, CoupledMembers, Refusal, first_match
 from ppl.blocks.kinds import KINDS
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import CONJUGATE
@@ -18,6 +18,7 @@ from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
 from ppl.conjugacy.marking import marked
+from ppl.conjugacy.markov_blanket import Occurrence, occurrences_of
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.errors import Error, NotConjugateError, listed
@@ -57,7 +58,7 @@ def not_conjugate(name: str, refusal: Refusal, joint: LogJoint) -> NotConjugateE
         )
     if refusal.at is None:
         return NotConjugateError(f"{name!r} cannot be given a posterior: {refusal.reason}.")
-    child = joint.graph[refusal.at.factor]
+    child = joint.graph[refusal.at.source]
     written = " and ".join(f"`{_written(distribution)}`" for distribution in child.distributions)
     where = f"The density of {child.name!r}, {written}, has a term in `{as_text(mul(*refusal.at.atoms))}`"
     if isinstance(refusal, CoupledMembers):
@@ -76,7 +77,7 @@ def _written(distribution: Distribution) -> str:
 
 
 def _advice(variable: Variable, found: Occurrence, joint: LogJoint) -> Iterator[str]:
-    child, before = joint.graph[found.factor], _unmatched(joint)
+    child, before = joint.graph[found.source], _unmatched(joint)
     involved = [joint.graph[name] for name in sorted(mul(*found.atoms).names & joint.unknowns.keys())]
 
     def remaining(*changed: Variable, **choices: Any) -> set[str] | None:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.linking import connected
 from ppl.conjugacy.params import param_unknowns
 from ppl.conjugacy.terms import Term, collect
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Normal
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Delta, Expr, Ref, lift, log, mul, same, total, where

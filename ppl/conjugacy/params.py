@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import (
     POSITIVE,
     POSITIVE_DEFINITE,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
@@ -89,6 +89,11 @@ class Term:
 def _with(atom: Expr, changes: tuple[tuple[Axis, Expr], ...]) -> Expr:
     """Many terms share an atom, and so can share what becomes of it."""
     return substitute(atom, dict(changes))
+
+
+def each(terms: Iterable[Term], rewrite: Callable[..., Iterable[Term]], *arguments: object) -> list[Term]:
+    """A sum with `rewrite(term, *arguments)` in place of each of its terms."""
+    return [part for term in terms for part in rewrite(term, *arguments)]
 
 
 def sum_of(terms: Iterable[Term]) -> Expr:

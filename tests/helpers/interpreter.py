@@ -13,7 +13,7 @@ def _blocks_read(expr):
 
 class Interpreter:
     def __init__(self, problem):
-        self.problem, self.bound_terms = problem, sum_of(problem.analysis.bound())
+        self.problem, self.bound_terms = problem, sum_of(problem.analysis.elbo())
         self.updates = problem.analysis.updates
 
     def bound(self, q):

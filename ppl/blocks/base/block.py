@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, write_axes
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence, reading
 from ppl.conjugacy.terms import Term
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
@@ -20,35 +21,6 @@ from ppl.ir.rewrite import walk
 from ppl.ir.statistics import Statistic
 
 Sizes = Mapping[str, int]
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    """A term of the log joint, seen from a set of variables."""
-
-    factor: str
-    """The variable whose density it comes from."""
-    term: Term
-    atoms: tuple[Expr, ...]
-    """Those that mention the set: their product is a statistic, and the rest is its coefficient."""
-
-
-def occurrences_of(names: Collection[str], joint: LogJoint, among: Iterable[str] | None = None) -> list[Occurrence]:
-    """Those of a set of unknowns: all, or only in the terms of these `among` them."""
-    own = frozenset(names)
-    return [Occurrence(factor, term, reading(term.atoms, own)) for factor, term in joint.products_of(among or names)]
-
-
-def restricted(occurrences: Iterable[Occurrence], unknowns: Iterable[Unknown]) -> list[Occurrence]:
-    """The same terms, seen from some of the variables."""
-    own = by_name(unknowns).keys()
-    return [
-        Occurrence(found.factor, found.term, atoms) for found in occurrences if (atoms := reading(found.atoms, own))
-    ]
-
-
-def reading(atoms: tuple[Expr, ...], names: Set[str]) -> tuple[Expr, ...]:
-    return tuple([atom for atom in atoms if not names.isdisjoint(atom.names)])
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from ppl.blocks.base.block import Block, CoupledMembers, Occurrence, Refusal, Sizes, by_name, reading, subscripts
+from ppl.blocks.base.block import Block, CoupledMembers, Refusal, Sizes, by_name, subscripts
 from ppl.blocks.base.layout import StoredLayout
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence, reading
+from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppl.blocks.base.chain import ChainBlock, Timeline
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.nodes import Expr, Ref
 from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import Equation, Paragraph

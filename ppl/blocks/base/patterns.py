@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ppl.blocks.base.block import Block, Occurrence, Refusal
-from ppl.conjugacy.expand import Unknown
+from ppl.blocks.base.block import Block, Refusal
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import canonical_binders
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Member, Ref, Size, mul
 from ppl.ir.rewrite import fresh_axes, replace_nodes, walk

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, CoupledMembers, Occurrence, Refusal, Sizes, by_name, subscripts, volume
+from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.enumerated.factor import EnumeratedFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import is_indicator
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import BIT, Axis, ExpectedStatistic, Expr
 from ppl.ir.rewrite import fresh_axis

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
-from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
+from ppl.blocks.base.block import Block, Refusal, Sizes
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.family.factor import FamilyFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import REMEMBERED, canonical_binders
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import FAMILIES, Family
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr

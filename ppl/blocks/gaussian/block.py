@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, by_name, subscripts, volume
+from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
+from ppl.conjugacy.unknown import Unknown
 from ppl.errors import listed
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 
 from ppl.blocks.gaussian.block import GaussianBlock, label
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir import nodes
 from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, logdet, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute

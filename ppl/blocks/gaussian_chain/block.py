@@ -6,12 +6,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes
+from ppl.blocks.base.block import Block, Cost, Refusal, Sizes
 from ppl.blocks.base.chain import ChainBlock, Timeline
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian_chain.factor import GaussianChainFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 
 

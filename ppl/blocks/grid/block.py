@@ -6,25 +6,15 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import (
-    Block,
-    Cost,
-    Occurrence,
-    Refusal,
-    Sizes,
-    Wrapper,
-    first_match,
-    restricted,
-    slots_in,
-    volume,
-)
+from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, Wrapper, first_match, slots_in, volume
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.base.patterns import Patterns, known_parts, patterns_of, slot_of
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.grid.factor import GovernedFactor, GridFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence, restricted
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import GRID, Axis, ExpectedStatistic, Expr, Mean, Ref
 from ppl.ir.rewrite import walk
@@ -146,7 +136,7 @@ class GovernedBlock(Wrapper):
         (number,) = self.grid.variables
         # Data pins down its own noise far better than it does the spread of what it cannot see.
         is_prior = any(
-            number in found.term.names and found.factor in joint.unknowns.keys() - {number} for found in occurrences
+            number in found.term.names and found.source in joint.unknowns.keys() - {number} for found in occurrences
         )
         return 5 if is_prior else 6, f"the rest can be solved once for each value of {number!r} on its grid"
 

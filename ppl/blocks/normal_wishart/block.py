@@ -6,24 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ppl.blocks.base.block import (
-    Block,
-    Cost,
-    CoupledMembers,
-    Occurrence,
-    Refusal,
-    Sizes,
-    by_name,
-    reading,
-    restricted,
-    subscripts,
-)
+from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, by_name, subscripts
 from ppl.blocks.base.layout import StoredLayout, read_optional_axis, write_axes
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock, label
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence, reading, restricted
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import ScaleFamily
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr

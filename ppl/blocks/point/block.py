@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from ppl.blocks.base.block import Block, Occurrence, Refusal, Sizes
+from ppl.blocks.base.block import Block, Refusal, Sizes
 from ppl.blocks.base.patterns import abstracted, known_parts, patterns_of, slot_of
 from ppl.blocks.point.factor import PointFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.gradient import NotDifferentiable, pulled_back
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, Residual, inverse, log, logdet, mul, total

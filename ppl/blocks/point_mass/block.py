@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, Wrapper, first_match
+from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, Wrapper, first_match
 from ppl.blocks.conditional.block import ConditionalBlock
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.block import EnumeratedBlock
@@ -19,9 +19,10 @@ from ppl.blocks.gaussian_chain.block import GaussianChainBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.point_mass.factor import AtMode, PointMassFactor
 from ppl.conjugacy.colouring import colours_of
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import Term
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.statistics import Statistic, ValueOf

@@ -8,15 +8,16 @@ from typing import Self
 
 import numpy as np
 
-from ppl.blocks.base.block import Block, Cost, Occurrence, Refusal, Sizes, volume
+from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, volume
 from ppl.blocks.base.patterns import patterns_of
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.blocks.sampled.factor import AtDraw
 from ppl.blocks.sampled.slice_factor import Conditional, Rows, SliceFactor
-from ppl.conjugacy.expand import Unknown
 from ppl.conjugacy.log_joint import LogJoint, weights_of
+from ppl.conjugacy.markov_blanket import Occurrence
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import BetaSticks
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate

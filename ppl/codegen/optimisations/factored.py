@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
+from ppl.conjugacy.complete_conditional import NaturalParameters
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.conjugacy.updates import Naturals
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Max, Ref, add, apply, exp, log, mul, total
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import LOG_NORMALISER
@@ -39,7 +39,7 @@ class Factored:
         return term.without(moments).times(*placed)
 
 
-def factored(block: Block, naturals: Naturals) -> Factored | None:
+def factored(block: Block, naturals: NaturalParameters) -> Factored | None:
     if len(naturals) != 1 or len(block.unknowns) != 1 or len(block.batch_axes) != 1 or block.unknowns[0].is_point:
         return None
     ((statistic, terms),) = naturals.items()

@@ -22,7 +22,7 @@ def plan_rest(collapse: Collapse) -> Plan:
     rest, others = collapse.rest, {block.name for block in collapse.others}
     steps = [step for block in collapse.others for step in plan_update(rest, block).steps]
     last = Step(shared=tuple(b for b in collapse.tables + collapse.selectors if rest.updates[b.name]), scores="before")
-    bound = [term for term in rest.bound() if blocks_read(term) & others]
+    bound = [term for term in rest.elbo() if blocks_read(term) & others]
     return Plan((*steps, last), rest.updates, bound, {}, {block.name: block for block in rest.blocks}, rest.sizes)
 
 

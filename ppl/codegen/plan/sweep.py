@@ -11,9 +11,10 @@ from ppl.blocks.base.block import Block, Sizes
 from ppl.codegen.optimisations.factored import factored
 from ppl.codegen.plan.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.complete_conditional import NaturalParameters
+from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term
-from ppl.conjugacy.updates import Naturals
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
 from ppl.ir.statistics import LOG_NORMALISER
 from ppl.thresholds import thresholds
@@ -37,7 +38,7 @@ class Plan:
     """A `Plan` lists the steps of a sweep, with the terms of each natural parameter and of the ELBO."""
 
     steps: tuple[Step, ...]
-    naturals: Mapping[str, Naturals]
+    naturals: Mapping[str, NaturalParameters]
     bound: Sequence[Term]
     transient: Mapping[str, Tiling]
     """Transient blocks are never kept: each pass that needs one solves it again, a tile at a time."""
@@ -69,9 +70,9 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     rest = [block for block in free if not _placed(block, transient, steps)]
     steps = _schedule(steps, rest, transient, analysis, sizes)
     passing = tuple(block for block in free if block.name in transient)
-    bound = analysis.bound(without=passing)
+    bound = analysis.elbo(without=passing)
     bound += [
-        analysis.weights(block).times(ExpectedStatistic(block.name, LOG_NORMALISER, block.batch_axes))
+        sum_over_members(block, analysis.joint).times(ExpectedStatistic(block.name, LOG_NORMALISER, block.batch_axes))
         for block in passing
     ]
     factorings = {block.name: found for block in passing if (found := factored(block, analysis.updates[block.name]))}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.nodes import Axis, Binder, Delta, Expr, Member, Ref
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.blocks.base.sample import LOG_JOINT, Sample
 from ppl.blocks.enumerated.block import states_of
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.graph.limits import check_room
 from ppl.inference.gibbs.labels import symmetries
 from ppl.inference.problem import Problem

@@ -10,7 +10,7 @@ import numpy as np
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.codegen.runtime.updates import Update, coordinate_update
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.data.bind import bind_value
 from ppl.errors import ModelError
 from ppl.inference.cavi import FRESH_STEPS

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ExpectedStatistic, Member, Ref

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Improper, Natural
 from ppl.codegen.runtime.updates import adjusting
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.inference.cavi import WARM_STEPS, CoordinateAscent
 from ppl.inference.init.base import InitContext
 from ppl.inference.init.racing import RACE_SWEEPS, chase

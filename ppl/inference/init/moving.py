@@ -9,7 +9,7 @@ from itertools import permutations
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.init.base import Candidate, InitContext
 from ppl.inference.init.emptying import EMPTY, may_shrink, shares

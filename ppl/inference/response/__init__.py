@@ -15,7 +15,7 @@ from functools import reduce
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import ANGLE
 from ppl.errors import ModelError
 from ppl.inference.cavi import CoordinateAscent

@@ -10,8 +10,9 @@ from ppl.blocks.base.sample import Empirical
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
-from ppl.conjugacy.expand import Expander, Unknown
+from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.terms import Term, sum_of
+from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import MvNormal, Normal, Wishart
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
@@ -77,5 +78,7 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
     terms = [part for term in densities for part in analysis.expectation.of(term)]
     for block in blocks:
         what = LOG_NORMALISER if block in solved else ENTROPY
-        terms.append(analysis.weights(block).times(ExpectedStatistic(block.name, what, block.batch_axes)))
+        terms.append(
+            sum_over_members(block, analysis.joint).times(ExpectedStatistic(block.name, what, block.batch_axes))
+        )
     return [replace(term, atoms=tuple(transform(atom, from_table) for atom in term.atoms)) for term in terms]

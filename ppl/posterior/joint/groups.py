@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.unknown import Unknown
 from ppl.data.given import support_of
 from ppl.graph.model import Graph, Variable
 from ppl.inference.response import Response

@@ -18,7 +18,7 @@ from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.codegen.plan.sweep import Plan, Step
 from ppl.codegen.runtime.updates import Recording
-from ppl.conjugacy.updates import conditional, expected
+from ppl.conjugacy.natural_parameters import natural_parameters
 from ppl.distributions.scales import ScaleFamily
 from ppl.errors import ModelError, listed
 from ppl.inference.problem import Factors, Problem
@@ -36,7 +36,7 @@ def natural_parameters_from(problem: Problem, q: Factors, block: Block, names: f
 
     def plan() -> Plan:
         terms = [term for name, own in analysis.joint.factors.items() if name in names for term in own]
-        naturals = expected(block, conditional(block, terms, analysis.expectation), analysis.expectation)
+        naturals = natural_parameters(block, terms, analysis.expectation)
         blocks = {other.name: other for other in analysis.blocks}
         return Plan((Step(shared=(block,)),), {block.name: naturals}, [], {}, blocks, analysis.sizes)
 

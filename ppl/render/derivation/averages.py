@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.separate import untwinned
+from ppl.conjugacy.passes.self_coupling import untwinned
 from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute, transform, walk

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.partition import Decision
 from ppl.conjugacy.terms import sum_of
 from ppl.graph.model import Graph
@@ -102,7 +103,7 @@ def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter
         steps.append(listing([*([Call("q", latent)] if latent else []), *points], " with "))
         if latent:
             each = presenter.entropy()
-            whole = each and analysis.weights(presenter.block).times(algebra.tidy(each)).expr
+            whole = each and sum_over_members(presenter.block, analysis.joint).times(algebra.tidy(each)).expr
             entropies[Call("H", (Call("q", latent),))] = whole
     joint = log(Call("p", declared(analysis.graph, analysis.joint.factors)))
     equations = [Equation(BOUND, add(Mean(joint) if entropies else joint, *entropies))]

@@ -7,9 +7,9 @@ from pkgutil import resolve_name
 from typing import ClassVar
 
 from ppl.blocks.base.block import Block
-from ppl.conjugacy.expand import Unknown
+from ppl.conjugacy.complete_conditional import complete_conditional
 from ppl.conjugacy.terms import Term
-from ppl.conjugacy.updates import conditional
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, mul
 from ppl.ir.statistics import Statistic
 from ppl.render.derivation.averages import Averages
@@ -68,7 +68,9 @@ class Presenter:
     @cached_property
     def naturals(self) -> dict[Statistic, Expr]:
         """The expected coefficient of each statistic."""
-        raw = conditional(self.within or self.block, self.terms, self.averages.analysis.expectation, anchored=False)
+        raw = complete_conditional(
+            self.within or self.block, self.terms, self.averages.analysis.expectation, centred=False
+        )
         return {statistic: self.averages.of(terms) for statistic, terms in raw.items()}
 
     @cached_property

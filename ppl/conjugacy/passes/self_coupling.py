@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ppl.blocks.base.block import Occurrence, by_name, subscripts
-from ppl.conjugacy.expand import Unknown
+from ppl.blocks.base.block import by_name, subscripts
+from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import REMEMBERED, Term, collect
+from ppl.conjugacy.unknown import Unknown
 from ppl.ir.nodes import ONE, Axis, Expr, Ref, same
 from ppl.ir.rewrite import transform, walk
 
@@ -78,7 +79,7 @@ def copy_by_copy(found: Occurrence, unknowns: Sequence[Unknown], axes: Sequence[
         own = [atom for atom in term.atoms if not names.isdisjoint(atom.names)]
         for twin in (False, True):
             if atoms := tuple(untwinned(atom) for atom in own if is_twin(atom) is twin):
-                yield Occurrence(found.factor, term.without(own).times(*atoms), atoms)
+                yield Occurrence(found.source, term.without(own).times(*atoms), atoms)
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -91,7 +92,12 @@ def untwinned(atom: Expr) -> Expr:
     return transform(atom, lambda node: replace(node, twin=False) if isinstance(node, Ref) and node.twin else node)
 
 
-def swapped_twins(term: Term, names: Sequence[str]) -> Term:
+def in_turns(term: Term, names: Sequence[str]) -> list[Term]:
+    """The term once for each member that it reads, since each takes its turn to be the statistic of an update."""
+    return [term, _swapped_twins(term, names)] if any(map(is_twin, term.atoms)) else [term]
+
+
+def _swapped_twins(term: Term, names: Sequence[str]) -> Term:
     """What lies inside a mean is a known number, and no twin."""
 
     def swap(node: Expr) -> Expr:
