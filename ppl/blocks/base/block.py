@@ -8,6 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
+from ppl.blocks.base.algebra import (
+    PosteriorAlgebra,
+)
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, write_axes
 from ppl.conjugacy.log_joint import LogJoint
@@ -45,7 +48,7 @@ class Cost(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Block(ABC):
+class Block(PosteriorAlgebra, ABC):
     """Variables that share one factor of q."""
 
     unknowns: tuple[Unknown, ...]

@@ -12,10 +12,12 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from ppl.blocks.base.algebra import Entry, FactorReader
 from ppl.blocks.base.block import Block, CoupledMembers, Refusal, Sizes, by_name, subscripts
 from ppl.blocks.base.layout import StoredLayout
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, reading
+from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError
 from ppl.ir.bindings import Environment
@@ -134,6 +136,11 @@ class ChainBlock(Block, Generic[Step]):
         if parent is None or parent not in self.batch_axes:
             return Sequences(previous)
         return Sequences(previous, data.array(Ref(plate, role="parent")), data.size(parent.plate))
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:
+        """One step's block has the covariances within a step, and those with the variables that take no steps."""
+        steps = {at[self.timeline.along] for at in map(self.subscripts_of, (a, b)) if self.timeline.along in at}
+        return self.step.covariance(a, b, q) if len(steps) < 2 else None
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {"step": self.step.stored_layout()}

@@ -57,6 +57,10 @@ class Factor(ABC):
         """Joint draws of at least these variables, `size` at a time."""
         return (self.draw(rng, min(size, n - start)) for start in range(0, n, size))
 
+    def restricted(self, name: str) -> Factor:
+        """A factor that has this variable's marginal, and as little else as the kind allows."""
+        return self
+
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
         """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
         total, batch_axes = self.expect(ENTROPY), len(self.shape)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
 from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, Wrapper, first_match, slots_in
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.conditional.factor import ConditionalFactor
@@ -23,9 +24,17 @@ from ppl.conjugacy.passes.self_coupling import reads_one_copy, sums_copies
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, LocalBound, Ref
+from ppl.ir.nodes import (
+    ONE,
+    Axis,
+    Delta,
+    ExpectedStatistic,
+    Expr,
+    LocalBound,
+    Ref,
+)
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
-from ppl.ir.statistics import IndicatorOf, Statistic
+from ppl.ir.statistics import IndicatorOf, Statistic, ValueOf
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,15 @@ class ConditionalBlock(Wrapper):
             name=self.selector.variables[0],
             orders=orders,
         )
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:
+        """The selector and a Gaussian have Cov(1[z = k], x) = P(k) (E[x | k] - E[x])."""
+        z, x = (a, b) if b.name in self.anchored else (b, a)
+        if z.name not in self.selector.variables or x.name not in self.anchored:
+            return super().covariance_within(a, b, q)
+        at, state = self.subscripts_of(x), z.state or ONE
+        given_state = q.read(ValueOf(x.name), *(at.get(axis, state) for axis in self.inner.unknown(x.name).axes))
+        return [Term.of(self.probability(z, q), given_state - q.read(MarginalMean(x.name), *x.ref.at))]
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {"selector": self.selector.stored_layout()}

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from ppl.blocks.base.algebra import Entry, FactorReader
 from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
-from ppl.conjugacy.terms import is_indicator
+from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import BIT, Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import (
+    BIT,
+    ONE,
+    Axis,
+    Delta,
+    ExpectedStatistic,
+    Expr,
+    Ref,
+    mul,
+)
 from ppl.ir.rewrite import fresh_axis
 from ppl.ir.statistics import IndicatorOf, Statistic
 
@@ -64,6 +74,9 @@ class EnumeratedBlock(Block):
         # Copies are solved a tile at a time, and not kept.
         return Cost(30 * tables * volume(self.batch_axes, sizes), 32 * tables)
 
+    def working_numbers(self, sizes: Sizes) -> float:
+        return max(volume(self.axes(IndicatorOf(*clique)), sizes) for clique in self.cliques.values())
+
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         states = {self.subscripts(atom)[0].name: atom.children[1] for atom in atoms}
         names = [name for name in self.cliques if name in states]
@@ -86,6 +99,20 @@ class EnumeratedBlock(Block):
             cliques=self.cliques,
             binary=frozenset(unknown.name for unknown in self.unknowns if unknown.states is None),
         )
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:
+        """Two variables of one clique have Cov(1[y = j], 1[z = k]) = P(j, k) - P(j) P(k)."""
+        if a.name == b.name or not any({a.name, b.name} <= {*clique} for clique in self.cliques.values()):
+            return super().covariance_within(a, b, q)
+        joint = self.slot(tuple(Delta(entry.ref, entry.state or ONE) for entry in (a, b)))
+        return [Term.of(q.read(joint.what, *joint.at)), Term.of(-self.probability(a, q), self.probability(b, q))]
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        return len(kept) == len(self.variables)
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        states = zip(statistic.variables, coefficient.at[len(self.batch_axes) :], strict=True)
+        return mul(coefficient, *(Delta(self.unknown(name).ref, state) for name, state in states))
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {"cliques": [list(clique) for clique in self.cliques.values()]}

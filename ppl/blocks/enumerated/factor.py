@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -122,3 +122,7 @@ class EnumeratedFactor(Factor):
 
     def marginal(self, name: str) -> Marginal:
         return Discrete(self.expect(IndicatorOf(name)), name in self.binary)
+
+    def restricted(self, name: str) -> EnumeratedFactor:
+        alone = replace(self, states={name: self.states[name]}, cliques={name: (name,)})
+        return alone.independent({name: self.expect(IndicatorOf(name))})

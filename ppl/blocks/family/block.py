@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
+from ppl.blocks.base.algebra import Entry, ExponentialFamily, FactorReader, MarginalMean, MarginalParameter
 from ppl.blocks.base.block import Block, Refusal, Sizes
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
-from ppl.conjugacy.terms import REMEMBERED, canonical_binders
+from ppl.conjugacy.terms import REMEMBERED, Term, canonical_binders
 from ppl.conjugacy.unknown import Unknown
-from ppl.distributions import FAMILIES, Family
+from ppl.distributions import FAMILIES, Dirichlet, Family
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
-from ppl.ir.rewrite import substitute
+from ppl.ir.nodes import (
+    Axis,
+    ExpectedStatistic,
+    Expr,
+    Ref,
+    same,
+    total,
+)
+from ppl.ir.rewrite import fresh_axis, substitute
 from ppl.ir.statistics import Statistic
 
 
@@ -81,6 +89,25 @@ class FamilyBlock(Block):
             event=event,
             flat=unknown.is_flat,
         )
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:
+        """A Dirichlet(c) with mean m has Cov(x[i], x[j]) = m[i] (1[i = j] - m[j]) / (1 + sum of c)."""
+        if self.kind is not Dirichlet or a.ref == b.ref:
+            return super().covariance_within(a, b, q)
+        along = fresh_axis(self.unknowns[0].axes[-1].plate, a.ref.axes)
+        count = total(q.read(MarginalParameter(a.name, "concentration"), *a.ref.at[:-1], along), [along])
+        left, right = (q.read(MarginalMean(a.name), *entry.ref.at) for entry in (a, b))
+        common = Term.of(left, 1 / (count + 1))
+        return [common.times(same(a.ref.at[-1], b.ref.at[-1])), common.times(-right)]
+
+    def exponential_family(self, name: str) -> ExponentialFamily | None:
+        return None if self.unknown(name).is_point else self
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        return True
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        return coefficient * self.statistics[statistic.name]
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {"family": self.kind.tag}

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from ppl.blocks.base.algebra import Entry, FactorReader, Site
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, by_name, subscripts, volume
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
-from ppl.blocks.gaussian.factor import GaussianFactor, Layout
+from ppl.blocks.gaussian.factor import GaussianFactor, Layout, RegressionOn
+from ppl.blocks.gaussian.sites import marginalised_site, restricted_site
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
+from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import listed
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.nodes import Axis, Deviation, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import (
+    Axis,
+    Deviation,
+    ExpectedStatistic,
+    Expr,
+    Ref,
+    Residual,
+    mul,
+    same,
+)
 from ppl.ir.rewrite import fresh_axes
 from ppl.ir.statistics import DeviationOf, ProductOfDeviations, Statistic, ValueOf
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -127,6 +144,54 @@ class GaussianBlock(Block):
         return GaussianFactor(
             batch_axes=tuple(map(label, self.batch_axes)), shape=self.shape(data), layout=layout, flat=flat
         )
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term]:
+        """The factor holds the covariances within a group. Different groups covary only through the dense part."""
+        left, right = self.subscripts_of(a), self.subscripts_of(b)
+        grouped = [axis for axis in (*self.crossed, self.eliminated) if axis and axis in left and axis in right]
+        if all(left[axis] == right[axis] for axis in grouped):
+            return [Term.of(self._pair(ProductOfDeviations, a.ref, b.ref, q))]
+        together = Term.of(*(same(left[axis], right[axis]) for axis in grouped))
+        own = b.moved(tuple(left[axis] if axis in grouped else at for axis, at in right.items()))
+        return [
+            *(together * term for term in self.covariance_within(a, own, q)),
+            *(Term(-1.0) * together * term for term in self._through_dense(a, own, q)),
+            *self._through_dense(a, b, q),
+        ]
+
+    def _through_dense(self, a: Entry, b: Entry, q: FactorReader) -> Iterator[Term]:
+        """Cov(E[a | c], E[b | c]) is the sum, over the dense entries c, of Cov(a, c) times the slope of b in c."""
+        for dense in (unknown for unknown in self.unknowns if self.eliminated not in unknown.axes):
+            summed = fresh_axes(self._inner(dense.name), a.ref.axes | b.ref.axes)
+            c = Ref(dense.name, tuple(map({**self.subscripts_of(a), **summed}.__getitem__, dense.axes)))
+            product = Term.of(-self._pair(ProductOfDeviations, a.ref, c, q), self._pair(RegressionOn, b.ref, c, q))
+            yield product.over(summed.values())
+
+    def _pair(self, kind: type[ProductOfDeviations], x: Ref, y: Ref, q: FactorReader) -> Expr:
+        slot = self.slot((Deviation(x), Deviation(y)))
+        return q.read(kind(*slot.what.variables, *slot.what.shared), *slot.at)
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        return True
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        return mul(coefficient, *self.deviations(statistic, anchors))
+
+    def deviations(self, statistic: Statistic, anchors: Mapping[str, str]) -> Iterator[Expr]:
+        """Yield x - anchor for each variable of a statistic, over the statistic's own axes."""
+        (x, *others), axes = statistic.variables, self.axes(statistic)
+        own = self.unknown(x).axes
+        yield Residual(Ref(x, own) - Ref(anchors[x], own))
+        for y in others:
+            shared, unshared = axes[: len(self.batch_axes) + len(statistic.shared)], iter(axes[len(own) :])
+            at = tuple(axis if axis in shared else next(unshared) for axis in self.unknown(y).axes)
+            yield Residual(Ref(y, at) - Ref(anchors[y], at))
+
+    def marginal_site(self, factor: Factor, kept: Collection[str], site: Site, prior: Site) -> tuple[Site, Array]:
+        names = [unknown.name for unknown in self.unknowns if unknown.name in kept and not unknown.is_point]
+        if len(kept) == len(self.variables):
+            return restricted_site(site, names), np.zeros(())
+        return marginalised_site(factor, names, site, prior)
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {

@@ -28,6 +28,13 @@ Solved = tuple[dict[str, Array], dict[str, Array]]
 """The parts of the covariance with the precision's log determinant, and the shifts of the means."""
 
 
+class RegressionOn(ProductOfDeviations):
+    """`RegressionOn(x, y)` is minus the slope of E[x | the dense part] in y, laid out as their covariance is."""
+
+    __slots__ = ()
+    tag = ("regression",)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where each variable's entries lie in the vectors and matrices of one copy."""
@@ -190,7 +197,8 @@ class GaussianFactor(Factor):
             return self.dimension * ENTROPY_OF_UNIT_NORMAL - self.arrays["logdet"] / 2
         if isinstance(statistic, ValueOf):
             return np.asarray(self.layout.entries(self._means, statistic.variable, self.batch_axes), order="C")
-        covariance = self.layout.pairs(self.arrays, *statistic[1:])
+        matrices = {"B": self.arrays["slopes"]} if isinstance(statistic, RegressionOn) else self.arrays
+        covariance = self.layout.pairs(matrices, *statistic[1:])
         return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
 
     def copy_axes(self, statistic: Statistic) -> Sequence[int]:

@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from ppl.blocks.base.algebra import Entry, ExponentialFamily, FactorReader, Site
 from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, by_name, subscripts
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_optional_axis, write_axes
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock, label
+from ppl.blocks.gaussian.sites import entries_for_each_member, marginalised_site
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, reading, restricted
+from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import ScaleFamily
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
-from ppl.ir.rewrite import substitute
-from ppl.ir.statistics import Statistic
+from ppl.ir.nodes import (
+    ZERO,
+    Axis,
+    ExpectedStatistic,
+    Expr,
+    Ref,
+    inverse,
+    mul,
+)
+from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.statistics import ENTROPY, Statistic
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -68,8 +84,7 @@ class NormalWishartBlock(Block):
     @property
     def power(self) -> int:
         """That of the declared variable which is the precision."""
-        assert issubclass(self.scale.kind, ScaleFamily)
-        return self.scale.kind.power
+        return self._scale_family.power
 
     @property
     def anchored(self) -> frozenset[str]:
@@ -98,6 +113,64 @@ class NormalWishartBlock(Block):
             blanks={"scale": self.scale.prepare(data), "unit": self.unit.prepare(data)},
             event=label(self.event) if self.event else None,
         )
+
+    @property
+    def _scale_family(self) -> type[ScaleFamily]:
+        assert issubclass(self.scale.kind, ScaleFamily)
+        return self.scale.kind
+
+    def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:
+        """Two Gaussian entries have their covariance at a precision of 1, times the mean of the precision's inverse."""
+        if not {a.name, b.name} <= self.anchored:
+            return super().covariance_within(a, b, q)
+        left, right, (scale,) = self.subscripts_of(a), self.subscripts_of(b), self.scale.unknowns
+        member = {axis: left[axis] for axis in self.batch_axes}
+        if self.event:
+            row, column = scale.axes[-2:]
+            matrix = inverse(scale.ref, row, column) if self.power > 0 else scale.ref
+            variance = substitute(matrix, member | {row: left[self.event], column: right[self.event]})
+            b = b.moved(tuple((right | {self.event: left[self.event]}).values()))
+        else:
+            variance = substitute(scale.ref, member) ** -self.power
+        return [Term.of(q.mean(variance)) * term for term in self.unit.covariance(a, b, q) or ()]
+
+    def exponential_family(self, name: str) -> ExponentialFamily | None:
+        return None if name in self.anchored else self.scale.exponential_family(name)
+
+    def scale_of(self, name: str) -> str | None:
+        return self.scale.variables[0] if name in self.anchored else None
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        return True
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        if statistic.name in self.scale.statistics:
+            return self.scale.site_term(statistic, coefficient, anchors)
+        *first, last = self.unit.deviations(statistic, anchors)
+        precision = self.scale.statistics[self._scale_family.precision_key]
+        if self.event is None:
+            return mul(coefficient, precision, *first, last)
+        # A matrix acts between two entries, and the coefficient of a product is the same for all.
+        other = fresh_axis(self.event.plate, coefficient.axes)
+        common = substitute(coefficient, {self.event: ZERO}) if first else coefficient
+        matrix = substitute(precision, {self.scale.unknowns[0].axes[-1]: other})
+        return mul(common, matrix, *first, substitute(last, {self.event: other}))
+
+    def marginal_site(self, factor: Factor, kept: Collection[str], site: Site, prior: Site) -> tuple[Site, Array]:
+        """Each Gaussian vector that is integrated out takes half a power of the precision with it."""
+        assert isinstance(factor, NormalWishartFactor)
+        staying = [name for name in self.unit.variables if name in kept]
+        going = [name for name in self.unit.variables if name not in kept]
+        site, entropy = marginalised_site(factor.unit, staying, site, prior)
+        members = math.prod(factor.unit.shape) / math.prod(factor.shape) / factor.scale.event
+
+        def power_of(names: list[str]) -> float:
+            return self.power * members * sum(entries_for_each_member(factor.unit, name) for name in names) / 2
+
+        log = Statistic(self._scale_family.log_key)
+        site[log] = site.get(log, 0.0) - np.full(factor.shape, power_of(going))
+        given_scale = entropy.reshape(*factor.shape, -1).sum(-1) - power_of(staying) * factor.expect(log)
+        return site, given_scale + factor.scale.expect(ENTROPY)
 
     def stored_layout(self) -> StoredLayout:
         return super().stored_layout() | {

@@ -6,6 +6,7 @@ value, where they would have read expectations.
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -108,6 +109,9 @@ class PointMassBlock(Wrapper):
     def cost(self, sizes: Sizes) -> Cost:
         return self.inner.cost(sizes)
 
+    def working_numbers(self, sizes: Sizes) -> float:
+        return self.inner.working_numbers(sizes)
+
     def joins(
         self, parts: tuple[Block, ...], occurrences: list[Occurrence], joint: LogJoint
     ) -> tuple[int, str] | Refusal:
@@ -127,3 +131,13 @@ class PointMassBlock(Wrapper):
 
     def prepare(self, data: Environment) -> PointMassFactor:
         return AtMode(**self.layout(data), transient=self.transient, flat=self.improper)
+
+    @property
+    def fixed_points(self) -> tuple[str, ...]:
+        return ()
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        return len(kept) == len(self.variables) and self.inner.has_site(kept)
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        return self.inner.site_term(statistic, coefficient, anchors)

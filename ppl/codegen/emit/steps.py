@@ -133,6 +133,7 @@ class StepWriter:
                     Line(f"{factor} = {self._update(block, factor.code, natural, 'tile')}"),
                 ]
                 tile.work += block.cost(self.plan.sizes).flops
+                tile.largest = max(tile.largest, block.working_numbers(self.plan.sizes))
                 self.program.forget(block.name)
             if step.alternates:
                 tile.body.append(Line("for _ in range(local_steps):", body=tile.loop))

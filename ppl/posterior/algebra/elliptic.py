@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions.scales import ScaleFamily
@@ -152,7 +151,7 @@ class Elliptic:
 def _scales_of(moments: MomentAlgebra, expr: Expr) -> frozenset[str]:
     """The precisions that share a block with the Gaussians in an expression."""
     blocks = (moments.posterior.factors[source].block for source in moments.sources(expr) if isinstance(source, int))
-    return frozenset(block.scale.variables[0] for block in blocks if isinstance(block, NormalWishartBlock))
+    return frozenset(filter(None, (block.scale_of(name) for block in blocks for name in block.variables)))
 
 
 def _at_typical(term: Term, name: str, power: int, typical: Expr, matrix: tuple[Axis, ...]) -> Term:

@@ -10,6 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from ppl.blocks.base.algebra import (
+    Entry,
+    MarginalMean,
+)
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import MvNormal
 from ppl.distributions.constraints import BINARY, MEMBER
@@ -17,7 +21,6 @@ from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic, Expr, Ref, mul, same, total, where
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.ir.statistics import Statistic
-from ppl.posterior.algebra.covariances import Entry, covariance_in
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
 from ppl.posterior.joint.posterior import Case, JointPosterior
@@ -110,7 +113,7 @@ class MomentAlgebra:
             mean = self.mean(self._declared(entry)[0])
         else:
             mean = ExpectedStatistic(
-                str(piece.origin), Statistic("mean", name), (*piece.at, *([state] if is_category and state else []))
+                str(piece.origin), MarginalMean(name), (*piece.at, *([state] if is_category and state else []))
             )
         if is_category and state is None:
             raise Inexact
@@ -196,7 +199,11 @@ class MomentAlgebra:
         if piece.origin != other.origin or self.posterior.is_point(a.ref.name, piece.origin):
             return []
         assert isinstance(piece.origin, int)
-        return covariance_in(self, piece.origin, a.moved(piece.at), b.moved(other.at))
+        block = self.posterior.factors[piece.origin].block
+        terms = block.covariance(a.moved(piece.at), b.moved(other.at), _Reader(self, piece.origin))
+        if terms is None:
+            raise Inexact
+        return terms
 
     def _weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
         """Each piece, with 1 where it is the one that applies."""
@@ -233,6 +240,20 @@ class MomentAlgebra:
             raise Inexact
         # A variance may be infinite where the piece does not apply.
         return [together.times(where(weight, self.mean(variance), 0))]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The `FactorReader` of the posterior's factor of this number."""
+
+    algebra: MomentAlgebra
+    number: int
+
+    def read(self, statistic: Statistic, *at: Expr) -> Expr:
+        return ExpectedStatistic(str(self.number), statistic, at)
+
+    def mean(self, expr: Expr) -> Expr:
+        return self.algebra.mean(expr)
 
 
 def _within(term: Term, row: Axis, parent: Expr) -> Term:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ppl.blocks.base.algebra import (
+    ExponentialFamily,
+    MarginalParameter,
+)
 from ppl.blocks.base.sample import Empirical
-from ppl.blocks.family.block import FamilyBlock
-from ppl.blocks.gaussian.block import GaussianBlock
-from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.conjugacy.unknown import Unknown
@@ -17,7 +18,6 @@ from ppl.distributions import MvNormal, Normal, Wishart
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
-from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
@@ -80,7 +80,7 @@ def at_nodes(moments: MomentAlgebra, core: Expr, node: Axis) -> Callable[[Expr],
         marginal = moments.posterior.factors[number].marginal(core.name)
         if unknown.support.discrete or isinstance(marginal, Empirical) or marginal.quantile(0.5) is None:
             raise Inexact
-        value = ExpectedStatistic(str(number), Statistic("nodes", core.name), (*core.at, node))
+        value = ExpectedStatistic(str(number), quadrature.MarginalQuantiles(core.name), (*core.at, node))
     else:
         raise Inexact
     return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
@@ -112,11 +112,10 @@ def _is_normal_variable(moments: MomentAlgebra, name: str) -> bool:
             if not (is_scale_known and is_normal(moments, posterior.graph.inline(prior.mean))):
                 return False
         elif isinstance(origin, int) and not posterior.is_point(name, origin):
-            block = posterior.factors[origin].block
-            if isinstance(block, NormalWishartBlock) and name in block.anchored:
-                if not (moments.matched or block.scale.variables[0] in moments.given):
+            if scale := posterior.factors[origin].block.scale_of(name):
+                if not (moments.matched or scale in moments.given):
                     return False
-            elif not isinstance(block, GaussianBlock) and posterior.factors[origin].marginal(name).family != "Normal":
+            elif posterior.factors[origin].marginal(name).family != "Normal":
                 return False
     return True
 
@@ -126,18 +125,17 @@ def _only_part(posterior: JointPosterior, ref: Ref) -> int | None:
     return origin if isinstance(origin, int) and not others else None
 
 
-def family_of(posterior: JointPosterior, ref: Ref) -> tuple[FamilyBlock, dict[str, Expr], tuple[Axis, ...]]:
+def family_of(posterior: JointPosterior, ref: Ref) -> tuple[ExponentialFamily, dict[str, Expr], tuple[Axis, ...]]:
     """The family of a variable's posterior, and its parameters at the entry's copy, over the event axes given last."""
     number = _only_part(posterior, ref)
-    block = None if number is None else posterior.factors[number].block
-    block = block.scale if isinstance(block, NormalWishartBlock) else block
-    if not isinstance(block, FamilyBlock) or block.variables != (ref.name,) or block.unknowns[0].is_point:
+    block = None if number is None else posterior.factors[number].block.exponential_family(ref.name)
+    if block is None:
         raise Inexact
     batch_axes = ref.at[: len(block.batch_axes)]
     event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(batch_axes) :])
     parameters: dict[str, Expr] = {
         name: ExpectedStatistic(
-            str(number), Statistic("parameter", ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
+            str(number), MarginalParameter(ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
         )
         for name, parameter in block.kind.parameters().items()
     }

@@ -14,7 +14,7 @@ from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, cells_of
 from ppl.ir.rewrite import transform
-from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
+from ppl.ir.statistics import ENTROPY, LOG_NORMALISER
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint.evaluator import Evaluator
@@ -65,9 +65,7 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
 
     def from_table(node: Expr) -> Expr:
         return (
-            ExpectedStatistic(numbers[node.block], Statistic("expect", *node.what), node.at)
-            if isinstance(node, ExpectedStatistic)
-            else node
+            ExpectedStatistic(numbers[node.block], node.what, node.at) if isinstance(node, ExpectedStatistic) else node
         )
 
     others = {n for name, own in analysis.joint.factors.items() if name not in names for t in own for n in t.names}

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ppl.blocks.base.algebra import (
+    OfMarginal,
+)
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Marginal
-from ppl.blocks.gaussian.factor import GaussianFactor
-from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
-from ppl.posterior.joint.quadrature import LEVELS
 
 T = TypeVar("T")
 
@@ -41,23 +41,7 @@ class FactorCache:
     def marginal(self, name: str) -> Marginal:
         return self.once(name, lambda: (self.shortcut and self.shortcut(name)) or self.factor.marginal(name))
 
-    def __getitem__(self, what: Statistic) -> Array:
-        return np.asarray(self.once(what, lambda: self._compute(what)))
-
-    def _compute(self, what: Statistic) -> Array | None:
-        match what:
-            case ("mean", name):
-                return self.marginal(name).mean()
-            case ("var", name):
-                return self.marginal(name).var()
-            case ("cov", name):
-                return self.marginal(name).cov()
-            case ("parameter", name, parameter):
-                return self.marginal(name).params[parameter]
-            case ("nodes", name):
-                return np.stack([np.asarray(self.marginal(name).quantile(level)) for level in LEVELS], -1)
-            case ("column", name, matrix):
-                unit = self.factor.unit if isinstance(self.factor, NormalWishartFactor) else self.factor
-                assert isinstance(unit, GaussianFactor)
-                return unit.layout.entries({"A": np.moveaxis(unit.arrays[matrix], -1, 0)}, name, unit.batch_axes)
-        return self.factor.expect(Statistic.spelled(what[1:]))
+    def __getitem__(self, statistic: Statistic) -> Array:
+        if isinstance(statistic, OfMarginal):
+            return np.asarray(self.once(statistic, lambda: statistic.of(self.marginal(statistic.variable))))
+        return np.asarray(self.once(statistic, lambda: self.factor.expect(statistic)))

@@ -46,9 +46,6 @@ class Evaluator:
         return replace(self, arrays={**self.arrays, **arrays}, sizes={**self.sizes, **(sizes or {})})
 
     def size(self, plate: str) -> int:
-        if plate.startswith("\0columns"):
-            _, number, name = plate.split(" ", 2)
-            return len(self.posterior.factors[int(number)].cache[Statistic("column", name, "B")])
         return self.sizes[plate] if plate in self.sizes else self.posterior.size(plate)
 
     def shape(self, axes: Sequence[Axis]) -> tuple[int, ...]:

@@ -3,32 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
-from ppl.blocks.base.marginals import DiscreteOnDemand
-from ppl.blocks.enumerated.block import EnumeratedBlock
+from ppl.blocks.base.marginals import Discrete, DiscreteOnDemand
 from ppl.blocks.gaussian.block import GaussianBlock
+from ppl.distributions import Categorical
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.cache import FactorCache
-from ppl.posterior.joint.groups import unknown_of
+from ppl.posterior.joint.groups import DependentGroup, unknown_of
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
 
 def independent_states(
     posterior: JointPosterior, variable: Variable, probabilities: Callable[[], Array]
 ) -> FittedFactor:
-    """Independent entries. The function gives a new array, with the probability of each state on the last axis."""
-    name, marginal = variable.name, DiscreteOnDemand(probabilities, binary=not variable.ranges_over)
-    block = EnumeratedBlock((unknown_of(variable),), variable.axes, {name: (name,)})
+    """Return a factor of independent entries. The function gives a new array, with the states on its last axis."""
+    states = _IndependentStates(variable.name, DiscreteOnDemand(probabilities, binary=not variable.ranges_over))
+    cache = FactorCache((_IndependentStates, variable.name), lambda: cast(Factor, states))
+    return FittedFactor(DependentGroup((unknown_of(variable),), batch_axes=variable.axes), cache, (variable.name,))
 
-    def factor() -> Factor:
-        return block.prepare(posterior).independent({name: marginal.probabilities})
 
-    return FittedFactor(block, FactorCache((block.family, block.name), factor, lambda _: marginal), block.variables)
+@dataclass(frozen=True)
+class _IndependentStates:
+    """All that reading a factor needs, for one discrete variable."""
+
+    name: str
+    states: Discrete
+
+    def marginal(self, name: str) -> Discrete:
+        return self.states
+
+    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
+        probabilities = self.states.probabilities
+        return {self.name: Categorical.draw(rng, np.broadcast_to(probabilities, (n, *probabilities.shape)))}
+
+    stream = Factor.stream
 
 
 def normal_part(posterior: JointPosterior, variable: Variable, mean: Array, covariance: Array) -> FittedFactor:

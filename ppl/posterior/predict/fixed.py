@@ -8,6 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.blocks.base.algebra import (
+    MarginalMean,
+)
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.codegen.runtime.workspace import Workspace
@@ -16,7 +19,6 @@ from ppl.errors import DataError, listed
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
-from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
@@ -97,7 +99,7 @@ def known_means(problem: Problem, posterior: JointPosterior) -> Mapping[str, Arr
     for part in reversed(posterior.factors):
         for name in (name for name in part.names if name in values):
             plates, is_selector = plates_of(posterior.graph[name]), part.block.unknown(name).is_selector
-            value = part.marginal(name).mode() if is_selector else part.cache[Statistic("mean", name)]
+            value = part.marginal(name).mode() if is_selector else part.cache[MarginalMean(name)]
             values[name] = (
                 np.where(part.mask(plates), padded(value, values[name].shape), values[name]) if part.covered else value
             )

@@ -6,17 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.conjugacy.choices import Choices
 from ppl.data.given import plates_of
 from ppl.graph.model import Graph
 from ppl.inference.problem import Problem
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
-
-
-def fixed_in(block: Block) -> tuple[str, ...]:
-    """Its points that have no conditional family, such as Params. How they are solved depends on the data's terms."""
-    return () if isinstance(block, PointMassBlock) else tuple(u.name for u in block.unknowns if u.is_point)
 
 
 def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
@@ -32,7 +26,7 @@ def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
     for part in posterior.factors:
         block = part.solvable
         is_intact = part.names == block.variables and {*part.covered} <= {*block.plates}
-        if is_intact and unplaced >= {*block.variables} and not fixed_in(block):
+        if is_intact and unplaced >= {*block.variables} and not block.fixed_points:
             kept.append(block)
         else:
             names = [name for name in block.variables if name in unplaced]
@@ -42,7 +36,7 @@ def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
         unplaced -= {*block.variables}
     # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
     fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)
-    kept += [block for block in fresh if unplaced >= {*block.variables} and not fixed_in(block)]
+    kept += [block for block in fresh if unplaced >= {*block.variables} and not block.fixed_points]
     return replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
 
 
@@ -53,5 +47,5 @@ def _taken_apart(graph: Graph, part: FittedFactor, names: list[str]) -> list[tup
         growing = frozenset(
             plate for plate in plates_of(graph[name]) if name not in part.names or plate in part.covered
         )
-        groups[None if name in fixed_in(part.solvable) else growing or name].append(name)
+        groups[None if name in part.solvable.fixed_points else growing or name].append(name)
     return list(map(tuple, groups.values()))

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.log_joint import weights_of
 from ppl.data.given import plates_of
 from ppl.data.labels import label_at
 from ppl.graph.model import Variable
-from ppl.ir.nodes import BIT, Axis, Ref, Sum, factors_of, mul
+from ppl.ir.nodes import BUILT_IN_SIZES, Axis, Ref, Sum, factors_of, mul
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.evaluator import Evaluator
@@ -46,16 +45,12 @@ def _chosen(posterior: JointPosterior) -> Iterator[tuple[str, Array]]:
             yield variable.ranges_over, counts >= 0.5
 
 
-def _probabilities(posterior: JointPosterior, selector: Variable) -> int:
-    """How many numbers q holds for a selector and those that it is joint with; 0 if it has no factor."""
-    blocks = (posterior.factors[origin].block for origin in posterior.origins(selector.name) if isinstance(origin, int))
-    states = (
-        [block.unknown(name).states for name in block.variables]
-        for block in blocks
-        if isinstance(block, EnumeratedBlock)
-    )
-    joint = max((math.prod(posterior.size(plate or BIT) for plate in each) for each in states), default=1)
-    return (posterior.origins(selector.name) != ["prior"]) * joint * math.prod(map(posterior.size, plates_of(selector)))
+def _probabilities(posterior: JointPosterior, selector: Variable) -> float:
+    """How many numbers it takes to read a selector's probabilities; 0 if it has no factor."""
+    blocks = [posterior.factors[origin].block for origin in posterior.origins(selector.name) if isinstance(origin, int)]
+    sizes = BUILT_IN_SIZES | posterior.dataset.sizes
+    own = math.prod(map(posterior.size, plates_of(selector)))
+    return max((max(own, block.working_numbers(sizes)) for block in blocks), default=0)
 
 
 def _varying(posterior: JointPosterior) -> Iterator[tuple[str, Array]]:

@@ -19,13 +19,11 @@ from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import climb, running
-from ppl.ir.nodes import ZERO, Axis, Expr, add, total
+from ppl.ir.nodes import ZERO, Axis, Expr, Ref, add, total
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import JointPosterior, LikelihoodSites, fitted_factors, padded
 from ppl.posterior.predict.fixed import known_means
-from ppl.posterior.predict.local_problem import fixed_in
 from ppl.posterior.update.likelihood_sites import learning, likelihood_sites
-from ppl.posterior.update.sites import anchor, term_of
 
 
 class Potential(Distribution):
@@ -71,11 +69,12 @@ def _posed(earlier: Problem, posterior: JointPosterior, summed: LikelihoodSites)
     potentials, seen, terms = {}, {}, defaultdict[str, list[Expr]](list)
     for part in (part for part in learning(posterior.factors) if summed.natural[part.solvable.name]):
         block, name = part.solvable, f"earlier rows for {part.solvable.name}"
-        known |= {anchor(n): (graph[n].axes, part.marginal(n).mean()) for n in part.names if n in block.anchored}
+        anchors = {n: f"earlier mean of {n}" for n in block.anchored}
+        known |= {anchors[n]: (graph[n].axes, part.marginal(n).mean()) for n in part.names if n in block.anchored}
         for number, (statistic, site) in enumerate(summed.natural[block.name].items()):
             known[f"{name} {number}"] = block.axes(statistic), site
-            term, axes = term_of(block, statistic, f"{name} {number}")
-            terms[name].append(total(term, [axis for axis in axes if axis not in block.batch_axes]))
+            term = block.site_term(statistic, Ref(f"{name} {number}", block.axes(statistic)), anchors)
+            terms[name].append(total(term, sorted(term.axes - {*block.batch_axes})))
         plates = tuple(outer for plate in block.plates for outer in graph.lineage(plate))
         potentials[name] = Variable(name, "observed", plates, block.batch_axes, Potential({"term": add(*terms[name])}))
         if part.covered.keys() & {*plates}:
@@ -96,7 +95,7 @@ def _posed(earlier: Problem, posterior: JointPosterior, summed: LikelihoodSites)
 
 def _choices(earlier: Problem, posterior: JointPosterior) -> Choices:
     """The fit's blocks, but with Params apart from the rest, so that they can be held."""
-    points = {name for block in earlier.analysis.blocks for name in fixed_in(block)}
+    points = {name for block in earlier.analysis.blocks for name in block.fixed_points}
     staying = {name for part in posterior.factors for name in part.names}
     kept = (
         block
@@ -106,7 +105,7 @@ def _choices(earlier: Problem, posterior: JointPosterior) -> Choices:
         and all(posterior.graph[name].kind == "latent" for name in block.variables)
         and not any(block.name == part.solvable.name and part.names != block.variables for part in posterior.factors)
     )
-    groups = filter(None, map(fixed_in, earlier.analysis.blocks))
+    groups = filter(None, (block.fixed_points for block in earlier.analysis.blocks))
     # EM tells estimates from hidden variables by the observed plates, to which the sites add, so they go by name.
     unknowns = earlier.analysis.joint.unknowns
     estimates = tuple(
@@ -127,7 +126,7 @@ def _ascent(problem: Problem, posterior: JointPosterior) -> CoordinateAscent:
         )
         q[block.name] = next(same, None) or blank.at(values)
     staying = {name for part in posterior.factors for name in part.names}
-    points = frozenset(block.name for block in problem.analysis.blocks if fixed_in(block))
+    points = frozenset(block.name for block in problem.analysis.blocks if block.fixed_points)
     old = frozenset(block.name for block in problem.analysis.blocks if staying >= {*block.variables})
     if not problem.analysis.is_exact and len(old) < len(q):
         q = dict(problem.sweep(q, old, local_steps=FRESH_STEPS)[0])
