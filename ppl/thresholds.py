@@ -35,6 +35,8 @@ class Thresholds:
     """The interpreter runs this many innermost steps a hundred times over before Numba has loaded."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
+    most_draw_bytes: int = 512 * 2**20
+    """A sampler keeps every draw of its smallest variables in half of this, and thins the rest to fit the other."""
 
     @contextmanager
     def forced(self, **values: float) -> Iterator[None]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ppl.blocks.base.factor import Collapsed, Improper, NoMaximum
-from ppl.blocks.point.block import noise_precisions
+from ppl.conjugacy.precisions import noise_precisions
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph
 from ppl.inference.problem import Factors, Problem, Solution
@@ -21,8 +21,6 @@ from ppl.numerics.arrays import Array
 Seed = TypeVar("Seed")
 Result = TypeVar("Result")
 
-# Only a positive estimate above this is suspected. Doubling one that has a maximum costs more than `FLAT` nats.
-LARGE, FLAT = 1e5, 1e-5
 # A spread is only rounding below this share of the data's size, as is an eigenvalue of a correlation matrix.
 FINEST_SPREAD, LEAST_EIGENVALUE = 1e-14, 1e-13
 # Points have no digits of their own to judge by. Their precision has run away once it has grown this many times.
@@ -104,24 +102,3 @@ def lost_in_rounding(solution: Solution) -> bool:
         return False
     Resolution(problem, solution.factors, of_latents=True).check(solution.factors)
     return True
-
-
-def running_off(solution: Solution) -> list[str]:
-    """The points for which the bound does not fall when they are pushed further out."""
-    problem, found = solution.problem, []
-    for block in problem.analysis.blocks:
-        if block.anchored or not all(unknown.is_point and not unknown.is_selector for unknown in block.unknowns):
-            continue
-        values = solution.factors[block.name].modes()
-        far = {u.name: values[u.name] != 0 if u.is_real else values[u.name] > LARGE for u in block.unknowns}
-        if names := [
-            unknown.name for unknown in block.unknowns if far[unknown.name].any() and not unknown.support.rank
-        ]:
-            pushed = solution.factors[block.name].at(
-                {name: np.where(far[name], 2, 1) * values[name] for name in values}
-            )
-            _, score = problem.sweep({**solution.factors, block.name: pushed}, frozenset([block.name]))
-            is_real_and_small = all(block.unknown(name).is_real and np.abs(values[name]).max() < 1 for name in names)
-            if score.bound > solution.history[-1] - FLAT and not is_real_and_small:
-                found += names
-    return found

@@ -17,12 +17,13 @@ from ppl.blocks.base.block import volume
 from ppl.blocks.base.factor import Improper, NoMaximum, Score
 from ppl.codegen.runtime.workspace import tiles_run_by
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
-from ppl.inference.boundary import lost_in_rounding, no_maximum, running_off, survivors
+from ppl.inference.boundary import lost_in_rounding, no_maximum, survivors
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.init import Starter
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
+from ppl.inference.runaway import running_off
 from ppl.inference.stopping import default_tolerance
 from ppl.inference.threads import workers
 from ppl.ir.functions import LOG_IMPOSSIBLE
@@ -79,8 +80,9 @@ def ascend(
         if best.converged and lost_in_rounding(best):
             _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
             return replace(best, converged=False)
-        if best.converged and best.history and (names := running_off(best)):
-            _warn(f"The estimate of {listed(names)} runs off: the bound has no maximum. Give it a prior.")
+        if best.history and options.tol != 0 and (names := running_off(best)):
+            _warn(f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior.")
+            return replace(best, converged=False)
     if not best.converged and options.tol != 0:
         _warn(f"The fit has not converged after {best.sweeps} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
     return best

@@ -10,7 +10,7 @@ from scipy import sparse, special, stats
 import ppl
 from ppl.conjugacy.choices import Choices
 from ppl.data.bind import bind
-from ppl.inference.gibbs import record, sample
+from ppl.inference.gibbs import sample
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.numerics.diagnostics import effective_size, r_hat
@@ -245,10 +245,10 @@ def test_the_seed_alone_fixes_the_draws():
 
 
 @unmixed
-def test_past_the_memory_limit_large_variables_are_thinned_but_still_averaged(monkeypatch):
+def test_past_the_memory_limit_large_variables_are_thinned_but_still_averaged(force):
     x, options = np.linspace(-3, 3, 400), {"method": "gibbs", "draws": 50, "warmup": 0, "chains": 2}
     whole = mixture().fit({"x": x}, **options)
-    monkeypatch.setattr(record, "MOST_BYTES", 12_000)
+    force(most_draw_bytes=12_000)
     thin = mixture().fit({"x": x}, **options)
     assert sum(array.nbytes for key, array in thin.solution.sample.arrays.items() if key.startswith("draws")) <= 12_000
     np.testing.assert_array_equal(thin["z"].mean, whole["z"].mean)

@@ -9,6 +9,7 @@ from scipy import special
 import ppl
 from ppl.examples import communities
 from ppl.inference.gibbs import turns
+from ppl.inference.gibbs.mixing import complaint
 from ppl.numerics.kernels import normals
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
@@ -55,3 +56,19 @@ def test_coupled_selectors_read_only_their_own_rows_and_match_enumeration(monkey
     z = fit["z"].sample(700)
     assert (z[:, :, None] == z[:, None]).mean(0) == pytest.approx(together, abs=0.07)
     assert np.abs(together - 0.5)[np.triu_indices(5, 1)].max() > 0.1
+
+
+@pytest.mark.parametrize("most_bytes", [2**29, 2**18])
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_every_entry_is_checked_for_mixing(is_stuck, most_bytes, force):
+    force(most_draw_bytes=most_bytes)
+    with ppl.Model() as model, ppl.Plate("group"):
+        x = ppl.Normal("x", 0.0, sd=1.0)
+        ppl.Normal("y", x, sd=1.0, observed=True)
+    fit = model.fit({"y": np.zeros(200)}, method="gibbs", draws=300, warmup=0)
+    sample = fit.solution.sample
+    assert bool(sample.thinned) is (most_bytes < 2**29) and 57 not in sample.arrays["traced x"]
+    draws = sample.arrays["draws x"].copy()
+    draws[:, :2, 57] += 20 * is_stuck
+    message = complaint(sample.having(**{**sample.arrays, "draws x": draws}), fit.solution.problem.analysis)
+    assert fit.converged and (message is not None) is is_stuck

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,11 +12,12 @@ from ppl.blocks.point.factor import PointFactor
 from ppl.conjugacy.gradient import NotDifferentiable, pulled_back
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
+from ppl.conjugacy.precisions import noise_precisions
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, Residual, inverse, log, logdet, mul, total
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, inverse, log, logdet, total
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic, ValueOf
 
@@ -95,17 +96,6 @@ class PointBlock(Block):
             known=known,
             sizes=sizes,
         )
-
-
-def noise_precisions(joint: LogJoint) -> Iterator[tuple[str, Expr]]:
-    """Each Gaussian, observed or itself a point, whose precision is made of points, and that part of it."""
-    points = {name for name, u in joint.unknowns.items() if u.is_point and not u.is_drawn and not u.is_selector}
-    for name, terms in joint.factors.items():
-        for term in terms if name in points or joint.graph[name].kind == "observed" else ():
-            others = [atom for atom in term.atoms if not isinstance(atom, Residual)]
-            scales = [atom for atom in others if set() < atom.names & joint.unknowns.keys() <= points]
-            if scales and len(others) == len(term.atoms) - 2:
-                yield name, mul(*scales)
 
 
 def _closed_form(unknown: Unknown, coefficients: Mapping[Expr, ExpectedStatistic], joint: LogJoint) -> Expr | None:

@@ -23,6 +23,7 @@ from ppl.numerics.arrays import Array, spread_to
 NEWTON_STEPS, MOST_PROBES = 20, 16
 # The log of a positive number stays within this of 0. One that still gains `STEEP` nats a unit there has no maximum.
 FURTHEST_LOG, STEEP = 150.0, 1e-3
+TOWARDS_ZERO = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +55,14 @@ class PointFactor(Factor):
             return self._newton(natural)
         ((name, (axes, support)),) = self.variables.items()
         value = evaluate(self.closed_form, axes, self._bindings(natural, self.arrays))
-        # An entry that no data speaks of, or whose maximum is a scale of exactly 0, stays where it is.
+        # An entry that no data speaks of stays where it is. One whose maximum is exactly 0 only draws near to that.
         event = tuple(range(value.ndim - support.rank, value.ndim))
         usable = np.isfinite(value).all(event) & (support.holds(value) if support.high > 1 else True)
         if self.is_noise and np.any(~usable & ~np.isnan(value).any(event)):
             raise Collapsed([name])
-        return self.having(**{name: np.where(np.expand_dims(usable, event), value, self.arrays[name])})
+        near = np.maximum(TOWARDS_ZERO * self.arrays[name], math.exp(-FURTHEST_LOG))
+        otherwise = self.arrays[name] if support.rank else np.where(value == 0, near, self.arrays[name])
+        return self.having(**{name: np.where(np.expand_dims(usable, event), value, otherwise)})
 
     def _newton(self, natural: Natural) -> PointFactor:
         """Trust-region Newton steps in unconstrained coordinates, so that units do not matter."""

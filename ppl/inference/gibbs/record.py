@@ -14,9 +14,8 @@ from ppl.graph.limits import check_room
 from ppl.inference.gibbs.labels import symmetries
 from ppl.inference.problem import Problem
 from ppl.numerics.arrays import Array
+from ppl.thresholds import thresholds
 
-# The smallest variables keep every draw in up to half of this. The rest are thinned to fit the other half.
-MOST_BYTES = 512 * 2**20
 # Diagnostics follow this many of a variable's first entries, and this many more spread over the rest.
 FIRST_TRACED, SPREAD_TRACED = 12, 20
 
@@ -31,12 +30,13 @@ class Recorder:
         self.relabelled = {symmetry.plate: 0 for symmetry in self.symmetries}
         check_room(f"The traces of {length:,} draws", length * chains * (1 + len(unknowns)), "Take fewer `draws=`.")
         self.log_joints, self.length = np.empty((length, chains)), 0
-        self.tallies = {unknown.name: _Tally(unknown, problem, length, chains) for unknown in unknowns}
+        self.tallies = {unknown.name: _Moments(unknown, problem, length, chains) for unknown in unknowns}
         by_size = sorted(self.tallies, key=lambda name: self.tallies[name].bytes)
         held = np.cumsum([self.tallies[name].bytes * length * chains for name in by_size])
-        self.thinned = frozenset(name for name, total in zip(by_size, held, strict=True) if total > MOST_BYTES / 2)
+        half = thresholds.most_draw_bytes // 2
+        self.thinned = frozenset(name for name, total in zip(by_size, held, strict=True) if total > half)
         each_step = chains * sum(self.tallies[name].bytes for name in self.thinned)
-        self.stride = math.ceil(length / max(1, MOST_BYTES // 2 // max(each_step, 1)))
+        self.stride = math.ceil(length / max(1, half // max(each_step, 1)))
         self.draws = {
             name: np.empty((len(range(0, length, self._stride(name))), chains, *tally.shape), tally.dtype)
             for name, tally in self.tallies.items()
@@ -85,7 +85,7 @@ class Recorder:
         )
 
 
-class _Tally:
+class _Moments:
     """What one variable keeps of every draw: counts of states, or sums about its first value; and a few traces."""
 
     def __init__(self, unknown: Unknown, problem: Problem, length: int, chains: int) -> None:
