@@ -88,7 +88,7 @@ class Fit:
     @property
     def exact(self) -> bool:
         """Whether q is the true posterior, so that `elbo` is the log evidence."""
-        return self.solution.problem.analysis.is_exact
+        return self.solution.is_exact
 
     @property
     def coords(self) -> dict[str, Array]:

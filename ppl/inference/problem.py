@@ -205,6 +205,12 @@ class Solution:
     """A sampler's draws, which stand for the posterior in place of the factors."""
 
     @property
+    def is_exact(self) -> bool:
+        """Whether q is the true posterior: the blocks cut nothing, and each factor holds all of its block's mass."""
+        kept = (q for q in self.factors.values() if isinstance(q, Factor) and q.arrays)
+        return self.problem.analysis.is_exact and all(q.is_resolved for q in kept)
+
+    @property
     def sweeps(self) -> int:
         return len(self.history) + self.unscored
 

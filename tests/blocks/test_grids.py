@@ -104,3 +104,59 @@ def test_a_negative_binomial_learns_its_dispersion(dispersion):
             ppl.NegativeBinomial("y", n, mean=ppl.exp(a + b * ppl.Data("x")), observed=True)
     fit = model.fit({"x": x, "y": rng.negative_binomial(3, 3 / (3 + np.exp(1 + 0.5 * x)))})
     assert_allclose([fit[name].mean for name in "abn"], [1, 0.5, 3], rtol=0.06)
+
+
+def _curve(prior, curve, y, sd=1.0):
+    with ppl.Model() as model:
+        x = prior("x")
+        with ppl.Plate("n"):
+            ppl.Normal("y", curve(x), sd=sd, observed=True)
+    return model.fit({"y": y})
+
+
+@pytest.mark.parametrize(
+    ("curve", "y"),
+    [
+        (lambda x: x * x, 100.0),
+        (lambda x: x * x, 4.0),
+        (lambda x: (x - 20) * (x - 22), 15.0),
+        (lambda x: x * x * x - 25 * x, 3.0),
+    ],
+)
+def test_a_grid_holds_every_mode(curve, y):
+    fit = _curve(lambda name: ppl.Normal(name, 3.0, sd=10.0), curve, [y] * 5)
+    x = np.linspace(-30, 30, 300_001)
+    logs = stats.norm(3, 10).logpdf(x) + 5 * stats.norm.logpdf(y - curve(x))
+    p = special.softmax(logs)
+    mean, sd = p @ x, np.sqrt(p @ x**2 - (p @ x) ** 2)
+    assert fit.exact and fit.elbo == pytest.approx(special.logsumexp(logs) + np.log(x[1] - x[0]), abs=1e-3)
+    assert_allclose([fit["x"].mean, fit["x"].sd], [mean, sd], atol=1e-3 * sd)
+    assert_allclose(fit["x"].interval(0.9), np.interp([0.05, 0.95], p.cumsum(), x), atol=0.01)
+    assert stats.kstest(fit["x"].sample(2000), lambda at: np.interp(at, x, p.cumsum())).statistic < 0.05
+
+
+def test_each_member_has_its_own_modes():
+    with ppl.Model() as model, ppl.Plate("member"):
+        x = ppl.Normal("x", 0.0, sd=30.0)
+        ppl.Normal("y", x * x, sd=1.0, observed=True)
+    fit = model.fit({"y": [100.0, -3.0, 400.0]})
+    assert fit.exact
+    assert_allclose(fit["x"].mean, 0, atol=1e-2)
+    assert_allclose(fit["x"].sd[[0, 2]], [10, 20], rtol=1e-3)
+
+
+def test_a_grid_with_more_modes_than_it_can_hold_is_not_called_exact():
+    def curve(x):
+        return x * (x * x - 25) * (x * x - 400)
+
+    assert not _curve(lambda name: ppl.Normal(name, 0.0, sd=30.0), curve, [0.0] * 5, sd=100.0).exact
+
+
+def test_a_grid_that_is_too_coarse_for_a_narrow_peak_with_long_tails_is_not_called_exact():
+    with ppl.Model() as model:
+        x = ppl.Normal("x", 0.0, sd=1e3)
+        ppl.Normal("y", ppl.log(1 + x * x) ** 0.5, sd=0.7, observed=True)
+    fit = model.fit({"y": 0.0})
+    x = np.linspace(-3e3, 3e3, 600_001)
+    logs = stats.norm(0, 1e3).logpdf(x) + stats.norm(0, 0.7).logpdf(np.log1p(x * x) ** 0.5)
+    assert not fit.exact or fit.elbo == pytest.approx(special.logsumexp(logs) + np.log(x[1] - x[0]), abs=1e-2)

@@ -53,6 +53,11 @@ class Factor(ABC):
     def modes(self) -> dict[str, Array]:
         """The jointly most probable values."""
 
+    @property
+    def is_resolved(self) -> bool:
+        """Whether it holds its block's optimum faithfully. A factor that is found numerically may be too coarse."""
+        return True
+
     def stream(self, rng: np.random.Generator, n: int, size: int, names: Collection[str]) -> Iterator[dict[str, Array]]:
         """Joint draws of at least these variables, `size` at a time."""
         return (self.draw(rng, min(size, n - start)) for start in range(0, n, size))

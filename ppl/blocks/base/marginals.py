@@ -283,7 +283,7 @@ class Mixture(Marginal):
 
 
 class Gridded(Marginal):
-    """Probabilities on an even grid, along the last axis, of a number that `value` gives from its coordinate."""
+    """Probabilities along the last axis, of a number that `value` gives from a grid that is even about each mode."""
 
     def __init__(self, grid: Array, probabilities: Array, value: Callable[[Array], Array]) -> None:
         self.grid, self.probabilities, self.value = grid, probabilities, value
@@ -302,8 +302,9 @@ class Gridded(Marginal):
         size = self.grid.shape[-1]
         spline = CubicSpline(np.linspace(0, 1, size), np.log(self.probabilities + 1e-12), axis=-1)
         edges = np.linspace(0, 1, 32 * size)
-        span = self.grid[..., -1:] - self.grid[..., :1]
-        return self.grid[..., :1] + span * edges, special.softmax(spline((edges[1:] + edges[:-1]) / 2), axis=-1)
+        cells, shares = np.divmod(edges * (size - 1) * (1 - 1e-15), 1)
+        places = self.grid[..., cells.astype(int)] + shares * np.diff(self.grid)[..., cells.astype(int)]
+        return places, special.softmax(spline((edges[1:] + edges[:-1]) / 2), axis=-1)
 
     def mode(self) -> Array:
         edges, probabilities = self._finer()
@@ -314,8 +315,8 @@ class Gridded(Marginal):
 
     def quantile(self, probability: float) -> Array:
         edges, probabilities = self._finer()
-        filled = np.clip((probability - probabilities.cumsum(-1)) / probabilities + 1, 0, 1).sum(-1)
-        return self.value(edges[..., 0] + filled * (edges[..., 1] - edges[..., 0]))
+        filled = np.clip((probability - probabilities.cumsum(-1)) / probabilities + 1, 0, 1)
+        return self.value(edges[..., 0] + (filled * np.diff(edges)).sum(-1))
 
     def cov(self) -> Array:
         return diagonal_matrix(self.var())

@@ -25,6 +25,8 @@ from ppl.ir.statistics import Statistic
 class GridBlock(Block):
     statistics: Patterns
     """Each function of the number that the log joint is linear in."""
+    is_alone: bool = False
+    """Whether the block that it is, or is part of, shares no term with another."""
 
     tag = "Grid"
     presenter = "ppl.blocks.grid.equations:GridPresenter"
@@ -49,7 +51,7 @@ class GridBlock(Block):
             return statistics
         if not all(len(set(_own_axes(pattern, unknown))) == len(unknown.axes) for pattern, _ in statistics.values()):
             return Refusal("its terms differ from row to row in more than a coefficient", occurrences[0])
-        return cls(unknowns, unknown.axes, statistics)
+        return cls(unknowns, unknown.axes, statistics, _is_alone(unknowns, occurrences, joint))
 
     @property
     def family(self) -> str:
@@ -84,7 +86,13 @@ class GridBlock(Block):
             known=known,
             sizes=sizes,
             flat=unknown.is_flat,
+            is_alone=self.is_alone,
         )
+
+
+def _is_alone(unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint) -> bool:
+    others = {name for name, unknown in joint.unknowns.items() if not unknown.is_point} - {u.name for u in unknowns}
+    return all(others.isdisjoint(found.term.names) for found in occurrences)
 
 
 def _own_axes(pattern: Expr, unknown: Unknown) -> tuple[Axis, ...]:
@@ -123,7 +131,7 @@ class GovernedBlock(Wrapper):
                     return Refusal("the rest is not conjugate given it")
                 if any(grid.slot(found.atoms).at for found in own if not found.term.names.isdisjoint(inner.variables)):
                     return Refusal("it scales each row differently")
-                return cls(unknowns, (), inner, grid)
+                return cls(unknowns, (), inner, replace(grid, is_alone=_is_alone(unknowns, occurrences, joint)))
         return None
 
     @property

@@ -11,36 +11,32 @@ from typing import Any
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import Factor, Improper, Natural
+from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Gridded, Marginal, Mixture
 from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Search
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import log
-from ppl.ir.nodes import BUILT_IN_SIZES, GRID, Axis, Expr, Ref
+from ppl.ir.nodes import GRID, Axis, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to, summed_to
 from ppl.numerics.softmax import softmax
 
-POINTS = BUILT_IN_SIZES[GRID]
-# The grid spans the values whose density is within this many nats of the highest. Much deeper, a scale is so small
-# that the block which it governs has no digits left.
-DEPTH, MOST_MOVES = 11.0, 80
-# In the log of a scale, for the same reason.
-LONGEST_LEAP = 2.0
-# The square of a scale is still finite at this log.
-FURTHEST_LOG = 350.0
-# A density that is level for this long, in the log of a scale, is taken to be level for ever.
-LONGEST_PLATEAU = 10.0
+# The mean second difference of a Gaussian's log density is its squared spacing in sds. Past this, a grid is too coarse.
+MOST_BEND = 1.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class GridFactor(Factor):
-    """The grid is even in unconstrained coordinates, where the trapezoid rule converges fast. It is the last axis."""
+    """A density on points, which are the last axis of its arrays.
+
+    About each mode they are evenly spaced in unconstrained coordinates, where the trapezoid rule converges fast.
+    """
 
     name: str
     support: Constraint
@@ -50,6 +46,14 @@ class GridFactor(Factor):
     sizes: Mapping[str, int]
     flat: bool = False
     """Whether the prior is improper, so that a tail may never end."""
+    is_alone: bool = False
+    """Whether its block shares no term with another. It is then the true posterior, and must hold every mode."""
+
+    @property
+    def is_resolved(self) -> bool:
+        p = self.arrays["p"]
+        bend = (p[..., 1:-1] * np.abs(np.diff(np.log(p + 1e-12), 2))).sum(-1)
+        return not np.any(self.arrays.get("missed", 0)) and bool(np.all(bend < MOST_BEND))
 
     @property
     def _reach(self) -> float:
@@ -92,31 +96,19 @@ class GridFactor(Factor):
         return self.fitted(lambda free: self.log_density(natural, free))
 
     def fitted(self, log_density: Callable[[Array], Array]) -> GridFactor:
-        """Widen the grid while there is mass at an end, and narrow it while the mass lies on few of its points."""
+        """The factor with this log density, on a grid that has moved from the present one to where the mass is."""
         low, high = self.arrays["free"][..., 0], self.arrays["free"][..., -1]
         low, high = low - 2.0 * (low == high), high + 2.0 * (low == high)
-        for _ in range(MOST_MOVES):
-            free = np.moveaxis(np.linspace(low, high, POINTS), 0, -1)
-            logs = np.nan_to_num(log_density(free), nan=-np.inf, neginf=-np.inf)
-            logs[is_outside := np.abs(free) > self._reach] = -np.inf
-            if self.flat and (is_outside.any() or (self.support.low == 0 and _has_plateau(logs, high - low))):
-                break
-            matters, spacing = logs >= logs.max(-1, keepdims=True) - DEPTH, (high - low) / (POINTS - 1)
-            first, last = matters.argmax(-1), POINTS - 1 - matters[..., ::-1].argmax(-1)
-            is_right = (first > 0) & (last < POINTS - 1) & (last - first > POINTS * 0.6)
-            if is_right.all():
-                p, log_total = softmax(logs, -1)
-                jacobian = self.log_density({}, free)
-                entropy = log_total + np.log(spacing) - (p * np.where(p > 0, logs - jacobian, 0.0)).sum(-1)
-                return self.having(free=free, p=p, entropy=np.asarray(entropy))
-            # A peak that lies beyond an end may be many widths away.
-            is_beyond, width = logs.argmax(-1) % (POINTS - 1) == 0, high - low
-            leap = np.minimum(4 * width, LONGEST_LEAP if self.support.low == 0 else np.inf)
-            more = np.maximum(width / 4, is_beyond * leap)
-            start = np.where(first > 0, low + (first - 2) * spacing, low - more)
-            stop = np.where(last < POINTS - 1, low + (last + 2) * spacing, high + more)
-            low, high = np.where(is_right, low, start), np.where(is_right, high, stop)
-        raise Improper([self.name])
+        search, doubts = Search(self.name, log_density, self.support.low == 0, self.flat), {}
+        if self.is_alone:
+            grid, missed = search.all_modes(low, high)
+            doubts = {"missed": np.asarray(missed, float)}
+        else:
+            grid = search.nearest_mode(low, high)
+        p, log_total = softmax(grid.log_density + np.log(grid.widths), -1)
+        jacobian = self.log_density({}, grid.points)
+        entropy = log_total - (p * np.where(p > 0, grid.log_density - jacobian, 0.0)).sum(-1)
+        return self.having(free=grid.points, p=p, entropy=np.asarray(entropy), **doubts)
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
@@ -133,9 +125,10 @@ class GridFactor(Factor):
     def drawn_at(self, points: Array, rng: np.random.Generator) -> Array:
         """A value from the cell around each of these points."""
         free = self.arrays["free"]
-        return self._values(
-            free[..., 0] + (points + rng.uniform(-0.5, 0.5, points.shape)) * (free[..., 1] - free[..., 0])
-        )
+        gaps = np.diff(free, prepend=-np.inf, append=np.inf)
+        cells = (free, np.minimum(gaps[..., 1:], gaps[..., :-1]))
+        centre, width = (np.take_along_axis(each[None], points[..., None], -1)[..., 0] for each in cells)
+        return self._values(centre + rng.uniform(-0.5, 0.5, points.shape) * width)
 
     def draw_points(self, rng: np.random.Generator, n: int) -> Array:
         return Categorical.draw(rng, np.broadcast_to(self.arrays["p"], (n, *self.shape, POINTS)))
@@ -150,12 +143,6 @@ class GridFactor(Factor):
         return {self.name: self.marginal(self.name).mode()}
 
 
-def _has_plateau(logs: Array, width: Array) -> bool:
-    """Whether the density is level over half of a wide grid. Further out, rounding would make peaks in such a tail."""
-    spreads = np.minimum(*(np.ptp(half, axis=-1) for half in np.split(logs, 2, -1)))
-    return bool(np.any((width > 2 * LONGEST_PLATEAU) & (spreads < 0.1)))
-
-
 @dataclass(frozen=True, kw_only=True)
 class GovernedFactor(Composite):
     """The inner factor has a copy for each point of the grid. Deviations are from the mean over all of them."""
@@ -166,6 +153,10 @@ class GovernedFactor(Composite):
     def grid(self) -> GridFactor:
         assert isinstance(grid := self.parts["grid"], GridFactor)
         return grid
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.grid.is_resolved
 
     def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
         """The grid's part of a statistic, tabulated, and the inner block's."""

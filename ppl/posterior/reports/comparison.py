@@ -34,12 +34,11 @@ def ranked(solutions: Mapping[Hashable, Solution]) -> pd.DataFrame:
                 "to the same rows in the same order, on the same scale: LogNormal on y, not Normal on log y."
             )
     bounds = np.array([solution.history[-1] for solution in solutions.values()])
-    analyses = [solution.problem.analysis for solution in solutions.values()]
     columns = {
         "elbo": bounds,
         "difference": bounds - bounds.max(),
         "probability": special.softmax(bounds),
-        "exact": [analysis.is_exact for analysis in analyses],
+        "exact": [solution.is_exact for solution in solutions.values()],
         "converged": [solution.converged for solution in solutions.values()],
         "params": [_tuned(solution.problem) for solution in solutions.values()],
     }

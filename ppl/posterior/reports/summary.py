@@ -73,7 +73,7 @@ class Summary:
 
 
 def status(solution: Solution) -> str:
-    name, is_exact, converged = solution.problem.graph.name, solution.problem.analysis.is_exact, solution.converged
+    name, is_exact, converged = solution.problem.graph.name, solution.is_exact, solution.converged
     if sample := solution.sample:
         return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {'not ' * (not converged)}mixed"
     bound = "no bound" if solution.bound is None else f"{'log evidence' if is_exact else 'bound'} {solution.bound:,.3f}"
