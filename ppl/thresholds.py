@@ -33,6 +33,14 @@ class Thresholds:
     """A batch of matrix products that each take fewer operations than this is faster as one einsum."""
     least_for_compiling: int = 1500
     """The interpreter runs this many innermost steps a hundred times over before Numba has loaded."""
+    most_resident_bytes: int = 2**28
+    """Dask data of up to this many bytes stays in memory between passes, when there is no client."""
+    resident_share_of_workers: float = 1 / 3
+    """Dask data stays with a client's workers between passes if it takes at most this share of their free memory."""
+    least_sampled_numbers: int = 2**20
+    """The sample of Dask data on which a start is found holds at least this many numbers."""
+    sampled_per_unknown: int = 24
+    """That sample also holds this many numbers for each unknown that the partitions share."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
     most_draw_bytes: int = 512 * 2**20

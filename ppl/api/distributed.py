@@ -13,15 +13,15 @@ from ppl.api.fit import Fit, Plates
 from ppl.conjugacy.batches import reads_across
 from ppl.data.given import plates_of
 from ppl.data.labels import as_array
-from ppl.distributed.absent import Absent
-from ppl.distributed.lazy import LazyPosterior, lazy_array
+from ppl.distributed.datasets import CutPlate, PartitionData, PartitionedRows
+from ppl.distributed.inputs import PartitionInput, partitioned_input, undeclared
+from ppl.distributed.left_in_partitions import LeftInPartitions
 from ppl.distributed.new_rows import NewRows, new_rows
-from ppl.distributed.parts import Cut, Part, Rows
-from ppl.distributed.pieces import Piece, pieces_of, undeclared
-from ppl.distributed.problem import Partitioned
-from ppl.distributed.scattered import Scattered
+from ppl.distributed.per_partition import PerPartition
+from ppl.distributed.problem import PartitionedProblem
+from ppl.distributed.results import LazyPosterior, lazy_array
 from ppl.distributed.scheduler import Scheduler
-from ppl.distributed.start import Ended
+from ppl.distributed.start import PartitionedSolution
 from ppl.errors import DataError, ModelError
 from ppl.graph.expression import Expression
 from ppl.inference.problem import Factors, Outline, Solution
@@ -33,10 +33,12 @@ from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
 
 
-class _ScatteredFit(Fit):
+class _FitWithPartitionedRows(Fit):
+    """A fit whose variables on the rows are read from a fit in each partition."""
+
     _shared: Fit
-    _fits: Scattered
-    _rows: Rows
+    _fits: PerPartition
+    _rows: PartitionedRows
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         whole, cut = Fit.__getitem__(self._shared, key), self._rows.cut
@@ -66,30 +68,32 @@ class _ScatteredFit(Fit):
 
     @property
     def factors(self) -> Factors:
-        """Those of the shared blocks."""
+        """The factors of the shared blocks."""
         divides, blocks = self._rows.cut.divides, self.solution.problem.analysis.blocks
         return {b.name: self.solution.factors[b.name] for b in blocks if not any(map(divides, b.variables))}
 
 
-class PartitionedFit(_ScatteredFit):
-    """On the driver it is as a fit that was saved without its rows."""
+class PartitionedFit(_FitWithPartitionedRows):
+    """A fit of Dask data. On the driver it is like a fit that was saved without its rows."""
 
     def __init__(self, solution: Solution) -> None:
         problem = solution.problem
-        assert isinstance(problem, Partitioned)
-        absent: dict[str, Any] = {b.name: Absent(f"the posterior of {b.name!r}") for b in problem.batching.local}
+        assert isinstance(problem, PartitionedProblem)
+        absent: dict[str, Any] = {
+            b.name: LeftInPartitions(f"the posterior of {b.name!r}") for b in problem.batching.local
+        }
         own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
         posterior = JointPosterior.of(own)
-        parts = (
-            replace(part, cache=FactorCache(part.cache.identity, absent[name]))
-            if (name := part.solvable.name) in absent
-            else part
-            for part in posterior.factors
+        partitions = (
+            replace(partition, cache=FactorCache(partition.cache.identity, absent[name]))
+            if (name := partition.solvable.name) in absent
+            else partition
+            for partition in posterior.factors
         )
-        self._shared = Fit(own, replace(posterior, factors=tuple(parts)))
+        self._shared = Fit(own, replace(posterior, factors=tuple(partitions)))
         super().__init__(own, self._shared.posterior)
-        self._ending, q = Ended.of(problem, solution), problem.rows.where.together(solution.factors)
-        self._fits, self._rows = problem.in_each(_fit_of_part, q, _starts(problem.rows)), problem.rows
+        self._ending, q = PartitionedSolution.of(problem, solution), problem.rows.where.together(solution.factors)
+        self._fits, self._rows = problem.in_each(_fit_of_partition, q, _starts(problem.rows)), problem.rows
 
     @property
     def ending(self) -> Solution:
@@ -99,11 +103,11 @@ class PartitionedFit(_ScatteredFit):
         return object.__new__, (Fit,), self.__getstate__()
 
 
-class InferredFit(_ScatteredFit):
-    """Of new rows in partitions, with the rest held as an earlier fit has it."""
+class InferredFit(_FitWithPartitionedRows):
+    """A fit of new rows in partitions, with the rest held as an earlier fit has it."""
 
-    def __init__(self, earlier: Fit, fits: Scattered, rows: Rows) -> None:
-        outcomes = fits.then(attrgetter("elbo", "converged")).pieces()
+    def __init__(self, earlier: Fit, fits: PerPartition, rows: PartitionedRows) -> None:
+        outcomes = fits.then(attrgetter("elbo", "converged")).collected()
         bounds, settled = zip(*outcomes, strict=True)
         self.solution = replace(earlier.solution, history=(sum(bounds),), converged=all(settled), unscored=0)
         self.correction, self._shared, self._fits, self._rows = None, earlier, fits, rows
@@ -146,41 +150,41 @@ def infer(fit: Fit, data: Any, new: Plates) -> Fit:
 
 def _asked(
     fit: Fit, data: Any, new: Plates, unread: list[str], ask: Callable[[Fit, Any], Any]
-) -> tuple[NewRows, Scattered]:
+) -> tuple[NewRows, PerPartition]:
     graph = fit.posterior.graph
-    pieces = pieces_of(undeclared(graph), data, None, Scheduler.current())
-    sent = pieces.each.where.constant(fit)
+    inputs = partitioned_input(undeclared(graph), data, None, Scheduler.current())
+    sent = inputs.each.where.constant(fit)
     ignore = [name for name in unread if graph[name].kind == "observed"]
-    found = new_rows(graph, pieces, sent.then(attrgetter("posterior.dataset")), new, ignore)
-    return found, found.rows.parts.then(_answer, ask, sent, _starts(found.rows))
+    found = new_rows(graph, inputs, sent.then(attrgetter("posterior.dataset")), new, ignore)
+    return found, found.rows.partitions.then(_answer, ask, sent, _starts(found.rows))
 
 
-def _answer(piece: Piece, ask: Callable[[Fit, Any], Any], fit: Fit, starts: list[dict[str, int]]) -> Any:
-    with piece.named_in_errors():
-        answer = ask(fit, piece.data)
+def _answer(partition: PartitionInput, ask: Callable[[Fit, Any], Any], fit: Fit, starts: list[dict[str, int]]) -> Any:
+    with partition.named_in_errors():
+        answer = ask(fit, partition.data)
     if isinstance(answer, Fit):
-        return Fit(answer.solution, _renumbered(answer.posterior, starts[piece.number]))
+        return Fit(answer.solution, _renumbered(answer.posterior, starts[partition.number]))
     if isinstance(answer, Posterior):
         answer.quantity = replace(
-            answer.quantity, posterior=_renumbered(answer.quantity.posterior, starts[piece.number])
+            answer.quantity, posterior=_renumbered(answer.quantity.posterior, starts[partition.number])
         )
     return answer
 
 
-def _fit_of_part(part: Part, outline: Outline, q: Factors, starts: list[dict[str, int]]) -> Fit:
-    solution = Solution(outline.on(part.dataset, part.counted), q, (), False)
-    return Fit(solution, _renumbered(JointPosterior.of(solution), starts[part.number]))
+def _fit_of_partition(partition: PartitionData, outline: Outline, q: Factors, starts: list[dict[str, int]]) -> Fit:
+    solution = Solution(outline.on(partition.dataset, partition.counted), q, (), False)
+    return Fit(solution, _renumbered(JointPosterior.of(solution), starts[partition.number]))
 
 
-def _starts(rows: Rows) -> list[dict[str, int]]:
-    """For each partition, where its members begin on the plates that go by position."""
+def _starts(rows: PartitionedRows) -> list[dict[str, int]]:
+    """Where each partition's members begin, on the plates that go by position."""
     used = rows.sizes[min(rows.sizes)]
     runs = {p: rows.runs(p) for p in rows.cut.plates if p in used and not (rows.is_keyed and p == rows.cut.plate)}
     return [{plate: each[number].start for plate, each in runs.items()} for number in range(rows.count)]
 
 
 def _renumbered(posterior: JointPosterior, starts: Mapping[str, int]) -> JointPosterior:
-    """Members with no label go by their position in the whole data."""
+    """A partition's posterior in which members with no label go by their position in the whole data."""
     labels = dict(posterior.dataset.labels)
     labels |= {p: start + as_array(labels[p]) for p, start in starts.items() if isinstance(labels[p], range)}
     return replace(posterior, dataset=replace(posterior.dataset, labels=labels))
@@ -190,7 +194,7 @@ def _posterior(fit: Fit, name: str, expr: Expr, axes: tuple[Axis, ...]) -> Poste
     return Posterior(name, Quantity(fit.posterior, expr, axes))
 
 
-def _require_apart(name: str, expr: Expr, cut: Cut) -> None:
+def _require_apart(name: str, expr: Expr, cut: CutPlate) -> None:
     if reads_across(expr, cut.plate, cut.plates):
         raise DataError(
             f"{name!r} reads several members of plate {cut.plate!r} at once, but they lie in Dask partitions."

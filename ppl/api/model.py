@@ -195,9 +195,9 @@ def _engine_for(data: Any) -> _Engine:
     if not has_lazy(data):
         return _Engine(_pose, None, Fit)
     from ppl.api.distributed import PartitionedFit
-    from ppl.distributed import methods, posing
+    from ppl.distributed import building, methods
 
-    return _Engine(posing.pose, methods.DRIVERS, PartitionedFit)
+    return _Engine(building.build_problem, methods.DRIVERS, PartitionedFit)
 
 
 def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:

@@ -9,38 +9,38 @@ import numpy as np
 
 from ppl.conjugacy.batches import Batching, why_unsampled
 from ppl.data.subsets import Subsets
-from ppl.distributed.parts import Part, Rows, with_population
-from ppl.distributed.problem import Partitioned
+from ppl.distributed.datasets import PartitionData, PartitionedRows, with_population
+from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.start import starter_on_sample
 from ppl.errors import ModelError
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.svi import Batch, Batches
 
-MOST_HANDS = 2**17
+MOST_SHARES = 2**17
 
 
-class DealtBatches(Batches):
-    """The members are dealt out once and kept, so that a step reads no rows but its own."""
+class PartitionedBatches(Batches):
+    """Minibatches whose members are assigned once and kept, so that a step reads no rows but its own."""
 
-    problem: Partitioned
+    problem: PartitionedProblem
 
-    def __init__(self, problem: Partitioned, options: Options) -> None:
+    def __init__(self, problem: PartitionedProblem, options: Options) -> None:
         rows, batching = problem.rows, problem.batching
         if reason := why_unsampled(batching):
             raise ModelError(f"method='svi' cannot take minibatches of plate {batching.plate!r}: {reason}. Use 'vb'.")
         super().__init__(problem, batching, sum(rows.lengths(batching.plate)), options)
-        if self.count > (most := max(64, MOST_HANDS // len(rows.sizes))):
+        if self.count > (most := max(64, MOST_SHARES // len(rows.sizes))):
             raise ModelError(
                 f"`batch_size={options.batch_size}` makes {self.count:,} steps a pass, each of which visits all "
                 f"{len(rows.sizes):,} partitions. Give at least {-(-self.members // most):,}, or leave it out."
             )
-        dealt, hands = rows.parts.then(_Dealer(rows, batching, self.count, options.seed).hands).kept(self.count)
+        dealt, shares = rows.partitions.then(_Dealer(rows, batching, self.count, options.seed).shares).kept(self.count)
         self._batches = []
-        for place, hand in enumerate(hands):
+        for place, share in enumerate(shares):
             sizes = {number: own[place] for number, own in dealt if own[place]}
             total = {plate: sum(own[plate] for own in sizes.values()) for plate in sizes[min(sizes)]}
-            self._batches.append(problem.batch(hand.among(sizes), total, self.count))
+            self._batches.append(problem.batch(share.among(sizes), total, self.count))
 
     def everything(self) -> Batch:
         return Batch(self.problem, self.problem.unsolved)
@@ -53,15 +53,21 @@ class DealtBatches(Batches):
 
 
 class _Dealer:
-    def __init__(self, rows: Rows, batching: Batching, count: int, seed: int) -> None:
+    """Deals the members of a partition among the minibatches, at random."""
+
+    def __init__(self, rows: PartitionedRows, batching: Batching, count: int, seed: int) -> None:
         self.graph, self.plate, self.owners = rows.cut.graph, batching.plate, batching.owners
         self.population, self.runs, self.count, self.seed = batching.population, rows.runs(self.plate), count, seed
 
-    def hands(self, part: Part) -> tuple[Any, ...]:
-        """The sizes of its hands, and each hand. It deals on from the last partition, to keep batches equal."""
-        run, subsets = self.runs[part.number], Subsets(self.graph, part.counted, self.plate, self.owners)
-        order = np.random.default_rng([self.seed, part.number]).permutation(run.stop - run.start)
+    def shares(self, partition: PartitionData) -> tuple[Any, ...]:
+        """The sizes of a partition's shares, then each share. Dealing runs on across partitions, to keep sizes even."""
+        run, subsets = self.runs[partition.number], Subsets(self.graph, partition.counted, self.plate, self.owners)
+        order = np.random.default_rng([self.seed, partition.number]).permutation(run.stop - run.start)
         members = (np.sort(order[(place - run.start) % self.count :: self.count]) for place in range(self.count))
-        hands = [with_population(subsets.of(m)[0], self.plate, self.population) if len(m) else None for m in members]
-        sizes = [hand and {p: n for p, n in hand.sizes.items() if p in (self.plate, *self.owners)} for hand in hands]
-        return [(part.number, sizes)], *(hand and Part(part.number, hand, hand) for hand in hands)
+        shares = [with_population(subsets.of(m)[0], self.plate, self.population) if len(m) else None for m in members]
+        sizes = [
+            share and {p: n for p, n in share.sizes.items() if p in (self.plate, *self.owners)} for share in shares
+        ]
+        return [(partition.number, sizes)], *(
+            share and PartitionData(partition.number, share, share) for share in shares
+        )

@@ -16,7 +16,7 @@ from dask.optimization import cull
 from scipy import sparse
 
 from ppl.data.reading import Table, is_table, read
-from ppl.distributed.scattered import Partitions, Source
+from ppl.distributed.per_partition import Partitions, TaskResults
 from ppl.distributed.scheduler import Scheduler
 from ppl.errors import DataError
 
@@ -39,12 +39,12 @@ class Column:
         return Column(list(whole_rows.to_delayed().flat), None if np.isnan(value.shape[0]) else value.chunks[0])
 
     @property
-    def source(self) -> Source:
+    def source(self) -> TaskResults:
         tasks, keys = dict(delayed(list(self.partitions)).dask), [partition.key for partition in self.partitions]
-        return Source(cull(tasks, keys)[0], dict(enumerate(keys)))
+        return TaskResults(cull(tasks, keys)[0], dict(enumerate(keys)))
 
     def _each(self, scheduler: Scheduler, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return Partitions(scheduler, range(len(self.partitions))).each(function, self.source, *arguments).pieces()
+        return Partitions(scheduler, range(len(self.partitions))).each(function, self.source, *arguments).collected()
 
     def lengths(self, scheduler: Scheduler) -> tuple[int, ...]:
         return self.known_lengths or tuple(self._each(scheduler, length_of))
@@ -112,12 +112,12 @@ def rows_of(value: Any, run: slice) -> Any:
 
 
 def _stitched(runs: Sequence[slice], *partitions: Any) -> Any:
-    parts = [rows_of(partition, run) for partition, run in zip(partitions, runs, strict=True)]
-    if len(parts) == 1:
-        return parts[0]
-    if not parts or isinstance(parts[0], list):
-        return list(chain.from_iterable(parts))
-    if isinstance(parts[0], np.ndarray):
-        module: Any = np.ma if any(map(np.ma.isMaskedArray, parts)) else np
-        return module.concatenate(parts)
-    return sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else pd.concat(parts)
+    rows = [rows_of(partition, run) for partition, run in zip(partitions, runs, strict=True)]
+    if len(rows) == 1:
+        return rows[0]
+    if not rows or isinstance(rows[0], list):
+        return list(chain.from_iterable(rows))
+    if isinstance(rows[0], np.ndarray):
+        module: Any = np.ma if any(map(np.ma.isMaskedArray, rows)) else np
+        return module.concatenate(rows)
+    return sparse.vstack(rows, format="csr") if sparse.issparse(rows[0]) else pd.concat(rows)

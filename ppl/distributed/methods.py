@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ppl.distributed.batches import DealtBatches
-from ppl.distributed.problem import Partitioned
+from ppl.distributed.batches import PartitionedBatches
+from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.start import carried_over, starter_on_sample
 from ppl.inference.methods import Drivers
 from ppl.inference.options import Options
@@ -13,7 +13,7 @@ from ppl.inference.svi import runs_on
 
 
 def _ascents(problem: Problem, options: Options) -> Run:
-    assert isinstance(problem, Partitioned)
+    assert isinstance(problem, PartitionedProblem)
     starter = starter_on_sample(problem, options)
     return lambda rng: climb(
         resumed(problem, options) or carried_over(problem, starter.start(rng), options.init), options
@@ -21,8 +21,8 @@ def _ascents(problem: Problem, options: Options) -> Run:
 
 
 def _stochastic_runs(problem: Problem, options: Options) -> Run:
-    assert isinstance(problem, Partitioned)
-    return runs_on(DealtBatches(problem, options), _ascents)
+    assert isinstance(problem, PartitionedProblem)
+    return runs_on(PartitionedBatches(problem, options), _ascents)
 
 
 DRIVERS: Drivers = {

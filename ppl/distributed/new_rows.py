@@ -9,10 +9,10 @@ from ppl.conjugacy.batches import plates_within, why_tied
 from ppl.data.bind import bind_new, given_after
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array
-from ppl.distributed.parts import Cut, Rows
-from ppl.distributed.pieces import Piece, Pieces
-from ppl.distributed.roster import keys_of, repeated
-from ppl.distributed.scattered import Scattered
+from ppl.distributed.datasets import CutPlate, PartitionedRows
+from ppl.distributed.inputs import PartitionedInput, PartitionInput
+from ppl.distributed.labels import keys_of, repeated
+from ppl.distributed.per_partition import PerPartition
 from ppl.errors import DataError
 from ppl.graph.model import Graph
 
@@ -21,8 +21,10 @@ Plates = str | Collection[str] | None
 
 @dataclass(frozen=True)
 class NewRows:
-    rows: Rows
-    """Its parts are the pieces, as they were given."""
+    """New data in partitions, each of which a fit can answer alone."""
+
+    rows: PartitionedRows
+    """The partitions, each a `PartitionInput` as it was given."""
     grown: list[str]
     """The other plates that gain members."""
     has_observations: bool
@@ -36,7 +38,7 @@ class NewRows:
 
 
 @dataclass(frozen=True)
-class _Note:
+class _NewRowSummary:
     number: int
     sizes: Mapping[str, int]
     inherited: Mapping[str, int]
@@ -44,33 +46,40 @@ class _Note:
     has_observations: bool
 
 
-def new_rows(graph: Graph, pieces: Pieces, fitted: Scattered, new: Plates, ignore: Collection[str]) -> NewRows:
-    """`fitted` is the fit's dataset."""
-    notes: list[_Note] = pieces.each.then(_notes, graph, fitted, pieces.plate, new, ignore).total()
-    if not notes:
-        raise pieces.all_empty
-    lineage = graph.lineage(pieces.plate)
-    plate = next((plate for plate in lineage if not any(note.inherited[plate] for note in notes)), None)
+def new_rows(
+    graph: Graph, inputs: PartitionedInput, fitted: PerPartition, new: Plates, ignore: Collection[str]
+) -> NewRows:
+    """Check new data against a fit whose dataset is `fitted`, and find the plate along which it is cut."""
+    summaries: list[_NewRowSummary] = inputs.each.then(_summaries, graph, fitted, inputs.plate, new, ignore).total()
+    if not summaries:
+        raise inputs.all_empty
+    lineage = graph.lineage(inputs.plate)
+    plate = next((plate for plate in lineage if not any(summary.inherited[plate] for summary in summaries)), None)
     if plate is None:
-        raise DataError(f"Dask data must hold new members of plate {pieces.plate!r}. Give the fit's own in memory.")
-    keys = [note.keys for note in notes if note.keys is not None]
-    astride = (f"the rows of {lineage[0]} {label!r} lie in several partitions" for label in repeated(keys))
-    reason = next(astride, None) if plate != pieces.plate or len(lineage) == 1 else None
+        raise DataError(f"Dask data must hold new members of plate {inputs.plate!r}. Give the fit's own in memory.")
+    keys = [summary.keys for summary in summaries if summary.keys is not None]
+    straddling = (f"the rows of {lineage[0]} {label!r} lie in several partitions" for label in repeated(keys))
+    reason = next(straddling, None) if plate != inputs.plate or len(lineage) == 1 else None
     if reason := reason or why_tied(graph, plate, plates_within(graph, plate)):
         raise DataError(f"Plate {plate!r} cannot be cut into partitions: {reason}. Give these rows in memory.")
-    cut, sizes = Cut(graph, plate), {note.number: note.sizes for note in notes}
-    grown = (p for note in notes for p, size in note.sizes.items() if p not in cut.plates and size > note.inherited[p])
-    rows = Rows(pieces.each.among(sizes), sizes, len(pieces.each.where.numbers), cut, bool(keys))
-    return NewRows(rows, list(dict.fromkeys(grown)), any(note.has_observations for note in notes))
+    cut, sizes = CutPlate(graph, plate), {summary.number: summary.sizes for summary in summaries}
+    grown = (
+        p
+        for summary in summaries
+        for p, size in summary.sizes.items()
+        if p not in cut.plates and size > summary.inherited[p]
+    )
+    rows = PartitionedRows(inputs.each.among(sizes), sizes, len(inputs.each.where.numbers), cut, bool(keys))
+    return NewRows(rows, list(dict.fromkeys(grown)), any(summary.has_observations for summary in summaries))
 
 
-def _notes(
-    piece: Piece | None, graph: Graph, fitted: Dataset, plate: str, new: Plates, ignore: Collection[str]
-) -> list[_Note]:
-    if piece is None:
+def _summaries(
+    partition: PartitionInput | None, graph: Graph, fitted: Dataset, plate: str, new: Plates, ignore: Collection[str]
+) -> list[_NewRowSummary]:
+    if partition is None:
         return []
-    with piece.named_in_errors():
-        keys = keys_of(given_after(graph, piece.data, fitted, new, ignore), plate)
-        dataset, inherited = bind_new(graph, piece.data, fitted, new=new, ignore=ignore)
+    with partition.named_in_errors():
+        keys = keys_of(given_after(graph, partition.data, fitted, new, ignore), plate)
+        dataset, inherited = bind_new(graph, partition.data, fitted, new=new, ignore=ignore)
     has_observations = any(variable.name in dataset.values for variable in graph.of_kind("observed"))
-    return [_Note(piece.number, dataset.sizes, inherited, keys, has_observations)]
+    return [_NewRowSummary(partition.number, dataset.sizes, inherited, keys, has_observations)]

@@ -13,7 +13,7 @@ from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import cells_of
 
 Key = tuple[str, bool]
-"""A block, and whether this is its factor as it was when the bound was taken, before its update."""
+"""A block's name, and whether this is its factor as it was when the ELBO was taken, before its update."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,16 @@ class Round:
     scores: bool
 
 
-class Splitter:
+class RoundPlanner:
+    """Divides the steps of a plan into rounds."""
+
     def __init__(self, plan: Plan, batching: Batching, sizes: Mapping[str, int]) -> None:
-        """`sizes` are those of a large partition, for which its tiles are chosen."""
+        """The tiles are chosen for `sizes`, which are those of a large partition."""
         self.plan, self.graph, self.sizes = plan, batching.whole.graph, {**plan.sizes, **sizes}
         self.local = frozenset(block.name for block in batching.local)
         counts = (name for name, variable in self.graph.variables.items() if batching.cuts(variable.axes))
         self.plates = batching.plates.union(map(cells_of, counts))
-        self.astride = frozenset(plan.transient.keys() - self.local - plan.factored)
+        self.straddling = frozenset(plan.transient.keys() - self.local - plan.factored)
         """Transient blocks whose rows lie in several partitions. Each is solved from sums, before it is read."""
         self._made: dict[object, Round] = {}
 
@@ -53,9 +55,9 @@ class Splitter:
             yield self._round(waiting)
 
     def _steps(self, local_steps: int) -> Iterator[Step]:
-        """The same updates, with each block that a tile cannot see the whole of solved from sums."""
+        """The plan's steps, with each block that no tile sees the whole of solved from sums instead."""
         for step in self.plan.steps:
-            if any(block.name not in self.local for block in step.local) or self._read(step) & self.astride:
+            if any(block.name not in self.local for block in step.local) or self._read(step) & self.straddling:
                 for block in step.local * (local_steps if step.alternates else 1):
                     yield from self._informed(Step(shared=(block,)))
                 step = Step(shared=step.shared, scores=step.scores)
@@ -65,7 +67,7 @@ class Splitter:
             yield from self._informed(step)
 
     def _informed(self, step: Step) -> Iterator[Step]:
-        yield from (Step(shared=(self.plan.blocks[name],)) for name in sorted(self._read(step) & self.astride))
+        yield from (Step(shared=(self.plan.blocks[name],)) for name in sorted(self._read(step) & self.straddling))
         if step.local or step.shared or step.scores:
             yield step
 
@@ -77,7 +79,7 @@ class Splitter:
         read = frozenset[str]().union(
             *map(blocks_read, own + [t for t in self.plan.bound if step.scores and wanted(t)])
         )
-        in_tiles = read & (self.plan.transient.keys() - self.astride)
+        in_tiles = read & (self.plan.transient.keys() - self.straddling)
         return read.union(*(blocks_read(term) for name in in_tiles for term in terms(name)))
 
     @cached_property
@@ -127,8 +129,8 @@ class Splitter:
             plan,
             naturals=naturals,
             bound=[term for term in plan.bound if wanted("", term)],
-            transient={name: tiling for name, tiling in plan.transient.items() if name not in self.astride},
+            transient={name: tiling for name, tiling in plan.transient.items() if name not in self.straddling},
             transient_terms={
-                t: tiling for t, tiling in plan.transient_terms.items() if not blocks_read(t) & self.astride
+                t: tiling for t, tiling in plan.transient_terms.items() if not blocks_read(t) & self.straddling
             },
         )

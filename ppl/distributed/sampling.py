@@ -15,23 +15,29 @@ from ppl.data.given import plates_of, support_of
 from ppl.data.labels import Array
 from ppl.data.subsets import Subsets, end_to_end
 from ppl.data.values import filled
-from ppl.distributed.parts import Cut, Form, Note, Part
+from ppl.distributed.datasets import CutPlate, DataSummary, PartitionData, WholeData
+from ppl.thresholds import thresholds
 
-# In numbers held. The sample has at least the first, and the second for each shared unknown, up to the third.
-LEAST_SAMPLE, SAMPLE_PER_UNKNOWN, MOST_SAMPLE = 2**20, 24, 2**25
+MOST_SAMPLED_NUMBERS = 2**25
 
 
-class Picks:
-    """The same share of the members of every partition, so that it does not matter how the rows are sorted."""
+class SampledMembers:
+    """The members in the sample: the same share of every partition, so that the order of the rows does not matter."""
 
-    def __init__(self, form: Form, notes: Sequence[Note], seed: int) -> None:
-        cut, self.seed = form.cut, seed
+    def __init__(self, whole_data: WholeData, summaries: Sequence[DataSummary], seed: int) -> None:
+        cut, self.seed = whole_data.cut, seed
         shared = (variable for variable in cut.graph.of_kind("latent", "param") if not cut.divides(variable.name))
-        unknowns = sum(volume(variable.axes, form.sizes) for variable in shared)
-        wanted = max(LEAST_SAMPLE, min(MOST_SAMPLE, SAMPLE_PER_UNKNOWN * unknowns))
-        self.share = min(1.0, max(wanted / sum(note.numbers for note in notes), 1 / form.sizes[cut.plate]))
-        ends = accumulate(note.sizes[cut.plate] for note in notes)
-        self.runs = {note.number: (end - note.sizes[cut.plate], end) for note, end in zip(notes, ends, strict=True)}
+        unknowns = sum(volume(variable.axes, whole_data.sizes) for variable in shared)
+        wanted = max(
+            thresholds.least_sampled_numbers, min(MOST_SAMPLED_NUMBERS, thresholds.sampled_per_unknown * unknowns)
+        )
+        self.share = min(
+            1.0, max(wanted / sum(summary.numbers for summary in summaries), 1 / whole_data.sizes[cut.plate])
+        )
+        ends = accumulate(summary.sizes[cut.plate] for summary in summaries)
+        self.runs = {
+            summary.number: (end - summary.sizes[cut.plate], end) for summary, end in zip(summaries, ends, strict=True)
+        }
 
     def of(self, number: int) -> Array:
         start, end = self.runs[number]
@@ -39,38 +45,42 @@ class Picks:
         return np.sort(np.random.default_rng([self.seed, number]).choice(end - start, count, replace=False))
 
     def everywhere(self) -> Array:
-        """Their positions in the whole plate."""
+        """The sampled members' positions in the whole plate."""
         return np.concatenate([start + self.of(number) for number, (start, _) in self.runs.items()])
 
 
 @dataclass(frozen=True)
-class Probe:
+class RowSample:
+    """The sampled rows of some partitions, and which members their observations use. Samples merge by addition."""
+
     used: Mapping[str, Array]
-    """For each shared plate, the members that some observation depends on."""
+    """A mask on each shared plate, of the members that some observation depends on."""
     unused_rows: frozenset[str]
-    """The cut plates that have any others."""
+    """The cut plates that have unused members."""
     samples: list[Dataset]
 
     @staticmethod
-    def of(part: Part, form: Form, picks: Picks) -> Probe:
-        cut, dataset = form.cut, form.imposed(part.dataset)
-        used = form.used(dataset)
+    def of(partition: PartitionData, whole_data: WholeData, sampled: SampledMembers) -> RowSample:
+        cut, dataset = whole_data.cut, whole_data.imposed(partition.dataset)
+        used = whole_data.used(dataset)
         labels = {plate: range(len(each)) if plate in cut.plates else each for plate, each in dataset.labels.items()}
         aliases = {plate: each for plate, each in dataset.aliases.items() if plate not in cut.plates}
         sample = replace(dataset, labels=labels, aliases=aliases)
-        if picks.share < 1:
+        if sampled.share < 1:
             sample, _ = Subsets(cut.graph, sample, cut.plate, plates_within(cut.graph, cut.plate)).of(
-                picks.of(part.number)
+                sampled.of(partition.number)
             )
         unused_rows = frozenset(plate for plate in cut.plates if plate in used and not used[plate].all())
-        return Probe({plate: mask for plate, mask in used.items() if plate not in cut.plates}, unused_rows, [sample])
+        return RowSample(
+            {plate: mask for plate, mask in used.items() if plate not in cut.plates}, unused_rows, [sample]
+        )
 
-    def __add__(self, other: Probe) -> Probe:
+    def __add__(self, other: RowSample) -> RowSample:
         used = {plate: mask | other.used[plate] for plate, mask in self.used.items()}
-        return Probe(used, self.unused_rows | other.unused_rows, self.samples + other.samples)
+        return RowSample(used, self.unused_rows | other.unused_rows, self.samples + other.samples)
 
-    def sample(self, cut: Cut) -> Dataset:
-        """Its gaps are filled anew, since a partition may have had nothing to fill them from."""
+    def sample(self, cut: CutPlate) -> Dataset:
+        """The sample as one dataset. Gaps are filled anew, since a partition may have had nothing to fill them from."""
         graph, sample = cut.graph, end_to_end(cut.graph, cut.plates, self.samples)
         refilled = {
             name: filled(
@@ -83,7 +93,7 @@ class Probe:
 
     @property
     def unused(self) -> dict[str, Array | None]:
-        """Each plate that has idle members, with the mask of its others if it is shared."""
+        """Each plate that has unused members, with the mask of the used ones if the plate is shared."""
         return {
             **dict.fromkeys(self.unused_rows),
             **{plate: mask for plate, mask in self.used.items() if not mask.all()},

@@ -17,19 +17,20 @@ import dask.threaded
 from distributed import Client
 
 from ppl.errors import DataError
+from ppl.thresholds import thresholds
 
 Tasks: TypeAlias = dict[Any, Any]
 """A Dask graph."""
 
-# With no client, data of up to this many bytes stays in memory. Any more is read again in each pass.
-MOST_RESIDENT = 2**28
-# A worker begins to spill at a share of its limit. Its code takes some bytes of that, and the data a third of the rest.
-SPILLING_SHARE, CODE_BYTES, DATA_SHARE = 0.6, 400e6, 1 / 3
+# A worker begins to spill at a share of its limit. Its code takes some bytes of that.
+SPILLING_SHARE, CODE_BYTES = 0.6, 400e6
 LARGEST_REUSED = 2**24
 
 
 @dataclass(frozen=True)
 class Scheduler:
+    """A Dask scheduler, with the library's own way of keeping results between passes."""
+
     get: Callable[..., Any]
     threads: int | None = None
     spills: bool = False
@@ -47,12 +48,13 @@ class Scheduler:
     def room(self) -> float:
         """How many bytes of data may stay in memory from pass to pass."""
         if not self.client:
-            return MOST_RESIDENT
+            return thresholds.most_resident_bytes
         limits = self.client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit or math.inf)
-        return DATA_SHARE * sum(max(0, SPILLING_SHARE * limit - CODE_BYTES) for limit in limits.values())
+        free = sum(max(0, SPILLING_SHARE * limit - CODE_BYTES) for limit in limits.values())
+        return thresholds.resident_share_of_workers * free
 
     def run(self, tasks: Tasks, keys: Sequence[Any]) -> Tasks:
-        """The graph of just these results, which stay where they are computed."""
+        """Compute some keys, and give a graph of just their results, which stay where they were computed."""
         if not self.client:
             return dict(zip(keys, self.get(tasks, list(keys), num_workers=self.threads), strict=True))
         if self.client.status != "running":
@@ -70,8 +72,10 @@ class Scheduler:
 
 @cache
 def reuse_freed_pages() -> None:
-    """Dask starts its workers with glibc set to hand back all but tiny blocks. Each tile would then fault its
-    temporaries in afresh, which more than doubles the time of a sweep."""
+    """Undo Dask's setting that has glibc hand back all but tiny blocks.
+
+    Each tile would otherwise fault its temporaries in afresh, which more than doubles the time of a sweep.
+    """
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
         mallopt(trim_threshold, 2 * LARGEST_REUSED)

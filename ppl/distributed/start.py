@@ -12,10 +12,10 @@ from ppl.blocks.base.block import Block, Sizes
 from ppl.data.bind import bind_value
 from ppl.data.given import plates_of
 from ppl.data.labels import as_array, equal
-from ppl.distributed.parts import Rows
-from ppl.distributed.problem import Partitioned
-from ppl.distributed.scattered import Scattered
-from ppl.distributed.spread import Spread
+from ppl.distributed.datasets import PartitionedRows
+from ppl.distributed.factors import PartitionedFactor
+from ppl.distributed.per_partition import PerPartition
+from ppl.distributed.problem import PartitionedProblem
 from ppl.errors import ModelError
 from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.init import Starter
@@ -25,29 +25,29 @@ from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
-class Ended(Solution):
+class PartitionedSolution(Solution):
     """Where a fit of partitions ended, as the start of another. Its `factors` are blank for the local blocks."""
 
-    local: Mapping[str, Spread] = field(default_factory=dict)
+    local: Mapping[str, PartitionedFactor] = field(default_factory=dict)
     sizes: Mapping[int, Sizes] = field(default_factory=dict)
 
     @staticmethod
-    def of(problem: Partitioned, solution: Solution) -> Ended:
+    def of(problem: PartitionedProblem, solution: Solution) -> PartitionedSolution:
         blanks = {block.name: block.prepare(problem.data) for block in problem.batching.local}
         local: dict[str, Any] = {name: solution.factors[name] for name in blanks}
         q, sizes = {**solution.factors, **blanks}, problem.rows.sizes
-        return Ended(problem.sample, q, solution.history, solution.converged, local=local, sizes=sizes)
+        return PartitionedSolution(problem.sample, q, solution.history, solution.converged, local=local, sizes=sizes)
 
 
-def starter_on_sample(problem: Partitioned, options: Options) -> Starter:
+def starter_on_sample(problem: PartitionedProblem, options: Options) -> Starter:
     if not isinstance(options.init, Mapping):
         return Starter(problem.sample, options)
     values = {name: _picked(problem, name, value) for name, value in options.init.items()}
     return Starter(problem.sample, replace(options, init=values))
 
 
-def _picked(problem: Partitioned, name: str, value: Any) -> Any:
-    """A value for each row, at the sample's rows."""
+def _picked(problem: PartitionedProblem, name: str, value: Any) -> Any:
+    """A starting value, cut down to the sample's rows if it has one for each row."""
     cut, dataset, variable = problem.rows.cut, problem.whole.dataset, problem.graph[name]
     if not cut.divides(name) or np.isscalar(value) or len(problem.picked) == dataset.size(cut.plate):
         return value
@@ -57,8 +57,11 @@ def _picked(problem: Partitioned, name: str, value: Any) -> Any:
     return as_array(dataset.labels[variable.ranges_over])[array] if variable.ranges_over else array
 
 
-def carried_over(problem: Partitioned, begun: CoordinateAscent, init: object) -> CoordinateAscent:
-    """Local blocks keep any factor that covers all of their rows. The others are solved from the shared ones."""
+def carried_over(problem: PartitionedProblem, begun: CoordinateAscent, init: object) -> CoordinateAscent:
+    """Carry a start from the sample to all the rows.
+
+    A local block keeps any factor that covers all of its rows. The others are solved from the shared factors.
+    """
     sources = [Solution(problem.sample, begun.q, (), False), *([init] if isinstance(init, Solution) else [])]
     blanks, transient = problem.unsolved, problem.plan.transient.keys()
     kept = [block for block in problem.batching.local if block.name not in transient]
@@ -73,27 +76,30 @@ def carried_over(problem: Partitioned, begun: CoordinateAscent, init: object) ->
     return CoordinateAscent(problem, q, begun.held - unsolved, fresh)
 
 
-def _cut(problem: Partitioned, name: str, value: Any) -> Scattered:
+def _cut(problem: PartitionedProblem, name: str, value: Any) -> PerPartition:
     array, plates = bind_value(problem.graph, name, value, problem.frame), plates_of(problem.graph[name])
     return _sent(problem.rows, array, plates)
 
 
-def _sent(rows: Rows, array: Array, plates: Sequence[str]) -> Scattered:
-    """An array whose leading axes are these plates."""
+def _sent(rows: PartitionedRows, array: Array, plates: Sequence[str]) -> PerPartition:
+    """Cut an array whose leading axes are these plates, and send each partition its own rows."""
     axis = next(axis for axis, plate in enumerate(plates) if plate in rows.cut.plates)
     runs = rows.runs(plates[axis])
     return rows.where.sent(lambda number: array[(slice(None),) * axis + (runs[number],)])
 
 
-def _arrays(problem: Partitioned, block: Block, source: Solution) -> Mapping[str, Any]:
-    """Those of its factor there, if that is of the same rows."""
+def _arrays(problem: PartitionedProblem, block: Block, source: Solution) -> Mapping[str, Any]:
+    """The arrays of a block's factor in an earlier solution, if that is of the same rows."""
     rows, earlier = problem.rows, source.problem
     if block not in earlier.analysis.blocks:
         return {}
-    if isinstance(source, Ended):
-        spread = source.local.get(block.name)
-        is_alike = spread and (source.sizes, spread.where.scheduler.get) == (rows.sizes, rows.where.scheduler.get)
-        return spread.arrays if spread and is_alike else {}
+    if isinstance(source, PartitionedSolution):
+        partitioned = source.local.get(block.name)
+        is_alike = partitioned and (source.sizes, partitioned.where.scheduler.get) == (
+            rows.sizes,
+            rows.where.scheduler.get,
+        )
+        return partitioned.arrays if partitioned and is_alike else {}
     now, then, factor = problem.frame, earlier.dataset, source.factors[block.name]
     if now.sizes != then.sizes or set(factor.batch_axes).isdisjoint(rows.cut.plates):
         return {}

@@ -9,7 +9,7 @@ from typing import Any
 from ppl.blocks.base.factor import Factor
 from ppl.codegen.emit.source import load
 from ppl.codegen.runtime.updates import Recording
-from ppl.distributed.parts import Part
+from ppl.distributed.datasets import PartitionData
 from ppl.distributed.rounds import Key
 from ppl.inference.problem import Factors, Outline
 
@@ -17,19 +17,23 @@ _module = lru_cache(maxsize=64)(load)
 
 
 @dataclass(frozen=True)
-class Task:
+class RoundTask:
+    """The generated code of one round, the shared blocks that it sums for, and the local factors that it keeps."""
+
     source: str
     summed: frozenset[str]
     wanted: tuple[Key, ...]
     local_steps: int
 
-    def run(self, part: Part, outline: Outline, q: Factors) -> tuple[tuple[dict[str, Any], float], dict[Key, Factor]]:
-        """The rows' share of each shared block's natural parameters and of the bound, and their own factors."""
+    def run(
+        self, partition: PartitionData, outline: Outline, q: Factors
+    ) -> tuple[tuple[dict[str, Any], float], dict[Key, Factor]]:
+        """The rows' share of each shared block's natural parameters and of the ELBO, and the rows' own factors."""
         module, recording = _module(self.source), Recording(self.summed)
-        data = part.problem(outline).data
-        if self.source not in part.known:
-            part.known[self.source] = module.prepare(data)
-        result = module.sweep(data, part.known[self.source], q, recording, self.local_steps)
+        data = partition.problem(outline).data
+        if self.source not in partition.known:
+            partition.known[self.source] = module.prepare(data)
+        result = module.sweep(data, partition.known[self.source], q, recording, self.local_steps)
         q, score = result if isinstance(result, tuple) else (result, None)
         solved = {(name, is_scored): (score.q if is_scored else q)[name] for name, is_scored in self.wanted}
         return (recording.naturals, score.bound if score else 0.0), {

@@ -7,18 +7,19 @@ from typing import Any
 
 
 class InPieces:
-    """A value that has a piece in each partition of the data."""
+    """A value that each partition of the data has its own of."""
 
     def beside(self, function: Callable[..., Any], *arguments: Any) -> InPieces:
         """The function's result in each of the same partitions."""
         raise NotImplementedError
 
     def total(self) -> Any:
+        """The sum over the partitions."""
         raise NotImplementedError
 
 
 def piecewise(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For a function that treats each row alone."""
+    """Call a function that treats each row alone, in each partition if an argument lies in partitions."""
     for argument in arguments:
         if isinstance(argument, InPieces):
             return argument.beside(function, *arguments)
@@ -26,6 +27,6 @@ def piecewise(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def added_up(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For a function that gives a sum over the rows, or a tuple of them."""
+    """Call a function that gives a sum over the rows, or a tuple of sums, and add up the partitions' results."""
     result = piecewise(function, *arguments)
     return result.total() if isinstance(result, InPieces) else result

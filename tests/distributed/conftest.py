@@ -1,11 +1,7 @@
 import pytest
 
-from ppl.distributed import sampling, scheduler
-
 
 @pytest.fixture
-def large(monkeypatch):
+def large(force):
     """Any data is too large to keep in memory, and to be its own sample."""
-    monkeypatch.setattr(scheduler, "MOST_RESIDENT", 0)
-    monkeypatch.setattr(sampling, "LEAST_SAMPLE", 400)
-    monkeypatch.setattr(sampling, "SAMPLE_PER_UNKNOWN", 0)
+    force(most_resident_bytes=0, least_sampled_numbers=400, sampled_per_unknown=0)

@@ -3,7 +3,6 @@
 import os
 import pickle
 import signal
-from unittest import mock
 
 import dask
 import dask.array as da
@@ -15,8 +14,8 @@ from helpers import distributed_cases as cases
 from helpers.distributed_cases import assert_same_course, swept
 
 import ppl
-from ppl.distributed import sampling, scheduler
 from ppl.examples import gmm, lda, mf, nmf, regression
+from ppl.thresholds import thresholds
 
 
 class Counting(Client):
@@ -45,7 +44,7 @@ def check_models(folder):
 def check_sorted_rows_that_do_not_fit():
     """Each partition is one cluster, the start sees a tenth of them, and each pass reads them again."""
     model, x = gmm.model(4), cases.clusters(2000)
-    with mock.patch.object(sampling, "LEAST_SAMPLE", 400), mock.patch.object(scheduler, "DATA_SHARE", 0):
+    with thresholds.forced(least_sampled_numbers=400, resident_share_of_workers=0):
         fit = model.fit({"x": da.from_array(x, (500, 2))})
     assert fit.elbo == pytest.approx(model.fit({"x": x}).elbo, rel=1e-6)
 

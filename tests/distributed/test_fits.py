@@ -14,7 +14,6 @@ from helpers import distributed_cases as cases
 from helpers.distributed_cases import assert_same_course, swept
 
 import ppl
-from ppl.distributed import scheduler
 from ppl.examples import clinics, gmm, lda, mf, nmf, pca, raters, regression, robust
 
 GMM, LDA, MF, REGRESSION = gmm.model(4), lda.model(3), mf.model(2), regression.model()
@@ -179,8 +178,8 @@ def test_a_value_of_each_group_is_gathered_from_the_rows_and_a_declared_one_is_c
     assert_same_course(swept(model, cases.table(frame), 1), swept(model, frame, 1))
 
 
-def test_parquet_is_streamed_and_leaves_no_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduler, "MOST_RESIDENT", 0)
+def test_parquet_is_streamed_and_leaves_no_file(tmp_path, force):
+    force(most_resident_bytes=0)
     frame, scratch = cases.tokens(), tmp_path / "scratch"
     scratch.mkdir()
     cases.table(frame).to_parquet(tmp_path / "tokens", write_index=False)

@@ -1,4 +1,4 @@
-"""A value with a piece in each partition. Functions of it pile up, and run as one task a partition when it is read."""
+"""Values that each partition has its own of. Functions of them pile up, and run as one task a partition when read."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from uuid import uuid4
 
 import numpy as np
 
-from ppl.distributed.kept import Box, Folder
 from ppl.distributed.scheduler import Scheduler, Tasks, reuse_freed_pages
+from ppl.distributed.storing import Opaque, SpillFolder
 from ppl.inference.piecewise import InPieces
 from ppl.inference.threads import workers
 
 BRANCHES = 8
 NUMBER = object()
-"""As an argument, it gives each partition its own number."""
+"""An argument that gives each partition its own number."""
 
 
-class Source(NamedTuple):
-    """As an argument, it gives each partition the result of a task."""
+class TaskResults(NamedTuple):
+    """An argument that gives each partition the result of a Dask task."""
 
     tasks: Tasks
     keys: Mapping[int, Any]
@@ -30,75 +30,84 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Partitions:
+    """Some partitions, and the scheduler that runs their tasks."""
+
     scheduler: Scheduler
     numbers: Sequence[int]
-    """Once it is known which are empty, those are left out."""
+    """The partitions' numbers, without the empty ones once those are known."""
 
-    def each(self, function: Callable[..., Any], *arguments: Any) -> Scattered:
-        return Scattered(self, function, arguments)
+    def each(self, function: Callable[..., Any], *arguments: Any) -> PerPartition:
+        return PerPartition(self, function, arguments)
 
-    def together(self, values: Mapping[Any, Any]) -> Scattered:
+    def together(self, values: Mapping[Any, Any]) -> PerPartition:
+        """A dict in each partition, of its own value of each of these."""
         return self.each(_named, list(values), *values.values())
 
-    def sent(self, piece: Callable[[int], object]) -> Scattered:
-        """The driver makes each piece from its partition's number."""
+    def sent(self, partition: Callable[[int], object]) -> PerPartition:
+        """A value that the driver makes for each partition, from its number."""
         keys = _keys("piece", self.numbers)
-        return self.each(Box.opened, Source({key: Box(piece(number)) for number, key in keys.items()}, keys))
+        return self.each(
+            Opaque.opened, TaskResults({key: Opaque(partition(number)) for number, key in keys.items()}, keys)
+        )
 
-    def constant(self, value: object) -> Scattered:
-        """The same for all. It is sent once, however many passes read it."""
+    def constant(self, value: object) -> PerPartition:
+        """A value that is the same in all partitions. It is sent once, however many passes read it."""
         key = _name("constant")
-        tasks = self.scheduler.run({key: Box(value)}, [key])
-        return self.each(Box.opened, Source(tasks, dict.fromkeys(self.numbers, key)))
+        tasks = self.scheduler.run({key: Opaque(value)}, [key])
+        return self.each(Opaque.opened, TaskResults(tasks, dict.fromkeys(self.numbers, key)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scattered(InPieces):
+class PerPartition(InPieces):
+    """The result of `make(*arguments)` in each partition, not yet computed."""
+
     where: Partitions
     make: Callable[..., Any]
     arguments: tuple[Any, ...]
-    """Another of these gives each partition its own piece. A plain value is the same for all."""
+    """A `PerPartition` among them gives each partition its own value. A plain value is the same for all."""
 
-    def beside(self, function: Callable[..., Any], *arguments: Any) -> Scattered:
+    def beside(self, function: Callable[..., Any], *arguments: Any) -> PerPartition:
         return self.where.each(function, *arguments)
 
-    def then(self, function: Callable[..., Any], *arguments: Any) -> Scattered:
+    def then(self, function: Callable[..., Any], *arguments: Any) -> PerPartition:
         return self.beside(function, self, *arguments)
 
-    def among(self, numbers: Iterable[int]) -> Scattered:
+    def among(self, numbers: Iterable[int]) -> PerPartition:
         return replace(self, where=replace(self.where, numbers=list(numbers)))
 
-    def source(self) -> Source:
-        calls, sources = dict[int, tuple[Callable[..., Any], list[Any]]](), dict[int, Source]()
+    def source(self) -> TaskResults:
+        """The Dask tasks that compute it, with all the piled-up functions fused into one task for each partition."""
+        calls, sources = dict[int, tuple[Callable[..., Any], list[Any]]](), dict[int, TaskResults]()
 
         def listed(value: Any) -> Any:
-            if isinstance(value, Source):
+            if isinstance(value, TaskResults):
                 sources[id(value)] = value
-            elif isinstance(value, Scattered) and id(value) not in calls:
+            elif isinstance(value, PerPartition) and id(value) not in calls:
                 calls[id(value)] = value.make, list(map(listed, value.arguments))
-            return _Result(id(value)) if value is NUMBER or isinstance(value, Source | Scattered) else value
+            return _Result(id(value)) if value is NUMBER or isinstance(value, TaskResults | PerPartition) else value
 
         listed(self)
         program, keys = _name("program"), _keys("pass", self.where.numbers)
-        tasks: Tasks = {program: Box((calls, [id(NUMBER), *sources]))}
+        tasks: Tasks = {program: Opaque((calls, [id(NUMBER), *sources]))}
         tasks |= {key: (_run, program, n, *(each.keys[n] for each in sources.values())) for n, key in keys.items()}
-        return Source(reduce(operator.ior, (each.tasks for each in sources.values()), tasks), keys)
+        return TaskResults(reduce(operator.ior, (each.tasks for each in sources.values()), tasks), keys)
 
     def total(self, combine: Callable[[Any, Any], Any] | None = None) -> Any:
-        """By default the sum, of numbers and arrays in any tuples and dicts."""
+        """Combine the partitions' values. By default it adds numbers and arrays, within any tuples and dicts."""
         return self.then(_alone).kept(0, combine)[0]
 
-    def pieces(self) -> list[Any]:
-        return list(self.then(lambda piece: [piece]).total())
+    def collected(self) -> list[Any]:
+        """Each partition's value, brought to the driver."""
+        return list(self.then(lambda partition: [partition]).total())
 
     def first(self) -> Any:
         return self.among(self.where.numbers[:1]).total()
 
-    def kept(self, count: int, combine: Callable[[Any, Any], Any] | None = None) -> tuple[Any, list[Scattered]]:
-        """Of tuples: the total of their first items, and `count` more, which stay where they were computed."""
+    def kept(self, count: int, combine: Callable[[Any, Any], Any] | None = None) -> tuple[Any, list[PerPartition]]:
+        """Compute tuples: give the total of their first items, and leave `count` more where they were computed."""
         where, places = self.where, range(1, count + 1)
         if count and where.scheduler.spills:
-            folder = Folder()
+            folder = SpillFolder()
             total = where.each(folder.write, NUMBER, self).total(combine)
             return total, [where.each(folder.read, NUMBER, place) for place in places]
         tasks, results = self.source()
@@ -107,18 +116,18 @@ class Scattered(InPieces):
             tasks |= {key: (_boxed, results[number], place) for number, key in keys.items()}
         root = _tree(tasks, list(results.values()), partial(_combined, combine or _added))
         done = where.scheduler.run(tasks, [root, *(key for keys in kept for key in keys.values())])
-        sources = (Source({key: done[key] for key in keys.values()}, keys) for keys in kept)
-        return where.scheduler.fetch(done[root])[0], [where.each(Box.opened, source) for source in sources]
+        sources = (TaskResults({key: done[key] for key in keys.values()}, keys) for keys in kept)
+        return where.scheduler.fetch(done[root])[0], [where.each(Opaque.opened, source) for source in sources]
 
 
 class _Result(NamedTuple):
-    """Stands for an input of the task, or for what an earlier call gave."""
+    """A place-holder for an input of the task, or for what an earlier call gave."""
 
     key: int
 
 
-def _run(program: Box, *inputs: Any) -> Any:
-    """Dask supplies the parallelism, so each task keeps to one thread."""
+def _run(program: Opaque, *inputs: Any) -> Any:
+    """Make the piled-up calls of one partition, on one thread, since Dask supplies the parallelism."""
     reuse_freed_pages()
     calls, keys = program.value
     results = dict(zip(keys, inputs, strict=True))
@@ -129,7 +138,7 @@ def _run(program: Box, *inputs: Any) -> Any:
 
 
 def _tree(tasks: Tasks, keys: list[Any], combine: Callable[..., Any]) -> Any:
-    """Adds a tree of tasks, and gives its root. Its shape is fixed, so no digit depends on which worker ran what."""
+    """Add a tree of tasks, and give its root. Its shape is fixed, so no digit depends on which worker ran what."""
     level = _keys("total", range(0, len(keys), BRANCHES))
     tasks |= {key: (combine, *keys[start : start + BRANCHES]) for start, key in level.items()}
     return level[0] if len(level) == 1 else _tree(tasks, list(level.values()), combine)
@@ -155,12 +164,12 @@ def _keys(what: str, numbers: Iterable[int]) -> dict[int, tuple[str, int]]:
     return {number: (name, number) for number in numbers}
 
 
-def _alone(piece: Any) -> tuple[Any]:
-    return (piece,)
+def _alone(partition: Any) -> tuple[Any]:
+    return (partition,)
 
 
-def _boxed(results: tuple[Any, ...], place: int) -> Box:
-    return Box(results[place])
+def _boxed(results: tuple[Any, ...], place: int) -> Opaque:
+    return Opaque(results[place])
 
 
 def _named(names: list[Any], *values: Any) -> dict[Any, Any]:

@@ -1,4 +1,4 @@
-"""How a piece waits between passes: in the memory of a worker, which may move or spill it, or in a temporary file."""
+"""How a partition's value waits between passes: in a worker, which may move or spill it, or in a temporary file."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from ppl.numerics.linalg import compact
 sizeof.register(Factor)(lambda factor: sizeof(dict(factor.arrays)))
 
 
-class Box:
-    """Dask does not look inside it."""
+class Opaque:
+    """A value in a Dask graph that Dask does not search for tasks and keys."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -39,19 +39,19 @@ class Box:
         return int(sizeof(self.value))
 
 
-def _loaded(content: bytes, buffers: list[Any]) -> Box:
-    return Box(pickle.loads(content, buffers=buffers))
+def _loaded(content: bytes, buffers: list[Any]) -> Opaque:
+    return Opaque(pickle.loads(content, buffers=buffers))
 
 
-class Folder:
-    """It is removed with the last task that could read it."""
+class SpillFolder:
+    """A temporary folder of partitions' values, which is removed with the last task that could read it."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="ppl-", dir=dask.config.get("temporary-directory", None)))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def write(self, number: int, results: tuple[Any, ...]) -> Any:
-        """Gives the first result, and files the others."""
+        """Give back the first result, and write each of the others to a file."""
         for place, value in enumerate(results[1:], 1):
             with (self.path / f"{number}-{place}").open("wb") as file:
                 _Pickler(file).dump(value)
@@ -63,7 +63,7 @@ class Folder:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """What the rows share, such as a covariance, stays one array."""
+    """A pickler that stores only once what the rows share, such as a covariance."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.ndim and (distinct := compact(value, value.ndim)).size < value.size:

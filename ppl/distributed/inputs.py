@@ -1,4 +1,4 @@
-"""Cutting what the user passed into pieces, each of which is ordinary data in memory."""
+"""What the user passed, divided by partition into ordinary data in memory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ppl.data.gather import check_keys
 from ppl.data.given import plates_of
 from ppl.data.reading import is_lazy
 from ppl.distributed.columns import Column, length_of, rows_of, runs_of
-from ppl.distributed.scattered import NUMBER, Partitions, Scattered
+from ppl.distributed.per_partition import NUMBER, Partitions, PerPartition
 from ppl.distributed.scheduler import Scheduler
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph, Variable
@@ -23,10 +23,12 @@ TABLE: Key = ("table", "")
 
 
 @dataclass(frozen=True)
-class Piece:
+class PartitionInput:
+    """The data, weights and declared values of one partition, as a user could have given them."""
+
     number: int
     graph: Graph
-    """With its own rows of the values that were declared."""
+    """The model, with this partition's rows of the values that were declared."""
     data: Any
     weights: Mapping[str, Any]
 
@@ -39,19 +41,23 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Pieces:
-    each: Scattered
-    """A `Piece`, or None where a partition is empty."""
+class PartitionedInput:
+    """The inputs of all the partitions."""
+
+    each: PerPartition
+    """A `PartitionInput`, or None where a partition is empty."""
     plate: str
-    """That of the first axis of the data, which may be ragged."""
+    """The plate of the first axis of the data, which may be ragged."""
 
     @property
     def all_empty(self) -> DataError:
         return DataError(f"Plate {self.plate!r} has no members, because every partition of the data is empty.")
 
 
-def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, scheduler: Scheduler) -> Pieces:
-    """Whatever has the rows of the Dask collections is cut as they are. The rest goes whole to every piece."""
+def partitioned_input(
+    graph: Graph, data: Any, weights: Mapping[str, Any] | None, scheduler: Scheduler
+) -> PartitionedInput:
+    """Cut whatever has the rows of the Dask collections as they are cut. The rest goes whole to every partition."""
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
         raise DataError(
             f"The data must be a mapping from names to values, or a table, but got a Dask {type(data).__name__}."
@@ -93,19 +99,21 @@ def pieces_of(graph: Graph, data: Any, weights: Mapping[str, Any] | None, schedu
     sliced = {key: where.sent([rows_of(value, run) for run in runs].__getitem__) for key, value in eager.items()}
     local = where.together({key: column.source for key, column in lazy.items()} | sliced)
     shared = where.constant((_declaring(graph, dict.fromkeys(values.keys() - whole.keys())), whole))
-    return Pieces(where.each(_piece, NUMBER, local, shared), plate)
+    return PartitionedInput(where.each(_partition_input, NUMBER, local, shared), plate)
 
 
-def _piece(number: int, own: Mapping[Key, Any], shared: tuple[Graph, Mapping[Key, Any]]) -> Piece | None:
+def _partition_input(
+    number: int, own: Mapping[Key, Any], shared: tuple[Graph, Mapping[Key, Any]]
+) -> PartitionInput | None:
     if not length_of(next(iter(own.values()))):
         return None
     graph, values = shared[0], {**shared[1], **own}
     data, weights = ({name: v for (kind, name), v in values.items() if kind == k} for k in ("data", "weights"))
-    return Piece(number, _declaring(graph, own), values.get(TABLE, data), weights)
+    return PartitionInput(number, _declaring(graph, own), values.get(TABLE, data), weights)
 
 
 def undeclared(graph: Graph) -> Graph:
-    """For new data, whose rows are not those of the values that were declared."""
+    """The model without its declared values, whose rows are not those of new data."""
     return _declaring(graph, {("declared", variable.name): None for variable in graph.of_kind("data", "index")})
 
 

@@ -1,4 +1,4 @@
-"""What stands on the driver for the rows, and for what is known of each."""
+"""What stands on the driver for the rows and their factors, which stay in their partitions."""
 
 from typing import Any, NoReturn
 
@@ -6,7 +6,7 @@ from ppl.errors import DataError
 from ppl.posterior.joint.withheld import Withheld
 
 
-class Absent(Withheld):
+class LeftInPartitions(Withheld):
     def refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise DataError(
             f"This needs {self.what} in memory, but the fit is of Dask data, whose rows stay in their partitions. "

@@ -9,8 +9,8 @@ from typing import Any
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.gaussian.affine import Affine
 from ppl.conjugacy.batches import Batching
-from ppl.distributed.scattered import Scattered
-from ppl.distributed.spread import Spread, SpreadArray
+from ppl.distributed.factors import PartitionedArray, PartitionedFactor
+from ppl.distributed.per_partition import PerPartition
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings, Environment, unsubscripted
 from ppl.ir.evaluate import evaluate
@@ -20,15 +20,17 @@ from ppl.numerics.arrays import Array
 
 
 def evaluate_apart(
-    expr: Expr, axes: Sequence[Axis], moments: Environment, batching: Batching, whole: Problem, problems: Scattered
+    expr: Expr, axes: Sequence[Axis], moments: Environment, batching: Batching, whole: Problem, problems: PerPartition
 ) -> Any:
-    """The terms that read rows are sums over them, unless the result has an entry for each."""
+    """Evaluate an expression over all the rows: as a sum over the partitions, or in each if it lies on the rows."""
 
-    def read_by(part: Expr) -> dict[Expr, Any]:
-        return {unsubscripted(node): moments.array(node) for node in walk(part) if isinstance(node, ExpectedStatistic)}
+    def read_by(term: Expr) -> dict[Expr, Any]:
+        return {unsubscripted(node): moments.array(node) for node in walk(term) if isinstance(node, ExpectedStatistic)}
 
-    def on_rows(part: Expr) -> SpreadArray:
-        return SpreadArray(problems.where, _evaluated, (part, axes, problems, problems.where.together(read_by(part))))
+    def on_rows(term: Expr) -> PartitionedArray:
+        return PartitionedArray(
+            problems.where, _evaluated, (term, axes, problems, problems.where.together(read_by(term)))
+        )
 
     if batching.cuts(tuple(axes)):
         return on_rows(expr)
@@ -42,17 +44,17 @@ def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapp
     return evaluate(expr, axes, Bindings(problem.data, arrays=moments))
 
 
-class SpreadAffine(Affine):
-    """Each partition makes the same changes to its own copies."""
+class PartitionedAffine(Affine):
+    """An affine change of Gaussian factors, which each partition makes to the factors of its own rows."""
 
     def __init__(self, q: Mapping[str, Any], block_of: Mapping[str, str]) -> None:
         super().__init__(q, block_of)
-        spread = {block: factor for block, factor in q.items() if isinstance(factor, Spread)}
-        self._apart = {b: f.beside(Affine, f.where.together({b: f}), block_of) for b, f in spread.items()}
+        partitioned = {block: factor for block, factor in q.items() if isinstance(factor, PartitionedFactor)}
+        self._apart = {b: f.beside(Affine, f.where.together({b: f}), block_of) for b, f in partitioned.items()}
 
     def mean(self, name: str) -> Any:
         own = self._apart.get(self._block_of[name])
-        return SpreadArray(own.where, Affine.mean, (own, name)) if own else super().mean(name)
+        return PartitionedArray(own.where, Affine.mean, (own, name)) if own else super().mean(name)
 
     def _change(self, change: Callable[..., None], name: str, *arguments: Any) -> None:
         if own := self._apart.get(block := self._block_of[name]):
@@ -66,7 +68,8 @@ class SpreadAffine(Affine):
 
     def factors(self) -> dict[str, Any]:
         return super().factors() | {
-            block: Spread(own.where, _factor, (own, block, self._q[block])) for block, own in self._apart.items()
+            block: PartitionedFactor(own.where, _factor, (own, block, self._q[block]))
+            for block, own in self._apart.items()
         }
 
 

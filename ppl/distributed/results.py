@@ -12,8 +12,8 @@ import dask.dataframe
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from ppl.distributed.parts import Rows
-from ppl.distributed.scattered import Scattered
+from ppl.distributed.datasets import PartitionedRows
+from ppl.distributed.per_partition import PerPartition
 from ppl.errors import DataError
 from ppl.numerics.arrays import Array
 from ppl.posterior.marginals.posterior import ROWS_SHOWN, Posterior
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def lazy_array(arrays: Scattered, rows: Rows, plate: str, axis: int = 0) -> Any:
-    """Of arrays that have this plate on this axis."""
+def lazy_array(arrays: PerPartition, rows: PartitionedRows, plate: str, axis: int = 0) -> Any:
+    """A Dask array of the partitions' arrays, which have this plate on this axis."""
     (shape, dtype), lengths = arrays.then(attrgetter("shape", "dtype")).first(), rows.lengths(plate)
     if shape[axis : axis + 1] != (lengths[min(rows.sizes)],):
         raise DataError(f"This has no entry for each member of {plate!r}, so it needs the data in memory.")
@@ -34,16 +34,17 @@ def lazy_array(arrays: Scattered, rows: Rows, plate: str, axis: int = 0) -> Any:
     return dask.array.Array(tasks, name, chunks, dtype)
 
 
-def lazy_table(tables: Scattered, rows: Rows) -> Any:
+def lazy_table(tables: PerPartition, rows: PartitionedRows) -> Any:
+    """A Dask table of the partitions' tables."""
     nothing, (tasks, keys) = tables.then(lambda table: table.iloc[:0]).first(), tables.source()
     partitions = [Delayed(keys[n], tasks) if n in keys else delayed(nothing) for n in range(rows.count)]
     return dask.dataframe.from_delayed(partitions, nothing, verify_meta=False)
 
 
 class LazyPosterior(Posterior):
-    """Its arrays and its table are Dask collections, with the partitions of the data."""
+    """The posterior of a variable on the rows. Its arrays and table are Dask collections, partitioned as the data."""
 
-    def __init__(self, name: str, posteriors: Scattered, rows: Rows) -> None:
+    def __init__(self, name: str, posteriors: PerPartition, rows: PartitionedRows) -> None:
         self.name, self._posteriors, self._rows = name, posteriors, rows
         self._dims, self._family = posteriors.then(attrgetter("dims", "family")).first()
         (self._plate,) = (plate for plate in self._dims if plate in rows.cut.plates)

@@ -1,4 +1,4 @@
-"""The first pass over the pieces: the members of each plate that they share, and along which plate they are cut."""
+"""The first pass over the partitions, for the members of each plate that they share."""
 
 from __future__ import annotations
 
@@ -17,24 +17,24 @@ from ppl.data.labels import Array, factorize, joined, label_at
 from ppl.data.members import Members, settle
 from ppl.data.usage import plates_in_use
 from ppl.data.values import aligned, first_true
-from ppl.distributed.pieces import Piece, Pieces
+from ppl.distributed.inputs import PartitionedInput, PartitionInput
 from ppl.errors import DataError
 from ppl.graph.model import Graph
 
 
 @dataclass(frozen=True)
-class Roster:
-    """What every piece is bound on."""
+class SharedMembers:
+    """The members and values that every partition's data is bound on."""
 
     plate: str
     members: Mapping[str, Members]
-    """Of the plates that are not cut."""
+    """The members of the plates that are not cut."""
     values: Mapping[str, Cells]
-    """Those on such plates of which each partition of a table holds a few."""
+    """The values on those plates, of which each partition of a table holds a few."""
 
-    def bound(self, piece: Piece) -> Dataset:
-        with piece.named_in_errors():
-            given = given_to_fit(piece.graph, piece.data, piece.weights)
+    def bound(self, partition: PartitionInput) -> Dataset:
+        with partition.named_in_errors():
+            given = given_to_fit(partition.graph, partition.data, partition.weights)
             given.values |= self.values
             members = {name: self.members.get(name) or _own(given, name) for name in plates_in_use(given.graph)}
             return bound_on(given, members)
@@ -46,32 +46,32 @@ def _own(given: Given, plate: str) -> Members:
 
 
 @dataclass(frozen=True)
-class Census:
-    """What some pieces say of the plates."""
+class LabelSummary:
+    """The labels that some partitions have on each plate. Summaries merge by addition."""
 
     spans: Mapping[tuple[str, str, bool], Span]
-    """By plate, title and whether they are partial."""
+    """The labels by plate, by the title of their source, and by whether they may name only some members."""
     keys: list[Array]
-    """For each piece of a long table, the labels of the outermost plate that its rows name."""
+    """The labels of the outermost plate that the rows name, in each partition of a long table."""
     values: dict[int, dict[str, Cells]]
-    """By the number of each piece that is not empty, what its table gives of the plates that are not cut."""
+    """What the table gives of the plates that are not cut, by the number of each partition that is not empty."""
 
-    def __add__(self, other: Census) -> Census:
+    def __add__(self, other: LabelSummary) -> LabelSummary:
         spans = {**self.spans, **other.spans, **self.spans}
         for key in self.spans.keys() & other.spans.keys():
             left, right = self.spans[key], other.spans[key]
             if left.partial and left.labels is not None and right.labels is not None:
                 spans[key] = Span.of(factorize(joined([left.labels, right.labels]))[1], partial=True)
-        return Census(spans, self.keys + other.keys, self.values | other.values)
+        return LabelSummary(spans, self.keys + other.keys, self.values | other.values)
 
-    def why_astride(self, plate: str) -> str | None:
+    def why_straddling(self, plate: str) -> str | None:
         """Why the members of a long table's outermost plate do not each lie in one partition, if so."""
         if label := repeated(self.keys):
             return f"the rows of {plate} {label[0]!r} lie in several partitions"
         titles = (title for name, title, is_partial in self.spans if name == plate and not is_partial)
         return next((f"{title} is given apart from the table, for every {plate!r}" for title in titles), None)
 
-    def roster(self, graph: Graph, plate: str) -> Roster:
+    def shared_members(self, graph: Graph, plate: str) -> SharedMembers:
         cut, members = {plate, *plates_within(graph, plate)}, dict[str, Members]()
         given = Given(graph, spans=[(name, title, span) for (name, title, _), span in self.spans.items()])
         for info in (graph.plates[name] for name in plates_in_use(graph) if name not in cut):
@@ -80,7 +80,7 @@ class Census:
             whole = settled(given, graph.plates[plate])
             whole.place(f"Column {plate!r}", Span.of(joined(self.keys), partial=True))
         names = [name for name in self.values[min(self.values)] if cut.isdisjoint(plates_of(graph[name]))]
-        return Roster(plate, members, {name: self._merged(graph, name, members) for name in names})
+        return SharedMembers(plate, members, {name: self._merged(graph, name, members) for name in names})
 
     def _merged(self, graph: Graph, name: str, members: Mapping[str, Members]) -> Cells:
         plates, target, frame = plates_of(graph[name]), graph[name].ranges_over, frame_of(members)
@@ -95,26 +95,26 @@ class Census:
         return whole
 
 
-def census_of(pieces: Pieces) -> Census:
-    census: Census = pieces.each.then(_census, pieces.plate).total()
-    if not census.values:
-        raise pieces.all_empty
-    return census
+def summarise_labels(inputs: PartitionedInput) -> LabelSummary:
+    label_summary: LabelSummary = inputs.each.then(_label_summary, inputs.plate).total()
+    if not label_summary.values:
+        raise inputs.all_empty
+    return label_summary
 
 
-def _census(piece: Piece | None, plate: str) -> Census:
-    if piece is None:
-        return Census({}, [], {})
-    with piece.named_in_errors():
-        given = given_to_fit(piece.graph, piece.data, piece.weights)
+def _label_summary(partition: PartitionInput | None, plate: str) -> LabelSummary:
+    if partition is None:
+        return LabelSummary({}, [], {})
+    with partition.named_in_errors():
+        given = given_to_fit(partition.graph, partition.data, partition.weights)
     graph, keys = given.graph, keys_of(given, plate)
     outermost = graph.lineage(plate)[0]
     rows = {*plates_within(graph, outermost), *([outermost] if keys is None else [])}
     spans = {(name, title, span.partial): span for name, title, span in given.spans if name not in rows}
-    tabled = (v for v in graph.of_kind("observed", "data", "index") if not isinstance(piece.data, Mapping))
+    tabled = (v for v in graph.of_kind("observed", "data", "index") if not isinstance(partition.data, Mapping))
     apart = (v.name for v in tabled if v.value is None and {plate, *rows}.isdisjoint(plates_of(v)))
     values = {name: given.values[name] for name in apart if name in given.values}
-    return Census(spans, [] if keys is None else [keys], {piece.number: values})
+    return LabelSummary(spans, [] if keys is None else [keys], {partition.number: values})
 
 
 def keys_of(given: Given, plate: str) -> Array | None:

@@ -1,4 +1,4 @@
-"""What stands on the driver for a factor whose copies lie with their partitions, and for its arrays."""
+"""Factors of q and arrays whose rows lie in the partitions, as the driver handles them."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ppl.blocks.base.factor import Factor
-from ppl.distributed.scattered import Scattered
+from ppl.distributed.per_partition import PerPartition
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 
-class SpreadArray(Scattered, np.lib.mixins.NDArrayOperatorsMixin):
-    """NumPy's functions act on each piece, so they must treat each row alone."""
+class PartitionedArray(PerPartition, np.lib.mixins.NDArrayOperatorsMixin):
+    """An array with some rows in each partition. NumPy's functions act on each, so they must treat each row alone."""
 
     @staticmethod
-    def of(arrays: Scattered) -> SpreadArray:
-        return SpreadArray(arrays.where, arrays.make, arrays.arguments)
+    def of(arrays: PerPartition) -> PartitionedArray:
+        return PartitionedArray(arrays.where, arrays.make, arrays.arguments)
 
-    def beside(self, function: Callable[..., Any], *arguments: Any) -> SpreadArray:
-        return SpreadArray(self.where, function, arguments)
+    def beside(self, function: Callable[..., Any], *arguments: Any) -> PartitionedArray:
+        return PartitionedArray(self.where, function, arguments)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
         return self.beside(partial(ufunc, **keywords), *arguments) if method == "__call__" else NotImplemented
@@ -41,10 +41,10 @@ class SpreadArray(Scattered, np.lib.mixins.NDArrayOperatorsMixin):
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        """That of its first piece."""
+        """The shape in the first partition."""
         return tuple(self.then(np.shape).first())
 
-    def clip(self, low: Any, high: Any) -> SpreadArray:
+    def clip(self, low: Any, high: Any) -> PartitionedArray:
         return self.beside(np.clip, self, low, high)
 
     def any(self) -> bool:
@@ -54,39 +54,41 @@ class SpreadArray(Scattered, np.lib.mixins.NDArrayOperatorsMixin):
         return self.then(partial(np.max, initial=initial)).total(np.maximum)
 
 
-class Spread(Scattered):
-    """Its pieces are the results of pure tasks, so Dask can compute them again if a worker is lost."""
+class PartitionedFactor(PerPartition):
+    """The factor of a local block. It is the result of pure tasks, so Dask can compute it again if a worker is lost."""
 
     @cached_property
-    def arrays(self) -> dict[str, SpreadArray]:
+    def arrays(self) -> dict[str, PartitionedArray]:
         return _by_key(arrays := self.then(attrgetter("arrays")), arrays.then(list).first())
 
-    def modes(self) -> dict[str, SpreadArray]:
+    def modes(self) -> dict[str, PartitionedArray]:
         return _by_key(modes := self.then(methodcaller("modes")), modes.then(list).first())
 
-    def coordinates(self) -> dict[str, SpreadArray]:
-        """They are remembered for some sweeps, so they are kept apart from the factor, which may be far larger."""
+    def coordinates(self) -> dict[str, PartitionedArray]:
+        """The factor's coordinates, kept apart from its far larger arrays since they are remembered for some sweeps."""
         keys, (kept,) = self.then(_coordinates).kept(1, min)
         return _by_key(kept, keys)
 
-    def expect(self, statistic: Statistic) -> SpreadArray:
-        return SpreadArray(self.where, methodcaller("expect", statistic), (self,))
+    def expect(self, statistic: Statistic) -> PartitionedArray:
+        return PartitionedArray(self.where, methodcaller("expect", statistic), (self,))
 
-    def having(self, **arrays: Any) -> Spread:
+    def having(self, **arrays: Any) -> PartitionedFactor:
         return self._changed(lambda factor, own: factor.having(**own), arrays)
 
-    def moved(self, coordinates: Mapping[str, Any]) -> Spread:
+    def moved(self, coordinates: Mapping[str, Any]) -> PartitionedFactor:
         return self._changed(lambda factor, own: factor.moved(own), coordinates)
 
-    def at(self, values: Mapping[str, Any]) -> Spread:
+    def at(self, values: Mapping[str, Any]) -> PartitionedFactor:
         return self._changed(lambda factor, own: factor.at(own), values)
 
-    def _changed(self, change: Callable[[Factor, Mapping[str, Array]], Factor], arrays: Mapping[str, Any]) -> Spread:
-        return Spread(self.where, change, (self, self.where.together(arrays)))
+    def _changed(
+        self, change: Callable[[Factor, Mapping[str, Array]], Factor], arrays: Mapping[str, Any]
+    ) -> PartitionedFactor:
+        return PartitionedFactor(self.where, change, (self, self.where.together(arrays)))
 
 
-def _by_key(arrays: Scattered, keys: Iterable[str]) -> dict[str, SpreadArray]:
-    return {key: SpreadArray(arrays.where, getitem, (arrays, key)) for key in keys}
+def _by_key(arrays: PerPartition, keys: Iterable[str]) -> dict[str, PartitionedArray]:
+    return {key: PartitionedArray(arrays.where, getitem, (arrays, key)) for key in keys}
 
 
 def _coordinates(factor: Factor) -> tuple[list[str], dict[str, Array]]:

@@ -1,4 +1,4 @@
-"""The partitions as checked data, all in the one form that the whole would have."""
+"""The partitions as checked data, each stored as the whole data would be."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ppl.data.given import plates_of, support_of
 from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix, is_mostly_zeros
 from ppl.distributed.columns import runs_of
-from ppl.distributed.pieces import Piece
-from ppl.distributed.roster import Roster
-from ppl.distributed.scattered import Partitions, Scattered
+from ppl.distributed.inputs import PartitionInput
+from ppl.distributed.labels import SharedMembers
+from ppl.distributed.per_partition import Partitions, PerPartition
 from ppl.errors import DataError
 from ppl.graph.model import Graph, PlateInfo
 from ppl.inference.pattern import counting, gaps_of, used_members
@@ -28,7 +28,7 @@ from ppl.inference.problem import Outline, Problem
 from ppl.ir.nodes import cells_of
 
 
-class Part:
+class PartitionData:
     """A partition's data, with what has been computed from that alone."""
 
     def __init__(self, number: int, dataset: Dataset, counted: Dataset) -> None:
@@ -38,9 +38,9 @@ class Part:
         self._problem: Problem | None = None
 
     @staticmethod
-    def of(piece: Piece, roster: Roster) -> Part:
-        dataset = roster.bound(piece)
-        return Part(piece.number, dataset, dataset)
+    def of(partition: PartitionInput, shared_members: SharedMembers) -> PartitionData:
+        dataset = shared_members.bound(partition)
+        return PartitionData(partition.number, dataset, dataset)
 
     def problem(self, outline: Outline) -> Problem:
         self._problem = self._problem or outline.on(self.dataset, self.counted)
@@ -50,10 +50,10 @@ class Part:
         return digest(self.dataset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Part, (self.number, self.dataset, self.counted)
+        return PartitionData, (self.number, self.dataset, self.counted)
 
     def __sizeof__(self) -> int:
-        """Dask moves tasks to large data, and spills it, by this."""
+        """The bytes of its arrays, by which Dask moves tasks to large data and spills it."""
         arrays = (*self.counted.values.values(), *self.counted.seen.values(), *self.counted.parents.values())
         return 8 * sum(map(_numbers, (*arrays, *self.counted.weights.values())))
 
@@ -63,8 +63,8 @@ def _numbers(array: Array | Nonzeros) -> int:
 
 
 @dataclass(frozen=True)
-class Cut:
-    """A plate that the partitions divide among them, with its ragged rows."""
+class CutPlate:
+    """The plate that the partitions divide among them, with the ragged plates inside it."""
 
     graph: Graph
     plate: str
@@ -74,25 +74,26 @@ class Cut:
         return (self.plate, *plates_within(self.graph, self.plate))
 
     def divides(self, name: str) -> bool:
+        """Whether a variable lies on these plates, so that each partition has its own entries of it."""
         return not set(self.plates).isdisjoint(plates_of(self.graph[name]))
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Where the rows are."""
+class PartitionedRows:
+    """The partitions that hold the rows, and how many members each has."""
 
-    parts: Scattered
+    partitions: PerPartition
     sizes: Mapping[int, Sizes]
-    """Those of the plates in each partition that is not empty."""
+    """The sizes of the plates in each partition that is not empty."""
     count: int
-    """Of all the partitions."""
-    cut: Cut
+    """The number of partitions, with the empty ones."""
+    cut: CutPlate
     is_keyed: bool
     """Whether a column names the members of the cut plate, which otherwise go by position."""
 
     @property
     def where(self) -> Partitions:
-        return self.parts.where
+        return self.partitions.where
 
     def lengths(self, plate: str) -> tuple[int, ...]:
         return tuple(self.sizes[number][plate] if number in self.sizes else 0 for number in range(self.count))
@@ -103,26 +104,26 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Note:
-    """What the driver learns of a part."""
+class DataSummary:
+    """What the driver learns of one partition."""
 
     number: int
     sizes: Mapping[str, int]
-    """With how many cells of each matrix of counts are not 0."""
+    """The sizes of the plates, and how many cells of each matrix of counts are not 0."""
     pattern: Pattern
     observations: float
     numbers: int
-    """How many it holds on the cut plates."""
+    """How many numbers the partition holds on the cut plates."""
     weightless: frozenset[str]
 
     @staticmethod
-    def of(part: Part, cut: Cut) -> Note:
-        dataset, graph = part.dataset, cut.graph
+    def of(partition: PartitionData, cut: CutPlate) -> DataSummary:
+        dataset, graph = partition.dataset, cut.graph
         own = {name: array for name, array in dataset.values.items() if cut.divides(name)}
         counts = {name: array for name, array in dataset.values.items() if is_count_matrix(graph[name])}
         by_plate = (a for each in (dataset.parents, dataset.weights) for p, a in each.items() if p in cut.plates)
-        return Note(
-            part.number,
+        return DataSummary(
+            partition.number,
             dataset.sizes | {cells_of(name): _nonzeros(array) for name, array in counts.items()},
             gaps_of(graph, dataset),
             dataset.count(name for name in own if graph[name].kind == "observed"),
@@ -136,32 +137,34 @@ def _nonzeros(array: Array | Nonzeros) -> int:
 
 
 @dataclass(frozen=True)
-class Form:
-    """That of the whole data, but for its idle members."""
+class WholeData:
+    """The pattern and sizes of all the partitions together, before their unused members are known."""
 
-    cut: Cut
+    cut: CutPlate
     pattern: Pattern
     sizes: Mapping[str, int]
-    """With the hidden plate of each matrix that is stored by its nonzeros."""
+    """The sizes of the plates, with the hidden plate of each matrix that is stored by its nonzeros."""
 
     @staticmethod
-    def of(notes: Sequence[Note], cut: Cut, is_keyed: bool) -> Form:
+    def of(summaries: Sequence[DataSummary], cut: CutPlate, is_keyed: bool) -> WholeData:
         """If a column names the members of the cut plate, it need not name all that were declared."""
-        graph, patterns = cut.graph, [note.pattern for note in notes]
+        graph, patterns = cut.graph, [summary.pattern for summary in summaries]
         absent = frozenset.intersection(*(pattern.absent for pattern in patterns))
         missing = frozenset[str]().union(*(pattern.missing | pattern.absent for pattern in patterns)) - absent
         partly_missing = frozenset[str]().union(*(pattern.partly_missing for pattern in patterns))
-        weightless = frozenset.intersection(*(note.weightless for note in notes))
+        weightless = frozenset.intersection(*(summary.weightless for summary in summaries))
         require_evidence(graph, graph.variables.keys() - absent, sorted(weightless))
-        sizes = {plate: size for plate, size in notes[0].sizes.items() if plate in graph.plates}
-        sizes |= {plate: sum(note.sizes[plate] for note in notes) for plate in cut.plates if plate in sizes}
+        sizes = {plate: size for plate, size in summaries[0].sizes.items() if plate in graph.plates}
+        sizes |= {plate: sum(summary.sizes[plate] for summary in summaries) for plate in cut.plates if plate in sizes}
         for plate in (plate for plate in cut.plates if plate in sizes):
             _check_size(graph.plates[plate], sizes[plate], is_keyed and plate == cut.plate)
         for matrix in (v for v in graph.variables.values() if is_count_matrix(v) and v.name not in absent | missing):
-            cells = sum(note.sizes[cells_of(matrix.name)] for note in notes[: None if cut.divides(matrix.name) else 1])
+            cells = sum(
+                summary.sizes[cells_of(matrix.name)] for summary in summaries[: None if cut.divides(matrix.name) else 1]
+            )
             if is_mostly_zeros(cells, int(volume(matrix.axes, sizes))):
                 sizes[cells_of(matrix.name)] = cells
-        return Form(cut, Pattern(absent, missing, partly_missing, patterns[0].weighted), sizes)
+        return WholeData(cut, Pattern(absent, missing, partly_missing, patterns[0].weighted), sizes)
 
     def imposed(self, dataset: Dataset) -> Dataset:
         """Gaps are marked wherever any partition has one, and counts are stored as all of them are."""
@@ -179,12 +182,12 @@ class Form:
     def used(self, dataset: Dataset) -> dict[str, Array]:
         return used_members(self.cut.graph, dataset, self.pattern)
 
-    def finished(self, part: Part, used: Mapping[str, Array | None]) -> Part:
-        """`used` has each plate with idle members: with the mask of the others, unless the plate is cut."""
-        dataset = self.imposed(part.dataset)
+    def finished(self, partition: PartitionData, used: Mapping[str, Array | None]) -> PartitionData:
+        """A partition that is ready to sweep. `used` masks each plate with unused members, or is None if it is cut."""
+        dataset = self.imposed(partition.dataset)
         own = self.used(dataset) if any(mask is None for mask in used.values()) else {}
         masks = {plate: own[plate] if mask is None else mask for plate, mask in used.items()}
-        return Part(part.number, dataset, counting(dataset, masks))
+        return PartitionData(partition.number, dataset, counting(dataset, masks))
 
 
 def _check_size(plate: PlateInfo, size: int, may_be_fewer: bool) -> None:
@@ -198,5 +201,5 @@ def _check_size(plate: PlateInfo, size: int, may_be_fewer: bool) -> None:
 
 
 def with_population(dataset: Dataset, plate: str, population: str) -> Dataset:
-    """A stochastic step scales its rows up to a population. This data stands for itself alone."""
+    """The data as its own population, so that a stochastic step does not scale its rows up."""
     return replace(dataset, labels={**dataset.labels, population: range(dataset.size(plate))})
