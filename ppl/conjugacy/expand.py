@@ -207,7 +207,7 @@ def _base_and_exponent(atom: Expr, times: float = 1.0) -> tuple[Expr, float]:
 
 def _truth(condition: Expr) -> Expr:
     """1 where the condition is not 0."""
-    is_binary = (isinstance(condition, Ref) and condition.role in ("seen", "first")) or (
+    is_binary = (isinstance(condition, Ref) and condition.role in ("seen", "needed", "first")) or (
         isinstance(condition, Apply) and condition.function.startswith("less")
     )
     return condition if is_binary else nodes.where(condition, 1, 0)

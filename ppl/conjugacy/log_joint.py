@@ -13,7 +13,7 @@ from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Normal
 from ppl.graph.model import Graph, Variable
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Delta, Expr, Ref, lift, log, mul, same, total, where
+from ppl.ir.nodes import ONE, PI, ZERO, Apply, Axis, Delta, Expr, Ref, Size, lift, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, transform
 
 
@@ -26,11 +26,13 @@ class Pattern:
     missing: frozenset[str] = frozenset()
     """Observed variables with some values missing."""
     partly_missing: frozenset[str] = frozenset()
-    """Those gappy ones in which part of a vector is missing."""
+    """Observed variables in which part of a vector is missing."""
     weighted: frozenset[str] = frozenset()
     """Plates whose members have weights."""
     unused: frozenset[str] = frozenset()
     """Plates with members that no observation depends on."""
+    partly_needed: frozenset[str] = frozenset()
+    """Unknowns along a chain with entries that no observation depends on, such as the steps after the last one."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,9 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
     for variable in kept:
         parts = [_with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
         counts = weights_of(variable.batch_axes, graph, pattern.weighted | pattern.unused)
+        if variable.name in pattern.partly_needed:
+            needed = Ref(variable.name, variable.batch_axes, "needed")
+            parts = [*(needed * part for part in parts), (1 - needed) * _standard(unknowns[variable.name])]
         if variable.name in imputed:
             parts.append(_evidence(unknowns[variable.name]))
         elif variable.name in pattern.missing:
@@ -160,14 +165,27 @@ def _evidence(unknown: Unknown) -> Expr:
     if unknown.is_selector:
         return log(where(_seen(unknown), where(unknown.ref, given, 1 - given), 1))
     if unknown.is_real:
-        standard = Normal({"mean": ZERO, "precision": ONE}).log_density(unknown.ref)
-        return total(Ref(unknown.name, unknown.axes, "seen") * standard, unknown.axes[len(unknown.batch_axes) :])
+        return _centred_normal(unknown, ONE, Ref(unknown.name, unknown.axes, "seen"))
+    return _seen(unknown) * _standard(unknown)
+
+
+def _centred_normal(unknown: Unknown, precision: Expr, counted: Expr = ONE) -> Expr:
+    density = Normal({"mean": ZERO, "precision": precision}).log_density(unknown.ref)
+    return total(counted * density, unknown.axes[len(unknown.batch_axes) :])
+
+
+def _standard(unknown: Unknown) -> Expr:
+    """The log density of a fixed distribution, for an entry that is in no other term. It adds nothing to the ELBO."""
+    if unknown.is_selector:
+        return -log(Size(unknown.states) if unknown.states else 2)
+    if unknown.is_real:
+        return _centred_normal(unknown, 2 * PI)  # its peak is 1, so it adds nothing for a point estimate either
     assert unknown.prior is not None
     event, arguments = unknown.prior.event, {}
     for name, parameter in unknown.prior.parameters().items():
         is_matrix = parameter.constraint.rank == 2
         arguments[name] = Delta(*event) if is_matrix else unknown.prior.size + 1 if event else lift(1)
-    return _seen(unknown) * type(unknown.prior)(arguments, event).log_density(unknown.ref)
+    return type(unknown.prior)(arguments, event).log_density(unknown.ref)
 
 
 def weights_of(axes: tuple[Axis, ...], graph: Graph, weighted: frozenset[str]) -> list[Expr]:

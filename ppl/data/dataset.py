@@ -34,6 +34,8 @@ class Dataset:
     """How many times each member of a plate counts, where that is not once."""
     aliases: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The labels that the data had on a plate that did not take them, by which later data is aligned."""
+    needed: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """Where some observation depends on an unknown along a chain, over its plates; only for those where not all is."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -88,6 +90,8 @@ class Dataset:
         match leaf.role:
             case "seen":
                 return copied(self.seen[leaf.name], float, self.values[leaf.name])
+            case "needed":
+                return self.needed[leaf.name].astype(float)
             case "parent":
                 return self.parents[leaf.name]
             case "previous" | "first":

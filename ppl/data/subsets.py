@@ -51,13 +51,14 @@ class Subsets:
             labels={**whole.labels, **{plate: range(len(kept)) for plate, kept in rows.items()}},
             values=values | recoded["value"],
             seen=seen,
+            needed={name: self.taken(name, mask, rows) for name, mask in whole.needed.items()},
             parents=by_plate(whole.parents) | recoded["parent"],
             weights=by_plate(whole.weights),
         ), rows
 
     def taken(self, name: str, array: Array, rows: Mapping[str, Array]) -> Array:
         """An array with a variable's axes, at these rows."""
-        for axis, plate in enumerate(plates_of(self.graph[name])):
+        for axis, plate in enumerate(plates_of(self.graph[name])[: array.ndim]):
             array = array.take(rows[plate], axis) if plate in rows else array
         return array
 
@@ -84,4 +85,8 @@ def end_to_end(graph: Graph, cut: Collection[str], subsets: Sequence[Dataset]) -
         {plate: joined([plate], parents(plate)) for plate in first.parents},
         {plate: joined([plate], [each.weights[plate] for each in subsets]) for plate in first.weights},
         {plate: labels for plate, labels in first.aliases.items() if plate not in cut},
+        {
+            name: joined(plates_of(graph[name])[: mask.ndim], [each.needed[name] for each in subsets])
+            for name, mask in first.needed.items()
+        },
     )

@@ -11,10 +11,12 @@ from ppl.conjugacy.log_joint import Pattern, relevant
 from ppl.data.dataset import Dataset
 from ppl.errors import DataError
 from ppl.graph.model import Graph, Variable
+from ppl.inference.needed import needed_entries
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Ref, Sum
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
+from ppl.numerics.sequences import Sequences
 
 
 def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
@@ -24,11 +26,13 @@ def pattern_of(graph: Graph, dataset: Dataset) -> tuple[Pattern, Dataset]:
     """
     pattern = gaps_of(graph, dataset)
     unused = {plate: used for plate, used in used_members(graph, dataset, pattern).items() if not used.all()}
-    return replace(pattern, unused=frozenset(unused)), counting(dataset, unused)
+    needed = needed_entries(graph, dataset, relevant(graph, pattern)) if dataset.values else {}
+    pattern = replace(pattern, unused=frozenset(unused), partly_needed=frozenset(needed))
+    return pattern, replace(counting(dataset, unused), needed=needed)
 
 
 def gaps_of(graph: Graph, dataset: Dataset) -> Pattern:
-    """The pattern but for the idle members."""
+    """The pattern of gaps and weights, short of which members and steps no observation depends on."""
     _check_weights(graph, dataset)
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
     return Pattern(
@@ -82,7 +86,7 @@ def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, 
             if axis.plate in used and variable.name in dataset.values:
                 used[axis.plate][rows] = True
         for ref in {node for node in walk(graph.inline(variable.log_density())) if isinstance(node, Ref)}:
-            if ref.role != "value" or ref.name not in latent & read:
+            if ref.role != "value" or ref.name not in latent & read or ref.name == variable.name:
                 continue
             for axis, at in zip(graph[ref.name].batch_axes, ref.at, strict=False):
                 if at == axis and axis in present:
@@ -92,6 +96,8 @@ def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, 
                     used[axis.plate][evaluate(at, [row], dataset).astype(np.intp, copy=False)[present[row]]] = True
                 else:
                     used[axis.plate][:] = True
+    for plate in used.keys() & {variable.plates[-1] for variable in kept if variable.first}:
+        used[plate] = used[plate] if used[plate].all() else Sequences(dataset.previous(plate)).up_to_last(used[plate])
     for plate in sorted(used, key=lambda plate: -len(graph.lineage(plate))):
         if (parent := graph.plates[plate].within) in used:
             used[parent][dataset.parents[plate][used[plate]]] = True

@@ -19,7 +19,9 @@ from ppl.ir.statistics import Statistic
 LONGEST_KEY = 2000
 
 Operand: TypeAlias = "Expr | float"
-Role: TypeAlias = Literal["value", "given", "seen", "parent", "weight", "previous", "first", "count", "row", "column"]
+Role: TypeAlias = Literal[
+    "value", "given", "seen", "needed", "parent", "weight", "previous", "first", "count", "row", "column"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +154,10 @@ class Size(Expr):
 class Ref(Expr):
     """An entry of a named array.
 
-    `name` is a variable's for the roles "value", "given" (the data of a variable that has gaps) and "seen"
-    (where it has none). It is a plate's for "parent", "weight", and a chain's "previous" (a code; a first step's
-    is its own) and "first" (1 at a first step). "count", "row" and "column" list the nonzeros of a variable's matrix.
+    `name` is a variable's for the roles "value", "given" (the data of a variable that has gaps), "seen"
+    (where it has none) and "needed" (over its plates alone: where some observation depends on it). It is a plate's for
+    "parent", "weight", and a chain's "previous" (a code; a first step's is its own) and "first" (1 at a first step).
+    "count", "row" and "column" list the nonzeros of a variable's matrix.
     """
 
     name: str

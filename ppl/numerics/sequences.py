@@ -38,6 +38,33 @@ class Sequences:
     def lengths(self) -> Array:
         return self.totals(np.ones(len(self)))
 
+    @cached_property
+    def positions(self) -> tuple[Array, Array]:
+        """For each row, the first row of its sequence, and how many rows come before it there."""
+        first, depth = self.previous, self.follows.astype(np.intp)
+        while (first != first[first]).any():
+            first, depth = first[first], depth + depth[first]
+        return first, depth
+
+    def by_position(self, rows: Array) -> list[Array]:
+        """These rows in groups: those that come earliest in their sequences, those that come next, and so on."""
+        depth = self.positions[1][rows]
+        order = np.argsort(depth, kind="stable")
+        return np.split(rows[order], np.flatnonzero(np.diff(depth[order])) + 1) if len(rows) else []
+
+    def up_to_last(self, marked: Array) -> Array:
+        """Whether each row is marked, or comes before a marked one in its sequence. Rows are the last axis."""
+        (first, depth), (*lead, rows) = self.positions, np.nonzero(marked)
+        deepest = np.full(marked.shape, -1)
+        np.maximum.at(deepest, (*lead, first[rows]), depth[rows])
+        return np.asarray(depth <= deepest[..., first])
+
+    def at(self, rows: Array) -> Sequences:
+        """Some of the rows, in order. One whose previous row is left out starts a sequence."""
+        previous = np.searchsorted(rows, self.previous[rows])
+        previous = np.where(rows[previous] == self.previous[rows], previous, np.arange(len(rows)))
+        return Sequences(previous, None if self.owners is None else self.owners[rows], self.count)
+
     def repeated(self, times: int) -> Sequences:
         """Give the sequences of all the rows laid end to end so many times."""
         previous = np.add.outer(len(self) * np.arange(times), self.previous).ravel()

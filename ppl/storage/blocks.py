@@ -58,7 +58,7 @@ def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
 
 def read_analysis(stored: Record, graph: Graph, layouts: Sequence[Record], inherited: Mapping[int, Block]) -> Outline:
     """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
-    pattern = PATTERN.read(stored["pattern"], _NO_SHELF)
+    pattern = replace(PATTERN.read(stored["pattern"], _NO_SHELF), partly_needed=frozenset(stored.get("needed", ())))
     sizes = {plate: typed(size, int) for plate, size in stored["sizes"].items()}
     choices = Choices(**{OPTIONS[tag]: _option(value) for tag, value in stored["options"].items()})
     require(choices.method in METHODS, "the method is unknown")

@@ -123,7 +123,9 @@ def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> FittedF
     (part,) = (part for part in whole.factors if {*variables} <= {*part.names})
     gone = FactorCache(part.cache.identity, Withheld(f"the posterior of {listed(variables)}"))
     covered = {plate: store.get(mask) for plate, mask in stored["covered"].items()}
-    return FittedFactor(part.block, gone if stored["withheld"] else part.cache, variables, covered, solution)
+    return FittedFactor(
+        part.block, gone if stored["withheld"] else part.cache, variables, covered, solution, part.needed
+    )
 
 
 def _write_digest(digest: LikelihoodSites, store: ArrayStore) -> Record:

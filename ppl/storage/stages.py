@@ -52,6 +52,7 @@ def write_stage(
         **write_analysis(problem.analysis, problem.pattern),
         "data": write_dataset(dataset, store),
         "counted": store.put_all(counted),
+        "needed": store.put_all(problem.data.dataset.needed),
         "blocks": blocks,
         "sample": solution.sample and SAMPLE.write(_blanked(solution.sample, selection.hidden), store),
         "history": store.put(np.array(solution.history, float)),
@@ -81,6 +82,7 @@ def _arrays(solution: Solution, block: Block, blanks: Workspace, has_rows: bool)
 def read_stage(stored: Record, graph: Graph, earlier: Sequence[Solution], store: ArrayStore) -> Solution:
     dataset = read_dataset(stored["data"], graph, store)
     counted = replace(dataset, weights={**dataset.weights, **store.get_all(stored["counted"], WEIGHTS)})
+    counted = replace(counted, needed=store.get_all(stored.get("needed", {}), "the gaps along {!r}"))
     layouts = [each["layout"] for each in stored["blocks"]]
     inherited = {
         number: _block_named(earlier[each["from"]], each["layout"]["variables"])

@@ -119,6 +119,13 @@ class Factor(ABC):
         arrays = {name: array[(slice(None),) * axis + (members,)] for name, array in self.arrays.items()}
         return replace(self, shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]), arrays=arrays)
 
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Factor | None:
+        """The marginal on these rows of a chain's plate, which are the last few of each sequence, in order.
+
+        `axis_of` says which axis of each variable on the plate that is. A kind that cannot do it gives `None`.
+        """
+        return self.take(plate, rows) if plate in self.batch_axes else None
+
     def joined(self, plate: str, others: Sequence[Self]) -> Self:
         """These copies followed by those of the others."""
         axis, parts = self.batch_axes.index(plate), [self, *others]

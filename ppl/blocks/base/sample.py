@@ -89,6 +89,15 @@ class Sample(Factor):
         """Entry by entry, since draws do not tell the joint mode."""
         return {name: self.marginal(name).mode() for name in self.variables}
 
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Sample:
+        arrays = dict(self.arrays)
+        for name, axis in axis_of.items():
+            for key, lead in (("draws", 2), ("mean", 0), ("var", 0)):
+                if f"{key} {name}" in arrays:
+                    arrays[f"{key} {name}"] = arrays[f"{key} {name}"].take(rows, lead + axis)
+            arrays |= {f"{key} {name}": arrays[f"{key} {name}"][..., :0] for key in ("trace", "traced")}
+        return self.having(**arrays)
+
     def path(self, name: str) -> Array:
         raise ModelError(f"Draws give {name!r} no most probable path. See `.mode` and `.sample()`, or fit by VB.")
 

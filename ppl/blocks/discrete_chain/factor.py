@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -63,6 +63,9 @@ class DiscreteChainFactor(Factor):
         moves = self._joint(natural, [*self.lagged.values(), *self.states])
         moves = spread_to(moves, moves.shape[:lead] + 2 * sizes).reshape(*moves.shape[:lead], self._count, self._count)
         moves = spread_to(moves, self.shape + moves.shape[-3:])
+        return self._solved(unary, moves)
+
+    def _solved(self, unary: Array, moves: Array) -> DiscreteChainFactor:
         trellis = self._trellis(unary, moves)
         smoothed = trellis.smoothed(each_row=moves.shape[-3] > 1)
         return self.having(
@@ -137,6 +140,17 @@ class DiscreteChainFactor(Factor):
         joint = np.ravel_multi_index(codes, tuple(self.states.values()))
         p = one_hot(joint, self._count)
         return self.having(p=p, log_normaliser=np.broadcast_to(0.0, self._rows))
+
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Factor:
+        """A sequence now starts from its filtered probabilities, which sum up the earlier steps."""
+        if plate in self.batch_axes:
+            return self.take(plate, rows)
+        later = replace(self, sequences=self.sequences.at(rows))
+        if "unary" not in self.arrays:
+            return later.having(p=self.arrays["p"].take(rows, -2), log_normaliser=np.broadcast_to(0.0, later._rows))
+        filtered, moves = log(self._by_row(self._paths.filtered()).take(rows, -2)), self.arrays["moves"]
+        unary = np.where(later.sequences.follows[:, None], self.arrays["unary"].take(rows, -2), filtered)
+        return later._solved(unary, moves.take(rows, -3) if moves.shape[-3] > 1 else moves)
 
     def _values(self, joint: Array) -> dict[str, Array]:
         codes = np.unravel_index(joint.ravel(), tuple(self.states.values()))

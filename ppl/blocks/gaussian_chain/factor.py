@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import Improper, Natural
+from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.gaussian.factor import ENTROPY_OF_UNIT_NORMAL, GaussianFactor, Solved, solve_border
 from ppl.errors import ModelError
@@ -20,6 +20,8 @@ from ppl.numerics.sequences import Sequences
 
 # A filtered variance this many times the smoothed one is infinite: a flat prior has met no data yet.
 MOST_FILTERED = 1e9
+# The arrays that have a row for each step, and how many of the axes after that run over its pair of states.
+_BY_ROW = {"mean A": 1, "A": 2, "B": 1, "A given C": 2, "slopes": 1, "swept": 2, "past": 0, "anchor": 0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +76,21 @@ class GaussianChainFactor(GaussianFactor):
             value = spread_to(values[name], self.layout.entries(self._vectors(self.shape), name, self.batch_axes).shape)
             previous[lagged] = value.take(self.sequences.previous[: self._steps], axes.index(self.layout.eliminated))
         return super().at({**values, **previous})
+
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Factor | None:
+        """The forward pass has already summed the earlier steps into each row. What is left of them is erased."""
+        if plate != self.layout.eliminated:
+            return super().at_steps(plate, rows, axis_of)
+        groups = np.add.outer(np.arange(0, len(self.sequences), self._steps), rows).ravel()
+        sequences, arrays, axis = self.sequences.at(groups), dict(self.arrays), len(self.shape)
+        is_kept = sequences.follows[:, None] | (np.arange(2 * self._state.stop) < self._state.stop)
+        for key, paired in _BY_ROW.items():
+            if isinstance(arrays.get(key), np.ndarray):
+                array = arrays[key].take(groups, axis)
+                array = array * is_kept.reshape(is_kept.shape + (1,) * (array.ndim - axis - 2)) if paired else array
+                arrays[key] = array * is_kept[:, None, :] if paired == 2 else array
+        layout = replace(self.layout, sizes={**self.layout.sizes, plate: len(rows)})
+        return replace(self, layout=layout, sequences=sequences, arrays=arrays)
 
     def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if name not in self.lagged.values()}

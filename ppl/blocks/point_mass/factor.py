@@ -52,6 +52,10 @@ class PointMassFactor(Factor):
     def at(self, values: Mapping[str, Array]) -> Self:
         return self.having(**self.inner.at(values).arrays)
 
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Self | None:
+        inner = self.inner.at_steps(plate, rows, axis_of)
+        return None if inner is None else replace(self, blank=inner.having(), shape=inner.shape, arrays=inner.arrays)
+
     def compute(self, statistic: Statistic) -> Array:
         if isinstance(statistic, ValueOf) and statistic.variable in self.supports:
             return self.values[statistic.variable]

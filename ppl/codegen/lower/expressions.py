@@ -50,9 +50,9 @@ class Lowering(Arrays):
                 )
             case Ref(name, at, role):
                 array = Value(f"data.{READERS.get(role, role)}({name!r})", label=name)
-                of_variable = role in ("value", "given", "seen")
+                of_variable = role in ("value", "given", "seen", "needed")
                 own = nodes.cells_of(name) if role in ("count", "row", "column") else name
-                plates = [axis.plate for axis in self.graph[name].axes] if of_variable else [own]
+                plates = [axis.plate for axis in self.graph[name].axes[: len(at)]] if of_variable else [own]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
             case ExpectedStatistic():
                 return self.moment(expr)

@@ -71,6 +71,9 @@ class Workspace:
     def seen(self, name: str) -> Array:
         return self._read(name, "seen")
 
+    def needed(self, name: str) -> Array:
+        return self._read(name, "needed")
+
     def parents(self, plate: str) -> Array:
         return self._read(plate, "parent")
 

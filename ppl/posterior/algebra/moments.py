@@ -15,12 +15,14 @@ from ppl.blocks.base.algebra import (
     MarginalMean,
 )
 from ppl.conjugacy.terms import Term, collect, sum_of
-from ppl.distributions import MvNormal
+from ppl.distributions import Distribution, MvNormal
 from ppl.distributions.constraints import BINARY, MEMBER
+from ppl.graph.model import Variable
 from ppl.ir import nodes
 from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic, Expr, Ref, mul, same, total, where
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.ir.statistics import Statistic
+from ppl.posterior.algebra import recursions
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
 from ppl.posterior.joint.posterior import Case, JointPosterior
@@ -35,6 +37,10 @@ class MomentAlgebra:
     """Variables that are conditioned on. They stay in the result."""
     matched: bool = False
     """Whether a sum of products of real variables may be taken as normal, with its exact mean and variance."""
+    defining: tuple[str, ...] = ()
+    """The tables of `recursions` whose definitions are being derived, outermost first."""
+    at_first_step: bool = False
+    """Whether the innermost of those is being derived for the first step of a sequence."""
     _means: dict[Expr, Expr] = field(default_factory=dict, init=False)
 
     def sources(self, expr: Expr) -> frozenset[int | str]:
@@ -109,7 +115,9 @@ class MomentAlgebra:
         if piece.origin == "data":
             value = Ref(name, piece.at, "given")
             return value if state is None else Delta(state, value)
-        if piece.origin == "prior":
+        if piece.origin == "prior" and self._is_chain(entry):
+            mean = recursions.mean_of_step(self, entry)
+        elif piece.origin == "prior":
             mean = self.mean(self._declared(entry)[0])
         else:
             mean = ExpectedStatistic(
@@ -122,12 +130,25 @@ class MomentAlgebra:
     def _declared(self, entry: Entry) -> tuple[Expr, Expr]:
         """An entry's mean and variance given its parents."""
         variable = self.posterior.graph[entry.ref.name]
-        if variable.first or not variable.distribution or not variable.distribution.is_proper:
+        state = (entry.state,) if variable.ranges_over and entry.state else ()
+        mean, variance = self._distribution(variable).moments()
+        return self._at(entry, mean, *state), self._at(entry, variance, *state)
+
+    def _distribution(self, variable: Variable) -> Distribution:
+        distribution = variable.first if variable.first and self.at_first_step else variable.distribution
+        if not distribution or not distribution.is_proper:
             raise Inexact
-        at: dict[Axis, Expr] = dict(zip(variable.axes, entry.ref.at, strict=True))
-        at |= {variable.distribution.event[0]: entry.state} if variable.ranges_over and entry.state else {}
-        mean, variance = (substitute(self.posterior.graph.inline(each), at) for each in variable.distribution.moments())
-        return mean, variance
+        return distribution
+
+    def _at(self, entry: Entry, formula: Expr, *last: Expr) -> Expr:
+        """A formula in a variable's distribution, at an entry. `last` is a subscript for its last event axis."""
+        variable = self.posterior.graph[entry.name]
+        at = [*zip(variable.axes, entry.ref.at, strict=True)]
+        at += zip(self._distribution(variable).event[-1:], last, strict=False)
+        return substitute(self.posterior.graph.inline(formula), dict(at))
+
+    def _is_chain(self, entry: Entry) -> bool:
+        return self.posterior.graph[entry.ref.name].first is not None
 
     def _independent(self, a: Expr, b: Expr) -> list[tuple[list[Expr], list[Expr]]]:
         """The factors of two products, in groups that share no source."""
@@ -179,12 +200,18 @@ class MomentAlgebra:
 
     def _covariance_of_entries(self, a: Entry, b: Entry) -> list[Term]:
         """The later variable goes first, so that the other is never its descendant."""
+        for later, earlier in ((a, b), (b, a)) if self.defining else ():
+            if recursions.follows(self.posterior, later, earlier):
+                return recursions.covariance_with_previous(self, later, earlier)
         order = list(self.posterior.graph.variables)
         a, b = sorted((a, b), key=lambda entry: -order.index(entry.ref.name))
         terms = []
         for weight, piece in self._weighted(a):
+            if piece.origin == "prior" and self._is_chain(a):
+                terms += [Term.of(weight) * term for term in recursions.covariance_of_step(self, a, b)]
+                continue
             if piece.origin == "prior" and a.ref.name != b.ref.name:
-                terms += [Term.of(weight) * term for term in self._covariance(self._regressed(a), b.expr)]
+                terms += [Term.of(weight) * term for term in self._covariance(self.regressed(a), b.expr)]
                 continue
             for other_weight, other in self._weighted(b) if piece.origin != "data" else ():
                 terms += [Term.of(weight, other_weight) * t for t in self._covariance_in(a, piece, b, other, weight)]
@@ -192,10 +219,12 @@ class MomentAlgebra:
 
     def _covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
         if piece.origin == other.origin == "prior":
-            return self._covariance(self._regressed(a), self._regressed(b)) + self._noise(a, b, weight)
+            return self._covariance(self.regressed(a), self.regressed(b)) + self.noise(a, b, weight)
         if "prior" in (piece.origin, other.origin) and other.origin != "data":
             fresh, fitted = (a, b) if piece.origin == "prior" else (b, a)
-            return self._covariance(self._regressed(fresh), fitted.expr)
+            if self._is_chain(fresh):
+                return recursions.covariance_with_fitted(self, fresh, fitted)
+            return self._covariance(self.regressed(fresh), fitted.expr)
         if piece.origin != other.origin or self.posterior.is_point(a.ref.name, piece.origin):
             return []
         assert isinstance(piece.origin, int)
@@ -212,32 +241,27 @@ class MomentAlgebra:
             yield rest * piece.applies, piece
             rest *= 1 - piece.applies
 
-    def _regressed(self, entry: Entry) -> Expr:
+    def regressed(self, entry: Entry) -> Expr:
         """An entry's mean given its parents."""
         mean = self._declared(entry)[0]
         is_number = entry.state is None or self.posterior.graph[entry.ref.name].ranges_over
         return mean if is_number or entry.state is None else where(entry.state, mean, 1 - mean)
 
-    def _noise(self, a: Entry, b: Entry, weight: Expr) -> list[Term]:
+    def noise(self, a: Entry, b: Entry, weight: Expr = ONE) -> list[Term]:
         """The mean covariance of two entries of one variable, given its parents."""
-        variable, distribution = self.posterior.graph[a.ref.name], self.posterior.graph[a.ref.name].distribution
+        variable = self.posterior.graph[a.ref.name]
         batch_axes = len(variable.batch_axes)
         together = Term.of(*map(same, a.ref.at[:batch_axes], b.ref.at[:batch_axes]))
         b = b.moved((*a.ref.at[:batch_axes], *b.ref.at[batch_axes:]))
         if variable.ranges_over:
             assert a.state and b.state
-            left, right = self._regressed(a), self._regressed(b)
+            left, right = self.regressed(a), self.regressed(b)
             parts = [Term.of(same(a.state, b.state), self.mean(left)), Term.of(-self.mean(left), self.mean(right))]
             return [together * term for term in parts + [Term(-1.0) * t for t in self._covariance(left, right)]]
         if a.ref.at == b.ref.at:
             variance = self._declared(a)[1] * a.sign * b.sign
-        elif isinstance(distribution, MvNormal):
-            at = dict(zip((*variable.batch_axes, *distribution.event), (*a.ref.at, b.ref.at[-1]), strict=True))
-            variance = substitute(
-                self.posterior.graph.inline(nodes.inverse(distribution.precision, *distribution.event)), at
-            )
         else:
-            raise Inexact
+            variance = self._at(a, _covariance_matrix(self._distribution(variable)), b.ref.at[-1])
         # A variance may be infinite where the piece does not apply.
         return [together.times(where(weight, self.mean(variance), 0))]
 
@@ -254,6 +278,12 @@ class _Reader:
 
     def mean(self, expr: Expr) -> Expr:
         return self.algebra.mean(expr)
+
+
+def _covariance_matrix(distribution: Distribution) -> Expr:
+    if not isinstance(distribution, MvNormal):
+        raise Inexact
+    return nodes.inverse(distribution.precision, *distribution.event)
 
 
 def _within(term: Term, row: Axis, parent: Expr) -> Term:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ppl.blocks.base.algebra import (
@@ -15,6 +16,7 @@ from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import MvNormal, Normal, Wishart
+from ppl.graph.model import Variable
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
@@ -86,30 +88,26 @@ def at_nodes(moments: MomentAlgebra, core: Expr, node: Axis) -> Callable[[Expr],
     return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
 
 
-def is_normal(moments: MomentAlgebra, expr: Expr) -> bool:
-    """Whether it is linear in variables that are jointly normal, or may be taken to be."""
+def is_normal(moments: MomentAlgebra, expr: Expr, granted: str | None = None) -> bool:
+    """Whether an expression is linear in variables that are jointly normal, or may be taken to be, as `granted` is."""
     random = [child for child in expr.children if moments.sources(child)]
     if not moments.sources(expr):
         return True
     if isinstance(expr, Ref):
-        return not random and _is_normal_variable(moments, expr.name)
+        return not random and (expr.name == granted or _is_normal_variable(moments, expr.name))
     if isinstance(expr, nodes.Apply):
         is_linear = expr.function == "where" and expr.arguments[0] not in random
     else:
         is_product = isinstance(expr, nodes.Mul) and (len(random) == 1 or moments.matched)
         is_linear = is_product or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin)
-    return is_linear and all(is_normal(moments, child) for child in random)
+    return is_linear and all(is_normal(moments, child, granted) for child in random)
 
 
 def _is_normal_variable(moments: MomentAlgebra, name: str) -> bool:
     posterior, variable = moments.posterior, moments.posterior.graph[name]
     for origin in posterior.origins(name):
         if origin == "prior":
-            prior = variable.distribution
-            if variable.first or not isinstance(prior, Normal | MvNormal):
-                return False
-            is_scale_known = moments.matched or not moments.sources(posterior.graph.inline(prior.precision))
-            if not (is_scale_known and is_normal(moments, posterior.graph.inline(prior.mean))):
+            if not _is_normal_given_parents(moments, variable):
                 return False
         elif isinstance(origin, int) and not posterior.is_point(name, origin):
             if scale := posterior.factors[origin].block.scale_of(name):
@@ -118,6 +116,20 @@ def _is_normal_variable(moments: MomentAlgebra, name: str) -> bool:
             elif posterior.factors[origin].marginal(name).family != "Normal":
                 return False
     return True
+
+
+def _is_normal_given_parents(moments: MomentAlgebra, variable: Variable) -> bool:
+    """Whether a variable is normal about a normal mean. A chain is, if each step is when the one before it is."""
+    graph = moments.posterior.graph
+    # Uncertain noise thickens the tails of every step to come, so a chain is never only taken to be normal.
+    moments = replace(moments, matched=False) if variable.first else moments
+    for prior in (each for each in variable.distributions if each.is_proper or each is not variable.first):
+        if not isinstance(prior, Normal | MvNormal):
+            return False
+        is_scale_known = moments.matched or not moments.sources(graph.inline(prior.precision))
+        if not (is_scale_known and is_normal(moments, graph.inline(prior.mean), granted=variable.name)):
+            return False
+    return bool(variable.distributions)
 
 
 def _only_part(posterior: JointPosterior, ref: Ref) -> int | None:

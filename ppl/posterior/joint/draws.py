@@ -16,6 +16,7 @@ from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import from_rows
+from ppl.numerics.sequences import Sequences
 from ppl.posterior.joint.evaluator import TILE, Evaluator, at_rows, fixed
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
@@ -115,7 +116,7 @@ def _values(
     known: list[tuple[Array, Array]] = []
     for origin in earlier:
         if isinstance(origin, int):
-            mask = posterior.factors[origin].mask(tuple(axis.plate for axis in variable.axes))
+            mask = posterior.factors[origin].entries_of(name, tuple(axis.plate for axis in variable.axes))
             known.insert(0, (mask, padded(fitted[origin][name], shape)))
         else:
             known.insert(0, (posterior.dataset.seen[name], posterior.dataset.values[name]))
@@ -125,18 +126,17 @@ def _values(
     return values
 
 
-def require_drawable(variable: Variable) -> None:
+def require_drawable(variable: Variable, is_first_step: bool = False) -> None:
     if variable.distribution is None:
         raise ModelError(
             f"The Param {variable.name!r} has no prior to draw from, and no data has set it. Give it a value with "
             f"ppl.Param({variable.name!r}, init=...)."
         )
-    for prior in variable.distributions:
-        if not prior.is_proper:
-            raise ModelError(
-                f"{variable.name!r} has the improper prior {type(prior).__name__}, from which nothing can be drawn or "
-                "predicted. Give it a proper prior."
-            )
+    if not (prior := variable.distributions[0 if is_first_step else -1]).is_proper:
+        raise ModelError(
+            f"{variable.name!r} has the improper prior {type(prior).__name__}, from which nothing can be drawn or "
+            "predicted. Give it a proper prior."
+        )
 
 
 def _from_prior(
@@ -193,13 +193,13 @@ def _chain(
         is_known |= mask
     previous = posterior.dataset.previous(along.plate)
     evaluator = evaluator.given({f"draws of {variable.name}": values, "previous": previous})
-    steps = _steps(previous)
+    steps = Sequences(previous).by_position(np.arange(len(previous)))
     for distribution, levels in zip(variable.distributions, (steps[:1], steps[1:]), strict=True):
         arguments = [at_rows(_reading_previous(each), along) for each in _arguments(posterior, distribution)]
         for rows in levels:
             step: tuple[Any, ...] = (*leading, rows)
             if not is_known[step].all():
-                require_drawable(variable)
+                require_drawable(variable, is_first_step=rows is steps[0])
                 fresh = _draw(evaluator.on(rows), distribution, arguments, axes, rng)
                 values[step] = np.where(is_known[step], values[step], fresh)
     return values
@@ -207,11 +207,3 @@ def _chain(
 
 def _reading_previous(expr: Expr) -> Expr:
     return transform(expr, lambda n: fixed("previous", *n.at) if isinstance(n, Ref) and n.role == "previous" else n)
-
-
-def _steps(previous: Array) -> list[Array]:
-    """The rows that come first in their sequences, those that come second, and so on."""
-    depth, ahead = (previous != np.arange(len(previous))).astype(np.intp), previous
-    while (ahead != ahead[ahead]).any():
-        depth, ahead = depth + depth[ahead], ahead[ahead]
-    return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])

@@ -11,7 +11,6 @@ import numpy as np
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Discrete, DiscreteOnDemand
-from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.distributions import Categorical
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
@@ -44,13 +43,6 @@ class _IndependentStates:
         return {self.name: Categorical.draw(rng, np.broadcast_to(probabilities, (n, *probabilities.shape)))}
 
     stream = Factor.stream
-
-
-def normal_part(posterior: JointPosterior, variable: Variable, mean: Array, covariance: Array) -> FittedFactor:
-    """Independent values. A scalar's covariance is a matrix of one entry."""
-    block = GaussianBlock((unknown_of(variable),), variable.batch_axes)
-    point = block.prepare(posterior).at({variable.name: mean})
-    return with_factor(block, point.having(**{**point.arrays, "C": np.asarray(covariance)}))
 
 
 def with_factor(block: Block, factor: Factor) -> FittedFactor:

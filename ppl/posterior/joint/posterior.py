@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 SPARE = 100
 """Copies of an axis from this one up are in no model's expressions."""
+COMPUTED = "\0computed"
+"""The block of an `ExpectedStatistic` whose array is a function of the whole posterior, which `memory` holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class FittedFactor:
     """A mask for each plate of which it covers only some members. The factor's own members lead."""
     source: Solution | None = field(default=None, repr=False)
     """The fit that it is a part of, unless it was made from marginals."""
+    needed: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    """A mask for each variable of which it covers only the entries that some observation depends on."""
 
     def only(self, names: Collection[str]) -> FittedFactor:
         """For just those of its variables."""
@@ -78,6 +82,14 @@ class FittedFactor:
             if plate in self.covered:
                 mask = mask & self.covered[plate].reshape(-1, *(1,) * (len(plates) - position - 1))
         return mask
+
+    def entries_of(self, name: str, plates: tuple[str, ...]) -> Array:
+        """The `mask` of one of its variables, which lies on these plates."""
+        mask = self.mask(plates)
+        if (needed := self.needed.get(name)) is None:
+            return mask
+        needed = padded(needed, tuple(map(max, needed.shape, mask.shape)))
+        return np.asarray(mask & needed.reshape(needed.shape + (1,) * (len(plates) - needed.ndim)))
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:
@@ -143,7 +155,8 @@ class JointPosterior:
     def outline(self) -> Hashable:
         """All that algebra may depend on, besides the model."""
         parts = tuple((part.cache.identity, part.names, tuple(part.covered)) for part in self.factors)
-        return parts, frozenset(self.dataset.values), frozenset(self.dataset.seen)
+        ends = tuple(hash(mask.tobytes()) for part in self.factors for mask in part.needed.values())
+        return parts, ends, frozenset(self.dataset.values), frozenset(self.dataset.seen)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
         key = (len(self.graph.variables), self.outline, question)
@@ -173,12 +186,27 @@ class JointPosterior:
                     for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
                 ]
                 inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
+                if ref.name in part.needed:
+                    at = inside[: part.needed[ref.name].ndim]
+                    masks.append(ExpectedStatistic(str(number), Statistic("needed", ref.name), at))
                 pieces.append(Case(number, mul(*masks), inside))
         pieces.append(Case("prior", ONE, ref.at))
         return pieces[: 1 + [piece.applies for piece in pieces].index(ONE)]
 
     def origins(self, name: str) -> list[Origin]:
         return [piece.origin for piece in self.cases(self.graph[name].ref)]
+
+    def covers(self, name: str) -> Array:
+        """Over a variable's plates: whether the data or a factor gives each value, so that it is not predicted."""
+        variable, origins = self.graph[name], self.origins(name)
+        plates = tuple(axis.plate for axis in variable.batch_axes)
+        mask = np.array("prior" not in origins)
+        for origin in origins[:-1] if origins[-1] == "prior" else ():
+            if isinstance(origin, int):
+                mask = mask | self.factors[origin].entries_of(name, plates)
+            else:
+                mask = mask | self.dataset.seen[name].any(tuple(range(len(plates), len(variable.axes))))
+        return np.broadcast_to(mask, tuple(map(self.size, plates)))
 
     def is_proper(self, name: str) -> bool:
         """False of a variable that goes by its prior alone, where that or an ancestor's gives no distribution."""
@@ -215,19 +243,29 @@ class JointPosterior:
     def _known(self) -> Workspace:
         return Workspace(self.graph, self.dataset)
 
+    @cached_property
+    def _computed(self) -> dict[str, Array]:
+        return {}
+
     def size(self, plate: str) -> int:
         return self._known.size(plate)
 
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         if not isinstance(leaf, ExpectedStatistic):
             return self._known.array(leaf)
+        if leaf.block == COMPUTED:
+            if leaf.what.name not in self._computed:
+                self._computed[leaf.what.name] = self.memory[COMPUTED, leaf.what.name](self)
+            return self._computed[leaf.what.name]
         part = self.factors[int(leaf.block)]
+        if leaf.what.name == "needed":
+            return part.needed[leaf.what[1]]
         return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.cache[leaf.what]
 
 
 def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
     """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
-    problem, parts = solution.problem, []
+    problem, parts, needed = solution.problem, [], solution.problem.data.dataset.needed
     used = {
         plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
         for plate in sorted(problem.analysis.joint.unused)
@@ -235,10 +273,11 @@ def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
     if solution.sample:
         whole = SampledGroup.of(problem.graph, solution.sample.variables)
         tables = FactorCache((problem.analysis, "draws"), partial(attrgetter("sample"), solution))
-        return (FittedFactor(whole, tables, whole.variables, used, solution),)
+        return (FittedFactor(whole, tables, whole.variables, used, solution, needed),)
     for block in problem.analysis.blocks:
         covered = {plate: used[plate] for plate in block.plates if plate in used}
         completion = Completion(solution, block)
         tables = FactorCache((problem.analysis, block.name), completion, completion.marginal)
-        parts.append(FittedFactor(block, tables, block.variables, covered, solution))
+        own = {name: needed[name] for name in block.variables if name in needed}
+        parts.append(FittedFactor(block, tables, block.variables, covered, solution, own))
     return tuple(parts)

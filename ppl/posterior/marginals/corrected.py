@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import cast
@@ -79,11 +79,14 @@ def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
         return posterior
     blocks = tuple(part.solvable for part in tied)
     block = ResponseGroup(tuple(unknown for each in blocks for unknown in each.unknowns), blocks, response)
-    alone = replace(posterior, factors=tuple(replace(part, covered={}) for part in tied), dataset=_unseen(posterior))
+    alone = replace(
+        posterior, factors=tuple(replace(part, covered={}, needed={}) for part in tied), dataset=_unseen(posterior)
+    )
     identity = tied[0].cache.identity[0], f"corrected {response.names}"
     tables = FactorCache(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
     merged = FittedFactor(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
+    merged = replace(merged, needed={name: mask for part in tied for name, mask in part.needed.items()})
     return replace(posterior, factors=(*(part for part in posterior.factors if part not in tied), merged))
 
 
@@ -93,7 +96,10 @@ def untied(posterior: JointPosterior) -> JointPosterior:
     def apart(part: FittedFactor) -> Iterable[FittedFactor]:
         if not isinstance(part.block, ResponseGroup):
             return [part]
-        plain = (replace(own, covered=part.covered).only(part.names) for own in cast(_Joint, part.factor).plain.factors)
+        plain = (
+            replace(own, covered=part.covered, needed=part.needed).only(part.names)
+            for own in cast(_Joint, part.factor).plain.factors
+        )
         return (own for own in plain if own.names)
 
     return replace(posterior, factors=tuple(own for part in posterior.factors for own in apart(part)))
@@ -177,6 +183,9 @@ class _Joint:
         return drawn
 
     stream = Factor.stream
+
+    def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> None:
+        return None
 
     def path(self, name: str) -> Array:
         return Quantity.named(self.plain, name).path()

@@ -22,7 +22,7 @@ from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.posterior import JointPosterior, Origin
+from ppl.posterior.joint.posterior import JointPosterior, Origin, padded
 from ppl.posterior.marginals.closed_form import Function, Indicator, Predictive, inlined
 from ppl.posterior.marginals.derived import Derived
 from ppl.posterior.marginals.masked_marginal import MaskedMarginal
@@ -79,7 +79,7 @@ class Quantity:
         for origin in reversed(earlier):
             is_part = isinstance(origin, int)
             mask = (
-                self.posterior.factors[int(origin)].mask(plates)
+                self.posterior.factors[int(origin)].entries_of(variable.name, plates)
                 if is_part
                 else self.posterior.dataset.seen[variable.name]
             )
@@ -87,6 +87,10 @@ class Quantity:
                 mask, self._from(variable, origin), marginal, tuple(map(self.posterior.size, plates))
             )
         return marginal
+
+    def predicted(self) -> Marginal:
+        """The marginal of just those entries that neither the data nor a factor gives. The others are arbitrary."""
+        return self._from(self.variable, "prior") if self.variable and self.variable.distribution else self.marginal()
 
     def _from(self, variable: Variable, origin: Origin) -> Marginal:
         if isinstance(origin, int):
@@ -96,7 +100,9 @@ class Quantity:
                 self.posterior.dataset.array(variable.ref), self.posterior.size(self.states) if self.states else None
             )
         require_drawable(variable)
-        posterior, support = self.posterior.forgetting(variable.name), support_of(variable)
+        # A chain goes on from those of its steps that are known.
+        posterior = self.posterior if variable.first else self.posterior.forgetting(variable.name)
+        support = support_of(variable)
         if self.states:
             state = fresh_axis(self.states, self.axes)
             return Discrete(Indicator(posterior, Delta(self.expr, state), (*self.axes, state)).mean(), binary=False)
@@ -129,12 +135,19 @@ class Quantity:
 
     def path(self) -> Array:
         factor, name = self._chain()
-        return np.asarray(factor.path(name))
+        is_fitted, path = self._is_fitted(name), np.asarray(factor.path(name))
+        return path if is_fitted.all() else np.where(is_fitted, padded(path, is_fitted.shape), self.predicted().mode())
 
     def filtered(self) -> Marginal:
         factor, name = self._chain()
         marginal: Marginal = factor.filtered(name)
-        return marginal
+        is_fitted = self._is_fitted(name)
+        return marginal if is_fitted.all() else MaskedMarginal(is_fitted, marginal, self.predicted(), is_fitted.shape)
+
+    def _is_fitted(self, name: str) -> Array:
+        """False at the steps of a chain that follow its last observation."""
+        mask, shape = self.posterior.covers(name), Evaluator(self.posterior).shape(self.axes)
+        return np.broadcast_to(mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim)), shape)
 
 
 def _declared(posterior: JointPosterior, variable: Variable, prior: Distribution) -> Marginal:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.data.bind import bind_new
+from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
-from ppl.posterior.joint.posterior import JointPosterior, padded
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
 
 def carried(
@@ -22,10 +23,18 @@ def carried(
     for part in posterior.factors:
         variables = (posterior.graph[name] for name in part.names)
         kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
-        covered = {
-            plate: padded(part.covered.get(plate, np.ones(inherited[plate], bool)), (dataset.size(plate),))
-            for plate in dict.fromkeys(plate for variable in kept for plate in plates_of(variable))
-            if plate in part.covered or inherited[plate] < dataset.size(plate)
-        }
-        parts += [replace(part, names=tuple(v.name for v in kept), covered=covered)] if kept else []
+        parts += [covering(part, [v.name for v in kept], inherited, dataset)] if kept else []
     return replace(posterior, dataset=dataset, factors=tuple(parts)), inherited
+
+
+def covering(
+    factor: FittedFactor, names: Collection[str], inherited: Mapping[str, int], dataset: Dataset
+) -> FittedFactor:
+    """A factor for some of its variables in other data, of whose plates it knows the `inherited` leading members."""
+    plates = dict.fromkeys(axis.plate for name in names for axis in factor.block.unknown(name).axes)
+    covered = {
+        plate: padded(factor.covered.get(plate, np.ones(inherited[plate], bool)), (dataset.size(plate),))
+        for plate in plates
+        if plate in factor.covered or inherited[plate] < dataset.size(plate)
+    }
+    return replace(factor, names=tuple(names), covered=covered)

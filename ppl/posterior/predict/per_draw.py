@@ -45,7 +45,7 @@ def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[P
     for drawn in part.factor.stream(np.random.default_rng(0), _count(posterior), 1, part.names):
         values = unread | {name: draws[0] for name, draws in drawn.items()}
         points = (with_factor(block, blank.at(values)) for block, blank in zip(blocks, blanks, strict=True))
-        parts = (replace(point, covered=part.covered).only(part.names) for point in points)
+        parts = (replace(point, covered=part.covered, needed=part.needed).only(part.names) for point in points)
         yield problem, replace(posterior, factors=tuple(parts))
 
 
@@ -64,4 +64,6 @@ def pooled(
         converged &= solution.converged
     assert recorder
     solution = replace(solution, history=(), converged=converged, sample=recorder.sample())
-    return solution, replace(posterior, factors=tuple(replace(part, covered={}) for part in fitted_factors(solution)))
+    return solution, replace(
+        posterior, factors=tuple(replace(part, covered={}, needed={}) for part in fitted_factors(solution))
+    )

@@ -161,7 +161,7 @@ class Members:
                 )
                 is_direct = source == ref.name or source in self.posterior.origins(ref.name)
                 own = {at for axis, at in zip(variable.axes, ref.at, strict=True) if axis in batch_axes}
-                if not is_direct or not own.issuperset(inner):
+                if not is_direct or variable.first or not own.issuperset(inner):
                     raise Inexact
 
     def by_draws(self) -> Array | None:

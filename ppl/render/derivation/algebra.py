@@ -199,7 +199,11 @@ def is_comparison(atom: Expr) -> bool:
 
 def _is_binary(atom: Expr) -> bool:
     atom = _complement(atom) or atom
-    return isinstance(atom, Delta) or is_comparison(atom) or (isinstance(atom, Ref) and atom.role in ("seen", "first"))
+    return (
+        isinstance(atom, Delta)
+        or is_comparison(atom)
+        or (isinstance(atom, Ref) and atom.role in ("seen", "needed", "first"))
+    )
 
 
 def _complement(expr: Expr) -> Expr | None:
@@ -223,7 +227,7 @@ def is_gate(atom: Expr) -> bool:
     if isinstance(atom, Delta):
         return is_indicator(atom) or isinstance(atom.right, Ref)
     if isinstance(atom, Ref):
-        return atom.role in ("seen", "weight", "first")
+        return atom.role in ("seen", "needed", "weight", "first")
     return isinstance(atom, Sign) and atom.letter in (PROBABILITY, PAIRS)
 
 

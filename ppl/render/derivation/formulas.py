@@ -41,7 +41,7 @@ Hidden = tuple[Axis, ...]
 """The axes of the rows, and then of the columns, of the vector or matrix that an expression is written as."""
 
 _LONG = 3
-SEEN, WEIGHT = "o", "ω"
+SEEN, NEEDED, WEIGHT = "o", "χ", "ω"
 
 
 @dataclass(frozen=True)
@@ -302,7 +302,8 @@ class Printer:
 
 def role_sign(ref: Ref) -> Sign | None:
     """The letter of a mask or of weights."""
-    return Sign(SEEN if ref.role == "seen" else WEIGHT, (ref.name,)) if ref.role in ("seen", "weight") else None
+    letter = {"seen": SEEN, "needed": NEEDED, "weight": WEIGHT}.get(ref.role)
+    return Sign(letter, (ref.name,)) if letter else None
 
 
 def _off_diagonal(entry: Expr, axis: Axis) -> Array | None:

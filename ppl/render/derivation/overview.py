@@ -40,6 +40,9 @@ def _legend(sides: Iterable[Expr]) -> Iterator[str | Expr]:
         match ref:
             case Ref(name, _, "seen"):
                 yield from (ref, " is 1 where ", Ref(name), " is seen, and 0 in its gaps. ")
+            case Ref(name, _, "needed"):
+                yield from (ref, " is 1 where some observation depends on ", Ref(name), ". Elsewhere it is predicted ")
+                yield from ("after the fit, and a fixed density holds its place. ",)
             case Ref(name, _, "given"):
                 yield from (where(Ref(name, (), "seen"), ref, Ref(name)), " is the data ", ref, " where it is seen, ")
                 yield from ("and the latent ", Ref(name), " in its gaps. ")
