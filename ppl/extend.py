@@ -14,10 +14,20 @@ def distribution(family: type[Distribution]) -> Declaration:
     if not (inspect.isclass(family) and issubclass(family, Distribution)):
         raise ModelError(f"@distribution takes a subclass of ppl.extend.Distribution or Family, but got {family!r}.")
     missing = sorted(family.__abstractmethods__) + ["support"] * (not hasattr(family, "support"))
-    if missing:
+    if missing := missing or _underived(family):
         raise ModelError(f"The distribution {family.__name__} must also define {listed(missing)}.")
     family.__qualname__ += ".family"  # where pickle must look, now that the name is the declaration's
     return Declaration(family)
+
+
+def _underived(family: type[Distribution]) -> list[str]:
+    """The methods that a family leaves out, and that cannot be derived for it."""
+    if not issubclass(family, Family):
+        return []
+    written = {name for base in family.__mro__[: family.__mro__.index(Family)] for name in vars(base)}
+    same_keys = ["statistics", "from_natural", "expectations"]
+    needed = [*same_keys, "moments", "mode", "draw"] if family.event_rank() else same_keys
+    return [name for name in needed if name not in written] if family.event_rank() or written & {*same_keys} else []
 
 
 __all__ = [

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ppl.distributions.constraints import Array, Constraint
+from ppl.distributions.inversion import inverse_cdf
 from ppl.errors import ModelError
-from ppl.ir.nodes import ONE, Axis, Expr, Size, apply, where
+from ppl.ir.bindings import Bindings
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import ONE, Axis, Expr, Ref, Size, apply, where
 from ppl.ir.rewrite import replace_nodes
+
+if TYPE_CHECKING:
+    from ppl.distributions.derived import ExponentialForm
 
 
 @dataclass(frozen=True)
@@ -130,32 +136,79 @@ class Distribution(ABC):
 
 
 class Family(Distribution):
-    """An exponential family that can be a posterior. Its tables of statistics have the same keys."""
+    """An exponential family that can be a posterior: log p(x | θ) = h(x) + η(θ) · t(x) - A(θ).
+
+    A scalar family need give only `log_density`. SymPy derives each formula that it leaves out, and draws invert the
+    CDF numerically. The built-in families write theirs out, so that fitting them does not import SymPy. One that writes
+    `statistics` also writes `from_natural` and `expectations`, since the three have the same keys.
+    """
 
     @classmethod
     def posteriors(cls) -> tuple[type[Family], ...]:
         return (cls,)
 
-    @abstractmethod
+    @classmethod
+    def _form(cls) -> ExponentialForm:
+        from ppl.distributions.derived import exponential_form
+
+        return exponential_form(cls)
+
+    @classmethod
+    def is_derived(cls) -> bool:
+        """Whether its statistics come from its log density."""
+        return cls.statistics is Family.statistics
+
+    @property
+    def _theta(self) -> dict[str, Expr]:
+        return {name: getattr(self, name) for name in self.parameters()}
+
     def statistics(self, x: Expr) -> dict[str, Expr]:
-        """The sufficient statistics."""
+        """The sufficient statistics t(x), by name."""
+        return self._form().statistics(x)
 
-    @abstractmethod
+    def base_measure(self, x: Expr) -> dict[str, Expr]:
+        """The functions of x in the log density whose coefficients are constant, by name."""
+        return self._form().base_measure(x) if self.is_derived() else {}
+
     def from_natural(self, natural: Mapping[str, Expr]) -> dict[str, Expr]:
-        """The usual parameters, given the coefficient of each statistic in a log density."""
+        """The usual parameters θ, given the coefficient η of each statistic in a log density."""
+        return self._form().from_natural(natural)
 
-    @abstractmethod
     def expectations(self) -> dict[str, Expr]:
-        """The mean of each statistic."""
+        """The mean of each statistic, E[t] = ∂A/∂η."""
+        return self._form().expectations(self._theta)
 
-    @abstractmethod
+    def moments(self) -> tuple[Expr, Expr]:
+        return self._form().moments(self._theta)
+
     def mode(self) -> Expr:
         """The most probable value, on the edge of the support where the density is highest there."""
+        return self._form().mode(self._theta)
 
     def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
-        """The log density is linear in the statistics, so its mean is its value at their `means`."""
+        """The entropy relative to the base measure: minus the log density, with each statistic at its mean."""
+        if self.is_derived():
+            return self._form().entropy(self._theta, means)
         statistics = self.statistics(x)
         return -replace_nodes(self.log_density(x), {statistics[key]: mean for key, mean in means.items()})
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        return inverse_cdf(rng.random(np.shape(parameters[0])), parameters, cls._log_densities, cls.support)
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array | None:
+        if not cls.is_derived():
+            return None
+        return inverse_cdf(np.asarray(probability), parameters, cls._log_densities, cls.support)
+
+    @classmethod
+    def _log_densities(cls, x: Array, parameters: Sequence[Array]) -> Array:
+        """The log density of a table of values, with one row for each entry of the parameters."""
+        row, column = axes = Axis("row"), Axis("column")
+        density = cls({name: Ref(name, (row,)) for name in cls.parameters()}).log_density(Ref("", (row, column)))
+        arrays = {"": x} | {name: array[:, 0] for name, array in zip(cls.parameters(), parameters, strict=True)}
+        return evaluate(density, axes, Bindings(values=arrays, sizes={"row": len(x), "column": x.shape[1]}))
 
 
 def positive_part(x: Expr) -> Expr:

@@ -33,7 +33,9 @@ from ppl.ir.statistics import Statistic
 class FamilyBlock(Block):
     kind: type[Family]
     statistics: Mapping[str, Expr]
-    """Over the variable's own axes."""
+    """The sufficient statistics by name, over the variable's own axes, and then the functions in `base_measure`."""
+    base_measure: frozenset[str] = frozenset()
+    """The functions whose coefficients are fixed. They are in the prior and in q alike, and cancel in the ELBO."""
 
     tag = "Family"
     presenter = "ppl.blocks.family.equations:FamilyPresenter"
@@ -47,12 +49,12 @@ class FamilyBlock(Block):
         (unknown,), refusal = unknowns, None
         for kind in _candidates(unknown):
             event = unknown.axes[len(unknown.batch_axes) :]
-            declared = kind({}, event).statistics(unknown.ref)
-            block = cls(
-                unknowns, unknown.batch_axes, kind, {k: joint.expander.normal_form(s) for k, s in declared.items()}
-            )
-            stranger = next((found for found in occurrences if block.find(found.atoms) is None), None)
-            if stranger is None:
+            family = kind({}, event)
+            base = family.base_measure(unknown.ref) if isinstance(unknown.prior, kind) else {}
+            statistics = {k: joint.expander.normal_form(s) for k, s in (family.statistics(unknown.ref) | base).items()}
+            block = cls(unknowns, unknown.batch_axes, kind, statistics, frozenset(base))
+            stranger = next((found for found in occurrences if not block._admits(found)), None)
+            if stranger is None and (base or not family.base_measure(unknown.ref)):
                 return block
             refusal = refusal or Refusal(f"it is not a statistic of the {kind.__name__} family", stranger)
         return refusal
@@ -69,6 +71,11 @@ class FamilyBlock(Block):
                         self.name, Statistic(key), tuple(at[axis] for axis in self.axes(Statistic(key)))
                     )
         return None
+
+    def _admits(self, found: Occurrence) -> bool:
+        """Whether a term is linear in a sufficient statistic, or is the prior's own base measure."""
+        slot = self.find(found.atoms)
+        return slot is not None and (slot.what.name not in self.base_measure or found.source in self.variables)
 
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         slot = self.find(atoms)

@@ -55,7 +55,7 @@ class FamilyPresenter(Presenter):
         return equations
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        mean = self.block.kind(self.parameters, self.event).expectations()[moment.what.name]
+        mean = self.block.kind(self.parameters, self.event).expectations().get(moment.what.name, ZERO)
         return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
 
     def _log_density(self) -> list[Term]:

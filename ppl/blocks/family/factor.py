@@ -104,6 +104,8 @@ class FamilyFactor(Factor):
             }
             return self._evaluate(self.formulas.entropy, 0, {**self.arrays, **means})
         (key,) = statistic
+        if key not in self.formulas.ranks:  # the base measure, which the entropy leaves out too
+            return np.zeros(self.shape)
         table = self.formulas.statistics if self.is_point else self.formulas.expectations
         return self._evaluate(table[key], self.formulas.ranks[key], self.arrays)
 
