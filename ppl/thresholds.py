@@ -43,6 +43,10 @@ class Thresholds:
     """That sample also holds this many numbers for each unknown that the partitions share."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
+    seconds_before_bar: float = 2.0
+    """A fit that has run this long gets a progress bar."""
+    least_lane_work: int = 2**21
+    """A thread of a collapsed sweep has its own copy of the counts, which is worth it for this many states."""
     most_draw_bytes: int = 512 * 2**20
     """A sampler keeps every draw of its smallest variables in half of this, and thins the rest to fit the other."""
 

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
+from ppl.inference.methods import source_of
 from ppl.inference.problem import Compiler
 from ppl.render.derivation import writers
 from ppl.render.derivation.compose import compose
@@ -30,7 +31,7 @@ class Derivation:
 
     def source(self) -> str:
         """The Python module that `fit` runs, with each block's equations as a comment."""
-        return self._compiler.source(self._analysis, writers.updates_as_text(self._document))
+        return source_of(self._compiler, self._analysis, writers.updates_as_text(self._document))
 
     @cached_property
     def _document(self) -> writers.Document:

@@ -22,8 +22,9 @@ from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import scope
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
+from ppl.inference.backend import Backend
 from ppl.inference.init import Starter
-from ppl.inference.methods import Drivers, solve
+from ppl.inference.methods import choices_for, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import running
@@ -92,7 +93,7 @@ class Model:
 
     def derive(self, data: Any = None, *, weights: Weights = None, **choices: Any) -> Derivation:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
-        chosen = Choices.of(self.graph, **choices)
+        chosen = choices_for(self.graph, **choices)
         if data is None:
             analysis = self._compiler.analysis(Pattern(), None, chosen)
         else:
@@ -101,7 +102,7 @@ class Model:
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
-        problem = _pose(self._compiler, data, weights, Choices.of(self.graph, **choices), Options())
+        problem = _pose(self._compiler, data, weights, choices_for(self.graph, **choices), Options())
         with running(problem):
             return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
 
@@ -162,11 +163,11 @@ class Model:
         options = Options(
             start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
         )
-        chosen, (pose, drivers, fit_of) = Choices.of(self.graph, **choices), _engine_for(data)
+        chosen, (pose, backend, fit_of) = choices_for(self.graph, **choices), _engine_for(data)
         path = None if checkpoint is None else checked_path(checkpoint, chosen)
         problem = pose(self._compiler, data, weights, chosen, options)
         options = replace(options, journal=None if path is None else journal_at(path, problem, options))
-        fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), drivers))
+        fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), backend))
         if message := conflict(fit.posterior):
             warnings.warn(message, PriorWarning, stacklevel=2)
         return fit
@@ -187,17 +188,18 @@ class _Engine(NamedTuple):
     """What differs between data in memory and data in partitions."""
 
     pose: Callable[[Compiler, Any, Weights, Choices, Options], Problem]
-    drivers: Drivers | None
+    backend: Backend
     fit_of: Callable[[Solution], Fit]
 
 
 def _engine_for(data: Any) -> _Engine:
     if not has_lazy(data):
-        return _Engine(_pose, None, Fit)
+        return _Engine(_pose, Backend(), Fit)
     from ppl.api.distributed import PartitionedFit
-    from ppl.distributed import building, methods
+    from ppl.distributed import building
+    from ppl.distributed.backend import PartitionedBackend
 
-    return _Engine(building.build_problem, methods.DRIVERS, PartitionedFit)
+    return _Engine(building.build_problem, PartitionedBackend(), PartitionedFit)
 
 
 def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:

@@ -41,7 +41,7 @@ class Analysis:
     @property
     def is_exact(self) -> bool:
         """Whether q is the true posterior given the Params: it is split nowhere, and no term spans two blocks."""
-        if self.choices.method == "svi" or any(u.is_point and u.prior for u in self.joint.unknowns.values()):
+        if self.choices.method.takes_minibatches or any(u.is_point and u.prior for u in self.joint.unknowns.values()):
             return False
         block_of = {u.name: block.name for block in self.blocks for u in block.unknowns if not u.is_point}
         spans = any(len({block_of[name] for name in term.names & block_of.keys()}) > 1 for term in self.terms)
@@ -105,7 +105,7 @@ def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices:
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
     choices = choices or Choices()
     joint = marked(joint, choices)
-    joint = joint if choices.method == "gibbs" else with_bounds(joint)
+    joint = joint if choices.method.draws else with_bounds(joint)
     check_states(joint, known if sizes else {**dict.fromkeys(known, 1), **_declared_sizes(graph)})
     blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()
     return Analysis(

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ppl.blocks.base.block import Block
+from ppl.conjugacy.method import MEAN_FIELD, Method
 from ppl.distributions import Jeffreys
 from ppl.distributions.constraints import REAL, REAL_VECTOR
-from ppl.errors import ModelError, listed, suggestion
+from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
-
-METHODS = ("vb", "em", "map", "gibbs", "svi")
 
 
 @dataclass(frozen=True)
 class Choices:
-    method: str = "vb"
+    """The method, and what the user has said about the blocks of q."""
+
+    method: Method = MEAN_FIELD
     blocks: tuple[tuple[str, ...], ...] = ()
     """Variables that must form exactly these blocks."""
     independent: tuple[tuple[str, tuple[str, ...]], ...] = ()
@@ -29,22 +30,22 @@ class Choices:
     """What a sampler raises the density of each observed variable to, given its parents."""
     collapse: bool | tuple[str, ...] = False
     """The Dirichlet variables to integrate out, or whether to take all that can be."""
+    alternatives: tuple[Method, ...] = field(default=(), compare=False)
+    """The other methods, which advice may offer when this one refuses the model."""
 
     @staticmethod
     def of(
         graph: Graph,
-        method: str = "vb",
+        method: Method = MEAN_FIELD,
         blocks: Iterable[Iterable[str]] | None = None,
         independent: Mapping[str, Iterable[str]] | None = None,
         point: Iterable[str] | None = None,
         collapse: bool | Iterable[str] | None = None,
         **others: object,
     ) -> Choices:
-        """From the options of `fit` and `derive`, checked."""
+        """Return the choices that these options of `fit` and `derive` make, checked."""
         for name in others:
             raise ModelError(f"There is no option `{name}=`. See help(ppl.Model.fit).")
-        if method not in METHODS:
-            raise ModelError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
         blocks, independent = blocks or (), independent or {}
         if not _is_list(blocks) or not all(map(_is_list, blocks)):
             raise ModelError(f"`blocks=` takes lists of names, such as [['mu', 'tau']], but got {blocks!r}.")
@@ -54,8 +55,6 @@ class Choices:
             raise ModelError(f"`point=` takes a list of names, such as ['tau'], but got {point!r}.")
         if not (collapse is None or isinstance(collapse, bool) or _is_list(collapse)):
             raise ModelError(f"`collapse=` takes True or a list of names, such as ['theta'], but got {collapse!r}.")
-        if collapse and method not in ("vb", "gibbs"):
-            raise ModelError(f"`collapse=` goes with method='vb' or method='gibbs', but the method is {method!r}.")
         tables = tuple(collapse) if isinstance(collapse, Iterable) else ()
         for option, names in (
             ("collapse", [*tables]),
@@ -70,7 +69,7 @@ class Choices:
             own = [axis.plate for axis in graph[name].axes]
             if strangers := [plate for plate in plates if plate not in own]:
                 raise ModelError(f"`independent=` splits {name!r} along {strangers[0]!r}, but it has {listed(own)}.")
-        if method not in ("em", "map"):
+        if not method.estimates:
             _check_improper_spreads(graph, point or ())
         return Choices(
             method,

@@ -4,7 +4,7 @@ There is no table of advice. Small changes are made to a copy of the model, and 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -19,6 +19,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
 from ppl.conjugacy.marking import marked
 from ppl.conjugacy.markov_blanket import Occurrence, occurrences_of
+from ppl.conjugacy.method import Method
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import Constraint
 from ppl.errors import Error, NotConjugateError, listed
@@ -49,7 +50,7 @@ class _Change:
     variables: tuple[Variable, ...]
 
 
-def not_conjugate(name: str, refusal: Refusal, joint: LogJoint) -> NotConjugateError:
+def not_conjugate(name: str, refusal: Refusal, joint: LogJoint, methods: Iterable[Method]) -> NotConjugateError:
     if joint.unknowns[name].support.discrete and not joint.unknowns[name].is_selector:
         is_gap = joint.graph[name].kind == "observed"
         return NotConjugateError(
@@ -66,7 +67,7 @@ def not_conjugate(name: str, refusal: Refusal, joint: LogJoint) -> NotConjugateE
             f"{name!r} is conjugate one member at a time, but this structure is not supported. "
             f"{where}, and {refusal.reason}."
         )
-    advice = " ".join(_advice(joint.graph[name], refusal.at, joint))
+    advice = " ".join(_advice(joint.graph[name], refusal.at, joint, methods))
     return NotConjugateError(f"{name!r} is not conjugate. {where}, and {refusal.reason}. {advice}")
 
 
@@ -76,7 +77,7 @@ def _written(distribution: Distribution) -> str:
     return f"{type(distribution).__name__}({', '.join(arguments)})"
 
 
-def _advice(variable: Variable, found: Occurrence, joint: LogJoint) -> Iterator[str]:
+def _advice(variable: Variable, found: Occurrence, joint: LogJoint, methods: Iterable[Method]) -> Iterator[str]:
     child, before = joint.graph[found.source], _unmatched(joint)
     involved = [joint.graph[name] for name in sorted(mul(*found.atoms).names & joint.unknowns.keys())]
 
@@ -104,8 +105,9 @@ def _advice(variable: Variable, found: Occurrence, joint: LogJoint) -> Iterator[
         if names and (after := remaining(point=names)) is not None:
             yield f"It fits with a point estimate, `point={list(names)!r}`" + caveat(after)
             break
-    if remaining(method="gibbs") == set():
-        yield '`method="gibbs"` samples the model as it is.'
+    for sampler in (method for method in methods if method.draws and not method.collapses):
+        if remaining(method=sampler) == set():
+            yield f'`method="{sampler.name}"` samples the model as it is.'
 
 
 def _changes(variable: Variable, child: Variable, graph: Graph) -> Iterator[_Change]:
@@ -190,7 +192,7 @@ def _unmatched_with(changed: tuple[Variable, ...], joint: LogJoint, choices: Cho
         exact = log_joint(graph, Pattern(absent, missing, weighted=joint.weighted, unused=joint.unused))
         points = (name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_drawn)
         chosen = marked(exact, replace(choices, point=(*choices.point, *points)))
-        unmatched = _unmatched(chosen if choices.method == "gibbs" else with_bounds(chosen))
+        unmatched = _unmatched(chosen if choices.method.draws else with_bounds(chosen))
         # The others may lean on a bound or a grid, but what is called conjugate must need neither.
         inexact = _unmatched(exact, [*CONJUGATE, PointBlock]) if changed else set()
         return unmatched | (inexact & {variable.name for variable in changed[:1]})

@@ -1,4 +1,4 @@
-"""Which unknowns a method gives a single value, in place of a posterior."""
+"""Marking the unknowns to which a method gives a single value, in place of a posterior."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
 from ppl.errors import ModelError, listed
-from ppl.graph.model import Graph, Variable
 
 
 def marked(joint: LogJoint, choices: Choices) -> LogJoint:
-    """A gap in the data is never a point estimate: it is summed out."""
-    if choices.method == "gibbs":
+    """Return the log joint with its point estimates and draws marked. A gap in the data is never a point estimate."""
+    if choices.method.draws:
         return _drawn(joint, choices)
-    latents = joint.graph.of_kind("latent")
-    by_method = {"map": latents, "em": [v for v in latents if not _is_hidden(v, joint.graph)]}
-    points = {*choices.point, *(variable.name for variable in by_method.get(choices.method, ()))}
+    estimated = choices.method.estimates(joint.graph) if choices.method.estimates else ()
+    points = {*choices.point, *(variable.name for variable in estimated)}
     unknowns = {name: replace(u, is_point=True) if name in points else u for name, u in joint.unknowns.items()}
     return replace(joint, unknowns=unknowns) if points else joint
 
@@ -36,11 +34,3 @@ def _drawn(joint: LogJoint, choices: Choices) -> LogJoint:
     }
     unknowns = {name: replace(unknown, is_point=True, is_drawn=True) for name, unknown in joint.unknowns.items()}
     return replace(joint, unknowns=unknowns, factors=factors)
-
-
-def _is_hidden(variable: Variable, graph: Graph) -> bool:
-    """Whether EM averages over it: it is discrete, a chain, or has a copy for each row of the data."""
-    assert variable.distribution
-    rows = {graph.lineage(observed.plates[0])[0] for observed in graph.of_kind("observed") if observed.plates}
-    plates = {outer for plate in variable.plates for outer in graph.lineage(plate)}
-    return variable.distribution.support.discrete or variable.first is not None or not rows.isdisjoint(plates)

@@ -82,7 +82,9 @@ class Partitioner:
                     tried if isinstance(block, Refusal) or tried.cost(self.sizes) < block.cost(self.sizes) else block
                 )
         if isinstance(block, Refusal):
-            raise not_conjugate(names[0], whole if isinstance(whole, Refusal) else block, self.joint)
+            raise not_conjugate(
+                names[0], whole if isinstance(whole, Refusal) else block, self.joint, self.choices.alternatives
+            )
         return block
 
     def _chosen_split(self, names: Iterable[str]) -> tuple[Axis, ...]:

@@ -14,8 +14,8 @@ from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.start import starter_on_sample
 from ppl.errors import ModelError
 from ppl.inference.init import Starter
+from ppl.inference.minibatches import Batch, Batches
 from ppl.inference.options import Options
-from ppl.inference.svi import Batch, Batches
 
 MOST_SHARES = 2**17
 

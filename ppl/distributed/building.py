@@ -22,6 +22,7 @@ from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.sampling import RowSample, SampledMembers
 from ppl.distributed.scheduler import Scheduler
 from ppl.errors import DataError, ModelError
+from ppl.inference.methods import methods_that
 from ppl.inference.options import Options
 from ppl.inference.pattern import counting
 from ppl.inference.problem import Compiler, Outline
@@ -32,10 +33,10 @@ def build_problem(
 ) -> PartitionedProblem:
     """The problem of Dask data, cut along the outermost plate whose members each lie in one partition."""
     graph = compiler.graph
-    if choices.method == "gibbs" or choices.collapse:
-        asked = "`collapse=`" if choices.collapse else "method='gibbs'"
+    if not choices.method.runs_on_partitions:
+        asked = "`collapse=`" if choices.method.collapses else f"method={choices.method.name!r}"
         raise ModelError(
-            f"{asked} needs all the rows in memory. With Dask data, use method='vb', 'em', 'map' or 'svi'."
+            f"{asked} needs all the rows in memory. With Dask data, use {methods_that(lambda m: m.runs_on_partitions)}."
         )
     inputs = partitioned_input(graph, data, weights, Scheduler.current(options.threads))
     label_summary, lineage, reasons = summarise_labels(inputs), graph.lineage(inputs.plate), []

@@ -1,38 +1,66 @@
-"""The methods of inference. Each drives the same generated updates, and gives a `Solution`."""
+"""The list of the methods of inference. Each drives the same generated updates, and gives a `Solution`."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import replace
+from typing import Any
 
-from ppl.errors import ModelError
-from ppl.inference.collapsed.cvb0 import averaging_runs
-from ppl.inference.gibbs import sample
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.method import MEAN_FIELD, Method
+from ppl.errors import ModelError, listed, suggestion
+from ppl.graph.model import Graph
+from ppl.inference.backend import Backend
+from ppl.inference.collapsed.cvb0 import COLLAPSED_VB
+from ppl.inference.driver import Watch
+from ppl.inference.em import EM
+from ppl.inference.gibbs import COLLAPSED_GIBBS, GIBBS
+from ppl.inference.maximum_a_posteriori import MAP
 from ppl.inference.options import Options
-from ppl.inference.problem import Problem, Solution
-from ppl.inference.run import ascend
-from ppl.inference.svi import stochastic_runs
+from ppl.inference.problem import Compiler, Problem, Solution
+from ppl.inference.svi import SVI
+from ppl.inference.vb import VB
 
-Watch = Callable[[Solution], object] | None
-Drivers = Mapping[str, Callable[[Problem, Options, Watch], Solution]]
-
-DRIVERS: Drivers = {
-    "vb": ascend,
-    "em": ascend,
-    "map": ascend,
-    "gibbs": sample,
-    "svi": partial(ascend, method=stochastic_runs),
-}
-COLLAPSED_DRIVERS: Drivers = {"vb": partial(ascend, method=averaging_runs), "gibbs": sample}
+DRIVERS = {driver.method: driver for driver in (VB, EM, MAP, GIBBS, SVI, COLLAPSED_VB, COLLAPSED_GIBBS)}
 
 
-def solve(problem: Problem, options: Options, watch: Watch = None, drivers: Drivers | None = None) -> Solution:
-    """`watch` sees the solution so far after each sweep."""
-    choices, method = problem.analysis.choices, problem.analysis.choices.method
-    for name in ("restarts", "max_sweeps", "tol") if method == "gibbs" else ("draws", "warmup", "chains"):
-        if getattr(options, name) != getattr(Options, name):
+def solve(problem: Problem, options: Options, watch: Watch = None, backend: Backend | None = None) -> Solution:
+    """Fit a problem by the method that it was analysed for."""
+    driver = DRIVERS[problem.analysis.choices.method]
+    for option in (option for other in DRIVERS.values() for option in other.options if option not in driver.options):
+        if getattr(options, option) != getattr(Options, option):
+            takers = [other.method for other in DRIVERS.values() if option in other.options]
+            own = ", ".join(f"`{each}=`" for each in driver.options)
             raise ModelError(
-                f"`{name}=` means nothing to method={method!r}. Only method='gibbs' takes `draws=`, `warmup=` and "
-                "`chains=`, in place of `max_sweeps=`, `tol=` and `restarts=`."
+                f"`{option}=` goes with {methods_that(takers.__contains__)}, but the method is "
+                f"{driver.method.name!r}, which takes {own}."
             )
-    if options.batch_size and choices.method != "svi":
-        raise ModelError(f"`batch_size=` goes with method='svi', but the method is {choices.method!r}.")
-    return (drivers or (COLLAPSED_DRIVERS if choices.collapse else DRIVERS))[choices.method](problem, options, watch)
+    return driver.solve(problem, options, watch, backend or Backend())
+
+
+def source_of(compiler: Compiler, analysis: Analysis, comments: Mapping[str, str]) -> str:
+    """Return the code that the method of an analysis runs, with these comments above the blocks' updates."""
+    return DRIVERS[analysis.choices.method].source(compiler, analysis, comments)
+
+
+def choices_for(graph: Graph, method: str = MEAN_FIELD.name, **options: Any) -> Choices:
+    """Return the choices that the options of `fit` or `derive` make, checked."""
+    choices = Choices.of(graph, method_named(method, bool(options.get("collapse"))), **options)
+    return replace(choices, alternatives=tuple(DRIVERS))
+
+
+def method_named(name: str, collapses: bool) -> Method:
+    names = list(dict.fromkeys(method.name for method in DRIVERS))
+    if name not in names:
+        raise ModelError(f"There is no method {name!r}. {suggestion(name, names)}")
+    for method in DRIVERS:
+        if (method.name, method.collapses) == (name, collapses):
+            return method
+    raise ModelError(f"`collapse=` goes with {methods_that(lambda m: m.collapses)}, but the method is {name!r}.")
+
+
+def methods_that(can: Callable[[Method], bool]) -> str:
+    """Name the methods that can do something, for a message: "method='a', 'b' or 'c'"."""
+    *others, last = dict.fromkeys(method.name for method in DRIVERS if can(method))
+    return f"method={listed(others)} or {last!r}" if others else f"method={last!r}"

@@ -14,14 +14,12 @@ from ppl.blocks.base.factor import Factor, Score
 from ppl.blocks.base.sample import Sample
 from ppl.blocks.gaussian.affine import Affine
 from ppl.codegen.emit.source import load, write_source
-from ppl.codegen.plan import batched, collapsed
 from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update
 from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.codegen.runtime.workspace import Workspace
 from ppl.conjugacy.analysis import Analysis, analyse
 from ppl.conjugacy.batches import Batching, batching_of
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.collapse import Collapse, collapse_of
 from ppl.conjugacy.limits import check_posteriors
 from ppl.conjugacy.log_joint import Pattern
 from ppl.data.dataset import Dataset
@@ -63,27 +61,8 @@ class Compiler:
     def plan_for(self, analysis: Analysis, block: Block) -> Plan:
         return self.once((analysis, block.name), lambda: plan_update(analysis, block))
 
-    def collapse(self, analysis: Analysis) -> Collapse:
-        return self.once((analysis, Collapse), lambda: collapse_of(analysis))
-
-    def plan_of_rest(self, analysis: Analysis) -> Plan:
-        return self.once((analysis, Collapse, Plan), lambda: collapsed.plan_rest(self.collapse(analysis)))
-
     def batching(self, analysis: Analysis) -> Batching:
         return self.once((analysis, Batching), lambda: batching_of(analysis))
-
-    def plan_of_step(self, batching: Batching, batches: int) -> Plan:
-        return self.once((batching, batches), lambda: batched.plan_step(batching, batches))
-
-    def source(self, analysis: Analysis, comments: Mapping[str, str]) -> str:
-        if analysis.choices.collapse:
-            rest = write_source(self.plan_of_rest(analysis), self.graph, comments, collapsed.HEADER)
-            return f"{rest}\n\n{collapsed.kernel_source()}"
-        if analysis.choices.method == "svi":
-            batching = self.batching(analysis)
-            plan = self.plan_of_step(batching, batching.batches(analysis.sizes))
-            return write_source(plan, self.graph, comments, batched.HEADER)
-        return write_source(self.plan(analysis), self.graph, comments)
 
     def module(self, plan: Plan) -> ModuleType:
         return self.once(plan, lambda: load(write_source(plan, self.graph)))

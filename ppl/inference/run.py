@@ -1,10 +1,8 @@
-"""A whole fit: starts, sweeps until it stops, and restarts."""
+"""A whole fit by a method that climbs: it starts, sweeps until it has converged, and restarts."""
 
 from __future__ import annotations
 
 import math
-import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,39 +12,45 @@ from functools import partial
 import numpy as np
 
 from ppl.blocks.base.block import volume
-from ppl.blocks.base.factor import Improper, NoMaximum, Score
+from ppl.blocks.base.factor import Improper, NoMaximum
 from ppl.codegen.runtime.workspace import tiles_run_by
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
+from ppl.inference.backend import Backend
 from ppl.inference.boundary import lost_in_rounding, no_maximum, survivors
 from ppl.inference.cavi import CoordinateAscent
-from ppl.inference.init import Starter
+from ppl.inference.driver import Watch
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
+from ppl.inference.progress import progress_bar
 from ppl.inference.runaway import running_off
-from ppl.inference.stopping import default_tolerance
+from ppl.inference.stopping import default_tolerance, iterations
 from ppl.inference.threads import workers
 from ppl.ir.functions import LOG_IMPOSSIBLE
 
-SECONDS_BEFORE_BAR = 2.0
-
 Run = Callable[[np.random.Generator], Iterator[Solution]]
-"""From a new start, the solution after each sweep."""
+"""A run goes from a new start, and yields the solution after each sweep."""
 
 
-def ascents(problem: Problem, options: Options) -> Run:
-    """Coordinate ascent on the bound."""
-    starter = Starter(problem, options)
-    return lambda rng: climb(resumed(problem, options) or starter.start(rng), options)
+def ascents(problem: Problem, options: Options, backend: Backend) -> Run:
+    """Return the runs of coordinate ascent. The first goes on from a checkpoint, if there is one."""
+    start = backend.starts(problem, options)
+
+    def run(rng: np.random.Generator) -> Iterator[Solution]:
+        state = options.journal and options.journal.resumed()
+        return climb(CoordinateAscent.resumed(problem, state) if state else start(rng), options)
+
+    return run
 
 
 def ascend(
     problem: Problem,
     options: Options,
-    watch: Callable[[Solution], object] | None = None,
-    method: Callable[[Problem, Options], Run] = ascents,
+    watch: Watch,
+    backend: Backend,
+    runs_of: Callable[[Problem, Options, Backend], Run] = ascents,
 ) -> Solution:
-    """The best of a method's runs. `watch` sees the solution so far after each sweep."""
+    """Make `options.restarts` runs and return the best, with a warning if it has not converged."""
     journal = options.journal
     ended, earlier = journal.earlier if journal else (0, None)
     runs = [_unpacked(problem, earlier)] if earlier else []
@@ -70,7 +74,7 @@ def ascend(
 
         try:
             seeds = np.random.SeedSequence(options.seed).spawn(options.restarts)[ended:]
-            survivors(partial(run, method(problem, options)), seeds)
+            survivors(partial(run, runs_of(problem, options, backend)), seeds)
         except KeyboardInterrupt:
             if not runs:
                 raise
@@ -89,7 +93,7 @@ def ascend(
 
 
 def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
-    """The solution after each sweep, to the last."""
+    """Yield the solution after each sweep of an ascent, until it has converged or the sweeps run out."""
     problem = ascent.problem
     unknowns = (
         u for block in problem.analysis.blocks if block.name not in problem.plan.transient for u in block.unknowns
@@ -105,40 +109,25 @@ def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
         ascent.step()
         check_bound(ascent.score.bound)
 
-    return until_done(step, so_far, partial(_state_of, ascent), options)
+    return until_done(step, so_far, options, ascent.state)
 
 
 def until_done(
-    step: Callable[[], None], so_far: Callable[[], Solution], state: Callable[[], State], options: Options
+    step: Callable[[], None], so_far: Callable[[], Solution], options: Options, state: Callable[[], State] = dict
 ) -> Iterator[Solution]:
-    """The solution after each step. A run that is resumed at its end gives just that."""
+    """Yield the solution after each step of a run, and offer its `state` to the checkpoint."""
 
-    def is_done(solution: Solution) -> bool:
-        return solution.converged or solution.sweeps >= options.max_sweeps
-
-    if is_done(solution := so_far()):
-        yield solution
-    while not is_done(solution):
+    def stepped(*_: object) -> Solution:
         step()
-        solution = so_far()
+        return so_far()
+
+    first = so_far()
+    if (left := 0 if first.converged else options.max_sweeps - first.sweeps) <= 0:
+        yield first  # it was resumed at its end
+    for solution, converged in iterations(stepped, first, lambda _, after: not after.converged, left):
         if options.journal:
-            options.journal.offer(state, is_done(solution))
+            options.journal.offer(state, converged or solution.sweeps >= options.max_sweeps)
         yield solution
-
-
-def _state_of(ascent: CoordinateAscent) -> State:
-    factors = [ascent.problem.packed(q) for q in (ascent.q, ascent.fresh, ascent.score.q)]
-    return {"factors": factors, "held": sorted(ascent.held), "bound": ascent.score.bound, "memory": ascent.memory()}
-
-
-def resumed(problem: Problem, options: Options) -> CoordinateAscent | None:
-    if not (state := options.journal and options.journal.resumed()):
-        return None
-    q, fresh, scored = map(problem.unpacked, state["factors"])
-    ascent = CoordinateAscent(problem, q, frozenset(state["held"]), fresh)
-    ascent.score = Score(state["bound"], scored)
-    ascent.recall(state["memory"])
-    return ascent
 
 
 def _packed(solution: Solution) -> State:
@@ -152,7 +141,7 @@ def _unpacked(problem: Problem, state: State) -> Solution:
 
 @contextmanager
 def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
-    """Where generated code runs: on threads, with numerical failure judged by its result."""
+    """Generated code runs inside this: on threads, and with each numerical failure turned into a plain error."""
     with workers(threads) as mapper, tiles_run_by(mapper), np.errstate(all="ignore"):
         try:
             yield
@@ -170,7 +159,7 @@ def _best(runs: list[Solution]) -> Solution:
 
 
 def _bound(solution: Solution) -> float:
-    """A method with no bound of its own is judged by the mean-field bound that its factors lead to."""
+    """A method with no ELBO of its own is judged by the mean-field ELBO that its factors lead to."""
     if solution.history:
         return solution.history[-1]
     problem = solution.problem
@@ -189,33 +178,3 @@ def check_bound(bound: float) -> None:
 
 def _warn(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=5)
-
-
-@contextmanager
-def progress_bar(problem: Problem, options: Options) -> Iterator[Callable[[Solution], None]]:
-    """A bar that appears only once a fit has proved long, unless it is asked for."""
-    began, bar = time.monotonic(), None
-
-    def report(solution: Solution) -> None:
-        nonlocal bar
-        if bar is None and (
-            options.progress or (options.progress is None and time.monotonic() - began > SECONDS_BEFORE_BAR)
-        ):
-            from tqdm import tqdm
-
-            done = solution.sweeps - 1
-            bar = tqdm(desc=problem.graph.name, unit=" sweeps", initial=done, leave=False, disable=_hidden(options))
-        if bar is not None:
-            bar.set_postfix_str("" if solution.bound is None else f"bound {solution.bound:,.2f}", refresh=False)
-            bar.update()
-
-    try:
-        yield report
-    finally:
-        if bar is not None:
-            bar.close()
-
-
-def _hidden(options: Options) -> bool:
-    """Unasked, the bar is for a person at a terminal or a notebook, and stays out of logs."""
-    return not (options.progress or sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))

@@ -20,7 +20,7 @@ from ppl.distributions import BetaSticks
 from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
 from ppl.errors import ModelError
 from ppl.graph.model import Variable
-from ppl.inference.gibbs import start_chains
+from ppl.inference.gibbs import GIBBS, start_chains
 from ppl.inference.gibbs.chain import Chain
 from ppl.inference.init import Starter
 from ppl.inference.likelihood import Likelihood, Values
@@ -39,7 +39,7 @@ def tempered(likelihood: Likelihood, power: float, options: Options) -> Array:
     """The log likelihood at each draw of each chain."""
     if likelihood.latents:
         _require_sliceable(likelihood)
-    choices = Choices() if likelihood.latents else Choices("gibbs", likelihood_power=power)
+    choices = Choices() if likelihood.latents else Choices(GIBBS.method, likelihood_power=power)
     problem, logs = Problem(likelihood.graph, likelihood.dataset, choices), np.empty((options.draws, options.chains))
     with running(problem, options.threads):
         steps: list[Callable[[bool], Values]]

@@ -7,11 +7,13 @@ from typing import Any
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.layout import read_axes
 from ppl.conjugacy.analysis import Analysis, analyse
-from ppl.conjugacy.choices import METHODS, Choices
+from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import Pattern
+from ppl.conjugacy.method import MEAN_FIELD
 from ppl.conjugacy.partition import Decision
 from ppl.errors import listed
 from ppl.graph.model import Graph
+from ppl.inference.methods import DRIVERS
 from ppl.inference.problem import Compiler, Outline
 from ppl.ir.nodes import BUILT_IN_SIZES
 from ppl.storage.array_store import ArrayStore, Record, require
@@ -48,6 +50,8 @@ def _pinned(block: Block, layout: Record) -> Block:
 def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
     values = {tag: getattr(analysis.choices, name) for tag, name in OPTIONS.items()}
     chosen = {tag: value for tag, value in values.items() if value != getattr(Choices(), OPTIONS[tag])}
+    if chosen.pop("method", MEAN_FIELD).name != MEAN_FIELD.name:
+        chosen["method"] = analysis.choices.method.name
     return {
         "options": chosen,
         "pattern": PATTERN.write(pattern, _NO_SHELF),
@@ -60,15 +64,18 @@ def read_analysis(stored: Record, graph: Graph, layouts: Sequence[Record], inher
     """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
     pattern = replace(PATTERN.read(stored["pattern"], _NO_SHELF), partly_needed=frozenset(stored.get("needed", ())))
     sizes = {plate: typed(size, int) for plate, size in stored["sizes"].items()}
-    choices = Choices(**{OPTIONS[tag]: _option(value) for tag, value in stored["options"].items()})
-    require(choices.method in METHODS, "the method is unknown")
+    options = {OPTIONS[tag]: _option(value) for tag, value in stored["options"].items()}
+    asked = options.pop("method", MEAN_FIELD.name), bool(options.get("collapse"))
+    methods = [method for method in DRIVERS if (method.name, method.collapses) == asked]
+    require(methods, "the method is unknown")
+    choices = Choices(methods[0], **options)
     own = [layout for number, layout in enumerate(layouts) if number not in inherited]
     splits = {
         name: tuple(axis.plate for axis in read_axes(each["split"])) for each in own for name in each["variables"]
     }
     groups = tuple(names(layout["variables"]) for layout in own)
     points = tuple(name for layout in layouts for name in names(layout["points"]))
-    method = "vb" if points else choices.method  # so that the file says which they are, and not the method's rule
+    method = MEAN_FIELD if points else choices.method  # the file says which they are, not the method's rule
     pins: dict[str, Any] = {"point": points, "blocks": groups, "independent": tuple(splits.items())}
     forced = replace(choices, method=method, kept=tuple(inherited.values()), **pins)
     found = {block.variables: block for block in analyse(graph, pattern, sizes, forced).blocks}

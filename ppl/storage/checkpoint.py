@@ -12,6 +12,7 @@ from ppl.data.bind import bind_value
 from ppl.data.digest import digest
 from ppl.errors import ModelError, StorageError
 from ppl.inference.journal import Journal, State
+from ppl.inference.methods import methods_that
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.storage import archive
@@ -23,8 +24,8 @@ VERSION = 2
 
 def checked_path(path: object, choices: Choices) -> Path:
     """Before any work is done."""
-    if choices.method == "gibbs" or choices.collapse:
-        raise ModelError("`checkpoint=` goes with method='vb', 'em', 'map' or 'svi', and without `collapse=`.")
+    if not choices.method.checkpoints:
+        raise ModelError(f"`checkpoint=` goes with {methods_that(lambda m: m.checkpoints)}, and without `collapse=`.")
     if not isinstance(path, str | os.PathLike) or not _can_be_a_file(Path(path)):
         raise StorageError(f"`checkpoint=` takes the path of a file in a folder that exists, but got {path!r}.")
     return Path(path).absolute()
@@ -61,7 +62,7 @@ def _fingerprints(problem: Problem, options: Options) -> dict[str, str]:
         "another model": digest(densities),
         "other data, or other partitions of it": problem.fingerprint(),
         "another method, or other blocks": digest(
-            analysis.choices.method, [block.stored_layout() for block in analysis.blocks]
+            analysis.choices.method.name, [block.stored_layout() for block in analysis.blocks]
         ),
         "another `seed=`, `init=`, `restarts=` or `batch_size=`": digest(
             int(options.seed), start, int(options.restarts), int(options.batch_size or 0)

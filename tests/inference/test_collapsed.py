@@ -158,8 +158,8 @@ def test_zero_concentrations_stay_zero():
         topics(eta=np.array([[1.0, 1.0, 0.0], [1.0, 1.0, 0.0]])).fit({"w": COUNTS}, collapse=True)
 
 
-def test_lanes_find_the_topics_and_agree_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(averaging, "LEAST_LANE_WORK", 1)
+def test_lanes_find_the_topics_and_agree_on_any_number_of_threads(monkeypatch, force):
+    force(least_lane_work=1)
     rng = np.random.default_rng(0)
     truth = np.kron(np.eye(3), np.full(4, 0.25))
     counts = sparse.csr_array(np.array([rng.multinomial(40, p @ truth) for p in rng.dirichlet([0.3] * 3, 60)]))

@@ -12,9 +12,9 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.conjugacy.choices import Choices
 from ppl.data.bind import bind
 from ppl.inference.gibbs.chain import Chain
+from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
 
@@ -184,7 +184,7 @@ def run(case, **changes):
         options = case(ppl.Plate("world", WORLDS)) or {}
     truth = wrapped(model.simulate(seed=0))
     observed = {variable.name: truth[variable.name] for variable in model.graph.of_kind("observed")}
-    choices = replace(Choices.of(model.graph, method="gibbs", **options), **changes)
+    choices = replace(choices_for(model.graph, method="gibbs", **options), **changes)
     problem = Problem(model.graph, bind(model.graph, observed), choices)
     with running(problem, threads=1):
         chain = Chain(problem, {b.name: b.prepare(problem.data).at(truth) for b in problem.analysis.blocks}, [1])

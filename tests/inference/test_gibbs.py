@@ -10,7 +10,7 @@ from scipy import sparse, special, stats
 import ppl
 from ppl.conjugacy.choices import Choices
 from ppl.data.bind import bind
-from ppl.inference.gibbs import sample
+from ppl.inference.gibbs import GIBBS, sample
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.numerics.diagnostics import effective_size, r_hat
@@ -198,7 +198,9 @@ def test_a_tempered_likelihood_gives_the_power_posterior():
         rate = ppl.Gamma("rate", 2.0, rate=1.0)
         with ppl.Plate("n"):
             ppl.Poisson("y", rate, observed=True)
-    problem = Problem(model.graph, bind(model.graph, {"y": [9, 7, 8, 12]}), Choices("gibbs", likelihood_power=0.25))
+    problem = Problem(
+        model.graph, bind(model.graph, {"y": [9, 7, 8, 12]}), Choices(GIBBS.method, likelihood_power=0.25)
+    )
     marginal = sample(problem, Options(draws=2000, warmup=0, chains=1)).sample.marginal("rate")
     assert (marginal.mean(), marginal.var()) == pytest.approx((11 / 2, 11 / 4), rel=0.08)
 

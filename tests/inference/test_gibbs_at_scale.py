@@ -8,8 +8,8 @@ from scipy import special
 
 import ppl
 from ppl.examples import communities
+from ppl.inference.draws.mixing import complaint
 from ppl.inference.gibbs import turns
-from ppl.inference.gibbs.mixing import complaint
 from ppl.numerics.kernels import normals
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")

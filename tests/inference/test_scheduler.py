@@ -113,8 +113,8 @@ def test_a_callback_sees_each_sweep_and_the_fit_so_far():
 
 
 @pytest.mark.parametrize("progress", [True, False, None])
-def test_the_bar_stays_out_of_logs_unless_asked_for(progress, capsys, monkeypatch):
-    monkeypatch.setattr("ppl.inference.run.SECONDS_BEFORE_BAR", 0.0)
+def test_the_bar_stays_out_of_logs_unless_asked_for(progress, capsys, force):
+    force(seconds_before_bar=0.0)
     MIXTURE.fit(DATA, progress=progress)
     out, err = capsys.readouterr()
     assert not out
@@ -122,8 +122,8 @@ def test_the_bar_stays_out_of_logs_unless_asked_for(progress, capsys, monkeypatc
 
 
 @pytest.mark.parametrize(("seconds", "shown"), [(-1.0, True), (np.inf, False)])
-def test_a_terminal_gets_a_bar_once_a_fit_is_long(seconds, shown, capsys, monkeypatch):
-    monkeypatch.setattr("ppl.inference.run.SECONDS_BEFORE_BAR", seconds)
+def test_a_terminal_gets_a_bar_once_a_fit_is_long(seconds, shown, capsys, monkeypatch, force):
+    force(seconds_before_bar=seconds)
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     MIXTURE.fit(DATA)
     assert ("sweeps" in capsys.readouterr().err) == shown

@@ -17,8 +17,14 @@ class Accelerator(ABC):
 
     def __init__(self, problem: Problem, held: frozenset[str]) -> None:
         self.problem, self.held = problem, held
-        self.memory: dict[str, Any] = {"rest": 0, "next rest": 2}
+        self._memory: dict[str, Any] = {"rest": 0, "next rest": 2}
         """All that it carries from sweep to sweep: numbers and arrays, in lists and dicts."""
+
+    def memory(self) -> dict[str, Any]:
+        return self._memory
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        self._memory = memory
 
     @abstractmethod
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
@@ -29,14 +35,14 @@ class Accelerator(ABC):
 
     def failed(self) -> None:
         """Each failure doubles the rest that follows."""
-        self.memory["rest"] = self.memory["next rest"]
-        self.memory["next rest"] = min(2 * self.memory["rest"], LONGEST_REST)
+        self._memory["rest"] = self._memory["next rest"]
+        self._memory["next rest"] = min(2 * self._memory["rest"], LONGEST_REST)
 
     def is_rested(self) -> bool:
         """Asked once a sweep."""
-        self.memory["rest"] -= 1
-        self.memory["next rest"] = max(2, self.memory["next rest"] - (self.memory["rest"] < -1))
-        return bool(self.memory["rest"] < 0)
+        self._memory["rest"] -= 1
+        self._memory["next rest"] = max(2, self._memory["next rest"] - (self._memory["rest"] < -1))
+        return bool(self._memory["rest"] < 0)
 
 
 @dataclass(frozen=True)

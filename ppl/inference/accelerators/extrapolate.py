@@ -32,7 +32,7 @@ class Extrapolator(Accelerator):
         super().__init__(problem, held)
         self.names = problem.compiler.once((problem.analysis, Extrapolator, held), self._worth_moving)
         # `sweeps` has where recent sweeps ended, and how far each moved.
-        self.memory |= {"start": {}, "sweeps": [], "streak": 0, "mixing": False, "reach": FIRST_REACH}
+        self._memory |= {"start": {}, "sweeps": [], "streak": 0, "mixing": False, "reach": FIRST_REACH}
 
     def _worth_moving(self) -> list[str]:
         analysis, plan = self.problem.analysis, self.problem.plan
@@ -50,18 +50,18 @@ class Extrapolator(Accelerator):
         ]
 
     def began(self, start: Factors) -> None:
-        is_wanted = self.memory["rest"] <= SWEEPS_REMEMBERED
-        self.memory["start"] = _distinct(coordinates(start, self.names)) if is_wanted else {}
+        is_wanted = self._memory["rest"] <= SWEEPS_REMEMBERED
+        self._memory["start"] = _distinct(coordinates(start, self.names)) if is_wanted else {}
 
     def failed(self) -> None:
-        if self.memory["mixing"]:
+        if self._memory["mixing"]:
             super().failed()
-            self.memory["reach"] = max(FIRST_REACH, self.memory["reach"] / GROWTH)
+            self._memory["reach"] = max(FIRST_REACH, self._memory["reach"] / GROWTH)
         else:
-            self.memory["streak"] = 0
+            self._memory["streak"] = 0
 
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
-        memory, whole = self.memory, coordinates(ahead, self.names)
+        memory, whole = self._memory, coordinates(ahead, self.names)
         self._record(memory["start"], _distinct(whole))
         sweeps, memory["streak"], to = memory["sweeps"], memory["streak"] + 1, None
         memory["mixing"] = self.is_rested() and len(sweeps) >= 3 and all(step for _, step in sweeps)
@@ -73,7 +73,7 @@ class Extrapolator(Accelerator):
         return moved(ahead, {key: piecewise(_like, array, whole[key]) for key, array in to.items()}) if to else None
 
     def _record(self, start: Coordinates, end: Coordinates) -> None:
-        sweeps = self.memory["sweeps"]
+        sweeps = self._memory["sweeps"]
         if any(other and _shapes(other) != _shapes(end) for other in (start, *(last for last, _ in sweeps[-1:]))):
             sweeps.clear()
         else:
@@ -82,7 +82,7 @@ class Extrapolator(Accelerator):
 
     def _mixed(self) -> Coordinates | None:
         """The combination of recent ends whose steps most nearly cancel, unless that lies backwards."""
-        ends, steps = zip(*self.memory["sweeps"], strict=True)
+        ends, steps = zip(*self._memory["sweeps"], strict=True)
         gram, overlap, scales = np.zeros((len(ends),) * 2), np.zeros(len(ends)), {}
         for key in ends[-1]:
             products, along, size = added_up(_products, *(each[key] for each in (*ends, *steps)))
@@ -102,8 +102,8 @@ class Extrapolator(Accelerator):
             for key, last in ends[-1].items()
         }
         length = math.sqrt(sum(np.vdot(leaps[key], leaps[key]) / scale for key, scale in scales.items()) / len(scales))
-        share = self.memory["reach"] / max(length, self.memory["reach"])
-        self.memory["reach"] *= GROWTH if share < 1 else 1
+        share = self._memory["reach"] / max(length, self._memory["reach"])
+        self._memory["reach"] *= GROWTH if share < 1 else 1
         return {key: last + share * leaps[key] for key, last in ends[-1].items()}
 
 

@@ -67,18 +67,18 @@ class MacKayUpdate(Accelerator):
     def __init__(self, problem: Problem, held: frozenset[str]) -> None:
         super().__init__(problem, held)
         self.echoes = problem.compiler.once((problem.analysis, MacKayUpdate), lambda: _echoes(problem.analysis))
-        self.memory |= {"rest": SWEEPS_BEFORE, "before": {}, "power": 1.0}
+        self._memory |= {"rest": SWEEPS_BEFORE, "before": {}, "power": 1.0}
 
     def began(self, start: Factors) -> None:
         solved = (name for name in self.echoes if name not in self.held and len(start[name].arrays) == 2)
-        self.memory["before"] = {name: np.divide(*shape_and_rate(start[name])) for name in solved}
+        self._memory["before"] = {name: np.divide(*shape_and_rate(start[name])) for name in solved}
 
     def failed(self) -> None:
-        self.memory["power"] *= SETBACK
+        self._memory["power"] *= SETBACK
 
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
         moments, leapt = Moments(self.problem, swept), {}
-        for name, before in self.memory["before"].items() if self.is_rested() else ():
+        for name, before in self._memory["before"].items() if self.is_rested() else ():
             terms = self.echoes[name]
             if all(swept[block].arrays for term in terms for block in blocks_read(term)):
                 shape, rate = shape_and_rate(swept[name])
@@ -86,7 +86,7 @@ class MacKayUpdate(Accelerator):
                 ratio = np.nan_to_num((1 - before * echo / shape) / (1 - echo / rate), nan=1.0)
                 leapt[name] = with_rate(
                     ahead[name],
-                    shape_and_rate(ahead[name])[1] / ratio.clip(1 / LONGEST, LONGEST) ** self.memory["power"],
+                    shape_and_rate(ahead[name])[1] / ratio.clip(1 / LONGEST, LONGEST) ** self._memory["power"],
                 )
-        self.memory["power"] = min(1.0, self.memory["power"] * RECOVERY)
+        self._memory["power"] = min(1.0, self._memory["power"] * RECOVERY)
         return {**ahead, **leapt} if leapt else None

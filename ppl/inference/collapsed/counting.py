@@ -16,6 +16,7 @@ from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.codegen.runtime.updates import Recording
 from ppl.conjugacy.collapse import Group, conditional_of
 from ppl.errors import DataError
+from ppl.inference.collapsed.plan import collapse_for, plan_of_rest
 from ppl.inference.collapsed.rows import Rows
 from ppl.inference.collapsed.tables import Tables
 from ppl.inference.problem import Factors, Problem
@@ -38,7 +39,7 @@ class Rest(NamedTuple):
 
 class Counting:
     def __init__(self, problem: Problem, start: Factors) -> None:
-        self.problem, self.collapse = problem, problem.compiler.collapse(problem.analysis)
+        self.problem, self.collapse = problem, collapse_for(problem.compiler, problem.analysis)
         counted = self.collapse.tables + self.collapse.selectors
         self.blanks = {block.name: conditional_of(block).prepare(problem.data) for block in counted}
         self.tables = Tables(self.collapse, problem.data)
@@ -62,7 +63,7 @@ class Counting:
         """`q` has the factors of the other blocks, and of the selectors if there are any such."""
         selectors = {block.name: q[block.name] for block in self.collapse.selectors if block.name in q}
         recording = Recording(self.blanks, {name: {} for name in self.blanks})
-        sweep = self.problem.runner(self.problem.compiler.plan_of_rest(self.problem.analysis))
+        sweep = self.problem.runner(plan_of_rest(self.problem.compiler, self.problem.analysis))
         q, score = sweep({**q, **self.blanks, **selectors}, recording)
         return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, recording.naturals)
 

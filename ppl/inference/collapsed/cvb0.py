@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ppl.conjugacy.method import MEAN_FIELD
 from ppl.errors import DataError
-from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
+from ppl.inference.backend import Backend
+from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting, Rest
+from ppl.inference.collapsed.plan import collapse_for, collapsed_source
 from ppl.inference.collapsed.rows import Rows
+from ppl.inference.driver import Driver
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
-from ppl.inference.run import Run, check_bound
-from ppl.inference.stopping import default_tolerance, remaining_gain, rounding
+from ppl.inference.run import Run, ascend, check_bound, until_done
+from ppl.inference.stopping import default_tolerance, iterate, remaining_gain, rounding
 from ppl.numerics.arrays import Array
+from ppl.thresholds import thresholds
 
 # A lane has its own copy of the counts, and is worth that once its rows touch this many times as many cells.
-MOST_LANES, LANE_WORK, LEAST_LANE_WORK = 16, 8, 2**21
+MOST_LANES, LANE_WORK = 16, 8
 # The last digit of a probability, which is kept in single precision.
 ROUNDING = 2e-7
 MOST_SETTLING_SWEEPS = 50
@@ -30,8 +37,8 @@ NO_DRAWS = np.empty(0, np.int32), np.empty(0, np.intp), np.empty(0)
 class CVB0:
     """One run. Each row keeps its probabilities, and the tables keep the sums of those."""
 
-    def __init__(self, problem: Problem, start: Factors) -> None:
-        self.problem, self.counting = problem, Counting(problem, start)
+    def __init__(self, problem: Problem, start: Factors, options: Options) -> None:
+        self.problem, self.options, self.counting = problem, options, Counting(problem, start)
         self.counts = self.counting.tables.flat(self.counting.priors)
         self.r = [np.zeros(rows.states_in_all, np.float32) for rows in self.counting.rows]
         self.rest, self.rest_has_settled = self.counting.first, not self.counting.collapse.others
@@ -41,36 +48,41 @@ class CVB0:
         """How far the average row moved in each sweep, in total variation."""
 
     @property
-    def movement(self) -> float:
-        """In an average sweep of the last tenth of the run, so that one quiet sweep does not end it."""
-        window = max(2, len(self.moves) // 10)
-        return float(np.mean(self.moves[-window:])) if len(self.moves) > window else math.inf
+    def is_still(self) -> bool:
+        """Whether the rows moved little in an average sweep of the last tenth of the run. One may be quiet by luck."""
+        sweeps, window = len(self.moves), max(2, len(self.moves) // 10)
+        tolerance = default_movement(self.members, sweeps) if self.options.tol is None else self.options.tol
+        return sweeps > window and float(np.mean(self.moves[-window:])) < tolerance
 
-    def step(self, settle: bool) -> None:
-        """With `settle`, the other blocks run on until they converge, since the rows need not show that they move."""
+    def step(self) -> None:
+        """Once the rows are still, the other blocks run on until they converge: the rows need not show them moving."""
         if self.moves and self.counting.collapse.others:
-            self._update_rest(MOST_SETTLING_SWEEPS if settle else 1)
+            self._update_rest(MOST_SETTLING_SWEEPS if self.is_still else 1)
         moved = sum(map(self._visit, self.counting.rows, self.r, self._logits))
         if not math.isfinite(moved):
             raise DataError(IMPOSSIBLE)
         self.moves.append(moved / 2 / max(self.members, 1))
 
     def _update_rest(self, most_sweeps: int) -> None:
-        selectors, bounds, observations = self.counting.selectors(self.r), list[float](), self.problem.observations
-        self.rest_has_settled = False
-        while len(bounds) < most_sweeps and not self.rest_has_settled:
-            self.rest = self.counting.rest(self.rest.others | selectors)
-            check_bound(self.rest.bound)
-            bounds.append(self.rest.bound)
-            left = remaining_gain(bounds, rounding(self.rest.bound, observations))
-            self.rest_has_settled = left < default_tolerance(observations, 1, 0)
+        selectors, elbos, observations = self.counting.selectors(self.r), list[float](), self.problem.observations
+
+        def sweep(rest: Rest, count: int) -> Rest:
+            rest = self.counting.rest(rest.others | selectors)
+            check_bound(rest.bound)
+            elbos.append(rest.bound)
+            return rest
+
+        def is_moving(before: Rest, after: Rest) -> bool:
+            return remaining_gain(elbos, rounding(after.bound, observations)) >= default_tolerance(observations, 1, 0)
+
+        self.rest, self.rest_has_settled = iterate(sweep, self.rest, is_moving, most_sweeps)
         self._logits = self.counting.logits(self.rest)
 
     def _visit(self, rows: Rows, r: Array, logits: Array) -> float:
         """Each lane sees the others' rows as they were before the sweep. Their number depends on the data alone."""
         from ppl.numerics.kernels.collapsed import visit
 
-        affordable = r.size / max(LANE_WORK * self.counts.size, LEAST_LANE_WORK)
+        affordable = r.size / max(LANE_WORK * self.counts.size, thresholds.least_lane_work)
         lanes = 2 ** int(math.log2(min(max(affordable, 1), MOST_LANES)))
         edges = np.searchsorted(rows.options, np.linspace(0, len(rows.row), lanes + 1))
 
@@ -89,10 +101,11 @@ class CVB0:
         self.counts = merged
         return moved
 
-    def factors(self, is_kept: bool) -> Factors:
-        """Unless they are to be kept while the run goes on, the selectors' factors share its arrays."""
-        selectors = self.counting.selectors([r.copy() for r in self.r] if is_kept else self.r)
-        return self.rest.others | self.counting.posteriors(self.counts) | selectors
+    def so_far(self) -> Solution:
+        """Unless a callback may keep them while the run goes on, the selectors' factors share its arrays."""
+        selectors = self.counting.selectors([r.copy() for r in self.r] if self.options.callback else self.r)
+        factors = self.rest.others | self.counting.posteriors(self.counts) | selectors
+        return Solution(self.problem, factors, (), self.is_still and self.rest_has_settled, unscored=len(self.moves))
 
 
 def default_movement(members: int, sweeps: int) -> float:
@@ -100,19 +113,19 @@ def default_movement(members: int, sweeps: int) -> float:
     return min(1e-3, max(ROUNDING, 1e-3 * min(1.0, members / 1e4) * (sweeps / 100) ** 2))
 
 
-def averaging_runs(problem: Problem, options: Options) -> Run:
-    problem.compiler.collapse(problem.analysis)
+def collapsed_runs(problem: Problem, options: Options, backend: Backend) -> Run:
+    collapse_for(problem.compiler, problem.analysis)  # so that a refusal comes before any start is sought
     starter = Starter(problem, options)
 
     def run(rng: np.random.Generator) -> Iterator[Solution]:
-        averaging, is_still = CVB0(problem, starter.unswept(rng, JITTER)), False
-        for sweeps in range(1, options.max_sweeps + 1):
-            averaging.step(settle=is_still)
-            tolerance = default_movement(averaging.members, sweeps) if options.tol is None else options.tol
-            is_still = averaging.movement < tolerance
-            converged = is_still and averaging.rest_has_settled
-            yield Solution(problem, averaging.factors(options.callback is not None), (), converged, unscored=sweeps)
-            if converged:
-                return
+        cvb0 = CVB0(problem, starter.unswept(rng, JITTER), options)
+        return until_done(cvb0.step, cvb0.so_far, options)
 
     return run
+
+
+COLLAPSED_VB = Driver(
+    replace(MEAN_FIELD, collapses=True, checkpoints=False, runs_on_partitions=False),
+    partial(ascend, runs_of=collapsed_runs),
+    source=collapsed_source,
+)

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ppl.conjugacy.method import Method
 from ppl.errors import ConvergenceWarning, ModelError
+from ppl.inference.backend import Backend
 from ppl.inference.collapsed.counting import Counting
+from ppl.inference.collapsed.plan import collapsed_source
+from ppl.inference.draws.mixing import complaint
+from ppl.inference.draws.record import Recorder
+from ppl.inference.driver import Driver, Watch
 from ppl.inference.gibbs.chain import Chain, require_samplable
 from ppl.inference.gibbs.collapsed import CollapsedChain
-from ppl.inference.gibbs.mixing import complaint
-from ppl.inference.gibbs.record import Recorder
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
-from ppl.inference.run import progress_bar, running
+from ppl.inference.progress import progress_bar
+from ppl.inference.run import running
 
 
-def sample(problem: Problem, options: Options, watch: Callable[[Solution], object] | None = None) -> Solution:
-    """`watch` sees the solution so far after each draw that is kept."""
+def sample(problem: Problem, options: Options, watch: Watch = None, backend: Backend | None = None) -> Solution:
+    """Run the chains and keep their draws. `watch` sees the solution so far after each draw that is kept."""
     with running(problem, options.threads), progress_bar(problem, options) as report:
         chains, recorder = start_chains(problem, options), Recorder(problem, options.draws, options.chains)
 
@@ -53,7 +58,7 @@ def start_chains(problem: Problem, options: Options) -> list[Chain]:
     starter, seeds = Starter(problem, options), [(options.seed, number) for number in range(options.chains)]
     require_samplable(problem, starter.blanks)
     chains = [_resumed(earlier, starter, seed) if earlier else Chain.started(starter, seed) for seed in seeds]
-    if not problem.analysis.choices.collapse:
+    if not problem.analysis.choices.method.collapses:
         return chains
     counting = Counting(problem, chains[0].q)
     return [CollapsedChain(counting, chain.q, seed) for chain, seed in zip(chains, seeds, strict=True)]
@@ -68,3 +73,9 @@ def _resumed(earlier: Solution, starter: Starter, seed: Sequence[int]) -> Chain:
         if name not in values or values[name].shape != starter.values.shape(unknown):
             raise ModelError(f"The fit given as `init=` has no {name!r} of this shape. Give values by name.")
     return Chain(problem, {name: blank.at(values) for name, blank in starter.blanks.items()}, seed)
+
+
+GIBBS = Driver(
+    Method("gibbs", draws=True, checkpoints=False, runs_on_partitions=False), sample, ("draws", "warmup", "chains")
+)
+COLLAPSED_GIBBS = replace(GIBBS, method=replace(GIBBS.method, collapses=True), source=collapsed_source)

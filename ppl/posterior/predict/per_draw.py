@@ -12,7 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.log_joint import Pattern
-from ppl.inference.gibbs.record import Recorder
+from ppl.conjugacy.method import MEAN_FIELD
+from ppl.inference.draws.record import Recorder
 from ppl.inference.problem import Problem, Solution
 from ppl.posterior.joint.draws import sample
 from ppl.posterior.joint.given import with_factor
@@ -31,7 +32,7 @@ def _count(posterior: JointPosterior) -> int:
 def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[Problem, JointPosterior]]:
     """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
     (part,), problem = posterior.factors, copy.copy(fitted)
-    choices = replace(fitted.analysis.choices, method="vb", collapse=False, kept=())
+    choices = replace(fitted.analysis.choices, method=MEAN_FIELD, collapse=False, kept=())
     problem.analysis = fitted.compiler.analysis(Pattern(), fitted.dataset.sizes, choices)
     blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
     blanks = [block.prepare(fitted.data) for block in blocks]

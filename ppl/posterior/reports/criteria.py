@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ppl.errors import ConvergenceWarning, DataError, ModelError, check_whole, listed
-from ppl.inference.gibbs.mixing import LEAST_EFFECTIVE, MOST_R_HAT
+from ppl.inference.draws.mixing import LEAST_EFFECTIVE, MOST_R_HAT
 from ppl.inference.likelihood import Likelihood
 from ppl.inference.options import Options
 from ppl.inference.tempering import tempered

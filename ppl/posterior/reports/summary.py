@@ -11,7 +11,7 @@ import numpy as np
 from ppl.blocks.base.sample import Sample
 from ppl.conjugacy.analysis import Analysis
 from ppl.errors import listed, printable
-from ppl.inference.gibbs.mixing import complaint
+from ppl.inference.draws.mixing import complaint
 from ppl.inference.problem import Solution
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.joint.withheld import is_readable

@@ -26,7 +26,7 @@ class Collapsed:
 
     @property
     def is_sampler(self) -> bool:
-        return self.collapse.rest.choices.method == "gibbs"
+        return self.collapse.rest.choices.method.draws
 
     def _refs(self, blocks: Iterable[Block]) -> tuple[Ref, ...]:
         return declared(self.collapse.rest.graph, (name for block in blocks for name in block.variables))

@@ -36,7 +36,7 @@ def compose(analysis: Analysis) -> Document:
     # A rewrite may read a selector's probabilities, whose names do not depend on the rewritten terms.
     presenters |= {block.name: presenter_for(block, averages, []) for block in analysis.blocks}
     rewrites = Rewrites(averages)
-    batching = batching_of(analysis) if analysis.choices.method == "svi" else None
+    batching = batching_of(analysis) if analysis.choices.method.takes_minibatches else None
     for block in analysis.blocks:
         terms = estimated(rewrites.terms, block, batching) if batching else rewrites.terms
         presenters[block.name] = presenter_for(block, averages, terms)
@@ -45,7 +45,7 @@ def compose(analysis: Analysis) -> Document:
         overview.log_joint(analysis, algebra),
         *rewrites.sections(),
         *([minibatches(batching)] if batching else []),
-        *(_collapsed if analysis.choices.collapse else _uncollapsed)(presenters, averages, rewrites),
+        *(_collapsed if analysis.choices.method.collapses else _uncollapsed)(presenters, averages, rewrites),
     )
     signs = (sign for section in sections for sign in _signs(section))
     lagged = {name: lag for presenter in presenters.values() for name, lag in presenter.lagged.items()}

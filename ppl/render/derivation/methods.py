@@ -14,7 +14,7 @@ from ppl.render.derivation.story import declared
 
 def _has_steps(analysis: Analysis) -> bool:
     """Whether point estimates were asked for. Params alone are presented as part of the bound."""
-    return analysis.choices.method in ("em", "map") or bool(analysis.choices.point)
+    return bool(analysis.choices.method.estimates or analysis.choices.point)
 
 
 def _is_sampler(analysis: Analysis) -> bool:

@@ -11,7 +11,7 @@ from ppl.blocks.base.sample import LOG_JOINT, Sample
 from ppl.blocks.enumerated.block import states_of
 from ppl.conjugacy.unknown import Unknown
 from ppl.graph.limits import check_room
-from ppl.inference.gibbs.labels import symmetries
+from ppl.inference.draws.labels import symmetries
 from ppl.inference.problem import Problem
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
