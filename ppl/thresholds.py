@@ -17,6 +17,8 @@ class Thresholds:
 
     least_tiled: int = 2**15
     """A term that touches fewer numbers than this is not worth a pass over tiles."""
+    least_for_expression: int = 2**20
+    """A result whose operations touch fewer numbers than this is evaluated before its code could be generated."""
     tile_entries: int = 2**18
     """A tile's largest temporary has about this many numbers, so that it stays in cache."""
     thread_work: int = 2**20

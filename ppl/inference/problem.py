@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +13,7 @@ from ppl.blocks.base.factor import Factor, Score
 from ppl.blocks.base.sample import Sample
 from ppl.blocks.gaussian.affine import Affine
 from ppl.codegen.emit.source import load, write_source
-from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update
+from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update, rounded_size
 from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.codegen.runtime.workspace import Workspace
 from ppl.conjugacy.analysis import Analysis, analyse
@@ -51,7 +50,7 @@ class Compiler:
         return self._made[key] if key in self._made else self._made.setdefault(key, make())
 
     def analysis(self, pattern: Pattern, sizes: Mapping[str, int] | None, choices: Choices) -> Analysis:
-        sizes = None if sizes is None else {plate: _rounded(size) for plate, size in sorted(sizes.items())}
+        sizes = None if sizes is None else {plate: rounded_size(size) for plate, size in sorted(sizes.items())}
         key = (pattern, None if sizes is None else tuple(sizes.items()), choices)
         return self.once(key, lambda: analyse(self.graph, pattern, sizes, choices))
 
@@ -69,11 +68,6 @@ class Compiler:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": self.graph, "_made": {}}
-
-
-def _rounded(size: int) -> int:
-    """To a quarter of an octave."""
-    return size if size <= 32 else round(2 ** (round(4 * math.log2(size)) / 4))
 
 
 class Outline(NamedTuple):

@@ -75,7 +75,7 @@ def write_source(plan: Plan, graph: Graph, comments: Mapping[str, str] | None = 
         ["def sweep(data, known, q, update=coordinate_update, local_steps=1):", *printer.text(sweep, shared, "    ")]
     )
     body = "\n\n\n".join("\n".join(function) for function in functions)
-    return f"{header}\n{_imports(body)}\n\n\n{body}\n"
+    return f"{header}\n{imports_for(body)}\n\n\n{body}\n"
 
 
 def _title(blocks: tuple[Block, ...]) -> str:
@@ -83,7 +83,7 @@ def _title(blocks: tuple[Block, ...]) -> str:
     return " ".join(["update", *(names if len(names) <= 3 else [*names[:2], "and others"])]) if names else "bound"
 
 
-def _imports(body: str) -> str:
+def imports_for(body: str) -> str:
     called = set(re.findall(r"(?<![\w.])(\w+)[(,]", re.sub(r"(?m)^ *#.*$", "", body)))
     lines = ["from types import SimpleNamespace", "", *(["import numpy as np", ""] if "np." in body else [])]
     wanted = {module: [name for name in names if name in called] for module, names in LIBRARY.items()}

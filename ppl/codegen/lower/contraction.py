@@ -73,7 +73,7 @@ def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
     for atom in (atom for atom in term.atoms if isinstance(atom, Delta)):
         for row, other in ((atom.right, atom.left), (atom.left, atom.right)):
             if isinstance(row, Ref) and row.role == "parent" and row.axes <= set(term.summed) - other.axes:
-                member = fresh_axis(lower.graph.lineage(row.name)[-2], term.axes)
+                member = fresh_axis(lower.parent_of(row.name), term.axes)
                 inside, outside = split(term.without([atom]), row.axes)
                 if set(inside.summed) >= row.axes or row.axes.isdisjoint(inside.axes):
                     summed = tuple({*inside.summed, *row.axes})

@@ -63,13 +63,16 @@ class Lowering(Arrays):
             case nodes.Mul() | nodes.Sum():
                 return contract(self, as_term(expr))
             case nodes.SumWithin((row,), body, (member,)):
-                target = Axis(self.graph.lineage(row.plate)[-2], -99)
+                target = Axis(self.parent_of(row.plate), -99)
                 membership = nodes.Delta(target, Ref(row.plate, (row,), "parent"))
                 sums = contract(self, Term.of(body, membership, Ref(row.plate, (row,), "weight")).over([row]))
                 return self.read_at(sums, {target: member})
             case nodes.Binder():
                 return self._reduced(expr)
         return self._function(expr, self.compatible([self.value(child) for child in expr.children]))
+
+    def parent_of(self, plate: str) -> str:
+        return self.graph.lineage(plate)[-2]
 
     def _function(self, expr: Expr, arguments: list[Value]) -> Value:
         if isinstance(expr, nodes.Pow) and expr.exponent == -1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -93,6 +94,11 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     return Plan(
         tuple(steps), naturals, planned(bound), transient, blocks, sizes, transient_terms, frozenset(factorings)
     )
+
+
+def rounded_size(size: int) -> int:
+    """Round a plate's size to a quarter of an octave, so that data of much the same size shares a plan."""
+    return size if size <= 32 else round(2 ** (round(4 * math.log2(size)) / 4))
 
 
 def blocks_read(term: Term) -> set[str]:

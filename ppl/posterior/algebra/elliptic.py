@@ -25,7 +25,6 @@ from ppl.posterior.algebra.nonlinear import at_nodes, family_of, is_normal
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
-from ppl.posterior.joint.quadratic import quadratic_form
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,8 @@ class Elliptic:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Delta(row, column))
             residual = where(seen, residual, 0)
-            distance = quadratic_form(nodes.inverse(matrix * unit, row, column), residual, row, column)
+            product = nodes.inverse(matrix * unit, row, column) * residual * substitute(residual, {row: column})
+            distance = total(product, self.event)
             size, volume = total(seen, [row]), nodes.logdet(matrix, row, column)
         else:
             distance, size, volume = residual**2 / (self.spread * unit), ONE, log(self.spread)
@@ -138,11 +138,9 @@ class Elliptic:
     def solved(self, evaluator: Evaluator, axes: Sequence[Axis], solve: Callable[..., Array]) -> Array:
         """For each entry, `solve` of the components' axes, weights, locations, scales and degrees of freedom."""
         exprs = [self.weight, self.location, self.spread**0.5, *([self.df] if self.df else [])]
-        own, parts = [axis for axis in axes if any(axis in expr.axes for expr in exprs)], []
-        for tile, spelled, inner in evaluator.tiles(exprs, own, int(np.prod(evaluator.shape(self.components)))):
-            arrays = [tile.compact(expr, (*inner, *self.components)) for expr in spelled]
-            parts.append(solve(tuple(range(len(own), arrays[0].ndim)), *arrays))
-        whole = evaluator.stitched(iter(parts), own)
+        own = [axis for axis in axes if any(axis in expr.axes for expr in exprs)]
+        summed = tuple(range(len(own), len(own) + len(self.components)))
+        whole = evaluator.mapped(lambda shape, *arrays: solve(summed, *arrays), exprs, own, self.components)
         return np.broadcast_to(
             whole[(*(slice(None) if axis in own else None for axis in axes), ...)], evaluator.shape(axes)
         )

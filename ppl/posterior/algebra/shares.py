@@ -39,7 +39,7 @@ def share(solution: Solution, names: Collection[str], plates: Sequence[str] = ()
         if plates and owners == kept:
             total += values
         elif plates:
-            np.add.at(total, tuple(evaluator.whole(owner, kept) for owner in owners), values)
+            np.add.at(total, tuple(evaluator.value(owner, kept) for owner in owners), values)
         else:
             total += values.sum()
     return total

@@ -17,7 +17,7 @@ from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import from_rows
 from ppl.numerics.sequences import Sequences
-from ppl.posterior.joint.evaluator import TILE, Evaluator, at_rows, fixed
+from ppl.posterior.joint.evaluator import ROWS, Evaluator, at_rows, fixed
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
 DRAW = Axis("\0draw")
@@ -154,11 +154,8 @@ def _from_prior(
         ):
             if all(last not in at.axes for at in row):
                 rows = [evaluator.value(at, axes) for at in row]
-                return from_rows(evaluator.array(table), rows, rng.random(evaluator.shape(axes)))
-    tiles = evaluator.tiles(declared, axes, math.prod(evaluator.shape(event)))
-    return evaluator.stitched(
-        (_draw(tile, variable.distribution, spelled, at, rng) for tile, spelled, at in tiles), axes
-    )
+                return from_rows(evaluator.bindings.array(table), rows, rng.random(evaluator.shape(axes)))
+    return _draw(evaluator, variable.distribution, declared, axes, rng)
 
 
 def _arguments(posterior: JointPosterior, distribution: Distribution) -> list[Expr]:
@@ -172,11 +169,16 @@ def _draw(
     axes: Sequence[Axis],
     rng: np.random.Generator,
 ) -> Array:
-    ranks = (parameter.constraint.rank for parameter in distribution.parameters().values())
-    arrays = [evaluator.whole(each, (*axes, *distribution.event[:r])) for each, r in zip(arguments, ranks, strict=True)]
-    return np.broadcast_to(
-        distribution.draw(rng, *arrays), evaluator.shape((*axes, *distribution.event[: distribution.support.rank]))
-    )
+    event, ranks = evaluator.shape(distribution.event), [p.constraint.rank for p in distribution.parameters().values()]
+
+    def draw(shape: tuple[int, ...], *values: Array) -> Array:
+        parameters = (
+            np.broadcast_to(value.reshape(value.shape[: len(shape) + rank]), shape + event[:rank])
+            for value, rank in zip(values, ranks, strict=True)
+        )
+        return np.broadcast_to(distribution.draw(rng, *parameters), shape + event[: distribution.support.rank])
+
+    return evaluator.mapped(draw, arguments, axes, distribution.event)
 
 
 def _chain(
@@ -184,8 +186,8 @@ def _chain(
 ) -> Array:
     """One step of every sequence at a time. A step that is known is kept, and the chain goes on from it."""
     posterior, along = evaluator.posterior, Axis(variable.plates[-1])
-    axes = (DRAW, *(TILE if axis == along else axis for axis in variable.batch_axes))
-    shape, leading = evaluator.shape((DRAW, *variable.axes)), (slice(None),) * axes.index(TILE)
+    axes = (DRAW, *(ROWS if axis == along else axis for axis in variable.batch_axes))
+    shape, leading = evaluator.shape((DRAW, *variable.axes)), (slice(None),) * axes.index(ROWS)
     values = np.zeros(shape, np.intp if variable.ranges_over else float, "F")  # a step's draws lie side by side
     is_known = np.zeros((1, *shape[1:]), bool)
     for mask, patch in known:

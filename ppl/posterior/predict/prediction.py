@@ -37,6 +37,9 @@ def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointP
 
 def _normalised(evaluator: Evaluator, logits: Expr, axes: Sequence[Axis], state: Axis) -> Array:
     """The states come last, but lie first in memory, since NumPy is slow along a short axis."""
-    tiles = evaluator.tiles([logits], axes, evaluator.size(state.plate))
-    tables = (plain(tile.compact(x, (state, *inner)), tile.shape((state, *inner))) for tile, (x,), inner in tiles)
-    return evaluator.stitched((np.moveaxis(softmax(table, 0)[0], 0, -1) for table in tables), axes)
+
+    def probabilities(shape: tuple[int, ...], *logits: Array) -> Array:
+        table = plain(np.moveaxis(logits[0], -1, 0), (evaluator.size(state.plate), *shape))
+        return np.moveaxis(softmax(table, 0)[0], 0, -1)
+
+    return evaluator.mapped(probabilities, [logits], axes, [state])

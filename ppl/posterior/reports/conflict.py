@@ -85,7 +85,7 @@ def _judge(posterior: JointPosterior, variable: Variable) -> Iterator[str]:
         return fixed(f"mean of {read.name}", *node.children) if read and read.name in means else node
 
     def value(expr: Expr) -> Array:
-        return evaluator.whole(transform(posterior.graph.inline(expr), at_mean), variable.axes)
+        return evaluator.value(transform(posterior.graph.inline(expr), at_mean), variable.axes)
 
     centre, variance = map(value, prior.moments())
     sd = np.sqrt(variance)
