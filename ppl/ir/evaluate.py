@@ -52,6 +52,12 @@ def evaluate_named(expr: Expr, environment: Environment) -> Named:
     return Named(np.asarray(run(environment)), axes)
 
 
+def as_numbers(array: Any) -> NDArray[Any]:
+    """A leaf's array, with a mask as 0 and 1, since NumPy adds booleans by `or`."""
+    array = np.asarray(array)
+    return array.astype(float) if array.dtype == bool else array
+
+
 def _alignment(own: tuple[Axis, ...], axes: tuple[Axis, ...]) -> tuple[list[int], tuple[Any, ...]]:
     return [own.index(axis) for axis in axes if axis in own], (*(slice(None) if a in own else None for a in axes), ...)
 
@@ -84,7 +90,7 @@ def _compile(expr: Expr) -> _Compiled:
         case Member():
             return _Compiled(lambda environment: environment.array(expr), ())
         case Ref() | ExpectedStatistic():
-            return _index(lambda environment: np.asarray(environment.array(expr)), expr.at)
+            return _index(lambda environment: as_numbers(environment.array(expr)), expr.at)
         case nodes.Add():
             return _folded(np.add, expr.children)
         case nodes.Mul():

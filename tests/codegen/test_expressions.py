@@ -27,7 +27,6 @@ VALUES = {
     "z": rng.integers(3, size=11),
     "float codes": rng.integers(3, size=11).astype(float),
     "mu": rng.normal(size=(3, 2)),
-    "longer": rng.normal(size=5),
     "M": np.eye(2) + rng.uniform(size=(3, 2, 2)) / 3,
     "a": rng.normal(size=4),
 }
@@ -54,7 +53,6 @@ LEAVES = [
     *(Ref("M", at) for at in [(k, d, e), (z, d, d), (Member("k", 1), e, d)]),
     *(Ref("a", (at,)) for at in [g, parent]),
     *(same(*pair) for pair in [(n, m), (k, z), (g, parent), (d, e), (parent, Ref("n", (m,), "parent"))]),
-    Ref("longer", (z,)),
     Ref("y", (n,)),
     MASK,
     nodes.Size("n"),

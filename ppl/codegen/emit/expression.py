@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from ppl.codegen.runtime.tiles import Rowwise, Tile, cut
 from ppl.graph.model import Graph
 from ppl.ir import nodes
 from ppl.ir.bindings import Environment, Leaf, unsubscripted
-from ppl.ir.evaluate import evaluate_named
+from ppl.ir.evaluate import as_numbers, evaluate_named
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
 from ppl.ir.rewrite import substitute
 from ppl.numerics.arrays import Array
@@ -54,7 +54,7 @@ def evaluate_in_tiles(
     with np.errstate(all="ignore"):
         if largest * contents.operations < thresholds.least_for_expression or not all(sizes.values()):
             return finish(shape, *(evaluate_named(expr, data).aligned(order) for expr in exprs))
-        leaves = [_numbers(data.array(leaf)) for leaf in contents.leaves]
+        leaves = [as_numbers(data.array(leaf)) for leaf in contents.leaves]
         # A leaf's plates are not known, so each length that occurs stands for a plate.
         lengths = dict.fromkeys(length for array in leaves for length in array.shape)
         plates = {length: f"\0length {number}" for number, length in enumerate(lengths)}
@@ -80,12 +80,6 @@ def evaluate_in_tiles(
                 return part
             whole.write(tile, part)
         return whole.whole()
-
-
-def _numbers(array: Any) -> Array:
-    """NumPy adds booleans by `or`."""
-    array = np.asarray(array)
-    return array.astype(float) if array.dtype == bool else array
 
 
 class _Contents(NamedTuple):
@@ -174,19 +168,12 @@ class _LeafLowering(Lowering):
     def _value(self, expr: Expr) -> Value:
         match expr:
             case Ref() | ExpectedStatistic() | Member():
-                return self._leaf(expr)
+                whole = unsubscripted(expr)
+                return self._indexed(Value(f"leaves[{self._numbers[whole]}]"), expr.children, self._plates[whole])
             case nodes.Apply("log", (nodes.Sum(bound, nodes.Apply("exp", (logits,))),)) if not _is_shifted(logits):
                 largest = nodes.apply("maximum", nodes.Max(bound, logits, ()), -LARGEST_LOGIT)
                 return self.value(largest + nodes.log(nodes.total(nodes.exp(logits - largest), bound)))
         return super()._value(expr)
-
-    def _leaf(self, leaf: Leaf) -> Value:
-        number, plates = self._numbers[unsubscripted(leaf)], self._plates[unsubscripted(leaf)]
-        pairs = zip(leaf.children, plates, strict=True)
-        is_alike = all(self.plate_of.get(at, plate) == plate for at, plate in pairs)
-        table = self._indexed(Value(f"leaves[{number}]"), leaf.children, plates)
-        # Tables that one map reads are combined entry by entry, which takes equal lengths.
-        return table if is_alike else self.gathered(table)
 
     def moment(self, moment: ExpectedStatistic, summed: Sequence[Axis] = ()) -> Value:
         value = self.value(moment)

@@ -30,7 +30,7 @@ def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
     for atom in term.atoms:
         at_members = substitute(atom, {at: axis for axis, at in sent.items()})
         if any(atom == Delta(axis, at) for axis, at in sent.items()):
-            inside.append(atom)
+            inside += [] if atom in inside else [atom]
         elif at_members.axes & rows:
             inside.append(substitute(atom, sent))
         else:
@@ -49,7 +49,8 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
         rows = frozenset[Axis]().union(*(at.axes for at in sent.values()))
         inside, outside = split(term, rows)
         if shared <= set(outside.summed):
-            return contract(lower, outside, [*given, _scattered(lower, inside, sorted(rows))])
+            sums = _scattered(lower, inside, sorted(rows))
+            return contract(lower, outside, [*given, lower.summed(sums, set(sums.dims) - set(inside.summed))])
     if running := through_running_sums(lower, term, given, partial(contract, lower)):
         return running
     if (found := _joined(lower, term) or through_differences(lower, term)) and shared <= set(found[0].summed):

@@ -90,6 +90,8 @@ class Lowering(Arrays):
 
     def _reduced(self, expr: nodes.Binder) -> Value:
         body = self.value(expr.body)
+        if any(not dim.axes.isdisjoint(expr.bound) for dim in maps(body)):
+            body = self.gathered(body)
         kept = [dim for dim in body.dims if dim not in expr.bound]
         if isinstance(expr, nodes.Max):
             return self.summed(body, kept, "max")
