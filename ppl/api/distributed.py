@@ -14,7 +14,7 @@ from ppl.conjugacy.batches import reads_across
 from ppl.data.given import plates_of
 from ppl.data.labels import as_array
 from ppl.distributed.datasets import CutPlate, PartitionData, PartitionedRows
-from ppl.distributed.inputs import PartitionInput, partitioned_input, undeclared
+from ppl.distributed.inputs import PartitionedInput, PartitionInput, undeclared, with_partitioned_input
 from ppl.distributed.left_in_partitions import LeftInPartitions
 from ppl.distributed.new_rows import NewRows, new_rows
 from ppl.distributed.per_partition import PerPartition
@@ -84,13 +84,13 @@ class PartitionedFit(_FitWithPartitionedRows):
         }
         own = replace(solution, problem=problem.whole, factors={**solution.factors, **absent})
         posterior = JointPosterior.of(own)
-        partitions = (
-            replace(partition, cache=FactorCache(partition.cache.identity, absent[name]))
-            if (name := partition.solvable.name) in absent
-            else partition
-            for partition in posterior.factors
+        factors = (
+            replace(factor, cache=FactorCache(factor.cache.identity, absent[name]))
+            if (name := factor.solvable.name) in absent
+            else factor
+            for factor in posterior.factors
         )
-        self._shared = Fit(own, replace(posterior, factors=tuple(partitions)))
+        self._shared = Fit(own, replace(posterior, factors=tuple(factors)))
         super().__init__(own, self._shared.posterior)
         self._ending, q = PartitionedSolution.of(problem, solution), problem.rows.where.together(solution.factors)
         self._fits, self._rows = problem.in_each(_fit_of_partition, q, _starts(problem.rows)), problem.rows
@@ -152,11 +152,14 @@ def _asked(
     fit: Fit, data: Any, new: Plates, unread: list[str], ask: Callable[[Fit, Any], Any]
 ) -> tuple[NewRows, PerPartition]:
     graph = fit.posterior.graph
-    inputs = partitioned_input(undeclared(graph), data, None, Scheduler.current())
-    sent = inputs.each.where.constant(fit)
     ignore = [name for name in unread if graph[name].kind == "observed"]
-    found = new_rows(graph, inputs, sent.then(attrgetter("posterior.dataset")), new, ignore)
-    return found, found.rows.partitions.then(_answer, ask, sent, _starts(found.rows))
+
+    def answered(inputs: PartitionedInput) -> tuple[NewRows, PerPartition]:
+        sent = inputs.each.where.constant(fit)
+        found = new_rows(graph, inputs, sent.then(attrgetter("posterior.dataset")), new, ignore)
+        return found, found.rows.partitions.then(_answer, ask, sent, _starts(found.rows))
+
+    return with_partitioned_input(answered, undeclared(graph), data, None, Scheduler.current())
 
 
 def _answer(partition: PartitionInput, ask: Callable[[Fit, Any], Any], fit: Fit, starts: list[dict[str, int]]) -> Any:

@@ -14,7 +14,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array, Labels, joined, simplified
 from ppl.distributed.datasets import CutPlate, DataSummary, PartitionData, PartitionedRows, WholeData, with_population
-from ppl.distributed.inputs import PartitionedInput, partitioned_input
+from ppl.distributed.inputs import PartitionedInput, with_partitioned_input
 from ppl.distributed.labels import LabelSummary, summarise_labels
 from ppl.distributed.left_in_partitions import LeftInPartitions
 from ppl.distributed.per_partition import PerPartition
@@ -38,7 +38,12 @@ def build_problem(
         raise ModelError(
             f"{asked} needs all the rows in memory. With Dask data, use {methods_that(lambda m: m.runs_on_partitions)}."
         )
-    inputs = partitioned_input(graph, data, weights, Scheduler.current(options.threads))
+    build = partial(_problem_of, compiler, choices, options)
+    return with_partitioned_input(build, graph, data, weights, Scheduler.current(options.threads))
+
+
+def _problem_of(compiler: Compiler, choices: Choices, options: Options, inputs: PartitionedInput) -> PartitionedProblem:
+    graph = compiler.graph
     label_summary, lineage, reasons = summarise_labels(inputs), graph.lineage(inputs.plate), []
     for plate in lineage if label_summary.keys and len(lineage) == 2 else lineage[:1]:
         straddling = label_summary.why_straddling(plate) if label_summary.keys and plate == lineage[0] else None
@@ -95,7 +100,7 @@ def _along(
         8 * sum(n.numbers for n in summaries),
     )
     sizes = {summary.number: {plate: summary.sizes[plate] for plate in whole_data.sizes} for summary in summaries}
-    rows = PartitionedRows(partitions, sizes, len(inputs.each.where.numbers), cut, keys is not None)
+    rows = PartitionedRows(partitions, sizes, inputs, cut, keys is not None)
     apart = sample.count(v.name for v in graph.of_kind("observed") if not cut.divides(v.name))
     return PartitionedProblem(
         outline.on(whole, with_population(counted, cut.plate, batching.population)),
@@ -120,10 +125,8 @@ def _placed(partitions: PerPartition, size: int) -> PerPartition:
     """Keep the partitions in memory if `size` bytes fit there. Otherwise each pass reads them again."""
     scheduler = partitions.where.scheduler
     if size <= scheduler.room():
-        return partitions.then(lambda partition: (0, partition)).kept(1)[1][0]
-    return replace(
-        partitions, where=replace(partitions.where, scheduler=replace(scheduler, spills=not scheduler.client))
-    )
+        return partitions.computed()
+    return replace(partitions, where=replace(partitions.where, scheduler=scheduler.spilling()))
 
 
 def _sized(outline: Outline, sample: Dataset, sampled: SampledMembers) -> Outline:

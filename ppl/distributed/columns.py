@@ -6,19 +6,17 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, pairwise
+from operator import attrgetter
 from typing import Any
 
 import dask.array
 import numpy as np
 import pandas as pd
-from dask.delayed import Delayed, delayed
-from dask.optimization import cull
 from scipy import sparse
 
 from ppl.data.reading import Table, is_table, read
-from ppl.distributed.per_partition import Partitions, TaskResults
+from ppl.distributed.per_partition import Partitions, TaskResults, new_keys
 from ppl.distributed.scheduler import Scheduler
-from ppl.errors import DataError
 
 # Rows are moved to keep a parent whole while no partition grows past this many times the largest, or this many rows.
 MOST_GROWTH, MOST_ROWS = 4, 2**20
@@ -26,43 +24,40 @@ MOST_GROWTH, MOST_ROWS = 4, 2**20
 
 @dataclass(frozen=True)
 class Column:
-    partitions: Sequence[Delayed]
+    """The partitions of one collection, which may be a whole table."""
+
+    source: TaskResults
     known_lengths: tuple[int, ...] | None
 
     @staticmethod
-    def of(value: Any, title: str) -> Column:
-        if not hasattr(value, "npartitions") or getattr(value, "ndim", 1) == 0:
-            raise DataError(f"{title} has no rows. Give a Dask array, series, table or bag.")
-        if not isinstance(value, dask.array.Array):
-            return Column(value.to_delayed(), None)
-        whole_rows = value.rechunk(dict.fromkeys(range(1, value.ndim), -1))
-        return Column(list(whole_rows.to_delayed().flat), None if np.isnan(value.shape[0]) else value.chunks[0])
-
-    @property
-    def source(self) -> TaskResults:
-        tasks, keys = dict(delayed(list(self.partitions)).dask), [partition.key for partition in self.partitions]
-        return TaskResults(cull(tasks, keys)[0], dict(enumerate(keys)))
+    def of(value: Any, source: TaskResults) -> Column:
+        is_known = isinstance(value, dask.array.Array) and not np.isnan(value.shape[0])
+        return Column(source, value.chunks[0] if is_known else None)
 
     def _each(self, scheduler: Scheduler, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return Partitions(scheduler, range(len(self.partitions))).each(function, self.source, *arguments).collected()
+        return Partitions(scheduler, list(self.source.keys)).each(function, self.source, *arguments).collected()
 
     def lengths(self, scheduler: Scheduler) -> tuple[int, ...]:
         return self.known_lengths or tuple(self._each(scheduler, length_of))
 
+    def has_unique_index(self, scheduler: Scheduler) -> bool:
+        return all(self._each(scheduler, attrgetter("index.is_unique")))
+
     def cut(self, own: Sequence[int], lengths: Sequence[int]) -> Column:
-        """The same rows in the same order."""
+        """The same rows in the same order, in partitions of other `lengths` than their `own`."""
         if tuple(own) == tuple(lengths):
             return self
-        ends, old, partitions = np.cumsum(own), runs_of(own), []
-        for run in runs_of(lengths):
+        ends, old, tasks = np.cumsum(own), runs_of(own), dict(self.source.tasks)
+        keys = new_keys("cut", range(len(lengths)))
+        for key, run in zip(keys.values(), runs_of(lengths), strict=True):
             overlap = range(np.searchsorted(ends, run.start, "right"), np.searchsorted(ends, run.stop) + 1)
             held = [number for number in overlap if run.stop > run.start and own[number]]
             rows = [slice(max(run.start - old[n].start, 0), run.stop - old[n].start) for n in held]
-            partitions.append(delayed(partial(_stitched, rows))(*(self.partitions[number] for number in held)))
-        return Column(partitions, tuple(lengths))
+            tasks[key] = (partial(_stitched, rows), *(self.source.keys[number] for number in held))
+        return Column(TaskResults(tasks, keys), tuple(lengths))
 
     def lengths_by_key(self, key: str, scheduler: Scheduler) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Its lengths, and those with which no run of equal keys is cut, unless such partitions would be too large."""
+        """The partitions' lengths, and lengths that cut no run of equal keys unless those would be too large."""
         edges: list[_Edges] = self._each(scheduler, _Edges.of, key)
         own = tuple(each.length for each in edges)
         lengths, held = list(own), [number for number, length in enumerate(own) if length]
@@ -77,6 +72,8 @@ class Column:
 
 @dataclass(frozen=True)
 class _Edges:
+    """The keys at the two ends of a partition."""
+
     length: int
     first: object = None
     last: object = None
@@ -101,7 +98,7 @@ def runs_of(lengths: Sequence[int]) -> list[slice]:
 
 
 def length_of(value: Any) -> int | None:
-    """How many rows it has. A mapping has labels instead, and a single value has none."""
+    """How many rows a value has. A mapping has labels instead, and a single value has none."""
     if shape := getattr(value, "shape", None):
         return int(shape[0])
     return len(value) if shape is None and isinstance(value, Sized) and not isinstance(value, str | Mapping) else None

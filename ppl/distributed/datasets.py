@@ -18,7 +18,7 @@ from ppl.data.given import plates_of, support_of
 from ppl.data.labels import Array
 from ppl.data.nonzeros import Nonzeros, is_count_matrix, is_mostly_zeros
 from ppl.distributed.columns import runs_of
-from ppl.distributed.inputs import PartitionInput
+from ppl.distributed.inputs import PartitionedInput, PartitionInput
 from ppl.distributed.labels import SharedMembers
 from ppl.distributed.per_partition import Partitions, PerPartition
 from ppl.errors import DataError
@@ -85,11 +85,15 @@ class PartitionedRows:
     partitions: PerPartition
     sizes: Mapping[int, Sizes]
     """The sizes of the plates in each partition that is not empty."""
-    count: int
-    """The number of partitions, with the empty ones."""
+    inputs: PartitionedInput
     cut: CutPlate
     is_keyed: bool
     """Whether a column names the members of the cut plate, which otherwise go by position."""
+
+    @property
+    def count(self) -> int:
+        """The number of partitions, with the empty ones."""
+        return len(self.inputs.each.where.numbers)
 
     @property
     def where(self) -> Partitions:

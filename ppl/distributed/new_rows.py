@@ -69,7 +69,7 @@ def new_rows(
         for p, size in summary.sizes.items()
         if p not in cut.plates and size > summary.inherited[p]
     )
-    rows = PartitionedRows(inputs.each.among(sizes), sizes, len(inputs.each.where.numbers), cut, bool(keys))
+    rows = PartitionedRows(inputs.each.among(sizes), sizes, inputs, cut, bool(keys))
     return NewRows(rows, list(dict.fromkeys(grown)), any(summary.has_observations for summary in summaries))
 
 

@@ -45,7 +45,7 @@ class Partitions:
 
     def sent(self, partition: Callable[[int], object]) -> PerPartition:
         """A value that the driver makes for each partition, from its number."""
-        keys = _keys("piece", self.numbers)
+        keys = new_keys("piece", self.numbers)
         return self.each(
             Opaque.opened, TaskResults({key: Opaque(partition(number)) for number, key in keys.items()}, keys)
         )
@@ -87,7 +87,7 @@ class PerPartition(InPieces):
             return _Result(id(value)) if value is NUMBER or isinstance(value, TaskResults | PerPartition) else value
 
         listed(self)
-        program, keys = _name("program"), _keys("pass", self.where.numbers)
+        program, keys = _name("program"), new_keys("pass", self.where.numbers)
         tasks: Tasks = {program: Opaque((calls, [id(NUMBER), *sources]))}
         tasks |= {key: (_run, program, n, *(each.keys[n] for each in sources.values())) for n, key in keys.items()}
         return TaskResults(reduce(operator.ior, (each.tasks for each in sources.values()), tasks), keys)
@@ -103,6 +103,10 @@ class PerPartition(InPieces):
     def first(self) -> Any:
         return self.among(self.where.numbers[:1]).total()
 
+    def computed(self) -> PerPartition:
+        """The same values, computed now and kept where they were computed."""
+        return self.then(lambda value: (0, value)).kept(1)[1][0]
+
     def kept(self, count: int, combine: Callable[[Any, Any], Any] | None = None) -> tuple[Any, list[PerPartition]]:
         """Compute tuples: give the total of their first items, and leave `count` more where they were computed."""
         where, places = self.where, range(1, count + 1)
@@ -111,7 +115,7 @@ class PerPartition(InPieces):
             total = where.each(folder.write, NUMBER, self).total(combine)
             return total, [where.each(folder.read, NUMBER, place) for place in places]
         tasks, results = self.source()
-        kept = [_keys("kept", where.numbers) for _ in places]
+        kept = [new_keys("kept", where.numbers) for _ in places]
         for place, keys in zip(places, kept, strict=True):
             tasks |= {key: (_boxed, results[number], place) for number, key in keys.items()}
         root = _tree(tasks, list(results.values()), partial(_combined, combine or _added))
@@ -139,7 +143,7 @@ def _run(program: Opaque, *inputs: Any) -> Any:
 
 def _tree(tasks: Tasks, keys: list[Any], combine: Callable[..., Any]) -> Any:
     """Add a tree of tasks, and give its root. Its shape is fixed, so no digit depends on which worker ran what."""
-    level = _keys("total", range(0, len(keys), BRANCHES))
+    level = new_keys("total", range(0, len(keys), BRANCHES))
     tasks |= {key: (combine, *keys[start : start + BRANCHES]) for start, key in level.items()}
     return level[0] if len(level) == 1 else _tree(tasks, list(level.values()), combine)
 
@@ -159,7 +163,7 @@ def _name(what: str) -> str:
     return f"ppl-{what}-{uuid4().hex}"
 
 
-def _keys(what: str, numbers: Iterable[int]) -> dict[int, tuple[str, int]]:
+def new_keys(what: str, numbers: Iterable[int]) -> dict[int, tuple[str, int]]:
     name = _name(what)
     return {number: (name, number) for number in numbers}
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import dask.array
 import dask.dataframe
 import numpy as np
-from dask.delayed import Delayed, delayed
 
 from ppl.distributed.datasets import PartitionedRows
-from ppl.distributed.per_partition import PerPartition
+from ppl.distributed.inputs import PartitionInput
+from ppl.distributed.per_partition import PerPartition, new_keys
 from ppl.errors import DataError
 from ppl.numerics.arrays import Array
 from ppl.posterior.marginals.posterior import ROWS_SHOWN, Posterior
@@ -37,8 +37,17 @@ def lazy_array(arrays: PerPartition, rows: PartitionedRows, plate: str, axis: in
 def lazy_table(tables: PerPartition, rows: PartitionedRows) -> Any:
     """A Dask table of the partitions' tables."""
     nothing, (tasks, keys) = tables.then(lambda table: table.iloc[:0]).first(), tables.source()
-    partitions = [Delayed(keys[n], tasks) if n in keys else delayed(nothing) for n in range(rows.count)]
-    return dask.dataframe.from_delayed(partitions, nothing, verify_meta=False)
+    spare = new_keys("empty", (number for number in range(rows.count) if number not in keys))
+    graph = _Tasks(tasks | dict.fromkeys(spare.values(), nothing))
+    ordered = [spare.get(number) or keys[number] for number in range(rows.count)]
+    return dask.dataframe.from_graph(graph, nothing, (None,) * (rows.count + 1), ordered, "ppl-table")
+
+
+class _Tasks(dict[Any, Any]):
+    """A graph that Dask knows by its keys, which are unique. Dask would otherwise hash all the data in it."""
+
+    def __dask_tokenize__(self) -> list[str]:
+        return list(map(str, self))
 
 
 class LazyPosterior(Posterior):
@@ -99,7 +108,24 @@ class LazyPosterior(Posterior):
         return low, high
 
     def to_frame(self, probability: float = 0.95) -> Any:
+        """A Dask table with a row for each entry.
+
+        Rows that were shuffled and have no named index cannot be found again by position, so each entry then has the
+        other columns of its own row beside it.
+        """
+        inputs = self._rows.inputs
+        is_unnamed = inputs.table is not None and inputs.table.index.name is None
+        is_spread = self._rows.is_keyed and self._plate == self._rows.cut.plate
+        if inputs.is_shuffled and is_unnamed and self._plate == inputs.plate and not is_spread:
+            return lazy_table(self._posteriors.then(_beside_rows, inputs.each, self._plate, probability), self._rows)
         return lazy_table(self._posteriors.then(lambda posterior: posterior.to_frame(probability)), self._rows)
+
+    @property
+    def rows(self) -> Any:
+        """The Dask table that was given, in the partitions and the order in which the arrays of this result have it."""
+        if self._rows.inputs.table is None:
+            raise DataError("`.rows` is the table that was given, but the data was a mapping. Use `.coords`.")
+        return lazy_table(self._rows.inputs.each.among(self._rows.sizes).then(attrgetter("data")), self._rows)
 
     def head(self, rows: int | None = ROWS_SHOWN, probability: float = 0.95) -> pd.DataFrame:
         """The first rows of the first partition."""
@@ -110,3 +136,12 @@ class LazyPosterior(Posterior):
 
     def _more(self) -> str:
         return f"\n... and the rest of {self._rows.count:,} partitions in .to_frame()"
+
+
+def _beside_rows(posterior: Posterior, given: PartitionInput, plate: str, probability: float) -> pd.DataFrame:
+    """A partition's table of results, after the columns of the row that each entry belongs to."""
+    results, shape = posterior.to_frame(probability), np.shape(posterior.sd)
+    positions = np.unravel_index(np.arange(len(results)), shape)[posterior.dims.index(plate)]
+    rows = given.data.iloc[positions].reset_index(drop=True)
+    rows = rows.rename(columns=lambda name: f"{name} (data)" if name in results else name)
+    return rows.join(results)

@@ -7,7 +7,7 @@ import math
 import os
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -44,6 +44,10 @@ class Scheduler:
     def client(self) -> Any:
         owner = getattr(self.get, "__self__", None)
         return owner if isinstance(owner, Client) else None
+
+    def spilling(self) -> Scheduler:
+        """This scheduler, for results that may not fit in memory."""
+        return replace(self, spills=not self.client)
 
     def room(self) -> float:
         """How many bytes of data may stay in memory from pass to pass."""
