@@ -121,7 +121,7 @@ class PerPartition(InPieces):
         root = _tree(tasks, list(results.values()), partial(_combined, combine or _added))
         done = where.scheduler.run(tasks, [root, *(key for keys in kept for key in keys.values())])
         sources = (TaskResults({key: done[key] for key in keys.values()}, keys) for keys in kept)
-        return where.scheduler.fetch(done[root])[0], [where.each(Opaque.opened, source) for source in sources]
+        return where.scheduler.fetch(done[root]).opened(), [where.each(Opaque.opened, source) for source in sources]
 
 
 class _Result(NamedTuple):
@@ -148,9 +148,10 @@ def _tree(tasks: Tasks, keys: list[Any], combine: Callable[..., Any]) -> Any:
     return level[0] if len(level) == 1 else _tree(tasks, list(level.values()), combine)
 
 
-def _combined(combine: Callable[[Any, Any], Any], *results: tuple[Any, ...]) -> tuple[Any]:
+def _combined(combine: Callable[[Any, Any], Any], *results: tuple[Any, ...] | Opaque) -> Opaque:
+    """The total of the tuples' first items, or of earlier totals. Dask would send a `Statistic` as a plain tuple."""
     with np.errstate(all="ignore"):
-        return (reduce(combine, (result[0] for result in results)),)
+        return Opaque(reduce(combine, (each.opened() if isinstance(each, Opaque) else each[0] for each in results)))
 
 
 def _added(left: Any, right: Any) -> Any:

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 import cloudpickle
 import dask
@@ -30,9 +30,10 @@ class Opaque:
     def opened(self) -> Any:
         return self.value
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """Arrays travel beside the pickle, with no copy, where the protocol allows."""
         file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-        _Pickler(file, buffer_callback=buffers.append).dump(self.value)
+        _Pickler(file, buffer_callback=buffers.append if int(protocol) >= 5 else None).dump(self.value)
         return _loaded, (file.getvalue(), buffers)
 
     def __sizeof__(self) -> int:
