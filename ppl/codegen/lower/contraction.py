@@ -76,7 +76,8 @@ def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
             if isinstance(row, Ref) and row.role == "parent" and row.axes <= set(term.summed) - other.axes:
                 member = fresh_axis(lower.parent_of(row.name), term.axes)
                 inside, outside = split(term.without([atom]), row.axes)
-                if set(inside.summed) >= row.axes or row.axes.isdisjoint(inside.axes):
+                is_apart = other.axes.isdisjoint(inside.summed)
+                if is_apart and (set(inside.summed) >= row.axes or row.axes.isdisjoint(inside.axes)):
                     summed = tuple({*inside.summed, *row.axes})
                     sums = contract(lower, Term(1.0, (*inside.atoms, Delta(member, row)), summed))
                     rest = tuple(axis for axis in outside.summed if axis not in summed)
