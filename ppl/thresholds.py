@@ -43,6 +43,8 @@ class Thresholds:
     """The sample of Dask data on which a start is found holds at least this many numbers."""
     sampled_per_unknown: int = 24
     """That sample also holds this many numbers for each unknown that the partitions share."""
+    least_local_move: float = 1e-2
+    """A new member has converged once no mean of its moves by this many standard deviations in an update."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
     seconds_before_bar: float = 2.0

@@ -45,7 +45,7 @@ class _Values:
         return self.array.sum(summed) if summed else self.array
 
 
-def held_sweep(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[..., Factors]:
+def sweep_given(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[..., Factors]:
     """A sweep of the other blocks, for this problem or for some of its members. It takes no bound."""
     analysis, names = problem.analysis, frozenset(held)
 
@@ -58,7 +58,7 @@ def held_sweep(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[..
     return lambda problem, q, steps: {name: factor for name, factor in run(problem, q, steps).items() if name in q}
 
 
-def bound_given(problem: Problem, held: Mapping[str, FixedFactor], q: Factors) -> float:
+def elbo_given(problem: Problem, held: Mapping[str, FixedFactor], q: Factors) -> float:
     """The bound without the priors and the entropies of the held blocks."""
     analysis, solved = problem.analysis, frozenset(name for name in q if q[name].arrays)
 

@@ -1,10 +1,11 @@
+"""New members are solved by the generated sweep, each until it has converged."""
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 from ppl.examples import lda
-from ppl.posterior.predict import counting, inference
 
 
 @pytest.fixture(scope="module")
@@ -24,22 +25,18 @@ def fixed_point(fit, counts):
     return a
 
 
-@pytest.mark.parametrize("work", [counting.THREAD_WORK, 500])
-def test_members_reach_the_fixed_point_of_plain_iteration(corpus, monkeypatch, work):
+@pytest.mark.parametrize("tile", [2**18, 500])
+def test_members_reach_the_fixed_point_of_plain_iteration(corpus, force, tile):
     fit, counts = corpus
     counts = np.vstack([counts, np.zeros(60, int)])
-    monkeypatch.setattr(inference, "SETTLED", 1e-5)
-    monkeypatch.setattr(inference, "_until_settled", None)
-    monkeypatch.setattr(counting, "THREAD_WORK", work)
+    force(least_local_move=1e-5, tile_entries=tile)
     found = fit.infer({"w": sparse.csr_array(counts)})["theta"].params["concentration"][:-1]
     assert_allclose(found, fixed_point(fit, counts)[:-1], atol=5e-3)
     assert_allclose(found.sum(1), 1.4 + counts[:-1].sum(1), rtol=1e-12)
 
 
-def test_the_kernel_and_the_generated_sweep_give_one_bound(corpus, monkeypatch):
+def test_a_member_stops_where_it_would_alone(corpus):
     fit, counts = corpus
-    new = {"w": [np.repeat(np.arange(60), row).tolist() for row in counts]}
-    monkeypatch.setattr(inference, "SETTLED", 1e-5)
-    quick = fit.infer(new).elbo
-    monkeypatch.setattr(counting.Counting, "__bool__", lambda self: False, raising=False)
-    assert_allclose(quick, fit.infer(new).elbo, atol=1e-4)
+    together = fit.infer({"w": sparse.csr_array(counts)})["theta"].mean
+    for row in (0, 7, 19):
+        assert_allclose(fit.infer({"w": sparse.csr_array(counts[[row]])})["theta"].mean[0], together[row], rtol=1e-9)
