@@ -10,13 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
-from ppl.blocks.family.block import FamilyBlock
-from ppl.blocks.sampled.block import SampledBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.complete_conditional import own_weights
 from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
+from ppl.conjugacy.unknown import states_of
 from ppl.distributions import Dirichlet
 from ppl.errors import ModelError, listed
 from ppl.ir.nodes import Apply, Axis, Expr, Ref, mul, same
@@ -84,11 +82,6 @@ class Collapse:
         return [(group, c) for group in self.groups for c in group.counts if c.table.name in table.variables]
 
 
-def conditional_of(block: Block) -> Block:
-    """The block itself, or the one that it draws from."""
-    return block.inner if isinstance(block, SampledBlock) else block
-
-
 def collapse_of(analysis: Analysis) -> Collapse:
     """Raises the reason if a table that was asked for cannot be integrated out."""
     wanted, unknowns = analysis.choices.collapse, analysis.joint.unknowns
@@ -115,7 +108,8 @@ def _counts(name: str, analysis: Analysis) -> list[Count] | str:
     joint, block = analysis.joint, analysis.expectation.block_of.get(name)
     if block is None:
         return "no observation depends on it"
-    if not (isinstance(block := conditional_of(block), FamilyBlock) and block.kind is Dirichlet):
+    family = block.conditional.exponential_family(name)
+    if len(block.variables) > 1 or not (family and family.kind is Dirichlet):
         return "only a variable whose conditional is a Dirichlet can be"
     if hyper := sorted(
         frozenset[str]().union(*(t.names for t in joint.factors[name])) & joint.unknowns.keys() - {name}
@@ -139,7 +133,7 @@ def _count(term: Term, name: str, analysis: Analysis) -> Count | str:
         block = analysis.expectation.block_of[ref.name]
         if ref.at != picks[0][0].at or block.split or analysis.graph[ref.name].first is not None:
             return f"the members of {ref.name!r} depend on one another, so they cannot be left out one at a time"
-        if not isinstance(conditional_of(block), EnumeratedBlock):
+        if not block.conditional.is_enumerated:
             return f"{ref.name!r} has no block of selectors alone; `blocks=[[{ref.name!r}]]` would part them"
     states, gates = dict[str, Axis](), list[Expr]()
     for ref, state in picks:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER, Constraint
-from ppl.ir.nodes import Axis, Ref
+from ppl.ir.nodes import BIT, Axis, Ref
 
 
 @dataclass(frozen=True)
@@ -46,3 +46,8 @@ class Unknown:
     def is_real(self) -> bool:
         """Whether each entry may be any real number."""
         return self.support.low < 0 and self.support.rank < 2 and self.support.high == float("inf")
+
+
+def states_of(selector: Unknown) -> str:
+    """Return the plate whose members are a selector's states."""
+    return selector.states or BIT

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partialmethod
+from operator import methodcaller
 from typing import Any
 
+from ppl.blocks.base.affine import BeginChanges, ChangesOfVariables
 from ppl.blocks.base.factor import Factor
-from ppl.blocks.gaussian.affine import Affine
 from ppl.conjugacy.batches import Batching
 from ppl.distributed.factors import PartitionedArray, PartitionedFactor
 from ppl.distributed.per_partition import PerPartition
@@ -44,39 +44,48 @@ def _evaluated(expr: Expr, axes: Sequence[Axis], problem: Problem, moments: Mapp
     return evaluate(expr, axes, Bindings(problem.data, arrays=moments))
 
 
-class PartitionedAffine(Affine):
-    """An affine change of Gaussian factors, which each partition makes to the factors of its own rows."""
+class PartitionedChanges:
+    """Affine changes of variables, which each partition makes to the factors of its own rows."""
 
-    def __init__(self, q: Mapping[str, Any], block_of: Mapping[str, str]) -> None:
-        super().__init__(q, block_of)
+    def __init__(self, kind: BeginChanges, q: Mapping[str, Any], block_of: Mapping[str, str]) -> None:
+        self._q, self._block_of, self._here = q, block_of, kind(q, block_of)
         partitioned = {block: factor for block, factor in q.items() if isinstance(factor, PartitionedFactor)}
-        self._apart = {b: f.beside(Affine, f.where.together({b: f}), block_of) for b, f in partitioned.items()}
+        self._apart = {b: f.beside(kind, f.where.together({b: f}), block_of) for b, f in partitioned.items()}
 
     def mean(self, name: str) -> Any:
         own = self._apart.get(self._block_of[name])
-        return PartitionedArray(own.where, Affine.mean, (own, name)) if own else super().mean(name)
+        return PartitionedArray(own.where, _mean, (own, name)) if own else self._here.mean(name)
 
-    def _change(self, change: Callable[..., None], name: str, *arguments: Any) -> None:
+    def add(self, name: str, amount: Array, plate: str | None) -> None:
+        self._change("add", name, amount, plate)
+
+    def add_product(self, name: str, source: str, weights: Array) -> None:
+        self._change("add_product", name, source, weights)
+
+    def map(self, name: str, plate: str, matrix: Array) -> None:
+        self._change("map", name, plate, matrix)
+
+    def _change(self, change: str, name: str, *arguments: Any) -> None:
         if own := self._apart.get(block := self._block_of[name]):
-            self._apart[block] = own.then(_after, change, name, *arguments)
+            self._apart[block] = own.then(_after, methodcaller(change, name, *arguments))
         else:
-            change(self, name, *arguments)
-
-    add = partialmethod(_change, Affine.add)
-    add_product = partialmethod(_change, Affine.add_product)
-    map = partialmethod(_change, Affine.map)
+            getattr(self._here, change)(name, *arguments)
 
     def factors(self) -> dict[str, Any]:
-        return super().factors() | {
+        return self._here.factors() | {
             block: PartitionedFactor(own.where, _factor, (own, block, self._q[block]))
             for block, own in self._apart.items()
         }
 
 
-def _after(affine: Affine, change: Callable[..., None], *arguments: Any) -> Affine:
-    change(affine, *arguments)
-    return affine
+def _mean(changes: ChangesOfVariables, name: str) -> Array:
+    return changes.mean(name)
 
 
-def _factor(affine: Affine, block: str, unchanged: Factor) -> Factor:
-    return affine.factors().get(block, unchanged)
+def _after(changes: ChangesOfVariables, change: Callable[[ChangesOfVariables], None]) -> ChangesOfVariables:
+    change(changes)
+    return changes
+
+
+def _factor(changes: ChangesOfVariables, block: str, unchanged: Factor) -> Factor:
+    return changes.factors().get(block, unchanged)

@@ -9,6 +9,7 @@ from functools import partial
 from operator import getitem
 from typing import Any
 
+from ppl.blocks.base.affine import BeginChanges, ChangesOfVariables
 from ppl.blocks.base.block import Sizes
 from ppl.blocks.base.factor import Factor, Natural, Score
 from ppl.codegen.plan.sweep import Plan
@@ -18,7 +19,7 @@ from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.data.labels import Array
-from ppl.distributed.acceleration import PartitionedAffine, evaluate_apart
+from ppl.distributed.acceleration import PartitionedChanges, evaluate_apart
 from ppl.distributed.checkpoints import gathered, sent_back
 from ppl.distributed.datasets import PartitionData, PartitionedRows
 from ppl.distributed.factors import PartitionedFactor
@@ -38,8 +39,6 @@ class PartitionedProblem(Problem):
         whole: The problem with the true sizes and no rows. It runs the terms that need none.
         picked: Which members of the cut plate are in the sample.
     """
-
-    affine = PartitionedAffine
 
     def __init__(
         self,
@@ -79,6 +78,10 @@ class PartitionedProblem(Problem):
 
     def fingerprint(self) -> str:
         return digest(self.rows.sizes, self.rows.partitions.then(PartitionData.fingerprint).collected())
+
+    def changes_of_variables(self, kind: BeginChanges, q: Factors) -> ChangesOfVariables:
+        block_of = {name: block.name for name, block in self.analysis.expectation.block_of.items()}
+        return PartitionedChanges(kind, q, block_of)
 
     def stored(self, state: Any) -> Any:
         return gathered(state, self.rows.where)

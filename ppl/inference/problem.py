@@ -8,10 +8,10 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
+from ppl.blocks.base.affine import BeginChanges, ChangesOfVariables
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor, Score
 from ppl.blocks.base.sample import Sample
-from ppl.blocks.gaussian.affine import Affine
 from ppl.codegen.emit.source import load, write_source
 from ppl.codegen.plan.sweep import Plan, plan_sweep, plan_update, rounded_size
 from ppl.codegen.runtime.updates import Update, coordinate_update
@@ -85,8 +85,7 @@ class Outline(NamedTuple):
 
 
 class Problem:
-    affine = Affine
-    """Makes changes of variables in its Gaussian factors."""
+    """A problem is a model's analysis and generated code, with the data that the code runs on."""
 
     def __init__(self, compiler: Compiler | Graph, dataset: Dataset, choices: Choices | None = None) -> None:
         compiler = compiler if isinstance(compiler, Compiler) else Compiler(compiler)
@@ -129,6 +128,10 @@ class Problem:
     def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
         """On all of the rows."""
         return evaluate(expr, axes, moments)
+
+    def changes_of_variables(self, kind: BeginChanges, q: Factors) -> ChangesOfVariables:
+        """Begin affine changes to the variables of some factors, wherever their members lie."""
+        return kind(q, {name: block.name for name, block in self.analysis.expectation.block_of.items()})
 
     def stored(self, state: Any) -> Any:
         """A method's state, with each of its arrays at hand. `restored` puts them back where they were."""

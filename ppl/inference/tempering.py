@@ -13,11 +13,10 @@ from functools import partial
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
-from ppl.blocks.sampled.slice_factor import MOVES_IN_A_WIDTH, TUNING_RATE
+from ppl.blocks.base.slicing import SliceSampler
 from ppl.conjugacy.choices import Choices
 from ppl.data.given import support_of
 from ppl.distributions import BetaSticks
-from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
 from ppl.errors import ModelError
 from ppl.graph.model import Variable
 from ppl.inference.gibbs import GIBBS, start_chains
@@ -28,7 +27,6 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
 from ppl.numerics.arrays import Array
-from ppl.numerics.slicing import slice_step
 
 # Each costs about six passes over the data for one draw.
 MOST_SLICED = 200
@@ -74,7 +72,7 @@ def _walkers(problem: Problem, likelihood: Likelihood, power: float, options: Op
 
 
 class Walker:
-    """A slice sampler of any density of some variables. It moves one unconstrained entry at a time."""
+    """A Markov chain on any density of some variables, which slice samples each of them in turn."""
 
     def __init__(
         self,
@@ -89,26 +87,17 @@ class Walker:
 
     def step(self, tunes: bool) -> Values:
         for name, support in self.supports.items():
-            before, width = unconstrain(self.values[name], support), self.widths[name]
-            free = np.array(before, dtype=float)
-            for entry in np.ndindex(free.shape):
-                is_mirrored = support.rank == 2 and entry[-1] > entry[-2]
-                if not is_mirrored and not (support.low == 0 and free[entry] == LOWEST_LOG):
-                    density = partial(self._along, name, free, entry)
-                    free[entry] = slice_step(density, np.array(free[entry]), width[entry], self.rng)
-            self.values[name] = np.array(constrain(free, support))
+            sampler = SliceSampler(support, partial(self._with, name))
+            self.values[name], tuned = sampler.step(self.values[name], self.widths[name], self.rng)
             if tunes:
-                self.widths[name] = np.asarray(width + TUNING_RATE * (MOVES_IN_A_WIDTH * np.abs(free - before) - width))
+                self.widths[name] = tuned
         return dict(self.values)
 
-    def _along(self, name: str, free: Array, entry: tuple[int, ...], tried: Array) -> Array:
-        free[entry], support = tried, self.supports[name]
-        value = np.array(constrain(free, support))
+    def _with(self, name: str, value: Array) -> Array:
         try:
-            density = self.log_density({**self.values, name: value}) + log_jacobian(free, value, support).sum()
-        except (Improper, np.linalg.LinAlgError):
-            density = -math.inf
-        return np.asarray(density if density < math.inf else -math.inf)
+            return np.asarray(self.log_density({**self.values, name: value}))
+        except Improper:
+            return np.asarray(-math.inf)
 
 
 def _require_sliceable(likelihood: Likelihood) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
+from ppl.blocks.base.affine import BeginChanges
 from ppl.blocks.base.algebra import (
     PosteriorAlgebra,
 )
@@ -19,7 +20,7 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import ONE, Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import Statistic
 
@@ -67,6 +68,8 @@ class Block(PosteriorAlgebra, ABC):
     anchors_are_exact: ClassVar[bool] = True
     """Whether a deviation has mean 0 even when multiplied by the block's other statistics."""
     takes_points: ClassVar[bool] = False
+    is_enumerated: ClassVar[bool] = False
+    """Whether it is only selectors, whose factor lists the probabilities of their joint states member by member."""
     transient: ClassVar[bool] = False
     """Whether it is cheaper to solve again than to keep. Its factor then gives the log normaliser."""
 
@@ -119,6 +122,21 @@ class Block(PosteriorAlgebra, ABC):
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
         """The subscripts that say which copy an entry of a slot belongs to."""
         return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis in self.batch_axes]
+
+    @property
+    def changes_of_variables(self) -> BeginChanges | None:
+        """The class that shifts and maps the variables of this kind's factors, if its family is closed under that."""
+        return None
+
+    @property
+    def conditional(self) -> Block:
+        """The block whose factor is the complete conditional: this one, or the one that it draws from."""
+        return self
+
+    @property
+    def repeats_drawn(self) -> Expr:
+        """How many draws a sampler counts for each member, which may stand for several alike."""
+        return ONE
 
     def cost(self, sizes: Sizes) -> Cost:
         entries = sum(volume(unknown.axes, sizes) for unknown in self.unknowns)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -108,6 +108,10 @@ class Factor(ABC):
             once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
             self._expected[key] = mean[once].sum(summed) * repeats
         return self._expected[key]
+
+    def arrays_from_marginals(self, marginal: Callable[[tuple[str, ...]], Array]) -> dict[str, Array]:
+        """For an enumerated block, return the arrays of the factor that has these joint probabilities of selectors."""
+        raise NotImplementedError
 
     def having(self, **arrays: Array) -> Self:
         return replace(self, arrays=arrays)

@@ -14,7 +14,7 @@ from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
 from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, Wrapper, first_match, slots_in
 from ppl.blocks.base.layout import StoredLayout
 from ppl.blocks.conditional.factor import ConditionalFactor
-from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
+from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
@@ -22,7 +22,7 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, reading
 from ppl.conjugacy.passes.self_coupling import reads_one_copy, sums_copies
 from ppl.conjugacy.terms import Term, is_indicator
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import (
     ONE,

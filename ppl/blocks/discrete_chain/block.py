@@ -8,10 +8,10 @@ from typing import Self
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, volume
 from ppl.blocks.base.chain import ChainBlock, Timeline
 from ppl.blocks.discrete_chain.factor import DiscreteChainFactor
-from ppl.blocks.enumerated.block import EnumeratedBlock, states_of
+from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, Expr, Ref
 

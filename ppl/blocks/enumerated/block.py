@@ -13,10 +13,9 @@ from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import Term, is_indicator
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import (
-    BIT,
     ONE,
     Axis,
     Delta,
@@ -37,6 +36,7 @@ class EnumeratedBlock(Block):
     tag = "Enumerated"
     presenter = "ppl.blocks.enumerated.equations:EnumeratedPresenter"
     transient = True
+    is_enumerated = True
 
     @classmethod
     def match(
@@ -119,10 +119,6 @@ class EnumeratedBlock(Block):
 
     def with_layout(self, stored: StoredLayout) -> Self:
         return replace(super().with_layout(stored), cliques={each[0]: tuple(each) for each in stored["cliques"]})
-
-
-def states_of(unknown: Unknown) -> str:
-    return unknown.states or BIT
 
 
 def _eliminate(neighbours: dict[str, set[str]], states: Mapping[str, int]) -> dict[str, tuple[str, ...]]:

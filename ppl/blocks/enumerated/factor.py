@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -89,6 +89,16 @@ class EnumeratedFactor(Factor):
             shape = self.shape + tuple(self.states[member] for member in clique)
             arrays[f"p {name}"] = spread_to(self._aligned(table, [name], clique), shape)
         return self.having(**arrays, log_normaliser=np.broadcast_to(0.0, self.shape))
+
+    def arrays_from_marginals(self, marginal: Callable[[tuple[str, ...]], Array]) -> dict[str, Array]:
+        arrays = {"log_normaliser": np.broadcast_to(0.0, self.shape)}
+        for name, clique in self.cliques.items():
+            table = marginal(clique)
+            totals = table.sum(len(self.shape), keepdims=True)
+            table += totals == 0
+            table /= np.where(totals == 0, self.states[name], totals)
+            arrays[f"p {name}"] = table
+        return arrays
 
     def _given(self, name: str, table: Array, chosen: Mapping[str, Array]) -> Array:
         """A clique's table at the states chosen for the rest of the clique. Those have one more leading axis."""

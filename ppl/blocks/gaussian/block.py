@@ -8,10 +8,12 @@ from typing import Self
 
 import numpy as np
 
+from ppl.blocks.base.affine import BeginChanges
 from ppl.blocks.base.algebra import Entry, FactorReader, Site
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, by_name, subscripts, volume
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
+from ppl.blocks.gaussian.affine import Affine
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout, RegressionOn
 from ppl.blocks.gaussian.sites import marginalised_site, restricted_site
 from ppl.conjugacy.log_joint import LogJoint
@@ -68,6 +70,10 @@ class GaussianBlock(Block):
         arrows = [replace(dense, eliminated=axis) for axis in axes if axis not in coupled and axis not in batch_axes]
         # Eliminating has overheads that a small matrix does not repay.
         return min([dense, *arrows], key=lambda block: block.flops_each(sizes) + 20_000 * bool(block.eliminated))
+
+    @property
+    def changes_of_variables(self) -> BeginChanges:
+        return Affine
 
     @property
     def family(self) -> str:

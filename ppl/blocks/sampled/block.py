@@ -10,7 +10,6 @@ import numpy as np
 
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, volume
 from ppl.blocks.base.patterns import patterns_of
-from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.blocks.sampled.factor import AtDraw
@@ -39,7 +38,7 @@ class SampledBlock(PointMassBlock):
         cls, unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], joint: LogJoint, sizes: Sizes
     ) -> Self | Refusal | None:
         block = super().match(unknowns, occurrences, joint, sizes)
-        if block is None or isinstance(block, Refusal) or not isinstance(block.inner, EnumeratedBlock):
+        if block is None or isinstance(block, Refusal) or not block.inner.is_enumerated:
             return block
         return replace(block, repeats=mul(*weights_of(block.batch_axes, joint.graph, joint.weighted)))
 
@@ -50,6 +49,14 @@ class SampledBlock(PointMassBlock):
     @property
     def family(self) -> str:
         return self.inner.family
+
+    @property
+    def conditional(self) -> Block:
+        return self.inner
+
+    @property
+    def repeats_drawn(self) -> Expr:
+        return self.repeats
 
     def prepare(self, data: Environment) -> AtDraw:
         repeats = np.maximum(evaluate(self.repeats, self.batch_axes, data), 1).astype(np.int64)

@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
-from zlib import crc32
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Natural
+from ppl.blocks.base.drawing import Drawing
+from ppl.blocks.base.factor import Natural
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.point_mass.factor import PointMassFactor
@@ -21,39 +21,6 @@ from ppl.numerics.linalg import LARGEST_FOR_KERNEL
 from ppl.thresholds import thresholds
 
 FEW_REPEATS = 8
-
-
-class Streams:
-    """A generator for each block in each tile, so that no draw depends on the order in which threads run."""
-
-    def __init__(self, seed: Sequence[int] = (0,)) -> None:
-        self.seed = tuple(seed)
-        self.is_warming_up = True
-        """Whether steps may still tune themselves, which would bias the draws that are kept."""
-        self._generators: dict[tuple[str, int], np.random.Generator] = {}
-
-    def of(self, name: str, first_member: int = 0) -> np.random.Generator:
-        if (name, first_member) not in self._generators:
-            key = [crc32(name.encode("utf-8", "surrogatepass")), first_member, *self.seed]
-            self._generators[name, first_member] = np.random.default_rng(key)
-        return self._generators[name, first_member]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Drawing(Factor):
-    streams: Streams = field(default_factory=Streams, repr=False, compare=False)
-
-    @property
-    def turns(self) -> int:
-        """How many updates it takes for every entry to be drawn."""
-        return 1
-
-    def coordinates(self) -> dict[str, Array]:
-        """A draw is heading nowhere."""
-        return {}
-
-    def moved(self, coordinates: object) -> Self:
-        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +36,10 @@ class AtDraw(Drawing, PointMassFactor):
     def turns(self) -> int:
         return 1 + max((int(colours.max()) for colours in self.colours.values()), default=0)
 
+    def turns_of(self, name: str) -> Array | None:
+        return self.colours.get(name)
+
     def at_turn(self, turn: int) -> Self:
-        """Its next update draws the entries of this colour."""
         return self if self.turn % self.turns == turn else replace(self, turn=turn)
 
     def updated(self, natural: Natural) -> Self:

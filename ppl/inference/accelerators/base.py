@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.bindings import Bindings
+from ppl.ir.nodes import Axis, Expr
 
 LONGEST_REST = 16
 
@@ -47,20 +48,10 @@ class Accelerator(ABC):
 
 @dataclass(frozen=True)
 class Moments:
-    """The data and the moments of some factors, as an environment for expressions."""
+    """Evaluates expressions in the data and the expected statistics of some factors, over all of the rows."""
 
     problem: Problem
     q: Factors
 
     def __call__(self, expr: Expr, *axes: Axis) -> Any:
-        return self.problem.evaluate(expr, axes, self)
-
-    def size(self, plate: str) -> int:
-        return self.problem.data.size(plate)
-
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        return (
-            self.q[leaf.block].expect(leaf.what)
-            if isinstance(leaf, ExpectedStatistic)
-            else self.problem.data.array(leaf)
-        )
+        return self.problem.evaluate(expr, axes, Bindings(self.problem.data, factors=self.q))

@@ -11,7 +11,6 @@ import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
-from ppl.blocks.family.block import FamilyBlock
 from ppl.codegen.plan.sweep import blocks_read
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term, sum_of
@@ -32,8 +31,8 @@ SETBACK, RECOVERY = 0.3, 1.02
 
 def is_gamma(block: Block) -> bool:
     """Whether a precision is gamma under q, with a shape and a rate as the factor's two arrays."""
-    (unknown, *others), kinds = block.unknowns, (Gamma, InverseGamma)
-    return isinstance(block, FamilyBlock) and not others and not unknown.is_point and block.kind in kinds
+    family = block.exponential_family(block.variables[0]) if len(block.variables) == 1 else None
+    return family is not None and family.kind in (Gamma, InverseGamma)
 
 
 def shape_and_rate(factor: Factor) -> tuple[Array, Array]:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.blocks.gaussian.affine import Affine
+from ppl.blocks.base.affine import ChangesOfVariables
 from ppl.conjugacy.symmetries import Finder, Prior, Rotation, Shift, twin
 from ppl.inference.accelerators.base import Accelerator, Moments
 from ppl.inference.accelerators.mackay import is_gamma, shape_and_rate, with_rate
-from ppl.inference.problem import Factors, Problem
-from ppl.ir.nodes import Axis, ExpectedStatistic, Member, Ref
+from ppl.inference.problem import Factors
+from ppl.ir.bindings import Bindings, unsubscripted
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.rewrite import walk
 from ppl.ir.statistics import ValueOf
 from ppl.numerics.arrays import Array
 
@@ -25,17 +27,14 @@ LEAST_GAIN = 1e-6
 
 
 class ParameterExpansion(Accelerator):
-    def __init__(self, problem: Problem, held: frozenset[str]) -> None:
-        super().__init__(problem, held)
-        self.block_of = {name: block.name for name, block in problem.analysis.expectation.block_of.items()}
-
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
         analysis = self.problem.analysis
         shifts, rotations = self.problem.compiler.once((analysis, Finder), lambda: Finder(analysis).symmetries())
         kept = (factor for name, factor in ahead.items() if name not in self.problem.plan.transient)
         if not (shifts or rotations) or self.held or not all(f.arrays for f in kept) or not self.is_rested():
             return None
-        affine, q = self.problem.affine(ahead, self.block_of), dict(ahead)
+        kind = next(block.changes_of_variables for block in analysis.blocks if block.changes_of_variables)
+        affine, q = self.problem.changes_of_variables(kind, ahead), dict(ahead)
         moments = _Moving(self.problem, ahead, affine)
         with suppress(np.linalg.LinAlgError):
             for shift in shifts:
@@ -54,11 +53,11 @@ class ParameterExpansion(Accelerator):
         readers = sum(any(map(block.is_in, terms)) for terms in analysis.joint.factors.values())
         return block.name if is_gamma(block) and readers == 2 else None
 
-    def _rotate(self, rotation: Rotation, moments: Moments, affine: Affine) -> Factors:
+    def _rotate(self, rotation: Rotation, moments: Moments, affine: ChangesOfVariables) -> Factors:
         """Gives the precisions that follow."""
         k, priors = rotation.axis, [prior for side in rotation.sides for prior in side]
         learned = [self._learned(prior, k) for prior in priors]
-        size, first = moments.size(k.plate), len(rotation.sides[0])
+        size, first = self.problem.data.size(k.plate), len(rotation.sides[0])
         gains = _Gains(
             np.array([1 if position < first else -1 for position in range(len(priors))])[:, None],
             np.array([moments(prior.count) for prior in priors]),
@@ -81,18 +80,15 @@ class ParameterExpansion(Accelerator):
 class _Moving(Moments):
     """Each move sees the means that the earlier ones have left."""
 
-    affine: Affine
+    affine: ChangesOfVariables
 
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        is_mean = isinstance(leaf, ExpectedStatistic) and isinstance(leaf.what, ValueOf)
-        return (
-            self.affine.mean(leaf.what.variable)
-            if isinstance(leaf, ExpectedStatistic) and is_mean
-            else super().array(leaf)
-        )
+    def __call__(self, expr: Expr, *axes: Axis) -> Any:
+        leaves = (node for node in walk(expr) if isinstance(node, ExpectedStatistic) and isinstance(node.what, ValueOf))
+        means = {unsubscripted(leaf): self.affine.mean(leaf.what.variable) for leaf in leaves}
+        return self.problem.evaluate(expr, axes, Bindings(self.problem.data, factors=self.q, arrays=means))
 
 
-def _shift(shift: Shift, moments: Moments, affine: Affine) -> None:
+def _shift(shift: Shift, moments: Moments, affine: ChangesOfVariables) -> None:
     """The priors are quadratic in the shift."""
     (top, own), axes = shift.priors, [shift.axis] if shift.axis else []
     assert top

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.blocks.base.block import Block
 from ppl.blocks.base.deferred import Deferred
 from ppl.blocks.base.factor import Factor, Natural
-from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.codegen.runtime.updates import Recording
-from ppl.conjugacy.collapse import Group, conditional_of
+from ppl.conjugacy.collapse import Group
 from ppl.errors import DataError
 from ppl.inference.collapsed.plan import collapse_for, plan_of_rest
 from ppl.inference.collapsed.rows import Rows
@@ -41,7 +39,7 @@ class Counting:
     def __init__(self, problem: Problem, start: Factors) -> None:
         self.problem, self.collapse = problem, collapse_for(problem.compiler, problem.analysis)
         counted = self.collapse.tables + self.collapse.selectors
-        self.blanks = {block.name: conditional_of(block).prepare(problem.data) for block in counted}
+        self.blanks = {block.name: block.conditional.prepare(problem.data) for block in counted}
         self.tables = Tables(self.collapse, problem.data)
         self.first = self.rest(problem.completed(start) if self.collapse.others else {})
         self.priors = {
@@ -80,25 +78,12 @@ class Counting:
     def selectors(self, probabilities: Sequence[Array]) -> dict[str, Factor]:
         """The selectors' factors, from the probabilities of the options' states in each group."""
         return {
-            block.name: replace(self.blanks[block.name], arrays=Deferred(partial(_conditionals, block, rows, r)))
+            block.name: replace(blank, arrays=Deferred(partial(blank.arrays_from_marginals, partial(rows.marginal, r))))
             for rows, r in zip(self.rows, probabilities, strict=True)
             for block in rows.group.blocks
+            for blank in [self.blanks[block.name]]
         }
 
 
 def _evidence(group: Group, rest: Rest) -> Natural:
     return {key: logits for block in group.blocks for key, logits in rest.naturals[block.name].items()}
-
-
-def _conditionals(block: Block, rows: Rows, r: Array) -> dict[str, Array]:
-    """An enumerated factor's arrays: each variable's probabilities given the rest of its clique."""
-    block = conditional_of(block)
-    assert isinstance(block, EnumeratedBlock)
-    arrays = {"log_normaliser": np.broadcast_to(0.0, rows.shape)}
-    for name, clique in block.cliques.items():
-        table = rows.marginal(r, clique)
-        totals = table.sum(len(rows.shape), keepdims=True)
-        table += totals == 0
-        table /= np.where(totals == 0, rows.sizes[name], totals)
-        arrays[f"p {name}"] = table
-    return arrays

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ppl.blocks.base.sample import LOG_JOINT, Sample
-from ppl.blocks.enumerated.block import states_of
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.graph.limits import check_room
 from ppl.inference.draws.labels import symmetries
 from ppl.inference.problem import Problem

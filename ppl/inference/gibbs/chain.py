@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ppl.blocks.base.block import Block
+from ppl.blocks.base.drawing import Drawing, Streams
 from ppl.blocks.base.factor import Factor
-from ppl.blocks.sampled.block import SampledBlock
-from ppl.blocks.sampled.factor import Drawing, Streams
 from ppl.errors import DataError, ModelError, listed
 from ppl.inference.gibbs.turns import turns_of
 from ppl.inference.init import Starter
@@ -62,9 +60,7 @@ class Chain:
 
 
 def _drawing_from(streams: Streams, q: Mapping[str, Factor]) -> dict[str, Drawing]:
-    drawing = {name: factor for name, factor in q.items() if isinstance(factor, Drawing)}
-    assert len(drawing) == len(q)
-    return {name: replace(factor, streams=streams) for name, factor in drawing.items()}
+    return {name: cast(Drawing, factor).drawing_from(streams) for name, factor in q.items()}
 
 
 def require_samplable(problem: Problem, blanks: Factors) -> None:
@@ -90,7 +86,7 @@ def _weighted(block: Block, problem: Problem) -> frozenset[str]:
 
 def _require_countable(block: Block, plate: str, problem: Problem) -> None:
     """Repeated members can share one copy only if counts of their states tell all that other blocks need."""
-    analysis, repeats = problem.analysis, block.repeats if isinstance(block, SampledBlock) else ONE
+    analysis, repeats = problem.analysis, block.repeats_drawn
     partners = (other for other in analysis.blocks if analysis.coupled(block, other))
     if repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):
         raise ModelError(

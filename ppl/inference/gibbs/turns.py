@@ -7,8 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.factor import Factor
-from ppl.blocks.sampled.factor import AtDraw, Drawing
+from ppl.blocks.base.drawing import Drawing
 from ppl.data.subsets import Subsets
 from ppl.inference.problem import Problem
 from ppl.ir.nodes import Delta, Ref, Size
@@ -16,15 +15,15 @@ from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
 
 
-def turns_of(problem: Problem, q: Mapping[str, Factor]) -> dict[str, list[Problem]]:
+def turns_of(problem: Problem, q: Mapping[str, Drawing]) -> dict[str, list[Problem]]:
     """For each block, the problem to solve it in at each turn but the last, which is the sweep's."""
     found = {}
     for block in problem.analysis.blocks:
         factor = q[block.name]
-        assert isinstance(factor, Drawing)
         found[block.name] = [problem] * (factor.turns - 1)
-        if factor.turns > 1 and isinstance(factor, AtDraw) and (links := _links(problem, block)):
-            (row,), colours = links[0].axes, factor.colours[block.variables[0]]
+        colours = factor.turns_of(block.variables[0])
+        if factor.turns > 1 and colours is not None and (links := _links(problem, block)):
+            (row,) = links[0].axes
             subsets = Subsets(problem.graph, problem.data.dataset, row.plate, {})
             rows = _rows_by_colour([colours[problem.data.array(link)] for link in links], factor.turns)
             found[block.name] = [problem.on(subsets.of(own)[0]) for own in rows[:-1]]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ppl.blocks.enumerated.block import states_of
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE

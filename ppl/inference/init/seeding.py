@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.enumerated.block import states_of
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.data.nonzeros import Nonzeros
 from ppl.graph.model import Variable
 from ppl.inference.problem import Problem

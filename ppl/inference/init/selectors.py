@@ -10,9 +10,8 @@ import numpy as np
 
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
-from ppl.blocks.enumerated.block import states_of
 from ppl.codegen.runtime.updates import pinning
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.distributions.constraints import SIMPLEX
 from ppl.inference.init.base import Candidate, InitContext, Rule, picks
 from ppl.inference.init.racing import MOST_RACERS, ODD_ONE

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
-from ppl.conjugacy.collapse import Collapse, Count, Group, conditional_of
+from ppl.conjugacy.collapse import Collapse, Count, Group
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.ir.nodes import ONE, Add, Apply, Axis, Delta, Expr, Ref, add, exp, lgamma, log, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
@@ -42,7 +42,7 @@ class Collapsed:
         (unknown,), joint = table.unknowns, self.collapse.rest.joint
         assert unknown.prior is not None
         below = (term for name, terms in joint.factors.items() if name != unknown.name for term in terms)
-        known = presenter_for(conditional_of(table), self.averages, [t for t in below if unknown.name in t.names])
+        known = presenter_for(table.conditional, self.averages, [t for t in below if unknown.name in t.names])
         prior = add(joint.graph.inline(unknown.prior.arguments["concentration"]), *known.naturals.values())
         return substitute(prior, dict(zip(unknown.axes, cell, strict=True)))
 
@@ -125,7 +125,7 @@ class Collapsed:
         """From the terms that are not counts."""
         tables = {name for table in self.collapse.tables for name in table.variables}
         terms, parts = [term for term in self.terms if tables.isdisjoint(term.names)], list[Expr]()
-        for block in map(conditional_of, group.blocks):
+        for block in (each.conditional for each in group.blocks):
             parts.append(logits(block, presenter_for(block, self.averages, terms).naturals, states))
         varying = (term for term in self.averages.algebra.terms(add(*parts)) if term.expr.axes & {*states.values()})
         return self.averages.algebra.tidy(sum_of(varying))
