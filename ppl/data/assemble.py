@@ -8,29 +8,29 @@ import numpy as np
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of, support_of
 from ppl.data.labels import Array, Codes
-from ppl.data.members import Members, settle
+from ppl.data.members import Members
 from ppl.data.nonzeros import Nonzeros, as_stored
-from ppl.data.values import aligned, filled, first_true, gaps_in, require_counts, require_whole, require_within
+from ppl.data.positions import require_sure_positions
+from ppl.data.values import (
+    aligned,
+    filled,
+    first_true,
+    gaps_in,
+    refuse_two_words,
+    require_counts,
+    require_whole,
+    require_within,
+)
+from ppl.distributions.constraints import BINARY
 from ppl.errors import DataError
-from ppl.graph.model import Graph, PlateInfo
-
-
-def settled(given: Given, plate: PlateInfo) -> Members:
-    """The members that a plate's declaration and the data give it."""
-    firsts = [plates_of(variable)[:1] for variable in given.graph.of_kind("observed")]
-    members = settle(plate, list(given.spans_on(plate.name)), holds_rows=(plate.name,) in firsts)
-    if not len(members.labels):
-        raise DataError(f"Plate {plate.name!r} has no members, because there is nothing in {members.source}.")
-    labels = members.labels
-    if not isinstance(labels, range) and labels.dtype.kind == "f" and np.isinf(labels).any():
-        raise DataError(f"Plate {plate.name!r} has an infinite label in {members.source}. Drop or correct it.")
-    return members
+from ppl.graph.model import Graph, Variable
 
 
 def frame_of(members: Mapping[str, Members]) -> Dataset:
     """A dataset that has its plates and no values yet."""
     aliases = {plate: each.aliases for plate, each in members.items() if each.aliases is not None}
-    return Dataset({plate: each.labels for plate, each in members.items()}, {}, aliases=aliases)
+    reordered = tuple(plate for plate, each in members.items() if each.positions is not None)
+    return Dataset({plate: each.labels for plate, each in members.items()}, {}, aliases=aliases, reordered=reordered)
 
 
 def parents_of(given: Given, plate: str, members: Mapping[str, Members]) -> Codes | None:
@@ -41,8 +41,10 @@ def parents_of(given: Given, plate: str, members: Mapping[str, Members]) -> Code
         for name, title, cells in given.parents
         if name == plate
     ]
+    if (known := members[plate].parents) is not None:
+        found.insert(0, (members[plate].source, known))
     for title, codes in found[1:]:
-        if (differs := codes != found[0][1]).any():
+        if (differs := (codes != found[0][1]) & (codes >= 0)).any():
             raise DataError(
                 f"{found[0][0]} and {title} must divide plate {plate!r} among {parent!r} in the same way, "
                 f"but differ{frame.describe([plate], first_true(differs))}."
@@ -55,6 +57,8 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
     graph, frame = given.graph, frame_of(members)
     earlier = earlier or frame
     _check_counts(given)
+    for each in members.values():
+        require_sure_positions(given, each)
     values, seen, parents = dict[str, Array | Nonzeros](), {}, {}
     for plate in (plate for plate in members if graph.plates[plate].within):
         codes = parents_of(given, plate, members)
@@ -63,6 +67,8 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
         name, title, plates = variable.name, repr(variable.name), plates_of(variable)
         array = None
         if name in given.values:
+            if support_of(variable) is BINARY:
+                refuse_two_words(title, given.values[name])
             array = aligned(title, given.values[name], plates, variable.ranges_over, members, frame)
         states_a_gap = name in earlier.values and name in given.values and given.values[name].gaps().any()
         if variable.distribution is None and not states_a_gap:
@@ -75,13 +81,23 @@ def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | No
             continue
         array, support = stored, support_of(variable)
         if variable.distribution is None:
-            require_whole(title, array, plates, frame)
+            require_whole(title, array, plates, frame, advice_on_gaps(variable))
         if variable.distribution is None or (gaps := gaps_in(array)) is None:
             require_within(title, support, array, plates, frame)
             values[name] = array
         elif not gaps.all():
             values[name], seen[name] = filled(title, support, array, gaps, plates, frame), ~gaps
     return replace(frame, values=values, seen=seen, parents=_whole(graph, parents, frame), weights=given.counts)
+
+
+def advice_on_gaps(variable: Variable) -> str:
+    """What to do about a gap in a known variable."""
+    if variable.kind == "index":
+        return 'An Index can have no gaps. Drop those rows, or give them a label of their own, such as "unknown".'
+    return (
+        "An input can have no gaps. Drop those rows, fill the gaps, or give the input a distribution so that they are "
+        f"inferred: ppl.Normal({variable.name!r}, mean, sd=..., observed=True) in place of ppl.Data."
+    )
 
 
 def _remembered(array: Array | None, earlier: Array | None, shape: tuple[int, ...]) -> Array | None:

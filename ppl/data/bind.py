@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from ppl.data import ragged
-from ppl.data.assemble import assemble, frame_of, settled
+from ppl.data.assemble import assemble, frame_of
 from ppl.data.cells import Cells, Span
 from ppl.data.checks import check_arguments
 from ppl.data.dataset import Dataset
 from ppl.data.gather import gather, take
 from ppl.data.given import Given, plates_of, support_of
+from ppl.data.keys import from_tuples
 from ppl.data.labels import Array
 from ppl.data.members import Members
 from ppl.data.reading import Table, is_table, read
-from ppl.data.renewal import inheritance, is_constant, members_after, members_of, new_plates, replaceable
-from ppl.data.usage import plates_in_use
+from ppl.data.renewal import Novelty, fitted_members, inheritance, members_after, new_plates, replaceable
+from ppl.data.settling import settled
+from ppl.data.usage import is_constant, plates_in_use
 from ppl.data.values import aligned, require_whole, require_within
 from ppl.distributions.constraints import COUNT, NONNEGATIVE
 from ppl.errors import DataError, listed, suggestion
@@ -41,7 +43,7 @@ def given_to_fit(graph: Graph, data: Any, weights: Mapping[str, Any] | None) -> 
         raise _nothing_observed(observed, data)
     _require(graph, given.values, data)
     for plate, value in by_plate(graph, weights, "weights").items():
-        cells = given.weights[plate] = _one_axis(value, f"The weight of {plate!r}")
+        cells = given.weights[plate] = _one_axis(value, f"The weight of {plate!r}", graph.lineage(plate))
         if plate not in given.counts:
             given.spans += [(plate, "`weights`", span) for span in cells.spans]
     return given
@@ -76,11 +78,12 @@ def bind_new(
         graph: The model.
         data: The new data. None is no data, on the fit's own members.
         fitted: The data of the fit.
-        new: The plates whose members are all new. By default, the outermost of the observed variables.
+        new: The plates whose members are all new. By default, the outermost of the observed variables. A mapping
+            gives for a plate True or False, or the labels that are new though they look like the fit's.
         ignore: Variables whose values are not read, though their shapes may give sizes.
     """
-    names, given = _named(graph, new), given_after(graph, data, fitted, new, ignore)
-    members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names))
+    (names, labels), given = _novelty(graph, new), given_after(graph, data, fitted, new, ignore)
+    members = members_after(given, fitted, new_plates(given, () if data is None and names is None else names), labels)
     earlier = inheritance(graph, fitted, members)
     for variable in filter(is_constant, graph.variables.values()):
         grown = any(len(members[plate].labels) > members[plate].inherited for plate in plates_of(variable))
@@ -88,7 +91,8 @@ def bind_new(
             take(given, variable, variable.value)
     dataset = assemble(given, members, earlier)
     _require(graph, dataset.values, data, " for the new members")
-    dataset = replace(dataset, weights={**earlier.weights, **dataset.weights})
+    reordered = (*dataset.reordered, *(plate for plate in fitted.reordered if members[plate].inherited))
+    dataset = replace(dataset, weights={**earlier.weights, **dataset.weights}, reordered=reordered)
     return _checked(graph, dataset), {plate: each.inherited for plate, each in members.items()}
 
 
@@ -97,13 +101,23 @@ def given_after(
 ) -> Given:
     labelled = {plate: labels for plate, labels in fitted.labels.items() if not isinstance(labels, range)}
     columns, ignored = {**fitted.aliases, **labelled}, [ignore] if isinstance(ignore, str) else ignore
-    given = Given(graph, ignored, columns, replaceable(graph, _named(graph, new)))
+    given = Given(graph, ignored, columns, replaceable(graph, _novelty(graph, new).plates))
     gather(given, {} if data is None else data, declared=())
     return given
 
 
-def _named(graph: Graph, new: str | Collection[str] | None) -> Collection[str] | None:
-    return None if new is None else by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")
+def _novelty(graph: Graph, new: str | Collection[str] | None) -> Novelty:
+    if new is None:
+        return Novelty(None, {})
+    if not isinstance(new, Mapping):
+        return Novelty(list(by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")), {})
+    whole = {plate: value for plate, value in by_plate(graph, new, "new").items() if isinstance(value, bool)}
+    labels = {
+        graph.plates[plate].members: read(value, f"`new` of {plate!r}").coded().level_labels
+        for plate, value in new.items()
+        if plate not in whole
+    }
+    return Novelty([plate for plate in whole if whole[plate]] if whole else None, labels)
 
 
 def bind_known(graph: Graph, data: Any = None, sizes: Mapping[str, Any] | None = None) -> Dataset:
@@ -133,7 +147,7 @@ def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
     given = Given(graph)
     take(given, variable, value)
     cells = given.values[name]
-    members = {plate: members_of(dataset, plate) for plate in dataset.labels}
+    members = fitted_members(graph, dataset)
     for plate, _, parents in given.parents:
         codes = aligned(title, parents, [plate], graph.plates[plate].within, members, dataset)
         if not np.array_equal(codes, dataset.parents[plate]):
@@ -142,7 +156,7 @@ def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
     if cells.array.ndim == 0 and len(over) == 2 and over[0] == over[1]:
         array = array * np.eye(array.shape[-1])
     array = np.array(np.broadcast_to(array, tuple(map(dataset.size, plates))), order="C")
-    require_whole(title, array, plates, dataset)
+    require_whole(title, array, plates, dataset, "A start needs a value for every member.")
     require_within(title, support_of(variable), array, plates, dataset)
     if variable.kind == "param":  # its support follows from its use
         check_arguments(graph, replace(dataset, values={**dataset.values, name: array}), reading=name)
@@ -175,7 +189,7 @@ def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, Members]:
             each = aligned(title, lengths[name], [plate.within], None, members, frame)
             require_within(title, COUNT, each, [plate.within], frame)
             given.add_parents({name: ragged.from_lengths(each.astype(np.intp), Span(len(each)))}, "`sizes`")
-        members[name] = replace(members[plate.like], plate=name) if plate.like else settled(given, plate)
+        members[name] = replace(members[plate.like], plate=name) if plate.like else settled(given, plate, members)
         if name in sizes and not plate.within:
             members[name].place("`sizes`", Span(sizes[name]))
     return members
@@ -192,11 +206,11 @@ def by_plate(graph: Graph, option: Mapping[str, Any] | None, name: str) -> Mappi
     return option or {}
 
 
-def _one_axis(value: Any, title: str) -> Cells:
+def _one_axis(value: Any, title: str, lineage: tuple[str, ...] = ()) -> Cells:
     cells = read(value, title)
     if cells.array.ndim > 1:
         raise DataError(f"{title} must be one number for each member, but has shape {cells.array.shape}.")
-    return cells
+    return cells.along(*(from_tuples(span, lineage) for span in cells.spans))
 
 
 def _require(graph: Graph, found: Collection[str], data: Any, purpose: str = "") -> None:

@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 from ppl.data.labels import as_array, as_labels, label_at, locate
 from ppl.data.mapped import copied
 from ppl.data.nonzeros import Nonzeros
+from ppl.data.steps import previous_steps
 from ppl.errors import DataError, suggestion
 from ppl.ir.nodes import ExpectedStatistic, Member, Ref, cells_of
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Arrays follow each variable's `axes`. A ragged plate is one flat axis, in the order of the user's rows."""
+    """Arrays follow each variable's `axes`. A ragged plate is one flat axis.
+
+    Rows are in the user's order, except that each step of a chain comes after the one before it.
+    """
 
     labels: Mapping[str, NDArray[Any] | range]
-    """The members of each plate in use."""
+    """The members of each plate in use. On a ragged plate, a label may recur under another parent."""
     values: Mapping[str, Any]
     """float64 numbers, or intp codes of members. A gap holds some valid value. A variable left out has no entry.
 
@@ -36,6 +40,8 @@ class Dataset:
     """The labels that the data had on a plate that did not take them, by which later data is aligned."""
     needed: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     """Where some observation depends on an unknown along a chain, over its plates; only for those where not all is."""
+    reordered: tuple[str, ...] = ()
+    """The plates of chains whose steps are in another order than the rows that gave them."""
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -75,12 +81,7 @@ class Dataset:
 
     def previous(self, plate: str) -> NDArray[np.intp]:
         """For each member, the one before it under the same parent, or itself where it is the first."""
-        parents = self.parents.get(plate, np.zeros(self.size(plate), np.intp))
-        order = np.argsort(parents, kind="stable")
-        follows = parents[order[1:]] == parents[order[:-1]]
-        previous = np.arange(len(parents))
-        previous[order[1:][follows]] = order[:-1][follows]
-        return previous
+        return previous_steps(self.parents.get(plate, np.zeros(self.size(plate), np.intp)))
 
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
         """The array that a known leaf of an expression reads."""

@@ -2,18 +2,23 @@
 
 from collections.abc import Collection, Mapping
 from math import prod
+from textwrap import shorten
 from typing import Any, cast
 
+import numpy as np
 from narwhals import dependencies
 from scipy import sparse
 
 from ppl.data import ragged
 from ppl.data.cells import Cells, Span
+from ppl.data.columns import add_parent_keys, key_names, may_be_column, place_columns
 from ppl.data.given import Given, plates_of
-from ppl.data.labels import Array
+from ppl.data.keys import complete_key, from_tuples, labelled_rows
+from ppl.data.labels import Array, as_labels, locate
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
-from ppl.data.reading import Table, is_lazy, is_table, read
+from ppl.data.reading import Table, is_lazy, is_table, is_xarray, read
 from ppl.data.tables import take_columns, take_table
+from ppl.data.usage import is_parent
 from ppl.data.values import require_room
 from ppl.errors import DataError, suggestion
 from ppl.graph.model import Graph, Variable
@@ -24,8 +29,11 @@ def gather(given: Given, data: Any, declared: Collection[str]) -> None:
     variables = given.graph.of_kind("observed", "data", "index")
     _require_in_memory(data, "The data")
     if is_table(data):
-        take_columns(given, Table(data, "The table"), [variable for variable in variables if _is_open(given, variable)])
+        table = Table(data, "The table")
+        take_columns(given, table, [variable for variable in variables if _is_open(given, variable, table)])
         data = {}
+    elif is_xarray(data):
+        data = {v.name: data[v.name] for v in variables if v.name in getattr(data, "variables", ())}
     elif not isinstance(data, Mapping):
         example = next((variable.name for variable in given.graph.of_kind("observed")), "y")
         raise DataError(
@@ -33,12 +41,68 @@ def gather(given: Given, data: Any, declared: Collection[str]) -> None:
             f"in memory, or a Dask one, but got a {type(data).__name__}."
         )
     check_keys(given.graph, data)
+    values = {v.name: v.value for v in variables if v.name in declared and v.name not in given.values}
+    values |= {name: value for name, value in data.items() if value is not None}
+    keys = _key_columns(given, values)
+    tabled = _take_long_columns(given, values, keys)
     for variable in variables:
-        if data.get(variable.name) is not None:
-            take(given, variable, data[variable.name])
-        elif variable.name in declared and variable.name not in given.values:
-            take(given, variable, variable.value)
-    _take_parent_columns(given, data)
+        if variable.name in values and variable.name not in tabled:
+            take(given, variable, values[variable.name])
+    add_parent_keys(given, keys)
+    for variable in variables:
+        _require_tokens(given, variable)
+
+
+def _require_tokens(given: Given, variable: Variable) -> None:
+    """Refuse whole texts, one for each parent, where a ragged plate holds their tokens."""
+    cells, plates = given.values.get(variable.name), plates_of(variable)
+    if not (
+        cells and cells.levels and variable.ranges_over and len(plates) == 1 and given.graph.plates[plates[0]].within
+    ):
+        return
+    if any(np.bincount(parents.array).max(initial=0) > 1 for plate, _, parents in given.parents if plate == plates[0]):
+        return
+    vocabulary = given.graph.plates[variable.ranges_over].labels or given.columns.get(variable.ranges_over, ())
+    unknown = cells.level_labels[locate(cells.level_labels, as_labels(vocabulary)) < 0]
+    texts = [label for label in unknown.tolist() if isinstance(label, str) and len(label.split()) > 1]
+    if 2 * len(texts) >= cells.levels.size > 0:
+        raise DataError(
+            f"{variable.name!r} takes a list of tokens for each {given.graph.lineage(plates[0])[-2]!r}, but got whole "
+            f"texts, such as {shorten(texts[0], 40, placeholder=' ...')!r}.{ragged.UNTOKENISED}"
+        )
+
+
+def _key_columns(given: Given, data: Mapping[str, Any]) -> dict[str, Cells]:
+    """The entries of a mapping that say to which member of a plate each flat row belongs."""
+    graph, keys = given.graph, {}
+    lying = [v for v in graph.variables.values() if v.axes and v.name in data and not is_table(data[v.name])]
+    for plate in key_names(graph, data):
+        if plate in graph.variables and ragged.depth(data[plate]) != 1:
+            continue
+        key = complete_key(read(data[plate], repr(plate)), plate)
+        within = (v for v in lying if plate in graph.lineage(v.axes[0].plate)[:-1])
+        depths = [ragged.depth(data[v.name]) - len(v.axes) for v in within]
+        if depths and min(depths) > 0 and plate not in graph.variables:  # it labels nested lists, one each
+            given.add_span(plate, repr(plate), labelled_rows(key, plate, None, key.spans[0]))
+        else:
+            keys[plate] = key
+    return keys
+
+
+def _take_long_columns(given: Given, data: Mapping[str, Any], keys: Mapping[str, Cells]) -> Collection[str]:
+    """Read the entries of a mapping that go with its key columns as a long table, and give their names."""
+    graph, columns = given.graph, dict[str, Cells]()
+    for variable in graph.of_kind("observed", "data", "index"):
+        name, value = variable.name, data.get(variable.name)
+        if value is None or isinstance(value, Mapping) or not may_be_column(graph, variable, keys):
+            continue
+        if len(variable.axes) > 1 and {*plates_of(variable)} <= keys.keys() and ragged.depth(value) == 1:
+            columns[name] = read(value, repr(name))
+            continue
+        take(alone := Given(graph, columns=given.columns), variable, value)
+        if not alone.parents and alone.values[name].spans and not alone.values[name].spans[0].partial:
+            columns[name] = alone.values[name]
+    return place_columns(given, keys, columns, data.keys())
 
 
 def _require_in_memory(value: object, title: str) -> None:
@@ -49,16 +113,16 @@ def _require_in_memory(value: object, title: str) -> None:
         )
 
 
-def _is_open(given: Given, variable: Variable) -> bool:
-    """Whether a table may give it. A declared value wins, unless it is for the rows that the table replaces."""
-    return variable.value is None or variable.name in given.replaceable
+def _is_open(given: Given, variable: Variable, table: Table) -> bool:
+    """Whether a table may give a variable. A declared value gives way to its own column, and to new rows."""
+    is_named = variable.name in table and not variable.anonymous
+    return variable.value is None or is_named or variable.name in given.replaceable
 
 
 def check_keys(graph: Graph, data: Mapping[Any, Any]) -> None:
     takers = [variable.name for variable in graph.of_kind("observed", "data", "index") if not variable.anonymous]
-    parents = {plate.within for plate in graph.plates.values() if plate.within}
     for key in data:
-        if key in takers or key in parents:
+        if key in takers or (key in graph.plates and key not in graph.variables) or is_parent(graph, key):
             continue
         if key in graph.variables:
             raise DataError(
@@ -74,6 +138,8 @@ def take(given: Given, variable: Variable, value: Any) -> None:
     _require_in_memory(value, title)
     if dependencies.is_pandas_series(value) and _is_long(value.index.names, plates, lineage):
         value = value.to_frame(variable.name)
+    if is_xarray(value) and set(getattr(value, "dims", ())) & set(plates):
+        value = _in_plate_order(value, plates)
     if sparse.issparse(value):
         _take_sparse(given, variable, value, lineage)
         return
@@ -90,7 +156,16 @@ def take(given: Given, variable: Variable, value: Any) -> None:
     elif is_table(value):
         take_table(given, Table(value, f"The table given for {title}"), variable)
     else:
-        given.add(variable, read(value, title))
+        cells = read(value, title)
+        is_keyed = isinstance(value, Mapping) and cells.spans
+        given.add(variable, cells.along(from_tuples(cells.spans[0], lineage)) if is_keyed else cells)
+
+
+def _in_plate_order(array: Any, plates: tuple[str, ...]) -> Any:
+    """Put each xarray dimension that has a plate's name where that plate is, and leave the others in order."""
+    others = iter([dim for dim in array.dims if dim not in plates])
+    dims = [plate if plate in array.dims else next(others, None) for plate in plates]
+    return array.transpose(*dims) if len(dims) == array.ndim and set(dims) == set(array.dims) else array
 
 
 def _is_long(levels: Collection[Any], plates: tuple[str, ...], lineage: tuple[str, ...]) -> bool:
@@ -131,16 +206,3 @@ def _take_sparse(given: Given, variable: Variable, matrix: Any, lineage: tuple[s
     else:
         require_room(title, plates_of(variable), prod(matrix.shape))
         given.add(variable, read(matrix.astype(float).toarray(order="C"), title))
-
-
-def _take_parent_columns(given: Given, data: Mapping[Any, Any]) -> None:
-    """A mapping of flat columns is a long table too."""
-    graph = given.graph
-    nested = {plate for plate, _, _ in given.parents}
-    for plate in dict.fromkeys(plate for plate, _, _ in given.spans if plate not in nested):
-        lineage = graph.lineage(plate)
-        if len(lineage) > 1 and all(ancestor in data for ancestor in lineage[:-1]):
-            keys = [read(data[ancestor], repr(ancestor)) for ancestor in lineage[:-1]]
-            if len({key.array.shape for key in keys}) > 1:
-                raise DataError(f"The columns {lineage[:-1]} must have the same length, one entry for each {plate!r}.")
-            given.add_parents(ragged.from_keys(keys, lineage)[0], repr(lineage[-2]))

@@ -1,9 +1,10 @@
 """Everything that was given for a model, read but not yet aligned."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ppl.data.cells import Cells, Span
+from ppl.data.keys import from_tuples
 from ppl.data.labels import Array
 from ppl.distributions.constraints import REAL, Constraint
 from ppl.errors import DataError, listed
@@ -20,6 +21,8 @@ def support_of(variable: Variable) -> Constraint:
 
 @dataclass
 class Given:
+    """The values, parents and weights that the user gave, each with its own labels."""
+
     graph: Graph
     ignored: Collection[str] = ()
     """Variables of which only the shape counts."""
@@ -43,21 +46,36 @@ class Given:
         if cells.array.ndim != len(plates) and not fits_any_shape:
             expected = f"one axis for each of the plates {listed(plates)}" if plates else "a single value"
             raise DataError(f"{title} needs {expected}, but its data has shape {cells.array.shape}.")
-        self.spans += [(plate, title, span) for plate, span in zip(plates, cells.spans, strict=False)]
+        for plate, span in zip(plates, cells.spans, strict=False):
+            self.add_span(plate, title, span)
         if variable.name in self.ignored:
             return
         if variable.ranges_over:
             cells = cells.coded()
             assert cells.levels
-            self.spans.append((variable.ranges_over, title, cells.levels))
+            cells = replace(cells, levels=from_tuples(cells.levels, self.graph.lineage(variable.ranges_over)))
+            assert cells.levels
+            self.add_span(variable.ranges_over, title, cells.levels)
         self.values[variable.name] = cells
 
+    def add_span(self, plate: str, title: str, span: Span) -> None:
+        """Note the members that some data lists, and the parents by which it knows them."""
+        self.spans.append((plate, title, span))
+        if span.within and span.within.levels:
+            self.add_span(self.graph.lineage(plate)[-2], title, span.within.levels)
+
     def add_parents(self, parents: Mapping[str, Cells], title: str) -> None:
+        """Note the parent of each row of some ragged plates."""
         for plate, cells in parents.items():
             assert cells.levels
             self.parents.append((plate, title, cells))
-            self.spans += [(plate, title, cells.spans[0]), (self.graph.lineage(plate)[-2], title, cells.levels)]
+            self.spans.append((plate, title, cells.spans[0]))
+            self.add_span(self.graph.lineage(plate)[-2], title, cells.levels)
+
+    def knows_order(self, plate: str) -> bool:
+        """Whether a plate's declaration or an earlier fit has put its members in order."""
+        return bool(self.graph.plates[plate].size) or plate in self.columns
 
     def spans_on(self, plate: str) -> Iterator[tuple[str, Span]]:
-        """Those on a plate or on one like it."""
+        """The titles and spans of the data on a plate, or on one like it."""
         return ((title, span) for name, title, span in self.spans if self.graph.plates[name].members == plate)

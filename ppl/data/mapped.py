@@ -14,7 +14,7 @@ def is_mapped(array: Any) -> bool:
 
 
 def copied(array: Array, dtype: Any, like: Array) -> Array:
-    """In C order, and in a temporary file if `like` is in a file."""
+    """A copy in C order, which is in a temporary file if `like` is in a file."""
     if not is_mapped(like) or not array.size:
         return np.array(array, dtype, order="C")
     with tempfile.TemporaryFile() as file:
@@ -23,7 +23,19 @@ def copied(array: Array, dtype: Any, like: Array) -> Array:
     return copy
 
 
-def as_floats(array: Array) -> Array:
-    """As C-ordered float64, with no copy where it is that already."""
-    is_ready = isinstance(array, np.ndarray) and array.dtype == np.float64 and array.flags.c_contiguous
-    return array if is_ready else copied(np.asarray(array), np.float64, array)
+def owned(array: Array, dtype: Any, is_copy: bool) -> Array:
+    """An array of this type, in C order, that no later edit of the user's data can change.
+
+    It is the array itself if that is a copy already, or is mapped from a file for reading only.
+    """
+    is_ready = isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.c_contiguous
+    if is_ready and (is_copy or _is_read_only_map(array)):
+        return array
+    return copied(np.asarray(array), dtype, array)
+
+
+def _is_read_only_map(array: Any) -> bool:
+    if isinstance(array, mmap.mmap):
+        with memoryview(array) as view:
+            return view.readonly
+    return isinstance(array, np.ndarray) and _is_read_only_map(array.base)

@@ -1,37 +1,55 @@
-"""Settling which members a plate has, and where each piece of data lies among them."""
+"""The members of a plate, and where each piece of data lies among them."""
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ppl.data.cells import Span
+from ppl.data.cells import Cells, Span
 from ppl.data.labels import (
     Array,
     Codes,
     Labels,
     are_integers,
     as_array,
-    as_labels,
     equal,
+    factorize,
+    first_appearances,
     joined,
     label_at,
     locate,
     simplified,
-    sorted_union,
 )
-from ppl.errors import DataError, listed, suggestion
-from ppl.graph.model import PlateInfo
+from ppl.data.spelling import respelled
+from ppl.errors import DataError, suggestion
 
 Claims = Sequence[tuple[str, Span]]
-"""What each piece of data, by its title, says of one plate."""
+"""The members that each piece of data, by its title, lists for one plate."""
 
 BY_POSITION = "To go by position, give an array, or a default index with .reset_index(drop=True)."
 
 
+def is_shuffled(index: Array | None) -> bool:
+    """Whether an index holds the positions, in another order."""
+    if index is None or not are_integers(index) or equal(index, range(len(index))):
+        return False
+    return equal(np.sort(index), range(len(index)))
+
+
+def warn_of_alignment(subjects: str) -> None:
+    """A default index goes by position, but beside a shuffled copy of itself it aligns by label, as in pandas."""
+    message = f"{subjects} have the same index in different orders, and were aligned by it. {BY_POSITION}"
+    warnings.warn(message, stacklevel=2)
+
+
 @dataclass(frozen=True)
 class Members:
+    """The members of one plate, in the order of the results."""
+
     plate: str
     labels: Labels
     source: str
@@ -40,31 +58,101 @@ class Members:
     """The labels of the data's own axes, where the plate did not take them."""
     inherited: int = 0
     """How many leading members are those of a fit. Data need not cover all of them."""
+    outer: Members | None = None
+    """The members of the parent of a ragged plate."""
+    parents: Codes | None = None
+    """The code in `outer` of each member, where a member is known by its parent and its label together."""
+    positions: Codes | None = None
+    """The member for each entry of data that has no labels, where the steps of a chain were put in order."""
+    listing: Span | None = None
+    """The span whose entries are the members, in the order that `positions` gives. It needs no search."""
+    doubt: str | None = None
+    """Why data that has no labels could be meant in another order, to follow the name of the plate."""
+    really_new: Array | None = None
+    """The labels that the user says are no respelling of a fit's."""
 
     def find(self, span: Span) -> Codes | None:
-        """The member for each entry of a span, or -1. None if the entries go by position."""
+        """The member for each entry of a span, or -1. The result is None if the entries are the members in order."""
+        among = self._labels_for(span)
+        if among is None or span.labels is None or span is self.listing:
+            return self.positions
+        if span.within and self.outer and self.parents is not None:
+            return self._find_in_parents(span.labels, self.outer.codes(span.within), self.parents)
+        if equal(span.labels, among) and not (span.partial and self.parents is not None):
+            return None
+        codes = self._located(span.labels, among)
+        if self.parents is not None and among is self.labels:
+            self._require_unique(codes)
+        return codes
+
+    def goes_by_position(self, span: Span) -> bool:
+        return self._labels_for(span) is None
+
+    def _labels_for(self, span: Span) -> Labels | None:
+        """The labels or the aliases, whichever a span speaks of, or None if it goes by position."""
         if span.labels is None:
             return None
-        among, integers = self.labels, are_integers(span.labels)
-        if self.aliases is not None and not span.partial and (isinstance(among, range) or span.numbered):
-            among = self.aliases
+        if span.partial or (span.within and self.parents is not None):
+            return self.labels
+        among = self.labels
+        if self.aliases is not None:
+            is_index = span.name != self.plate and (locate(span.labels, self.aliases) >= 0).all()
+            among = self.aliases if isinstance(among, range) or span.numbered or is_index else among
+        integers = are_integers(span.labels)
         one_unlabelled = not are_integers(among) if span.numbered else isinstance(among, range) and not integers
-        if self.inherited and one_unlabelled and not span.partial:
+        return None if self.inherited and one_unlabelled else among
+
+    def _located(self, labels: Array, among: Labels) -> Codes:
+        """After a fit, a label is also found in another spelling."""
+        codes = locate(labels, among)
+        unseen = np.flatnonzero(codes < 0)
+        if self.really_new is not None:
+            unseen = unseen[locate(labels[unseen], self.really_new) < 0]
+        if self.inherited and len(unseen):
+            known = as_array(among[: self.inherited])
+            codes[unseen] = respelled(labels[unseen], known, self.plate)
+        return codes
+
+    def _find_in_parents(self, labels: Array, parents: Codes, own_parents: Codes) -> Codes | None:
+        if np.array_equal(parents, own_parents) and equal(labels, self.labels):
             return None
-        return None if equal(span.labels, among) else locate(span.labels, among)
+        own, distinct = factorize(as_array(self.labels))
+        if self.inherited:  # the fit's labels must lead
+            own, firsts = first_appearances(own)
+            distinct = as_array(self.labels)[firsts]
+        codes = replace(self, inherited=int(own[: self.inherited].max(initial=-1)) + 1)._located(labels, distinct)
+        pairs = np.where((codes < 0) | (parents < 0), -1, parents * len(distinct) + codes)
+        return np.where(pairs < 0, -1, locate(pairs, own_parents * len(distinct) + own))
+
+    def _require_unique(self, codes: Codes) -> None:
+        """Refuse a label that came without its parent, if several parents have it."""
+        own = factorize(as_array(self.labels))[0]
+        if len(shared := codes[(codes >= 0) & (np.bincount(own)[own[codes]] > 1)]) and self.outer:
+            raise DataError(
+                f"Several members of plate {self.outer.plate!r} have a {self.plate!r} labelled "
+                f"{label_at(self.labels, shared[0])!r}. Say which, in a column {self.outer.plate!r} beside the labels."
+            )
+
+    def codes(self, cells: Cells) -> Codes:
+        """The member that each coded cell stands for, or -1."""
+        assert cells.levels
+        lookup = self.find(cells.levels)
+        return np.asarray(cells.array if lookup is None else np.append(lookup, -1)[cells.array], np.intp)
 
     def place(self, title: str, span: Span) -> Codes | None:
-        """As `find`, but a mismatch is an error."""
-        size, codes = len(self.labels), self.find(span)
-        if codes is None:
+        """Find the member for each entry of a span, and refuse a span that does not match the plate."""
+        size, codes, among = len(self.labels), self.find(span), self._labels_for(span)
+        if among is None:
             if span.size != size and not (self.inherited and self.inherited <= span.size <= size):
                 raise DataError(
                     f"{title} has {span.size} entries along plate {self.plate!r}, "
                     f"which has {size} members in {self.source}."
                 )
-            return None if span.size == size else np.arange(span.size)
+            return codes if span.size == size else np.arange(span.size)
+        if codes is None:
+            return None
         assert span.labels is not None
-        if span.repeats:
+        if span.repeats or (not span.partial and np.bincount(codes[codes >= 0]).max(initial=0) > 1):
             raise DataError(
                 f"{title} has a label twice along plate {self.plate!r}, so it cannot be aligned with {self.source}. "
                 + BY_POSITION
@@ -72,128 +160,53 @@ class Members:
         if (codes < 0).any():
             stranger = self.stranger(label_at(span.labels, int(codes.argmin())))
             raise DataError(f"{title} has the label {stranger} {'' if span.partial else BY_POSITION}".strip())
-        if span.size < size and not (span.partial or self.inherited):
-            absent = int(np.setdiff1d(np.arange(size), codes)[0])
-            label = label_at(self.labels if self.aliases is None else self.aliases, absent)
+        if span.size < size and not (span.partial or self.inherited or span.categories is not None):
+            label = label_at(among, int(np.setdiff1d(np.arange(size), codes)[0]))
             raise DataError(f"{title} has nothing for {label!r}, a member of plate {self.plate!r} in {self.source}.")
         return codes
 
-    def stranger(self, label: object) -> str:
+    def stranger(self, label: Any) -> str:
         """The end of a sentence on a label that is no member."""
         if isinstance(self.labels, range):
             advice = f"Its members are the codes 0 to {len(self.labels) - 1}; for others, use Plate(name, labels)."
+        elif self.outer and label in self.labels[:2000].tolist():
+            advice = f"Only another {self.outer.plate!r} has one of that label."
         else:
             advice = suggestion(label, self.labels[:2000].tolist())
         return f"{label!r}, which is no member of plate {self.plate!r} in {self.source}. {advice}"
 
+    def taken(self, order: Codes) -> Members:
+        """The members in another order."""
+        are_codes = isinstance(self.labels, range) and self.aliases is not None
+        labels = self.labels if are_codes else as_array(self.labels)[order]
+        return replace(
+            self,
+            labels=simplified(as_array(labels)) if self.parents is None and self.aliases is None else labels,
+            aliases=None if self.aliases is None else self.aliases[order],
+            parents=None if self.parents is None else self.parents[order],
+            listing=None,
+        )
 
-def settle(plate: PlateInfo, claims: Claims, holds_rows: bool) -> Members:
-    """The members of a plate, from its declaration and else from the data."""
-    axes = [(title, span) for title, span in claims if not span.partial]
-    values = [(title, span) for title, span in claims if span.partial]
-    labelled = sorted((claim for claim in axes if claim[1].labels is not None), key=lambda claim: claim[1].numbered)
-    if plate.size:
-        members = _declared(plate, labelled, holds_rows and not values)
-        return members if members.aliases is None else _reconciled(members, members.aliases, axes)
-    if labelled:
-        title, span = labelled[0]
-        assert span.labels is not None
-        if span.repeats:
-            return Members(plate.name, range(span.size), title, aliases=span.labels)
-        return _reconciled(Members(plate.name, simplified(span.labels), title), span.labels, axes)
-    if values:
-        union = Members(plate.name, simplified(_union(plate.name, values)), f"the values of {values[0][0]}")
-        are_codes = axes and (locate(as_array(union.labels), range(axes[0][1].size)) >= 0).all()
-        if not axes or (len(union.labels) == axes[0][1].size and not are_codes):
-            return union
-    if axes:
-        return Members(plate.name, range(axes[0][1].size), axes[0][0])
-    raise DataError(
-        f"Nothing gives the size of plate {plate.name!r}. Give data that lies on it, or "
-        + ("its rows as a list of lists or a long table." if plate.within else f"declare Plate({plate.name!r}, size).")
-    )
+    def followed_by(self, labels: Array, parents: Codes | None) -> Members:
+        """These members and some more."""
+        whole, may_be_codes = joined([as_array(self.labels), labels]), isinstance(self.labels, range)
+        if self.parents is not None:
+            parents = np.concatenate([self.parents, np.full(len(labels), -1) if parents is None else parents])
+        return replace(
+            self,
+            labels=simplified(whole) if may_be_codes else whole,
+            aliases=None if self.aliases is None else joined([self.aliases, labels]),
+            parents=None if self.parents is None else parents,
+            listing=None,
+        )
 
-
-def _declared(plate: PlateInfo, labelled: Claims, only_rows: bool) -> Members:
-    assert plate.size
-    members = Members(plate.name, as_labels(plate.labels) if plate.labels else range(plate.size), "its declaration")
-    if not labelled:
-        return members
-    title, span = labelled[0]
-    assert span.labels is not None
-    if plate.labels:
-        foreign = span.numbered and not are_integers(members.labels)
-    elif only_rows:
-        foreign = span.numbered or not _is_shuffle(span.labels)
-    else:
-        foreign = not are_integers(span.labels)
-    if not foreign:
-        return members
-    members.place(title, Span(span.size))
-    return replace(members, aliases=span.labels, source=title)
-
-
-def _reconciled(members: Members, order: Array, axes: Claims) -> Members:
-    """A default index goes by position, but beside a shuffled copy of itself it aligns by label, as in pandas."""
-    default = next((title for title, span in axes if span.numbered and span.labels is None), None)
-    if default is None or not _is_shuffle(order) or equal(order, range(len(order))):
-        return members
-    message = f"{members.source} and {default} have the same index in different orders, and were aligned by it. "
-    warnings.warn(message + BY_POSITION, stacklevel=2)
-    if members.aliases is None:
-        return replace(members, labels=range(len(order)))
-    return replace(members, aliases=np.arange(len(order)))
-
-
-def _is_shuffle(labels: Array) -> bool:
-    """Whether the labels are the positions in some order."""
-    return are_integers(labels) and equal(np.sort(labels), range(len(labels)))
-
-
-def _union(plate: str, claims: Claims) -> Array:
-    parts = [span.labels for _, span in claims if span.labels is not None]
-    try:
-        return sorted_union(parts)
-    except TypeError:
-        examples = {type(label): label for label in joined(parts).tolist()}
-        raise DataError(
-            f"The labels of plate {plate!r} in {' and '.join(dict.fromkeys(title for title, _ in claims))} are of "
-            f"different types, such as {listed(examples.values())}. Convert them to one type."
-        ) from None
-
-
-def extend(fitted: Members, claims: Claims, closed: str | None) -> Members:
-    """A fit's members, then those that it has not seen. `closed` says why there can be none, if so."""
-    unseen = []
-    for title, span in claims:
-        codes = fitted.find(span)
-        if codes is None or span.labels is None or span.repeats or not (codes < 0).any():
-            continue
-        labels = span.labels[codes < 0]
-        if closed:
-            raise DataError(
-                f"{title} has the label {label_at(labels, 0)!r}, which the fit has not seen. Plate {fitted.plate!r} "
-                f"cannot gain members, because {closed}. Drop it, or declare it among the plate's labels and fit again."
-            )
-        _refuse_retyped(title, labels, fitted)
-        unseen.append((title, replace(span, labels=labels)))
-    if not unseen:
-        return fitted
-    listed_first = next((span.labels for _, span in unseen if not span.partial), None)
-    added = _union(fitted.plate, unseen)
-    if listed_first is not None:
-        added = joined([listed_first, added[locate(added, listed_first) < 0]])
-    aliases = None if fitted.aliases is None else joined([fitted.aliases, added])
-    return replace(fitted, labels=simplified(joined([as_array(fitted.labels), added])), aliases=aliases)
-
-
-def _refuse_retyped(title: str, unseen: Array, fitted: Members) -> None:
-    """The text "7" for the number 7, or the reverse, is a slip and no newcomer."""
-    known = as_array(fitted.labels)
-    if unseen.dtype.kind != known.dtype.kind:
-        codes = locate(as_labels(map(str, unseen.tolist())), as_labels(map(str, known.tolist())))
-        if codes.max() >= 0:
-            raise DataError(
-                f"{title} has the label {label_at(unseen, int(codes.argmax()))!r}, where the fit has "
-                f"{label_at(known, int(codes.max()))!r} in plate {fitted.plate!r}. Use the fit's type."
-            )
+    def with_unseen(self, span: Span) -> Members:
+        """These members, and then the others that a span lists, in its order."""
+        codes = None if self.goes_by_position(span) else self.find(span)
+        if codes is None or span.labels is None or not (unseen := codes < 0).any():
+            return self
+        labels = span.labels[unseen]
+        parents = self.outer.codes(span.within)[unseen] if span.within and self.outer else None
+        own = factorize(labels)[0]
+        firsts = first_appearances(own if parents is None else parents * len(own) + own)[1]
+        return self.followed_by(labels[firsts], None if parents is None else parents[firsts])

@@ -1,4 +1,4 @@
-"""The three forms of ragged data, each as flat rows that know their parents."""
+"""Nested lists and count matrices, as flat rows that know their parents."""
 
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
@@ -9,17 +9,24 @@ import numpy as np
 from narwhals import dependencies
 from scipy import sparse
 
-from ppl.data.cells import Cells, Span
-from ppl.data.labels import Array, as_labels, factorize, label_at
-from ppl.data.reading import index_span, is_series, is_table, read, shared_spans
+from ppl.data.cells import Cells, Span, with_categories_of
+from ppl.data.keys import complete_key, labelled_rows
+from ppl.data.labels import Array, as_labels, as_objects, joined
+from ppl.data.reading import is_table, is_xarray, read, shared_spans
+from ppl.data.series import index_span, is_series
+from ppl.data.steps import times_of
 from ppl.distributions.constraints import COUNT
 from ppl.errors import DataError
+
+UNTOKENISED = " Split each text into its tokens first, as in [text.split() for text in texts]."
 
 
 def depth(value: Any) -> int:
     """How many levels of lists lead to a single value."""
     if isinstance(value, np.ndarray) and (value.dtype.kind != "O" or value.ndim == 0):
         return value.ndim
+    if is_xarray(value) and value.dtype.kind != "O":
+        return int(value.ndim)
     if is_table(value):
         return 2
     if not _is_list(value):
@@ -46,64 +53,62 @@ def from_lists(
     elif dependencies.is_pandas_series(value):
         span = span or index_span(value.index)
     span = span or Span(len(value))
-    items, parents, columns = list(value), {}, list[tuple[Span, ...]]()
+    items, parents, parts = list(value), {}, list[Cells]()
     for plate in lineage[1:]:
-        groups = []
+        groups, indexes = [], list[Span]()
         for position, item in enumerate(map(_plain, items)):
-            if not isinstance(item, list | np.ndarray) and (is_table(item) or is_series(item)):
-                cells = read(item, title)
-                columns.append(cells.spans[1:])
-                item = cells.plain()
-            elif not _is_list(item) or isinstance(item, Mapping):
+            if isinstance(item, Mapping):
+                indexes.append(replace(Span.of(as_labels(item)), name=plate))
+                item = list(item.values())
+            elif not isinstance(item, list | np.ndarray) and (is_table(item) or is_series(item) or is_xarray(item)):
+                parts.append(read(item, title))
+                indexes.append(parts[-1].spans[0])
+                item = parts[-1].plain()
+            elif not _is_list(item):
                 raise DataError(
                     f"Entry {position} of {title} must be a list with a value for each {plate!r}, perhaps empty, "
-                    f"but is {item!r}."
+                    f"but is {item!r}.{UNTOKENISED * isinstance(item, str)}"
                 )
             groups.append(item)
-        parents[plate] = from_lengths([len(group) for group in groups], span)
-        span = parents[plate].spans[0]
+        codes = from_lengths([len(group) for group in groups], span)
+        span = _inner_members(indexes, codes, plate)
+        parents[plate] = codes.along(span)
         items = _end_to_end([group for group in groups if len(group)])
     cells = read(items, title)
-    return cells.along(span, *shared_spans(columns, title)) if columns else cells, parents
+    if parts:
+        cells = with_categories_of(cells, parts).along(span, *shared_spans([part.spans[1:] for part in parts], title))
+    return cells.along(span), parents
+
+
+def _inner_members(indexes: Sequence[Span], parents: Cells, plate: str) -> Span:
+    """The entries of the inner lists. They keep the keys of dicts, and an index of dates or of the plate's name."""
+    indexes = [index for index in indexes if index.size]
+    labels = [index.labels for index in indexes if index.labels is not None]
+    if not labels or sum(map(len, labels)) < len(parents.array):
+        return parents.spans[0]
+    key, is_named = Cells.of(joined(labels)).coded(), all(index.name == plate for index in indexes)
+    if not is_named and times_of(key.level_labels) is None:
+        return parents.spans[0]
+    span = labelled_rows(complete_key(key, plate), plate, parents, parents.spans[0])
+    return replace(span, categories=indexes[0].categories, ordered=indexes[0].ordered)
 
 
 def _end_to_end(groups: list[Any]) -> Any:
     forms = {(group.dtype, group.shape[1:]) if type(group) is np.ndarray else None for group in groups}
     if len(forms) == 1 and None not in forms:
         return np.concatenate(groups)
-    return list(chain.from_iterable(group.tolist() if isinstance(group, np.ndarray) else group for group in groups))
+    return list(chain.from_iterable(_entries(group) for group in groups))
+
+
+def _entries(group: Any) -> Any:
+    if not isinstance(group, np.ndarray):
+        return group
+    return (as_objects(group) if group.ndim == 1 else group).tolist()
 
 
 def from_lengths(lengths: Sequence[int] | Array, parent: Span) -> Cells:
     codes = np.repeat(np.arange(parent.size), lengths)
     return Cells(codes, (Span(len(codes)),), parent)
-
-
-def from_keys(keys: Sequence[Cells], lineage: Sequence[str]) -> tuple[dict[str, Cells], dict[str, Cells]]:
-    """From a long table's column for each ancestor: each ragged plate's parents, and each row's ancestors.
-
-    The label of a ragged ancestor need only be unique within its own parent.
-    """
-    parents, ancestors = {}, {lineage[0]: complete_key(keys[0], lineage[0])}
-    for plate, parent, key in zip(lineage[1:-1], lineage, keys[1:], strict=False):
-        outer, inner = ancestors[parent], complete_key(key, plate)
-        pairs = outer.array * (inner.array.max(initial=0) + 1) + inner.array
-        _, firsts, members = np.unique(pairs, return_index=True, return_inverse=True)
-        span = Span(len(firsts))
-        parents[plate] = Cells(outer.array[np.sort(firsts)], (span,), outer.levels)
-        ancestors[plate] = Cells(factorize(firsts)[0][members], outer.spans, span)
-    return parents | {lineage[-1]: ancestors[lineage[-2]]}, ancestors
-
-
-def complete_key(column: Cells, plate: str) -> Cells:
-    """A column that says to which member of a plate each row belongs."""
-    if column.array.ndim != 1:
-        raise DataError(f"Column {plate!r} must hold one label for each row, but has shape {column.array.shape}.")
-    if len(gaps := np.flatnonzero(column.gaps())):
-        labels = column.spans[0].labels
-        row = gaps[0] if labels is None else repr(label_at(labels, gaps[0]))
-        raise DataError(f"Row {row} does not say to which {plate!r} it belongs. Fill that gap, or drop the row.")
-    return column.coded()
 
 
 def from_counts(matrix: Any, title: str) -> tuple[Cells, Cells, Array]:

@@ -1,7 +1,9 @@
-"""Reading the objects that users hold: arrays, lists, dicts, and the series and tables of any dataframe library."""
+"""Reading the objects that users hold: arrays, lists, dicts, xarray, and the tables of any dataframe library."""
 
+import sys
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import narwhals as nw
@@ -10,7 +12,10 @@ from narwhals import dependencies
 from narwhals.exceptions import DuplicateError
 
 from ppl.data.cells import Cells, Span, side_by_side
-from ppl.data.labels import Array, as_labels, simplified
+from ppl.data.labels import LARGEST_EXACT, Array, as_labels
+from ppl.data.members import Members, is_shuffled, warn_of_alignment
+from ppl.data.series import index_span, is_series, read_series, with_gaps
+from ppl.data.steps import times_of
 from ppl.errors import DataError
 
 
@@ -18,29 +23,32 @@ def is_table(value: object) -> bool:
     return dependencies.is_into_dataframe(value)
 
 
-def is_lazy(value: object) -> bool:
-    """Whether it is a Dask collection."""
-    return hasattr(type(value), "__dask_graph__")
+def is_xarray(value: object) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(value, xarray.DataArray | xarray.Dataset)
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether a value is a Dask collection."""
+    return value.__dask_graph__() is not None if is_xarray(value) else hasattr(type(value), "__dask_graph__")
 
 
 def has_lazy(data: object) -> bool:
-    """Whether it is a Dask collection, or a mapping that holds one."""
+    """Whether the data is a Dask collection, or a mapping that holds one."""
     return any(map(is_lazy, data.values())) if isinstance(data, Mapping) else is_lazy(data)
 
 
-def is_series(value: object) -> bool:
-    return dependencies.is_into_series(value) or dependencies.is_pandas_index(value)
-
-
 def read(value: Any, title: str) -> Cells:
-    """Anything with a regular shape."""
+    """Read anything that has a regular shape. The `title` names it in errors."""
     if is_table(value):
         table = Table(value, title)
         return table.matrix(table.names)
     if dependencies.is_pandas_series(value):
-        return _read_series(value, title).along(index_span(value.index))
+        return read_series(value, partial(read, title=title)).along(index_span(value.index))
     if is_series(value):
-        return _read_series(value, title)
+        return read_series(value, partial(read, title=title))
+    if is_xarray(value):
+        return _read_xarray(value, title)
     if isinstance(value, Mapping):
         return read(list(value.values()), title).along(Span.of(as_labels(value)))
     if isinstance(value, list | tuple) and value and _has_labels(value[0]):
@@ -56,13 +64,25 @@ def read(value: Any, title: str) -> Cells:
         mask, array = np.ma.getmaskarray(array), np.asarray(array)
         if array.dtype.kind == "f":
             return Cells.of(np.where(mask, np.nan, array))
-        return _with_gaps(Cells.of(array[~mask]), mask)
+        return with_gaps(Cells.of(array[~mask]), mask)
     except TypeError:
         raise _irregular(title) from None
 
 
+def _read_xarray(array: Any, title: str) -> Cells:
+    """The coordinates label the axes. xarray calls a pandas index that has no name "index"."""
+    if not hasattr(array, "dtype"):
+        raise DataError(f"{title} is an xarray Dataset. Give one of its arrays, or give it as the whole of the data.")
+    indexes = (array.indexes.get(dim) for dim in array.dims)
+    spans = (
+        Span(size) if index is None else index_span(index.rename(None) if index.name == "index" else index)
+        for size, index in zip(array.shape, indexes, strict=True)
+    )
+    return read(array.data, title).along(*spans)
+
+
 def _has_labels(value: object) -> bool:
-    return is_table(value) or dependencies.is_pandas_series(value) or isinstance(value, Mapping)
+    return is_table(value) or is_xarray(value) or dependencies.is_pandas_series(value) or isinstance(value, Mapping)
 
 
 def shared_spans(parts: Sequence[tuple[Span, ...]], title: str) -> tuple[Span, ...]:
@@ -87,8 +107,9 @@ def _as_array(value: Any, title: str) -> Array:
         array = np.ma.asarray(value) if masked else np.asarray(value)
     except ValueError:
         raise _irregular(title) from None
-    # Among text, NumPy would turn numbers and NaN into text too.
-    return np.array(value, dtype=object) if array.dtype.kind in "US" else array
+    # NumPy would turn numbers and NaN among text into text, and round large whole numbers among others to floats.
+    may_be_rounded = array.dtype.kind == "f" and not masked and (np.abs(array) >= LARGEST_EXACT).any()
+    return np.array(value, dtype=object) if array.dtype.kind in "US" or may_be_rounded else array
 
 
 def _irregular(title: str) -> DataError:
@@ -98,52 +119,10 @@ def _irregular(title: str) -> DataError:
     )
 
 
-def _with_gaps(present: Cells, gaps: Array) -> Cells:
-    present = present.coded()
-    codes = np.full(gaps.shape, -1, np.intp)
-    codes[~gaps] = present.array
-    return Cells(codes, tuple(map(Span, gaps.shape)), present.levels)
-
-
-def _read_series(native: Any, title: str) -> Cells:
-    if dependencies.is_pandas_series(native) or dependencies.is_pandas_index(native):
-        return _read_pandas(native, title)
-    series = nw.from_native(native, series_only=True)
-    if series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count()):
-        return Cells.of(series.to_numpy())
-    if series.null_count():
-        # Nulls go first: Arrow would convert a null in a dictionary column to a real label.
-        return _with_gaps(_read_series(series.drop_nulls().to_native(), title), series.is_null().to_numpy())
-    if series.dtype in (nw.Categorical, nw.Enum) and len(series) and isinstance(series[0], str):
-        series = series.cast(nw.String)
-    if series.dtype == nw.String and len(series):
-        labels = series.unique().to_list()
-        codes = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64).to_numpy()
-        return Cells(codes, (Span(len(codes)),), Span.of(as_labels(labels), partial=True))
-    zoned = isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone
-    return read(series.to_list() if zoned or series.dtype.is_nested() else series.to_numpy(), title)
-
-
-def _read_pandas(series: Any, title: str) -> Cells:
-    """Through pandas' own `factorize`, which narwhals lacks, and which knows each of its types and gaps."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return read(series.to_numpy(), title)
-    if series.dtype.kind == "f":
-        return Cells.of(series.to_numpy(float, na_value=np.nan))
-    try:
-        codes, labels = series.factorize()
-    except (TypeError, NotImplementedError):  # its entries are vectors
-        return read(series.tolist(), title)
-    return Cells(codes, (Span(len(codes)),), Span.of(as_labels(labels.to_numpy()), partial=True))
-
-
-def index_span(index: Any) -> Span:
-    """The rows of a pandas object."""
-    labels = as_labels(index.to_numpy())
-    numbered = index.name is None and index.dtype.kind in "iu"
-    if numbered and isinstance(simplified(labels), range):
-        return Span(len(index), numbered=True)
-    return Span(len(index), labels, numbered=numbered, repeats=not index.is_unique)
+def _is_dated(index: Any) -> bool:
+    if index.dtype.kind != "O":
+        return index.dtype.kind in "Mm"
+    return times_of(as_labels(index.dropna().unique().to_numpy())) is not None
 
 
 class Table:
@@ -167,6 +146,13 @@ class Table:
     def rows(self) -> Span:
         return Span(len(self.frame)) if self.index is None else index_span(self.index)
 
+    @cached_property
+    def dates(self) -> Cells | None:
+        """The index, or its one level, that holds dates or times."""
+        levels = [] if self.index is None else map(self.index.get_level_values, range(self.index.nlevels))
+        dated = list(filter(_is_dated, levels))
+        return read(dated[0], "The index").along(self.rows) if len(dated) == 1 else None
+
     @property
     def unread(self) -> list[Hashable]:
         return [name for name in self.names if name not in self._read]
@@ -182,7 +168,8 @@ class Table:
 
     def column(self, name: Hashable) -> Cells:
         if name not in self._read:
-            self._read[name] = _read_series(self.native(name), f"Column {name!r}").along(self.rows)
+            cells = read_series(self.native(name), partial(read, title=f"Column {name!r}"))
+            self._read[name] = cells.along(self.rows)
         return self._read[name]
 
     def matrix(self, names: Sequence[Hashable]) -> Cells:
@@ -190,4 +177,38 @@ class Table:
         if not columns or any(column.array.ndim > 1 for column in columns):
             raise DataError(f"{self.title} must have at least one column, and a single value in each cell.")
         span = Span(len(names)) if names == self.names and self.has_default_names else Span.of(as_labels(names))
-        return side_by_side(columns, span)
+        return side_by_side(
+            columns, replace(span, name=None if self.index is None else self.frame.to_native().columns.name)
+        )
+
+
+class Columns:
+    """Flat entries of a mapping that are as long as its key columns, read as one table."""
+
+    def __init__(self, columns: Mapping[Any, Cells]) -> None:
+        self._columns = columns
+        spans = [cells.spans[0] for cells in columns.values()]
+        self.rows = next((span for span in spans if span.labels is not None), spans[0])
+        if self.rows.name is not None and self.rows.labels is not None:  # as in a table, a named index is a column
+            self._columns = {self.rows.name: Cells.of(self.rows.labels).along(self.rows), **columns}
+        default = next((span for span in spans if span.numbered and span.labels is None), None)
+        if default and is_shuffled(self.rows.labels):
+            warn_of_alignment("Two columns")
+            self.rows = Span(default.size, np.arange(default.size), numbered=True)
+
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._columns
+
+    @cached_property
+    def dates(self) -> Cells | None:
+        """The index of the columns, if it holds dates or times."""
+        labels = self.rows.labels
+        return None if labels is None or times_of(labels) is None else Cells.of(labels).along(self.rows)
+
+    def column(self, name: Hashable) -> Cells:
+        """A column in the order of `rows`, with which its own index is aligned."""
+        cells, rows = self._columns[name], self.rows
+        if rows.labels is not None and cells.spans[0].labels is not None:
+            codes = Members("rows", rows.labels, "the other columns").place(repr(name), cells.spans[0])
+            cells = cells if codes is None else replace(cells, array=cells.array[np.argsort(codes)])
+        return cells.along(rows)

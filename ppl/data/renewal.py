@@ -2,17 +2,32 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ppl.data.assemble import parents_of, settled
+from ppl.data.assemble import parents_of
+from ppl.data.cells import Span
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of
-from ppl.data.labels import equal
-from ppl.data.members import Members, extend
-from ppl.data.usage import row_plates, why_closed
+from ppl.data.labels import Array, are_integers, as_array, equal, label_at, locate
+from ppl.data.members import Claims, Members
+from ppl.data.positions import with_doubt
+from ppl.data.settling import distinct_labels, settled
+from ppl.data.steps import in_step_order, require_placed
+from ppl.data.usage import has_chain, is_constant, is_parent, row_plates, why_closed
 from ppl.errors import DataError
-from ppl.graph.model import Graph, Variable
+from ppl.graph.limits import check_room
+from ppl.graph.model import Graph, PlateInfo
+
+
+class Novelty(NamedTuple):
+    """What the option `new=` says."""
+
+    plates: Collection[str] | None
+    """The plates whose members are all new, or None for the default."""
+    labels: Mapping[str, Array]
+    """For a plate, the labels that are new members however like the fit's they look."""
 
 
 def replaceable(graph: Graph, named: Collection[str] | None) -> set[str]:
@@ -38,41 +53,127 @@ def _is_restated(given: Given, plate: str) -> bool:
     return bool(lying) and all(variable.name in given.values for variable in lying)
 
 
-def is_constant(variable: Variable) -> bool:
-    """Whether it was declared with one value that serves any members."""
-    return variable.kind in ("data", "index") and np.isscalar(variable.value)
-
-
-def members_of(fitted: Dataset, plate: str) -> Members:
-    return Members(plate, fitted.labels[plate], "the fit's data", fitted.aliases.get(plate), fitted.size(plate))
-
-
-def members_after(given: Given, fitted: Dataset, new: Collection[str]) -> dict[str, Members]:
-    graph, members = given.graph, dict[str, Members]()
+def fitted_members(graph: Graph, fitted: Dataset) -> dict[str, Members]:
+    """The members of every plate of a fit."""
+    members = dict[str, Members]()
     for plate in (plate for plate in graph.plates.values() if plate.name in fitted.labels):
-        name, claims = plate.name, list(given.spans_on(plate.name))
-        if plate.like:
-            members[name] = replace(members[plate.like], plate=name)
-        elif name in new or (plate.within and not _same_rows(given, name, fitted, members)):
-            if closed := why_closed(graph, name):
-                raise DataError(f"Plate {name!r} cannot be new, because {closed}. For the fit's members, pass new=().")
-            members[name] = settled(given, replace(plate, size=None, labels=None) if claims else plate)
-        else:
-            members[name] = extend(members_of(fitted, name), claims, why_closed(graph, name))
+        members[plate.name] = _inherited(fitted, plate, members)
     return members
 
 
-def _same_rows(given: Given, plate: str, fitted: Dataset, members: Mapping[str, Members]) -> bool:
-    """Whether the rows of a ragged plate are the fit's. Rows that are laid out otherwise can only be new ones."""
-    if not members[given.graph.lineage(plate)[-2]].inherited or plate in given.counts:
-        return False
-    if not any(name == plate for name, _, _ in given.parents):
-        return True
-    rows = settled(given, given.graph.plates[plate])
-    if plate in fitted.weights or not (isinstance(rows.labels, range) or equal(rows.labels, fitted.labels[plate])):
-        return False
+def _inherited(fitted: Dataset, plate: PlateInfo, members: Mapping[str, Members]) -> Members:
+    name = plate.name
+    own = Members(name, fitted.labels[name], "the fit's data", fitted.aliases.get(name), fitted.size(name))
+    parents = fitted.parents.get(name)
+    if plate.within and isinstance(parents, np.ndarray):  # a file may have left them out
+        return replace(own, outer=members[plate.within], parents=parents)
+    return own
+
+
+def members_after(
+    given: Given, fitted: Dataset, new: Collection[str], really_new: Mapping[str, Array]
+) -> dict[str, Members]:
+    """The members of every plate in new data. Those of the fit lead, unless the plate is new."""
+    graph, members = given.graph, dict[str, Members]()
+    for plate in (plate for plate in graph.plates.values() if plate.name in fitted.labels):
+        name = plate.name
+        if plate.like:
+            members[name] = replace(members[plate.like], plate=name)
+            continue
+        known: Members | None = replace(_inherited(fitted, plate, members), really_new=really_new.get(name))
+        if known and plate.within and name not in new:
+            known = _same_rows(given, fitted, known, members)
+        if known and name not in new:
+            members[name] = _extended(given, known, is_reordered=name in fitted.reordered)
+            continue
+        if closed := why_closed(graph, name):
+            raise DataError(f"Plate {name!r} cannot be new, because {closed}. For the fit's members, pass new=().")
+        undeclared = replace(plate, size=None, labels=None) if any(given.spans_on(name)) else plate
+        members[name] = settled(given, undeclared, members, whole=False)
+    return members
+
+
+def _same_rows(given: Given, fitted: Dataset, known: Members, members: Mapping[str, Members]) -> Members | None:
+    """The fit's members of a ragged plate, if the data speaks of them. Otherwise its rows can only be new ones."""
+    graph, plate = given.graph, known.plate
+    if not members[graph.lineage(plate)[-2]].inherited or plate in given.counts:
+        return None
+    if (
+        _goes_by_label(given, known)
+        or not any(name == plate for name, _, _ in given.parents)
+        and not _nested(given, plate)
+    ):
+        return known
+    rows = settled(given, graph.plates[plate], members, whole=False)
+    is_labelled = not isinstance(rows.labels, range) and not (rows.outer and isinstance(known.labels, range))
+    if plate in fitted.weights or (is_labelled and not equal(rows.labels, known.labels)):
+        return None
     parents = parents_of(given, plate, {**members, plate: rows})
-    return parents is not None and np.array_equal(parents, fitted.parents[plate])
+    if parents is None or not np.array_equal(parents, fitted.parents[plate]):
+        return None
+    return replace(rows, inherited=known.inherited) if rows.outer else known
+
+
+def _nested(given: Given, plate: str) -> list[Span]:
+    return [span for _, span in given.spans_on(plate) if span.within]
+
+
+def _goes_by_label(given: Given, known: Members) -> bool:
+    """Whether the members of a ragged plate are told by their labels, and not by how the rows are laid out."""
+    graph, plate = given.graph, known.plate
+    if any(variable.ranges_over == plate for variable in graph.of_kind("index")):
+        return True
+    if isinstance(known.labels, range) or known.parents is None or not (nested := _nested(given, plate)):
+        return False
+    if is_parent(graph, plate) or has_chain(graph, plate):
+        return True
+    has_unknowns = any(plate in variable.plates for variable in graph.of_kind("latent", "param"))
+    return has_unknowns and any(codes is None or codes.max() >= 0 for codes in map(known.find, nested))
+
+
+def _extended(given: Given, known: Members, is_reordered: bool) -> Members:
+    """A fit's members, and then those that it has not seen."""
+    graph, claims, members = given.graph, list(given.spans_on(known.plate)), known
+    is_chain = has_chain(graph, known.plate)
+    listed = [span for _, span in claims if not span.partial and (is_chain or not span.repeats)]
+    for span in listed:
+        members = members.with_unseen(span)
+    valued = len(members.labels)
+    for span in (span for _, span in claims if span.partial):
+        members = members.with_unseen(span)
+    if len(members.labels) > known.inherited:
+        _require_open(graph, members, claims)
+        if is_chain:
+            members = _with_later_steps(graph, members, claims)
+        elif members.parents is None and len(members.labels) > valued:
+            added = as_array(members.labels)[valued:]
+            order = locate(distinct_labels(known.plate, [(claims[0][0], Span.of(added))], sort=True), added)
+            members = members.taken(np.concatenate([np.arange(valued), valued + order]))
+    if is_reordered:
+        return replace(members, doubt="has its steps in another order than the rows of the fit's data")
+    return with_doubt(members, claims)
+
+
+def _require_open(graph: Graph, members: Members, claims: Claims) -> None:
+    if closed := why_closed(graph, members.plate):
+        label = as_array(members.labels)[members.inherited :][:1]
+        has_it = (t for t, span in claims if span.labels is not None and locate(label, span.labels)[0] >= 0)
+        raise DataError(
+            f"{next(has_it, 'The data')} has the label {label_at(members.labels, members.inherited)!r}, which the fit "
+            f"has not seen. Plate {members.plate!r} cannot gain members, because {closed}. Drop it, or declare it "
+            "among the plate's labels and fit again."
+        )
+
+
+def _with_later_steps(graph: Graph, members: Members, claims: Claims) -> Members:
+    """Put the unseen steps of a chain in order. The steps of a plate of declared size are codes, and skip none."""
+    plate, labels, known = graph.plates[members.plate], as_array(members.labels), members.inherited
+    if plate.size and not plate.labels and members.aliases is None and are_integers(labels) and labels.min() >= 0:
+        check_room(f"Plate {plate.name!r}, up to step {labels.max()},", labels.max(), "Give an earlier step.")
+        return replace(members, labels=range(max(labels.max() + 1, known)))
+    members = in_step_order(members, claims)
+    require_placed(members, claims)
+    return members
 
 
 def inheritance(graph: Graph, fitted: Dataset, members: Mapping[str, Members]) -> Dataset:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from ppl.data.given import plates_of
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import Axis, Binder, Expr, Member, Size
@@ -24,6 +26,32 @@ def plates_in_use(graph: Graph) -> list[str]:
     used = {graph.plates[plate].members for plate in used if plate} | used
     needed = {ancestor for plate in used if plate for ancestor in graph.lineage(plate)}
     return [plate for plate in graph.plates if plate in needed]
+
+
+def has_chain(graph: Graph, plate: str) -> bool:
+    """Whether a chain runs along a plate, or along one like it."""
+    return any(v.first and graph.plates[v.plates[-1]].members == plate for v in graph.variables.values())
+
+
+def is_parent(graph: Graph, plate: str) -> bool:
+    """Whether another plate is ragged within this one."""
+    return any(other.within == plate for other in graph.plates.values())
+
+
+def is_constant(variable: Variable) -> bool:
+    """Whether a known variable was declared with one value that serves any members."""
+    return variable.kind in ("data", "index") and np.isscalar(variable.value)
+
+
+def fits_without_rows(graph: Graph, plate: str) -> bool:
+    """Whether a member with no data can be fitted, which needs a proper prior for everything that lies on it."""
+    for variable in graph.of_kind("latent", "param", "data", "index"):
+        if any(graph.plates[own].members == plate for own in plates_of(variable)) and not is_constant(variable):
+            # A further step of a chain follows from its neighbours, but a further sequence needs a first step.
+            priors = variable.distributions[bool(variable.first and variable.plates[-1] == plate) :]
+            if not priors or not all(prior.is_proper for prior in priors):
+                return False
+    return True
 
 
 def why_closed(graph: Graph, plate: str) -> str | None:

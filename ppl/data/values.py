@@ -10,7 +10,7 @@ import numpy as np
 from ppl.data.cells import Cells
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array
-from ppl.data.mapped import as_floats, copied
+from ppl.data.mapped import copied, owned
 from ppl.data.members import Members
 from ppl.data.nonzeros import Nonzeros
 from ppl.distributions.constraints import COUNT, Constraint
@@ -35,7 +35,8 @@ def aligned(
         array = np.full(shape, -1 if cells.levels else np.nan)
         indices = [np.arange(size) if place is None else place for size, place in zip(shape, places, strict=True)]
         array[np.ix_(*indices)] = cells.array
-    cells = replace(cells, array=np.broadcast_to(array, shape) if array.shape != shape else array)
+    is_copy = cells.is_copy or array is not cells.array
+    cells = replace(cells, array=np.broadcast_to(array, shape) if array.shape != shape else array, is_copy=is_copy)
 
     def first(codes: Array) -> tuple[str, object]:
         at = first_true(np.isin(cells.array, codes))
@@ -47,7 +48,9 @@ def aligned(
         where, label = first(_least_numeric(text, cells))
         kind = "the text " if isinstance(label, str) else ""
         raise DataError(f"{title} must hold numbers, but{where} it has {kind}{label!r}. Convert it to numbers.")
-    return as_floats(cells.decoded(np.float64) if cells.levels else cells.array)
+    return (
+        owned(cells.decoded(np.float64), np.float64, True) if cells.levels else owned(cells.array, np.float64, is_copy)
+    )
 
 
 def _least_numeric(text: Array, cells: Cells) -> Array:
@@ -61,7 +64,7 @@ def _codes(title: str, cells: Cells, target: Members, first: Callable[[Array], t
     assert cells.levels
     lookup = target.find(cells.levels) if cells.levels.partial else target.place(title, cells.levels)
     if lookup is None or np.array_equal(lookup, np.arange(len(lookup))):
-        return np.asarray(cells.array, np.intp, order="C")
+        return owned(cells.array, np.intp, cells.is_copy)
     if len(strangers := np.flatnonzero(lookup < 0)):
         where, label = first(strangers)
         raise DataError(f"{title}{where} has {target.stranger(label)}")
@@ -114,11 +117,21 @@ def require_counts(title: str, cells: Nonzeros, plates: Sequence[str], frame: Da
         raise DataError(f"{title} must be {COUNT.description}, but{where} it is {shown(cells.counts[at])}.")
 
 
-def require_whole(title: str, array: Array, plates: Sequence[str], frame: Dataset) -> None:
+def require_whole(title: str, array: Array, plates: Sequence[str], frame: Dataset, advice: str) -> None:
     if (gaps := gaps_in(array)) is not None:
+        others = f", nor at {gaps.sum() - 1:,} more" * bool(gaps.sum() > 1)
+        raise DataError(f"{title} has no value{frame.describe(plates, first_true(gaps))}{others}. {advice}")
+
+
+def refuse_two_words(title: str, cells: Cells) -> None:
+    """Refuse text for a variable that is 0 or 1. Only the user knows which word means 1."""
+    words = cells.level_labels[cells.text()].tolist() if cells.levels else []
+    if words and len(words) == len(cells.level_labels) and all(isinstance(word, str) for word in words):
+        one = next((word for word in words if word.strip().lower() in ("yes", "y", "true", "t", "1")), words[-1])
+        mapping = ", ".join(f"{word!r}: {int(word.strip().lower() == one.strip().lower())}" for word in words[:6])
         raise DataError(
-            f"{title} has no value{frame.describe(plates, first_true(gaps))}. Only an observed variable may have "
-            "gaps: give a value, or drop the row."
+            f"{title} must be 0 or 1, or False or True, but holds the text {listed(words, 6)}. Say which is 1, as in "
+            f"column.map({{{mapping}}}), which keeps gaps. To keep the words, declare it as a ppl.Categorical."
         )
 
 

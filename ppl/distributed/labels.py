@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppl.conjugacy.batches import plates_within
-from ppl.data.assemble import frame_of, settled
+from ppl.data.assemble import frame_of
 from ppl.data.bind import bound_on, given_to_fit
 from ppl.data.cells import Cells, Span
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import Array, factorize, joined, label_at
-from ppl.data.members import Members, settle
+from ppl.data.members import Members
+from ppl.data.settling import settled
 from ppl.data.usage import plates_in_use
 from ppl.data.values import aligned, first_true
 from ppl.distributed.inputs import PartitionedInput, PartitionInput
@@ -36,13 +37,11 @@ class SharedMembers:
         with partition.named_in_errors():
             given = given_to_fit(partition.graph, partition.data, partition.weights)
             given.values |= self.values
-            members = {name: self.members.get(name) or _own(given, name) for name in plates_in_use(given.graph)}
-            return bound_on(given, members)
-
-
-def _own(given: Given, plate: str) -> Members:
-    undeclared = replace(given.graph.plates[plate], size=None, labels=None)
-    return settle(undeclared, list(given.spans_on(plate)), holds_rows=True)
+            members = dict(self.members)
+            for name in (name for name in plates_in_use(given.graph) if name not in members):
+                undeclared = replace(given.graph.plates[name], size=None, labels=None)
+                members[name] = settled(given, undeclared, members, whole=False)
+            return bound_on(given, {name: members[name] for name in plates_in_use(given.graph)})
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,8 @@ class LabelSummary:
         spans = {**self.spans, **other.spans, **self.spans}
         for key in self.spans.keys() & other.spans.keys():
             left, right = self.spans[key], other.spans[key]
-            if left.partial and left.labels is not None and right.labels is not None:
-                spans[key] = Span.of(factorize(joined([left.labels, right.labels]))[1], partial=True)
+            if left.partial:
+                spans[key] = left.merged(right)
         return LabelSummary(spans, self.keys + other.keys, self.values | other.values)
 
     def why_straddling(self, plate: str) -> str | None:
@@ -75,9 +74,11 @@ class LabelSummary:
         cut, members = {plate, *plates_within(graph, plate)}, dict[str, Members]()
         given = Given(graph, spans=[(name, title, span) for (name, title, _), span in self.spans.items()])
         for info in (graph.plates[name] for name in plates_in_use(graph) if name not in cut):
-            members[info.name] = replace(members[info.like], plate=info.name) if info.like else settled(given, info)
+            members[info.name] = (
+                replace(members[info.like], plate=info.name) if info.like else settled(given, info, members)
+            )
         if self.keys and plate == graph.lineage(plate)[0]:
-            whole = settled(given, graph.plates[plate])
+            whole = settled(given, graph.plates[plate], members)
             whole.place(f"Column {plate!r}", Span.of(joined(self.keys), partial=True))
         names = [name for name in self.values[min(self.values)] if cut.isdisjoint(plates_of(graph[name]))]
         return SharedMembers(plate, members, {name: self._merged(graph, name, members) for name in names})
@@ -112,7 +113,7 @@ def _label_summary(partition: PartitionInput | None, plate: str) -> LabelSummary
     rows = {*plates_within(graph, outermost), *([outermost] if keys is None else [])}
     spans = {(name, title, span.partial): span for name, title, span in given.spans if name not in rows}
     tabled = (v for v in graph.of_kind("observed", "data", "index") if not isinstance(partition.data, Mapping))
-    apart = (v.name for v in tabled if v.value is None and {plate, *rows}.isdisjoint(plates_of(v)))
+    apart = (v.name for v in tabled if {plate, *rows}.isdisjoint(plates_of(v)))
     values = {name: given.values[name] for name in apart if name in given.values}
     return LabelSummary(spans, [] if keys is None else [keys], {partition.number: values})
 

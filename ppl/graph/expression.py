@@ -15,7 +15,7 @@ from ppl.errors import ModelError, listed
 from ppl.graph import scope
 from ppl.graph.limits import check_expression
 from ppl.graph.model import Graph, PlateInfo, Variable
-from ppl.graph.plates import Plate, plate_of
+from ppl.graph.plates import Plate, plain_label, plate_of
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Const, Expr, Member
 from ppl.ir.rewrite import fresh_axes, substitute
@@ -120,7 +120,7 @@ class Expression:
                     f"{selector!r} cannot select from {self!r}: it ranges over none of its plates ({left})."
                 )
             remaining.remove(axis)
-            chosen[axis] = Member(axis.plate, _label(selector)) if subscript is None else subscript
+            chosen[axis] = Member(axis.plate, plain_label(selector)) if subscript is None else subscript
             gained += axes
         renumbered = fresh_axes(remaining, [])
         node = substitute(self.node, {**renumbered, **chosen})
@@ -229,10 +229,6 @@ def _is_binary(expression: Expression) -> bool:
     return bool(variable and variable.distribution and variable.distribution.support is BINARY)
 
 
-def _label(selector: object) -> Hashable:
-    return selector.item() if isinstance(selector, np.number | np.str_) else selector
-
-
 def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, ...], Callable[[PlateInfo], int]]:
     """A selector's subscript (none for a label), the axes that it brings, and how well it suits a plate."""
     if isinstance(selector, Plate):
@@ -247,7 +243,7 @@ def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, 
         raise ModelError(f"{selector!r} cannot select: a selector is an Index, a Categorical, a Bernoulli or a label.")
     if isinstance(selector, slice) or selector is None or selector is ... or not isinstance(selector, Hashable):
         raise ModelError(f"{selector!r} cannot select. Axes match by plate, so leave out those that you keep whole.")
-    label = _label(selector)
+    label = plain_label(selector)
 
     def suits(plate: PlateInfo) -> int:
         """A plate that declares the label comes first, and one that is open last."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -98,6 +98,12 @@ def plate_of(graph: Graph, plate: object, what: str) -> PlateInfo:
     return graph.plates[plate.name]
 
 
+def plain_label(label: Any) -> Any:
+    """A NumPy scalar as Python's own. A time stays as it is, since Python has no nanoseconds."""
+    is_plain = isinstance(label, np.number | np.str_ | np.bool_) and not isinstance(label, np.timedelta64)
+    return label.item() if is_plain else label
+
+
 def _sized(name: str, size: object) -> PlateInfo:
     if size is None:
         return PlateInfo(name)
@@ -108,9 +114,11 @@ def _sized(name: str, size: object) -> PlateInfo:
             )
         return PlateInfo(name, int(size))
     if isinstance(size, Iterable) and not isinstance(size, str | bytes | set | frozenset):
-        labels = tuple(label.item() if isinstance(label, np.number | np.str_ | np.bool_) else label for label in size)
+        labels = tuple(map(plain_label, size))
         if labels and all(isinstance(label, Hashable) for label in labels):
-            if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+            # Python takes the two 1:30s of a clock change for the same time.
+            counts = Counter((label, getattr(label, "fold", 0)) for label in labels)
+            if repeated := [label for (label, _), count in counts.items() if count > 1]:
                 raise ModelError(f"Plate {name!r} has the label {repeated[0]!r} more than once.")
             return PlateInfo(name, len(labels), labels)
     raise ModelError(f"The size of plate {name!r} must be a positive integer or a list of labels, but got {size!r}.")

@@ -21,7 +21,7 @@ def as_text(expr: Expr) -> str:
             return f"{whole}[{chosen}]" if chosen else whole
         case Add((first, *rest)):
             return as_text(first) + "".join(
-                f" - {as_text(-term)}" if _is_negative(term) else f" + {as_text(term)}" for term in rest
+                f" - {_operand(-term)}" if _is_negative(term) else f" + {as_text(term)}" for term in rest
             )
         case Mul() | Pow():
             return f"-{_operand(-expr)}" if _is_negative(expr) else _product(factors_of(expr))
@@ -65,6 +65,6 @@ def _product(factors: tuple[Expr, ...]) -> str:
 
 def _power(factor: Expr) -> str:
     if not isinstance(factor, Pow):
-        return _operand(factor)
+        return f"({as_text(factor)})" if isinstance(factor, Mul) else _operand(factor)
     base = f"({as_text(factor.base)})" if isinstance(factor.base, Mul | Pow) else _operand(factor.base)
     return f"{base}**{factor.exponent:g}"

@@ -27,6 +27,7 @@ def write_dataset(dataset: Dataset, store: ArrayStore) -> Record:
         "seen": store.put_all(dataset.seen),
         "parents": store.put_all(dataset.parents),
         "weights": store.put_all(dataset.weights),
+        "reordered": list(dataset.reordered),
     }
 
 
@@ -38,6 +39,7 @@ def read_dataset(record: Record, graph: Graph, store: ArrayStore) -> Dataset:
         store.get_all(record["parents"], "the rows of plate {!r}"),
         store.get_all(record["weights"], WEIGHTS),
         {plate: _read_labels(labels, store) for plate, labels in record["aliases"].items()},
+        reordered=tuple(typed(plate, str) for plate in record.get("reordered", ())),
     )
     for name, array in dataset.values.items():
         _check(array, dataset, plates_of(graph.variables[name]), graph.variables[name].ranges_over)

@@ -83,7 +83,7 @@ def test_declared_labels_order_the_rows_of_a_table_that_names_them(regression):
     [
         (None, [7, 8, 9], [2, 0], [0, 1, 2], [9, 7]),
         (None, [7, 8], [2, 1], [1, 2], [8, 7]),
-        (None, [7, 8], ["b", "a"], ["a", "b"], [8, 7]),
+        (None, [7, 8], ["a", "b"], ["a", "b"], [7, 8]),
         (None, pd.Series([7, 8, 9], ["c", "a", "b"]), ["b", "c"], ["c", "a", "b"], [9, 7]),
         (3, pd.Series([7, 8, 9], [2, 0, 1]), [2, 0], [0, 1, 2], [7, 8]),
         (["b", "a"], {"a": 7, "b": 8}, ["a", "b"], ["b", "a"], [7, 8]),

@@ -80,17 +80,14 @@ def test_every_kind_of_gap_is_masked_and_filled_with_the_mean(regression, y):
         np.ma.array(["b", "z", "a", "b"], mask=[0, 1, 0, 0]),
         pd.Series(["b", None, "a", "b"]),
         pd.Series(["b", None, "a", "b"], dtype=object),
-        pd.Categorical(["b", None, "a", "b"], categories=["z", "b", "a"]),
-        pd.Series(pd.Categorical(["b", None, "a", "b"], categories=["z", "b", "a"])),
         pl.Series(["b", None, "a", "b"]),
         pl.Series(["b", None, "a", "b"], dtype=pl.Categorical),
-        pl.Series(["b", None, "a", "b"], dtype=pl.Enum(["z", "b", "a"])),
         pa.chunked_array([["b", None], ["a", "b"]]),
-        pa.chunked_array([["b", None], ["a", "b"]]).dictionary_encode(),
-        pa.array(["b", None, "a", "b"]).dictionary_encode(),
+        pa.chunked_array([["b", None], ["a", "b"]], pa.string_view()),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["b", None, "a", "b"], pa.string_view()))),
     ],
 )
-def test_categories_are_sorted_whatever_holds_them(c):
+def test_text_is_sorted_whatever_holds_it(c):
     with ppl.Model() as model:
         p = ppl.Dirichlet("p", 1.0, over=ppl.Plate("k"))
         with ppl.Plate("n"):
@@ -129,16 +126,14 @@ def test_durations_in_nanoseconds_are_the_same_labels(grouped):
     assert found.code("group", dt.timedelta(2)) == 1
 
 
-def test_arrays_that_are_right_are_not_copied(regression, grouped):
+def test_an_array_is_copied_just_once(regression):
     x, y = np.ones((100_000, 16)), np.zeros(100_000)
     graph = regression(columns=None)
     tracemalloc.start()
-    dataset = bind(graph, {"x": x, "y": y})
+    bind(graph, {"x": x, "y": y})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert dataset.values["x"] is x and peak < x.nbytes / 10
-    codes = np.array([1, 0, 1], np.intp)
-    assert np.shares_memory(bind(grouped(), {"g": codes, "y": y[:3]}).values["g"], codes)
+    assert peak < 1.2 * x.nbytes
 
 
 def test_the_users_objects_are_not_changed(regression, documents):
@@ -179,6 +174,7 @@ def test_a_simplex_is_whole_or_missing():
         pd.DataFrame({"w": [["b", "a"], [], ["c"]]}),
         pl.DataFrame({"w": [["b", "a"], [], ["c"]]}),
         pa.table({"w": [["b", "a"], [], ["c"]]}),
+        {"w": [["b", "a"], [], ["c"]], "doc": ["z", "x", "y"], "year": [1, 2, 3]},
         {"w": ["b", "a", "c"], "doc": [0, 0, 2], "year": [1, 2, 3]},
         {"w": pd.DataFrame({"doc": [0, 0, 2], "w": ["b", "a", "c"]}), "year": [1, 2, 3]},
         {"w": pd.Series(["b", "a", "c"], pd.Index([0, 0, 2], name="doc")), "year": [1, 2, 3]},
@@ -264,12 +260,12 @@ def test_a_groups_value_may_repeat_down_the_table(grouped):
     assert dataset.values["level"].tolist() == [1, 2]
 
 
-def test_declared_values_yield_to_a_mapping_but_not_to_a_table():
+def test_declared_values_yield_to_a_mapping_and_to_a_column():
     with ppl.Model() as model, ppl.Plate("n"):
         ppl.Normal("y", ppl.Data("m", [1, 2]), sd=ppl.Data("s", 3), observed=True)
     data = {"y": [0, 0], "m": [5, 6]}
     assert bind(model.graph, data).values["m"].tolist() == [5, 6]
-    assert bind(model.graph, pd.DataFrame(data)).values["m"].tolist() == [1, 2]
+    assert bind(model.graph, pd.DataFrame(data)).values["m"].tolist() == [5, 6]
     assert bind(model.graph, data).values["s"].tolist() == [3, 3]
 
 

@@ -188,3 +188,23 @@ def test_a_count_cannot_exceed_its_trials():
         Declaration(Capped)("y", 1.0, ppl.Data("n"), observed=True)
     assert bind(model.graph, {"n": [3, 0], "y": [3, None]}).values["y"].tolist() == [3, 0]
     refused(model.graph, {"n": [3, 2], "y": [3, 3]}, "not exceed its `n`, but at row 1")
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pd.Categorical, pl.Series])
+def test_words_for_a_bernoulli_get_advice_that_works(column):
+    with ppl.Model() as model, ppl.Plate("n"):
+        ppl.Bernoulli("y", 0.5, observed=True)
+    refused(model.graph, {"y": column(["Yes", None, "No"])}, r"column.map\({'Yes': 1, 'No': 0}\)")
+    advised = pd.Series(column(["Yes", None, "No"])).map({"Yes": 1, "No": 0})
+    assert bind(model.graph, {"y": advised}).values["y"][[0, 2]].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame, pl.DataFrame])
+def test_texts_must_be_split_into_tokens(documents, table):
+    refused(documents(), table({"w": ["to be or", "not to be"]}), r"text.split\(\)")
+    refused(documents(), {"w": [["to"], "not to be"]}, r"text.split\(\)")
+
+
+def test_a_gap_in_an_input_gets_advice(exposure, grouped):
+    refused(exposure, {"t": [1, None, None], "x": [1, 1, 1]}, "nor at 1 more. .* ppl.Normal..t.*observed=True")
+    refused(grouped(), {"g": ["a", None], "y": [0, 0]}, "a label of their own")

@@ -15,7 +15,7 @@ import numpy as np
 from ppl.data.bind import bind_new, given_after
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
-from ppl.data.renewal import is_constant
+from ppl.data.usage import is_constant
 from ppl.errors import DataError, ModelError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.inference.problem import Problem
