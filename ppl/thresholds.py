@@ -53,6 +53,8 @@ class Thresholds:
     """A thread of a collapsed sweep has its own copy of the counts, which is worth it for this many states."""
     most_draw_bytes: int = 512 * 2**20
     """A sampler keeps every draw of its smallest variables in half of this, and thins the rest to fit the other."""
+    most_variance_inflation: float = 1e11
+    """A Gaussian with a variance this many times its conditional variance has few digits left, and is deflated."""
 
     @contextmanager
     def forced(self, **values: float) -> Iterator[None]:

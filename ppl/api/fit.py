@@ -16,6 +16,7 @@ from ppl.data.reading import has_lazy
 from ppl.errors import ModelError, check_whole
 from ppl.files import write_file
 from ppl.graph.expression import Expression
+from ppl.inference.conditioning import undeflated
 from ppl.inference.problem import Factors, Solution
 from ppl.inference.response import polished, respond
 from ppl.inference.run import running
@@ -98,7 +99,7 @@ class Fit:
     @cached_property
     def derivation(self) -> Derivation:
         """The blocks and updates that this fit used, which may depend on the sizes and gaps of its data."""
-        return Derivation(self.solution.problem.analysis, self.solution.problem.compiler)
+        return Derivation(undeflated(self.solution.problem), self.solution.problem.compiler)
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""

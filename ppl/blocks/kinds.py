@@ -1,6 +1,7 @@
 """The kinds of block. To add one, write a `Block` and its `Factor`, and list it here or in `CONJUGATE`."""
 
 from ppl.blocks.base.block import Block
+from ppl.blocks.deflated.block import DeflatedBlock
 from ppl.blocks.grid.block import GovernedBlock, GridBlock
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import CONJUGATE, PointMassBlock
@@ -10,6 +11,7 @@ KINDS: list[type[Block]] = [
     PointMassBlock,
     SampledBlock,
     SliceBlock,
+    DeflatedBlock,
     *CONJUGATE,
     PointBlock,
     GridBlock,

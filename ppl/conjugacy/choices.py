@@ -30,6 +30,8 @@ class Choices:
     """What a sampler raises the density of each observed variable to, given its parents."""
     collapse: bool | tuple[str, ...] = False
     """The Dirichlet variables to integrate out, or whether to take all that can be."""
+    deflated: tuple[str, ...] = ()
+    """Gaussian variables that a first attempt found too ill-conditioned for an ordinary block."""
     alternatives: tuple[Method, ...] = field(default=(), compare=False)
     """The other methods, which advice may offer when this one refuses the model."""
 

@@ -16,8 +16,11 @@ def marked(joint: LogJoint, choices: Choices) -> LogJoint:
         return _drawn(joint, choices)
     estimated = choices.method.estimates(joint.graph) if choices.method.estimates else ()
     points = {*choices.point, *(variable.name for variable in estimated)}
-    unknowns = {name: replace(u, is_point=True) if name in points else u for name, u in joint.unknowns.items()}
-    return replace(joint, unknowns=unknowns) if points else joint
+    unknowns = {
+        name: replace(u, is_point=u.is_point or name in points, is_deflated=name in choices.deflated)
+        for name, u in joint.unknowns.items()
+    }
+    return replace(joint, unknowns=unknowns) if points or choices.deflated else joint
 
 
 def _drawn(joint: LogJoint, choices: Choices) -> LogJoint:

@@ -21,6 +21,8 @@ class Unknown:
     """Whether it is set to maximise the ELBO, and has no posterior."""
     is_drawn: bool = False
     """Whether a point is drawn from its complete conditional instead."""
+    is_deflated: bool = False
+    """Whether its Gaussian block is ill-conditioned, and must hold its loosest directions apart."""
 
     @property
     def ref(self) -> Ref:

@@ -16,6 +16,7 @@ from ppl.codegen.plan.sweep import Plan
 from ppl.codegen.runtime.tiles import Tile
 from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.conjugacy.batches import Batching
+from ppl.conjugacy.choices import Choices
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.data.labels import Array
@@ -26,6 +27,7 @@ from ppl.distributed.factors import PartitionedFactor
 from ppl.distributed.per_partition import PerPartition
 from ppl.distributed.rounds import Key, Round, RoundPlanner
 from ppl.distributed.task import RoundTask
+from ppl.errors import DataError
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Factors, Problem, Runner
 from ppl.ir.bindings import Environment
@@ -54,6 +56,9 @@ class PartitionedProblem(Problem):
         self._sent, self._observations, self._scale = rows.where.constant(whole.outline), observations, 1.0
         largest = max(rows.sizes.values(), key=lambda sizes: sum(sizes.values()))
         self._tiled_for = tuple(sorted(largest.items()))
+
+    def with_choices(self, choices: Choices) -> Problem:
+        raise DataError("Data in partitions is analysed only once, when it is read.")
 
     @property
     def observations(self) -> float:

@@ -100,6 +100,10 @@ class Problem:
         self.data = Workspace(self.graph, counted)
         self._bound: dict[Plan, Runner] = {}
 
+    def with_choices(self, choices: Choices) -> Problem:
+        """The same model and data, analysed again."""
+        return Problem(self.compiler, self.dataset, choices)
+
     @property
     def outline(self) -> Outline:
         return Outline(self.compiler, self.pattern, self.analysis)

@@ -18,6 +18,7 @@ from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.inference.backend import Backend
 from ppl.inference.boundary import lost_in_rounding, no_maximum, survivors
 from ppl.inference.cavi import CoordinateAscent
+from ppl.inference.conditioning import deflated, ill_conditioned
 from ppl.inference.driver import Watch
 from ppl.inference.journal import State
 from ppl.inference.options import Options
@@ -50,11 +51,34 @@ def ascend(
     backend: Backend,
     runs_of: Callable[[Problem, Options, Backend], Run] = ascents,
 ) -> Solution:
-    """Make `options.restarts` runs and return the best, with a warning if it has not converged."""
+    """Return the best of `options.restarts` runs, with a warning if it has not converged.
+
+    Where rounding spoils a Gaussian block, or makes it seem improper, the fit begins again with that block deflated.
+    """
+    with running(problem, options.threads):
+        try:
+            best, was_interrupted = _best_of_runs(problem, options, watch, backend, runs_of)
+            again = None if was_interrupted else deflated(problem, ill_conditioned(best))
+        except Improper as failure:
+            if isinstance(failure, NoMaximum) or not (again := deflated(problem, failure.names)):
+                raise
+        if not again:
+            return best if was_interrupted else _judged(best, options)
+    return ascend(again, replace(options, journal=None), watch, backend, runs_of)
+
+
+def _best_of_runs(
+    problem: Problem,
+    options: Options,
+    watch: Watch,
+    backend: Backend,
+    runs_of: Callable[[Problem, Options, Backend], Run],
+) -> tuple[Solution, bool]:
+    """Make the runs, and return the best with whether Ctrl-C cut them short."""
     journal = options.journal
     ended, earlier = journal.earlier if journal else (0, None)
     runs = [_unpacked(problem, earlier)] if earlier else []
-    with running(problem, options.threads), progress_bar(problem, options) as report:
+    with progress_bar(problem, options) as report:
 
         def run(sweeps: Run, seed: np.random.SeedSequence) -> None:
             runs[:] = [_best(runs)] if runs else []
@@ -79,17 +103,21 @@ def ascend(
             if not runs:
                 raise
             _warn(f"The fit was interrupted after {runs[-1].sweeps} sweeps, so it has not converged.")
-            return replace(_best(runs), converged=False)
-        best = _best(runs)
-        if best.converged and lost_in_rounding(best):
-            _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
-            return replace(best, converged=False)
-        if best.history and options.tol != 0 and (names := running_off(best)):
-            _warn(f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior.")
-            return replace(best, converged=False)
-    if not best.converged and options.tol != 0:
+            return replace(_best(runs), converged=False), True
+    return _best(runs), False
+
+
+def _judged(best: Solution, options: Options) -> Solution:
+    """The solution, marked as not converged and with a warning if it only seems to have."""
+    if (best.converged and lost_in_rounding(best)) or ill_conditioned(best):
+        _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
+    elif best.history and options.tol != 0 and (names := running_off(best)):
+        _warn(f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior.")
+    elif best.converged or options.tol == 0:
+        return best
+    else:
         _warn(f"The fit has not converged after {best.sweeps} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
-    return best
+    return replace(best, converged=False)
 
 
 def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
@@ -177,4 +205,4 @@ def check_bound(bound: float) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)

@@ -337,7 +337,9 @@ NODES = "\0node"
 """That of the nodes of Gauss-Hermite quadrature."""
 GRID = "\0grid"
 """That of the points of a number's grid."""
-BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES}
+DIRECTIONS = "\0direction"
+"""The plate of the loose directions of a deflated Gaussian."""
+BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES, DIRECTIONS: 8}
 
 
 def cells_of(name: str) -> str:

@@ -64,6 +64,18 @@ def inverse_of(matrices: Array) -> Array:
     return np.nan_to_num(invert(matrices)[0], nan=np.inf)
 
 
+def variance_inflation(covariances: Array, variances: Array | None = None) -> float:
+    """The largest ratio of an entry's variance to its variance given the entries before it. A constant has none."""
+    own = np.einsum("...ii->...i", covariances)
+    if own.shape[-1] > 1:
+        try:
+            roots = np.linalg.cholesky(covariances + (own == 0)[..., None] * np.eye(own.shape[-1]))
+        except np.linalg.LinAlgError:
+            return np.inf
+    conditional = np.einsum("...ii->...i", roots) ** 2 if own.shape[-1] > 1 else own + (own == 0)
+    return float(((own if variances is None else variances) * (own > 0) / conditional).max(initial=1.0))
+
+
 def square_root(covariances: Array) -> Array:
     """Give matrices R such that R R' is the covariance, which may be singular."""
     with suppress(np.linalg.LinAlgError):

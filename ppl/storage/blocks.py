@@ -36,6 +36,7 @@ OPTIONS = {
     "point": "point",
     "likelihood_power": "likelihood_power",
     "collapse": "collapse",
+    "deflated": "deflated",
 }
 # None of these forms holds an array.
 _NO_SHELF = ArrayStore()

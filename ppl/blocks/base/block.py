@@ -107,9 +107,9 @@ class Block(PosteriorAlgebra, ABC):
         """The term, respelled if the block can make a bound in it tighter for reading only one copy."""
         return term
 
-    def rewritten(self, term: Term) -> Term:
-        """An equal term, spelled as this block's statistics need."""
-        return term
+    def rewritten(self, term: Term) -> list[Term]:
+        """Terms that add up to this one, spelled as the block's statistics need."""
+        return [term]
 
     def declared(self, ref: Ref) -> Ref:
         """A variable's entry as it was spelled before it was `rewritten`."""

@@ -29,6 +29,10 @@ class Composite(Factor):
             **{f"{role}/{key}": array for role, part in parts.items() for key, array in part.arrays.items()}
         )
 
+    @property
+    def is_well_conditioned(self) -> bool:
+        return all(part.is_well_conditioned for part in self.parts.values())
+
     def coordinates(self) -> dict[str, Array]:
         return {
             f"{role}/{key}": array for role, part in self.parts.items() for key, array in part.coordinates().items()

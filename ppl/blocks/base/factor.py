@@ -56,6 +56,11 @@ class Factor(ABC):
     @property
     def is_resolved(self) -> bool:
         """Whether it holds its block's optimum faithfully. A factor that is found numerically may be too coarse."""
+        return self.is_well_conditioned
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether rounding has left its covariance a few digits in every direction."""
         return True
 
     def stream(self, rng: np.random.Generator, n: int, size: int, names: Collection[str]) -> Iterator[dict[str, Array]]:

@@ -89,12 +89,11 @@ class ConditionalBlock(Wrapper):
         inner = self.inner.cost(sizes)
         return Cost(inner.flops + self.selector.cost(sizes).flops, inner.bytes)
 
-    def rewritten(self, term: Term) -> Term:
+    def rewritten(self, term: Term) -> list[Term]:
         """Each state gets a bound of its own, unless one bound may read many copies' states."""
         is_shared = self.split or self.shares_bounds
-        return self._by_state(
-            term, [a for a in term.atoms if is_shared and (isinstance(a, LocalBound) or not self.is_in(a))]
-        )
+        aside = [a for a in term.atoms if is_shared and (isinstance(a, LocalBound) or not self.is_in(a))]
+        return [self._by_state(term, aside)]
 
     def with_own_bounds(self, term: Term) -> Term:
         is_own = (self.split or self.shares_bounds) and reads_one_copy(term, self.unknowns, self.batch_axes)

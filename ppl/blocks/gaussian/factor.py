@@ -18,7 +18,8 @@ from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Elliptical, Marginal, Point, diagonal_matrix
 from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to
-from ppl.numerics.linalg import compact, invert, square_root, times_vector
+from ppl.numerics.linalg import compact, invert, square_root, times_vector, variance_inflation
+from ppl.thresholds import thresholds
 
 ENTROPY_OF_UNIT_NORMAL = (1 + math.log(2 * math.pi)) / 2
 # A variance this many times its conditional variance has no digit left: the direction is not identified.
@@ -154,6 +155,16 @@ class GaussianFactor(Factor):
     def dimension(self) -> int:
         """That of one copy."""
         return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
+
+    @cached_property
+    def is_well_conditioned(self) -> bool:
+        """No entry is all but determined by the dense part, or by the others of its own part."""
+        a, c = (compact(self.arrays[part], len(self.shape)) for part in "AC")
+        if not self.layout.eliminated:
+            return variance_inflation(c) < thresholds.most_variance_inflation
+        given_c = compact(self.arrays["A given C"], len(self.shape))
+        variances = np.einsum("...ii->...i", a)
+        return max(variance_inflation(c), variance_inflation(given_c, variances)) < thresholds.most_variance_inflation
 
     def updated(self, natural: Natural) -> GaussianFactor:
         quadratic = {key: np.asarray(value) for key, value in natural.items() if isinstance(key, ProductOfDeviations)}

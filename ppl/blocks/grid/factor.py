@@ -156,7 +156,7 @@ class GovernedFactor(Composite):
 
     @property
     def is_resolved(self) -> bool:
-        return self.grid.is_resolved
+        return self.grid.is_resolved and self.is_well_conditioned
 
     def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
         """The grid's part of a statistic, tabulated, and the inner block's."""

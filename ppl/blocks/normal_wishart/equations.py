@@ -6,7 +6,7 @@ from functools import cached_property
 from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
-from ppl.conjugacy.terms import Term, is_indicator
+from ppl.conjugacy.terms import Term, each, is_indicator
 from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Ref, add, inverse, log, logdet, total
 from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Call, Paragraph, array
@@ -40,7 +40,7 @@ class NormalWishartPresenter(Presenter):
         """Its terms. Inside a block that is conditional on a selector, they are those of one state."""
         if self.within is None:
             return self.own_terms
-        gated, own = map(self.within.rewritten, self.own_terms), set(self.within.variables)
+        gated, own = each(self.own_terms, self.within.rewritten), set(self.within.variables)
         return [term.without(a for a in term.atoms if is_indicator(a) and a.names & own) for term in gated]
 
     def log_normaliser(self) -> Expr:

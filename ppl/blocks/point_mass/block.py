@@ -94,7 +94,7 @@ class PointMassBlock(Wrapper):
     def with_own_bounds(self, term: Term) -> Term:
         return self.inner.with_own_bounds(term)
 
-    def rewritten(self, term: Term) -> Term:
+    def rewritten(self, term: Term) -> list[Term]:
         return self.inner.rewritten(term)
 
     def declared(self, ref: Ref) -> Ref:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.nonzeros import on_nonzeros
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, each
 from ppl.ir.nodes import Axis, Delta, Expr, Ref
 from ppl.ir.rewrite import substitute, walk
 
@@ -91,5 +91,5 @@ def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Til
         if any(axis.plate in tiling.plates and not at.axes for axis, at in zip(axes, ref.at, strict=False)):
             return None
     for block in analysis.blocks:
-        terms = list(map(block.rewritten, terms))
+        terms = each(terms, block.rewritten)
     return tiling if all(sum(axis.plate in tiling.plates for axis in term.axes) == 1 for term in terms) else None

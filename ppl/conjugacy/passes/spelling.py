@@ -15,7 +15,7 @@ def spelled_for(term: Term, block: Block, expander: Expander) -> list[Term]:
     if block.split and is_as_declared(term, block):
         opened = peeled(term, lambda part: ([], [part]) if block.is_in(part) else ([part], []), expander)
         terms = each(opened, separated, block.unknowns, block.split)
-    return list(map(block.rewritten, terms))
+    return each(terms, block.rewritten)
 
 
 def is_as_declared(term: Term, block: Block) -> bool:

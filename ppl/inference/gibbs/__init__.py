@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.method import Method
-from ppl.errors import ConvergenceWarning, ModelError
+from ppl.errors import ConvergenceWarning, ModelError, listed
 from ppl.inference.backend import Backend
 from ppl.inference.collapsed.counting import Counting
 from ppl.inference.collapsed.plan import collapsed_source
+from ppl.inference.conditioning import drawn_in_rounding
 from ppl.inference.draws.mixing import complaint
 from ppl.inference.draws.record import Recorder
 from ppl.inference.driver import Driver, Watch
@@ -47,8 +48,10 @@ def sample(problem: Problem, options: Options, watch: Watch = None, backend: Bac
             if not recorder.length:
                 raise
             warnings.warn(f"Sampling was interrupted after {recorder.length} draws.", ConvergenceWarning, stacklevel=4)
+        spoiled = drawn_in_rounding(problem, chains[0].q)
     drawn = recorder.sample()
-    if message := complaint(drawn, problem.analysis):
+    rounding = spoiled and f"Rounding errors spoil the draws of {listed(spoiled)}. Centre and scale the inputs."
+    if message := rounding or complaint(drawn, problem.analysis):
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return replace(so_far(options.warmup + recorder.length), converged=message is None, sample=drawn)
 
