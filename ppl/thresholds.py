@@ -45,6 +45,8 @@ class Thresholds:
     """That sample also holds this many numbers for each unknown that the partitions share."""
     least_local_move: float = 1e-2
     """A new member has converged once no mean of its moves by this many standard deviations in an update."""
+    fewest_for_preview: int = 2000
+    """With fewer entries than this, a posterior is read whole even to show its first rows."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
     seconds_before_bar: float = 2.0

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ppl.data.labels import Array
 from ppl.distributions.constraints import COUNT, COUNTS
+from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
 
 
@@ -58,6 +59,8 @@ class Nonzeros:
         return np.asarray(self.matrix.sum(*axes) if axes else self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        what = f"The sparse counts, with all {self.shape[0]:,} x {self.shape[1]:,} of their cells,"
+        check_room(what, self.size, "This reads the zeros too, so give it fewer rows.")
         return np.asarray(self.matrix.toarray(), dtype)
 
 

@@ -10,6 +10,7 @@ from ppl.distributions.base import Family, Parameter, positive_part
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, Array
 from ppl.ir.nodes import Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
 from ppl.ir.rewrite import substitute
+from ppl.numerics.wishart import entry_quantiles
 
 TINY = np.finfo(float).tiny
 # A vague gamma often draws less than this. As a precision, that would give values whose squares overflow.
@@ -156,6 +157,11 @@ class _PowerOfWishart(ScaleFamily):
         bartlett[..., steps, steps] = np.sqrt(np.maximum(rng.chisquare(df[..., None] - steps), TINY))
         root = np.linalg.cholesky(scale) @ (bartlett if cls.power > 0 else np.linalg.inv(bartlett).swapaxes(-1, -2))
         return np.asarray(root @ root.swapaxes(-1, -2))
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
+        df, scale = map(np.asarray, parameters)
+        return entry_quantiles(probability, df, scale, is_inverse=cls.power < 0)
 
 
 class Wishart(_PowerOfWishart):

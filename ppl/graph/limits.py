@@ -1,5 +1,8 @@
 """How large a model may be. Each limit is far above real use, and is checked at the line that would pass it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.host import memory_bytes
@@ -15,6 +18,17 @@ def check_room(what: str, numbers: float, remedy: str) -> None:
         raise ModelError(
             f"{what} would take {8 * numbers / 1e9:,.1f} GB, and this machine has {memory / 1e9:,.1f} GB. {remedy}"
         )
+
+
+@contextmanager
+def within_memory(what: str, remedy: str) -> Iterator[None]:
+    """Refuse work whose arrays each pass `check_room`, but which runs out of memory all the same."""
+    try:
+        yield
+    except MemoryError:
+        raise ModelError(
+            f"{what} needs more memory than is free, of this machine's {memory_bytes() / 1e9:,.1f} GB. {remedy}"
+        ) from None
 
 
 def check_expression(node: Expr, graph: Graph) -> None:

@@ -244,7 +244,7 @@ def test_draws_follow_the_twin(row):
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue > 1e-3
 
 
-@each([row for row in TABLE if row.family.quantile(0.5, *row.broadcast(1)) is not None])
+@each([row for row in TABLE if row.family.support.rank < 2 and row.family.quantile(0.5, *row.broadcast(1)) is not None])
 @pytest.mark.parametrize("probability", [0.001, 0.3, 0.975])
 def test_quantiles(row, probability):
     expected = (row.marginals or row.twin).ppf(probability)

@@ -175,6 +175,63 @@ def gibbs_draws():
     gmm.model(components=2).fit({"x": np.eye(3)}, method="gibbs", draws=10**12)
 
 
+def _long_regression(rows):
+    with ppl.Model() as model:
+        b = ppl.Normal("b", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            ppl.Normal("a", 0.0, sd=1.0)
+            _observe(b * ppl.Data("x"))
+    return model.fit({"x": np.ones(rows), "y": np.ones(rows)})
+
+
+@refused("covariance of 'a'.* GB")
+def covariance():
+    _long_regression(10**5)["a"].cov  # noqa: B018
+
+
+@refused("covariance of 'y'.* GB")
+def predicted_covariance():
+    _long_regression(10**5).predict("y").cov  # noqa: B018
+
+
+def _unobserved_table(rows, columns):
+    with ppl.Model() as model:
+        _observe(mu := ppl.Normal("mu", 0.0, sd=1.0))
+        with ppl.Plate("i", rows), ppl.Plate("j", columns):
+            ppl.Normal("a", mu, sd=1.0)
+    return model.fit({"y": 1.0})["a"]
+
+
+@refused("table of 'a'.* GB")
+def table():
+    _unobserved_table(10**4, 10**4).to_frame()
+
+
+@refused("Reading 'a' needs more memory")
+def together():
+    posterior = _unobserved_table(19_000, 19_000)
+    return posterior.interval(), posterior.sd
+
+
+def _sparse_rate():
+    with ppl.Model() as model:
+        rate = ppl.Gamma("rate", 1.0, rate=1.0)
+        with ppl.Plate("i"), ppl.Plate("j"):
+            ppl.Poisson("y", rate, observed=True)
+    return model.fit({"y": sparse.eye_array(10**5, dtype=int, format="csr")})
+
+
+@refused("sparse counts.* GB")
+def dense_counts():
+    ppl.compare({"a": _sparse_rate(), "b": _sparse_rate()})
+
+
+@refused("entries of 'w'.* GB")
+def predicted_words():
+    fit = lda.model(topics=2).fit({"w": sparse.eye_array(10**5, dtype=int, format="csr")}, max_sweeps=1, tol=0)
+    return fit.predict("w").mean
+
+
 def outcome(program):
     try:
         program()

@@ -9,8 +9,11 @@ from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Marginal
 from ppl.codegen.runtime.tiles import Tile
 from ppl.codegen.runtime.updates import Update, coordinate_update
+from ppl.errors import listed
+from ppl.graph.limits import check_room
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
+from ppl.ir.nodes import BUILT_IN_SIZES
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,11 @@ class Completion:
 
     def __call__(self) -> Factor:
         kept = self.solution.factors[self.block.name]
-        return kept if kept.arrays else self._solved(coordinate_update)
+        if kept.arrays:
+            return kept
+        numbers = self.block.working_numbers(BUILT_IN_SIZES | self.solution.problem.frame.sizes)
+        check_room(f"The posterior of {listed(self.block.variables)}", numbers, "Infer it for fewer rows at a time.")
+        return self._solved(coordinate_update)
 
     def marginal(self, name: str) -> Marginal | None:
         """Return a marginal, holding the joint factor for a tile at a time; `None` if that saves nothing."""

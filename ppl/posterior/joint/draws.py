@@ -46,7 +46,13 @@ def sample(posterior: JointPosterior, exprs: Sequence[tuple[Expr, Sequence[Axis]
     check_room(
         what, n * sum(_entries(posterior, axes) for _, axes in exprs), "Take fewer draws, or use smaller plates."
     )
-    return [np.concatenate(parts) for parts in zip(*batches(posterior, exprs, n, seed), strict=True)]
+    wholes, start = list[Array](), 0
+    for batch in batches(posterior, exprs, n, seed):
+        wholes = wholes or [np.empty((n, *draws.shape[1:]), draws.dtype) for draws in batch]
+        for whole, draws in zip(wholes, batch, strict=True):
+            whole[start : start + len(draws)] = draws
+        start += len(batch[0])
+    return wholes
 
 
 def batches(
@@ -72,6 +78,7 @@ def draw_batches(
     numbers = {origin for v in variables for origin in posterior.origins(v.name) if isinstance(origin, int)}
     sizes = {number: _batch(_held(posterior.factors[number])) for number in numbers}
     largest = max([entries, *(_entries(posterior, v.axes) for v in variables)])
+    check_room(f"One draw of {listed(v.name for v in variables)}", largest, "Use smaller plates.")
     is_stepped = any(v.first and "prior" in posterior.origins(v.name) for v in variables)
     step = min([*sizes.values(), _batch(largest, STEPPED_BATCH_SIZE if is_stepped else BATCH_SIZE)])
     streams = {

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from ppl.codegen.emit.expression import Finish, evaluate_in_tiles
-from ppl.graph.limits import check_room
+from ppl.graph.limits import check_room, within_memory
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import Named
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
@@ -73,5 +73,7 @@ class Evaluator:
 
     def mapped(self, finish: Finish, exprs: Sequence[Expr], axes: Sequence[Axis], inner: Sequence[Axis] = ()) -> Array:
         """Return a function of some expressions' values, which are never held whole, as `evaluate_in_tiles` says."""
-        check_room("This result", math.prod(self.shape(axes)), "Ask for fewer of its entries at a time.")
-        return evaluate_in_tiles(exprs, axes, inner, finish, self.bindings, self.posterior.graph)
+        remedy = "Ask for fewer of its entries at a time."
+        check_room("This result", math.prod(self.shape(axes)), remedy)
+        with within_memory("This result", remedy):
+            return evaluate_in_tiles(exprs, axes, inner, finish, self.bindings, self.posterior.graph)

@@ -70,7 +70,7 @@ class Quantity:
         return Derived(self.posterior, Delta(self.expr, state), (*self.axes, state))
 
     def marginal(self) -> Marginal:
-        variable, entries = self.variable, prod(self.posterior.size(axis.plate) for axis in self.axes)
+        variable, entries = self.variable, prod(map(self.posterior.size, self.dims))
         check_room(f"All entries of {listed(sorted(self.expr.names))}", entries, "Predict the ones that you need.")
         if variable is None:
             return self._of_expression()

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.data.bind import bind_known, bind_value, require_known
 from ppl.data.dataset import Dataset
+from ppl.graph.limits import within_memory
 from ppl.graph.model import Graph
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.draws import sample
@@ -20,8 +21,9 @@ from ppl.posterior.marginals.quantity import Quantity
 def draws_of_all(posterior: JointPosterior, names: list[str], n: int, seed: int) -> dict[str, Array]:
     """Joint draws, draws first, with labels for categories."""
     quantities = [Quantity.named(posterior, name) for name in names]
-    draws = sample(posterior, [(quantity.expr, quantity.axes) for quantity in quantities], n, seed) if names else []
-    return {name: each.labelled(values) for name, each, values in zip(names, quantities, draws, strict=True)}
+    with within_memory("Drawing every variable", "Take fewer draws, or draw one variable at a time."):
+        draws = sample(posterior, [(quantity.expr, quantity.axes) for quantity in quantities], n, seed) if names else []
+        return {name: each.labelled(values) for name, each, values in zip(names, quantities, draws, strict=True)}
 
 
 def simulate(graph: Graph, data: Any, sizes: Mapping[str, Any] | None, seed: int) -> dict[str, Any]:

@@ -76,9 +76,17 @@ def status(solution: Solution) -> str:
     name, is_exact, converged = solution.problem.graph.name, solution.is_exact, solution.converged
     if sample := solution.sample:
         return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {'not ' * (not converged)}mixed"
-    bound = "no bound" if solution.bound is None else f"{'log evidence' if is_exact else 'bound'} {solution.bound:,.3f}"
+    bound = "no bound" if solution.bound is None else f"{_objective(solution)} {solution.bound:,.3f}"
     sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweeps"
     return f"Fit of {name!r}: {bound}, {'exact' if is_exact and converged else sweeps}"
+
+
+def _objective(solution: Solution) -> str:
+    """Name what the ELBO is. With Params it is a function of their values, and no evidence for the model."""
+    unknowns = solution.problem.analysis.joint.unknowns
+    if any(variable.name in unknowns for variable in solution.problem.graph.of_kind("param")):
+        return "log-likelihood" if solution.is_exact else "bound on the log-likelihood"
+    return "log evidence" if solution.is_exact else "bound"
 
 
 def summarise(solution: Solution, posterior: JointPosterior, correction: Correction | None) -> Summary:
