@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -19,7 +19,8 @@ from ppl.conjugacy.log_joint import Pattern
 from ppl.data.bind import bind
 from ppl.data.reading import has_lazy
 from ppl.errors import Error, PriorWarning, listed
-from ppl.graph import scope
+from ppl.graph import independence, scope
+from ppl.graph.expression import Expression
 from ppl.graph.model import Graph
 from ppl.graph.plates import checked_name
 from ppl.inference.backend import Backend
@@ -67,6 +68,26 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         scope.leave()
+
+    def __getitem__(self, name: str) -> Expression:
+        """A variable, by its name, to build expressions on."""
+        variable = self.graph[name]
+        return Expression(self.graph, variable.ref, variable.axes)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the variables, in the order declared."""
+        return (variable.name for variable in self.graph.variables.values() if not variable.anonymous)
+
+    def markov_blanket(self, name: str) -> set[str]:
+        """The names of a variable's parents, its children and their other parents: all that its update reads."""
+        return independence.markov_blanket(self.graph, name)
+
+    def d_separated(self, a: independence.Names, b: independence.Names, given: independence.Names = ()) -> bool:
+        """Whether the graph makes `a` and `b` independent given some others. Each is a name or a list of names.
+
+        `Data` and `Index` values are always given. An observed variable is given only if it is named.
+        """
+        return independence.d_separated(self.graph, a, b, given)
 
     def to_networkx(self) -> nx.DiGraph[str]:
         """The dependency graph. Each node has the attributes `kind`, `plates` and `distribution`."""
@@ -173,8 +194,7 @@ class Model:
         return fit
 
     def __repr__(self) -> str:
-        named = (variable.name for variable in self.graph.variables.values() if not variable.anonymous)
-        return f"<Model {self.name!r}: variables {listed(named)}; plates {listed(self.graph.plates)}>"
+        return f"<Model {self.name!r}: variables {listed(self)}; plates {listed(self.graph.plates)}>"
 
     def _repr_svg_(self) -> str | None:
         """A model that is too large to draw shows as text."""

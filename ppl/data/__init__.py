@@ -1,1 +1,1 @@
-"""From data as users hold it to checked arrays, codes, labels and shapes."""
+"""Turning data as users hold it into checked arrays, codes, labels and shapes."""

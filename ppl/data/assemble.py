@@ -1,4 +1,4 @@
-"""From what was given and the members of each plate to a dataset."""
+"""Assembling a dataset from the values that were given and the members of each plate."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -101,7 +101,7 @@ def advice_on_gaps(variable: Variable) -> str:
 
 
 def _remembered(array: Array | None, earlier: Array | None, shape: tuple[int, ...]) -> Array | None:
-    """With the earlier values of the leading members, wherever the new data has none."""
+    """The new values, with the earlier ones of the leading members wherever the new data has none."""
     if earlier is None:
         return array
     if array is None:

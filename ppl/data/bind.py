@@ -28,7 +28,7 @@ from ppl.graph.model import Graph, Variable
 
 
 def bind(graph: Graph, data: Any, *, weights: Mapping[str, Any] | None = None) -> Dataset:
-    """The data of a fit. `weights` says how many times each member of a plate counts."""
+    """Bind the data of a fit. `weights` says how many times each member of a plate counts."""
     given = given_to_fit(graph, data, weights)
     dataset = bound_on(given, _members(given, {}))
     require_evidence(graph, dataset.values, [plate for plate, each in dataset.weights.items() if not each.any()])
@@ -72,7 +72,7 @@ def require_evidence(graph: Graph, valued: Collection[str], weightless: Collecti
 def bind_new(
     graph: Graph, data: Any, fitted: Dataset, *, new: str | Collection[str] | None = None, ignore: Collection[str] = ()
 ) -> tuple[Dataset, dict[str, int]]:
-    """Data that follows a fit, and for each plate how many of its leading members are the fit's own.
+    """Bind data that follows a fit, and say for each plate how many of its leading members are the fit's own.
 
     Args:
         graph: The model.
@@ -121,7 +121,7 @@ def _novelty(graph: Graph, new: str | Collection[str] | None) -> Novelty:
 
 
 def bind_known(graph: Graph, data: Any = None, sizes: Mapping[str, Any] | None = None) -> Dataset:
-    """As much as is known without a fit. Any variable may be left out, but every plate needs a size.
+    """Bind as much as is known without a fit. Any variable may be left out, but every plate needs a size.
 
     A size is an integer; that of a ragged plate is one for all parents, or one for each.
     """
@@ -136,7 +136,7 @@ def require_known(graph: Graph, dataset: Dataset) -> None:
 
 
 def bind_value(graph: Graph, name: str, value: Any, dataset: Dataset) -> Array:
-    """One value of a latent variable or a Param. A number fits any shape; for a matrix it scales the identity."""
+    """Bind the start of a latent variable or a Param. A number fits any shape; for a matrix it scales the identity."""
     variable, title = graph[name], f"The start of {name!r}"
     if variable.kind not in ("latent", "param"):
         raise DataError(f"{name!r} takes no start: only a latent variable or a Param does.")

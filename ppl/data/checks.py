@@ -44,7 +44,7 @@ def check_arguments(graph: Graph, dataset: Dataset, reading: str | None = None) 
 
 
 class _Checker:
-    """Evaluates expressions on the data, with an example standing in for each unknown."""
+    """A check of expressions on the data, in which an example stands in for each unknown."""
 
     def __init__(self, graph: Graph, dataset: Dataset) -> None:
         self.graph, self.dataset = graph, dataset
@@ -128,7 +128,7 @@ class _Checker:
         )
 
     def _is_positive(self, expr: Expr) -> bool:
-        """Whether it is never negative by its form alone. A Param takes the sign that its use needs."""
+        """Whether an expression is never negative by its form alone. A Param takes the sign that its use needs."""
         if variable := self.graph.read_by(expr):
             return variable.kind == "param" or support_of(variable).low >= 0
         if isinstance(expr, nodes.Add | nodes.Mul | nodes.Pow | nodes.Sum):
@@ -181,7 +181,7 @@ class _Checker:
         return prod(self.size(axis.plate) for axis in axes)
 
     def _as_table(self, expr: Expr, known_too: bool) -> Expr:
-        """With an axis of its own in place of each selector that is unknown, or of every selector."""
+        """The expression with an axis of its own in place of each selector that is unknown, or of every selector."""
         taken = {axis for node in walk(expr) for axis in (*node.axes, *getattr(node, "bound", ()))}
         freed: dict[Expr, Expr] = {}
         for node in walk(expr):

@@ -18,7 +18,7 @@ from ppl.ir.nodes import ExpectedStatistic, Member, Ref, cells_of
 
 @dataclass(frozen=True)
 class Dataset:
-    """Arrays follow each variable's `axes`. A ragged plate is one flat axis.
+    """The checked data of a model. Arrays follow each variable's `axes`, and a ragged plate is one flat axis.
 
     Rows are in the user's order, except that each step of a chain comes after the one before it.
     """
@@ -26,14 +26,14 @@ class Dataset:
     labels: Mapping[str, NDArray[Any] | range]
     """The members of each plate in use. On a ragged plate, a label may recur under another parent."""
     values: Mapping[str, Any]
-    """float64 numbers, or intp codes of members. A gap holds some valid value. A variable left out has no entry.
+    """The values as float64, or as intp codes of members. A gap holds some valid value. An absent variable has none.
 
     A matrix of counts that are mostly zeros is a `Nonzeros`. `array` gives its dense form.
     """
     seen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     """Where an observed variable has a value; only for those with gaps."""
     parents: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
-    """For each ragged plate, the code of each row's parent."""
+    """The code of each row's parent, for each ragged plate."""
     weights: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     """How many times each member of a plate counts, where that is not once."""
     aliases: Mapping[str, NDArray[Any]] = field(default_factory=dict)
@@ -49,7 +49,7 @@ class Dataset:
 
     @cached_property
     def cell_sizes(self) -> dict[str, int]:
-        """Those of the hidden plates that list the nonzeros of count matrices."""
+        """The sizes of the hidden plates that list the nonzeros of count matrices."""
         return {cells_of(name): len(each.counts) for name, each in self.values.items() if isinstance(each, Nonzeros)}
 
     def size(self, plate: str) -> int:
@@ -80,7 +80,7 @@ class Dataset:
         return " at " + ", ".join(places) if places else ""
 
     def previous(self, plate: str) -> NDArray[np.intp]:
-        """For each member, the one before it under the same parent, or itself where it is the first."""
+        """The member before each one under the same parent. A first member is its own."""
         return previous_steps(self.parents.get(plate, np.zeros(self.size(plate), np.intp)))
 
     def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:

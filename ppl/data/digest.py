@@ -11,7 +11,7 @@ from ppl.data.nonzeros import Nonzeros
 
 
 def digest(*values: object) -> str:
-    """Of datasets, arrays and plain values, in any lists and mappings. It is the same in every process."""
+    """The hash of datasets, arrays and plain values, in any lists and mappings. It is the same in every process."""
     total = hashlib.sha256()
     for chunk in _chunks(values):
         total.update(chunk)

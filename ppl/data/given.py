@@ -34,7 +34,7 @@ class Given:
     parents: list[tuple[str, str, Cells]] = field(default_factory=list)
     """A ragged plate, the title of the data that gave its rows' parents, and those."""
     counts: dict[str, Array] = field(default_factory=dict)
-    """For a ragged plate whose rows are the cells of a count matrix."""
+    """The count of each row of a ragged plate whose rows are the cells of a count matrix."""
     weights: dict[str, Cells] = field(default_factory=dict)
     """How many times the members of a plate count."""
     spans: list[tuple[str, str, Span]] = field(default_factory=list)

@@ -53,7 +53,7 @@ class Members:
     plate: str
     labels: Labels
     source: str
-    """Where they came from, for messages."""
+    """The data that gave the members, for messages."""
     aliases: Array | None = None
     """The labels of the data's own axes, where the plate did not take them."""
     inherited: int = 0
@@ -103,7 +103,7 @@ class Members:
         return None if self.inherited and one_unlabelled else among
 
     def _located(self, labels: Array, among: Labels) -> Codes:
-        """After a fit, a label is also found in another spelling."""
+        """The position of each label, or -1. After a fit, a label is also found in another spelling."""
         codes = locate(labels, among)
         unseen = np.flatnonzero(codes < 0)
         if self.really_new is not None:

@@ -17,14 +17,14 @@ from ppl.graph.model import Variable
 
 @dataclass(frozen=True, eq=False)
 class Nonzeros:
-    """Only `np.asarray` makes it dense."""
+    """A matrix of counts as its nonzero cells. Only `np.asarray` makes it dense."""
 
     matrix: sparse.csr_array
     ndim = 2
 
     @staticmethod
     def of(counts: Any) -> Nonzeros:
-        """From a sparse or a dense matrix, in an order that does not depend on which it was."""
+        """Read a sparse or a dense matrix, in an order that does not depend on which it was."""
         if isinstance(counts, Nonzeros):
             return counts
         matrix = sparse.csr_array(counts.astype(np.float64, copy=sparse.issparse(counts)))
@@ -74,7 +74,7 @@ def is_mostly_zeros(nonzeros: int, size: int) -> bool:
 
 
 def as_stored(variable: Variable, array: Array | Nonzeros) -> Array | Nonzeros:
-    """The values alone decide the form, so that dense and sparse input give the same fit. Gaps need the dense one."""
+    """Choose the sparse or the dense form by the values alone, so that both inputs give one fit. Gaps are dense."""
     if is_count_matrix(variable):
         cells = array.counts if isinstance(array, Nonzeros) else array
         if is_mostly_zeros(int(np.count_nonzero(cells)), array.size) and not np.isnan(cells.min(initial=0)):

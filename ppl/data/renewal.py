@@ -27,7 +27,7 @@ class Novelty(NamedTuple):
     plates: Collection[str] | None
     """The plates whose members are all new, or None for the default."""
     labels: Mapping[str, Array]
-    """For a plate, the labels that are new members however like the fit's they look."""
+    """The labels of each plate that are new members, however like the fit's they look."""
 
 
 def replaceable(graph: Graph, named: Collection[str] | None) -> set[str]:

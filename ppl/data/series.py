@@ -70,7 +70,7 @@ def _with_categories(span: Span, dtype: Any) -> Span:
 
 
 def _read_pandas(series: Any, read: Reader) -> Cells:
-    """pandas' own `factorize` knows each of its types and gaps, and narwhals has none."""
+    """Read a pandas column through its own `factorize`, which knows each of its types and gaps."""
     if hasattr(series.dtype, "pyarrow_dtype"):
         return _read_arrow(dependencies.get_pyarrow().array(getattr(series, "array", series)), read)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
@@ -89,7 +89,7 @@ def _read_pandas(series: Any, read: Reader) -> Cells:
 
 
 def _read_arrow(array: Any, read: Reader) -> Cells:
-    """Narwhals knows neither the views of Arrow nor the order of a dictionary."""
+    """Read an Arrow column. Narwhals knows neither its views nor the order of a dictionary."""
     arrow = dependencies.get_pyarrow()
     column = array if isinstance(array, arrow.ChunkedArray) else arrow.chunked_array([array])
     if arrow.types.is_dictionary(column.type):
@@ -101,7 +101,7 @@ def _read_arrow(array: Any, read: Reader) -> Cells:
 
 
 def _read_dictionary(column: Any, read: Reader) -> Cells:
-    """Each chunk has a dictionary of its own. The categories are theirs, end to end."""
+    """Read an Arrow dictionary column. The categories are the dictionaries of its chunks, end to end."""
     arrow, chunks = dependencies.get_pyarrow(), column.chunks
     dictionary = _read_arrow(arrow.chunked_array([c.dictionary for c in chunks], column.type.value_type), read).coded()
     starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])

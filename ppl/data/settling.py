@@ -89,7 +89,7 @@ def _from_data(plate: PlateInfo, claims: Claims, is_chain: bool, keeps_unused: b
     if axes:
         return Members(plate.name, range(axes[0][1].size), axes[0][0])
     raise DataError(
-        f"Nothing gives the size of plate {plate.name!r}. Give data that lies on it, or "
+        f"Nothing gives the size of plate {plate.name!r}. Give a column of that name or data that lies on it, or "
         + ("its rows as a list of lists or a long table." if plate.within else f"declare Plate({plate.name!r}, size).")
     )
 

@@ -134,7 +134,7 @@ def _number_readings(number: Any) -> Iterator[Reading]:
 
 
 def _time_readings(time: Any, is_sure: bool = True) -> Iterator[Reading]:
-    """A naive time is surely a zoned one that shows the same on the clock, and may be the one that is so in UTC."""
+    """The readings of a time. A zoned time surely means what its clock shows, and may mean its time in UTC."""
     stamp = _pandas().Timestamp(time)
     yield Reading(("time", stamp.tz_localize(None).asm8.astype("M8[us]").item(), stamp.nanosecond), is_sure)
     if stamp.tzinfo is not None:

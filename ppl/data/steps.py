@@ -6,6 +6,7 @@ order, so that the rest of the library finds each step after the one before it.
 """
 
 import re
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from datetime import time
@@ -59,7 +60,7 @@ def ranks_of(plate: str, labels: Labels, spans: list[Span]) -> Array | None:
 
 
 def previous_steps(parents: Codes) -> Codes:
-    """For each row, the one before it under the same parent, or itself where it is the first."""
+    """The row before each one under the same parent. A first row is its own."""
     order = np.argsort(parents, kind="stable")
     follows = parents[order[1:]] == parents[order[:-1]]
     previous = np.arange(len(parents))
@@ -72,6 +73,7 @@ def in_step_order(members: Members, claims: Claims) -> Members:
     labels = members.aliases if isinstance(members.labels, range) and members.aliases is not None else members.labels
     ranks = ranks_of(members.plate, labels, [span for _, span in claims])
     if ranks is None:
+        _require_spelled_dates_in_order(members, labels)
         return members
     if (ranks != ranks).any():
         raise DataError(f"A step of plate {members.plate!r} has no time in {members.source}. Fill it, or drop the row.")
@@ -95,6 +97,27 @@ def in_step_order(members: Members, claims: Claims) -> Members:
         if by_position
         else members.taken(order)
     )
+
+
+def _require_spelled_dates_in_order(members: Members, labels: Labels) -> None:
+    """Refuse dates in some local spelling, such as 13/01/2024, unless one reading of them agrees with the rows."""
+    if isinstance(labels, range) or not isinstance(labels[0], str) or not re.search(r"\d{4}", labels[0]):
+        return
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    with warnings.catch_warnings(action="ignore"):
+        formats = {guess_datetime_format(labels[0], dayfirst=first) for first in (False, True)}
+    readings = [pd.to_datetime(labels, format=each, errors="coerce", utc=True) for each in formats if each]
+    readings, previous = (
+        [times for times in readings if not times.hasnans],
+        previous_steps(_parents(members.parents, len(labels))),
+    )
+    if readings and not any((times[previous] <= times).all() for times in readings):
+        raise DataError(
+            f"The steps of plate {members.plate!r} are labelled by text such as {labels[0]!r}, which looks like dates "
+            "that are out of order. Convert it with pandas.to_datetime(column, format=...), and the steps follow them."
+        )
 
 
 def _parents(parents: Codes | None, size: int) -> Codes:

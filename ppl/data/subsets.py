@@ -20,7 +20,7 @@ Array = NDArray[Any]
 
 
 class Subsets:
-    """Rows are sorted by their owners once, so that a subset costs no more than its own rows."""
+    """A source of subsets. Rows are sorted by their owners once, so that a subset costs only its own rows."""
 
     def __init__(self, graph: Graph, dataset: Dataset, plate: str, owners: Mapping[str, Ref]) -> None:
         """`owners` has the other plates to cut, outermost first, each with its parents or an `Index` on it."""

@@ -34,7 +34,7 @@ def take_columns(given: Given, table: Table, variables: Sequence[Variable]) -> N
 
 
 def _warn_of_misspellings(given: Given, table: Table) -> None:
-    """An observed variable may be left out, so a column that is nearly its name can only be pointed out."""
+    """Point out a column that is nearly the name of an observed variable, which may lawfully be left out."""
     observed = [variable.name for variable in given.graph.of_kind("observed")]
     absent = [name for name in observed if name not in given.values and name not in given.ignored]
     spare = {str(name).lower().strip(): name for name in table.unread if name not in given.graph.variables}

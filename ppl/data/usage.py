@@ -16,7 +16,7 @@ def nodes_of(graph: Graph) -> Iterator[Expr]:
 
 
 def plates_in_use(graph: Graph) -> list[str]:
-    """In the order declared, so that a plate follows its parent and the plate that it is like."""
+    """The plates that the model uses, each after its parent and after the plate that it is like."""
     used = {plate for variable in graph.variables.values() for plate in (*plates_of(variable), variable.ranges_over)}
     for node in nodes_of(graph):
         if isinstance(node, Axis | Size | Member):

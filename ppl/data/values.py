@@ -54,7 +54,7 @@ def aligned(
 
 
 def _least_numeric(text: Array, cells: Cells) -> Array:
-    """One stray word makes a whole column text, so words are the ones to name."""
+    """The codes of the text that is least like a number, since one stray word makes a whole column text."""
     assert cells.levels and cells.levels.labels is not None
     words = [code for code in text if not re.fullmatch(r"[-+.eE\d\s]*\d[.\s]*", str(cells.levels.labels[code]))]
     return np.array(words) if words else text

@@ -35,7 +35,7 @@ from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 def name_arguments(
     family: type[Distribution], title: str, positional: tuple[object, ...], keywords: Mapping[str, object]
 ) -> dict[str, object]:
-    """Each parameter under the one name by which it was given."""
+    """Map each parameter to its argument, under the one name by which it was given."""
     parameters = family.parameters().values()
     by_position = [parameter.name for parameter in parameters if not parameter.keyword]
     if len(positional) > len(by_position):
@@ -165,7 +165,7 @@ class _Declared:
 
 
 def _allowed(concentration: Expr, declared: _Declared) -> Expr:
-    """Where a concentration is positive. Only known numbers and selectors can make it 0."""
+    """The indicator that a concentration is positive. Only known numbers and selectors can make it 0."""
 
     def typical(node: Expr) -> Expr:
         variable = declared.graph.read_by(node)

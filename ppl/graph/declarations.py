@@ -38,7 +38,7 @@ class Unnamed:
 
 
 class Declaration:
-    """Makes a distribution class callable in a model, as `Name("x", *arguments, observed=False)`."""
+    """A distribution class made callable in a model, as `Name("x", *arguments, observed=False)`."""
 
     def __init__(self, family: type[Distribution]) -> None:
         self.family = family

@@ -28,7 +28,7 @@ class Expression:
     graph: Graph
     node: Expr
     axes: tuple[Axis, ...]
-    """In order. Only a plate that occurs again has a copy other than 0."""
+    """The axes in order. Only a plate that occurs again has a copy other than 0."""
 
     __array_ufunc__ = None  # so that `np.float64(2) * x` comes here
 
@@ -192,7 +192,7 @@ def sum_over(summand: Expression, plate: PlateInfo) -> Expression:
 
 
 def _flattened(graph: Graph, node: Expr, axes: tuple[Axis, ...]) -> Expression:
-    """Where a ragged plate meets its parent, the parent is read from the row."""
+    """The expression in which a ragged plate that meets its parent reads that parent from the row."""
     parents = graph.ancestors_of_rows(axes)
     return Expression(
         graph, substitute(node, parents), tuple(axis for axis in dict.fromkeys(axes) if axis not in parents)
@@ -216,7 +216,7 @@ def _compare(function: str, left: object, right: object) -> Expression:
 
 
 def require_known(expression: Expression, what: str) -> None:
-    """Discrete latents are allowed: the expression is known for each of their values."""
+    """Refuse an expression of continuous unknowns. One of discrete latents is known for each of their values."""
     names = expression.graph.inline(expression.node).names
     for variable in expression.graph.of_kind("latent", "param"):
         if variable.name in names and not (variable.distribution and variable.distribution.support.discrete):
@@ -224,7 +224,7 @@ def require_known(expression: Expression, what: str) -> None:
 
 
 def _is_binary(expression: Expression) -> bool:
-    """Whether it is a Bernoulli variable."""
+    """Whether an expression is a Bernoulli variable."""
     variable = expression.graph.read_by(expression.graph.inline(expression.node))
     return bool(variable and variable.distribution and variable.distribution.support is BINARY)
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ppl.distributions import Distribution
 from ppl.errors import ModelError, suggestion
+from ppl.graph import dependence
+from ppl.ir.cached import cached
 from ppl.ir.nodes import Axis, Expr, Ref, where
 from ppl.ir.rewrite import substitute, transform, walk
 
@@ -19,6 +21,8 @@ Kind = Literal["latent", "observed", "data", "index", "param", "deterministic"]
 
 @dataclass(frozen=True)
 class PlateInfo:
+    """A plate as it was declared: with a size or labels, ragged `within` another, `like` another, or open to the data."""
+
     name: str
     size: int | None = None
     labels: tuple[Hashable, ...] | None = None
@@ -34,16 +38,18 @@ class PlateInfo:
 
 @dataclass(frozen=True)
 class Variable:
+    """A node of the model's graph: a random variable, known data, a Param or a named expression."""
+
     name: str
     kind: Kind
     plates: tuple[str, ...]
     """The plates open at its declaration, with the parents of ragged ones."""
     axes: tuple[Axis, ...]
-    """Those of its array: the open plates, where a ragged one stands for its parents too, then its `over` axes."""
+    """The axes of its array: the open plates, where a ragged one stands for its parents too, then `over`."""
     distribution: Distribution | None = None
-    """For a chain, that of each step after the first."""
+    """The distribution given its parents. In a chain, it is that of each step after the first."""
     first: Distribution | None = None
-    """That of a chain's first step. A chain runs along the last of its `plates`."""
+    """The distribution of a chain's first step. A chain runs along the last of its `plates`."""
     expression: Expr | None = None
     """A deterministic variable's definition."""
     ranges_over: str | None = None
@@ -51,7 +57,7 @@ class Variable:
     value: Any = field(default=None, compare=False)
     """The data, or a Param's start, as given in the declaration and unchecked."""
     anonymous: bool = False
-    """True of a bare array that was passed as an argument."""
+    """Whether the variable is a bare array that was passed as an argument."""
 
     @property
     def ref(self) -> Ref:
@@ -68,16 +74,17 @@ class Variable:
 
     @property
     def reads(self) -> list[Expr]:
-        """Its definition, or its arguments."""
+        """The expressions that the variable reads: its definition, or its arguments."""
         arguments = [argument for each in self.distributions for argument in each.arguments.values()]
         return [self.expression] if self.expression else arguments
 
-    @property
+    @cached
     def parents(self) -> frozenset[str]:
+        """The other variables that this one reads."""
         return frozenset[str]().union(*(expr.names for expr in self.reads)) - {self.name}
 
     def log_density(self) -> Expr:
-        """That of one entry, given its parents."""
+        """The log density of one entry given its parents, log p(x | parents)."""
         assert self.distribution is not None
         density = self.distribution.log_density(self.ref)
         if self.first is None:
@@ -109,14 +116,14 @@ class Graph:
     def of_kind(self, *kinds: Kind) -> list[Variable]:
         return [variable for variable in self.variables.values() if variable.kind in kinds]
 
+    @property
+    def parents(self) -> dependence.Parents:
+        """The parents of each variable."""
+        return {name: variable.parents for name, variable in self.variables.items()}
+
     def ancestry(self, names: Iterable[str]) -> set[str]:
-        """These variables, and all that they depend on."""
-        found, pending = set[str](), list(names)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += self.variables[name].parents
-        return found
+        """Some variables together with all that they depend on."""
+        return dependence.ancestry(self.parents, set(names))
 
     def lineage(self, plate: str) -> tuple[str, ...]:
         """A plate's ragged ancestors, outermost first, and then itself."""
@@ -124,7 +131,7 @@ class Graph:
         return (*self.lineage(parent), plate) if parent else (plate,)
 
     def ancestors_of_rows(self, axes: Iterable[Axis]) -> dict[Axis, Expr]:
-        """For each ragged ancestor of these axes, the subscript that finds it from the row."""
+        """The subscript that finds each ragged ancestor of these axes from the row."""
         found: dict[Axis, Expr] = {}
         for axis in sorted(axes, key=lambda axis: len(self.lineage(axis.plate))):
             subscript: Expr = axis
@@ -149,21 +156,21 @@ class Graph:
         return name in self.variables and self.variables[name].expression is not None
 
     def _definition(self, expression: Expr) -> Expr:
-        """All are inlined in the order declared, so that a long line of definitions is no deep recursion."""
+        """The inlined definition. All are inlined in the order declared, so that a long line of them is no recursion."""
         for variable in () if expression in self._definitions else self.variables.values():
             if variable.expression is not None and variable.expression not in self._definitions:
                 self._definitions[variable.expression] = self.inline(variable.expression)
         return self._definitions[expression]
 
     def extent(self, expr: Expr) -> tuple[int, int]:
-        """Upper bounds on those of the inlined expression, which may be too large to build."""
+        """Upper bounds on the depth and the size of the inlined expression, which may be too large to build."""
         reads = (self.read_by(node) for node in walk(expr)) if any(map(self._is_defined, expr.names)) else ()
         parts = [self._definition(read.expression).extent for read in reads if read and read.expression]
         depth, size = expr.extent
         return depth + max((own - 1 for own, _ in parts), default=0), size + sum(own for _, own in parts)
 
     def to_networkx(self) -> nx.DiGraph[str]:
-        """An edge runs from each variable to those that read it. A chain's step is no edge, so there is no cycle."""
+        """The graph with an edge from each variable to those that read it. A chain's step is no edge, so no cycle."""
         import networkx as nx
 
         graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)

@@ -10,6 +10,8 @@ from ppl.ir.nodes import Axis
 
 @dataclass(frozen=True)
 class Scope:
+    """A model and the plates that were opened in it, outermost first."""
+
     graph: Graph
     opened: tuple[str, ...] = ()
 

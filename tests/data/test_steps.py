@@ -129,6 +129,7 @@ def test_partitions_order_their_own_sequences(tidy):
     "layout, columns, message",
     [
         ("flat", {"t": [1, 2, 1, 2]}, "labels several"),
+        ("flat", {"t": ["13/01/2024", "15/01/2024", "14/01/2024", "16/01/2024"]}, "looks like dates"),
         ("flat", {"t": [1, None, 2, 3]}, "does not say"),
         ("crossed", {"user": list("aabb"), "t": ["x", "z", "x", "y"]}, "where the step 'y' belongs"),
         ("crossed", {"user": list("aabb"), "t": ["x", "y", "y", "x"]}, "where the step 'x' belongs"),
