@@ -22,7 +22,7 @@ from ppl.errors import Error, PriorWarning, listed
 from ppl.graph import independence, scope
 from ppl.graph.expression import Expression
 from ppl.graph.model import Graph
-from ppl.graph.plates import checked_name
+from ppl.graph.names import checked_name
 from ppl.inference.backend import Backend
 from ppl.inference.init import Starter
 from ppl.inference.methods import choices_for, solve

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.complete_conditional import own_weights
-from ppl.conjugacy.linking import connected
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import states_of
 from ppl.distributions import Dirichlet
 from ppl.errors import ModelError, listed
+from ppl.graph.dependence import connected
 from ppl.ir.nodes import Apply, Axis, Expr, Ref, mul, same
 from ppl.ir.rewrite import fresh_axis
 

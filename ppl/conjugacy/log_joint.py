@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander
-from ppl.conjugacy.linking import connected
 from ppl.conjugacy.params import param_unknowns
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Normal
+from ppl.graph.dependence import connected
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import ONE, PI, ZERO, Apply, Axis, Delta, Expr, Ref, Size, lift, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, transform

@@ -9,11 +9,11 @@ from ppl.blocks.base.block import Block, Refusal, Sizes, first_match, volume
 from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.explain import not_conjugate
-from ppl.conjugacy.linking import connected
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import occurrences_of
 from ppl.conjugacy.passes.self_coupling import copy_by_copy
 from ppl.errors import ModelError, listed
+from ppl.graph.dependence import connected
 from ppl.ir.nodes import Axis
 from ppl.thresholds import thresholds
 

@@ -8,7 +8,7 @@ import numpy as np
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of, support_of
 from ppl.data.labels import Array, Codes
-from ppl.data.members import Members
+from ppl.data.members import PlateMembers
 from ppl.data.nonzeros import Nonzeros, as_stored
 from ppl.data.positions import require_sure_positions
 from ppl.data.values import (
@@ -26,14 +26,14 @@ from ppl.errors import DataError
 from ppl.graph.model import Graph, Variable
 
 
-def frame_of(members: Mapping[str, Members]) -> Dataset:
+def frame_of(members: Mapping[str, PlateMembers]) -> Dataset:
     """A dataset that has its plates and no values yet."""
     aliases = {plate: each.aliases for plate, each in members.items() if each.aliases is not None}
     reordered = tuple(plate for plate, each in members.items() if each.positions is not None)
     return Dataset({plate: each.labels for plate, each in members.items()}, {}, aliases=aliases, reordered=reordered)
 
 
-def parents_of(given: Given, plate: str, members: Mapping[str, Members]) -> Codes | None:
+def parents_of(given: Given, plate: str, members: Mapping[str, PlateMembers]) -> Codes | None:
     """The parent of each row of a ragged plate, on which all data must agree."""
     parent, frame = given.graph.lineage(plate)[-2], frame_of(members)
     found = [
@@ -52,7 +52,7 @@ def parents_of(given: Given, plate: str, members: Mapping[str, Members]) -> Code
     return found[0][1] if found else None
 
 
-def assemble(given: Given, members: Mapping[str, Members], earlier: Dataset | None = None) -> Dataset:
+def assemble(given: Given, members: Mapping[str, PlateMembers], earlier: Dataset | None = None) -> Dataset:
     """Align and check everything. Known values and parents that were not given come from `earlier`."""
     graph, frame = given.graph, frame_of(members)
     earlier = earlier or frame

@@ -16,7 +16,7 @@ from ppl.data.gather import gather, take
 from ppl.data.given import Given, plates_of, support_of
 from ppl.data.keys import from_tuples
 from ppl.data.labels import Array
-from ppl.data.members import Members
+from ppl.data.members import PlateMembers
 from ppl.data.reading import Table, is_table, read
 from ppl.data.renewal import Novelty, fitted_members, inheritance, members_after, new_plates, replaceable
 from ppl.data.settling import settled
@@ -49,7 +49,7 @@ def given_to_fit(graph: Graph, data: Any, weights: Mapping[str, Any] | None) -> 
     return given
 
 
-def bound_on(given: Given, members: Mapping[str, Members]) -> Dataset:
+def bound_on(given: Given, members: Mapping[str, PlateMembers]) -> Dataset:
     dataset = assemble(given, members)
     products = dict(dataset.weights)
     for plate, cells in given.weights.items():
@@ -172,8 +172,8 @@ def _checked(graph: Graph, dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, Members]:
-    graph, members = given.graph, dict[str, Members]()
+def _members(given: Given, sizes: Mapping[str, Any]) -> dict[str, PlateMembers]:
+    graph, members = given.graph, dict[str, PlateMembers]()
     lengths = {name: _one_axis(size, f"The size of {name!r}") for name, size in sizes.items()}
     for name, size in sizes.items():
         if parent := graph.plates[name].within:

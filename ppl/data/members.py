@@ -47,7 +47,7 @@ def warn_of_alignment(subjects: str) -> None:
 
 
 @dataclass(frozen=True)
-class Members:
+class PlateMembers:
     """The members of one plate, in the order of the results."""
 
     plate: str
@@ -58,7 +58,7 @@ class Members:
     """The labels of the data's own axes, where the plate did not take them."""
     inherited: int = 0
     """How many leading members are those of a fit. Data need not cover all of them."""
-    outer: Members | None = None
+    outer: PlateMembers | None = None
     """The members of the parent of a ragged plate."""
     parents: Codes | None = None
     """The code in `outer` of each member, where a member is known by its parent and its label together."""
@@ -175,7 +175,7 @@ class Members:
             advice = suggestion(label, self.labels[:2000].tolist())
         return f"{label!r}, which is no member of plate {self.plate!r} in {self.source}. {advice}"
 
-    def taken(self, order: Codes) -> Members:
+    def taken(self, order: Codes) -> PlateMembers:
         """The members in another order."""
         are_codes = isinstance(self.labels, range) and self.aliases is not None
         labels = self.labels if are_codes else as_array(self.labels)[order]
@@ -187,7 +187,7 @@ class Members:
             listing=None,
         )
 
-    def followed_by(self, labels: Array, parents: Codes | None) -> Members:
+    def followed_by(self, labels: Array, parents: Codes | None) -> PlateMembers:
         """These members and some more."""
         whole, may_be_codes = joined([as_array(self.labels), labels]), isinstance(self.labels, range)
         if self.parents is not None:
@@ -200,7 +200,7 @@ class Members:
             listing=None,
         )
 
-    def with_unseen(self, span: Span) -> Members:
+    def with_unseen(self, span: Span) -> PlateMembers:
         """These members, and then the others that a span lists, in its order."""
         codes = None if self.goes_by_position(span) else self.find(span)
         if codes is None or span.labels is None or not (unseen := codes < 0).any():

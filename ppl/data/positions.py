@@ -6,11 +6,11 @@ import numpy as np
 
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import Array, are_text, as_array, equal, first_appearances, in_order, label_at
-from ppl.data.members import Claims, Members
+from ppl.data.members import Claims, PlateMembers
 from ppl.errors import DataError, listed
 
 
-def with_doubt(members: Members, claims: Claims) -> Members:
+def with_doubt(members: PlateMembers, claims: Claims) -> PlateMembers:
     """The same members, with the reason to doubt the order of any data that goes by position."""
     sizes = [span.size for _, span in claims if members.goes_by_position(span)]
     if not sizes or isinstance(members.labels, range):
@@ -33,7 +33,7 @@ def _are_sorted(labels: Array) -> bool:
         return False
 
 
-def require_sure_positions(given: Given, members: Members) -> None:
+def require_sure_positions(given: Given, members: PlateMembers) -> None:
     """Refuse values by position on a plate whose order is in doubt, unless they are the same for every member."""
     if members.doubt is None:
         return
@@ -53,7 +53,7 @@ def require_sure_positions(given: Given, members: Members) -> None:
                 )
 
 
-def _labelled_form(members: Members, is_bare: bool) -> str:
+def _labelled_form(members: PlateMembers, is_bare: bool) -> str:
     shown = [label_at(members.labels, code) for code in range(min(len(members.labels), 3))]
     more = ", ..." * (len(members.labels) > len(shown))
     declaration = f"Plate({members.plate!r}, [{listed(shown)}{more}])"

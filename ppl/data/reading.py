@@ -13,7 +13,7 @@ from narwhals.exceptions import DuplicateError
 
 from ppl.data.cells import Cells, Span, side_by_side
 from ppl.data.labels import LARGEST_EXACT, Array, as_labels
-from ppl.data.members import Members, is_shuffled, warn_of_alignment
+from ppl.data.members import PlateMembers, is_shuffled, warn_of_alignment
 from ppl.data.series import index_span, is_series, read_series, with_gaps
 from ppl.data.steps import times_of
 from ppl.errors import DataError
@@ -209,6 +209,6 @@ class Columns:
         """A column in the order of `rows`, with which its own index is aligned."""
         cells, rows = self._columns[name], self.rows
         if rows.labels is not None and cells.spans[0].labels is not None:
-            codes = Members("rows", rows.labels, "the other columns").place(repr(name), cells.spans[0])
+            codes = PlateMembers("rows", rows.labels, "the other columns").place(repr(name), cells.spans[0])
             cells = cells if codes is None else replace(cells, array=cells.array[np.argsort(codes)])
         return cells.along(rows)

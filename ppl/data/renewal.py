@@ -11,7 +11,7 @@ from ppl.data.cells import Span
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import Array, are_integers, as_array, equal, label_at, locate
-from ppl.data.members import Claims, Members
+from ppl.data.members import Claims, PlateMembers
 from ppl.data.positions import with_doubt
 from ppl.data.settling import distinct_labels, settled
 from ppl.data.steps import in_step_order, require_placed
@@ -53,17 +53,17 @@ def _is_restated(given: Given, plate: str) -> bool:
     return bool(lying) and all(variable.name in given.values for variable in lying)
 
 
-def fitted_members(graph: Graph, fitted: Dataset) -> dict[str, Members]:
+def fitted_members(graph: Graph, fitted: Dataset) -> dict[str, PlateMembers]:
     """The members of every plate of a fit."""
-    members = dict[str, Members]()
+    members = dict[str, PlateMembers]()
     for plate in (plate for plate in graph.plates.values() if plate.name in fitted.labels):
         members[plate.name] = _inherited(fitted, plate, members)
     return members
 
 
-def _inherited(fitted: Dataset, plate: PlateInfo, members: Mapping[str, Members]) -> Members:
+def _inherited(fitted: Dataset, plate: PlateInfo, members: Mapping[str, PlateMembers]) -> PlateMembers:
     name = plate.name
-    own = Members(name, fitted.labels[name], "the fit's data", fitted.aliases.get(name), fitted.size(name))
+    own = PlateMembers(name, fitted.labels[name], "the fit's data", fitted.aliases.get(name), fitted.size(name))
     parents = fitted.parents.get(name)
     if plate.within and isinstance(parents, np.ndarray):  # a file may have left them out
         return replace(own, outer=members[plate.within], parents=parents)
@@ -72,15 +72,15 @@ def _inherited(fitted: Dataset, plate: PlateInfo, members: Mapping[str, Members]
 
 def members_after(
     given: Given, fitted: Dataset, new: Collection[str], really_new: Mapping[str, Array]
-) -> dict[str, Members]:
+) -> dict[str, PlateMembers]:
     """The members of every plate in new data. Those of the fit lead, unless the plate is new."""
-    graph, members = given.graph, dict[str, Members]()
+    graph, members = given.graph, dict[str, PlateMembers]()
     for plate in (plate for plate in graph.plates.values() if plate.name in fitted.labels):
         name = plate.name
         if plate.like:
             members[name] = replace(members[plate.like], plate=name)
             continue
-        known: Members | None = replace(_inherited(fitted, plate, members), really_new=really_new.get(name))
+        known: PlateMembers | None = replace(_inherited(fitted, plate, members), really_new=really_new.get(name))
         if known and plate.within and name not in new:
             known = _same_rows(given, fitted, known, members)
         if known and name not in new:
@@ -93,7 +93,9 @@ def members_after(
     return members
 
 
-def _same_rows(given: Given, fitted: Dataset, known: Members, members: Mapping[str, Members]) -> Members | None:
+def _same_rows(
+    given: Given, fitted: Dataset, known: PlateMembers, members: Mapping[str, PlateMembers]
+) -> PlateMembers | None:
     """The fit's members of a ragged plate, if the data speaks of them. Otherwise its rows can only be new ones."""
     graph, plate = given.graph, known.plate
     if not members[graph.lineage(plate)[-2]].inherited or plate in given.counts:
@@ -118,7 +120,7 @@ def _nested(given: Given, plate: str) -> list[Span]:
     return [span for _, span in given.spans_on(plate) if span.within]
 
 
-def _goes_by_label(given: Given, known: Members) -> bool:
+def _goes_by_label(given: Given, known: PlateMembers) -> bool:
     """Whether the members of a ragged plate are told by their labels, and not by how the rows are laid out."""
     graph, plate = given.graph, known.plate
     if any(variable.ranges_over == plate for variable in graph.of_kind("index")):
@@ -131,7 +133,7 @@ def _goes_by_label(given: Given, known: Members) -> bool:
     return has_unknowns and any(codes is None or codes.max() >= 0 for codes in map(known.find, nested))
 
 
-def _extended(given: Given, known: Members, is_reordered: bool) -> Members:
+def _extended(given: Given, known: PlateMembers, is_reordered: bool) -> PlateMembers:
     """A fit's members, and then those that it has not seen."""
     graph, claims, members = given.graph, list(given.spans_on(known.plate)), known
     is_chain = has_chain(graph, known.plate)
@@ -154,7 +156,7 @@ def _extended(given: Given, known: Members, is_reordered: bool) -> Members:
     return with_doubt(members, claims)
 
 
-def _require_open(graph: Graph, members: Members, claims: Claims) -> None:
+def _require_open(graph: Graph, members: PlateMembers, claims: Claims) -> None:
     if closed := why_closed(graph, members.plate):
         label = as_array(members.labels)[members.inherited :][:1]
         has_it = (t for t, span in claims if span.labels is not None and locate(label, span.labels)[0] >= 0)
@@ -165,7 +167,7 @@ def _require_open(graph: Graph, members: Members, claims: Claims) -> None:
         )
 
 
-def _with_later_steps(graph: Graph, members: Members, claims: Claims) -> Members:
+def _with_later_steps(graph: Graph, members: PlateMembers, claims: Claims) -> PlateMembers:
     """Put the unseen steps of a chain in order. The steps of a plate of declared size are codes, and skip none."""
     plate, labels, known = graph.plates[members.plate], as_array(members.labels), members.inherited
     if plate.size and not plate.labels and members.aliases is None and are_integers(labels) and labels.min() >= 0:
@@ -176,7 +178,7 @@ def _with_later_steps(graph: Graph, members: Members, claims: Claims) -> Members
     return members
 
 
-def inheritance(graph: Graph, fitted: Dataset, members: Mapping[str, Members]) -> Dataset:
+def inheritance(graph: Graph, fitted: Dataset, members: Mapping[str, PlateMembers]) -> Dataset:
     """The known values, parents and weights of the fit that touch no wholly new plate."""
     kept = {plate for plate, each in members.items() if each.inherited}
     values = {

@@ -19,7 +19,7 @@ from ppl.data.labels import (
     locate,
     simplified,
 )
-from ppl.data.members import Claims, Members, is_shuffled, warn_of_alignment
+from ppl.data.members import Claims, PlateMembers, is_shuffled, warn_of_alignment
 from ppl.data.positions import with_doubt
 from ppl.data.steps import in_step_order, require_one_order
 from ppl.data.usage import fits_without_rows, has_chain
@@ -27,7 +27,7 @@ from ppl.errors import DataError, listed
 from ppl.graph.model import PlateInfo
 
 
-def settled(given: Given, plate: PlateInfo, members: Mapping[str, Members], *, whole: bool = True) -> Members:
+def settled(given: Given, plate: PlateInfo, members: Mapping[str, PlateMembers], *, whole: bool = True) -> PlateMembers:
     """The members that a plate's declaration and the data give it.
 
     Args:
@@ -63,7 +63,7 @@ def _labelled_axes(claims: Claims) -> Claims:
     return sorted(labelled, key=lambda claim: (claim[1].index is None and not claim[1].within, claim[1].numbered))
 
 
-def _from_data(plate: PlateInfo, claims: Claims, is_chain: bool, keeps_unused: bool) -> Members:
+def _from_data(plate: PlateInfo, claims: Claims, is_chain: bool, keeps_unused: bool) -> PlateMembers:
     axes = [(title, span) for title, span in claims if not span.partial]
     values = [(title, span) for title, span in claims if span.partial]
     labelled = _labelled_axes(claims)
@@ -77,24 +77,24 @@ def _from_data(plate: PlateInfo, claims: Claims, is_chain: bool, keeps_unused: b
         title, span = labelled[0]
         assert span.labels is not None
         if span.repeats:
-            return Members(plate.name, range(span.size), title, aliases=span.labels)
+            return PlateMembers(plate.name, range(span.size), title, aliases=span.labels)
         own = simplified(span.labels) if span.index is None else span.labels
-        return _reconciled(Members(plate.name, own, title, span.index, listing=span), span, axes)
+        return _reconciled(PlateMembers(plate.name, own, title, span.index, listing=span), span, axes)
     if values:
         labels = distinct_labels(plate.name, values, sort=not is_chain)
-        union = Members(plate.name, simplified(labels), f"the values of {values[0][0]}")
+        union = PlateMembers(plate.name, simplified(labels), f"the values of {values[0][0]}")
         are_codes = axes and (locate(labels, range(axes[0][1].size)) >= 0).all()
         if not axes or (len(labels) == axes[0][1].size and not are_codes):
             return union
     if axes:
-        return Members(plate.name, range(axes[0][1].size), axes[0][0])
+        return PlateMembers(plate.name, range(axes[0][1].size), axes[0][0])
     raise DataError(
         f"Nothing gives the size of plate {plate.name!r}. Give a column of that name or data that lies on it, or "
         + ("its rows as a list of lists or a long table." if plate.within else f"declare Plate({plate.name!r}, size).")
     )
 
 
-def _categories(plate: str, claims: Claims, categorical: Claims, keeps_unused: bool) -> Members:
+def _categories(plate: str, claims: Claims, categorical: Claims, keeps_unused: bool) -> PlateMembers:
     """The levels of the categorical columns, and then any other labels."""
     levels = joined([span.categories for _, span in categorical if span.categories is not None])
     levels = levels[first_appearances(factorize(levels)[0])[1]]
@@ -104,26 +104,28 @@ def _categories(plate: str, claims: Claims, categorical: Claims, keeps_unused: b
     if not (len(levels) in sizes if sizes else keeps_unused and not lacks_unused):
         levels = levels[locate(levels, used) >= 0]
     labels = joined([levels, used[locate(used, levels) < 0]])
-    return Members(plate, simplified(labels), f"the categories of {categorical[0][0]}")
+    return PlateMembers(plate, simplified(labels), f"the categories of {categorical[0][0]}")
 
 
-def _within_parents(plate: str, claims: Claims, outer: Members) -> Members:
+def _within_parents(plate: str, claims: Claims, outer: PlateMembers) -> PlateMembers:
     """The members of a ragged plate that are known by their parents and their labels, in order of appearance."""
     nested = sorted((claim for claim in claims if claim[1].within), key=lambda claim: claim[1].partial)
     title, span = nested[0]
     assert span.labels is not None and span.within
     if not span.partial:
-        members = Members(plate, span.labels, title, span.index, outer=outer, parents=outer.codes(span.within))
+        members = PlateMembers(plate, span.labels, title, span.index, outer=outer, parents=outer.codes(span.within))
         return _reconciled(replace(members, listing=span), span, claims)
-    members = Members(plate, span.labels[:0], title, outer=outer, parents=np.zeros(0, np.intp))
+    members = PlateMembers(plate, span.labels[:0], title, outer=outer, parents=np.zeros(0, np.intp))
     for _, span in nested:
         members = members.with_unseen(span)
     return members
 
 
-def _declared(plate: PlateInfo, claims: Claims, holds_rows: bool) -> Members:
+def _declared(plate: PlateInfo, claims: Claims, holds_rows: bool) -> PlateMembers:
     assert plate.size
-    members = Members(plate.name, as_labels(plate.labels) if plate.labels else range(plate.size), "its declaration")
+    members = PlateMembers(
+        plate.name, as_labels(plate.labels) if plate.labels else range(plate.size), "its declaration"
+    )
     if not (labelled := _labelled_axes(claims)):
         return members
     title, span = labelled[0]
@@ -141,7 +143,7 @@ def _declared(plate: PlateInfo, claims: Claims, holds_rows: bool) -> Members:
     return replace(_reconciled(members, replace(span, index=None), claims), labels=members.labels)
 
 
-def _reconciled(members: Members, span: Span, claims: Claims) -> Members:
+def _reconciled(members: PlateMembers, span: Span, claims: Claims) -> PlateMembers:
     """The members in the order of a default index, if one lies beside the shuffled index of a span."""
     default = next((title for title, other in claims if other.numbered and other.labels is None), None)
     index = span.index if span.within or span.index is not None or span.name == members.plate else span.labels

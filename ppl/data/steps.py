@@ -17,7 +17,7 @@ import numpy as np
 
 from ppl.data.cells import Span
 from ppl.data.labels import Array, Codes, Labels, as_array, instants, label_at, locate
-from ppl.data.members import Claims, Members
+from ppl.data.members import Claims, PlateMembers
 from ppl.errors import DataError
 
 # Steps count as evenly spaced within this ratio, which lets in calendar months and the days of a clock change.
@@ -68,7 +68,7 @@ def previous_steps(parents: Codes) -> Codes:
     return previous
 
 
-def in_step_order(members: Members, claims: Claims) -> Members:
+def in_step_order(members: PlateMembers, claims: Claims) -> PlateMembers:
     """Sort the steps of each sequence among that sequence's own rows. Those of a fit stay where they are."""
     labels = members.aliases if isinstance(members.labels, range) and members.aliases is not None else members.labels
     ranks = ranks_of(members.plate, labels, [span for _, span in claims])
@@ -99,7 +99,7 @@ def in_step_order(members: Members, claims: Claims) -> Members:
     )
 
 
-def _require_spelled_dates_in_order(members: Members, labels: Labels) -> None:
+def _require_spelled_dates_in_order(members: PlateMembers, labels: Labels) -> None:
     """Refuse dates in some local spelling, such as 13/01/2024, unless one reading of them agrees with the rows."""
     if isinstance(labels, range) or not isinstance(labels[0], str) or not re.search(r"\d{4}", labels[0]):
         return
@@ -173,7 +173,7 @@ def require_later(plate: str, labels: Labels, parents: Codes | None, known: int,
         refuse(gaps / spacings.max() > 1.5, "leaves out steps after", "Give a row for each step in between.")
 
 
-def require_placed(members: Members, claims: Claims) -> None:
+def require_placed(members: PlateMembers, claims: Claims) -> None:
     """Refuse the unseen steps of a fitted chain, unless they are known to come after its own."""
     spans, known = [span for _, span in claims], members.inherited
     ranks = ranks_of(members.plate, members.labels, spans)

@@ -11,7 +11,7 @@ from ppl.data.cells import Cells
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array
 from ppl.data.mapped import copied, owned
-from ppl.data.members import Members
+from ppl.data.members import PlateMembers
 from ppl.data.nonzeros import Nonzeros
 from ppl.distributions.constraints import COUNT, Constraint
 from ppl.errors import DataError, listed
@@ -22,7 +22,12 @@ TILE = 1 << 16
 
 
 def aligned(
-    title: str, cells: Cells, plates: Sequence[str], target: str | None, members: Mapping[str, Members], frame: Dataset
+    title: str,
+    cells: Cells,
+    plates: Sequence[str],
+    target: str | None,
+    members: Mapping[str, PlateMembers],
+    frame: Dataset,
 ) -> Array:
     """Numbers with NaN for a gap, or codes of `target` with -1, in the order of the plates' members."""
     shape = tuple(map(frame.size, plates))
@@ -60,7 +65,7 @@ def _least_numeric(text: Array, cells: Cells) -> Array:
     return np.array(words) if words else text
 
 
-def _codes(title: str, cells: Cells, target: Members, first: Callable[[Array], tuple[str, object]]) -> Array:
+def _codes(title: str, cells: Cells, target: PlateMembers, first: Callable[[Array], tuple[str, object]]) -> Array:
     assert cells.levels
     lookup = target.find(cells.levels) if cells.levels.partial else target.place(title, cells.levels)
     if lookup is None or np.array_equal(lookup, np.arange(len(lookup))):

@@ -14,7 +14,7 @@ from ppl.data.cells import Cells, Span
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of
 from ppl.data.labels import Array, factorize, joined, label_at
-from ppl.data.members import Members
+from ppl.data.members import PlateMembers
 from ppl.data.settling import settled
 from ppl.data.usage import plates_in_use
 from ppl.data.values import aligned, first_true
@@ -28,7 +28,7 @@ class SharedMembers:
     """The members and values that every partition's data is bound on."""
 
     plate: str
-    members: Mapping[str, Members]
+    members: Mapping[str, PlateMembers]
     """The members of the plates that are not cut."""
     values: Mapping[str, Cells]
     """The values on those plates, of which each partition of a table holds a few."""
@@ -71,7 +71,7 @@ class LabelSummary:
         return next((f"{title} is given apart from the table, for every {plate!r}" for title in titles), None)
 
     def shared_members(self, graph: Graph, plate: str) -> SharedMembers:
-        cut, members = {plate, *plates_within(graph, plate)}, dict[str, Members]()
+        cut, members = {plate, *plates_within(graph, plate)}, dict[str, PlateMembers]()
         given = Given(graph, spans=[(name, title, span) for (name, title, _), span in self.spans.items()])
         for info in (graph.plates[name] for name in plates_in_use(graph) if name not in cut):
             members[info.name] = (
@@ -83,7 +83,7 @@ class LabelSummary:
         names = [name for name in self.values[min(self.values)] if cut.isdisjoint(plates_of(graph[name]))]
         return SharedMembers(plate, members, {name: self._merged(graph, name, members) for name in names})
 
-    def _merged(self, graph: Graph, name: str, members: Mapping[str, Members]) -> Cells:
+    def _merged(self, graph: Graph, name: str, members: Mapping[str, PlateMembers]) -> Cells:
         plates, target, frame = plates_of(graph[name]), graph[name].ranges_over, frame_of(members)
         shape, levels = tuple(map(frame.size, plates)), Span(frame.size(target)) if target else None
         whole = Cells(np.full(shape, -1 if target else np.nan), tuple(map(Span, shape)), levels)

@@ -10,7 +10,7 @@ from ppl.distributions.constraints import CONCENTRATION, POSITIVE_DEFINITE, PROB
 from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.expression import Expression, as_number
 from ppl.graph.model import Graph, Variable
-from ppl.graph.plates import plate_of
+from ppl.graph.names import plate_of
 from ppl.graph.scope import Scope
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import (

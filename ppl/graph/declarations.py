@@ -13,7 +13,8 @@ from ppl.graph.arguments import bind_distribution, name_arguments
 from ppl.graph.expression import Expression, as_number
 from ppl.graph.limits import check_variable
 from ppl.graph.model import Kind, Variable
-from ppl.graph.plates import Plate, checked_name, plate_of
+from ppl.graph.names import checked_name, plate_of
+from ppl.graph.plates import Plate
 from ppl.ir.nodes import Axis, Ref
 from ppl.ir.rewrite import fresh_axis, substitute
 

@@ -20,6 +20,8 @@ Parents: TypeAlias = Mapping[str, frozenset[str]]
 def connected(links: Iterable[Iterable[Name]]) -> list[tuple[Name, ...]]:
     """The connected components, where each link joins all of its names. The components are sorted, and so is each."""
     groups = {frozenset(link) for link in links} - {frozenset()}
+    largest = max(groups, key=len, default=frozenset())
+    groups = {group for group in groups if not group < largest}
     if sum(map(len, groups)) > len(frozenset().union(*groups)):  # some links overlap
         import networkx as nx
 

@@ -15,7 +15,7 @@ from ppl.errors import ModelError, listed
 from ppl.graph import scope
 from ppl.graph.limits import check_expression
 from ppl.graph.model import Graph, PlateInfo, Variable
-from ppl.graph.plates import Plate, plain_label, plate_of
+from ppl.graph.names import NamedPlate, plain_label, plate_of
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Const, Expr, Member
 from ppl.ir.rewrite import fresh_axes, substitute
@@ -150,7 +150,7 @@ def as_number(value: object, graph: Graph) -> Expression:
         if not math.isfinite(value):
             raise ModelError(f"A number in a model must be finite, but got {value}.")
         return Expression(graph, nodes.lift(float(value)), ())
-    if isinstance(value, Plate):
+    if isinstance(value, NamedPlate):
         raise ModelError(f"{value!r} is not a number. Its number of members is `plate.size`.")
     raise ModelError(
         f"Expected a number or an expression, but got a {type(value).__name__}. "
@@ -231,7 +231,7 @@ def _is_binary(expression: Expression) -> bool:
 
 def _selector(selector: object, graph: Graph) -> tuple[Expr | None, tuple[Axis, ...], Callable[[PlateInfo], int]]:
     """A selector's subscript (none for a label), the axes that it brings, and how well it suits a plate."""
-    if isinstance(selector, Plate):
+    if isinstance(selector, NamedPlate):
         members = plate_of(graph, selector, "A selector").members
         return Axis(selector.name), (Axis(selector.name),), lambda plate: plate.members == members
     if isinstance(selector, Expression):

@@ -21,7 +21,7 @@ Kind = Literal["latent", "observed", "data", "index", "param", "deterministic"]
 
 @dataclass(frozen=True)
 class PlateInfo:
-    """A plate as it was declared: with a size or labels, ragged `within` another, `like` another, or open to the data."""
+    """A plate as it was declared: with a size or labels, ragged `within` another, `like` another, or unsized."""
 
     name: str
     size: int | None = None
@@ -156,7 +156,7 @@ class Graph:
         return name in self.variables and self.variables[name].expression is not None
 
     def _definition(self, expression: Expr) -> Expr:
-        """The inlined definition. All are inlined in the order declared, so that a long line of them is no recursion."""
+        """The inlined definition. All are inlined in the order declared, which avoids deep recursion."""
         for variable in () if expression in self._definitions else self.variables.values():
             if variable.expression is not None and variable.expression not in self._definitions:
                 self._definitions[variable.expression] = self.inline(variable.expression)

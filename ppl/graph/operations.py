@@ -4,7 +4,8 @@ from functools import partial
 
 from ppl.errors import ModelError
 from ppl.graph.expression import Expression, combine, require_known, sum_over
-from ppl.graph.plates import Plate, plate_of
+from ppl.graph.names import plate_of
+from ppl.graph.plates import Plate
 from ppl.ir import nodes
 
 

@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
+from typing import Self
 
 from ppl.errors import ModelError
 from ppl.graph import scope
+from ppl.graph.expression import Expression
 from ppl.graph.limits import MOST_MEMBERS
-from ppl.graph.model import Graph, PlateInfo
+from ppl.graph.model import PlateInfo
+from ppl.graph.names import NamedPlate, checked_name, plain_label, plate_of
 from ppl.ir.nodes import ONE, Axis, Size, SumWithin
 
-if TYPE_CHECKING:
-    from ppl.graph.expression import Expression
 
-
-class Plate:
+class Plate(NamedPlate):
     """A set of members over which variables repeat. Open it with `with`.
 
     Args:
@@ -56,8 +53,6 @@ class Plate:
     @property
     def size(self) -> Expression:
         """The number of members, as an expression. A ragged plate has one for each member of its parent."""
-        from ppl.graph.expression import Expression
-
         parent = self.graph.plates[self.name].within
         if parent is None:
             return Expression(self.graph, Size(self.name), ())
@@ -80,28 +75,6 @@ class Plate:
 
     def __repr__(self) -> str:
         return f"Plate({self.name!r})"
-
-
-def checked_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not name:
-        raise ModelError(f"A {what} takes its name first, as a string that is not empty, but got {name!r}.")
-    if "\0" in name:  # it marks the library's own helper variables
-        raise ModelError(f"The name {name!r} holds a null character, which no name may.")
-    return name
-
-
-def plate_of(graph: Graph, plate: object, what: str) -> PlateInfo:
-    if not isinstance(plate, Plate):
-        raise ModelError(f"{what} must be a Plate, but got {plate!r}.")
-    if plate.graph is not graph:
-        raise ModelError(f"{what} is plate {plate.name!r} of another model. Declare a plate in this one.")
-    return graph.plates[plate.name]
-
-
-def plain_label(label: Any) -> Any:
-    """A NumPy scalar as Python's own. A time stays as it is, since Python has no nanoseconds."""
-    is_plain = isinstance(label, np.number | np.str_ | np.bool_) and not isinstance(label, np.timedelta64)
-    return label.item() if is_plain else label
 
 
 def _sized(name: str, size: object) -> PlateInfo:

@@ -26,7 +26,7 @@ def needed_entries(graph: Graph, dataset: Dataset, kept: Sequence[Variable]) -> 
     """
     along = {variable.plates[-1] for variable in kept if variable.first}
     stepping = {variable.name for variable in kept if along.intersection(variable.plates)}
-    affected = [variable for variable in kept if stepping & graph.ancestry([variable.name])]
+    affected = [variable for variable in kept if stepping and stepping & graph.ancestry([variable.name])]
     masks = {variable.name: _observed(variable, dataset) for variable in affected}
     unknown = {v.name for v in graph.of_kind("latent", "param", "observed") if not _is_whole(v, dataset)}
     found, read, parameters = {}, set[str](), set[str]()
