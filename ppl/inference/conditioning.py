@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ppl.blocks.base.factor import Factor
+from ppl.codegen.runtime.updates import starting_from
 from ppl.conjugacy.analysis import Analysis
 from ppl.errors import Error
 from ppl.inference.problem import Factors, Problem, Solution
@@ -23,9 +24,7 @@ def drawn_in_rounding(problem: Problem, q: Factors) -> list[str]:
     spoiled: list[str] = []
     for block in (b for b in problem.analysis.blocks if b.anchored and b.conditional is not b):
         at_draw = block.conditional.prepare(problem.data).at(q[block.name].modes())
-        conditional = problem.update(
-            block, problem.completed(q), lambda _, __, natural, at=at_draw: at.updated(natural)
-        )
+        conditional = problem.update(block, problem.completed(q), starting_from(at_draw))
         spoiled += [] if conditional.is_well_conditioned else sorted(block.anchored)
     return spoiled
 

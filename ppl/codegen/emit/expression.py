@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ppl.codegen.emit.program import CodePrinter, Line, Pass, Program, Value, uses
-from ppl.codegen.emit.source import RESERVED, imports_for, load
+from ppl.codegen.emit.source import imports_for, load, reserved_names
 from ppl.codegen.lower.expressions import Lowering
 from ppl.codegen.plan.sweep import Plan, rounded_size
 from ppl.codegen.plan.tiling import Tiling
@@ -139,7 +139,7 @@ def _compiled(
     results = [lower.aligned(lower.gathered(lower.value(expr)), order, leading=True) for expr in exprs]
     in_tile = Line("def in_tile(tile):", body=[*tile.body, Line(f"return [{', '.join(results)}]")])
     lines = [*program.constants.body, in_tile, Line("return in_tile")]
-    printer = CodePrinter(program.hints, {*RESERVED, "leaves", "in_tile", "inf", "nan"})
+    printer = CodePrinter(program.hints, {*reserved_names(), "leaves", "in_tile", "inf", "nan"})
     lines = printer.tidy(lines, Counter(uses(lines)))
     body = "\n".join(["def prepare(data, leaves):", *printer.text(lines, printer.names(lines, {}), "    ")])
     module = load(f"from math import inf, nan\n{imports_for(body)}\n\n\n{body}\n")

@@ -58,6 +58,16 @@ def in_tile(array: Array, plates: Sequence[str], tile: Tile | None) -> Array:
     return tile.part(array, plate, plates.index(plate)) if tile and plate else array
 
 
+def starting_from(whole: Factor) -> Update:
+    """Return the update that solves a block as if its present factor were `whole`."""
+
+    def update(name: str, factor: Factor, natural: Natural, tile: Tile | None = None) -> Factor:
+        plate = tile and next(plate for plate in tile.members if plate in whole.batch_axes)
+        return (whole.take(plate, tile.rows(plate)) if tile and plate else whole).updated(natural)
+
+    return update
+
+
 def pinning(values: Mapping[str, Mapping[str, Array]]) -> Update:
     """Return the update that puts all the mass of some blocks at given values: by block, and then by variable."""
 
