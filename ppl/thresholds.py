@@ -47,6 +47,12 @@ class Thresholds:
     """A new member has converged once no mean of its moves by this many standard deviations in an update."""
     fewest_for_preview: int = 2000
     """With fewer entries than this, a posterior is read whole even to show its first rows."""
+    least_factorised: int = 2**17
+    """Terms that range over fewer entries than this do not repay the search for their common multipliers."""
+    rows_for_a_member: int = 8
+    """With this many rows for each member of a plate, rows are summed into members before they meet their tables."""
+    narrowest_packed: int = 8
+    """From this many entries on, each member of a Gaussian block keeps only one triangle of its covariance."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
     seconds_before_bar: float = 2.0

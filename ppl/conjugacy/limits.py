@@ -13,10 +13,14 @@ MOST_STATES = 10**7
 
 
 def check_states(joint: LogJoint, sizes: Sizes) -> None:
-    """A term is worked out for every joint state of the selectors that gate it."""
+    """A term is worked out for every joint state of the selectors that gate it.
+
+    Two members of one selector count once: where they meet, as in a square, the mean of each one's pick is enough.
+    """
     for name, term in joint.products:
         gates = [atom for atom in term.atoms if is_indicator(atom) and joint.expander.mentions_unknown(atom)]
-        states = volume({state for gate in gates if isinstance(state := gate.children[1], Axis)}, sizes)
+        by_selector = {gate.children[0].names: gate.children[1] for gate in gates}
+        states = volume({state for state in by_selector.values() if isinstance(state, Axis)}, sizes)
         if states > MOST_STATES:
             selectors = sorted({selector for gate in gates for selector in gate.names if selector in joint.unknowns})
             raise ModelError(

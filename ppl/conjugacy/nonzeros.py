@@ -19,6 +19,8 @@ def on_nonzeros(term: Term, sizes: Sizes) -> Term:
     """An equal term. A matrix is stored by its nonzeros if `sizes` has the plate of its cells."""
 
     def inner_sum(node: Expr) -> Expr:
+        if isinstance(node, Ref) and _counts_in(node, sizes) == [node] and len(set(node.at)) == 1:
+            return Ref(node.name, node.at[:1], "diagonal")
         if isinstance(node, Sum) and (moved := _moved(replace(Term.of(node.body), summed=node.bound), sizes)):
             return canonical_binders(moved.expr)
         return node

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ppl.blocks.base.block import Block, Refusal, Sizes, first_match, volume
 from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.costs import not_worth_coupling, planned_cost
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import occurrences_of
@@ -72,6 +73,9 @@ class Partitioner:
     def smallest(self, names: tuple[str, ...]) -> Block:
         """Joint along whatever couples it. If that cannot be solved or afforded, split along its longest plates."""
         whole = block = self.match(names, self._chosen_split(names))
+        if self.capped and isinstance(whole, Block) and (loose := not_worth_coupling(whole, self.joint, self.sizes)):
+            apart = self.match(names, tuple(sorted({*whole.split, *loose})))
+            block = apart if isinstance(apart, Block) else whole
         unknown = self.joint.unknowns[names[0]]
         axes = sorted(unknown.axes if unknown.is_real else unknown.batch_axes, key=lambda axis: -self.sizes[axis.plate])
         for split in (*((axis,) for axis in axes), tuple(axes)):
@@ -91,7 +95,7 @@ class Partitioner:
         return tuple(sorted({Axis(plate) for name in names for plate in dict(self.choices.independent).get(name, ())}))
 
     def affordable(self, block: Block, flops: float, memory: float) -> bool:
-        cost = block.cost(self.sizes)
+        cost = block.cost(self.sizes) if self.choices.method.collapses else planned_cost(block, self.joint, self.sizes)
         return not self.capped or (cost.flops <= max(flops, 4 * self.sweep_flops) and cost.bytes <= memory)
 
     def merge(self, *parts: Block) -> _Merge | Refusal:

@@ -20,7 +20,7 @@ LONGEST_KEY = 2000
 
 Operand: TypeAlias = "Expr | float"
 Role: TypeAlias = Literal[
-    "value", "given", "seen", "needed", "parent", "weight", "previous", "first", "count", "row", "column"
+    "value", "given", "seen", "needed", "parent", "weight", "previous", "first", "count", "row", "column", "diagonal"
 ]
 
 
@@ -157,7 +157,7 @@ class Ref(Expr):
     `name` is a variable's for the roles "value", "given" (the data of a variable that has gaps), "seen"
     (where it has none) and "needed" (over its plates alone: where some observation depends on it). It is a plate's for
     "parent", "weight", and a chain's "previous" (a code; a first step's is its own) and "first" (1 at a first step).
-    "count", "row" and "column" list the nonzeros of a variable's matrix.
+    "count", "row" and "column" list the nonzeros of a variable's matrix, and "diagonal" is its diagonal.
     """
 
     name: str

@@ -9,6 +9,7 @@ from ppl.thresholds import thresholds
 # Below this a probability is taken as 0. Arithmetic on the denormal numbers beyond it is many times slower.
 LOWEST_LOGIT = -600.0
 SMALLEST = float(np.exp(LOWEST_LOGIT))
+TINY = float(np.finfo(float).tiny)
 # NumPy reduces an innermost axis this short so slowly that it pays to turn the array round.
 SHORT_AXIS = 16
 
@@ -31,6 +32,14 @@ def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
     normaliser = weights.sum(axis, keepdims=True)
     weights *= 1 / normaliser
     return weights, (np.log(normaliser) + highest).squeeze(axis)
+
+
+def cross_entropy(p: Array, q: Array, leading: int) -> Array:
+    """Give -sum p log q over all but the `leading` axes, with 0 log 0 = 0."""
+    logs = q + TINY
+    np.log(logs, out=logs)
+    axes = list(range(logs.ndim))
+    return np.asarray(-np.einsum(p, axes, logs, axes, axes[:leading]))
 
 
 def one_hot(codes: Array, size: int) -> Array:

@@ -60,6 +60,19 @@ def sum_into(
     return out.reshape(sizes + entry)
 
 
+def outer_into(
+    sizes: tuple[int, ...], out_codes: Codes, weights: Any, left: Array, right: Array, codes: Codes
+) -> Array:
+    """Sum outer products into members: out[out_codes[r], a, b] += weights[r] left[codes[r], a] right[codes[r], b]."""
+    from ppl.numerics.kernels.outer import sum_outer_products
+
+    rows = np.broadcast(*out_codes, *codes, weights).shape
+    (left, picks), (right, _) = _flattened(left, codes, rows), _flattened(right, codes, rows)
+    out = np.zeros((math.prod(sizes), left.shape[1], right.shape[1]))
+    sum_outer_products(_flat_codes(out_codes, sizes, rows), plain(weights, rows).ravel(), left, right, picks, out)
+    return out.reshape(sizes + out.shape[1:])
+
+
 def _flattened(table: Array, codes: Codes, rows: tuple[int, ...]) -> tuple[Array, Array]:
     sizes, entry = table.shape[: len(codes)], table.shape[len(codes) :]
     return plain(table).reshape(math.prod(sizes), math.prod(entry)), _flat_codes(codes, sizes, rows)

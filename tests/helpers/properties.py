@@ -29,6 +29,8 @@ LARGE_DATA_PATHS = {
     "least_for_kernel": 1,
     "fewest_matrices_for_kernel": 1,
     "smallest_matrix_product": 1,
+    "least_factorised": 1,
+    "rows_for_a_member": 0,
 }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ppl.blocks.base.marginals import Marginal
 from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
 from ppl.numerics.arrays import Array, summed_to
+from ppl.numerics.sparse import Codes, sum_into
 
 Natural: TypeAlias = Mapping[Statistic, Any]
 """The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
@@ -117,6 +118,10 @@ class Factor(ABC):
     def arrays_from_marginals(self, marginal: Callable[[tuple[str, ...]], Array]) -> dict[str, Array]:
         """For an enumerated block, return the arrays of the factor that has these joint probabilities of selectors."""
         raise NotImplementedError
+
+    def pooled(self, sizes: tuple[int, ...], out_codes: Codes, weights: Any, codes: Codes) -> Callable[..., Array]:
+        """Give the function that sums a statistic's mean at the members that rows pick, as `sum_into` does."""
+        return lambda statistic: sum_into(sizes, out_codes, weights, self.expect(statistic), codes)
 
     def having(self, **arrays: Array) -> Self:
         return replace(self, arrays=arrays)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy import special
 
 from ppl.blocks.base.factor import Factor, Natural
 from ppl.blocks.base.marginals import Discrete, Marginal
@@ -15,8 +14,8 @@ from ppl.distributions import Categorical
 from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import unconstrain
 from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, IndicatorOf, Statistic
-from ppl.numerics.arrays import Array, spread_to, summed_to
-from ppl.numerics.softmax import one_hot, softmax
+from ppl.numerics.arrays import Array, spread_to
+from ppl.numerics.softmax import cross_entropy, one_hot, softmax
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +60,8 @@ class EnumeratedFactor(Factor):
         if statistic == LOG_NORMALISER:
             return self.arrays["log_normaliser"]
         if statistic == ENTROPY:
-            logs = (
-                special.xlogy(self.expect(IndicatorOf(*c)), self.arrays[f"p {name}"])
-                for name, c in self.cliques.items()
-            )
-            return -reduce(np.add, (summed_to(table, len(self.shape)) for table in logs))
+            pairs = ((self.expect(IndicatorOf(*c)), self.arrays[f"p {name}"]) for name, c in self.cliques.items())
+            return reduce(np.add, (cross_entropy(joint, given, len(self.shape)) for joint, given in pairs))
         names = statistic.variables
         clique = self.cliques[self._first(names)]
         if names == clique:

@@ -10,8 +10,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from ppl.codegen.lower.terms import renumbered
 from ppl.codegen.plan.tiling import Tiling
+from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr
+from ppl.ir.rewrite import substitute
 
 LONGEST_FOLDED = 88
 # Stands for a variable until names are given. Users' text is always inside `repr`, which never leaves this character.
@@ -50,6 +53,31 @@ def maps(value: Value) -> list[Expr]:
     return [dim for dim in value.dims if not isinstance(dim, Axis)]
 
 
+def tupled(codes: Iterable[str]) -> str:
+    """Write the code of a tuple."""
+    codes = list(codes)
+    return "(" + ", ".join(codes) + "," * (len(codes) == 1) + ")"
+
+
+class Sums:
+    """`Sums` holds the values of terms by what they sum, however their axes are numbered."""
+
+    def __init__(self) -> None:
+        self.values: dict[Term, Value] = {}
+
+    def add(self, term: Term, value: Value) -> None:
+        key, names = renumbered(term)
+        self.values[key] = value.over(substitute(dim, names) for dim in value.dims)
+
+    def get(self, term: Term) -> Value | None:
+        key, names = renumbered(term)
+        value, back = self.values.get(key), {new: old for old, new in names.items()}
+        return value and value.over(substitute(dim, back) for dim in value.dims)
+
+    def forget(self, block: str) -> None:
+        self.values = {term: value for term, value in self.values.items() if block not in value.reads}
+
+
 @dataclass(eq=False)
 class Line:
     """A `Line` is one statement of generated code, with the statements that it governs."""
@@ -70,6 +98,8 @@ class Pass:
     lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     outputs: dict[str, Value] = field(default_factory=dict)
     """The code of each result in the tile maps to the variable that holds the whole result."""
+    sums: Sums = field(default_factory=Sums)
+    """These sums will be whole once the pass has run."""
     factors: dict[str, Value] = field(default_factory=dict)
     """Each block that is solved here has a factor for the tile's own members."""
     loop: list[Line] = field(default_factory=list)
@@ -103,8 +133,9 @@ class Program:
         self.current: Pass | None = None
         self.dots: dict[str, dict[str, Value]] = {}
         """A variable that holds a row dot maps to its tables, by the code of their picks."""
-        self.inverses: dict[str, str] = {}
-        """A variable that holds 1 / x maps to the code of x."""
+        self.inverses: dict[str, Value] = {}
+        """A variable that holds 1 / x maps to x."""
+        self.sums = Sums()
 
     def variable(self, hint: str) -> str:
         self.hints.append(hint)
@@ -126,6 +157,7 @@ class Program:
         """Drop what was computed from a block's factor, which has changed."""
         scope = self.current or self.function
         scope.lowered.clear()
+        self.sums.forget(block)
         scope.known = {code: value for code, value in scope.known.items() if block not in value.reads}
 
 

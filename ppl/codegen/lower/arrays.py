@@ -7,10 +7,9 @@ import string
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-import opt_einsum
-
 from ppl.blocks.base.block import Sizes
 from ppl.codegen.emit.program import Program, Value, named
+from ppl.codegen.lower.order import Operand, Order, cheapest_order, operands_in
 from ppl.ir.nodes import Axis, Expr
 
 
@@ -100,23 +99,28 @@ class Arrays:
         smallest = min(arrays, key=self._cost, default=None)
         if scalars and smallest and self.volume(smallest.dims) < self.volume(kept):
             arrays[arrays.index(smallest)], scalars = self.product([*scalars, smallest]), []
-        for pair in self._path(arrays, kept):
-            left, right = (arrays.pop(position) for position in sorted(pair, reverse=True))
-            arrays.append(self._pair(right, left, keep.union(*(other.dims for other in arrays))))
+        if len(arrays) > 1:
+            operands = [Operand(frozenset(value.dims), bool(value.reads) or value.tiled) for value in arrays]
+            arrays = [self._contracted(arrays, cheapest_order(operands, frozenset(kept), self.length)[1], keep)]
         return self.product(scalars + arrays)
 
     def product(self, values: Sequence[Value]) -> Value:
         values = sorted((value for value in values if value.code != "1.0"), key=self._cost)
         result = values[0] if values else Value("1.0")
         for value in values[1:]:
-            negation = result.code == "-1.0"
-            result = self.entrywise(
-                named("product" if result.dims else "scaled", result, value),
-                "-{1}" if negation else "{} * {}",
-                result,
-                value,
-            )
+            hint = named("product" if result.dims else "scaled", result, value)
+            if self._is_divisor(result, value):
+                result = self.entrywise(hint, "{} / {}", value, self.program.inverses[result.code].over(result.dims))
+            elif self._is_divisor(value, result):
+                result = self.entrywise(hint, "{} / {}", result, self.program.inverses[value.code].over(value.dims))
+            else:
+                result = self.entrywise(hint, "-{1}" if result.code == "-1.0" else "{} * {}", result, value)
         return result
+
+    def _is_divisor(self, inverse: Value, other: Value) -> bool:
+        """Say whether a value is 1 / x, and is no cheaper to make than its product with another."""
+        is_as_large = set(inverse.dims) >= set(other.dims) and self._cost(inverse) >= self._cost(other)
+        return inverse.code in self.program.inverses and is_as_large
 
     def _cost(self, value: Value) -> tuple[int, bool, bool]:
         """Rank small before large, and what can be computed outside a loop before what cannot."""
@@ -138,15 +142,15 @@ class Arrays:
         ((sign, result),) = running
         return result if sign > 0 else self.entrywise(hint, "-{}", result)
 
-    def _path(self, arrays: list[Value], kept: list[Expr]) -> list[tuple[int, ...]]:
-        if len(arrays) < 3:
-            return [(0, 1)] if len(arrays) == 2 else []
-        shapes = [tuple(max(2, self.length(dim)) for dim in value.dims) for value in arrays]
-        spec = _spec([value.dims for value in arrays], kept)
-        inputs, output = [set(part) for part in spec.split("->")[0].split(",")], set(spec.split("->")[1])
-        lengths = dict(zip(spec.split("->")[0].replace(",", ""), (n for shape in shapes for n in shape), strict=True))
-        search = opt_einsum.paths.optimal if len(arrays) <= 5 else opt_einsum.paths.greedy
-        return list(search(list(map(frozenset, inputs)), frozenset(output), lengths))
+    def _contracted(self, arrays: list[Value], order: Order, keep: set[Expr]) -> Value:
+        """Contract the arrays that an order names, keeping the dimensions that the others need too."""
+        if isinstance(order, int):
+            return arrays[order]
+        left, right = (
+            self._contracted(arrays, own, keep.union(*(arrays[n].dims for n in operands_in(other))))
+            for own, other in (order, order[::-1])
+        )
+        return self._pair(left, right, keep)
 
     def _pair(self, left: Value, right: Value, keep: set[Expr]) -> Value:
         if keep >= {*left.dims, *right.dims}:
@@ -158,10 +162,18 @@ class Arrays:
         if self.volume(own(left, right)) > self.volume(own(right, left)):
             left, right = right, left
         dims = [dim for dim in left.dims if dim in right.dims and dim in keep] + own(left, right) + own(right, left)
+        if self._is_square_map(left, right):
+            (new,) = own(left, right)
+            dims = [new if dim in left.dims else dim for dim in right.dims]
         code = f"contract({_spec([left.dims, right.dims], dims)!r}, {left}, {right})"
         return self.assign(
             named("sum", left, right), code, dims, left, right, work=self.volume({*left.dims, *right.dims}) / 8
         )
+
+    def _is_square_map(self, matrix: Value, array: Value) -> bool:
+        """Say whether a product only mixes an array's entries along one plate. Its layout is then worth keeping."""
+        plates = {dim.plate if isinstance(dim, Axis) else dim for dim in matrix.dims}
+        return len(matrix.dims) == 2 and len(plates) == 1 and len(set(matrix.dims) & set(array.dims)) == 1
 
 
 def _spec(operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:

@@ -3,54 +3,36 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ppl.codegen.emit.program import Value, maps, named
+from ppl.codegen.emit.program import Value, maps, named, tupled
+from ppl.codegen.lower.terms import axes_of, split
 from ppl.codegen.optimisations.differences import through_differences
 from ppl.codegen.optimisations.running import through_running_sums
+from ppl.codegen.optimisations.second_moments import second_moments, summed_second_moments
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Size
-from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.rewrite import fresh_axis
 
 if TYPE_CHECKING:
     from ppl.codegen.lower.expressions import Lowering
 
-
-def split(term: Term, rows: Iterable[Axis]) -> tuple[Term, Term]:
-    """Split a term into the part that must be inside the sum over these rows, and the rest, which then multiplies it.
-
-    Rows that are sent to members all go inside, since a sum that kept them apart could not be sent afterwards.
-    """
-    rows = set(rows).union(*(at.axes for at in sends(term).values())) & set(term.summed)
-    sent = sends(term, rows)
-    inside, outside = [], []
-    for atom in term.atoms:
-        at_members = substitute(atom, {at: axis for axis, at in sent.items()})
-        if any(atom == Delta(axis, at) for axis, at in sent.items()):
-            inside += [] if atom in inside else [atom]
-        elif at_members.axes & rows:
-            inside.append(substitute(atom, sent))
-        else:
-            outside.append(at_members)
-    inner_axes, outer_axes = (frozenset[Axis]().union(*(atom.axes for atom in atoms)) for atoms in (inside, outside))
-    inner = tuple(axis for axis in term.summed if axis in inner_axes - outer_axes)
-    rest = tuple(axis for axis in term.summed if axis not in inner)
-    return Term(1.0, tuple(inside), inner), Term(term.coefficient, tuple(outside), rest)
+MOST_CONSTANTS_BY_ROW = 2**15
 
 
 def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
     """Lower a term, multiplied inside its sum by any `given` values."""
     # No part of the term may sum over an axis that a given value has too.
     shared = frozenset[Axis]().union(*map(_axes, given)) & set(term.summed)
-    if sent := sends(term):
-        rows = frozenset[Axis]().union(*(at.axes for at in sent.values()))
-        inside, outside = split(term, rows)
-        if shared <= set(outside.summed):
-            sums = _scattered(lower, inside, sorted(rows))
-            return contract(lower, outside, [*given, lower.summed(sums, set(sums.dims) - set(inside.summed))])
+    if found := _data_summed(lower, term, shared):
+        return contract(lower, found[0], [*given, found[1]])
+    if (rows := axes_of(sends(term).values())) and shared.isdisjoint(rows):
+        inside, outside = split(term, rows, shared)
+        sums = lower.remembered(inside, partial(_scattered, lower, inside, sorted(rows)))
+        return contract(lower, outside, [*given, lower.summed(sums, set(sums.dims) - set(inside.summed))])
     if running := through_running_sums(lower, term, given, partial(contract, lower)):
         return running
     if (found := _joined(lower, term) or through_differences(lower, term)) and shared <= set(found[0].summed):
@@ -69,6 +51,22 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
     return _reduced(lower, values, frozenset[Axis]().union(*used) - set(term.summed))
 
 
+def _data_summed(lower: Lowering, term: Term, shared: frozenset[Axis]) -> tuple[Term, Value] | None:
+    """Take a sum that only the data is in out of the tiles, and so out of the sweeps. Give the rest, and that sum."""
+    data = [atom for atom in term.atoms if not atom.blocks]
+    # The rows that belong to a tile's members are all of those members' rows.
+    owned = axes_of(at for axis, at in sends(term).items() if axis in lower.cut - set(term.summed))
+    inner = (axes_of(data) & set(term.summed)) - axes_of(term.without(data).atoms) - shared - (lower.cut - owned)
+    inside = [atom for atom in data if atom.axes & inner]
+    kept = axes_of(inside) - inner
+    # A number for each of many rows would make memory grow with data that may lie on disk.
+    is_by_row = len(kept) == 1 and not owned and lower.volume(kept) > MOST_CONSTANTS_BY_ROW
+    if kept.isdisjoint(lower.cut) or is_by_row or not any(kept <= atom.axes for atom in inside):
+        return None
+    rest = Term(term.coefficient, term.without(inside).atoms, tuple(axis for axis in term.summed if axis not in inner))
+    return rest, lower.constant(Term.of(*inside).over(sorted(inner)))
+
+
 def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
     """Join two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
     for atom in (atom for atom in term.atoms if isinstance(atom, Delta)):
@@ -81,6 +79,8 @@ def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
                     summed = tuple({*inside.summed, *row.axes})
                     sums = contract(lower, Term(1.0, (*inside.atoms, Delta(member, row)), summed))
                     rest = tuple(axis for axis in outside.summed if axis not in summed)
+                    if isinstance(other, Ref) and other.axes <= set(rest) - lower.cut:
+                        return Term(outside.coefficient, (*outside.atoms, Delta(member, other)), (*rest, member)), sums
                     return Term(outside.coefficient, outside.atoms, rest), lower.read_at(sums, {member: other})
     return None
 
@@ -148,16 +148,22 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
 def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
     """Sum rows into the members that their maps give."""
     sent = {axis: at for axis, at in sends(term).items() if at.axes <= set(rows)}
-    values = [lower.value(atom) for atom in term.without(Delta(axis, at) for axis, at in sent.items()).atoms]
+    atoms = term.without(Delta(axis, at) for axis, at in sent.items()).atoms
     free = term.axes - set(term.summed)
     members: dict[Axis, Expr] = {**sent, **{axis: axis for axis in rows if axis in free}}
-    tables, others = _by_rows(lower, values, rows, set(free))
-    factors = [value for value in others if set(value.dims) <= set(rows)]
-    others = [value for value in others if not set(value.dims) <= set(rows)]
     # Rows that the tile does not cut reach every member, and the tile's own are taken afterwards.
     whole = {axis: axis for axis, at in sent.items() if axis in lower.cut and at.axes.isdisjoint(lower.cut)}
     sizes = [lower.value(Size(axis.plate)) if axis in whole else lower.size(axis) for axis in members]
+    shape = Value(tupled(map(str, sizes)), tiled=any(size.tiled for size in sizes))
     out = lower.picks(list(members.values()), rows)
+    wide = [atom for atom in atoms if not atom.axes <= set(rows)]
+    if [*term.summed] == rows and len(rows) == 1 and (pieces := second_moments(lower, wide, rows[0])):
+        weights = lower.product([lower.gathered(lower.value(atom)) for atom in atoms if atom not in wide])
+        sums = summed_second_moments(lower, pieces, rows[0], list(members), [shape, out, weights])
+        return lower.read_at(sums, dict(whole))
+    tables, others = _by_rows(lower, list(map(lower.value, atoms)), rows, set(free))
+    factors = [value for value in others if set(value.dims) <= set(rows)]
+    others = [value for value in others if not set(value.dims) <= set(rows)]
     picked, divisor, entry = list[Value](), list[Value](), list[Expr]()
     if tables or others:
         table = (
@@ -171,9 +177,8 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
             _normalised(lower, factors, picked[0], picked[1], out) if sent.keys() <= lower.cut else (factors, [])
         )
     weights = lower.product(factors)
-    shape = "(" + ", ".join(map(str, sizes)) + "," * (len(sizes) == 1) + ")"
     arguments = [
-        shape,
+        str(shape),
         str(out),
         lower.aligned(weights, rows),
         *map(str, picked),
@@ -184,7 +189,7 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
         named("sum", picked[0] if entry else weights) if entry or weights.dims else "count",
         code,
         [*members, *entry],
-        *(*sizes, out, weights, *picked, *divisor),
+        *(shape, out, weights, *picked, *divisor),
         work=lower.volume([*rows, *entry]) * (1 + len(divisor)),
     )
     return lower.read_at(sums, dict(whole))
@@ -195,7 +200,7 @@ def _normalised(
 ) -> tuple[list[Value], list[Value]]:
     """Find a multiplier 1 / (the table's entry . the member's own). Give the others, and the members' table."""
     for factor in factors:
-        sides = lower.program.dots.get(lower.program.inverses.get(factor.code, ""), {})
+        sides = lower.program.dots.get(str(lower.program.inverses.get(factor.code)), {})
         if sides.keys() == {picks.code, out.code} and len(sides) == 2 and sides[picks.code].code == table.code:
             return [other for other in factors if other is not factor], [sides[out.code]]
     return factors, []

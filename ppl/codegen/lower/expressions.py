@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from ppl.blocks.base.factor import PER_COPY
-from ppl.codegen.emit.program import Program, Value, maps, named
+from ppl.codegen.emit.program import Program, Value, maps, named, tupled
 from ppl.codegen.lower.arrays import Arrays
 from ppl.codegen.lower.contraction import contract
+from ppl.codegen.lower.terms import as_term
 from ppl.codegen.plan.sweep import Plan
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.thresholds import thresholds
 
 TILE = Value("tile", tiled=True)
 READERS = {"value": "values", "given": "values", "parent": "parents", "weight": "weights"}
@@ -50,7 +53,7 @@ class Lowering(Arrays):
                 )
             case Ref(name, at, role):
                 array = Value(f"data.{READERS.get(role, role)}({name!r})", label=name)
-                of_variable = role in ("value", "given", "seen", "needed")
+                of_variable = role in ("value", "given", "seen", "needed", "diagonal")
                 own = nodes.cells_of(name) if role in ("count", "row", "column") else name
                 plates = [axis.plate for axis in self.graph[name].axes[: len(at)]] if of_variable else [own]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
@@ -74,10 +77,26 @@ class Lowering(Arrays):
     def parent_of(self, plate: str) -> str:
         return self.graph.lineage(plate)[-2]
 
+    def constant(self, term: Term) -> Value:
+        """Lower a term of the data alone on whole arrays, so that it is computed once, and read the tile's part."""
+        current, cut = self.program.current, self.cut
+        self.program.current, self.cut = None, frozenset()
+        whole = self.gathered(contract(self, term))
+        self.program.current, self.cut = current, cut
+        return self.read_at(whole, {dim: dim for dim in whole.dims if isinstance(dim, Axis)})
+
+    def remembered(self, term: Term, lowered: Callable[[], Value]) -> Value:
+        """Give a large sum over whole plates from an earlier step, if it is still true, and otherwise lower it."""
+        if self.program.current or self.volume(term.axes) < thresholds.least_tiled:
+            return lowered()
+        if (value := self.program.sums.get(term)) is None:
+            self.program.sums.add(term, value := lowered())
+        return value
+
     def _function(self, expr: Expr, arguments: list[Value]) -> Value:
         if isinstance(expr, nodes.Pow) and expr.exponent == -1:
             inverse = self.entrywise(named("inverse", *arguments), "1 / {}", *arguments)
-            self.program.inverses[inverse.code] = arguments[0].code
+            self.program.inverses[inverse.code] = arguments[0]
             return inverse
         if isinstance(expr, nodes.Pow):
             return self.entrywise(named("power", *arguments), f"power({{}}, {expr.exponent})", *arguments)
@@ -111,7 +130,17 @@ class Lowering(Arrays):
         terms = list(terms)
         signs = [-1 if term.coefficient < 0 else 1 for term in terms]
         values = [contract(self, Term(sign) * term) for sign, term in zip(signs, terms, strict=True)]
-        return self.total(list(zip(signs, self.compatible(values), strict=True)), hint)
+        signed = list(zip(signs, values, strict=True))
+        return self.total(signed, hint) if self.are_compatible(values) else self.total_by_row(signed, hint)
+
+    def total_by_row(self, signed: Sequence[tuple[int, Value]], hint: str) -> Value:
+        """Add values at the rows. Tables that are read through the same maps are added before they are gathered."""
+        alike = defaultdict[frozenset[Expr], list[tuple[int, Value]]](list)
+        for sign, value in signed:
+            alike[frozenset(value.dims) if maps(value) else frozenset()].append((sign, value))
+        rows = alike.pop(frozenset(), [])
+        tables = (group[0] if len(group) == 1 else (1, self.total(group)) for group in alike.values())
+        return self.total([*rows, *((sign, self.gathered(table)) for sign, table in tables)], hint)
 
     def moment(self, moment: ExpectedStatistic, summed: Sequence[Axis] = ()) -> Value:
         """Read an expected statistic from its factor, which also sums it over these of its axes."""
@@ -140,14 +169,16 @@ class Lowering(Arrays):
             position = f", axis={len(dims)}" if dims else ""
             if not dim.axes:
                 code = self.value(dim)
-                array = self.assign(hint, f"{array}.take(int({code}), axis={len(dims)})", pending, array, code)
+                entry = int(dim.value) if isinstance(dim, nodes.Const) else f"int({code})"
+                array = self.assign(hint, f"{array}[{':, ' * len(dims)}{entry}]", pending, array, code)
                 continue
-            if plate is not None and not sliced and (along := self._tiled_plate(dim)) is not None:
+            if plate is not None and not sliced and (along := self.tiled_plate(dim)) is not None:
                 array = self.assign(hint, f"tile.part({array}, {along!r}{position})", pending, array, TILE)
             dims.append(dim)
         return self.diagonal(array.over(dims))
 
-    def _tiled_plate(self, dim: Expr) -> str | None:
+    def tiled_plate(self, dim: Expr) -> str | None:
+        """Name the plate by which the tile cuts a dimension, if it does."""
         if isinstance(dim, Axis):
             return dim.plate if dim in self.cut else None
         return self.program.current.tiling.plate if self.program.current and self._owned_row(dim) else None
@@ -175,9 +206,7 @@ class Lowering(Arrays):
     def picks(self, key: Sequence[Expr], rows: Sequence[Axis]) -> Value:
         """Give a tuple of the codes along these dimensions, which broadcast over the rows."""
         codes = [self.codes(dim) for dim in key]
-        code = (
-            "(" + ", ".join(self.aligned(value, rows, leading=True) for value in codes) + "," * (len(codes) == 1) + ")"
-        )
+        code = tupled(self.aligned(value, rows, leading=True) for value in codes)
         return Value(code, (), frozenset(), any(value.tiled for value in codes))
 
     def keyed(self, table: Value, rows: Iterable[Axis]) -> tuple[list[Expr], list[Expr]]:
@@ -203,14 +232,6 @@ class Lowering(Arrays):
         widest = max((set(maps(value)) for value in values), key=len, default=set())
         rows = frozenset[Axis]().union(*(dim.axes for dim in widest))
         return all(set(maps(value)) <= widest and rows.isdisjoint(value.dims) for value in values)
-
-
-def as_term(expr: Expr) -> Term:
-    """Write a product as a term. If it is just a sum over axes, that is opened."""
-    term = Term.of(expr)
-    if len(term.atoms) == 1 and isinstance(inner := term.atoms[0], nodes.Sum):
-        return Term(term.coefficient) * Term.of(inner.body).over(inner.bound)
-    return term
 
 
 def _hint(moment: ExpectedStatistic, variables: tuple[str, ...]) -> str:

@@ -10,14 +10,15 @@ from typing import Literal
 
 from ppl.blocks.base.block import Block, Sizes
 from ppl.codegen.optimisations.factored import factored
+from ppl.codegen.optimisations.reuse import through_naturals
 from ppl.codegen.plan.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.complete_conditional import NaturalParameters
 from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.nonzeros import on_nonzeros
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, each
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
-from ppl.ir.statistics import LOG_NORMALISER
+from ppl.ir.statistics import LOG_NORMALISER, Statistic
 from ppl.thresholds import thresholds
 
 
@@ -32,6 +33,17 @@ class Step:
     shared: tuple[Block, ...] = ()
     scores: Literal["before", "after"] | None = None
     """The ELBO may be taken in this step, before or after the shared blocks change."""
+    through_naturals: Mapping[tuple[str, Statistic], Term] = field(default_factory=dict)
+    """The ELBO's terms in some shared blocks are their natural parameters, times these expected statistics."""
+
+    def reuses(self, block: Block) -> bool:
+        """Say whether the ELBO is taken from a block's natural parameters."""
+        return self.scores == "after" and any(name == block.name for name, _ in self.through_naturals)
+
+    def rest_of(self, elbo: Sequence[Term]) -> list[Term]:
+        """List the terms of the ELBO that the natural parameters do not give."""
+        reads = ((term, (atom for atom in term.atoms if isinstance(atom, ExpectedStatistic))) for term in elbo)
+        return [term for term, atoms in reads if not any((a.block, a.what) in self.through_naturals for a in atoms)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +88,17 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
         sum_over_members(block, analysis.joint).times(ExpectedStatistic(block.name, LOG_NORMALISER, block.batch_axes))
         for block in passing
     ]
-    factorings = {block.name: found for block in passing if (found := factored(block, analysis.updates[block.name]))}
-    transient_terms = {}
+    factorings = {block.name: found for block in passing if (found := factored(block, analysis))}
+    transient_terms: dict[Term, Tiling] = {}
 
     def planned(terms: list[Term]) -> list[Term]:
         done = []
         for term in with_constants_joined(terms):
-            term = on_nonzeros(term, sizes)
-            for name in blocks_read(term) & transient.keys():
-                term = factorings[name].into(term) if name in factorings else term
-                transient_terms[term] = transient[name]
-            done.append(term)
+            parts = [on_nonzeros(term, sizes)]
+            for name in sorted(blocks_read(term) & transient.keys()):
+                parts = each(parts, factorings[name].into) if name in factorings else parts
+                transient_terms.update(dict.fromkeys(parts, transient[name]))
+            done += parts
         return done
 
     naturals = {name: {key: planned(terms) for key, terms in table.items()} for name, table in analysis.updates.items()}
@@ -147,7 +159,11 @@ def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes
                     members.append(other)
         if tiling := local_tiling(members, plate, analysis):
             options.append((tiling, members))
-    return max(options, key=lambda option: (len(option[1]), sizes[option[0].plate]), default=None)
+    best = max(options, key=lambda option: (len(option[1]), sizes[option[0].plate]), default=None)
+    # Where either of two crossed plates would do, and the softmax is factored, a local step costs a whole sweep.
+    rivals = {frozenset(member.name for member in members) for _, members in options if len(members) > 1}
+    is_crossed = len(block.batch_axes) > 1 and len(rivals) > 1 and factored(block, analysis)
+    return (best[0], [block]) if best and is_crossed else best
 
 
 def _schedule(
@@ -163,15 +179,20 @@ def _schedule(
         earlier = (levels[other.name] for other in rest if other.name in levels and analysis.coupled(block, other))
         levels[block.name] = 1 + max(earlier, default=-1)
     steps: list[Step] = []
+    reused: dict[tuple[str, Statistic], Term] = {}
     for level in sorted(set(levels.values()), reverse=not transient):
-        solving = [_solving(block, transient, analysis, sizes) for block in rest if levels[block.name] == level]
+        own = [block for block in rest if levels[block.name] == level]
+        if not transient and level == 0:
+            reused = {key: term for block in own for key, term in through_naturals(block, own, analysis).items()}
+        whole = {name for name, _ in reused}
+        solving = [Step(shared=(b,)) if b.name in whole else _solving(b, transient, analysis, sizes) for b in own]
         shared = [Step(shared=blocks) for blocks in [tuple(b for step in solving for b in step.shared)] if blocks]
         local = [step for step in solving if step.local]
         steps += shared + local if transient else local + shared
     if transient and analysis.overshooting:
         return [*first, *steps, Step(scores="after")]
     if not transient:
-        return [*steps[:-1], replace(steps[-1] if steps else Step(), scores="after")]
+        return [*steps[:-1], replace(steps[-1] if steps else Step(), scores="after", through_naturals=reused)]
     shared_blocks = steps.pop(0).shared if steps and steps[0].shared else ()
     return [*first[:-1], replace(first[-1] if first else Step(), shared=shared_blocks, scores="before"), *steps]
 

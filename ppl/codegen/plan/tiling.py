@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term, each
-from ppl.ir.nodes import Axis, Delta, Expr, Ref
+from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref
 from ppl.ir.rewrite import substitute, walk
 
 
@@ -43,6 +43,16 @@ def sends(term: Term, rows: Iterable[Axis] | None = None) -> dict[Axis, Expr]:
     # A row that a map takes to itself is only picked out.
     deltas = (delta for delta in deltas if delta.left not in delta.right.axes)
     return {delta.left: delta.right for delta in deltas if isinstance(delta.left, Axis) and delta.right.axes & rows}
+
+
+def lies_in_tiles(term: Term, tiling: Tiling, local: Collection[str]) -> bool:
+    """Say whether a term sums over the rows that tiles own, and reads the `local` blocks at just those rows' owners."""
+    rows = [axis for axis in term.axes if axis.plate in tiling.plates]
+    if len(rows) != 1 or rows[0] not in term.summed or rows[0].plate == tiling.plate or sends(term):
+        return False
+    nodes = (node for atom in term.atoms for node in walk(atom))
+    reads = [node for node in nodes if isinstance(node, ExpectedStatistic) and node.block in local]
+    return bool(reads) and all(tiling.owner(rows[0]) in read.at for read in reads)
 
 
 def local_tiling(blocks: Sequence[Block], plate: str, analysis: Analysis) -> Tiling | None:

@@ -96,6 +96,11 @@ class Workspace:
     def column(self, name: str) -> Array:
         return self._read(name, "column")
 
+    def diagonal(self, name: str) -> Array:
+        """Give the diagonal of a square count matrix, from its nonzeros."""
+        rows = self.row(name)
+        return np.bincount(rows, self.count(name) * (rows == self.column(name)), self.size(self.graph[name].plates[0]))
+
     def code(self, plate: str, label: str) -> int:
         """Give the position of the member that the model selects with a label that prints like this."""
         densities = (self.graph.inline(v.log_density()) for v in self.graph.of_kind("latent", "observed"))

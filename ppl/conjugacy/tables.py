@@ -1,0 +1,36 @@
+"""Telling whether a product is a table: whether many rows of a block read each of its entries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+
+Key = frozenset[Expr]
+"""A key holds the subscripts through which rows read a table: one map, or some of several crossed axes."""
+
+
+def key_of(atoms: Iterable[Expr], rows: tuple[Axis, ...]) -> Key | None:
+    """Give the key of a product, or None if it may differ at every entry of the `rows`."""
+    if len(rows) == 1:
+        maps = frozenset(at for atom in atoms for at in subscripts_along(atom, rows[0]))
+        return None if len(maps) > 1 or rows[0] in maps else maps
+    axes = frozenset(axis for atom in atoms for axis in atom.axes if axis in rows)
+    return None if len(axes) == len(rows) else axes
+
+
+def widest(keys: Iterable[Key]) -> list[Key]:
+    """List the distinct keys that lie within no other."""
+    keys = list(dict.fromkeys(keys))
+    return [key for key in keys if not any(key < other for other in keys)]
+
+
+def subscripts_along(expr: Expr, row: Axis) -> Iterator[Expr]:
+    """Give the subscripts through which an expression depends on a row."""
+    if isinstance(expr, Ref | ExpectedStatistic):
+        yield from (at for at in expr.at if row in at.axes)
+    elif expr == row:
+        yield row
+    elif row in expr.axes:
+        for child in expr.children:
+            yield from subscripts_along(child, row)

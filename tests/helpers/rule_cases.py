@@ -1,0 +1,148 @@
+"""Small models that each call for a rule of the planner, in several spellings, with gaps and weights."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from scipy import sparse
+
+import ppl
+from ppl import Bernoulli, Beta, Categorical, Data, Dirichlet, Gamma, Index, Normal, Plate
+
+
+def subject(declare, *arguments, seed=0, **sizes):
+    """The model, its data and the options of its fit, as the general checks take them."""
+    with ppl.Model() as model:
+        data = declare(np.random.default_rng(seed), *arguments, **sizes)
+    options = {"weights": data.pop("weights")} if "weights" in data else {}
+    return SimpleNamespace(declare=lambda _: model, model=model, data=data, options=options)
+
+
+def with_gaps(rng, values):
+    return np.where(rng.random(values.shape) < 0.2, np.nan, values)
+
+
+def ancestry(rng, *features, people=9, loci=12):
+    """Each copy of a locus comes from one of a person's ancestral populations."""
+    k, locus, person = Plate("k", 3), Plate("locus"), Plate("person")
+    allele = Plate("allele", 3) if "alleles" in features else None
+    with k, locus:
+        table = Dirichlet("rate", 1.0, over=allele) if allele else Beta("rate", 1.0, 1.0)
+    with person:
+        share = Dirichlet("share", 0.5, over=k)
+    with person, locus, Plate("copy", 2):
+        z = Categorical("z", share)
+        (Categorical if allele else Bernoulli)("g", table[z], observed=True)
+    g = rng.integers(3 if allele else 2, size=(people, loci, 2)).astype(float)
+    data = {"g": with_gaps(rng, g) if "gaps" in features else g}
+    return data | ({"weights": {"person": rng.integers(1, 4, people)}} if "weights" in features else {})
+
+
+def authored_topics(rng, *features, docs=8, length=9, authors=4, topics=3, words=7):
+    """Each token picks one of its document's authors, and then one of that author's topics."""
+    topic, word, author = Plate("topic", topics), Plate("word", words), Plate("author", authors)
+    with topic:
+        usage = Dirichlet("usage", 0.5, over=word)
+    with author:
+        interest = Dirichlet("interest", 0.5, over=topic)
+    with Plate("doc") as doc:
+        credit = Dirichlet("credit", 0.5, over=author) if "learned credit" in features else Data("credit", over=author)
+        with Plate("token", within=doc):
+            Categorical("w", usage[Categorical("z", interest[Categorical("by", credit)])], observed=True)
+    data = {"w": [rng.integers(words, size=length + d % 3).tolist() for d in range(docs)]}
+    known = rng.dirichlet(np.ones(authors), docs) * (1 - np.eye(authors)[np.arange(docs) % authors])
+    data |= {} if "learned credit" in features else {"credit": known / known.sum(1, keepdims=True)}
+    return data | ({"weights": {"doc": rng.integers(1, 4, docs)}} if "weights" in features else {})
+
+
+def scored_topics(rng, *features, docs=8, length=6):
+    """A document's score depends on the mean of its tokens' topics."""
+    topic, word, tau = Plate("topic", 3), Plate("word", 7), Gamma("tau", 2.0, rate=2.0)
+    with topic:
+        usage, slope = Dirichlet("usage", 0.5, over=word), Normal("slope", 0.0, sd=1.0)
+    with Plate("doc") as doc:
+        share = Dirichlet("share", 0.5, over=topic)
+        with Plate("token", within=doc) as token:
+            z = Categorical("z", share)
+            Categorical("w", usage[z], observed=True)
+        Normal("score", ppl.sum(slope[z], over=token) / token.size, precision=tau, observed=True)
+    score = rng.normal(size=docs)
+    data = {"w": [rng.integers(7, size=length + d % 3).tolist() for d in range(docs)]}
+    data["score"] = with_gaps(rng, score) if "gaps" in features else score
+    return data | ({"weights": {"doc": rng.integers(1, 4, docs)}} if "weights" in features else {})
+
+
+def sparse_factors(rng, *features, rows=7, columns=11, rank=3):
+    """Each loading is a switch times a slab."""
+    n, d, k = Plate("n"), Plate("d"), Plate("k", rank)
+    with d:
+        tau = Gamma("tau", 2.0, rate=2.0)
+        offset = Normal("offset", 0.0, sd=1.0) if "offset" in features else 0.0
+        with k:
+            loading = Bernoulli("on", 0.4) * Normal("slab", 0.0, sd=1.0)
+    with n, k:
+        z = Normal("z", 0.0, sd=1.0)
+    with n, d:
+        Normal("y", offset + loading @ z, precision=tau, observed=True)
+    y = rng.normal(size=(rows, 2)) @ rng.normal(size=(2, columns)) + rng.normal(size=(rows, columns))
+    data = {"y": with_gaps(rng, y) if "gaps" in features else y}
+    return data | ({"weights": {"n": rng.integers(1, 4, rows)}} if "weights" in features else {})
+
+
+def few_effects(rng, *features, rows=9, inputs=6):
+    """Each effect picks one of the inputs."""
+    effect, p = Plate("effect", 3), Plate("p", inputs)
+    precision = Gamma("tau", 2.0, rate=2.0) if "noise" in features else 1.0
+    with effect:
+        which, size = Categorical("which", 1 / inputs, over=p), Normal("size", 0.0, sd=1.0)
+    with Plate("n"):
+        Normal("y", ppl.sum(size * Data("x", over=p)[which], over=effect), precision=precision, observed=True)
+    x = rng.normal(size=(rows, inputs))
+    y = 2 * x[:, 1] + rng.normal(size=rows)
+    return {"x": x, "y": with_gaps(rng, y) if "gaps" in features else y}
+
+
+def core_tensor(rng, *features, sizes=(5, 4, 6), rank=2):
+    """A small core, multiplied along each mode by that mode's factors."""
+    modes, ranks, sides = [Plate(name) for name in "ijl"], [Plate(name, rank) for name in "pqr"], []
+    for name, mode, own in zip("abc", modes, ranks, strict=True):
+        with mode, own:
+            sides.append(Normal(name, 0.0, sd=1.0))
+    with ranks[0], ranks[1], ranks[2]:
+        core = Normal("core", 0.0, sd=1.0)
+    tau = Gamma("tau", 2.0, rate=2.0)
+    with modes[0], modes[1], modes[2]:
+        Normal("y", ((core @ sides[0]) @ sides[1]) @ sides[2], precision=tau, observed=True)
+    y = 3 * np.einsum("i,j,l->ijl", *(rng.normal(size=size) for size in sizes)) + rng.normal(size=sizes)
+    return {"y": with_gaps(rng, y) if "gaps" in features else y}
+
+
+def network(rng, *features, nodes=14, degree=3):
+    """Counts of edges, whose rates depend on the groups and the degrees of both ends."""
+    node, k = Plate("node", nodes), Plate("k", 2)
+    with k, Plate("l", like=k):
+        rate = Gamma("rate", 1.0, rate=1.0)
+    with node:
+        z, sends, gets = Categorical("z", 0.5, over=k), Gamma("sends", 2.0, rate=2.0), Gamma("gets", 2.0, rate=2.0)
+    with node, Plate("other", like=node) as other:
+        ppl.Poisson("edges", sends * gets[other] * rate[z, z[other]], observed=True)
+    ends = np.c_[rng.integers(nodes, size=(2, degree * nodes)), [[0, 3], [0, 3]]]
+    return {"edges": sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(nodes, nodes))}
+
+
+def ratings(rng, *features, users=9, items=6, count=60, rank=8):
+    """A product of factors that rows pick from two plates."""
+    user, item, k, tau = Plate("user", users), Plate("item", items), Plate("k", rank), Gamma("tau", 2.0, rate=2.0)
+    sides = []
+    for name, plate in (("u", user), ("v", item)):
+        with plate:
+            bias = Normal(f"bias_{name}", 0.0, sd=1.0) if "biases" in features else None
+            with k:
+                sides.append((bias, Normal(name, 0.3, sd=1.0)))
+    (a, u), (b, v) = sides
+    with Plate("n"):
+        i, j = Index("i", user), Index("j", item)
+        Normal("y", u[i] @ v[j] + (a[i] + b[j] if "biases" in features else 0.0), precision=tau, observed=True)
+    i, j = np.arange(count) % users, rng.permutation(count) % items
+    y = 2 * rng.normal(size=users)[i] * rng.normal(size=items)[j] + rng.normal(size=count)
+    data = {"i": i, "j": j, "y": with_gaps(rng, y) if "gaps" in features else y}
+    return data | ({"weights": {"n": rng.integers(1, 4, count)}} if "weights" in features else {})
