@@ -1,13 +1,14 @@
-"""Colouring the copies of a split block, so that no two of one colour share a term and all of them may move at once."""
+"""Colouring the members of a split block, so that no two of one colour share a term and all of them may move at once."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 import numpy as np
 
-from ppl.conjugacy.passes.self_coupling import copies_read
+from ppl.conjugacy.passes.self_coupling import members_read
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
@@ -37,15 +38,16 @@ def _colours(
     import networkx as nx
 
     meetings: nx.Graph[int] = nx.empty_graph(math.prod(shape))
-    for reads in {tuple(copies_read(term, unknowns, split)) for term in terms}:
+    for reads in {tuple(members_read(term, unknowns, split)) for term in terms}:
         rows = {frozenset[Axis]().union(*(at.axes for at in read)) for read in reads}
         if len(rows) > 1:
-            # The two reads run over different rows, so any copy may meet any other.
+            # The reads run over different rows, so any member may meet any other.
             return np.arange(len(meetings))
         if len(reads) > 1:
             axes = sorted(rows.pop())
             ends = (np.ravel_multi_index([evaluate(at, axes, data).astype(np.intp) for at in r], shape) for r in reads)
-            meetings.add_edges_from(zip(*(end.ravel().tolist() for end in ends), strict=True))
+            for pair in combinations(ends, 2):
+                meetings.add_edges_from(zip(*(end.ravel().tolist() for end in pair), strict=True))
     meetings.remove_edges_from(list(nx.selfloop_edges(meetings)))
     found = nx.greedy_color(meetings)
-    return np.array([found[copy] for copy in meetings])
+    return np.array([found[member] for member in meetings])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.expand import Expander
-from ppl.conjugacy.passes.self_coupling import is_twin, untwinned
+from ppl.conjugacy.passes.self_coupling import twin_of, untwinned
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Expr
 
@@ -36,7 +36,7 @@ class Factorisation:
         """The atoms in groups that are independent under q. The product of each group is one sufficient statistic."""
         groups = defaultdict(list)
         for atom in atoms:
-            groups[self.block_reading(atom).name, is_twin(atom)].append(atom)
+            groups[self.block_reading(atom).name, twin_of(atom)].append(atom)
         return [tuple(group) for _, group in sorted(groups.items())]
 
 

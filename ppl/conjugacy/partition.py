@@ -12,7 +12,7 @@ from ppl.conjugacy.costs import not_worth_coupling, planned_cost
 from ppl.conjugacy.explain import not_conjugate
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import occurrences_of
-from ppl.conjugacy.passes.self_coupling import copy_by_copy
+from ppl.conjugacy.passes.self_coupling import member_by_member
 from ppl.errors import ModelError, listed
 from ppl.graph.dependence import connected
 from ppl.ir.nodes import Axis
@@ -58,7 +58,7 @@ class Partitioner:
             return Refusal(f"q is split along {listed(axis.plate for axis in split)}, which only one of them has")
         occurrences = occurrences_of(names, self.joint, among)
         if split:
-            occurrences = [part for found in occurrences for part in copy_by_copy(found, unknowns, split)]
+            occurrences = member_by_member(occurrences, unknowns, split)
         block = first_match(KINDS, unknowns, occurrences, self.joint, self.sizes)
         if isinstance(block, Refusal):
             return block

@@ -163,8 +163,8 @@ class Ref(Expr):
     name: str
     at: tuple[Expr, ...] = ()
     role: Role = "value"
-    twin: bool = False
-    """Marks a second, independent draw of the same unknown."""
+    twin: int = 0
+    """Numbers further, independent draws of the same unknown."""
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
         return Ref(self.name, children, self.role, self.twin)

@@ -20,7 +20,7 @@ from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, reading
-from ppl.conjugacy.passes.self_coupling import reads_one_copy, sums_copies
+from ppl.conjugacy.passes.self_coupling import reads_one_member, sums_members
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
@@ -73,7 +73,7 @@ class ConditionalBlock(Wrapper):
         inner = first_match((GaussianBlock, FamilyBlock, NormalWishartBlock), widened, statistics, joint, sizes)
         if isinstance(inner, Block) and inner.batch_axes[: len(z.axes) + 1] != (*z.axes, state):
             return CoupledMembers(f"the other is coupled along a plate of {z.name!r}")
-        shares_bounds = any(sums_copies(found.term, gated, z.axes) for found in occurrences)
+        shares_bounds = any(sums_members(found.term, gated, z.axes) for found in occurrences)
         return cls(unknowns, z.axes, inner, selector, shares_bounds) if isinstance(inner, Block) else inner
 
     @property
@@ -96,7 +96,7 @@ class ConditionalBlock(Wrapper):
         return [self._by_state(term, aside)]
 
     def with_own_bounds(self, term: Term) -> Term:
-        is_own = (self.split or self.shares_bounds) and reads_one_copy(term, self.unknowns, self.batch_axes)
+        is_own = (self.split or self.shares_bounds) and reads_one_member(term, self.unknowns, self.batch_axes)
         return self._by_state(term) if is_own else term
 
     def _by_state(self, term: Term, aside: Sequence[Expr] = ()) -> Term:
