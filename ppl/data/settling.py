@@ -44,7 +44,7 @@ def settled(given: Given, plate: PlateInfo, members: Mapping[str, PlateMembers],
         found = _within_parents(plate.name, claims, members[plate.within])
     else:
         found = _from_data(plate, claims, is_chain, whole and fits_without_rows(given.graph, plate.name))
-    if not len(found.labels):
+    if not len(found.labels) and (whole or not plate.within):
         raise DataError(f"Plate {plate.name!r} has no members, because there is nothing in {found.source}.")
     if not isinstance(found.labels, range) and found.labels.dtype.kind == "f" and np.isinf(found.labels).any():
         raise DataError(f"Plate {plate.name!r} has an infinite label in {found.source}. Drop or correct it.")

@@ -62,8 +62,8 @@ class PartitionedChanges:
     def add_product(self, name: str, source: str, weights: Array) -> None:
         self._change("add_product", name, source, weights)
 
-    def map(self, name: str, plate: str, matrix: Array) -> None:
-        self._change("map", name, plate, matrix)
+    def transform(self, name: str, plate: str, matrix: Array) -> None:
+        self._change("transform", name, plate, matrix)
 
     def _change(self, change: str, name: str, *arguments: Any) -> None:
         if own := self._apart.get(block := self._block_of[name]):

@@ -32,7 +32,7 @@ def drawn_in_rounding(problem: Problem, q: Factors) -> list[str]:
 def deflated(problem: Problem, names: Iterable[str]) -> Problem | None:
     """The problem with the Gaussian blocks of these variables deflated, or `None` if no more of them can be."""
     choices, block_of = problem.analysis.choices, problem.analysis.expectation.block_of
-    blocks = [block_of[name] for name in names if name in block_of]
+    blocks = [block_of[name] for name in names if name in block_of and name in block_of[name].anchored]
     groups = {tuple(sorted(b.anchored)) for b in blocks if b.anchored and not b.split and b not in choices.kept}
     if not (new := {name for group in groups for name in group}.difference(choices.deflated)):
         return None

@@ -55,16 +55,22 @@ def ascend(
 
     Where rounding spoils a Gaussian block, or makes it seem improper, the fit begins again with that block deflated.
     """
-    with running(problem, options.threads):
-        try:
-            best, was_interrupted = _best_of_runs(problem, options, watch, backend, runs_of)
-            again = None if was_interrupted else deflated(problem, ill_conditioned(best))
-        except Improper as failure:
-            if isinstance(failure, NoMaximum) or not (again := deflated(problem, failure.names)):
-                raise
+    best, was_interrupted = None, False
+    while True:
+        with running(problem, options.threads):
+            try:
+                best, was_interrupted = _best_of_runs(problem, options, watch, backend, runs_of)
+                again = None if was_interrupted else deflated(problem, ill_conditioned(best))
+            except Improper as failure:
+                again = None if isinstance(failure, NoMaximum) else deflated(problem, failure.names)
+                if not again and not best:
+                    raise
         if not again:
-            return best if was_interrupted else _judged(best, options)
-    return ascend(again, replace(options, journal=None), watch, backend, runs_of)
+            break
+        problem, options = again, replace(options, journal=None)
+    assert best
+    with running(best.problem, options.threads):
+        return best if was_interrupted else _judged(best, options)
 
 
 def _best_of_runs(

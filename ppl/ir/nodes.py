@@ -339,7 +339,7 @@ GRID = "\0grid"
 """That of the points of a number's grid."""
 DIRECTIONS = "\0direction"
 """The plate of the loose directions of a deflated Gaussian."""
-BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES, DIRECTIONS: 8}
+BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES, DIRECTIONS: 16}
 
 
 def cells_of(name: str) -> str:

@@ -122,7 +122,7 @@ def test_any_other_file_is_refused_and_left_alone(tmp_path, monkeypatch):
             GMM.fit(X, checkpoint=path)
         assert path.read_bytes() == content
     path.write_bytes(whole)
-    monkeypatch.setattr(checkpoint, "VERSION", 2)
+    monkeypatch.setattr(checkpoint, "VERSION", checkpoint.VERSION + 1)
     with pytest.raises(ppl.StorageError, match="another release"):
         GMM.fit(X, checkpoint=path)
 

@@ -10,11 +10,12 @@ from ppl.data.dataset import Dataset
 from ppl.ir.bindings import Bindings, unsubscripted
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, ExpectedStatistic, Ref, total
+from ppl.ir.statistics import ValueOf
 
 n, k = Axis("n"), Axis("k")
-x, mean = Ref("x", (n,)), ExpectedStatistic("mu", ("mean", "mu"), (k,))
+x, mean = Ref("x", (n,)), ExpectedStatistic("mu", ValueOf("mu"), (k,))
 DATA = Dataset({"n": range(3)}, {"x": np.array([1.0, 2.0, 4.0])}, seen={"x": np.array([True, False, True])})
-Q = {"mu": SimpleNamespace(expect=lambda *statistic: {("mean", "mu"): np.array([1.0, 10.0])}[statistic])}
+Q = {"mu": SimpleNamespace(expect=lambda statistic: {ValueOf("mu"): np.array([1.0, 10.0])}[statistic])}
 
 
 def test_a_layer_adds_to_what_lies_beneath_it():

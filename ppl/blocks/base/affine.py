@@ -21,7 +21,7 @@ class ChangesOfVariables(Protocol):
     def add_product(self, name: str, source: str, weights: Array) -> None:
         """Add `weights @ source` to a variable, where the source is a vector in the same block."""
 
-    def map(self, name: str, plate: str, matrix: Array) -> None:
+    def transform(self, name: str, plate: str, matrix: Array) -> None:
         """Multiply a variable by a matrix along a plate."""
 
     def factors(self) -> dict[str, Factor]:

@@ -48,7 +48,7 @@ class Affine:
         whole[layout.slices[name], layout.slices[source]] = weights
         self._apply(name, whole)
 
-    def map(self, name: str, plate: str, matrix: Array) -> None:
+    def transform(self, name: str, plate: str, matrix: Array) -> None:
         """Multiply along a plate. A variable that is independent along it, and alone in its block, stays so."""
         factor, arrays = self._open(name)
         if plate not in factor.batch_axes:

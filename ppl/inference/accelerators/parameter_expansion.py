@@ -71,7 +71,7 @@ class ParameterExpansion(Accelerator):
             return {}
         for side, each in zip(rotation.sides, (matrix, np.linalg.inv(matrix).T), strict=True):
             for prior in side:
-                affine.map(prior.name, k.plate, each)
+                affine.transform(prior.name, k.plate, each)
         factors = ((name, moments.q[name], more) for name, more in zip(learned, growth, strict=True) if name)
         return {name: with_rate(factor, shape_and_rate(factor)[1] + more / 2) for name, factor, more in factors}
 
