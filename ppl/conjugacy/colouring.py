@@ -1,4 +1,4 @@
-"""Colouring the members of a split block, so that no two of one colour share a term and all of them may move at once."""
+"""Colouring the members of a split block, so that no two of one colour share a term and all may move at once."""
 
 from __future__ import annotations
 

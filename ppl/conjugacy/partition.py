@@ -71,7 +71,10 @@ class Partitioner:
         return replace(block, split=split)
 
     def smallest(self, names: tuple[str, ...]) -> Block:
-        """Joint along whatever couples it. If that cannot be solved or afforded, split along its longest plates."""
+        """The block of one variable: joint along whatever couples it, or else split along its longest plates.
+
+        It is split if it cannot be solved whole or afforded, or if only its members, one by one, are conjugate.
+        """
         whole = block = self.match(names, self._chosen_split(names))
         if self.capped and isinstance(whole, Block) and (loose := not_worth_coupling(whole, self.joint, self.sizes)):
             apart = self.match(names, tuple(sorted({*whole.split, *loose})))
@@ -79,12 +82,15 @@ class Partitioner:
         unknown = self.joint.unknowns[names[0]]
         axes = sorted(unknown.axes if unknown.is_real else unknown.batch_axes, key=lambda axis: -self.sizes[axis.plate])
         for split in (*((axis,) for axis in axes), tuple(axes)):
-            if isinstance(block, Block) and self.affordable(block, MOST_FLOPS_ALONE, MOST_BYTES_ALONE):
+            is_affordable = isinstance(block, Block) and self.affordable(block, MOST_FLOPS_ALONE, MOST_BYTES_ALONE)
+            if isinstance(block, Block) and is_affordable and block.is_conjugate:
                 break
-            if isinstance(tried := self.match(names, tuple(sorted({*self._chosen_split(names), *split}))), Block):
-                block = (
-                    tried if isinstance(block, Refusal) or tried.cost(self.sizes) < block.cost(self.sizes) else block
-                )
+            tried = self.match(names, tuple(sorted({*self._chosen_split(names), *split})))
+            if isinstance(tried, Block) and (
+                isinstance(block, Refusal)
+                or (tried.is_conjugate if is_affordable else tried.cost(self.sizes) < block.cost(self.sizes))
+            ):
+                block = tried
         if isinstance(block, Refusal):
             raise not_conjugate(
                 names[0], whole if isinstance(whole, Refusal) else block, self.joint, self.choices.alternatives

@@ -67,6 +67,8 @@ class Block(PosteriorAlgebra, ABC):
     """
     anchors_are_exact: ClassVar[bool] = True
     """Whether a deviation has mean 0 even when multiplied by the block's other statistics."""
+    is_conjugate: ClassVar[bool] = True
+    """Whether its statistics are those of a family. If not, they are whatever functions of it the log joint holds."""
     takes_points: ClassVar[bool] = False
     is_enumerated: ClassVar[bool] = False
     """Whether it is only selectors, whose factor lists the probabilities of their joint states member by member."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 from ppl.blocks.base.block import Block, Refusal
@@ -24,15 +25,16 @@ def patterns_of(unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], jo
     for found in occurrences:
         if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
             return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
-    patterns = sorted({abstracted(found.atoms, unknowns)[:2] for found in occurrences})
+    patterns = sorted({abstracted(sorted(found.atoms), unknowns)[:2] for found in occurrences})
     return {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
 
 
 def slot_of(atoms: tuple[Expr, ...], block: Block, patterns: Patterns) -> ExpectedStatistic:
-    pattern, axes, at = abstracted(atoms, block.unknowns)
-    return ExpectedStatistic(
-        block.name, Statistic(next(key for key, own in patterns.items() if own == (pattern, axes))), at
-    )
+    """The statistic that some atoms spell. Its axes are named in the order of the atoms, so each order is tried."""
+    named = {pattern: name for name, pattern in patterns.items()}
+    spellings = (abstracted(order, block.unknowns) for order in permutations(sorted(atoms)))
+    pattern, axes, at = next(spelling for spelling in spellings if spelling[:2] in named)
+    return ExpectedStatistic(block.name, Statistic(named[pattern, axes]), at)
 
 
 def known_parts(
@@ -48,12 +50,11 @@ def known_parts(
     return {leaf.rebuild(()): data.array(leaf) for leaf in leaves}, sizes
 
 
-def abstracted(
-    atoms: tuple[Expr, ...], unknowns: tuple[Unknown, ...]
-) -> tuple[Expr, tuple[Axis, ...], tuple[Expr, ...]]:
+def abstracted(atoms: Sequence[Expr], unknowns: tuple[Unknown, ...]) -> tuple[Expr, tuple[Axis, ...], tuple[Expr, ...]]:
     """A statistic over axes of its own, those axes, and the subscripts that they stand for."""
     statistic, own = mul(*sorted(atoms)), {unknown.name: unknown for unknown in unknowns}
-    reads = [node for node in walk(statistic) if isinstance(node, Ref) and node.role == "value" and node.name in own]
+    nodes = [node for atom in atoms for node in walk(atom)]
+    reads = [node for node in nodes if isinstance(node, Ref) and node.role == "value" and node.name in own]
     places = {
         at: axis
         for ref in reads
@@ -68,7 +69,7 @@ def abstracted(
     if is_paired or any(isinstance(node, Ref) and node.name not in own for node in walk(bare)):
         places = {}
     left = statistic.axes - frozenset[Axis]().union(*(at.axes for at in places))
-    places |= {node: node for node in walk(statistic) if isinstance(node, Axis) and node in left}
+    places |= {node: node for node in nodes if isinstance(node, Axis) and node in left}
     axes: list[Axis] = []
     for axis in places.values():
         axes += fresh_axes([axis], axes).values()

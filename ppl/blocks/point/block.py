@@ -34,6 +34,7 @@ class PointBlock(Block):
 
     tag = "Point"
     presenter = "ppl.blocks.point.equations:PointPresenter"
+    is_conjugate = False
     takes_points = True
 
     @classmethod

@@ -157,7 +157,9 @@ def _is_quadratic_in_each(occurrences: list[Occurrence], unknowns: Sequence[Unkn
             at = [places[0][axis] for axis in axes] + [at for own in places for a, at in own.items() if a not in axes]
             coincide = (same(places[0][axis], own[axis]) for own in places[1:] for axis in axes)
             rest = replace(found.term, atoms=tuple(factors)).without(triple).times(*coincide)
-            derivatives[tuple(variable.name for variable in variables), tuple(targets)].append(placed(rest, at, targets))
+            derivatives[tuple(variable.name for variable in variables), tuple(targets)].append(
+                placed(rest, at, targets)
+            )
     return not any(collect(terms, targets) for (_, targets), terms in derivatives.items())
 
 
