@@ -114,14 +114,15 @@ class PerPartition(InPieces):
             folder = SpillFolder()
             total = where.each(folder.write, NUMBER, self).total(combine)
             return total, [where.each(folder.read, NUMBER, place) for place in places]
-        tasks, results = self.source()
+        # Between workers, Dask would turn each `Statistic` that keys a dict into a plain tuple.
+        tasks, results = self.then(Opaque).source()
         kept = [new_keys("kept", where.numbers) for _ in places]
         for place, keys in zip(places, kept, strict=True):
             tasks |= {key: (_boxed, results[number], place) for number, key in keys.items()}
         root = _tree(tasks, list(results.values()), partial(_combined, combine or _added))
         done = where.scheduler.run(tasks, [root, *(key for keys in kept for key in keys.values())])
         sources = (TaskResults({key: done[key] for key in keys.values()}, keys) for keys in kept)
-        return where.scheduler.fetch(done[root]).opened(), [where.each(Opaque.opened, source) for source in sources]
+        return where.scheduler.fetch(done[root]).opened()[0], [where.each(Opaque.opened, source) for source in sources]
 
 
 class _Result(NamedTuple):
@@ -148,10 +149,10 @@ def _tree(tasks: Tasks, keys: list[Any], combine: Callable[..., Any]) -> Any:
     return level[0] if len(level) == 1 else _tree(tasks, list(level.values()), combine)
 
 
-def _combined(combine: Callable[[Any, Any], Any], *results: tuple[Any, ...] | Opaque) -> Opaque:
-    """The total of the tuples' first items, or of earlier totals. Dask would send a `Statistic` as a plain tuple."""
+def _combined(combine: Callable[[Any, Any], Any], *results: Opaque) -> Opaque:
+    """The total of some tuples' first items, as a tuple of one."""
     with np.errstate(all="ignore"):
-        return Opaque(reduce(combine, (each.opened() if isinstance(each, Opaque) else each[0] for each in results)))
+        return Opaque((reduce(combine, (each.opened()[0] for each in results)),))
 
 
 def _added(left: Any, right: Any) -> Any:
@@ -173,8 +174,8 @@ def _alone(partition: Any) -> tuple[Any]:
     return (partition,)
 
 
-def _boxed(results: tuple[Any, ...], place: int) -> Opaque:
-    return Opaque(results[place])
+def _boxed(results: Opaque, place: int) -> Opaque:
+    return Opaque(results.opened()[place])
 
 
 def _named(names: list[Any], *values: Any) -> dict[Any, Any]:

@@ -14,7 +14,10 @@ from helpers import distributed_cases as cases
 from helpers.distributed_cases import assert_same_course, swept
 
 import ppl
+from ppl.distributed.per_partition import NUMBER, Partitions
+from ppl.distributed.scheduler import Scheduler
 from ppl.examples import gmm, lda, mf, nmf, regression
+from ppl.ir.statistics import DeviationOf
 from ppl.thresholds import thresholds
 
 
@@ -39,6 +42,14 @@ def check_models(folder):
     ]:
         ours = swept(model, cases.cut(data) if lazy is None else lazy, 3, **options)
         assert_same_course(ours, swept(model, data, 3, **options))
+
+
+def check_keys_that_move_between_workers():
+    """The first partition's result is so small that it moves to the others', and the total takes its keys."""
+    where = Partitions(Scheduler.current(), range(4))
+    for _ in range(3):
+        sums = where.each(lambda n: ({DeviationOf("x"): 1.0}, np.zeros(10**5 * (n > 0))), NUMBER)
+        assert list(map(type, sums.kept(1)[0])) == [DeviationOf]
 
 
 def check_sorted_rows_that_do_not_fit():
@@ -110,6 +121,7 @@ def test_on_a_cluster(tmp_path):
     }
     with LocalCluster(processes=True, **options) as cluster, Counting(cluster) as client:
         check_models(tmp_path)
+        check_keys_that_move_between_workers()
         check_sorted_rows_that_do_not_fit()
         check_a_fit_that_is_resumed(tmp_path)
         check_traffic_and_results(client)
