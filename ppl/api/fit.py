@@ -177,7 +177,7 @@ class Fit:
         """The log predictive density of each new member; a lower bound where its latents cannot be summed out."""
         if has_lazy(data):
             return _in_partitions().log_predictive(self, data, new)
-        return score(self.solution.problem, *carried(self.posterior, data, new))
+        return score(self.solution, *carried(self.posterior, data, new))
 
     def infer(self, data: Any, *, new: Plates = None) -> Fit:
         """A fit of new members, with everything else held fixed. Its `elbo` is that of the new data alone."""

@@ -87,7 +87,9 @@ def assemble(given: Given, members: Mapping[str, PlateMembers], earlier: Dataset
             values[name] = array
         elif not gaps.all():
             values[name], seen[name] = filled(title, support, array, gaps, plates, frame), ~gaps
-    return replace(frame, values=values, seen=seen, parents=_whole(graph, parents, frame), weights=given.counts)
+    blank = tuple(v.name for v in graph.of_kind("observed") if v.name in given.values and v.name not in values)
+    dataset = replace(frame, values=values, seen=seen, weights=given.counts, blank=blank)
+    return replace(dataset, parents=_whole(graph, parents, frame))
 
 
 def advice_on_gaps(variable: Variable) -> str:

@@ -42,6 +42,8 @@ class Dataset:
     """Where some observation depends on an unknown along a chain, over its plates; only for those where not all is."""
     reordered: tuple[str, ...] = ()
     """The plates of chains whose steps are in another order than the rows that gave them."""
+    blank: tuple[str, ...] = ()
+    """The observed variables that were given with nothing but gaps. Like those left out, they have no `values`."""
 
     @property
     def sizes(self) -> dict[str, int]:

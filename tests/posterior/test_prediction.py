@@ -107,7 +107,7 @@ def test_values_that_share_a_parameter_are_scored_jointly():
             ppl.Bernoulli("x", p, observed=True)
     fit, rows = model.fit({"x": [[1, 0, 0]]}), [[1, 1, 1], [0, 1, 0]]
     scores = fit.log_predictive({"x": rows})
-    assert_allclose(scores, special.betaln([5, 3], [3, 5]) - special.betaln(2, 3), atol=0.12)
+    assert_allclose(scores, special.betaln([5, 3], [3, 5]) - special.betaln(2, 3), atol=1e-6)
     assert_allclose(fit.log_predictive({"x": rows[1:]}), scores[1:], rtol=1e-12)
 
 
@@ -260,8 +260,7 @@ def test_a_new_member_that_rows_share_learns_nothing_from_their_scores():
                 ppl.Normal("x", level, sd=1.0, observed=True)
     fit, rows = model.fit({"site": ["a"], "x": [[0.0, 1.0]]}), [[1.0, 2.0], [9.0, 8.0]]
     scores = fit.log_predictive({"site": ["b", "b"], "x": rows})
-    assert_allclose(scores, stats.multivariate_normal([0, 0], 1 + np.eye(2)).logpdf(rows) - 0.5)
-    assert (scores < stats.multivariate_normal([0, 0], 2 + np.eye(2)).logpdf(rows)).all()
+    assert_allclose(scores, stats.multivariate_normal([0, 0], 2 + np.eye(2)).logpdf(rows))
 
 
 def test_an_infinite_variance_of_no_weight_does_not_count():

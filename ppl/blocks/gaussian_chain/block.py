@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from ppl.blocks.base.algebra import Site
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes
 from ppl.blocks.base.chain import ChainBlock, Timeline
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian_chain.factor import GaussianChainFactor
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
+from ppl.ir.nodes import Expr, Ref
+from ppl.ir.statistics import Statistic
+from ppl.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,16 @@ class GaussianChainBlock(ChainBlock[GaussianBlock]):
 
     def cost(self, sizes: Sizes) -> Cost:
         return self.step.cost(sizes)
+
+    def has_site(self, kept: Collection[str]) -> bool:
+        """The border is Gaussian once the chains are integrated out."""
+        return self.timeline.lagged.keys().isdisjoint(kept) and self.batch_axes == self.step.batch_axes
+
+    def site_term(self, statistic: Statistic, coefficient: Ref, anchors: Mapping[str, str]) -> Expr:
+        return self.step.site_term(statistic, coefficient, anchors)
+
+    def marginal_site(self, factor: Factor, kept: Collection[str], site: Site, prior: Site) -> tuple[Site, Array]:
+        return self.step.marginal_site(factor, kept, site, prior)
 
     def prepare(self, data: Environment) -> GaussianChainFactor:
         step = self.step.prepare(data)

@@ -70,50 +70,59 @@ class Elliptic:
     event: tuple[Axis, ...] = ()
 
     @staticmethod
-    def of(
-        posterior: JointPosterior,
-        mean: Expr,
-        noise: Expr,
-        axes: Sequence[Axis],
-        event: tuple[Axis, ...] = (),
-        matched: bool = False,
-    ) -> Elliptic:
-        """`noise` is a variance, or a covariance over the two `event` axes. Raises `Inexact` if it has no such law."""
+    def of(posterior: JointPosterior, mean: Expr, noise: Expr, axes: Sequence[Axis], matched: bool = False) -> Elliptic:
+        """The law of each entry of a mean plus normal noise of variance `noise`. Raises `Inexact` if it has none."""
         averaged = MomentAlgebra(posterior, matched=matched)
-        mixture = components_of(averaged, mean, noise, taken=(*axes, *event))
+        mixture = components_of(averaged, mean, noise, taken=axes)
         mean, noise = mixture.exprs
         scales = frozenset(name for name in noise.names if averaged.posterior.sources(frozenset([name])))
-        moments = MomentAlgebra(posterior, scales or _scales_of(averaged, mean), matched)
+        law = Elliptic.given_scale(MomentAlgebra(posterior, scales or _scales_of(averaged, mean), matched), mean, noise)
+        law = replace(law, components=mixture.components, weight=mixture.weight)
+        with suppress(Inexact):
+            return law.student(averaged, axes)
+        scale, node = law._scale(averaged, axes), Axis(quadrature.NODES, SPARE)
+        if family_of(posterior, scale)[2]:  # a matrix has no quantiles
+            raise Inexact
+        spread, weight = at_nodes(averaged, scale, node)(law.spread), law.weight * quadrature.weight(node)
+        return replace(law, components=(*law.components, node), weight=weight, spread=spread)
+
+    @staticmethod
+    def given_scale(moments: MomentAlgebra, mean: Expr, noise: Expr, event: tuple[Axis, ...] = ()) -> Elliptic:
+        """The normal law of a mean plus noise, whose spread may read the variables that the algebra is given.
+
+        `noise` is a variance, or a covariance over the two `event` axes.
+        """
         if not is_normal(moments, mean):
             raise Inexact
-        location = moments.mean(mean)
-        if location.names & moments.given:
-            raise Inexact
         other = substitute(mean, {event[0]: event[1]}) if event else mean
-        spread = moments.covariance(mean, other) + moments.mean(noise)
-        law = Elliptic(mixture.components, mixture.weight, location, spread, None, event)
-        reads = {node for node in walk(spread) if isinstance(node, Ref) and node.name in node.names & moments.given}
-        return law._averaged(averaged, sorted(reads), axes) if reads else law
+        return Elliptic((), ONE, moments.mean(mean), moments.covariance(mean, other) + moments.mean(noise), None, event)
 
-    def _averaged(self, moments: MomentAlgebra, reads: list[Ref], axes: Sequence[Axis]) -> Elliptic:
-        """Over the one copy of one variable that the spread still reads."""
-        block, parameters, matrix = family_of(moments.posterior, reads[0])
-        (name, at), *others = {(ref.name, ref.at[: len(block.batch_axes)]) for ref in reads}
-        if others or not axes_of(*at) <= {*axes, *self.components} - {*self.event}:
+    def student(self, moments: MomentAlgebra, axes: Sequence[Axis] | None = None) -> Elliptic:
+        """The law averaged over a conjugate precision that divides all of its spread, which gives a Student-t."""
+        if not (moments.sources(self.spread) or moments.sources(self.location)):
+            return self
+        scale = self._scale(moments, axes)
+        block, parameters, matrix = family_of(moments.posterior, scale)
+        if not issubclass(block.kind, ScaleFamily):
             raise Inexact
-        if issubclass(block.kind, ScaleFamily):
-            expander, power = Expander({name: block.unknowns[0]}), block.kind.power
-            count, scale = parameters.values()
-            df = count - nodes.Size(matrix[0].plate) + 1 if matrix else 2 * count
-            typical = (nodes.inverse(scale, *matrix) if power > 0 else scale) / df if matrix else scale / count
-            with suppress(Inexact):
-                terms = [_at_typical(term, name, power, typical, matrix) for term in expander.expand(self.spread)]
-                return replace(self, spread=sum_of(terms), df=df)
-        if matrix:
+        expander, power = Expander({scale.name: block.unknowns[0]}), block.kind.power
+        count, rate = parameters.values()
+        df = count - nodes.Size(matrix[0].plate) + 1 if matrix else 2 * count
+        typical = (nodes.inverse(rate, *matrix) if power > 0 else rate) / df if matrix else rate / count
+        terms = [_at_typical(term, scale.name, power, typical, matrix) for term in expander.expand(self.spread)]
+        return replace(self, spread=sum_of(terms), df=df)
+
+    def _scale(self, moments: MomentAlgebra, axes: Sequence[Axis] | None) -> Ref:
+        """The one random entry, or matrix, that the spread reads. The location must read none."""
+        reads = sorted(n for n in walk(self.spread) if isinstance(n, Ref) and n.role == "value" and moments.sources(n))
+        if not reads or moments.sources(self.location):
             raise Inexact
-        node = Axis(quadrature.NODES, SPARE)
-        spread, weight = at_nodes(moments, reads[0], node)(self.spread), self.weight * quadrature.weight(node)
-        return replace(self, components=(*self.components, node), weight=weight, spread=spread)
+        rank = len(family_of(moments.posterior, reads[0])[0].batch_axes)
+        (_, at), *others = {(ref.name, ref.at[:rank]) for ref in reads}
+        free = self.spread.axes if axes is None else {*axes, *self.components}
+        if others or not axes_of(*at) <= free - {*self.event}:
+            raise Inexact
+        return reads[0]
 
     def log_density(self, x: Expr, seen: Expr = ONE) -> Expr:
         """Of those entries of a vector that are `seen`."""

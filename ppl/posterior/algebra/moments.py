@@ -44,7 +44,7 @@ class MomentAlgebra:
     _means: dict[Expr, Expr] = field(default_factory=dict, init=False)
 
     def sources(self, expr: Expr) -> frozenset[int | str]:
-        return self.posterior.sources(expr.names - self.given)
+        return self.posterior.sources(expr.names, self.given)
 
     def mean(self, expr: Expr) -> Expr:
         if expr not in self._means:

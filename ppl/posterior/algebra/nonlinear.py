@@ -137,9 +137,14 @@ def _only_part(posterior: JointPosterior, ref: Ref) -> int | None:
     return origin if isinstance(origin, int) and not others else None
 
 
-def family_of(posterior: JointPosterior, ref: Ref) -> tuple[ExponentialFamily, dict[str, Expr], tuple[Axis, ...]]:
-    """The family of a variable's posterior, and its parameters at the entry's copy, over the event axes given last."""
-    number = _only_part(posterior, ref)
+def family_of(
+    posterior: JointPosterior, ref: Ref, number: int | None = None
+) -> tuple[ExponentialFamily, dict[str, Expr], tuple[Axis, ...]]:
+    """The family of a variable's posterior, and its parameters at the entry, over the event axes that are given last.
+
+    `number` is that of the factor to read. By default, one factor must cover the whole variable.
+    """
+    number = _only_part(posterior, ref) if number is None else number
     block = None if number is None else posterior.factors[number].block.exponential_family(ref.name)
     if block is None:
         raise Inexact

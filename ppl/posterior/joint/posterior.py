@@ -221,15 +221,18 @@ class JointPosterior:
         unknown = self.factors[origin].block.unknown(name) if isinstance(origin, int) else None
         return unknown is not None and unknown.is_point and not unknown.is_selector
 
-    def sources(self, names: frozenset[str]) -> frozenset[int | str]:
-        """The independent random things that these variables are made of: parts, and variables' own noise."""
-        return frozenset[int | str]().union(*map(self._sources().__getitem__, names))
+    def sources(self, names: frozenset[str], given: frozenset[str] = frozenset()) -> frozenset[int | str]:
+        """The independent random things that these variables are made of: factors, and variables' own noise.
 
-    def _sources(self) -> dict[str, frozenset[int | str]]:
+        The variables that are `given` count as known.
+        """
+        return frozenset[int | str]().union(*map(self._sources(given).__getitem__, names))
+
+    def _sources(self, given: frozenset[str]) -> dict[str, frozenset[int | str]]:
         def find() -> dict[str, frozenset[int | str]]:
             found: dict[str, frozenset[int | str]] = {}
             for name, variable in self.graph.variables.items():
-                origins = self.origins(name)
+                origins = [] if name in given else self.origins(name)
                 own: set[int | str] = {o for o in origins if isinstance(o, int) and not self.is_point(name, o)}
                 if "prior" in origins:
                     own = own.union(*(found[parent] for parent in variable.parents))
@@ -237,7 +240,7 @@ class JointPosterior:
                 found[name] = frozenset(own)
             return found
 
-        return self.remember("sources", find)
+        return self.remember(("sources", given), find)
 
     @cached_property
     def _known(self) -> Workspace:

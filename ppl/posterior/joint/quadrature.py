@@ -10,8 +10,9 @@ from ppl.blocks.base.marginals import Marginal
 from ppl.ir.nodes import Axis, ExpectedStatistic
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
+from ppl.numerics.quadrature import gauss_hermite
 
-_scores, _weights = np.polynomial.hermite_e.hermegauss(96)
+_scores, _weights = gauss_hermite(96)
 # Further out, the level of a score rounds to 1, and its weight is under 1e-14.
 _kept = np.abs(_scores) < 8
 SCORES, WEIGHTS = _scores[_kept], _weights[_kept] / _weights[_kept].sum()

@@ -19,6 +19,7 @@ from ppl.numerics.arrays import Array
 from ppl.numerics.mixtures import mixture_mode, mixture_quantile
 from ppl.posterior.algebra.densities import elliptic_of, log_predictive
 from ppl.posterior.algebra.elliptic import Elliptic
+from ppl.posterior.algebra.integrals import COST_OF_INTEGRAL, nesting, value_of
 from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import core_of
 from ppl.posterior.joint import quadrature
@@ -89,7 +90,7 @@ class Predictive(_WithLaw):
         return declared and inlined(self.posterior.graph, declared)
 
     def _derive_law(self) -> Elliptic:
-        return elliptic_of(self.posterior, self.distribution, self.axes, whole=False)
+        return elliptic_of(self.posterior, self.distribution, self.axes)
 
     @property
     def smoothed(self) -> Expr:
@@ -101,14 +102,14 @@ class Predictive(_WithLaw):
         distribution = self.distribution
         if not distribution or distribution.support is not COUNT:
             return None
-        x = fixed("counts", COUNTS)
-        density = self.attempt("counts", lambda: log_predictive(self.posterior, distribution, x, (*self.axes, COUNTS)))
+        x, moments = fixed("counts", COUNTS), MomentAlgebra(self.posterior, matched=True)
+        density = self.attempt("counts", lambda: log_predictive(moments, distribution, x, (*self.axes, COUNTS)))
         size = float(np.max(self.mean() + 10 * np.sqrt(self.var()))) + 10 if density else math.inf
-        while density and size * math.prod(self.shape) <= MOST_PROBABILITIES:
+        while density and size * math.prod(self.shape) * COST_OF_INTEGRAL ** nesting(density) <= MOST_PROBABILITIES:
             evaluator = Evaluator(self.posterior).given(
                 {"counts": np.arange(float(int(size)))}, {COUNTS.plate: int(size)}
             )
-            table = np.nan_to_num(evaluator.value(exp(density), (*self.axes, COUNTS)))
+            table = np.nan_to_num(value_of(evaluator, exp(density), (*self.axes, COUNTS)))
             if table.sum(-1).min() > 1 - 1e-6:
                 return table
             size *= 4

@@ -20,7 +20,7 @@ from ppl.posterior.predict.per_draw import at_each_draw, pooled
 
 def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPosterior]:
     """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
-    if not posterior.observed:
+    if not (posterior.observed or posterior.dataset.blank):
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
     if posterior.is_sampled:
         return pooled(posterior, (infer(*each) for each in at_each_draw(fitted, posterior)))

@@ -14,11 +14,12 @@ from ppl.ir.nodes import Axis, Expr
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.numerics.softmax import softmax
+from ppl.posterior.algebra.integrals import integrated
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.given import independent_states
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.predict.inference import infer
-from ppl.posterior.predict.scoring import Members
+from ppl.posterior.predict.members import Members
 
 
 def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointPosterior:
@@ -42,4 +43,5 @@ def _normalised(evaluator: Evaluator, logits: Expr, axes: Sequence[Axis], state:
         table = plain(np.moveaxis(logits[0], -1, 0), (evaluator.size(state.plate), *shape))
         return np.moveaxis(softmax(table, 0)[0], 0, -1)
 
+    evaluator, logits = integrated(evaluator, logits)
     return evaluator.mapped(probabilities, [logits], axes, [state])

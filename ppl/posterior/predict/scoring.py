@@ -1,56 +1,45 @@
-"""The log predictive density of each new member.
+"""The log predictive density of each new member, by the best route that the model allows.
 
-A member's own selectors are summed over. Given those, its values are most often independent, and each has a density in
-closed form. If they share a parameter, that is averaged over by draws. If the member has latents that cannot be summed
-over, they are inferred, and its share of the bound stands for its density.
+1. `members`: a closed form, with adaptive quadrature over the few numbers that have none.
+2. `evidence`: if the fit is exact, the ratio of the evidences with and without the member.
+3. `monte_carlo`: an average over seeded draws, with more of them for a member that few draws explain.
+4. `evidence`: a lower bound, where the member has latents that cannot be integrated out.
+
+The route depends on the fit and on the member, and never on how many members are scored together.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+import math
+from collections.abc import Mapping
 
 import numpy as np
-from scipy import special
 
-from ppl.data.given import support_of
-from ppl.distributions import Distribution
-from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.errors import DataError, listed
-from ppl.graph.model import Variable
-from ppl.inference.problem import Problem
-from ppl.inference.run import running
-from ppl.ir import nodes
-from ppl.ir.nodes import BIT, ONE, Axis, Expr, Ref, add, log, same, total, where
-from ppl.ir.rewrite import replace_nodes, walk
+from ppl.inference.problem import Solution
+from ppl.ir.nodes import Axis, Ref, mul
 from ppl.numerics.arrays import Array
-from ppl.posterior.algebra.densities import log_predictive
-from ppl.posterior.algebra.elliptic import log_sum_exp
-from ppl.posterior.algebra.inexact import Inexact, attempt
-from ppl.posterior.algebra.shares import share
-from ppl.posterior.joint.draws import DRAW, draw_batches, drawn, require_drawable
+from ppl.posterior.algebra.integrals import at_entries, value_of
+from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
-from ppl.posterior.joint.given import with_factor
-from ppl.posterior.joint.posterior import SPARE, JointPosterior
-from ppl.posterior.marginals.closed_form import inlined
+from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.marginals.corrected import untied
-from ppl.posterior.predict.fixed import fixed_factors
-from ppl.posterior.predict.inference import infer
-from ppl.posterior.predict.local_problem import local_problem
-from ppl.posterior.predict.per_draw import at_each_draw
-from ppl.posterior.update.sites import natural_parameters_from
+from ppl.posterior.predict.evidence import log_evidence_ratios, lower_bounds
+from ppl.posterior.predict.members import Members
+from ppl.posterior.predict.monte_carlo import FEW_DRAWS, MANY_DRAWS, MonteCarlo
 
-DRAWS = 512
-
-Rule = Callable[[Variable, Distribution, Expr], Expr]
-"""The log density of a variable's value, given a distribution in which the member's selectors are at their states."""
+TOLERATED_ERROR = 0.01
+"""The standard error, in nats, above which a member is given more draws."""
+FEWEST_EFFECTIVE = 30
+"""An average that rests on fewer draws than this has missed where the integrand is."""
+MOST_FOR_RATIOS = 2000
+"""An exact fit of more observations than this is so sure that draws, which are far quicker, score most members well."""
 
 
 def member_axes(posterior: JointPosterior, inherited: Mapping[str, int]) -> tuple[Axis, ...]:
     """The outermost new plate of the observed variables. With none, each of their values is scored."""
     found = {}
-    for name in posterior.observed:
+    for name in posterior.observed or posterior.dataset.blank:
         variable = posterior.graph[name]
         found[name] = tuple(Axis(plate) for plate in variable.plates if not inherited[plate])[:1] or variable.batch_axes
     if not found:
@@ -62,169 +51,58 @@ def member_axes(posterior: JointPosterior, inherited: Mapping[str, int]) -> tupl
     return next(iter(found.values()))
 
 
-@dataclass
-class Members:
-    posterior: JointPosterior
-    axes: tuple[Axis, ...]
-    target: str | None = None
-    """A selector that is not summed over."""
-
-    @cached_property
-    def _own(self) -> list[Variable]:
-        """The unknowns that belong to one member each, and that something observed depends on."""
-        graph = self.posterior.graph
-        read = graph.ancestry(parent for name in self.posterior.observed for parent in graph[name].parents)
-        return [
-            variable
-            for variable in graph.of_kind("latent", "observed")
-            if variable.name in read
-            and self.posterior.origins(variable.name) in (["prior"], ["data", "prior"])
-            and {axis.plate for axis in self.axes} <= set(variable.plates)
-        ]
-
-    @cached_property
-    def states(self) -> dict[str, Axis]:
-        """An axis for each selector of which a member has just one."""
-        selectors = (v for v in self._own if support_of(v) in (MEMBER, BINARY) and v.axes == self.axes and not v.first)
-        return {v.name: Axis(v.ranges_over or BIT, 2 * SPARE + number) for number, v in enumerate(selectors)}
-
-    @property
-    def has_other_latents(self) -> bool:
-        chained = any(self.posterior.graph[name].first for name in self.posterior.dataset.seen)
-        return chained or any(variable.name not in self.states for variable in self._own)
-
-    def _at_states(self, variable: Variable, expr: Expr) -> Expr:
-        rows = self.posterior.graph.ancestors_of_rows(variable.batch_axes)
-        own = tuple(rows.get(axis, axis) for axis in self.axes)
-        expr = replace_nodes(expr, {Ref(name, own): state for name, state in self.states.items()})
-        if not expr.names.isdisjoint(self.states):
-            raise Inexact
-        return expr
-
-    def _scored(self) -> list[Variable]:
-        return [self.posterior.graph[name] for name in dict.fromkeys([*self.states, *self.posterior.observed])]
-
-    def density(self, rule: Rule) -> Expr:
-        """Over the members' axes, and the target's states."""
-        parts = []
-        for variable in self._scored():
-            given, seen = Ref(variable.name, variable.axes, "given"), self.posterior.seen(variable.ref)
-            x = self.states.get(variable.name, given)
-            first, *later = (
-                rule(variable, inlined(self.posterior.graph, each, partial(self._at_states, variable)), x)
-                for each in variable.distributions
-            )
-            along = variable.plates[-1] if later else ""
-            density = where(Ref(along, (Axis(along),), "first"), first, *later) if later else first
-            if variable.name not in self.states:
-                density = where(
-                    total(seen, variable.axes[len(variable.batch_axes) :]) if seen != ONE else ONE, density, 0
-                )
-            elif variable.name in self.posterior.dataset.values:
-                density += log(where(seen, same(x, given), 1))
-            parts.append(self._by_member(variable, density))
-        return log_sum_exp(add(*parts), [state for name, state in self.states.items() if name != self.target])
-
-    def _by_member(self, variable: Variable, density: Expr) -> Expr:
-        for axis in (axis for axis in variable.batch_axes if axis not in self.axes):
-            lineage = self.posterior.graph.lineage(axis.plate)
-            while axis not in self.axes and len(lineage) > 1:
-                density = nodes.SumWithin((axis,), density, (Axis(lineage[-2]),))
-                axis, lineage = Axis(lineage[-2]), lineage[:-1]
-            density = density if axis in self.axes else total(density, [axis])
-        return density
-
-    def closed_form(self) -> Expr | None:
-        return attempt(self.posterior, ("density", self.axes, self.target), self._closed_form)
-
-    def _closed_form(self) -> Expr:
-        used: dict[int | str, str] = {}
-
-        def rule(variable: Variable, distribution: Distribution, x: Expr) -> Expr:
-            arguments = add(*distribution.arguments.values())
-            for source in self.posterior.sources(arguments.names):
-                if used.setdefault(source, variable.name) != variable.name:
-                    raise Inexact
-            self._require_independent(arguments, [axis for axis in variable.batch_axes if axis not in self.axes])
-            axes = (*variable.axes, *self.states.values())
-            return log_predictive(self.posterior, distribution, x, axes, self.posterior.seen(variable.ref))
-
-        return self.density(rule)
-
-    def _require_independent(self, arguments: Expr, inner: Sequence[Axis]) -> None:
-        """Each of a member's values must read copies of its own."""
-        for ref in (node for node in walk(arguments) if isinstance(node, Ref) and node.role == "value" and inner):
-            variable = self.posterior.graph[ref.name]
-            for source in self.posterior.sources(frozenset([ref.name])):
-                batch_axes = (
-                    self.posterior.factors[source].block.batch_axes if isinstance(source, int) else variable.batch_axes
-                )
-                is_direct = source == ref.name or source in self.posterior.origins(ref.name)
-                own = {at for axis, at in zip(variable.axes, ref.at, strict=True) if axis in batch_axes}
-                if not is_direct or variable.first or not own.issuperset(inner):
-                    raise Inexact
-
-    def by_draws(self) -> Array | None:
-        def exact(variable: Variable, distribution: Distribution, x: Expr) -> Expr:
-            seen = self.posterior.dataset.seen.get(variable.name, np.ones((), bool))
-            event = tuple(range(len(variable.batch_axes), seen.ndim))
-            if (seen.any(event) != seen.all(event)).any():
-                raise Inexact
-            return distribution.log_density(x)
-
-        try:
-            density = self.density(exact)
-        except Inexact:
-            return None
-        spelled, axes, evaluator = drawn(self.posterior, density), (DRAW, *self.axes), Evaluator(self.posterior)
-        total = np.full(evaluator.shape(self.axes), -np.inf)
-        for evaluator in draw_batches(self.posterior, density.names, DRAWS, 0, total.size):
-            total = np.logaddexp(total, special.logsumexp(evaluator.value(spelled, axes), axis=0))
-        return np.asarray(total - np.log(DRAWS))
+def score(solution: Solution, posterior: JointPosterior, inherited: Mapping[str, int]) -> Array:
+    """The log predictive density of each member of the data that a fit's posterior was carried to."""
+    axes, evaluator = member_axes(posterior, inherited), Evaluator(posterior)
+    if not posterior.observed:
+        return np.zeros(evaluator.shape(axes))
+    for variable in map(posterior.graph.__getitem__, posterior.graph.ancestry(posterior.observed)):
+        if posterior.origins(variable.name)[-1] == "prior" and variable.kind == "latent" and not variable.first:
+            require_drawable(variable)
+    members, new = Members(posterior, axes), [axis for axis in axes if not inherited[axis.plate]]
+    if members.are_tied:
+        whole = log_evidence_ratios(solution, posterior, None, np.arange(1)) if _has_ratios(solution, members) else None
+        return lower_bounds(solution.problem, posterior, axes) if whole is None else np.asarray(whole[0])
+    if (found := _densities(solution, members, new[0].plate if new else None)) is None:
+        return lower_bounds(solution.problem, posterior, axes)
+    counts = mul(*(Ref(axis.plate, (axis,), "weight") for axis in new))
+    return np.asarray(found.reshape(evaluator.shape(axes)) * evaluator.value(counts, axes))
 
 
-def score(fitted: Problem, posterior: JointPosterior, inherited: Mapping[str, int]) -> Array:
-    axes = member_axes(posterior, inherited)
-    for name in posterior.graph.ancestry(posterior.observed):
-        if (
-            posterior.origins(name)[-1] == "prior"
-            and posterior.graph[name].kind == "latent"
-            and not posterior.graph[name].first
-        ):
-            require_drawable(posterior.graph[name])
-    members, evaluator = Members(posterior, axes), Evaluator(posterior)
-    closed = members.closed_form()
-    found = evaluator.value(closed, axes) if closed else None if members.has_other_latents else members.by_draws()
-    if found is not None:
-        counts = (Ref(axis.plate, (axis,), "weight") for axis in axes if not inherited[axis.plate])
-        return np.asarray(found * evaluator.value(nodes.mul(*counts), axes))
-    if posterior.is_sampled:
-        bounds = [_bounds(*each, axes) for each in at_each_draw(fitted, posterior)]
-        return np.asarray(np.logaddexp.reduce(bounds) - np.log(len(bounds)))
-    return _bounds(fitted, posterior, axes)
+def _has_ratios(solution: Solution, members: Members) -> bool:
+    """Whether the fit is exact and leaves something uncertain. If it leaves nothing, `infer` gives the evidence."""
+    sources = members.posterior.sources(frozenset(members.posterior.graph.variables))
+    return solution.is_exact and any(isinstance(source, int) for source in sources)
 
 
-def _bounds(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis]) -> Array:
-    posterior = _others_at_priors(fitted, posterior, axes)
-    solution, _ = infer(fitted, posterior)
-    held = {name for part in posterior.factors for name in part.names}
-    try:
-        return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
-    except Inexact:
-        return np.asarray(solution.history[-1])
+def _densities(solution: Solution, members: Members, plate: str | None) -> Array | None:
+    """Each member's log density, or `None` if there is only a bound. `plate` is that of the members, if it is new."""
+    posterior, evaluator = members.posterior, Evaluator(members.posterior)
+    if closed := members.closed_form():
+        return value_of(evaluator, closed, members.axes)
+    everyone, average = np.arange(math.prod(evaluator.shape(members.axes))), MonteCarlo.of(members)
+    is_exact = plate is not None and _has_ratios(solution, members)
+    if is_exact and not (average and solution.problem.observations > MOST_FOR_RATIOS):
+        ratios = log_evidence_ratios(solution, posterior, plate, everyone)
+        if ratios is not None:
+            return ratios
+    if average is None:
+        return None
+    first = average.estimate(everyone, FEW_DRAWS)
+    found, rough = first.log_density, np.flatnonzero(first.error > TOLERATED_ERROR)
+    if len(rough) and is_exact and (ratios := log_evidence_ratios(solution, posterior, plate, rough)) is not None:
+        found[rough] = ratios
+    elif len(rough):
+        second = average.estimate(rough, MANY_DRAWS)
+        found[rough], missed = second.log_density, rough[second.effective < FEWEST_EFFECTIVE]
+        if len(missed) and (others := _in_the_tail(solution, members, plate, missed)) is not None:
+            found[missed] = np.maximum(found[missed], others)  # each errs low
+    return found
 
 
-def _others_at_priors(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis]) -> JointPosterior:
-    """New members of other plates learn nothing, or one member's score would depend on the others."""
-    graph, plates = posterior.graph, {axis.plate for axis in axes}
-    read = frozenset(posterior.observed).union(*(graph[name].parents for name in posterior.observed))
-    shared = {name for name in posterior.sources(read) if isinstance(name, str) and not plates <= {*graph[name].plates}}
-    if not shared:
-        return posterior
-    problem = local_problem(fitted, untied(posterior))
-    q, parts = {name: hold.start() for name, hold in fixed_factors(problem, untied(posterior)).items()}, []
-    with running(problem):
-        for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
-            prior = natural_parameters_from(problem, q, block, frozenset(block.variables))
-            parts.append(with_factor(block, q[block.name].updated(prior)))
-    return replace(posterior, factors=(*posterior.factors, *parts))
+def _in_the_tail(solution: Solution, members: Members, plate: str | None, missed: Array) -> Array | None:
+    """The scores of members that lie beyond the draws, by the blocks' own factors, which have tails."""
+    plain = untied(members.posterior)
+    if closed := Members(plain, members.axes).closed_form():
+        return at_entries(Evaluator(plain), closed, members.axes, missed)
+    return log_evidence_ratios(solution, plain, plate, missed) if plate else None

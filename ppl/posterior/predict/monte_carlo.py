@@ -1,0 +1,187 @@
+"""Scores that average over seeded draws: log p(member) is about the log of the mean of p(member | draw).
+
+Every member sees the same draws of what the fit knows. What is new is integrated out given each draw if it can be, and
+is otherwise drawn with a seed that comes from its label. So a score does not depend on the batch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from scipy import special
+
+from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
+from ppl.conjugacy.terms import Term
+from ppl.data.given import plates_of
+from ppl.data.labels import label_at
+from ppl.distributions import Distribution
+from ppl.graph.model import Variable
+from ppl.ir.nodes import Delta, ExpectedStatistic, Expr
+from ppl.ir.rewrite import substitute, transform
+from ppl.numerics.arrays import Array
+from ppl.posterior.algebra.inexact import Inexact
+from ppl.posterior.algebra.integrals import COST_OF_INTEGRAL, at_entries, nesting
+from ppl.posterior.joint.draws import DRAW, drawn
+from ppl.posterior.joint.evaluator import Evaluator, fixed
+from ppl.posterior.joint.groups import DependentGroup
+from ppl.posterior.joint.posterior import COMPUTED, FittedFactor, JointPosterior, padded
+from ppl.posterior.predict.members import Members, Rule
+
+FEW_DRAWS, MANY_DRAWS = 512, 8192
+# How many draws are made at a time, and how many numbers their densities may take.
+BATCH, MOST_NUMBERS = 64, 2**22
+
+
+class Estimate(NamedTuple):
+    """Estimates of some members' log densities, and the effective number of draws behind each (Kish, 1965)."""
+
+    log_density: Array
+    effective: Array
+    draws: int
+
+    @property
+    def error(self) -> Array:
+        """The standard error, in nats."""
+        return np.asarray(np.sqrt(np.maximum(1 / self.effective - 1 / self.draws, 0.0)))
+
+
+@dataclass(frozen=True)
+class MonteCarlo:
+    """The log `density` of each member given a draw, and the new variables that are `drawn` along with the fitted."""
+
+    members: Members
+    density: Expr
+    drawn: frozenset[str]
+
+    @staticmethod
+    def of(members: Members) -> MonteCarlo | None:
+        """The average for these members, unless they have latents of their own that cannot be integrated out."""
+        posterior = members.posterior
+        at_draw = replace(posterior, factors=tuple(map(_as_points, posterior.factors)))
+        given = replace(members, posterior=at_draw).closed_form(most_integrals=1)
+        if given and (density := _at_draws(posterior, given)):
+            return MonteCarlo(members, density, frozenset())
+        try:
+            density = None if members.has_other_latents else members.density(_whole_values(posterior))
+        except Inexact:
+            return None
+        return MonteCarlo(members, drawn(posterior, density), density.names) if density else None
+
+    def estimate(self, entries: Array, draws: int) -> Estimate:
+        """The estimates for the members at some flat positions."""
+        draws = min([draws, *(f.sample.count(f.names) for f in self.members.posterior.factors if f.sample)])
+        posterior, sums = self.members.posterior, np.full((2, len(entries)), -np.inf)
+        rows = max(math.prod(map(posterior.size, plates_of(posterior.graph[name]))) for name in posterior.observed)
+        step = max(1, MOST_NUMBERS // (rows * COST_OF_INTEGRAL ** nesting(self.density)))
+        for size, batch in self._batches(draws):
+            for start in range(0, size, step):
+                some = {name: values[start : start + step] for name, values in batch.items()}
+                evaluator = Evaluator(posterior).given(some, {DRAW.plate: min(step, size - start)})
+                logs = at_entries(evaluator, self.density, self.members.axes, entries, [DRAW])
+                sums = np.logaddexp(sums, [special.logsumexp(power * logs, axis=-1) for power in (1, 2)])
+        with np.errstate(invalid="ignore"):
+            effective = np.nan_to_num(np.exp(2 * sums[0] - sums[1]), nan=1.0)
+        return Estimate(sums[0] - math.log(draws), effective, draws)
+
+    def _batches(self, draws: int) -> Iterator[tuple[int, dict[str, Array]]]:
+        """The draws a few at a time, with how many each batch has."""
+        posterior = self.members.posterior
+        needed = posterior.graph.ancestry(posterior.observed)
+        factors = {number: factor for number, factor in enumerate(posterior.factors) if needed & {*factor.names}}
+        entries = max((factor.entries for factor in factors.values()), default=1)
+        size = int(np.clip(2 ** math.floor(math.log2(MOST_NUMBERS / entries)), 1, BATCH if self.drawn else FEW_DRAWS))
+        streams = {
+            number: factor.factor.stream(np.random.default_rng([1, number]), draws, size, factor.names)
+            for number, factor in factors.items()
+        }
+        for start in range(0, draws, size):
+            fitted = {number: next(stream) for number, stream in streams.items()}
+            count = min(size, draws - start)
+            batch = {_key(n, name): each[name] for n, each in fitted.items() for name in factors[n].names}
+            yield count, batch | (self._with_new(fitted, start, count) if self.drawn else {})
+
+    def _with_new(self, fitted: dict[int, dict[str, Array]], start: int, size: int) -> dict[str, Array]:
+        """The draws of each unknown that the density reads: its factor's where it has one, and else its prior's."""
+        posterior, found = self.members.posterior, dict[str, Array]()
+        needed = posterior.graph.ancestry(self.drawn)
+        for variable in posterior.graph.of_kind("latent", "observed", "param"):
+            name, origins = variable.name, posterior.origins(variable.name)
+            if name in needed and origins != ["data"]:
+                evaluator = Evaluator(posterior).given(found, {DRAW.plate: size})
+                shape = evaluator.shape((DRAW, *variable.axes))
+                values = np.zeros(shape, np.intp if variable.ranges_over else float)
+                for origin in reversed(origins):
+                    if isinstance(origin, int):
+                        mask = posterior.factors[origin].entries_of(name, plates_of(variable))
+                        np.copyto(values, padded(fitted[origin][name], shape), "unsafe", mask)
+                    elif origin == "data":
+                        np.copyto(values, posterior.dataset.values[name], "unsafe", posterior.dataset.seen[name])
+                if origins[-1] == "prior":
+                    _draw_by_label(evaluator, variable, values, start)
+                found[f"draws of {name}"] = values
+        return found
+
+
+def _draw_by_label(evaluator: Evaluator, variable: Variable, values: Array, seed: int) -> None:
+    """Fill in the draws of each entry that no factor covers, from a generator that its members' labels seed."""
+    posterior, axes = evaluator.posterior, variable.batch_axes
+    previous = posterior.dataset.previous(variable.plates[-1]) if variable.first else None
+    at = {axis: fixed(f"member {number}") for number, axis in enumerate(axes)}
+    evaluator = evaluator.given({f"draws of {variable.name}": values})
+    for entry in map(tuple, np.argwhere(~posterior.covers(variable.name))):
+        prior = variable.distributions[0 if previous is not None and previous[entry[-1]] == entry[-1] else -1]
+        here = evaluator.given({f"member {number}": np.array(code) for number, code in enumerate(entry)})
+        arguments = [
+            here.value(substitute(drawn(posterior, getattr(prior, name)), at), (DRAW, *prior.event[:rank]))
+            for name, rank in ((name, each.constraint.rank) for name, each in prior.parameters().items())
+        ]
+        labels = [label_at(posterior.dataset.labels[axis.plate], code) for axis, code in zip(axes, entry, strict=True)]
+        rng = np.random.default_rng([2, seed, crc32(ascii([variable.name, *labels]).encode())])
+        values[(slice(None), *entry)] = prior.draw(rng, *arguments)
+
+
+def _key(number: int | str, name: str) -> str:
+    return f"draws in factor {number} of {name}"
+
+
+def _as_points(factor: FittedFactor) -> FittedFactor:
+    """A factor as the algebra sees it given one of its draws: with all its mass on one point."""
+    group = _Points(tuple(replace(unknown, is_point=True) for unknown in factor.block.unknowns))
+    return replace(factor, block=group, cache=replace(factor.cache, identity=(factor.cache.identity, "a draw")))
+
+
+class _Points(DependentGroup):
+    def covariance(self, a: Entry, b: Entry, q: FactorReader) -> list[Term]:
+        return []
+
+
+def _at_draws(posterior: JointPosterior, density: Expr) -> Expr | None:
+    """A density that was derived for point masses, with each draw as the point. A recursion cannot be given them."""
+
+    def at_draw(node: Expr) -> Expr:
+        if not isinstance(node, ExpectedStatistic) or not isinstance(node.what, MarginalMean):
+            return node
+        key = _key(node.block, node.what.variable)
+        if posterior.graph[node.what.variable].ranges_over:
+            return Delta(fixed(key, DRAW, *node.at[:-1]), node.at[-1])
+        return fixed(key, DRAW, *node.at)
+
+    return None if COMPUTED in density.blocks else transform(density, at_draw)
+
+
+def _whole_values(posterior: JointPosterior) -> Rule:
+    """The rule that gives a value its own log density, which a vector that is partly missing does not have."""
+
+    def rule(variable: Variable, distribution: Distribution, x: Expr) -> Expr:
+        seen = posterior.dataset.seen.get(variable.name, np.ones((), bool))
+        event = tuple(range(len(variable.batch_axes), seen.ndim))
+        if (seen.any(event) != seen.all(event)).any():
+            raise Inexact
+        return distribution.log_density(x)
+
+    return rule
