@@ -3,42 +3,66 @@
 from functools import cached_property
 
 from ppl.blocks.base.block import Block
-from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.graph.model import Graph
 from ppl.inference.methods import source_of
-from ppl.inference.problem import Compiler
+from ppl.inference.problem import Outline
+from ppl.ir.bindings import Environment
 from ppl.render.derivation import writers
-from ppl.render.derivation.compose import compose
+from ppl.render.derivation.compose import Document, compose
+from ppl.render.derivation.subject import Symbols, restated
 
 
 class Derivation:
     """The blocks of q, their update equations, and the code that runs them. `str()` gives it as terminal text."""
 
-    def __init__(self, analysis: Analysis, compiler: Compiler) -> None:
-        self._analysis, self._compiler = analysis, compiler
+    def __init__(self, outline: Outline, data: Environment | None = None) -> None:
+        (self._compiler, self._pattern, self._analysis), self._data = outline, data
 
     @property
     def blocks(self) -> tuple[Block, ...]:
         """The factors of q in the order of a sweep, each with its `variables` and its `family`."""
         return self._analysis.blocks
 
-    def latex(self) -> str:
-        """A whole document, for pdflatex."""
-        return writers.latex(self._document)
+    def text(self, *, updates_only: bool = False, symbols: Symbols = False) -> str:
+        """The derivation in Unicode, 100 columns wide.
 
-    def markdown(self) -> str:
-        """Markdown with `$$` mathematics, for GitHub and notebooks."""
-        return writers.markdown(self._document)
+        Args:
+            updates_only: Give only the numbered updates and what defines them, as a fragment to paste.
+            symbols: Print each number in a prior as a symbol, whose value is given once. A mapping does so too, and
+                chooses letters: for a plate's index, a variable, a prior's argument (`"tau.rate"`) or the parameters
+                of a factor (`"q(tau)"`).
+        """
+        return writers.text(self._with(symbols), updates_only)
+
+    def latex(self, *, updates_only: bool = False, symbols: Symbols = False) -> str:
+        """A whole document for pdflatex, or a fragment of one. The options are those of `text`."""
+        return writers.latex(self._with(symbols), updates_only)
+
+    def markdown(self, *, updates_only: bool = False, symbols: Symbols = False) -> str:
+        """Markdown with `$$` mathematics, for GitHub and notebooks. The options are those of `text`."""
+        return writers.markdown(self._with(symbols), updates_only)
 
     def source(self) -> str:
         """The Python module that `fit` runs, with each block's equations as a comment."""
         return source_of(self._compiler, self._analysis, writers.updates_as_text(self._document))
 
     @cached_property
-    def _document(self) -> writers.Document:
-        return compose(self._analysis)
+    def _document(self) -> Document:
+        return compose(restated(self._analysis, self._analysed, self._data, symbols=False))
+
+    def _with(self, symbols: Symbols) -> Document:
+        if symbols is False:
+            return self._document
+        return compose(restated(self._analysis, self._analysed, self._data, symbols))
+
+    def _analysed(self, graph: Graph) -> Analysis:
+        """The analysis of a copy of the model, for the same data and choices."""
+        sizes = None if self._data is None else self._analysis.sizes
+        return analyse(graph, self._pattern, sizes, self._analysis.choices)
 
     def __str__(self) -> str:
-        return writers.text(self._document)
+        return self.text()
 
     def __repr__(self) -> str:
         return f"<Derivation of {self._analysis.graph.name!r} in {len(self.blocks)} blocks; print it to read it>"

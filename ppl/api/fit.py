@@ -99,7 +99,8 @@ class Fit:
     @cached_property
     def derivation(self) -> Derivation:
         """The blocks and updates that this fit used, which may depend on the sizes and gaps of its data."""
-        return Derivation(undeflated(self.solution.problem), self.solution.problem.compiler)
+        problem = self.solution.problem
+        return Derivation(problem.outline._replace(analysis=undeflated(problem)), problem.data)
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""

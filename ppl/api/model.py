@@ -27,7 +27,7 @@ from ppl.inference.backend import Backend
 from ppl.inference.init import Starter
 from ppl.inference.methods import choices_for, solve
 from ppl.inference.options import Options
-from ppl.inference.problem import Compiler, Factors, Problem, Solution
+from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.run import running
 from ppl.posterior.marginals.simulate import simulate
 from ppl.posterior.reports.conflict import conflict
@@ -116,10 +116,9 @@ class Model:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
         chosen = choices_for(self.graph, **choices)
         if data is None:
-            analysis = self._compiler.analysis(Pattern(), None, chosen)
-        else:
-            analysis = _engine_for(data).pose(self._compiler, data, weights, chosen, Options()).analysis
-        return Derivation(analysis, self._compiler)
+            return Derivation(Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)))
+        problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
+        return Derivation(problem.outline, problem.data)
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""

@@ -12,7 +12,6 @@ import ppl
 from ppl.examples import gmm, lda, mf
 from ppl.ir.nodes import Axis, Delta, Ref, mul, total
 from ppl.render.derivation.algebra import Algebra
-from ppl.render.derivation.compose import compose
 from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
 from ppl.render.derivation.notation import Notation
@@ -27,7 +26,7 @@ def lines(model):
 
 def updates(model):
     """As the code generator is given them."""
-    found = updates_as_text(compose(model.derive()._analysis))
+    found = updates_as_text(model.derive()._document)
     return {name: [line.strip() for line in text.splitlines()] for name, text in found.items()}
 
 
@@ -52,11 +51,11 @@ def hostile():
 
 def test_topics_read_like_the_paper():
     assert updates(lda.model()) == {
-        "z": ["r[d,n,t] ∝ exp{E[log β[t,w[d,n]]] + E[log θ[d,t]]}"],
-        "beta": ["α_β[t,v] = 0.01 + ∑_{d,n: w[d,n] = v} r[d,n,t]"],
-        "theta": ["α_θ[d,t] = 0.1 + ∑_n r[d,n,t]"],
+        "z": ["r[d,n,k] ∝ exp{E[log β[k,w[d,n]]] + E[log θ[d,k]]}"],
+        "beta": ["α_β[k,v] = 0.01 + ∑_{d,n: w[d,n] = v} r[d,n,k]"],
+        "theta": ["α_θ[d,k] = 0.1 + ∑_n r[d,n,k]"],
     }
-    assert "E[log θ[d,t]] = ψ(α_θ[d,t]) − ψ(∑_{t′} α_θ[d,t′])" in lines(lda.model())
+    assert "E[log θ[d,k]] = ψ(α_θ[d,k]) − ψ(∑_{k′} α_θ[d,k′])" in lines(lda.model())
     assert "w[d,n] ~ Categorical(β[z[d,n]])" in lines(lda.model())
 
 
@@ -77,14 +76,14 @@ def test_the_mixture_reads_like_the_book():
 
 
 def test_a_sum_through_an_index_is_written_with_its_condition():
-    expected = "P_(u,u)[j] = diag(E[α_u]) + E[τ] ∑_{c: user[c] = j} E[v[item[c]] v[item[c]]ᵀ]"
+    expected = "P_(u,u)[i] = diag(E[α_u]) + E[τ] ∑_{c: user[c] = i} E[v[item[c]] v[item[c]]ᵀ]"
     assert expected in updates(mf.model())["a, u"]
 
 
 def test_a_parameter_of_q_never_looks_like_a_variable():
     """The model has its own a, b and m_u."""
     assert updates(mf.model())["tau"][0] == "ã_τ = 0.001 + ½ C"
-    assert "E[u[j]] = m̃_u[j]" in lines(mf.model())
+    assert "E[u[i]] = m̃_u[i]" in lines(mf.model())
 
 
 def test_it_says_why_blocks_are_joined_and_split():
@@ -101,7 +100,7 @@ def test_a_point_estimate_is_the_mode_of_the_same_update():
 
 
 def test_the_source_carries_the_equations():
-    assert "α_θ[d,t] = 0.1 + ∑_n r[d,n,t]" in lda.model().derive().source()
+    assert "α_θ[d,k] = 0.1 + ∑_n r[d,n,k]" in lda.model().derive().source()
 
 
 def test_nothing_is_worked_out_until_it_is_printed(monkeypatch):
@@ -119,7 +118,7 @@ def printed(expr, hidden):
         i, j, k = map(ppl.Plate, "ijk")
         for name, over in {"A": (i, j), "B": (j, k), "C": (i, j), "x": i, "y": j}.items():
             ppl.Data(name, over=over)
-    notation = Notation(model.graph, Algebra(frozenset("ijk"), frozenset()), [], {})
+    notation = Notation(Algebra(model.graph, frozenset("ijk")), [], {})
     return Printer(notation).opening(expr.axes)[0].show(expr, hidden).text
 
 
@@ -134,8 +133,8 @@ def printed(expr, hidden):
         (total(A * Y * B, [MID]), (ROW, COLUMN), "A diag(y) B"),
         (X * Y, (MID, ROW), "y xᵀ"),
         (total(A * Ref("C", (ROW, MID)), [ROW, MID]), (), "tr(A Cᵀ)"),
-        (mul(2, Delta(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 I"),
-        (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[j]) C[j] B[j]ᵀ"),
+        (mul(2, Delta(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 𝐈"),
+        (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[·,j]) C[·,j] B[j]ᵀ"),
         (A * Ref("C", (ROW, MID)), (ROW, MID), None),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from ppl.blocks.base.chain import ChainBlock, Timeline
 from ppl.conjugacy.unknown import Unknown
-from ppl.ir.nodes import Expr, Ref
+from ppl.ir.nodes import Delta, Expr, Ref, add, mul, terms_of, total
 from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import Equation, Paragraph
 from ppl.render.derivation.presenter import Presenter
@@ -19,6 +19,13 @@ class ChainPresenter(Presenter):
     @property
     def lagged(self) -> Mapping[str, str]:
         return self.block.timeline.lagged
+
+    def over_steps(self, each: Expr) -> Expr:
+        """The sum over the steps of one member of the block, which is one sequence if the chain is ragged."""
+        timeline = self.block.timeline
+        parent = Ref(timeline.along.plate, (timeline.along,), "parent")
+        own = [Delta(timeline.parent, parent)] if timeline.parent and timeline.parent in self.block.batch_axes else []
+        return add(*(total(mul(*own, term), [timeline.along]) for term in terms_of(each)))
 
 
 def step_back(expr: Expr, timeline: Timeline) -> Expr:

@@ -9,9 +9,10 @@ from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, total
-from ppl.ir.rewrite import substitute
+from ppl.ir.rewrite import substitute, transform
 from ppl.ir.statistics import IndicatorOf
-from ppl.render.derivation.document import Call, Paragraph, array
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.matching import subscripts_of
 from ppl.render.derivation.presenter import GIVE, Presenter
 
 
@@ -34,13 +35,36 @@ class ConditionalPresenter(Presenter):
         return self.block.inner.batch_axes[len(self.block.batch_axes)]
 
     def _for_state(self, each: Expr, state: Expr) -> Expr:
-        """The sum over the inner copies that one state of one selector governs."""
+        """The sum over the inner members that one state of one selector governs."""
         return substitute(
             total(each, self.block.inner.batch_axes[len(self.block.batch_axes) + 1 :]), {self.state: state}
         )
 
+    @cached_property
+    def _inner(self) -> Paragraph:
+        """The update of the inner block, for any state."""
+        (paragraph,) = self.gated.paragraphs()
+        return paragraph
+
+    @cached_property
+    def _cases(self) -> list[Equation] | None:
+        """A Bernoulli's inner updates, written out for 1 and for 0. A mean that is then 0 is left out of the rest."""
+        equations = [each for each in self._inner.statements if isinstance(each, Equation)]
+        if self.state.plate != BIT or len(equations) < len(self._inner.statements):
+            return None
+        cases = (
+            replace(each, left=substitute(each.left, at), right=self.tidy(substitute(each.right, at)))
+            for at in ({self.state: ONE}, {self.state: ZERO})
+            for each in equations
+        )
+        return list(dict.fromkeys(cases))
+
+    def _without_zeros(self, expr: Expr) -> Expr:
+        zeros = [each.left for each in self._cases or () if each.right == ZERO]
+        return transform(expr, lambda node: ZERO if any(_is_entry(node, zero) for zero in zeros) else node)
+
     def paragraphs(self) -> list[Paragraph]:
-        chosen, (first,) = Delta(self.block.selector.unknowns[0].ref, self.state), self.gated.paragraphs()
+        chosen, first = Delta(self.block.selector.unknowns[0].ref, self.state), self._inner
         if isinstance(self.gated, NormalWishartPresenter):
             first = replace(first, words=("Take ", chosen, ". ", *first.words))
         else:
@@ -48,13 +72,22 @@ class ConditionalPresenter(Presenter):
             law = (Call("q", values, given=(chosen,)), " = ", self.gated.law())
             first = replace(first, words=(GIVE, *law, *self.gated.layout()))
         update = self.selector.update(self._for_state(self.gated.log_normaliser(), *self.selector.states.values()))
+        update = replace(update, right=self.tidy(self._without_zeros(update.right)))
         return [
-            first,
+            replace(first, statements=tuple(self._cases or first.statements)),
             Paragraph(("Its log normaliser joins the logits of ", *self.selector.meaning(), ":"), (update,), "update"),
         ]
 
+    def start(self) -> list[Equation]:
+        return [*self.selector.start(), *self.gated.start()]
+
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        return (self.selector if isinstance(moment.what, IndicatorOf) else self.gated).moment(moment)
+        if isinstance(moment.what, IndicatorOf):
+            return self.selector.moment(moment)
+        value = self.gated.moment(moment)
+        state = next((axis for axis in value.axes if axis.plate == BIT and self._cases), None)
+        cases = (Delta(state, bit) * substitute(value, {state: bit}) for bit in (ONE, ZERO)) if state else [value]
+        return self._without_zeros(add(*cases))
 
     def entropy(self) -> Expr:
         def share(state: Expr) -> Expr:
@@ -65,3 +98,7 @@ class ConditionalPresenter(Presenter):
 
         inner = add(share(ZERO), share(ONE)) if self.state.plate == BIT else total(share(self.state), [self.state])
         return self.selector.entropy() + inner
+
+
+def _is_entry(node: Expr, of: Expr) -> bool:
+    return isinstance(node, Sign) and subscripts_of(of, node) is not None

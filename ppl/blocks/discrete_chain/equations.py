@@ -7,8 +7,7 @@ from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_bac
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.equations import EnumeratedPresenter, margin
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, add, exp, log, mul, total
-from ppl.render.derivation.algebra import PAIRS, PROBABILITY
-from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Sign, series
+from ppl.render.derivation.document import CONSTANT, PAIRS, PROBABILITY, Call, Equation, Paragraph, Sign, noise, series
 from ppl.render.derivation.presenter import GIVE
 from ppl.render.derivation.story import FIRST, LAST, LATER
 
@@ -57,7 +56,7 @@ class DiscreteChainPresenter(ChainPresenter):
         )
         return [
             Paragraph((GIVE, "a Markov chain:"), (law, Equation(each, steps), Equation(between, moves)), "update"),
-            Paragraph(("Its marginals are ", *series(marginals), ".")),
+            Paragraph(("Its marginals are ", *series(marginals), "."), role="update"),
             *self._forward_backward(each, between),
         ]
 
@@ -79,6 +78,12 @@ class DiscreteChainPresenter(ChainPresenter):
         ]
         return recursions("The forward-backward algorithm", forward, back)
 
+    def start(self) -> list[Equation]:
+        """Steps that are independent of one another."""
+        r, pairs = self.table(PROBABILITY, self.states), self.table(PAIRS, self.moves)
+        drawn = Equation(r, noise("uniform", r), relation="∝", normalised=tuple(self.states.values()))
+        return [drawn, Equation(pairs, self._before(r) * r)]
+
     def _before(self, table: Sign) -> Expr:
         """The table of the step before, at the previous states."""
         at = self.table(PAIRS, self.moves).at[: len(table.at)]
@@ -91,10 +96,10 @@ class DiscreteChainPresenter(ChainPresenter):
         return margin(self.table(letter, states), states, moment)
 
     def entropy(self) -> Expr:
-        """That of the first step, and of each later one given the last."""
+        """The entropy of the first step, plus that of each later one given the one before."""
         timeline, each, pairs = self.block.timeline, self.table(PROBABILITY, self.states), self.table(PAIRS, self.moves)
-        later = timeline.gate(timeline.along) * total(pairs * log(pairs / self._before(each)), self.moves.values())
+        later = timeline.gate(timeline.along) * total(
+            pairs * (log(pairs) - log(self._before(each))), self.moves.values()
+        )
         first = Ref(timeline.along.plate, (timeline.along,), "first") * total(each * log(each), self.states.values())
-        parent = Ref(timeline.along.plate, (timeline.along,), "parent")
-        own = [Delta(timeline.parent, parent)] if timeline.parent and timeline.parent in self.block.batch_axes else []
-        return -add(*(total(mul(*own, part), [timeline.along]) for part in (first, later)))
+        return -self.over_steps(first + later)

@@ -1,4 +1,4 @@
-"""Discrete variables: a table of probabilities for each copy."""
+"""Discrete variables: a table of probabilities for each member."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,8 +9,7 @@ from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, apply, exp, log, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.ir.statistics import IndicatorOf, Statistic
-from ppl.render.derivation.algebra import PROBABILITY
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign
+from ppl.render.derivation.document import PROBABILITY, Call, Equation, Paragraph, Sentence, Sign, noise
 from ppl.render.derivation.presenter import GIVE, Presenter
 from ppl.render.derivation.tables import logits
 
@@ -26,7 +25,7 @@ class EnumeratedPresenter(Presenter):
 
     @property
     def is_binary(self) -> bool:
-        """Then one number is enough: the probability of 1."""
+        """Whether the block is one Bernoulli, whose table is one number: the probability of 1."""
         return [axis.plate for axis in self.states.values()] == [BIT]
 
     @property
@@ -43,7 +42,7 @@ class EnumeratedPresenter(Presenter):
         return Call("q", tuple(event)), " = ", self.table
 
     def update(self, evidence: Expr = ZERO) -> Equation:
-        """Terms that are the same in every state cancel."""
+        """The table's update, with some more evidence for each state. Terms that are the same in all of them cancel."""
         sums, states = (
             self.logits(key for key in self.naturals if isinstance(key, IndicatorOf)) + evidence,
             self.states.values(),
@@ -56,6 +55,13 @@ class EnumeratedPresenter(Presenter):
 
     def paragraphs(self) -> list[Paragraph]:
         return [Paragraph((GIVE, *self.meaning(), ", with"), (self.update(),), "update")]
+
+    def start(self) -> list[Equation]:
+        if self.is_binary:
+            return [Equation(self.table, noise("uniform", self.table))]
+        return [
+            Equation(self.table, noise("uniform", self.table), relation="∝", normalised=tuple(self.states.values()))
+        ]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
         if not self.is_binary:

@@ -11,6 +11,7 @@ from ppl.ir.statistics import Statistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.notation import letter_of
 from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.starts import typical
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ class FamilyPresenter(Presenter):
             equations.append(Equation(left, self.tidy(value), self.vector(self.event[: len(event)])))
         return equations
 
+    def start(self) -> list[Equation]:
+        declared = self.block.kind.parameters()
+        return [
+            Equation(sign, typical(declared[name].constraint, sign, self.event))
+            for name, sign in self.parameters.items()
+        ]
+
     def moment(self, moment: ExpectedStatistic) -> Expr:
         mean = self.block.kind(self.parameters, self.event).expectations().get(moment.what.name, ZERO)
         return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
@@ -63,7 +71,7 @@ class FamilyPresenter(Presenter):
         return self.averages.analysis.joint.expander.expand(density)
 
     def entropy(self) -> Expr:
-        """A part of a block has expectations only given the rest of it, so they are written out."""
+        """Minus the mean of the log density. A part of a larger block has its means only given the rest of that."""
         if self.within is None:
             return -self.averages.of(self._log_density())
         terms = [(term, tuple(atom for atom in term.atoms if atom.names)) for term in self._log_density()]

@@ -9,10 +9,24 @@ from itertools import combinations_with_replacement
 from ppl.blocks.gaussian.block import GaussianBlock, label
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir import nodes
-from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, logdet, mul, same, total
+from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, Ref, add, inverse, log, logdet, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.ir.statistics import ProductOfDeviations, Statistic, ValueOf
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, Solve, Statement, array, series
+from ppl.render.derivation.document import (
+    Call,
+    Equation,
+    Lead,
+    Pair,
+    Paragraph,
+    Part,
+    Sentence,
+    Sign,
+    Solve,
+    Statement,
+    array,
+    noise,
+    series,
+)
 from ppl.render.derivation.presenter import GIVE, Presenter
 
 _UNIT_ENTROPY = (1 + log(2 * nodes.PI)) / 2
@@ -24,7 +38,7 @@ class GaussianPresenter(Presenter):
 
     block: GaussianBlock
     event: tuple[Axis, ...] = ()
-    """An axis of the copies that still reads best as a vector's."""
+    """A batch axis that still reads best as a vector's."""
     along: Axis | None = None
     """The axis of a chain, on which the two variables of a pair always agree."""
 
@@ -74,7 +88,7 @@ class GaussianPresenter(Presenter):
 
     @cached_property
     def precisions(self) -> dict[tuple[str, str], Expr]:
-        """Those parts that some term gives."""
+        """The parts of the precision that some term gives, by the two variables that each pairs."""
         pairs = combinations_with_replacement(self.unknowns, 2)
         return {
             (x.name, y.name): self._precision(x, y)
@@ -84,33 +98,42 @@ class GaussianPresenter(Presenter):
 
     @cached_property
     def varying(self) -> tuple[Axis, ...]:
-        """The axes along which the copies' covariances differ."""
+        """The axes along which the members' covariances differ."""
         return tuple(axis for axis in self.block.batch_axes if any(axis in p.axes for p in self.precisions.values()))
 
     def linear(self, x: Unknown) -> Expr:
         return self.tidy(self.naturals.get(ValueOf(x.name), ZERO))
 
-    def mean(self, x: Unknown) -> Expr:
+    def mean(self, x: Unknown) -> Sign | Ref:
         return x.ref if x.is_point else Sign("m", (x.name,), x.axes)
 
     def potential(self, x: Unknown) -> Sign:
         return Sign("h", (x.name,), x.axes)
 
     def matrix(self, letter: str, x: Unknown, y: Unknown) -> Sign:
+        """The part of a matrix that pairs two variables. Axes that are written as a vector's come last."""
         rows, columns = self.sides(x, y)
-        owners = (x.name, y.name) if self.is_stacked else (x.name,)
+        owners = (x.name, y.name) if len(self.unknowns) > 1 else (x.name,)
         step = (self.along,) if self.along and self.along in x.axes + y.axes else ()
-        return Sign(letter, owners, self.varying + step + rows + columns, symmetric=x is y and len(rows) == 1)
+        inner = sorted(rows + columns, key=lambda axis: axis.plate in self.averages.algebra.vectors)
+        return Sign(letter, owners, (*self.varying, *step, *inner), symmetric=x is y and len(rows) == 1)
 
     def whole(self, letter: str, at: tuple[Axis, ...]) -> Sign:
         return Sign(letter, self.block.variables, at, whole=True)
 
+    def stacked(self, letter: str) -> Expr:
+        """The whole vector of means or of linear coefficients."""
+        x, *others = self.unknowns
+        return (
+            self.whole(letter, self.block.batch_axes)
+            if others
+            else array(Sign(letter, (x.name,), x.axes), self.inner(x))
+        )
+
     def law(self) -> Call:
         x = self.unknowns[0]
         if self.is_stacked:
-            return Call(
-                "Normal", (self.whole("m", self.block.batch_axes), self.whole("S", self.varying)), ("covariance",)
-            )
+            return Call("Normal", (self.stacked("m"), self.whole("S", self.varying)), ("covariance",))
         mean = array(self.mean(x), self.inner(x) + self.event)
         if self.is_scalar:
             return Call("Normal", (mean, self.matrix("β", x, x)), ("precision",))
@@ -120,16 +143,20 @@ class GaussianPresenter(Presenter):
     def layout(self) -> Sentence:
         if not self.is_stacked:
             return (", with",)
-        precision, potential = self.whole("P", self.varying), self.whole("h", self.block.batch_axes)
+        precision, potential = self.whole("P", self.varying), self.stacked("h")
         is_sparse = len(self.precisions) < math.comb(len(self.unknowns) + 1, 2)
-        parts = " have these parts, and 0 elsewhere:" if is_sparse else " have these parts:"
+        parts = " have these parts" if len(self.unknowns) > 1 else " have these entries"
+        parts += ", and 0 elsewhere:" if is_sparse else ":"
         return ". The precision ", precision, " and the linear coefficient ", potential, parts
 
     def paragraphs(self) -> list[Paragraph]:
         points = [(array(x.ref, self.inner(x)),) for x in self.unknowns if x.is_point]
         if len(points) == len(self.unknowns):
-            peak = (self.whole("m", self.block.batch_axes),) if self.is_stacked else points[0]
-            words: Sentence = ("Averaged over the rest, they are a quadratic that peaks at ", *peak)
+            peak = (self.whole("m", self.block.batch_axes),) if len(points) > 1 else points[0]
+            words: Sentence = (
+                Lead("Averaged over the rest, it is a quadratic that peaks at ", "The maximum is at "),
+                *peak,
+            )
         else:
             words = (GIVE, self.density, " = ", self.law())
             words += (", where the mean also holds the new ", *series(points)) if points else ()
@@ -138,13 +165,7 @@ class GaussianPresenter(Presenter):
     def updates(self) -> list[Statement]:
         x = self.unknowns[0]
         if self.is_stacked:
-            wholes = (
-                self.whole(letter, self.varying if letter in "PS" else self.block.batch_axes) for letter in "PhSm"
-            )
-            precision, potential, covariance, mean = wholes
-            points = frozenset(x.name for x in self.unknowns if x.is_point)
-            parts = tuple(x.ref for x in self.unknowns)
-            return [*self.parts(), Solve(precision, potential, covariance, mean, parts, points)]
+            return [*self.parts(), self._solve()]
         if self.is_scalar:
             precision = self.matrix("β", x, x)
             solved = Equation(self.mean(x), self.tidy(self.linear(x) / precision), self.event)
@@ -157,6 +178,34 @@ class GaussianPresenter(Presenter):
             Equation(inverse(covariance, row, column), self.precisions[x.name, x.name], self.vector((row, column))),
             Equation(self.mean(x), product, self.vector((row,))),
         ]
+
+    def _solve(self) -> Solve:
+        parts = {x.name: Part(x.ref, self.inner(x), self.potential(x), self.mean(x)) for x in self.unknowns}
+        pairs = tuple(
+            Pair(
+                parts[x.name],
+                parts[y.name],
+                self.sides(x, y)[1],
+                self.matrix("P", x, y) if (x.name, y.name) in self.precisions else None,
+                None if x.is_point or y.is_point else self.matrix("S", x, y),
+            )
+            for x, y in combinations_with_replacement(self.unknowns, 2)
+        )
+        precision, covariance = (self.whole(letter, self.varying) for letter in "PS")
+        potential, mean = (self.whole(letter, self.block.batch_axes) for letter in "hm")
+        return Solve(precision, potential, covariance, mean, tuple(parts.values()), pairs)
+
+    def start(self) -> list[Equation]:
+        """Random means, and unit variances."""
+        means = [Equation(self.mean(x), noise("normal", x.ref)) for x in self.unknowns]
+        spreads = [
+            Equation(
+                self.matrix("β" if self.is_scalar else "S", x, y),
+                mul(*map(same, *self.sides(x, y))) if x is y else ZERO,
+            )
+            for x, y in combinations_with_replacement(self.unknowns, 2)
+        ]
+        return means + spreads
 
     def parts(self) -> list[Equation]:
         equations = []
@@ -177,8 +226,8 @@ class GaussianPresenter(Presenter):
             x, y, left, right = y, x, right, left
         matrix = self.matrix("β" if self.is_scalar else "S", x, y)
         named: dict[Expr, Expr] = dict(zip(self.block.axes(moment.what), moment.at, strict=True))
-        lead = (named[axis] for axis in matrix.at[: len(matrix.at) - len(left + right)])
-        entry = matrix.rebuild((*lead, *left, *right))
+        named |= zip((axis for side in self.sides(x, y) for axis in side), left + right, strict=True)
+        entry = matrix.rebuild(tuple(named[axis] for axis in matrix.at))
         return 1 / entry if self.is_scalar else entry
 
     def entropy(self) -> Expr:
@@ -191,7 +240,7 @@ class GaussianPresenter(Presenter):
         return nodes.Size(row.plate) * _UNIT_ENTROPY + logdet(self.matrix("S", x, x), row, column) / 2
 
     def log_normaliser(self) -> Expr:
-        """Up to a constant."""
+        """The log normaliser of one member's factor, up to a constant."""
         x = self.unknowns[0]
         if self.is_stacked:
             peak = add(*(total(self.potential(x) * self.mean(x), self.inner(x)) for x in self.unknowns))

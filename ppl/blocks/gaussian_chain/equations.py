@@ -7,7 +7,22 @@ from functools import cached_property
 from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_back, step_value
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.gaussian_chain.block import GaussianChainBlock
-from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, add, inverse, log, mul, total
+from ppl.ir.nodes import (
+    PI,
+    ZERO,
+    Apply,
+    Axis,
+    ExpectedStatistic,
+    Expr,
+    Ref,
+    Size,
+    add,
+    inverse,
+    log,
+    logdet,
+    mul,
+    total,
+)
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sign
 from ppl.render.derivation.presenter import GIVE
@@ -23,6 +38,11 @@ class GaussianChainPresenter(ChainPresenter):
         return GaussianPresenter(
             self.block.step, self.averages, self.terms, self.block, along=self.block.timeline.along
         )
+
+    @property
+    def _is_one_vector(self) -> bool:
+        """Whether a step is one number or one vector. The smoother is written out only then."""
+        return len(self.block.unknowns) == 1 and len(self.step.inner(self.step.unknowns[0])) <= 1
 
     def paragraphs(self) -> list[Paragraph]:
         step, timeline, form = self.step, self.block.timeline, []
@@ -44,13 +64,18 @@ class GaussianChainPresenter(ChainPresenter):
             *(" and the parts of the covariance ", step.whole("S", ())),
             " that pair a step with itself and with the last.",
         )
-        smoother = self._smoother([part.left for part in parts]) if len(self.block.unknowns) == 1 else []
-        return [Paragraph((GIVE, "a Gaussian chain:"), (law, *parts), "update"), Paragraph(words), *smoother]
+        smoother = self._smoother([part.left for part in parts]) if self._is_one_vector else []
+        return [
+            Paragraph((GIVE, "a Gaussian chain:"), (law, *parts), "update"),
+            Paragraph(words, role="update"),
+            *smoother,
+        ]
 
     def _smoother(self, given: Collection[Expr]) -> list[Paragraph]:
-        """In information form. Given the steps so far, the state has the precision J and the linear coefficient g.
+        """The Kalman smoother in information form. Given the steps so far, the state has the precision J.
 
-        Given the next state too, it has the covariance C, and its mean moves with that state by the gain G.
+        Its linear coefficient is g. Given the next state too, it has the covariance C, and its mean moves with that
+        state by the gain G.
         """
         step, timeline = self.step, self.block.timeline
         (name,) = self.block.variables
@@ -98,7 +123,7 @@ class GaussianChainPresenter(ChainPresenter):
         return recursions("It", forward, back)
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        """Of previous values alone, it is that of the present ones a step back."""
+        """An expected statistic. That of previous values alone is that of the present ones, a step back."""
         current = {lagged: name for name, lagged in self.block.timeline.lagged.items()}
         stepping = [name for name in moment.what.variables if name in current or name in current.values()]
         if not stepping or not set(stepping) <= current.keys():
@@ -113,5 +138,28 @@ class GaussianChainPresenter(ChainPresenter):
         )
         return substitute(step_back(entry, self.block.timeline), dict(zip(axes, moment.at, strict=True)))
 
+    def start(self) -> list[Equation]:
+        """Steps that are independent of one another."""
+        previous = set(self.lagged.values())
+        starts = self.step.start()
+        return [each for each in starts if not (isinstance(each.left, Sign) and each.left.owners[0] in previous)]
+
     def entropy(self) -> Expr:
-        return Apply("gaussian_entropy", (self.step.whole("S", self.block.batch_axes),))
+        """The entropy of the first step, plus that of each later one given the one before."""
+        step, timeline = self.step, self.block.timeline
+        if not self._is_one_vector:
+            return Apply("gaussian_entropy", (step.whole("S", self.block.batch_axes),))
+        x, last = step.unknowns
+        i, j = step.sides(x, x)
+        spread, paired = step.matrix("S", x, x), step.matrix("S", x, last)
+        before, along = step_back(spread, timeline), timeline.along
+        if i:
+            k, m = fresh_axes((*i, *j), {*x.axes, *j}).values()
+            gain = substitute(paired, {j[0]: k}) * substitute(inverse(before, *i, *j), {i[0]: k, j[0]: m})
+            explained = total(gain * substitute(paired, {i[0]: j[0], j[0]: m}), (k, m))
+            sizes = [logdet(matrix, *i, *j) for matrix in (spread, spread - explained)]
+        else:
+            sizes = [log(spread), log(spread - paired**2 / before)]
+        constant = mul(*(Size(axis.plate) for axis in i), 1 + log(2 * PI))
+        each = constant + Ref(along.plate, (along,), "first") * sizes[0] + timeline.gate(along) * sizes[1]
+        return self.over_steps(each) / 2

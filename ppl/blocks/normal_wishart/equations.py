@@ -9,7 +9,7 @@ from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.terms import Term, each, is_indicator
 from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Ref, add, inverse, log, logdet, total
 from ppl.ir.rewrite import transform
-from ppl.render.derivation.document import Call, Paragraph, array
+from ppl.render.derivation.document import Call, Equation, Paragraph, array
 from ppl.render.derivation.presenter import GIVE, Presenter
 
 
@@ -37,19 +37,19 @@ class NormalWishartPresenter(Presenter):
         return FamilyPresenter(self.block.scale, self.averages, [*terms, *normaliser], self.within)
 
     def _given(self) -> list[Term]:
-        """Its terms. Inside a block that is conditional on a selector, they are those of one state."""
+        """The block's own terms. Inside a block that is conditional on a selector, they are those of one state."""
         if self.within is None:
             return self.own_terms
         gated, own = each(self.own_terms, self.within.rewritten), set(self.within.variables)
         return [term.without(a for a in term.atoms if is_indicator(a) and a.names & own) for term in gated]
 
     def log_normaliser(self) -> Expr:
-        """Up to a constant."""
+        """The log normaliser of one member's factor, up to a constant."""
         spread = (axis for axis in self.block.unit.batch_axes if axis not in self.block.batch_axes)
         return self.scale.log_normaliser() + total(self.unit.entropy(), spread)
 
     def _normaliser(self) -> list[Term]:
-        """Minus half the log precision for each Gaussian vector that one copy of it scales."""
+        """Minus half the log precision for each Gaussian vector that one member of the block scales."""
         (precision,) = self.block.scale.unknowns
         size = logdet(precision.ref, *self.inner(precision)) if self.block.event else log(precision.ref)
         spread = ([axis for axis in self.inner(x) if axis != self.block.event] for x in self.block.unit.unknowns)
@@ -72,6 +72,9 @@ class NormalWishartPresenter(Presenter):
             *self.unit.layout(),
         )
         return [Paragraph(words, (*self.unit.updates(), *self.scale.updates()), "update")]
+
+    def start(self) -> list[Equation]:
+        return [*self.unit.start(), *self.scale.start()]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
         return (self.scale if moment.what.name in self.block.scale.statistics else self.unit).moment(moment)

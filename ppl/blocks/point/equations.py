@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from ppl.blocks.point.block import PointBlock
 from ppl.ir.nodes import ZERO, ExpectedStatistic, Expr, Pow, power
 from ppl.ir.rewrite import substitute, transform
-from ppl.render.derivation.document import Call, Equation, Paragraph
+from ppl.render.derivation.document import Call, Equation, Lead, Paragraph
 from ppl.render.derivation.presenter import Presenter
+from ppl.render.derivation.starts import typical
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,15 @@ class PointPresenter(Presenter):
         if self.block.closed_form is None:
             objective = Equation(Call("f", self.whole_density.arguments), self.tidy(self.averages.of(self.own_terms)))
             found = [
-                Paragraph(("Their mean has no maximum in closed form, so Newton steps climb",), (objective,), "update")
+                Paragraph(
+                    (
+                        Lead(
+                            "Its mean has no maximum in closed form, so Newton steps climb", alone="Newton steps climb"
+                        ),
+                    ),
+                    (objective,),
+                    "update",
+                )
             ]
             if self.averages.analysis.reads_itself(self.block):
                 words = "The named quantities move with it. The steps follow the stand-ins, which have the same slope."
@@ -31,7 +40,14 @@ class PointPresenter(Presenter):
         update = Equation(
             left, self.tidy(transform(value, self._coefficient)), self.vector(x.axes[len(x.batch_axes) :])
         )
-        return [Paragraph(("Averaged over the rest, they are highest at",), (update,), "update")]
+        return [
+            Paragraph(
+                (Lead("Averaged over the rest, it is highest at", alone="The maximum is at"),), (update,), "update"
+            )
+        ]
+
+    def start(self) -> list[Equation]:
+        return [Equation(x.ref, typical(x.support, x.ref, x.axes[len(x.batch_axes) :])) for x in self.unknowns]
 
     def _coefficient(self, node: Expr) -> Expr:
         if not isinstance(node, ExpectedStatistic):

@@ -8,7 +8,7 @@ from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.ir.nodes import Apply, ExpectedStatistic, Expr
 from ppl.ir.rewrite import transform
-from ppl.render.derivation.document import Call, Equation, Paragraph, listing
+from ppl.render.derivation.document import Call, Equation, Lead, Paragraph, listing
 from ppl.render.derivation.presenter import GIVE, Presenter
 
 
@@ -19,7 +19,7 @@ class PointMassPresenter(Presenter):
     @cached_property
     def conditional(self) -> Presenter:
         """The presenter of the complete conditional."""
-        return self.presenter_of(self.block.inner)
+        return self.presenter_of(replace(self.block.inner, split=self.block.split))
 
     @property
     def lagged(self) -> Mapping[str, str]:
@@ -37,17 +37,17 @@ class PointMassPresenter(Presenter):
             return [*found, Paragraph(("Set ", *names, " to the mode of that distribution."))]
         mode = transform(family.block.kind(family.parameters, family.event).mode(), _inside)
         update = Equation(self.unknowns[0].ref, self.tidy(mode), self.vector(family.event))
-        return [*found, Paragraph(("Its mode, away from the edges, is",), (update,))]
+        return [*found, Paragraph(("Its mode, away from the edges, is",), (update,), "update")]
 
     def moment(self, moment: ExpectedStatistic) -> Expr | None:
         return self.conditional.moment(moment)
 
 
 def _given_the_rest(word: str | Expr) -> str | Expr:
-    """With nothing to average over, a factor of q is a full conditional."""
+    """With nothing to average over, a factor of q is a complete conditional."""
     if isinstance(word, Call) and word.name == "q":
         return replace(word, name="p", given=(*word.given, Call("rest", ())))
-    return word.replace(GIVE, "They give ") if isinstance(word, str) else word
+    return Lead("That is ", GIVE.alone) if word is GIVE else word
 
 
 def _inside(node: Expr) -> Expr:

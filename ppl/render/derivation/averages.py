@@ -1,17 +1,24 @@
-"""Writing expectations as a person would: one bracket for each set of factors that q does not separate."""
+"""Writing expectations as a person would: one bracket for each set of factors that q does not separate.
 
-from collections.abc import Iterable, Iterator, Mapping
+This module only places the brackets. What a bracket equals comes from `ppl.conjugacy.expectation`.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol
 
+from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.passes.self_coupling import untwinned
-from ppl.conjugacy.terms import Term, canonical_binders, is_indicator, sum_of
+from ppl.conjugacy.passes.self_coupling import is_twin, separated, untwinned
+from ppl.conjugacy.terms import Term, each, is_indicator, sum_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
-from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute, transform, walk
+from ppl.ir.rewrite import transform, walk
 from ppl.ir.statistics import ValueOf
-from ppl.render.derivation.algebra import Algebra, connected, is_gate
+from ppl.render.derivation.algebra import Algebra
+from ppl.render.derivation.factoring import linked
+from ppl.render.derivation.gates import is_gate
+from ppl.render.derivation.others import Coincidences, over_the_others
 
 
 class Formulas(Protocol):
@@ -24,27 +31,75 @@ class Formulas(Protocol):
 
 @dataclass(frozen=True)
 class Averages:
+    """The operator E_q, whose results are left as brackets such as E[log θ]."""
+
     analysis: Analysis
     algebra: Algebra
     formulas: Mapping[str, Formulas]
     """The formulas of each block, by its name."""
+    coincidences: Coincidences
     held: str | None = None
     """A block that is not averaged over."""
 
     def blocks_in(self, expr: Expr) -> set[str]:
+        """The names of the blocks that an expression is averaged over. A point needs no average."""
         block_of, unknowns = self.analysis.expectation.block_of, self.analysis.joint.unknowns
         blocks = (block_of[name].name for name in expr.names if name in block_of and not unknowns[name].is_point)
         return {block for block in blocks if block != self.held}
 
-    def of(self, terms: Iterable[Term]) -> Expr:
-        return sum_of(part for term in terms for part in self._of_term(term))
+    def of(self, terms: Iterable[Term], over_others: bool = True) -> Expr:
+        """E_q of a sum of terms.
 
-    def _of_term(self, term: Term) -> list[Term]:
-        term = Term(term.coefficient, (), term.summed).times(*(_for_mean(atom) for atom in term.atoms))
-        # The twins that are left in a coefficient are all one copy, so they need no mark.
-        term = replace(term, atoms=tuple(transform(untwinned(atom), self._as_declared) for atom in term.atoms))
-        sums = []
-        for group in connected(filter(self.blocks_in, term.atoms), self.blocks_in):
+        A term that reads two independent members of a block becomes a sum over k′ ≠ k and a sum over k alone. Without
+        `over_others`, it becomes a sum over all pairs, with a correction where they coincide.
+        """
+        return sum_of(each([part for term in terms for part in self._by_members(term, over_others)], self._bracketed))
+
+    def expected(self, expr: Expr, over_others: bool = True) -> Expr:
+        """E_q of an expression, with its residuals multiplied out."""
+        expander = self.analysis.joint.expander
+        return self.of(each(expander.expand(expr), expander.opened), over_others)
+
+    def value(self, mean: Mean) -> Expr | None:
+        """An expectation in the parameters of q, if it has a closed form."""
+        if not all(self.formulas[block].has_closed_forms for block in self.blocks_in(mean.body)):
+            return None
+        raw = sum_of(each(self.analysis.joint.expander.expand(mean.body), self.analysis.expectation.of))
+        values: dict[Expr, Expr | None] = {
+            node: self._moment(node) for node in walk(raw) if isinstance(node, ExpectedStatistic)
+        }
+        if None in values.values():
+            return None
+        return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
+
+    def _by_members(self, term: Term, over_others: bool) -> list[Term]:
+        """A term as declared, in parts that tell apart the independent members of each block."""
+        atoms = (atom.value if isinstance(atom, LocalBound) else atom for atom in term.atoms)
+        terms = [replace(term, atoms=()).times(*(transform(atom, self._as_declared) for atom in atoms))]
+        for block in (block for block in self.analysis.expectation.blocks_in(terms[0]) if block.split):
+            if self._can_separate(terms[0], block):
+                terms = each(terms, separated, block.unknowns, block.split)
+            if over_others:
+                terms = each(terms, over_the_others, block, self.coincidences)
+            terms = [part for part in terms if not any(map(self.coincidences.never, part.atoms))]
+        return terms
+
+    def _can_separate(self, term: Term, block: Block) -> bool:
+        """Whether a block is averaged over, and stands outside every residual. A residual keeps one bracket."""
+        residuals = (atom for atom in term.atoms if isinstance(atom, Residual))
+        return block.name in self.blocks_in(term.expr) and not any(map(block.is_in, residuals))
+
+    def _as_declared(self, node: Expr) -> Expr:
+        """A variable that is solved for each state of a selector loses that subscript, which its indicator says."""
+        if isinstance(node, Ref) and node.role == "value":
+            block = self.analysis.expectation.block_of.get(node.name)
+            return block.declared(node) if block else node
+        return node
+
+    def _bracketed(self, term: Term) -> list[Term]:
+        """A term with a bracket around each group of its factors. A product of vectors is summed inside its bracket."""
+        random, sums = [atom for atom in term.atoms if self.blocks_in(atom)], []
+        for group in linked(random, self._members_in):
             others = term.without(group).atoms
             inside = [
                 axis
@@ -54,16 +109,15 @@ class Averages:
                 and not any(axis in atom.axes for atom in others)
             ]
             term = replace(term, summed=tuple(axis for axis in term.summed if axis not in inside))
-            mean = self._of_product(group, inside)
+            mean = self._of_product(list(map(untwinned, group)), inside)
             sums.append([Term.of(mean)] if is_gate(mean) or isinstance(mean, Residual) else self.algebra.terms(mean))
-        return multiply_into(term.without(filter(self.blocks_in, term.atoms)), sums)
+        known = term.without(random)
+        return multiply_into(replace(known, atoms=tuple(map(untwinned, known.atoms))), sums)
 
-    def _as_declared(self, node: Expr) -> Expr:
-        """A variable that is solved for each state of a selector loses that subscript, which its indicator says."""
-        if isinstance(node, Ref) and node.role == "value":
-            block = self.analysis.expectation.block_of.get(node.name)
-            return block.declared(node) if block else node
-        return node
+    def _members_in(self, atom: Expr) -> set[tuple[str, bool]]:
+        """The factors of q that an atom reads. A twin is another member of its block, and so another factor."""
+        reads = (node for node in walk(atom) if isinstance(node, Ref) and node.name in atom.names)
+        return {(block, is_twin(ref)) for ref in reads for block in self.blocks_in(ref.rebuild(()))}
 
     def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:
         first, *others = atoms
@@ -72,54 +126,8 @@ class Averages:
         mean = Mean(self.algebra.tidy(total(mul(*atoms), summed)))
         return (self.value(mean) if all(map(is_indicator, atoms)) else None) or mean
 
-    def value(self, mean: Mean) -> Expr | None:
-        """An expectation in the parameters of q. One that is a sum over a grid has no such form."""
-        if not all(self.formulas[block].has_closed_forms for block in self.blocks_in(mean.body)):
-            return None
-        terms = self.analysis.joint.expander.expand(mean.body)
-        raw = sum_of(part for term in terms for part in self.analysis.expectation.of(term))
-        values: dict[Expr, Expr | None] = {
-            node: self._moment(node) for node in walk(raw) if isinstance(node, ExpectedStatistic)
-        }
-        if None in values.values():
-            return None
-        return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
-
     def _moment(self, moment: ExpectedStatistic) -> Expr | None:
-        unknown = self.analysis.joint.unknowns.get(moment.what[-1])
-        is_point = isinstance(moment.what, ValueOf) and unknown is not None and unknown.is_point
-        return Ref(moment.what.variable, moment.at) if is_point else self.formulas[moment.block].moment(moment)
-
-    def used_in(self, expr: Expr) -> Iterator[Mean]:
-        """The expectations that an expression takes, each in its most general form."""
-        for node in walk(expr):
-            if isinstance(node, Mean):
-                is_plain = not any(isinstance(part, Residual) for part in walk(node))
-                body, _ = standardised(self._at_any_member(node.body) if is_plain else node.body)
-                yield Mean(self.algebra.tidy(body))
-
-    def _at_any_member(self, body: Expr) -> Expr:
-        """A subscript that is looked up in the data becomes an index."""
-        if isinstance(body, Ref):
-            return self.analysis.joint.unknowns[body.name].ref
-        unknowns, free = self.analysis.joint.unknowns, dict[Expr, Expr]()
-        reads = [
-            node for node in walk(body) if isinstance(node, Ref) and node.role == "value" and node.name in unknowns
-        ]
-        for ref in reads:
-            for axis, at in zip(unknowns[ref.name].axes, ref.at, strict=True):
-                is_step = isinstance(at, Ref) and at.role == "previous"
-                if not (isinstance(at, Axis) or is_step or at in free) and at.axes <= body.axes:
-                    free[at] = fresh_axis(axis.plate, mul(body, *free.values()).axes)
-        return replace_nodes(body, {ref: ref.rebuild(tuple(free.get(at, at) for at in ref.at)) for ref in reads})
-
-
-def _for_mean(atom: Expr) -> Expr:
-    return atom.value if isinstance(atom, LocalBound) else atom
-
-
-def standardised(expr: Expr) -> tuple[Expr, Mapping[Axis, Axis]]:
-    """The expression with its free axes numbered in order of appearance, and the new name of each."""
-    expr = canonical_binders(expr)
-    names = fresh_axes(dict.fromkeys(node for node in walk(expr) if isinstance(node, Axis) and node in expr.axes), ())
-    return canonical_binders(substitute(expr, names)), names
+        unknown = self.analysis.joint.unknowns.get(moment.what.variable) if isinstance(moment.what, ValueOf) else None
+        if unknown and unknown.is_point:
+            return Ref(unknown.name, moment.at)
+        return self.formulas[moment.block].moment(moment)

@@ -22,7 +22,7 @@ _NAMES = {
     "hermite_node": word("node"),
     "hermite_weight": word("weight"),
     "maximum": mark(r"\max", "max"),
-    "bound": mark(r"\mathcal{L}", "L"),
+    "bound": mark(r"\mathcal{L}", "ELBO", 0.8),
     "Normal": _NORMAL,
     "MvNormal": _NORMAL,
 }
@@ -53,6 +53,8 @@ def function(name: str, arguments: Sequence[Math]) -> Math:
 def call(node: Call, arguments: Sequence[Math], given: Sequence[Math]) -> Math:
     if node.name == "range":
         return arguments[0] + COMPARISONS["less_equal"] + t.EQUALS.join(arguments[1:])
+    if node.name == "bit":
+        return arguments[0] + t.EQUALS + mark("0") + t.COMMA + mark("1")
     labels = [Math()] * (len(arguments) - len(node.keywords)) + [word(key) + t.EQUALS for key in node.keywords]
     inside = t.COMMA.join(label + argument for label, argument in zip(labels, arguments, strict=True))
     if given:

@@ -8,9 +8,19 @@ from ppl.conjugacy.collapse import Collapse, Count, Group
 from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.ir.nodes import ONE, Add, Apply, Axis, Delta, Expr, Ref, add, exp, lgamma, log, mul, total
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
-from ppl.render.derivation.algebra import PROBABILITY
 from ppl.render.derivation.averages import Averages
-from ppl.render.derivation.document import CONSTANT, Call, Equation, Paragraph, Section, Sentence, Sign, listing, series
+from ppl.render.derivation.document import (
+    CONSTANT,
+    PROBABILITY,
+    Call,
+    Equation,
+    Paragraph,
+    Section,
+    Sentence,
+    Sign,
+    listing,
+    series,
+)
 from ppl.render.derivation.notation import COUNT
 from ppl.render.derivation.presenter import presenter_for
 from ppl.render.derivation.story import declared
@@ -135,9 +145,7 @@ class Collapsed:
         steps += [(*listing(self._refs(g.blocks), " with "), ", one member at a time") for g in self.collapse.groups]
         words: Sentence = ("A sweep draws " if self.is_sampler else "A sweep updates ", *series(steps, " and then "))
         words += (". The posterior of each table is the Dirichlet of its prior plus its counts.",)
-        words += (
-            () if self.is_sampler else (" There is no bound, so the fit stops when the probabilities stop moving.",)
-        )
+        words += () if self.is_sampler else (" There is no ELBO, so the fit stops when the probabilities stop moving.",)
         return Section(("The sweep",), (Paragraph(words),))
 
 

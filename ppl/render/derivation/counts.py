@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ppl.ir.nodes import Expr, Ref, Sum, factors_of
+from ppl.ir.nodes import Delta, Expr, Ref, Sum, factors_of
 from ppl.ir.rewrite import transform, walk
-from ppl.render.derivation.algebra import is_gate
-from ppl.render.derivation.averages import standardised
-from ppl.render.derivation.document import Equation, Sign, Statement
+from ppl.render.derivation.document import Definition, Equation, Sign, Statement
+from ppl.render.derivation.gates import is_gate
+from ppl.render.derivation.matching import standardised
 from ppl.render.derivation.notation import COUNT
 
 
@@ -39,7 +39,7 @@ class Counts:
                 return node
             if count not in self._defined:
                 self._defined.add(count)
-                definitions.append(Equation(self._signs[count], count))
+                definitions.append(Definition(self._signs[count], count))
             return self._signs[count].rebuild(tuple(axes))
 
         short = [replace(s, right=transform(s.right, name)) if isinstance(s, Equation) else s for s in statements]
@@ -47,7 +47,10 @@ class Counts:
 
 
 def _is_count(node: Expr) -> bool:
-    return isinstance(node, Sum) and all(map(is_gate, factors_of(node.body)))
+    """Whether a node sums gates alone. The number of rows in a ragged plate's parent has its own symbol."""
+    if not isinstance(node, Sum) or (isinstance(node.body, Delta) and getattr(node.body.right, "role", "") == "parent"):
+        return False
+    return all(map(is_gate, factors_of(node.body)))
 
 
 def _owners(count: Expr) -> tuple[str, ...]:

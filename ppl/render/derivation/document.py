@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from ppl.ir.nodes import Axis, Binder, Expr, Ref
+
+PROBABILITY, PAIRS = "r", "ξ"
+"""The letters of the probabilities that q gives to a discrete variable, and to a move of a chain."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +27,14 @@ class Sign(Expr):
 
     def rebuild(self, children: tuple[Expr, ...]) -> Sign:
         return replace(self, at=children)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class End(Expr):
+    """The first member of a plate, or its last, as a subscript."""
+
+    plate: str
+    is_last: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,8 +60,20 @@ CONSTANT = Call("const", ())
 
 
 def array(body: Expr, axes: Iterable[Axis]) -> Expr:
+    """The whole vector or matrix whose entries the body is, along those of these axes that it has."""
     bound = tuple(axis for axis in axes if axis in body.axes)
     return Array(bound, body, ()) if bound else body
+
+
+class Lead(str):
+    """Opening words that refer to the paragraph before, with the words to use where that paragraph is left out."""
+
+    alone: str
+
+    def __new__(cls, words: str, alone: str) -> Self:
+        lead = super().__new__(cls, words)
+        lead.alone = alone
+        return lead
 
 
 Relation: TypeAlias = Literal["=", "∝", "∼", "≈", "≥", "≤"]
@@ -59,6 +82,8 @@ Sentence: TypeAlias = tuple[str | Expr, ...]
 
 @dataclass(frozen=True)
 class Equation:
+    """A relation that holds for every value of its free axes."""
+
     left: Expr
     right: Expr
     vector: tuple[Axis, ...] = ()
@@ -70,6 +95,37 @@ class Equation:
 
 
 @dataclass(frozen=True)
+class Definition(Equation):
+    """An equation that names a function of q, such as a count or an expectation. Unlike an update, it always holds."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One variable's share of the vector that a Gaussian block stacks its variables in."""
+
+    variable: Ref
+    axes: tuple[Axis, ...]
+    """The variable's axes that are stacked. The others are the block's batch axes."""
+    potential: Sign
+    mean: Sign | Ref
+    """A point is its own mean. It has no spread, so its rows and columns are left out of P for S, though not for m."""
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The entries of a stacked matrix whose rows are one part's and whose columns are the same or a later one's."""
+
+    first: Part
+    second: Part
+    columns: tuple[Axis, ...]
+    """The axes that stand for the second part's here. The rows are the first part's own axes."""
+    precision: Sign | None
+    """None where no term pairs the two."""
+    covariance: Sign | None
+    """None where either is a point."""
+
+
+@dataclass(frozen=True)
 class Solve:
     """S = P⁻¹ and m = S h, for arrays that are given in parts, one for each variable or pair of variables."""
 
@@ -77,12 +133,14 @@ class Solve:
     potential: Sign
     covariance: Sign
     mean: Sign
-    parts: tuple[Ref, ...]
-    points: frozenset[str]
-    """The parts with no spread. Their rows and columns are left out of P for S, though not for m."""
+    parts: tuple[Part, ...]
+    pairs: tuple[Pair, ...]
 
 
 Statement: TypeAlias = Equation | Solve
+Role: TypeAlias = Literal[
+    "", "symbols", "joint", "bounds", "stand-in", "names", "terms", "update", "forward", "back", "expectations", "bound"
+]
 
 
 @dataclass(frozen=True)
@@ -91,19 +149,24 @@ class Paragraph:
 
     words: Sentence
     statements: tuple[Statement, ...] = ()
-    role: Literal["", "joint", "bounds", "names", "terms", "update", "forward", "back", "expectations", "bound"] = ""
+    role: Role = ""
     items: tuple[Sentence, ...] = ()
     """A list that follows the equations."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """Paragraphs under one heading."""
+
     title: Sentence
     paragraphs: tuple[Paragraph, ...]
     block: str | None = None
     """The name of the block that it derives."""
+    variables: tuple[Ref, ...] = ()
+    """The variables of that block."""
 
     def statements(self, *roles: str) -> Iterator[Statement]:
+        """The statements of the paragraphs that have these roles, or of all."""
         for paragraph in self.paragraphs:
             if not roles or paragraph.role in roles:
                 yield from paragraph.statements
@@ -117,4 +180,21 @@ def series(items: Iterable[Sentence], last: str = " and ") -> Sentence:
 
 
 def listing(exprs: Iterable[Expr], last: str = " and ") -> Sentence:
+    """Expressions with commas between them, and `last` before the last."""
     return series(((expr,) for expr in exprs), last)
+
+
+def noise(distribution: Literal["uniform", "normal"], entry: Expr) -> Expr:
+    """A random number for each entry of an array, with which a start breaks the symmetry between its members."""
+    return Call(distribution, entry.children)
+
+
+def sides(statement: Statement) -> list[Expr]:
+    """The expressions that a statement is made of."""
+    if isinstance(statement, Equation):
+        return [statement.left, statement.right]
+    parts = [
+        *(part.mean for part in statement.parts),
+        *(pair.covariance for pair in statement.pairs if pair.covariance),
+    ]
+    return [statement.mean, statement.covariance, statement.precision, statement.potential, *parts]

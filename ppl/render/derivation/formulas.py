@@ -2,85 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import dataclass, replace
 
 from ppl.conjugacy.terms import is_indicator
-from ppl.errors import printable
 from ppl.ir import nodes
-from ppl.ir.nodes import (
-    Add,
-    Apply,
-    Axis,
-    Const,
-    Delta,
-    Expr,
-    Mean,
-    Mul,
-    Pow,
-    Ref,
-    Residual,
-    Sum,
-    factors_of,
-    mul,
-    power,
-)
+from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Mean, Mul, Pow, Ref, Residual, Sum, factors_of, mul
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
-from ppl.render.derivation.algebra import first_step, is_comparison, is_gate
-from ppl.render.derivation.document import Array, Call, Sign
+from ppl.render.derivation.document import Array, Call, End, Sign
+from ppl.render.derivation.gates import differing, first_step, is_comparison, is_condition, is_gate, two_residuals
+from ppl.render.derivation.indices import Indices
 from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
-from ppl.render.derivation.notation import Notation, parent_of, written
+from ppl.render.derivation.notation import parent_of, role_sign, written
 from ppl.render.derivation.typeset import Math, fenced, mark, word
-from ppl.render.names import Symbol, latex_text
+from ppl.render.names import Symbol
 
 Hidden = tuple[Axis, ...]
 """The axes of the rows, and then of the columns, of the vector or matrix that an expression is written as."""
 
 _LONG = 3
-SEEN, NEEDED, WEIGHT = "o", "χ", "ω"
 
 
 @dataclass(frozen=True)
-class Printer:
-    notation: Notation
-    scope: Mapping[Expr, Math] = field(default_factory=dict)
-    """The index that each axis, and the parent of each ragged one, is written as."""
-
-    def opening(self, axes: Iterable[Axis]) -> tuple[Printer, list[Math]]:
-        """A printer that knows these axes too, and the new indices."""
-        scope, new = dict(self.scope), []
-        for axis in sorted(axes, key=lambda axis: (list(self.notation.indices).index(axis.plate), abs(axis.copy))):
-            for subscript, plate in self._lineage(axis, axis.plate):
-                if subscript == axis or subscript not in scope:
-                    used = {index.text for key, index in scope.items() if key != subscript}
-                    letter = written(self.notation.indices[plate])
-                    primed = (letter + mark("'" * n, "′" * n, 0.3 * n) for n in count())
-                    scope[subscript] = next(index for index in primed if index.text not in used)
-                    new.append(scope[subscript])
-        return replace(self, scope=scope), new
-
-    def _lineage(self, subscript: Expr, plate: str) -> list[tuple[Expr, str]]:
-        parent = parent_of(self.notation.graph, plate)
-        above = self._lineage(Ref(plate, (subscript,), "parent"), parent) if parent else []
-        return [*above, (subscript, plate)]
-
-    def indices(self, subscript: Expr) -> list[Math]:
-        """A row of a ragged plate is written after its ancestors."""
-        if isinstance(subscript, Axis):
-            return [self.scope[part] for part, _ in self._lineage(subscript, subscript.plate)]
-        if isinstance(subscript, Ref) and subscript.role == "previous":
-            *above, own = self.indices(subscript.at[0])
-            return [*above, own + mark("-1", "−1", 1.3)]
-        if isinstance(subscript, Ref) and subscript.role == "parent":
-            return self.indices(subscript.at[0])[:-1] or [word("parent") + fenced(self.show(subscript.at[0]))]
-        return [self.show(subscript)]
+class Printer(Indices):
+    """Writes expressions in one model's notation."""
 
     def show(self, expr: Expr, hidden: Hidden = ()) -> Math:
-        if isinstance(expr, Add):
+        """An expression, as the vector or matrix along the hidden axes. It raises `NoMatrixForm` if it is none."""
+        if isinstance(expr, Add) and not differing(expr):
             first, *rest = (self._signed(term, hidden) for term in expr.terms)
             tail = (piece for negative, size in rest for piece in ((t.MINUS if negative else t.PLUS) + size).pieces)
             return (t.NEGATIVE if first[0] else Math()) + first[1] + Math(tuple(tail))
@@ -88,7 +40,7 @@ class Printer:
         return t.NEGATIVE + size if negative else size
 
     def whole(self, expr: Expr, axes: Hidden) -> Math:
-        """As a vector or a matrix if it can be, and else by its entries."""
+        """The array along these axes: as a vector or a matrix if it can be, and else by its entries."""
         # The rows of a ragged plate are those of the parent that is already in hand.
         parents = {
             Ref(a.plate, (a,), "parent"): Axis(parent_of(self.notation.graph, a.plate) or a.plate, 0) for a in axes
@@ -96,15 +48,16 @@ class Printer:
         known: dict[Expr, Math] = {row: self.scope[parent] for row, parent in parents.items() if parent in self.scope}
         inner, new = replace(self, scope={**self.scope, **known}).opening(axes)
         with suppress(NoMatrixForm):
-            return inner.show(expr, axes)
+            return inner._entry(expr, axes) if isinstance(expr, Ref | Sign) else inner.show(expr, axes)
         return t.subscripted(fenced(inner.show(expr)), new)
 
     def _signed(self, term: Expr, hidden: Hidden) -> tuple[bool, Math]:
         first, *rest = factors_of(term)
         negative = isinstance(first, Const) and first.value < 0
-        return negative, self._product(factors_of(-term) if negative else [first, *rest], hidden)
+        return negative, self._product(factors_of(-term) if negative else (first, *rest), hidden)
 
     def _product(self, factors: Sequence[Expr], hidden: Hidden, summed: Hidden = ()) -> Math:
+        """The scalars, as one fraction, and then the vectors and matrices, contracted along the summed axes."""
         arrays = [factor for factor in factors if not factor.axes.isdisjoint((*hidden, *summed))]
         scalars = sorted((factor for factor in factors if factor not in arrays), key=_position)
         below = [factor for factor in scalars if isinstance(factor, Pow) and factor.exponent < 0]
@@ -113,6 +66,8 @@ class Printer:
             for factor in scalars
             if factor not in below and (factor != nodes.ONE or (len(factors) == 1 and not hidden))
         ]
+        if tuple(factors) == (nodes.ZERO,):
+            return mark("0")
         if len(hidden) == 1 and not arrays:
             tail = [mark(r"\mathbf{1}", "𝟏")]
         else:
@@ -120,14 +75,16 @@ class Printer:
         parts = [self._operand(factor, (), factor is above[-1] and not tail) for factor in above]
         if below:
             lead = sum(_position(factor)[0] < _LONG for factor in above)
-            divisor = mul(*(power(factor, -1) for factor in below))
+            divisor = mul(*(factor**-1 for factor in below))
+            if not lead and len(above) == 1 and not isinstance(above[0], Sum | Residual) and not tail:
+                lead = 1
             if above[:1] == [Const(0.5)]:
                 divisor, parts, lead = 2 * divisor, parts[1:], lead - 1
             top = t.TIMES.join(parts[:lead]) or mark("1")
             parts[:lead] = [
                 t.fraction(top, self.show(divisor), isinstance(divisor, Add | Mul | Sum) or self.show(divisor).tall)
             ]
-        return t.TIMES.join(parts + tail)
+        return t.TIMES.join(parts + tail) if len(parts + tail) > 1 else t.bare(*parts, *tail)
 
     def _chain(self, chain: list[Link], summed: Hidden) -> Math:
         parts, is_trace = [], chain[0].row in summed
@@ -144,8 +101,12 @@ class Printer:
         """A factor, in brackets if it would otherwise take in what follows."""
         if isinstance(expr, Residual):
             return self._operand(expr.body, hidden, is_last)
-        if first_step(expr):
-            return calls.indicator(self._condition(expr))
+        if first_step(expr) or differing(expr):
+            if not expr.axes.isdisjoint(hidden):
+                raise NoMatrixForm
+            return calls.indicator(self.condition(expr))
+        if (plain := self._as_number(expr)) is not None:
+            return self._operand(plain, hidden, is_last)
         if isinstance(expr, Add | Mul):
             return fenced(self.show(expr, hidden))
         shown = self._atom(expr, hidden)
@@ -160,15 +121,15 @@ class Printer:
             case Apply("where", (Ref(role="seen"), Ref(role="given"), Ref() as latent)):
                 return self._entry(latent, hidden, [word("all")])
             case Mean(body):
-                return mark(r"\mathbb{E}", "E", 0.7) + fenced(self.show(body, hidden), "[")
+                return self._mean(body, hidden)
             case Sum(bound, body):
                 return self._sum(bound, factors_of(body), hidden)
             case nodes.SumWithin((row,), Const(1), (parent,)):
-                return t.subscripted(self.notation.sizes[row.plate], self.indices(parent))
+                return t.subscripted(self.notation.lengths[row.plate], self.indices(parent))
             case nodes.SumWithin((row,), body, (parent,)):
                 return self._sum((row,), (Delta(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
             case Delta(left, right) if hidden and set(hidden) == {left, right}:
-                return mark(r"\mathbf{I}", "I")
+                return self.notation.identity
             case nodes.Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
                 matrix = self.whole(body, bound)
                 inverse = t.powered(matrix if isinstance(body, Ref | Sign) else fenced(matrix), -1)
@@ -177,19 +138,41 @@ class Printer:
             raise NoMatrixForm
         return self._scalar(expr)
 
+    def _mean(self, body: Expr, hidden: Hidden) -> Math:
+        """An expectation. That of a product of two deviations is a variance or a covariance."""
+        left, right = map(self.notation.algebra.centred, two_residuals(body) or (nodes.ONE, nodes.ONE))
+        if not (left and right):
+            return mark(r"\mathbb{E}", "E", 0.7) + fenced(self.show(body, hidden), "[")
+        if left == right and not hidden:
+            return word("Var") + fenced(self.show(left), "[")
+        if hidden[:1] and hidden[0] not in left.axes:
+            left, right = right, left
+        if hidden and [side.axes.intersection(hidden) for side in (left, right)] != [{axis} for axis in hidden]:
+            raise NoMatrixForm
+        return word("Cov") + fenced(self.show(left, hidden[:1]) + t.COMMA + self.show(right, hidden[1:]), "[")
+
+    def _as_number(self, gate: Expr) -> Expr | None:
+        """A Bernoulli's indicator as the variable itself: 1[z = 1] is z, and 1[z = 0] is 1 - z."""
+        match gate:
+            case Delta(Ref() as z, Const(value)) if (
+                variable := self.notation.graph.read_by(z)
+            ) and variable.distribution:
+                return None if variable.ranges_over else z if value else 1 - z
+        return None
+
     def _scalar(self, expr: Expr) -> Math:
         match expr:
             case Const(value):
                 return t.number(value)
             case nodes.Size(plate):
                 return self.notation.sizes[plate]
-            case nodes.Member(_, label):
-                return mark(rf"\textup{{{latex_text(str(label))}}}", printable(str(label)))
+            case nodes.Member() | End():
+                return self.indices(expr)[-1]
             case Delta():
-                return calls.indicator(self._condition(expr))
+                return calls.indicator(self.condition(expr))
             case Pow(base, exponent):
                 base = base.body if isinstance(base, Residual) else base
-                is_closed = isinstance(base, Ref | Sign | Mean | Add | nodes.Size)
+                is_closed = isinstance(base, Ref | Sign | Mean | Add | nodes.Size | Delta)
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
             case Array(bound, body):
                 return self.whole(body, bound)
@@ -204,29 +187,17 @@ class Printer:
                 return calls.call(expr, list(map(self._argument, arguments)), list(map(self._argument, given)))
         return self.scope[expr]
 
-    def _condition(self, gate: Expr) -> Math:
-        if first := first_step(gate):
-            return self.indices(first.at[0])[-1] + (t.EQUALS if first == gate else mark(" > ", width=1.35)) + mark("1")
-        if isinstance(gate, Apply):
-            return calls.COMPARISONS[gate.function].join(map(self.show, gate.arguments))
-        sides = sorted(gate.children, key=lambda side: not isinstance(side, Ref))
-        return t.EQUALS.join(mark(",").join(self.indices(side)) for side in sides)
-
     def _entry(self, expr: Ref | Sign, hidden: Hidden, above: Sequence[Math] = ()) -> Math:
         if isinstance(expr, Ref) and expr.role in ("previous", "parent"):
             return self.indices(expr)[-1]
-        own = [index for index in expr.at if not index.axes.isdisjoint(hidden)]
+        at = self.subscripts(expr) if isinstance(expr, Ref) else expr.at
+        own = [index for index in at if not index.axes.isdisjoint(hidden)]
         if sorted(own) != sorted(hidden):
             raise NoMatrixForm
-        # A dot marks the place of a hidden index wherever a later one could be taken for it.
-        plates = {self.notation.graph.plates[axis.plate].members for axis in hidden}
-        later = [index for index in expr.at[expr.at.index(own[0]) :] if index not in own] if own else []
-        is_dotted = any(not isinstance(i, Axis) or self.notation.graph.plates[i.plate].members in plates for i in later)
-        dot = [mark(r"{\cdot}", "·")] * is_dotted
+        # Only the last subscripts are ever left out. Before another, a dot marks the place of a hidden one.
+        dot = [mark(r"{\cdot}", "·")] * (list(at[len(at) - len(own) :]) != own)
         indices = [
-            part
-            for index in expr.at
-            for part in (self.indices(index)[:-1] + dot if index in own else self.indices(index))
+            part for index in at for part in (self.indices(index)[:-1] + dot if index in own else self.indices(index))
         ]
         if isinstance(expr, Sign):
             shown = self.notation.sign(expr, indices, bool(hidden))
@@ -235,7 +206,10 @@ class Printer:
         else:
             above = [word("obs")] if expr.role == "given" else above
             shown = written(self.notation.variables[expr.name], indices, bool(hidden), above)
-        return shown if tuple(own) == hidden or self.notation.algebra.is_symmetric(expr) else t.transposed(shown)
+        if tuple(own) == hidden or len(own) > 2:
+            return shown
+        is_symmetric = self.notation.algebra.is_symmetric(expr) and tuple(own) == at[-2:]
+        return shown if is_symmetric else t.transposed(shown)
 
     def _sum(self, bound: Hidden, factors: Sequence[Expr], hidden: Hidden) -> Math:
         if len(factors) == 1 and isinstance(factors[0], Sum) and set(bound).isdisjoint(factors[0].bound):
@@ -249,10 +223,15 @@ class Printer:
             for axis in bound
             if axis.plate in self.notation.algebra.vectors and sum(axis in factor.axes for factor in factors) > 1
         )
-        if vector:
+        if vector and not any(self._is_tensor(node) for factor in factors for node in walk(factor)):
             with suppress(NoMatrixForm):
                 return self._sum_hiding(vector, bound, factors, hidden)
         return self._sum_hiding((), bound, factors, hidden)
+
+    def _is_tensor(self, node: Expr) -> bool:
+        """Whether an entry has more axes of vectors than a matrix has. Products with it are clearer with indices."""
+        axes = {at for at in node.at if isinstance(at, Axis)} if isinstance(node, Ref | Sign) else set()
+        return sum(axis.plate in self.notation.algebra.vectors for axis in axes) > 2
 
     def _sum_hiding(self, vector: Hidden, bound: Hidden, factors: Sequence[Expr], hidden: Hidden) -> Math:
         """Conditions on the rows go under the sign. One on a row's parent needs no words: its index says it."""
@@ -265,9 +244,11 @@ class Printer:
             is_lookup = isinstance(factor, Delta) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)
             match factor:
                 case Delta(left, Ref(plate, _, "parent") as parent) if is_lookup and left in scope:
-                    ancestors = self._lineage(parent, parent_of(self.notation.graph, plate) or "")
+                    ancestors = self.lineage(parent, parent_of(self.notation.graph, plate) or "")
                     scope |= zip((part for part, _ in ancestors), self.indices(left), strict=True)
-                case _ if (is_lookup or first_step(factor)) and factor.axes.isdisjoint((*hidden, *vector)) and shown:
+                case _ if (
+                    is_condition(factor) and factor.axes & set(shown) and factor.axes.isdisjoint((*hidden, *vector))
+                ):
                     conditions.append(factor)
                 case _:
                     rest.append(factor)
@@ -277,8 +258,13 @@ class Printer:
         if not shown:
             return body
         below = mark(",").join(new)
-        if conditions:
-            below += mark(r":\, ", ": ", 0.7) + t.COMMA.join(map(inner._condition, conditions))
+        stated = t.COMMA.join(inner.condition(each, shown) for each in conditions)
+        if len(new) == len(conditions) == 1 and stated.text.startswith(f"{below.text} "):
+            below = stated
+        elif conditions:
+            below += mark(r":\, ", ": ", 0.7) + stated
+        elif not rest and len(new) == 1 and shown[0].plate in self.notation.lengths:
+            return t.subscripted(self.notation.lengths[shown[0].plate], inner.indices(shown[0])[:-1])
         is_product = all(isinstance(factor, Call) and factor.name == "q" for factor in rest) and bool(rest)
         return t.big_operator(*((r"\prod", "∏") if is_product else (r"\sum", "∑")), below) + body
 
@@ -293,17 +279,11 @@ class Printer:
             case Apply("where", (condition, *choices)):
                 return calls.function("where", [self._argument(condition), *map(self.show, choices)])
         if is_comparison(expr):
-            return calls.indicator(self._condition(expr))
+            return calls.indicator(self.condition(expr))
         return calls.function(expr.function, list(map(self.show, expr.arguments)))
 
     def _argument(self, expr: Expr) -> Math:
-        return self._condition(expr) if isinstance(expr, Delta) or is_comparison(expr) else self.show(expr)
-
-
-def role_sign(ref: Ref) -> Sign | None:
-    """The letter of a mask or of weights."""
-    letter = {"seen": SEEN, "needed": NEEDED, "weight": WEIGHT}.get(ref.role)
-    return Sign(letter, (ref.name,)) if letter else None
+        return self.condition(expr) if isinstance(expr, Delta) or is_comparison(expr) else self.show(expr)
 
 
 def _off_diagonal(entry: Expr, axis: Axis) -> Array | None:

@@ -1,4 +1,4 @@
-"""What point estimates and sampling say in place of the factorisation and the bound."""
+"""What point estimates and sampling say in place of the factorisation and the ELBO."""
 
 from collections.abc import Collection
 
@@ -13,7 +13,7 @@ from ppl.render.derivation.story import declared
 
 
 def _has_steps(analysis: Analysis) -> bool:
-    """Whether point estimates were asked for. Params alone are presented as part of the bound."""
+    """Whether point estimates were asked for. Params alone are presented as part of the ELBO."""
     return bool(analysis.choices.method.estimates or analysis.choices.point)
 
 
@@ -31,7 +31,7 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
     graph, unknowns = analysis.graph, analysis.joint.unknowns.values()
     points = declared(graph, (unknown.name for unknown in unknowns if unknown.is_point))
     if _is_sampler(analysis):
-        words = "Each block is drawn from its full conditional, given the latest values of the rest."
+        words = "Each block is drawn from its complete conditional, given the latest values of the rest."
         joins = tuple(overview.reasons(analysis, (each for each in analysis.decisions if each.joined)))
         return (Section(("The sampler",), (Paragraph((words,), items=joins),)),)
     if not _has_steps(analysis):
@@ -52,7 +52,7 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
 def heading(block: Block, analysis: Analysis) -> str:
     """What goes before the names of a block's variables."""
     if _is_sampler(analysis):
-        return "Full conditional of "
+        return "Complete conditional of "
     if not _has_steps(analysis) or _is_all_points(analysis):
         return "Block "
     kinds = {unknown.is_point for unknown in block.unknowns}
@@ -67,5 +67,5 @@ def closing(averages: Averages, presenters: Collection[Presenter]) -> Section:
     words: Sentence = ("A sweep draws " if _is_sampler(analysis) else "A sweep sets ", *steps, ".")
     for presenter in (presenter for presenter in presenters if presenter.block.split and _is_sampler(analysis)):
         names = listing(presenter.whole_density.arguments)
-        words += (" Copies of ", *names, " that share a term are drawn one after another.")
+        words += (" Members of ", *names, " that share a term are drawn one after another.")
     return Section(("The sweep",), (Paragraph(words),))

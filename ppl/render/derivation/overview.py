@@ -1,4 +1,4 @@
-"""The sections that concern the whole model: the log joint, the form of q, and the sweep with its bound."""
+"""The sections that concern the whole model: the log joint, the form of q, and the sweep with its ELBO."""
 
 import re
 from collections import defaultdict
@@ -21,6 +21,7 @@ BOUND = Call("bound", ())
 
 
 def log_joint(analysis: Analysis, algebra: Algebra) -> Section:
+    """The log joint, one variable's density a line."""
     graph, factors, equations = analysis.graph, analysis.joint.factors, []
     for name, terms in factors.items():
         read = frozenset[str]().union(*(term.names for term in terms))
@@ -51,6 +52,7 @@ def _legend(sides: Iterable[Expr]) -> Iterator[str | Expr]:
 
 
 def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Section:
+    """The form of q, and why its blocks are as they are."""
     graph, unknowns = analysis.graph, analysis.joint.unknowns.values()
     paragraphs = []
     if latent := declared(graph, (unknown.name for unknown in unknowns if not unknown.is_point)):
@@ -64,9 +66,9 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
         if analysis.is_exact:
             paragraphs.append(Paragraph(("It cuts no dependence, so q is the exact posterior.",)))
     else:
-        paragraphs.append(Paragraph(("Nothing has a spread, so the bound is the log joint itself.",)))
+        paragraphs.append(Paragraph(("Nothing has a spread, so the ELBO is the log joint itself.",)))
     if points := declared(graph, (unknown.name for unknown in unknowns if unknown.is_point)):
-        paragraphs.append(Paragraph(("The bound is maximised over ", *listing(points), " too." if latent else ".")))
+        paragraphs.append(Paragraph(("The ELBO is maximised over ", *listing(points), " too." if latent else ".")))
     return Section(("The factorisation",), tuple(paragraphs))
 
 
@@ -89,7 +91,7 @@ def _splits(analysis: Analysis) -> Iterator[Sentence]:
     graph = analysis.graph
     for block in (block for block in analysis.blocks if block.split):
         along: Sentence = listing(Axis(axis.plate) for axis in block.split)
-        yield ("It splits ", *_group(graph, block.variables), " along ", *along, ", although terms couple its copies.")
+        yield ("It splits ", *_group(graph, block.variables), " along ", *along, ", although terms couple its members.")
 
 
 def _group(graph: Graph, names: Iterable[str]) -> Sentence:
@@ -98,6 +100,7 @@ def _group(graph: Graph, names: Iterable[str]) -> Sentence:
 
 
 def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter]) -> Section:
+    """The order of a sweep, and the ELBO with each block's entropy."""
     steps: list[Sentence] = []
     entropies: dict[Expr, Expr | None] = {}
     for presenter in presenters:
@@ -106,13 +109,15 @@ def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter
         steps.append(listing([*([Call("q", latent)] if latent else []), *points], " with "))
         if latent:
             each = presenter.entropy()
-            whole = each and sum_over_members(presenter.block, analysis.joint).times(algebra.tidy(each)).expr
+            whole = each and algebra.tidy(
+                sum_over_members(presenter.block, analysis.joint).times(algebra.tidy(each)).expr
+            )
             entropies[Call("H", (Call("q", latent),))] = whole
     joint = log(Call("p", declared(analysis.graph, analysis.joint.factors)))
     equations = [Equation(BOUND, add(Mean(joint) if entropies else joint, *entropies))]
     equations += [Equation(left, right) for left, right in entropies.items() if right is not None]
     words: Sentence = ("A sweep updates ", *series(steps, " and then "), ". ") if steps else ()
     if analysis.overshooting:
-        words += ("Where a whole update would lower the bound, only part of the step is taken. ",)
-    words += ("The bound is the log joint with the expectations above put in, plus the entropies:",)
+        words += ("Where a whole update would lower the ELBO, only part of the step is taken. ",)
+    words += ("The ELBO is the log joint with the expectations above put in, plus the entropies:",)
     return Section(("The sweep and the bound",), (Paragraph(words, tuple(equations), "bound"),))

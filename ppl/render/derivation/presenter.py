@@ -8,23 +8,26 @@ from typing import ClassVar
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.complete_conditional import complete_conditional
+from ppl.conjugacy.markov_blanket import markov_blanket
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, mul
 from ppl.ir.statistics import Statistic
 from ppl.render.derivation.averages import Averages
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.document import Call, Equation, Lead, Paragraph, Sign, array
 from ppl.render.derivation.story import declared
 
-GIVE = "Averaged over the rest, they give "
+GIVE = Lead("Averaged over the rest, it gives ", alone="The update gives ")
 
 
 @dataclass(frozen=True)
 class Presenter:
+    """The printed equations of one block. This class gives the natural parameters, and each kind its usual ones."""
+
     block: Block
     averages: Averages
     terms: list[Term]
-    """Those of the log joint."""
+    """The terms of the log joint."""
     within: Block | None = None
     """The block that this one is a part of, which finds the slots."""
 
@@ -62,8 +65,12 @@ class Presenter:
         return None
 
     def entropy(self) -> Expr | None:
-        """That of one copy, in the usual parameters."""
+        """The entropy of one member's factor, in the usual parameters."""
         return None
+
+    def start(self) -> list[Equation]:
+        """A first value for each usual parameter, from which a sweep can begin. Those that the law names come first."""
+        return []
 
     @cached_property
     def naturals(self) -> dict[Statistic, Expr]:
@@ -75,30 +82,33 @@ class Presenter:
 
     @cached_property
     def unknowns(self) -> list[Unknown]:
-        """In the order declared."""
+        """The block's variables, in the order declared."""
         return [self.block.unknown(ref.name) for ref in declared(self.averages.analysis.graph, self.block.variables)]
 
     @property
     def density(self) -> Call:
-        """q of one copy."""
+        """The factor q of one member of the block."""
         return Call("q", tuple(array(u.ref, self.inner(u)) for u in self.unknowns if not u.is_point))
 
     @property
     def whole_density(self) -> Call:
+        """The factor q of the whole block."""
         return Call("q", tuple(Ref(unknown.name) for unknown in self.unknowns))
 
     @property
     def own_terms(self) -> list[Term]:
-        return [term for term in self.terms if not term.names.isdisjoint(self.block.variables)]
+        """The terms of the block's Markov blanket."""
+        return markov_blanket(self.block.named.keys(), self.terms)
 
     def inner(self, unknown: Unknown) -> tuple[Axis, ...]:
+        """The axes of a variable along which the block is joint."""
         return tuple(axis for axis in unknown.axes if axis not in self.block.batch_axes)
 
     def tidy(self, expr: Expr) -> Expr:
         return self.averages.algebra.tidy(expr)
 
     def vector(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
-        """Those of these axes to hide in matrix notation."""
+        """The axes, of these, to hide in matrix notation."""
         hidden = tuple(axis for axis in axes if axis.plate in self.averages.algebra.vectors)
         return hidden if len(hidden) <= 2 else ()
 

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Expr, LocalBound, Mean, add
+from ppl.ir.nodes import LocalBound, Mean, add
 from ppl.render.derivation.averages import Averages
-from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Relation, Section
+from ppl.render.derivation.document import CONSTANT, Definition, Equation, Lead, Paragraph, Relation, Section
 from ppl.render.derivation.rules import RULES, Names, as_written
 
 _OPENING = (
-    "For each of these, the bound takes another value in place of its mean, and an update takes a conjugate stand-in. "
+    "For each of these, the ELBO takes another value in place of its mean, and an update takes a conjugate stand-in. "
     "The quantities named here are read from q as it stands before that update."
 )
+_WHERE = Lead("where", alone="For a term that is not conjugate, each update first reads from q")
 
 
 class Rewrites:
+    """The terms of the log joint, with each local bound in named quantities, and the section that defines those."""
+
     def __init__(self, averages: Averages) -> None:
         self._names, self._tidy = Names(averages), averages.algebra.tidy
         self._steps: dict[Equation, list[Paragraph]] = {}
@@ -27,22 +30,19 @@ class Rewrites:
         ]
         """Those of the log joint."""
 
-    @property
-    def definitions(self) -> list[Expr]:
-        return list(self._names.signs)
-
     def _restated(self, bound: LocalBound, term: Term) -> LocalBound:
         known = len(self._names.signs)
         stated = RULES.get(bound.rule, as_written)(bound, term.coefficient, self._names)
-        relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if term.coefficient > 0 else "≤"
-        exact = self._tidy(bound.exact)
-        mean = Equation(Mean(exact), self._tidy(stated.value), relation=relation)
-        stand_in = Equation(exact, add(self._tidy(stated.conjugate), CONSTANT), relation=relation)
-        names = tuple(Equation(sign, definition) for definition, sign in list(self._names.signs.items())[known:])
+        sign = -1 if Term.of(self._tidy(bound.exact)).coefficient < 0 else 1
+        relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if sign * term.coefficient > 0 else "≤"
+        exact, value, conjugate = (self._tidy(sign * side) for side in (bound.exact, stated.value, stated.conjugate))
+        mean = Equation(Mean(exact), value, relation=relation)
+        stand_in = Equation(exact, add(conjugate, CONSTANT), relation=relation)
+        names = tuple(Definition(sign, definition) for definition, sign in list(self._names.signs.items())[known:])
         words = ("Likewise,",) if bound.rule in self._rules else stated.words
         self._rules.add(bound.rule)
-        step = [Paragraph(words, (mean,), "bounds"), Paragraph(("The stand-in is",), (stand_in,))]
-        self._steps.setdefault(mean, step + [Paragraph(("where",), names, "names")] * bool(names))
+        step = [Paragraph(words, (mean,), "bounds"), Paragraph(("The stand-in is",), (stand_in,), "stand-in")]
+        self._steps.setdefault(mean, step + [Paragraph((_WHERE,), names, "names")] * bool(names))
         return replace(bound, value=stated.value, surrogate=bound.value + stated.conjugate - Mean(stated.conjugate))
 
     def sections(self) -> Iterator[Section]:

@@ -28,8 +28,10 @@ from ppl.ir.nodes import (
     total,
 )
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
-from ppl.render.derivation.averages import Averages, standardised
+from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Sentence, Sign
+from ppl.render.derivation.expectations import deviation
+from ppl.render.derivation.matching import standardised
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Names:
 class Stated:
     words: Sentence
     value: Expr
-    """What the bound takes for the term's mean."""
+    """What the ELBO takes for the term's mean."""
     conjugate: Expr
     """What an update takes for the term, up to a constant."""
 
@@ -67,14 +69,10 @@ def _squared(predictor: Expr) -> Expr:
     return Residual(predictor) * Residual(predictor)
 
 
-def _centred(predictor: Expr) -> Expr:
-    return Residual(predictor - Mean(predictor))
-
-
 def quadrature(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     means = (node.body for node in walk(bound.value) if isinstance(node, Mean))
     predictor = next(body for body in means if not any(isinstance(node, Mean) for node in walk(body)))
-    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(_centred(predictor) * _centred(predictor)))
+    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(deviation(predictor) * deviation(predictor)))
     j, hole = Axis(NODES), Ref("\0predictor")
     node, weight = apply("hermite_node", j), apply("hermite_weight", j)
     shape, points = replace_nodes(bound.exact, {predictor: hole}), name("f", mean + variance**0.5 * node, j)
@@ -105,7 +103,7 @@ def polya_gamma(bound: LocalBound, coefficient: float, name: Names) -> Stated:
 
 def truncated_normal(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     (predictor,) = bound.exact.children
-    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(_centred(predictor) * _centred(predictor)))
+    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(deviation(predictor) * deviation(predictor)))
     latent = name("ζ", mean + apply("normal_hazard", mean))
     words = (
         "Truncated normals (Albert and Chib, 1993). Φ is the chance that a unit normal about the predictor is "
@@ -127,7 +125,7 @@ def softmax(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     probability = name("s", exp(mean) / total(exp(other_mean), [other]), k)
     pull = name("g", total(curvature * other_mean, [other]) - probability, k)
     words = ("The bound of Böhning (1992). The curvature of log-sum-exp never exceeds the matrix ", curvature, ".")
-    spread = total(curvature * Mean(_centred(logit) * _centred(twin)), [k, other]) / 2
+    spread = total(curvature * Mean(deviation(logit) * deviation(twin)), [k, other]) / 2
     quadratic = total(curvature * Residual(logit) * Residual(twin), [k, other]) / 2 - total(pull * logit, [k])
     return Stated(words, log(total(exp(mean), [k])) + spread, quadratic)
 

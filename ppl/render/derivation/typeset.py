@@ -114,6 +114,8 @@ def powered(base: Math, exponent: float) -> Math:
 def fraction(above: Math, below: Math, is_product: bool) -> Math:
     text = f"{above.text}/({below.text})" if is_product else f"{above.text}/{below.text}"
     if max(above.width, below.width) > 15:
+        if below.width <= 15:
+            return fraction(mark("1"), below, is_product) + TIMES + above
         return (Math() if above.text == "1" else above + TIMES) + powered(fenced(below), -1)
     return Math((Piece(rf"\frac{{{above.latex}}}{{{below.latex}}}", text, max(above.width, below.width) + 0.3, True),))
 
@@ -127,7 +129,7 @@ def number(value: float) -> Math:
     if value < 0:
         return NEGATIVE + number(-value)
     digits, _, exponent = f"{value:.8g}".partition("e")
-    ratio = Fraction(value).limit_denominator(12)
+    ratio = Fraction(value).limit_denominator(1000)
     if digits == "0.5" and not exponent:
         return mark(r"\tfrac{1}{2}", "½", 0.7)
     if len(digits) > 8 and abs(ratio - value) < 1e-12 * value:
@@ -136,6 +138,12 @@ def number(value: float) -> Math:
         return mark(digits)
     lead = "" if digits == "1" else rf"{digits} \times "
     return mark(f"{lead}10^{{{int(exponent)}}}", f"{digits}e{int(exponent)}", 2.1 + 0.4 * len(lead))
+
+
+def bare(alone: Math) -> Math:
+    """A product's only factor. A fraction such as 1/3 needs its brackets only beside another."""
+    is_ratio = len(alone.pieces) == 1 and alone.latex.startswith(r"\tfrac") and alone.text.startswith("(")
+    return mark(alone.latex, alone.text[1:-1], alone.width) if is_ratio else alone
 
 
 def lines(row: Math, room: float, measure: Callable[[Piece], float]) -> list[Math]:

@@ -4,13 +4,14 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import chain, count, groupby
 
 from ppl.errors import printable
 from ppl.ir.nodes import Axis, Expr
 from ppl.render.derivation import typeset as t
-from ppl.render.derivation.document import Equation, Section, Sentence, Solve, Statement
+from ppl.render.derivation.compose import Document
+from ppl.render.derivation.document import Equation, Lead, Paragraph, Sentence, Solve, Statement
 from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
 from ppl.render.derivation.notation import Notation, written
@@ -20,7 +21,9 @@ from ppl.render.names import latex_text
 COLUMNS, EMS = 100, 47.0
 """The width of a line of text, and that of an equation on the page."""
 
-_NO_BREAK = "\u00a0"
+_FRAGMENT_EMS = 32.0
+"""A fragment fits the text of LaTeX's `article` class, beside its numbers."""
+_NO_BREAK, _BREAK = "\u00a0", " \\\\\n"
 _RELATIONS = {"=": t.EQUALS, "∼": mark(r" \sim ", " ~ ", 1.35)} | {
     sign: mark(f" \\{name} ", f" {sign} ", 1.35)
     for sign, name in zip("∝≈≥≤", ("propto", "approx", "ge", "le"), strict=True)
@@ -33,13 +36,8 @@ _PREAMBLE = r"""\documentclass[10pt]{article}
 \setlength{\parskip}{0.5ex}
 \setlength{\emergencystretch}{3em}
 \begin{document}"""
-
-
-@dataclass(frozen=True)
-class Document:
-    title: str
-    sections: tuple[Section, ...]
-    notation: Notation
+_FRAGMENT = ("symbols", "names", "update", "forward", "back", "expectations")
+"""The roles of the paragraphs that a fragment keeps."""
 
 
 @dataclass(frozen=True)
@@ -50,16 +48,21 @@ class _Row:
     note: Sentence = ()
 
 
-def text(document: Document) -> str:
+def text(document: Document, updates_only: bool = False) -> str:
+    """The derivation for a terminal."""
+    notation, numbers = document.notation, count(1) if updates_only else None
+
+    def written_out(paragraph: Paragraph) -> Iterator[str]:
+        yield _filled(_plain(paragraph.words, notation))
+        yield _equations_as_text(paragraph.statements, notation, numbers, margin="    ")
+        yield "\n".join(_filled(f"- {_plain(item, notation)}", indent="  ") for item in paragraph.items)
+
+    if updates_only:
+        return "\n\n".join(part for paragraph in _fragment(document) for part in written_out(paragraph) if part)
     parts = [f"{printable(document.title)}\n{'=' * len(printable(document.title))}"]
-    for section in document.sections:
-        title = _plain(section.title, document.notation)
-        parts.append(f"{title}\n{'-' * len(title)}")
-        for paragraph in section.paragraphs:
-            parts.append(_filled(_plain(paragraph.words, document.notation)))
-            parts.append(textwrap.indent(_equations_as_text(paragraph.statements, document.notation), "    "))
-            items = (_plain(item, document.notation) for item in paragraph.items)
-            parts.append("\n".join(_filled(f"- {item}", indent="  ") for item in items))
+    for section in document.printed:
+        title = _plain(section.title, notation)
+        parts += [f"{title}\n{'-' * len(title)}", *chain(*map(written_out, section.paragraphs))]
     return "\n\n".join(filter(None, parts))
 
 
@@ -69,62 +72,90 @@ def updates_as_text(document: Document) -> dict[str, str]:
     return {str(s.block): _equations_as_text(s.statements("update"), document.notation) for s in sections}
 
 
-def _equations_as_text(statements: Iterable[Statement], notation: Notation) -> str:
-    rows = list(_rows(statements, notation))
-    lead = max((_columns(row.left) for row in rows if _columns(row.left) <= 24), default=0)
-    noted = max((_columns(row.right) for row in rows if row.note and _columns(row.right) <= 55), default=0)
-    lines = []
-    for row in rows:
-        left = " " * (lead - _columns(row.left)) + row.left.text
-        if _columns(row.left) > lead and _columns(row.left + row.right) > COLUMNS - 4:
-            lines += [
-                "    " * bool(n) + line.text.lstrip() for n, line in enumerate(t.lines(row.left, COLUMNS - 8, _length))
-            ]
-            left = " " * 4
-        indent = _columns(mark(left))
-        first, *rest = t.lines(row.right, COLUMNS - 7 - indent, _length)
-        lines += [left + first.text, *(" " * (indent + 3) + line.text.lstrip() for line in rest)]
-        if row.note:
-            lines[-1] += " " * (3 + max(0, noted - _columns(row.right))) + _filled(_plain(row.note, notation))
-    return "\n".join(lines)
+def markdown(document: Document, updates_only: bool = False) -> str:
+    """The derivation in Markdown, with `$$` mathematics."""
+    notation, numbers = document.notation, count(1)
 
-
-def markdown(document: Document) -> str:
     def words(sentence: Sentence) -> str:
-        return _sentence(sentence, document.notation, _escape_markdown, lambda math: f"${math.latex}$")
+        return _sentence(sentence, notation, _escape_markdown, lambda math: f"${math.latex}$")
 
-    parts = [f"# {_escape_markdown(document.title)}"]
-    for section in document.sections:
-        parts.append(f"## {words(section.title)}")
-        for paragraph in section.paragraphs:
-            parts.append(words(paragraph.words))
-            displays = _displays(paragraph.statements, document.notation)
-            parts += [f"$$\n\\begin{{aligned}}\n{display}\n\\end{{aligned}}\n$$" for display in displays]
-            parts.append("\n".join(f"- {words(item)}" for item in paragraph.items))
+    def written_out(paragraph: Paragraph) -> Iterator[str]:
+        yield words(paragraph.words)
+        displays = list(_displays(paragraph.statements, notation))
+        # A display takes only one tag, so each numbered equation stands alone.
+        for rows in [[row] for display in displays for row in display] if updates_only else displays:
+            tag = f" \\tag{{{next(numbers)}}}" if updates_only else ""
+            yield "$$\n\\begin{aligned}\n" + _BREAK.join(chain(*rows)) + f"\n\\end{{aligned}}{tag}\n$$"
+        yield "\n".join(f"- {words(item)}" for item in paragraph.items)
+
+    if updates_only:
+        parts = list(chain(*map(written_out, _fragment(document))))
+    else:
+        parts = [f"# {_escape_markdown(document.title)}"]
+        for section in document.printed:
+            parts += [f"## {words(section.title)}", *chain(*map(written_out, section.paragraphs))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def latex(document: Document) -> str:
-    def words(sentence: Sentence) -> str:
-        return _sentence(sentence, document.notation, _escape_latex, lambda math: f"${math.latex}$")
+def latex(document: Document, updates_only: bool = False) -> str:
+    """The derivation as a whole LaTeX document, or its updates as a fragment that needs amsmath and amssymb."""
+    notation, (kind, unnumbered) = document.notation, ("align", r" \notag") if updates_only else ("align*", "")
 
+    def words(sentence: Sentence) -> str:
+        return _sentence(sentence, notation, _escape_latex, lambda math: f"${math.latex}$")
+
+    def written_out(paragraph: Paragraph) -> str:
+        lines = [words(paragraph.words)]
+        for display in _displays(paragraph.statements, notation, _FRAGMENT_EMS if updates_only else EMS):
+            rows = _BREAK.join((unnumbered + _BREAK).join(row) for row in display)
+            lines += [rf"\begin{{{kind}}}", rows, rf"\end{{{kind}}}"]
+        if items := [rf"\item[$\bullet$] {words(item)}" for item in paragraph.items]:
+            lines += ["", r"\begin{itemize}\setlength{\itemsep}{0pt}", *items, r"\end{itemize}"]
+        return "\n".join(lines)
+
+    if updates_only:
+        return "\n".join(map(written_out, _fragment(document))) + "\n"
     parts = [_PREAMBLE, rf"\begin{{center}}\LARGE {_escape_latex(document.title)}\end{{center}}"]
-    for section in document.sections:
-        parts.append(rf"\subsection*{{\boldmath {words(section.title)}}}")
-        for paragraph in section.paragraphs:
-            displays = _displays(paragraph.statements, document.notation)
-            aligned = (f"\\begin{{align*}}\n{display}\n\\end{{align*}}" for display in displays)
-            parts.append("\n".join([words(paragraph.words), *aligned]))
-            if paragraph.items:
-                items = (f"\\item[$\\bullet$] {words(item)}" for item in paragraph.items)
-                parts.append("\n".join([r"\begin{itemize}\setlength{\itemsep}{0pt}", *items, r"\end{itemize}"]))
+    for section in document.printed:
+        parts += [rf"\subsection*{{\boldmath {words(section.title)}}}", *map(written_out, section.paragraphs)]
     return "\n\n".join([*parts, "\\end{document}\n"])
 
 
-def _displays(statements: Iterable[Statement], notation: Notation) -> Iterator[str]:
-    """Rows line up at their relation. Those with a long left side are set apart, to leave the others room."""
-    for is_long, group in groupby(_rows(statements, notation), lambda row: row.left.width > 14):
-        rows, lines = list(group), []
+def _fragment(document: Document) -> Iterator[Paragraph]:
+    """The updates and what defines them, in words that do not lean on the paragraphs that are left out."""
+    for paragraph in (each for section in document.printed for each in section.paragraphs if each.role in _FRAGMENT):
+        yield replace(
+            paragraph, words=tuple(word.alone if isinstance(word, Lead) else word for word in paragraph.words)
+        )
+
+
+def _equations_as_text(
+    statements: Iterable[Statement], notation: Notation, numbers: Iterator[int] | None = None, margin: str = ""
+) -> str:
+    rows, width = list(_rows(statements, notation)), COLUMNS - 7 * (numbers is not None)
+    lead = max((_columns(row.left) for row in rows if _columns(row.left) <= 24), default=0)
+    noted = max((_columns(row.right) for row in rows if row.note and _columns(row.right) <= 50), default=0)
+    lines = []
+    for row in rows:
+        left = " " * (lead - _columns(row.left)) + row.left.text
+        if _columns(row.left) > lead and _columns(row.left + row.right) > width - 4:
+            first, *rest = t.lines(row.left, width - 8, _length)
+            lines += [margin + first.text, *(f"{margin}    {line.text.lstrip()}" for line in rest)]
+            left = " " * 4
+        indent, note = _columns(mark(left)), _filled(_plain(row.note, notation))
+        first, *rest = t.lines(row.right, width - 7 - indent - len(note), _length)
+        lines += [margin + left + first.text, *(margin + " " * (indent + 3) + line.text.lstrip() for line in rest)]
+        if note:
+            lines[-1] += " " * (3 + max(0, noted - _columns(row.right))) + note
+        if numbers is not None:
+            lines[-1] += f"  ({next(numbers)})".rjust(COLUMNS - _columns(mark(lines[-1])))
+    return "\n".join(lines)
+
+
+def _displays(statements: Iterable[Statement], notation: Notation, ems: float = EMS) -> Iterator[list[list[str]]]:
+    """The lines of each row of each display. Rows with a long left side are set apart, to leave the others room."""
+    for is_long, group in groupby(_rows(statements, notation), lambda row: row.left.width > 0.3 * ems):
+        rows, display = list(group), []
         lead = max(row.left.width for row in rows)
         notes = max(0.5 * len(_plain(row.note, notation)) + 2 * bool(row.note) for row in rows)
         for row in rows:
@@ -132,13 +163,14 @@ def _displays(statements: Iterable[Statement], notation: Notation) -> Iterator[s
                 lead, body = 2, Math((*row.left.pieces, Piece("", "", 0, depth=-1), *row.right.pieces))
             else:
                 body = row.right
-            first, *rest = t.lines(body, EMS - lead - min(notes, EMS / 2) - 1, lambda piece: piece.width)
-            lines.append(f"{'' if is_long else row.left.latex} &{first.latex}".strip())
+            first, *rest = t.lines(body, ems - lead - min(notes, ems / 2) - 1, lambda piece: piece.width)
+            lines = [f"{'' if is_long else row.left.latex} &{first.latex}".strip()]
             lines += [rf"&\quad {{}}{line.latex}" for line in rest]
             if row.note:
                 as_text = _sentence(row.note, notation, lambda s: rf"\text{{{_escape_latex(s)}}}", lambda m: m.latex)
                 lines[-1] += f" && {as_text}"
-        yield " \\\\\n".join(lines)
+            display.append(lines)
+        yield display
 
 
 def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[_Row]:
@@ -150,8 +182,8 @@ def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[_Row]
                 for sign in (statement.precision, statement.potential, statement.covariance, statement.mean)
             )
             yield _Row(mean, t.EQUALS + t.powered(precision, -1) + t.TIMES + potential)
-            latent = [written(notation.variables[x.name]) for x in statement.parts if x.name not in statement.points]
-            if statement.points and latent:
+            latent = [written(notation.variables[x.variable.name]) for x in statement.parts if x.mean != x.variable]
+            if 0 < len(latent) < len(statement.parts):
                 precision = t.subscripted(t.fenced(precision, "["), latent)
             if latent:
                 yield _Row(covariance, t.EQUALS + t.powered(precision, -1))

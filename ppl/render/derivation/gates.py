@@ -1,0 +1,66 @@
+"""Recognising the factors of a product: those that are 0 or 1, those that say how much a row counts, and residuals."""
+
+from ppl.conjugacy.terms import is_indicator
+from ppl.ir.nodes import Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of
+from ppl.render.derivation.document import PAIRS, PROBABILITY, Sign
+
+MASKS = ("seen", "needed", "first")
+"""The roles of the known arrays whose entries are 0 or 1."""
+
+
+def complement(expr: Expr) -> Expr | None:
+    """The x of 1 - x, if the expression has that form."""
+    match expr:
+        case Add((Const(1), Mul((Const(-1), *negated)))):
+            return negated[0] if len(negated) == 1 else Mul(tuple(negated))
+    return None
+
+
+def first_step(gate: Expr) -> Ref | None:
+    """The mark of a chain's first step, if the gate is that mark or its complement."""
+    mark = complement(gate) or gate
+    return mark if isinstance(mark, Ref) and mark.role == "first" else None
+
+
+def differing(gate: Expr) -> list[Delta]:
+    """The equalities that a gate denies: 1 - 1[i = j] 1[k = l] says (i, k) ≠ (j, l). Any other factor denies none."""
+    factors = factors_of(negated) if (negated := complement(gate)) else ()
+    deltas = [factor for factor in factors if isinstance(factor, Delta)]
+    return deltas if len(deltas) == len(factors) else []
+
+
+def is_comparison(atom: Expr) -> bool:
+    return isinstance(atom, Apply) and atom.function in ("less", "less_equal")
+
+
+def is_binary(atom: Expr) -> bool:
+    """Whether a factor is always 0 or 1, and so equals its own square."""
+    own = complement(atom) or atom
+    is_mask = isinstance(own, Ref) and own.role in MASKS
+    return is_mask or isinstance(own, Delta) or is_comparison(own) or bool(differing(atom))
+
+
+def is_condition(atom: Expr) -> bool:
+    """Whether a factor reads best under a sum's sign, as in the sum over t > 1, over k′ ≠ k, or over user[c] = j."""
+    if isinstance(atom, Delta):
+        return isinstance(atom.right, Ref)
+    compares_indices = is_comparison(atom) and not atom.names
+    return compares_indices or bool(differing(atom)) or first_step(atom) is not None
+
+
+def is_gate(atom: Expr) -> bool:
+    """Whether a factor says how much a row counts: a condition, a mask, a weight or a responsibility."""
+    if is_condition(atom) or is_indicator(atom):
+        return True
+    if negated := complement(atom):
+        return is_gate(negated)
+    if isinstance(atom, Ref):
+        return atom.role in (*MASKS, "weight")
+    return isinstance(atom, Sign) and atom.letter in (PROBABILITY, PAIRS)
+
+
+def two_residuals(body: Expr) -> tuple[Expr, Expr] | None:
+    """The two residuals whose product an expression is, if it is one."""
+    factors = (body.base,) * 2 if isinstance(body, Pow) and body.exponent == 2 else factors_of(body)
+    is_pair = len(factors) == 2 and all(isinstance(factor, Residual) for factor in factors)
+    return (factors[0], factors[1]) if is_pair else None

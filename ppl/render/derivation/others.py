@@ -1,0 +1,61 @@
+"""Sums over the other members of a block, written as sums over k′ ≠ k.
+
+Where q makes a block's members independent, the analyser writes a term that reads two of them as the sum over all
+pairs, less the pairs that coincide, plus their second moments. Since T = T 1[k′ ≠ k] + T 1[k′ = k], and the second part
+cancels what was taken away, no update then seems to read its own result.
+"""
+
+from dataclasses import dataclass, field
+
+from ppl.blocks.base.block import Block
+from ppl.conjugacy.passes.self_coupling import copies_read, is_twin
+from ppl.conjugacy.terms import Term, resolved
+from ppl.graph.model import Graph
+from ppl.ir.bindings import Environment
+from ppl.ir.evaluate import evaluate_named
+from ppl.ir.nodes import ONE, ZERO, Delta, Expr, Ref, mul, same
+from ppl.render.derivation.matching import standardised
+
+
+@dataclass(frozen=True)
+class Coincidences:
+    """Which coincidences of indices never occur, such as the two ends of an edge in a graph without loops."""
+
+    graph: Graph
+    data: Environment | None = None
+    """With no data, two columns of indices are taken never to agree in a row."""
+    ruled_out: dict[Expr, None] = field(default_factory=dict)
+    """The factors that were taken to be 0 everywhere, which the derivation must state."""
+
+    def never(self, atom: Expr) -> bool:
+        """Whether a factor is 0 everywhere because it needs such a coincidence."""
+        if isinstance(atom, Delta):
+            columns = [self.graph.read_by(side) for side in atom.children]
+            if not all(column and column.kind == "index" for column in columns) or atom.left.axes != atom.right.axes:
+                return False
+            if len({side.children for side in atom.children}) > 1:
+                return False
+            atom = Delta(*sorted(atom.children))
+        elif not (isinstance(atom, Ref) and atom.role == "seen" and len(set(atom.at)) < len(atom.at) and self.data):
+            return False
+        atom, _ = standardised(atom)
+        if atom not in self.ruled_out and (self.data is None or not evaluate_named(atom, self.data).array.any()):
+            self.ruled_out[atom] = None
+        return atom in self.ruled_out
+
+
+def over_the_others(term: Term, block: Block, coincidences: Coincidences) -> list[Term]:
+    """A term that reads a second member of a block, as its part where the two differ and its part where they do not.
+
+    The second member is marked as a twin. If the term holds no first, it is a part of that member's own update.
+    """
+    twins, own = ([atom for atom in term.atoms if is_twin(atom) is mark] for mark in (True, False))
+    firsts, seconds = (list(copies_read(Term.of(*atoms), block.unknowns, block.split)) for atoms in (own, twins))
+    if len(seconds) != 1 or len(firsts) > 1:
+        return [term]
+    looked_up = {atom.left: atom.right for atom in own if isinstance(atom, Delta) and isinstance(atom.right, Ref)}
+    first = firsts[0] if firsts else [looked_up.get(axis, axis) for axis in block.split]
+    equalities = [same(*sorted(pair)) for pair in zip(first, seconds[0], strict=True)]
+    if (coincide := mul(*equalities)) in (ZERO, ONE) or any(map(coincidences.never, equalities)):
+        return [term]
+    return [term.times(1 - coincide), resolved(term.times(coincide))]

@@ -1,0 +1,72 @@
+"""Naming a long predictor f, so that its expectations read E[f], Var[f] and E[(y - f)²]."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ppl.conjugacy.terms import sum_of
+from ppl.ir.nodes import Add, Expr, Mean, Residual, terms_of
+from ppl.ir.rewrite import substitute, walk
+from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.document import Definition, Equation, Paragraph, Section, Sign, Statement, sides
+from ppl.render.derivation.factoring import in_reading_order
+from ppl.render.derivation.matching import Matcher, free_axes, standardised
+
+PREDICTOR = "f"
+_LONG, _OFTEN = 9, 3
+"""A predictor earns a name if it has this many nodes, and is written this many times."""
+_IN_FULL = ("joint", "terms")
+"""The roles of the paragraphs that keep it in full, because they are there to show the variables."""
+
+
+def with_named_predictors(sections: Sequence[Section], averages: Averages) -> list[Section]:
+    """The sections with a name for each long predictor, which is defined after the paragraph that first uses it."""
+    paragraphs = [paragraph for section in sections for paragraph in section.paragraphs]
+    exprs = [side for p in paragraphs if p.role not in _IN_FULL for s in p.statements for side in sides(s)]
+    uses = Counter(found for side in exprs for found in _predictors(side, averages))
+    long = sorted((f for f in uses if uses[f] >= _OFTEN and f.extent[1] >= _LONG), key=lambda f: -f.extent[1])
+    plates = [*averages.analysis.graph.plates]
+    pending = {}
+    for number, body in enumerate(long, 1):
+        at = sorted(
+            free_axes(body), key=lambda axis: (axis.plate in averages.algebra.vectors, plates.index(axis.plate))
+        )
+        pending[Sign(PREDICTOR, (str(number),), tuple(at))] = body
+    definitions = [Definition(sign, body) for sign, body in pending.items()]
+
+    def shortened(paragraph: Paragraph) -> Iterator[Paragraph]:
+        if paragraph.role in _IN_FULL or paragraph.role == "":
+            yield paragraph
+            return
+        statements = tuple(_with_names(statement, definitions) for statement in paragraph.statements)
+        yield replace(paragraph, statements=statements)
+        used = {n.rebuild(()) for s in statements for side in sides(s) for n in walk(side) if isinstance(n, Sign)}
+        if new := tuple(Definition(sign, pending.pop(sign)) for sign in list(pending) if sign.rebuild(()) in used):
+            yield Paragraph(("with the predictor",), new, "names")
+
+    return [replace(s, paragraphs=tuple(part for p in s.paragraphs for part in shortened(p))) for s in sections]
+
+
+def _predictors(expr: Expr, averages: Averages) -> Iterator[Expr]:
+    """The random part of each sum that stands in an expectation or a residual."""
+    for node in walk(expr):
+        if isinstance(node, Mean | Residual):
+            terms = [term for term in averages.algebra.terms(node.body) if averages.blocks_in(term.expr)]
+            if terms and not any(isinstance(part, Residual | Mean) for term in terms for part in walk(term.expr)):
+                sign = -1 if all(term.coefficient < 0 for term in terms) else 1
+                if isinstance(node, Residual) or len(terms) > 1 or terms[0].summed:
+                    yield standardised(averages.algebra.tidy(sign * sum_of(terms)))[0]
+
+
+def _with_names(statement: Statement, definitions: list[Definition]) -> Statement:
+    def named(expr: Expr) -> Expr:
+        for definition in definitions:
+            for sign in (1, -1):
+                parts = [sign * part for part in terms_of(definition.right)]
+                for found, rest in Matcher().among(parts, expr.terms if isinstance(expr, Add) else [expr], {}):
+                    return in_reading_order([sign * substitute(definition.left, found), *map(named, rest)])
+        return expr.rebuild(tuple(map(named, expr.children))) if expr.children else expr
+
+    if not definitions or not isinstance(statement, Equation):
+        return statement
+    return replace(statement, left=named(statement.left), right=named(statement.right))
