@@ -264,9 +264,9 @@ def test_gibbs_matches_enumeration_where_selectors_of_two_plates_share_a_table_a
 
 
 def test_the_derivation_has_the_collapsed_update_and_the_source_has_its_kernel():
-    update = "∝ (0.01 + N_β[t,w[d,n]]) (0.1 + N_θ[d,t])/(0.01 V + ∑_v N_β[t,v])"
-    assert f"r[d,n,t] {update}" in str(lda.model().derive(collapse=True))
-    assert f"p(z[d,n] = t | rest) {update}" in str(lda.model().derive(collapse=True, method="gibbs"))
+    update = "∝ (0.01 + C_β[k,w[d,n]]) (0.1 + C_θ[d,k])/(0.01 V + ∑_v C_β[k,v])"
+    assert f"r[d,n,k] {update}" in str(lda.model().derive(collapse=True))
+    assert f"p(z[d,n] = k | rest) {update}" in str(lda.model().derive(collapse=True, method="gibbs"))
     assert "m[n,k,w] = x[n,w]" in str(bags().derive(collapse=True))
     source = gaussians().derive(collapse=True).source()
     assert "def update_mu(" in source and "def visit(" in source and "q['pi'].expect" not in source

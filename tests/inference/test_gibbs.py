@@ -291,7 +291,7 @@ def test_what_cannot_be_sampled_is_refused_by_name():
 
 def test_the_derivation_shows_full_conditionals():
     text = " ".join(str(mixture().derive(method="gibbs")).split())
-    assert "Full conditional of π: Dirichlet" in text and "p(π | rest) = Dirichlet(α)" in text
+    assert "Complete conditional of π: Dirichlet" in text and "p(π | rest) = Dirichlet(α)" in text
     assert "A sweep draws z, μ and then π." in text and "bound" not in text
 
 

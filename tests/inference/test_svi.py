@@ -104,7 +104,7 @@ def test_weights_and_gaps_count_as_they_do_in_the_whole():
 
 def test_the_derivation_scales_only_the_shared_update():
     text = str(lda.model().derive(method="svi"))
-    assert "α_β[t,v] = 0.01 + D/B ∑_{d,n: w[d,n] = v} r[d,n,t]" in text and "α_θ[d,t] = 0.1 + ∑_n r[d,n,t]" in text
+    assert "α_β[k,v] = 0.01 + D/B ∑_{d,n: w[d,n] = v} r[d,n,k]" in text and "α_θ[d,k] = 0.1 + ∑_n r[d,n,k]" in text
 
 
 def test_refusals_name_the_reason():

@@ -11,8 +11,6 @@ from ppl.render.derivation.story import declared
 
 @dataclass(frozen=True)
 class GridPresenter(Presenter):
-    has_closed_forms = False
-
     def paragraphs(self) -> list[Paragraph]:
         over_rest, terms = replace(self.averages, held=self.block.name), []
         for term in self.own_terms:

@@ -5,12 +5,12 @@ This module only places the brackets. What a bracket equals comes from `ppl.conj
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.passes.self_coupling import is_twin, separated, untwinned
+from ppl.conjugacy.passes.self_coupling import separated, twin_of, untwinned
 from ppl.conjugacy.terms import Term, each, is_indicator, sum_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
 from ppl.ir.rewrite import transform, walk
@@ -24,7 +24,8 @@ from ppl.render.derivation.others import Coincidences, over_the_others
 class Formulas(Protocol):
     """The expectations under one factor of q, in its usual parameters."""
 
-    has_closed_forms: ClassVar[bool]
+    @property
+    def has_closed_forms(self) -> bool: ...
 
     def moment(self, moment: ExpectedStatistic) -> Expr | None: ...
 
@@ -114,10 +115,10 @@ class Averages:
         known = term.without(random)
         return multiply_into(replace(known, atoms=tuple(map(untwinned, known.atoms))), sums)
 
-    def _members_in(self, atom: Expr) -> set[tuple[str, bool]]:
+    def _members_in(self, atom: Expr) -> set[tuple[str, int]]:
         """The factors of q that an atom reads. A twin is another member of its block, and so another factor."""
         reads = (node for node in walk(atom) if isinstance(node, Ref) and node.name in atom.names)
-        return {(block, is_twin(ref)) for ref in reads for block in self.blocks_in(ref.rebuild(()))}
+        return {(block, twin_of(ref)) for ref in reads for block in self.blocks_in(ref.rebuild(()))}
 
     def _of_product(self, atoms: list[Expr], summed: list[Axis]) -> Expr:
         first, *others = atoms

@@ -73,7 +73,8 @@ class Collapsed:
         integral = Equation(log(Call("f", selectors)), add(*integrals, CONSTANT))
         after = "A Dirichlet integrates to gamma functions of its counts, so these terms of the log joint become"
         return Section(
-            ("Integrating out ", *listing(tables)), (Paragraph(words, tuple(counts)), Paragraph((after,), (integral,)))
+            ("Integrating out ", *listing(tables)),
+            (Paragraph(words, tuple(counts), "names"), Paragraph((after,), (integral,))),
         )
 
     def _held(self, group: Group, count: Count) -> Term:

@@ -6,10 +6,11 @@ cancels what was taken away, no update then seems to read its own result.
 """
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from ppl.blocks.base.block import Block
-from ppl.conjugacy.passes.self_coupling import copies_read, is_twin
-from ppl.conjugacy.terms import Term, resolved
+from ppl.conjugacy.passes.self_coupling import members_read, twin_of
+from ppl.conjugacy.terms import Term, each, resolved
 from ppl.graph.model import Graph
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate_named
@@ -45,17 +46,27 @@ class Coincidences:
 
 
 def over_the_others(term: Term, block: Block, coincidences: Coincidences) -> list[Term]:
-    """A term that reads a second member of a block, as its part where the two differ and its part where they do not.
+    """A term that reads several members of a block, in parts where each two of them either differ or are the same.
 
-    The second member is marked as a twin. If the term holds no first, it is a part of that member's own update.
+    Each further member is marked as a twin. If the term holds no first, it is a part of that member's own update.
     """
-    twins, own = ([atom for atom in term.atoms if is_twin(atom) is mark] for mark in (True, False))
-    firsts, seconds = (list(copies_read(Term.of(*atoms), block.unknowns, block.split)) for atoms in (own, twins))
-    if len(seconds) != 1 or len(firsts) > 1:
+    terms, twins = [term], {twin_of(atom) for atom in term.atoms if block.is_in(atom)}
+    for pair in combinations(sorted({0, *twins}), 2):
+        terms = each(terms, _apart_and_together, block, pair, coincidences)
+    return terms
+
+
+def _apart_and_together(term: Term, block: Block, twins: tuple[int, int], coincidences: Coincidences) -> list[Term]:
+    """The part of a term in which two twins are different members, and the part in which they are the same."""
+    reads = (Term.of(*(atom for atom in term.atoms if twin_of(atom) == twin)) for twin in twins)
+    firsts, seconds = (list(members_read(read, block.unknowns, block.split)) for read in reads)
+    if len(seconds) != 1 or len(firsts) > 1 or (twins[0] and not firsts):
         return [term]
-    looked_up = {atom.left: atom.right for atom in own if isinstance(atom, Delta) and isinstance(atom.right, Ref)}
+    looked_up = {
+        atom.left: atom.right for atom in term.atoms if isinstance(atom, Delta) and isinstance(atom.right, Ref)
+    }
     first = firsts[0] if firsts else [looked_up.get(axis, axis) for axis in block.split]
     equalities = [same(*sorted(pair)) for pair in zip(first, seconds[0], strict=True)]
     if (coincide := mul(*equalities)) in (ZERO, ONE) or any(map(coincidences.never, equalities)):
         return [term]
-    return [term.times(1 - coincide), resolved(term.times(coincide))]
+    return [part for part in (term.times(1 - coincide), resolved(term.times(coincide))) if part.coefficient]

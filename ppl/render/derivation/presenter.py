@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import ClassVar
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.complete_conditional import complete_conditional
@@ -31,8 +30,10 @@ class Presenter:
     within: Block | None = None
     """The block that this one is a part of, which finds the slots."""
 
-    has_closed_forms: ClassVar[bool] = True
-    """Whether expectations under this factor have formulas. Those on a grid have none."""
+    @property
+    def has_closed_forms(self) -> bool:
+        """Whether expectations under this factor have formulas, as they do if its kind defines `moment`."""
+        return type(self).moment is not Presenter.moment
 
     @property
     def lagged(self) -> Mapping[str, str]:
