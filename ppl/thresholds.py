@@ -63,6 +63,12 @@ class Thresholds:
     """A sampler keeps every draw of its smallest variables in half of this, and thins the rest to fit the other."""
     most_variance_inflation: float = 1e11
     """A Gaussian with a variance this many times its conditional variance has few digits left, and is deflated."""
+    fewest_unrefined: int = 50_000
+    """From this many observed values, a fit that has blocks of its own is not refined."""
+    most_refining_work: float = 1e9
+    """Refinement may take this many evaluations of the density of one row."""
+    most_response_flops: float = 5e8
+    """Linear response that was not asked for may take this many operations."""
 
     @contextmanager
     def forced(self, **values: float) -> Iterator[None]:

@@ -28,8 +28,8 @@ import ppl
 
 with ppl.Model() as m:
     d = ppl.Plate("d", 2)
-    spread = ppl.Wishart("spread", 3.0, scale=1.0, over=d)
-    with ppl.Plate("n"):
+    with ppl.Plate("n", 1000):
+        spread = ppl.Wishart("spread", 3.0, scale=1.0, over=d)
         ppl.MvNormal("y", 0.0, covariance=spread, over=d, observed=True)
 """
 

@@ -52,7 +52,7 @@ def test_04_factorization(found):
 def test_05_multilevel(found):
     ratio = found.spreads / found.spreads.loc["Gibbs"]
     assert ratio.loc["all apart", "effect"] < 0.65 and 0.9 < ratio.loc["default", "effect"] < 1.05
-    assert ratio.loc["default", "kappa"] < 0.75 and ratio.loc["linear response", "kappa"] > 0.8
+    assert ratio.loc["blocks", "kappa"] < 0.75 and 0.85 < ratio.loc["default", "kappa"] < 1.15
 
 
 def test_06_sequences(found):
@@ -65,7 +65,7 @@ def test_06_sequences(found):
 def test_07_methods(found):
     means, sds = found.upper.loc["mean"], found.upper.loc["sd"]
     assert np.ptp(means) < 0.03 and np.isnan(sds["em"])
-    assert sds["vb"] < 0.8 * sds["gibbs"] and sds["corrected vb"] == pytest.approx(sds["gibbs"], rel=0.1)
+    assert sds["mean field"] < 0.8 * sds["gibbs"] and sds["vb"] == pytest.approx(sds["gibbs"], rel=0.1)
     above = found.criteria - found.criteria.min()
     assert above.loc[1].min() > 20 and above.loc[2, "free energy"] == 0
     assert abs(above.loc[3, "WAIC"] - above.loc[2, "WAIC"]) < 1
@@ -73,7 +73,7 @@ def test_07_methods(found):
 
 def test_08_your_own(found):
     squares = found.truth["life"].reshape(8, 40) ** 2
-    assert_allclose(found.fit["lambda"].mean, 43 / (found.fit["beta"].mean + squares.sum(1) / 2), rtol=1e-4)
+    assert_allclose(found.fit["lambda"].mean, 43 / (found.fit["beta"].mean + squares.sum(1) / 2), rtol=2e-3)
     assert np.sum((found.low < found.truth["lambda"]) & (found.truth["lambda"] < found.high)) >= 7
     for name, truth in {"heat": 0.5, "damp": 1.5}.items():
         assert abs(found.sampled[name].mean - truth) < 3 * found.sampled[name].sd

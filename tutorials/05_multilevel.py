@@ -67,14 +67,14 @@ plt.show()
 # %% [markdown]
 # ## Four intervals
 #
-# Gibbs sampling draws from the true posterior, so it is the yardstick. Beside it are the default fit, that fit
-# corrected by linear response, and the textbook mean field, in which every variable has a block of its own.
+# Gibbs sampling draws from the true posterior, so it is the yardstick. Beside it are the default fit, which is
+# refined; the blocks' own q; and the textbook mean field, in which every variable has a block of its own.
 
 # %%
 fits = {
     "Gibbs": model.fit(table, method="gibbs"),
-    "linear response": fit.linear_response(),
     "default": fit,
+    "blocks": model.fit(table, refine=False),
     "all apart": model.fit(table, blocks=[["base"], ["effect"], ["u"]]),
 }
 
@@ -90,10 +90,10 @@ spreads = pd.DataFrame({name: {method: each[name].sd for method, each in fits.it
 spreads.round(2)
 
 # %% [markdown]
-# - With all apart, the effect's interval is under half as wide as it should be. The default's is nearly right, because
+# - With all apart, the effect's interval is under half as wide as it should be. The blocks get it nearly right, because
 #   the effect shares a block with what it depends on most.
-# - The default's interval for κ is too narrow, because κ was cut from the schools' effects. Linear response restores
-#   most of the width.
+# - The blocks' interval for κ is too narrow, because κ was cut from the schools' effects. The default puts the scales
+#   on weighted points and solves the effects at each, which restores the width.
 #
-# So trust an interval if `fit.exact` is true. Otherwise compare it with `fit.linear_response()`, and where a decision
-# hangs on it, with `method="gibbs"`.
+# `fit[name].accuracy` says which of these a variable got. Where it is "mean field" and a decision hangs on the
+# interval, compare with `method="gibbs"`.

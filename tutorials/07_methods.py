@@ -36,13 +36,13 @@ def mixture(components):
 # %% [markdown]
 # ## One model, three ways
 #
-# They agree on where the upper component lies. EM gives no spread. The variational spread is too small, because q cuts
-# the means from the assignments, and linear response brings it close to that of the draws.
+# They agree on where the upper component lies. EM gives no spread. The mean-field spread is too small, because q cuts
+# the means from the assignments. The default puts that dependence back, and comes close to the draws.
 
 # %%
 model = mixture(2)
 fits = {method: model.fit(data, method=method) for method in ["em", "vb", "gibbs"]}
-fits["corrected vb"] = fits["vb"].linear_response()
+fits["mean field"] = model.fit(data, refine=False)
 
 upper = pd.DataFrame({name: fit["mu"].to_frame().sort_values("mean").iloc[-1] for name, fit in fits.items()})
 upper.loc[["mean", "sd"]].T.round(3)
@@ -51,7 +51,7 @@ upper.loc[["mean", "sd"]].T.round(3)
 grid = np.linspace(0.7, 2.1, 200)
 plt.figure(figsize=(7, 3), layout="constrained")
 plt.hist(fits["gibbs"]["mu"].sample(4000).max(axis=1), 50, density=True, color="lightgrey", label="gibbs")
-for name in ["vb", "corrected vb"]:
+for name in ["mean field", "vb"]:
     mean, sd = upper.loc[["mean", "sd"], name]
     plt.plot(grid, np.exp(-(((grid - mean) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi)), label=name)
 plt.axvline(upper.loc["mean", "em"], color="black", linestyle=":", label="em")
@@ -79,7 +79,7 @@ for components in [1, 2, 3]:
     criteria[components] = {
         "free energy": -fit.elbo,
         "WBIC": ppl.wbic(model, data, draws=300, warmup=50),
-        "WAIC": len(data["x"]) * fit.linear_response().waic(),
+        "WAIC": len(data["x"]) * fit.waic(),
     }
 
 criteria = pd.DataFrame(criteria).T.rename_axis("components")

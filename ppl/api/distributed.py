@@ -109,7 +109,9 @@ class InferredFit(_FitWithPartitionedRows):
     def __init__(self, earlier: Fit, fits: PerPartition, rows: PartitionedRows) -> None:
         outcomes = fits.then(attrgetter("elbo", "converged")).collected()
         bounds, settled = zip(*outcomes, strict=True)
-        self.solution = replace(earlier.solution, history=(sum(bounds),), converged=all(settled), unscored=0)
+        self.solution = replace(
+            earlier.solution, history=(sum(bounds),), converged=all(settled), unscored=0, refinement=None
+        )
         self.correction, self._shared, self._fits, self._rows = None, earlier, fits, rows
 
     @property

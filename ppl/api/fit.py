@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from ppl.inference.run import running
 from ppl.ir.nodes import Expr
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import JointPosterior
-from ppl.posterior.marginals.corrected import Correction, untied
+from ppl.posterior.marginals.corrected import Correction, DefaultCorrection, correction_of
+from ppl.posterior.marginals.corrected_on_demand import CorrectedOnDemand
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
 from ppl.posterior.marginals.simulate import draws_of_all
@@ -73,7 +74,7 @@ class Fit:
 
     @property
     def history(self) -> Array | None:
-        """The bound after each sweep."""
+        """The bound of the blocks' own q after each sweep. That of a refined fit, `elbo`, is higher than the last."""
         return np.array(self.solution.history) if self.solution.history else None
 
     @property
@@ -106,19 +107,30 @@ class Fit:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""
         graph = self.posterior.graph
         if isinstance(key, str):
+            if graph[key].expression is None and self._spreads.reaches([key]):
+                return CorrectedOnDemand(Posterior.named(self.posterior, key), partial(self._spreads.about, [key]))
             return Posterior.named(self._about(graph[key].ref), key)
         if not isinstance(key, Expression):
             raise ModelError(f"A fit takes the name of a variable, or an expression of variables, but got {key!r}.")
         if any(graph.variables.get(name) != key.graph[name] for name in key.node.names):
             raise ModelError(f"{key!r} belongs to another model than the one that was fitted. Read it by its name.")
+        if key.variable and (key.node, key.axes) == (key.variable.ref, key.variable.axes):
+            return self[key.variable.name]
         name = key.variable.name if key.variable else "expression"
         return Posterior(name, Quantity(self._about(key.node), graph.inline(key.node), key.axes))
 
     def _about(self, expr: Expr) -> JointPosterior:
-        return self.correction.about(self.posterior.graph.inline(expr).names) if self.correction else self.posterior
+        return self._spreads.about(self.posterior.graph.inline(expr).names)
+
+    @cached_property
+    def _spreads(self) -> Correction | DefaultCorrection:
+        """The linear response that was asked for, or else the one that is made unasked, which may correct nothing."""
+        return correction_of(self.solution, self.posterior, self.correction)
 
     def linear_response(self, names: str | Collection[str] | None = None) -> Fit:
         """A fit with the same means, and spreads that are corrected for the dependences that q cut.
+
+        A refined fit has none cut, and is returned as it is.
 
         Args:
             names: The variables to correct together, as joint draws and predictions need. By default, the smallest
@@ -127,6 +139,8 @@ class Fit:
         require_whole(self.solution, self.posterior, "Linear response")
         names = [names] if isinstance(names, str) else names
         asked = None if names is None else [self.posterior.graph[name].name for name in names]
+        if self.solution.refinement:
+            return self
         solution = polished(self.solution)
         correction = Correction(solution, respond(solution, asked))
         return Fit(solution, correction.posterior, correction)
@@ -140,16 +154,16 @@ class Fit:
             seed: That of the draws.
         """
         require_whole(self.solution, self.posterior, "WAIC")
-        return waic(self.posterior, plate, draws, seed)
+        return waic(self._spreads.posterior, plate, draws, seed)
 
     def summary(self) -> Summary:
         """A table of the posteriors, the components that survived, and the dependences that q cut."""
-        return summarise(self.solution, self.posterior, self.correction)
+        return summarise(self.solution, self._spreads.posterior, self._spreads.notes())
 
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
         """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
         variables = self.posterior.graph.of_kind("latent", "observed", "param", "deterministic")
-        return draws_of_all(self.posterior, [variable.name for variable in variables], n, seed)
+        return draws_of_all(self._spreads.posterior, [variable.name for variable in variables], n, seed)
 
     def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
         """The posterior predictive of a variable, with the uncertainty of the parameters.
@@ -192,11 +206,12 @@ class Fit:
             raise ModelError(
                 "A fit from `infer` holds the rest fixed, so it cannot be updated. Update the fit it came from."
             )
-        return Fit(*update(self.solution, carried(untied(self.posterior), data, new)[0]))
+        return Fit(*update(self.solution, carried(self.posterior.untied(), data, new)[0]))
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> None:
         """Write one file, with the model in it, for `ppl.load`. `data=False` leaves the training rows out."""
-        storage.write(path, storage.Contents(self.solution, self.posterior, self.correction), data)
+        correction = self._spreads.without_rows() if data is False else self.correction
+        storage.write(path, storage.Contents(self.solution, self.posterior, correction), data)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return storage.to_state(storage.Contents(self.solution, self.posterior, self.correction))
@@ -218,11 +233,11 @@ class Fit:
         """Write one HTML page, which needs no network, with the diagram, summary, pictures and derivation."""
         from ppl.render.report import page
 
-        write_file(path, page(self.posterior, self.summary(), self.history, self.derivation.markdown()))
+        write_file(path, page(self._spreads.posterior, self.summary(), self.history, self.derivation.markdown()))
 
     def to_arviz(self, names: str | Collection[str] | None = None, *, draws: int | None = None, seed: int = 0) -> Any:
         """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""
-        return to_arviz(self.posterior, names, draws, seed)
+        return to_arviz(self._spreads.posterior, names, draws, seed)
 
     def __repr__(self) -> str:
         return f"<{status(self.solution)}>"

@@ -188,7 +188,7 @@ class Model:
         problem = pose(self._compiler, data, weights, chosen, options)
         options = replace(options, journal=None if path is None else journal_at(path, problem, options))
         fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), backend))
-        if message := conflict(fit.posterior):
+        if message := conflict(fit.posterior.untied()):
             warnings.warn(message, PriorWarning, stacklevel=2)
         return fit
 
@@ -218,7 +218,11 @@ def _engine_for(data: Any) -> _Engine:
     from ppl.distributed import building
     from ppl.distributed.backend import PartitionedBackend
 
-    return _Engine(building.build_problem, PartitionedBackend(), PartitionedFit)
+    def pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:
+        """Refinement and linear response need all the rows at hand."""
+        return building.build_problem(compiler, data, weights, replace(choices, refine=False), options)
+
+    return _Engine(pose, PartitionedBackend(), PartitionedFit)
 
 
 def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +20,9 @@ from ppl.conjugacy.marking import marked
 from ppl.conjugacy.natural_parameters import natural_parameters
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.partition import Decision, Partitioner
+from ppl.conjugacy.refinement import stand_ins
 from ppl.conjugacy.terms import Term, collect
+from ppl.errors import ModelError, NotConjugateError
 from ppl.graph.model import Graph
 from ppl.ir.nodes import BUILT_IN_SIZES, LocalBound, Ref
 
@@ -101,10 +104,25 @@ class Analysis:
 
 
 def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:
-    """With no sizes, every merge is taken to be affordable."""
+    """With no sizes, every merge is taken to be affordable.
+
+    If the model is not conjugate and is to be refined, a few numbers are sought given which it is.
+    """
     joint, known = log_joint(graph, pattern), {**assumed_sizes(graph), **(sizes or {})}
     choices = choices or Choices()
-    joint = marked(joint, choices)
+    try:
+        return _analysed(joint, sizes, known, choices)
+    except NotConjugateError:
+        fewest = known if sizes else {**dict.fromkeys(known, 2), **_declared_sizes(graph)}
+        is_open = choices.refine and not (choices.point or choices.governing)
+        for governing in stand_ins(joint, fewest) if is_open else ():
+            with suppress(ModelError):
+                return _analysed(joint, sizes, known, replace(choices, governing=governing, blocks=(governing,)))
+        raise
+
+
+def _analysed(joint: LogJoint, sizes: Sizes | None, known: Sizes, choices: Choices) -> Analysis:
+    graph, joint = joint.graph, marked(joint, choices)
     joint = joint if choices.method.draws else with_bounds(joint)
     check_states(joint, known if sizes else {**dict.fromkeys(known, 1), **_declared_sizes(graph)})
     blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()

@@ -32,6 +32,10 @@ class Choices:
     """The Dirichlet variables to integrate out, or whether to take all that can be."""
     deflated: tuple[str, ...] = ()
     """Gaussian variables that a first attempt found too ill-conditioned for an ordinary block."""
+    refine: bool = False
+    """Whether to improve on the blocks' own q where that is affordable, by refinement or else by linear response."""
+    governing: tuple[str, ...] = ()
+    """Variables that break conjugacy, and are left to refinement. The analyser fills this in."""
     alternatives: tuple[Method, ...] = field(default=(), compare=False)
     """The other methods, which advice may offer when this one refuses the model."""
 
@@ -43,6 +47,7 @@ class Choices:
         independent: Mapping[str, Iterable[str]] | None = None,
         point: Iterable[str] | None = None,
         collapse: bool | Iterable[str] | None = None,
+        refine: bool | None = None,
         **others: object,
     ) -> Choices:
         """Return the choices that these options of `fit` and `derive` make, checked."""
@@ -57,6 +62,8 @@ class Choices:
             raise ModelError(f"`point=` takes a list of names, such as ['tau'], but got {point!r}.")
         if not (collapse is None or isinstance(collapse, bool) or _is_list(collapse)):
             raise ModelError(f"`collapse=` takes True or a list of names, such as ['theta'], but got {collapse!r}.")
+        if not (refine is None or isinstance(refine, bool)):
+            raise ModelError(f"`refine=` takes True or False, but got {refine!r}.")
         tables = tuple(collapse) if isinstance(collapse, Iterable) else ()
         for option, names in (
             ("collapse", [*tables]),
@@ -79,6 +86,7 @@ class Choices:
             tuple((name, tuple(independent[name])) for name in sorted(independent)),
             collapse=tables or collapse is True,
             point=tuple(sorted(point or ())),
+            refine=method == MEAN_FIELD and (not (blocks or independent) if refine is None else refine),
         )
 
 

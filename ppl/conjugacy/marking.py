@@ -14,6 +14,11 @@ def marked(joint: LogJoint, choices: Choices) -> LogJoint:
     """Return the log joint with its point estimates and draws marked. A gap in the data is never a point estimate."""
     if choices.method.draws:
         return _drawn(joint, choices)
+    if choices.governing:
+        governing = {
+            n: replace(u, is_point=True, is_governing=True) for n, u in joint.unknowns.items() if n in choices.governing
+        }
+        return replace(joint, unknowns={**joint.unknowns, **governing})
     estimated = choices.method.estimates(joint.graph) if choices.method.estimates else ()
     points = {*choices.point, *(variable.name for variable in estimated)}
     unknowns = {

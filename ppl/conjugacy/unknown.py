@@ -23,6 +23,8 @@ class Unknown:
     """Whether a point is drawn from its complete conditional instead."""
     is_deflated: bool = False
     """Whether its Gaussian block is ill-conditioned, and must hold its loosest directions apart."""
+    is_governing: bool = False
+    """Whether a point is set to each of the weighted points of a refinement instead."""
 
     @property
     def ref(self) -> Ref:

@@ -21,6 +21,7 @@ from ppl.conjugacy.batches import Batching, batching_of
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.limits import check_posteriors
 from ppl.conjugacy.log_joint import Pattern
+from ppl.conjugacy.refinement import Split
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
 from ppl.graph.model import Graph
@@ -173,6 +174,20 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Refinement:
+    """The posterior q(g) q(rest | g), which stands in place of the product of the blocks' factors."""
+
+    split: Split
+    sample: Sample
+    """The mean and variance of each unknown, and joint draws of all."""
+    elbo: float
+    points: int
+    """How many weighted points held q(g)."""
+    effective: float
+    """How many independent draws those points are worth."""
+
+
+@dataclass(frozen=True)
 class Solution:
     problem: Problem
     factors: Factors
@@ -183,6 +198,7 @@ class Solution:
     """How many sweeps were run by a method that has no bound, and so no history."""
     sample: Sample | None = None
     """A sampler's draws, which stand for the posterior in place of the factors."""
+    refinement: Refinement | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -196,4 +212,4 @@ class Solution:
 
     @property
     def bound(self) -> float | None:
-        return self.history[-1] if self.history else None
+        return self.refinement.elbo if self.refinement else self.history[-1] if self.history else None

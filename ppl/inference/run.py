@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -211,4 +214,7 @@ def check_bound(bound: float) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)
+    """Warn at the user's line, however many of the package's calls lie between."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    depth = sum(1 for _ in takewhile(lambda module: module.startswith("ppl."), modules))
+    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 1)

@@ -37,6 +37,8 @@ OPTIONS = {
     "likelihood_power": "likelihood_power",
     "collapse": "collapse",
     "deflated": "deflated",
+    "refine": "refine",
+    "governing": "governing",
 }
 # None of these forms holds an array.
 _NO_SHELF = ArrayStore()

@@ -1,6 +1,7 @@
 """A whole fit as a document. One from `infer` rests on the stages that it came from, as well as on its own."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ppl.errors import listed
@@ -123,9 +124,7 @@ def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> FittedF
     (part,) = (part for part in whole.factors if {*variables} <= {*part.names})
     gone = FactorCache(part.cache.identity, Withheld(f"the posterior of {listed(variables)}"))
     covered = {plate: store.get(mask) for plate, mask in stored["covered"].items()}
-    return FittedFactor(
-        part.block, gone if stored["withheld"] else part.cache, variables, covered, solution, part.needed
-    )
+    return replace(part, cache=gone if stored["withheld"] else part.cache, names=variables, covered=covered)
 
 
 def _write_digest(digest: LikelihoodSites, store: ArrayStore) -> Record:

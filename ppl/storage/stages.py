@@ -10,16 +10,17 @@ import numpy as np
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.sample import Sample
 from ppl.codegen.runtime.workspace import Workspace
+from ppl.conjugacy.refinement import Split
 from ppl.data.dataset import Dataset
 from ppl.errors import StorageError, listed
 from ppl.graph.model import Graph
-from ppl.inference.problem import Solution
+from ppl.inference.problem import Refinement, Solution
 from ppl.inference.run import running
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.array_store import ArrayStore, Record, require
 from ppl.storage.blocks import read_analysis, write_analysis
 from ppl.storage.datasets import WEIGHTS, read_dataset, write_dataset
-from ppl.storage.forms import ARRAY, INTEGER, NAME_SET, NAMES, Field, by_name, optional, record, typed
+from ppl.storage.forms import ARRAY, BOOLEAN, INTEGER, NAME_SET, NAMES, TEXT, Field, by_name, optional, record, typed
 from ppl.storage.rows import Selection, with_blanks
 
 # Arrays of a factor from which the observed values could be read back.
@@ -32,6 +33,21 @@ SAMPLE = record(
     stride=Field("stride", INTEGER),
     relabelled=Field("relabelled", by_name(INTEGER)),
     arrays=Field("arrays", by_name(ARRAY)),
+)
+SPLIT = record(
+    Split,
+    governing=Field("governing", NAMES),
+    rest=Field("rest", NAMES),
+    plate=Field("plate", optional(TEXT)),
+    is_nested=Field("nested", BOOLEAN),
+)
+REFINEMENT = record(
+    lambda elbo, effective, **fields: Refinement(elbo=float(elbo), effective=float(effective), **fields),
+    split=Field("split", SPLIT),
+    sample=Field("sample", SAMPLE),
+    elbo=Field("elbo", ARRAY),
+    points=Field("points", INTEGER),
+    effective=Field("effective", ARRAY),
 )
 
 
@@ -48,6 +64,8 @@ def write_stage(
     # The weights with 0 for each member that no observation depends on.
     unused = (plate for plate in sorted(problem.pattern.unused) if not isinstance(dataset.weights.get(plate), Withheld))
     counted = {plate: problem.data.dataset.weights[plate] for plate in unused}
+    refinement = solution.refinement
+    refinement = refinement and replace(refinement, sample=_blanked(refinement.sample, selection.hidden))
     return {
         **write_analysis(problem.analysis, problem.pattern),
         "data": write_dataset(dataset, store),
@@ -55,6 +73,7 @@ def write_stage(
         "needed": store.put_all(problem.data.dataset.needed),
         "blocks": blocks,
         "sample": solution.sample and SAMPLE.write(_blanked(solution.sample, selection.hidden), store),
+        "refinement": optional(REFINEMENT).write(refinement, store),
         "history": store.put(np.array(solution.history, float)),
         "unscored": solution.unscored,
         "converged": bool(solution.converged),
@@ -97,7 +116,9 @@ def read_stage(stored: Record, graph: Graph, earlier: Sequence[Solution], store:
     }
     history = tuple(map(float, store.arrays[stored["history"]["array"]]))
     sample = optional(SAMPLE).read(stored["sample"], store)
-    return Solution(problem, factors, history, typed(stored["converged"], bool), typed(stored["unscored"], int), sample)
+    converged, unscored = typed(stored["converged"], bool), typed(stored["unscored"], int)
+    refinement = optional(REFINEMENT).read(stored.get("refinement"), store)
+    return Solution(problem, factors, history, converged, unscored, sample, refinement)
 
 
 def _factor(block: Block, stored: Record | None, blanks: Workspace, store: ArrayStore) -> Any:

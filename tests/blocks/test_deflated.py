@@ -65,7 +65,7 @@ def test_every_call_on_such_a_fit(tmp_path):
 
 def test_the_noise_is_learned_as_with_centred_times():
     (x, y), model = timed(), line(noise=lambda: Gamma("tau", 1.0, rate=1.0))
-    raw, centred = (model.fit({"x": each, "y": y}, tol=1e-9) for each in (x, x - EPOCH))
+    raw, centred = (model.fit({"x": each, "y": y}, tol=1e-9, refine=False) for each in (x, x - EPOCH))
     for name in ("b", "tau"):
         assert [raw[name].mean, raw[name].sd] == pytest.approx([centred[name].mean, centred[name].sd], rel=1e-4)
 
@@ -86,7 +86,7 @@ def test_a_design_matrix_beside_group_effects(link):
     (x, y), rng = timed(), np.random.default_rng(1)
     data = {"g": np.arange(200) % 60, "y": 1 * (y + 3 * rng.normal(size=200) > 3) if link == "logit" else y}
     design = np.c_[np.ones(200), x, rng.normal(size=200)]
-    raw, centred = (model.fit(data | {"x": design - [0, shift, 0]}, tol=1e-7) for shift in (0, EPOCH))
+    raw, centred = (model.fit(data | {"x": design - [0, shift, 0]}, tol=1e-7, refine=False) for shift in (0, EPOCH))
     assert raw.elbo == pytest.approx(centred.elbo, abs=1e-4)
     for name, entries in (("w", slice(1, None)), ("u", slice(None))):
         assert raw[name].mean[entries] == pytest.approx(centred[name].mean[entries], abs=1e-3)

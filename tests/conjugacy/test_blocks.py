@@ -93,7 +93,9 @@ def test_mixed_model_intervals_are_calibrated():
     for _ in range(150):
         data, design, truth = crossed_data(rng, (40, 30), 300)
         truth *= np.repeat([1, *rng.gamma(3, 1 / 3, 2) ** -0.5], [2, 40, 30])
-        fit = model.fit(data | {"y": design @ truth + rng.gamma(3, 1 / 3) ** -0.5 * rng.normal(size=300)}, tol=1e-3)
+        fit = model.fit(
+            data | {"y": design @ truth + rng.gamma(3, 1 / 3) ** -0.5 * rng.normal(size=300)}, tol=1e-3, refine=False
+        )
         covered["fixed"] += [*coverage(fit["mu"], truth[0]), *coverage(fit["w"], truth[1])]
         covered["random"] += [*coverage(fit["u_a"], truth[2:42]), *coverage(fit["u_b"], truth[42:])]
     assert all(0.93 <= np.mean(hits) <= 0.97 for hits in covered.values())
@@ -176,7 +178,7 @@ def test_a_block_model_finds_its_communities_and_its_bound_never_falls():
 
 def test_the_bound_of_a_block_model_with_loops_is_that_of_enumeration():
     i, j, edge = np.array([0, 0, 1, 2, 2, 3]), np.array([1, 0, 2, 2, 3, 0]), np.array([1, 1, 0, 1, 1, 0])
-    fit = block_model(2).fit({"i": i, "j": j, "edge": edge})
+    fit = block_model(2).fit({"i": i, "j": j, "edge": edge}, refine=False)
     r, a, b = fit["z"].mean, fit["p"].params["a"], fit["p"].params["b"]
     logs = special.digamma([b, a]) - special.digamma(a + b)
     states = np.array(list(product(range(2), repeat=4)))

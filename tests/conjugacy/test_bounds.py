@@ -64,7 +64,7 @@ LINKS = {
 @pytest.mark.parametrize("link", LINKS)
 def test_a_link_gives_nearly_the_exact_posterior(link):
     likelihood, y, log_density = LINKS[link]
-    fit = one_weight(likelihood).fit({"x": X, "y": y})
+    fit = one_weight(likelihood).fit({"x": X, "y": y}, refine=False)
     evidence, mean, variance = exact(lambda w: log_density(np.array(y), w * X))
     assert not fit.exact and fit.converged
     assert evidence - 0.02 < fit.elbo <= evidence
@@ -151,7 +151,7 @@ def test_a_product_of_gaussians_takes_a_local_bound(link):
         with ppl.Plate("n"):
             ppl.Bernoulli("y", **{link: u * v}, observed=True)
     y = np.array([1, 1, 0, 1])
-    fit = model.fit({"y": y})
+    fit = model.fit({"y": y}, refine=False)
     (mu, vu), (mv, vv) = ((fit[name].mean, fit[name].var) for name in "uv")
     m, v = mu * mv, (mu**2 + vu) * (mv**2 + vv) - (mu * mv) ** 2
     if link == "logits":
@@ -174,7 +174,7 @@ def test_softmax_takes_bohnings_bound():
         with ppl.Plate("n"):
             ppl.Categorical("y", logits=e, observed=True)
     y = [0, 0, 0, 1, 2, 0]
-    fit = model.fit({"y": y})
+    fit = model.fit({"y": y}, refine=False)
     m, cov, curvature = fit["e"].mean, fit["e"].cov, (np.eye(3) - 1 / 3) / 2
     assert_allclose(cov, np.linalg.inv(np.eye(3) + 6 * curvature), atol=1e-10)
     assert_allclose(m, np.bincount(y) - 6 * special.softmax(m), atol=1e-4)
@@ -192,7 +192,7 @@ HEAVY = {
 def test_heavy_tails_are_the_density_at_the_root_mean_square(name):
     likelihood, log_density = HEAVY[name]
     y = np.array([1.1, 1.9, 9.0, -0.6])
-    fit = one_weight(likelihood).fit({"x": X, "y": y})
+    fit = one_weight(likelihood).fit({"x": X, "y": y}, refine=False)
     mean, variance = fit["w"].mean, fit["w"].var
     rows = log_density(np.sqrt((y - mean * X) ** 2 + variance * X**2))
     evidence, exact_mean, _ = exact(lambda w: log_density(y - w * X))
@@ -228,7 +228,7 @@ def test_a_count_is_split_over_a_sum_of_rates():
     with ppl.Model() as model:
         a, b = ppl.Gamma("a", 2.0, rate=1.0), ppl.Gamma("b", 3.0, rate=2.0)
         ppl.Poisson("y", a + b, observed=True)
-    fit = model.fit({"y": 4})
+    fit = model.fit({"y": 4}, refine=False)
     q = [stats.gamma(fit[name].params["shape"], scale=1 / fit[name].params["rate"]) for name in "ab"]
     geometric = np.exp([each.expect(np.log) for each in q])
     assert_allclose([each.args[0] for each in q], [2, 3] + 4 * geometric / geometric.sum(), rtol=1e-4)

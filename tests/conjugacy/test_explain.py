@@ -34,7 +34,7 @@ def build(prior, family, key, argument, **others):
 
 def message(model, *data):
     with pytest.raises(ppl.NotConjugateError) as raised:
-        model.derive(*data)
+        model.derive(*data, refine=False)
     return str(raised.value)
 
 

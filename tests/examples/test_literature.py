@@ -31,7 +31,7 @@ def test_site_occupancy_agrees_with_maximum_likelihood(rng):
             present = ppl.Bernoulli("present", logits=a + b * ppl.Data("forest"))
             with ppl.Plate("visit"):
                 ppl.Bernoulli("seen", present * p, observed=True)
-    fit = model.fit({"forest": forest, "seen": seen})
+    fit = model.fit({"forest": forest, "seen": seen}, refine=False)
 
     def cost(x):
         occupied, hits = special.expit(x[0] + x[1] * forest), seen.sum(1)
@@ -109,7 +109,7 @@ def test_lee_carter_is_refused_with_advice_that_works(rng):
         with age, year:
             ppl.Poisson("deaths", 1e5 * ppl.exp(a + b * k), observed=True)
     with pytest.raises(ppl.NotConjugateError, match=r"""point=\[["']b["']\]"""):
-        model.fit(data)
+        model.fit(data, refine=False)
     assert_allclose(model.fit(data, point=["b"])[a + b * k].mean, logs, atol=0.1)
 
 

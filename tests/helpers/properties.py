@@ -39,7 +39,7 @@ class Trial:
 
     def __init__(self, subject, fit=None):
         self.subject, self.model = subject, subject.declare(ppl)
-        self.fit = fit or self.model.fit(subject.data, **subject.options, max_sweeps=2, tol=0)
+        self.fit = fit or self.model.fit(subject.data, **subject.options, max_sweeps=2, tol=0, refine=False)
         self.problem, self.q, self.elbo = self.fit.solution.problem, self.fit.factors, self.fit.elbo
         self.blocks, self.interpreter = self.problem.analysis.blocks, Interpreter(self.problem)
         self.rng = np.random.default_rng(0)
@@ -135,7 +135,7 @@ def updates_are_optimal(trial):
 def split_blocks_end_at_an_optimum(trial):
     """Their copies step at once, each as if the others stood still, so only the fixed point can be checked."""
     if any(block.split for block in trial.blocks):
-        fit = trial.model.fit(trial.subject.data, **trial.subject.options, max_sweeps=500, tol=1e-10)
+        fit = trial.model.fit(trial.subject.data, **trial.subject.options, max_sweeps=500, tol=1e-10, refine=False)
         end = Trial(trial.subject, fit)
         for block in (block for block in end.blocks if block.split and fit.converged):
             _, gains = _gains_nearby(end.interpreter, block, end.q)

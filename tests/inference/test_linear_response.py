@@ -28,7 +28,7 @@ def overlapping(n=200):
 
 
 def fit_mixture(x, **options):
-    return mixture()[0].fit({"x": x}, init={"mu": [-1.0, 1.0]}, **options)
+    return mixture()[0].fit({"x": x}, init={"mu": [-1.0, 1.0]}, refine=False, **options)
 
 
 def correlated(mean=0.0):
@@ -36,7 +36,7 @@ def correlated(mean=0.0):
         a = ppl.Normal("a", mean, sd=1.0)
         b = ppl.Normal("b", 0.9 * a, variance=0.19)
         ppl.Normal("y", b, sd=1e12, observed=True)
-    return model.fit({"y": 0.0}, blocks=[["a"], ["b"]]), a, b
+    return model.fit({"y": 0.0}, blocks=[["a"], ["b"]], refine=False), a, b
 
 
 @pytest.mark.parametrize("mean", [0.0, 1e6])
@@ -97,7 +97,7 @@ def test_a_large_mixture_matches_the_observed_information(scale):
     rng = np.random.default_rng(0)
     z = rng.random(3000) < 0.4
     x = rng.normal(size=(3000, 2)) @ [[1, 0.5], [0, 1]] + np.outer(z, [3.0, 0.5])
-    fit = normal_wishart(scale).fit({"x": x * scale}, init={"z": z.astype(int)})
+    fit = normal_wishart(scale).fit({"x": x * scale}, init={"z": z.astype(int)}, refine=False)
     corrected, upper = fit.linear_response(), np.triu_indices(2)
 
     def log_likelihood(w):
@@ -130,7 +130,7 @@ def grouped(groups):
             with r:
                 ppl.Normal("y", mu + effect, sd=1.0, observed=True)
     data = {"y": np.random.default_rng(0).normal(size=(groups, 2))}
-    return model.fit(data), model.fit(data, blocks=[["mu"], ["effect"]]), mu + effect
+    return model.fit(data, refine=False), model.fit(data, blocks=[["mu"], ["effect"]], refine=False), mu + effect
 
 
 def test_past_the_limit_a_variable_is_corrected_when_it_is_read(monkeypatch):
@@ -161,7 +161,7 @@ def test_a_chain_is_corrected_and_keeps_its_path():
             x = ppl.Chain("x", ppl.Normal.dist(0.0, sd=1.0), lambda prev: ppl.Normal.dist(0.8 * prev, sd=0.5))
             ppl.Normal("y", level + x, sd=0.7, observed=True)
     data = {"y": np.sin(np.arange(12.0))}
-    exact, split = model.fit(data), model.fit(data, blocks=[["level"], ["x"]])
+    exact, split = model.fit(data, refine=False), model.fit(data, blocks=[["level"], ["x"]], refine=False)
     corrected = split.linear_response()
     assert corrected["x"].cov == pytest.approx(exact["x"].cov, abs=1e-5)
     assert corrected["x"].path == pytest.approx(split["x"].path)
@@ -176,7 +176,7 @@ def test_members_that_are_kept_apart_are_tied_again():
             ppl.Normal("y", ppl.Data("X", over=d) @ w, sd=1.0, observed=True)
     rng = np.random.default_rng(0)
     design = rng.normal(size=(30, 3)) + rng.normal(size=(30, 1))
-    fit = model.fit({"X": design, "y": rng.normal(size=30)}, independent={"w": ["d"]})
+    fit = model.fit({"X": design, "y": rng.normal(size=30)}, independent={"w": ["d"]}, refine=False)
     assert fit.linear_response()["w"].cov == pytest.approx(np.linalg.inv(np.eye(3) + design.T @ design), abs=1e-6)
 
 
@@ -188,7 +188,7 @@ def test_a_block_that_is_conditional_on_a_selector_responds_as_refitting_does():
             ppl.Normal("y", b + on * w, sd=1.0, observed=True)
 
     def fitted(tilt):
-        return model.fit({"y": [1.0, 2.0, 1.5], "tilt": tilt}, blocks=[["on", "w"], ["b"]], tol=1e-14)
+        return model.fit({"y": [1.0, 2.0, 1.5], "tilt": tilt}, blocks=[["on", "w"], ["b"]], tol=1e-14, refine=False)
 
     slope = (fitted(1e-2)["w"].mean - fitted(-1e-2)["w"].mean) / 2e-2
     assert fitted(0.0).linear_response()["w"].var == pytest.approx(slope, rel=1e-3)
@@ -201,7 +201,7 @@ def test_a_number_on_a_grid_is_corrected(blocks):
         with ppl.Plate("g"):
             ppl.Normal("y", mu + ppl.Normal("effect", 0.0, sd=spread), sd=1.0, observed=True)
     data = {"y": np.random.default_rng(0).normal(0, 2, 100)}
-    exact, corrected = model.fit(data), model.fit(data, blocks=blocks).linear_response()
+    exact, corrected = model.fit(data, refine=False), model.fit(data, blocks=blocks, refine=False).linear_response()
     for name in ("mu", "spread", "effect"):
         assert corrected[name].sd == pytest.approx(exact[name].sd, rel=0.03)
 
@@ -222,7 +222,7 @@ def test_points_keep_no_spread():
         noise, a, b = ppl.Param("noise"), ppl.Normal("a", 0.0, sd=1.0), ppl.Normal("b", 0.0, sd=1.0)
         with ppl.Plate("n"):
             ppl.Normal("y", a + b, variance=noise, observed=True)
-    corrected = model.fit({"y": [1.0, 3.0, 2.0, 0.0]}, blocks=[["a"], ["b"]]).linear_response()
+    corrected = model.fit({"y": [1.0, 3.0, 2.0, 0.0]}, blocks=[["a"], ["b"]], refine=False).linear_response()
     assert np.isnan(corrected["noise"].sd)
     exact = np.linalg.inv(np.eye(2) + 4 / corrected["noise"].mean)
     assert corrected["a"].var == pytest.approx(exact[0, 0], rel=1e-5)
@@ -239,7 +239,9 @@ def test_factors_that_can_rotate_are_left_alone():
         with i, j:
             ppl.Normal("y", u @ v, precision=tau, observed=True)
     rng = np.random.default_rng(0)
-    fit = model.fit({"y": rng.normal(size=(9, 2)) @ rng.normal(size=(2, 8)) + 0.3 * rng.normal(size=(9, 8))})
+    fit = model.fit(
+        {"y": rng.normal(size=(9, 2)) @ rng.normal(size=(2, 8)) + 0.3 * rng.normal(size=(9, 8))}, refine=False
+    )
     corrected = fit.linear_response()
     assert 1.1 < corrected["tau"].sd / fit["tau"].sd < 2
     with pytest.warns(ppl.UncorrectedWarning, match="rotate"):

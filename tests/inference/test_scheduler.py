@@ -99,7 +99,7 @@ def test_a_weak_variance_is_followed_to_its_optimum(shape):
     def loss(log_tau):
         return shape * (np.exp(log_tau) - log_tau) - stats.norm.logpdf(y, 0, np.sqrt(1 + np.exp(-log_tau))).sum()
 
-    fit = model.fit({"y": y})
+    fit = model.fit({"y": y}, refine=False)
     assert fit.converged
     assert loss(np.log(fit["tau"].mean)) == pytest.approx(optimize.minimize_scalar(loss, (0, 3)).fun, abs=0.01)
 

@@ -159,7 +159,7 @@ def noisy_walk(*plates):
 
 
 def test_uncertain_noise_enters_by_its_mean_variance():
-    fit = noisy_walk().fit({"y": Y})
+    fit = noisy_walk().fit({"y": Y}, refine=False)
     each = fit["q"].params["rate"] / (fit["q"].params["shape"] - 1)
     assert_allclose(fit.predict("y", ahead=3).var, fit["level"].var[-1] + each * np.arange(1, 4) + 1)
 
@@ -168,8 +168,10 @@ def test_uncertain_noise_enters_by_its_mean_variance():
 @pytest.mark.parametrize("layout", ["ragged", "crossed"])
 def test_steps_after_the_last_observation_are_no_evidence(method, layout):
     rows = [[1.0, 3, 2, 6, 4, 9], [2.0, None, 0], [5.0]]
-    plain = noisy_walk("ragged").fit({"y": rows}, method=method, tol=1e-12)
-    padded = noisy_walk(layout).fit({"y": [row + [None] * (8 - len(row)) for row in rows]}, method=method, tol=1e-12)
+    plain = noisy_walk("ragged").fit({"y": rows}, method=method, tol=1e-12, refine=False)
+    padded = noisy_walk(layout).fit(
+        {"y": [row + [None] * (8 - len(row)) for row in rows]}, method=method, tol=1e-12, refine=False
+    )
     assert_allclose([padded.elbo, padded["q"].mean], [plain.elbo, plain["q"].mean], rtol=1e-5)
     after = [8 * number + len(row) + step for number, row in enumerate(rows) for step in range(2)]
     forecast, further = plain.predict("y", ahead=2), plain.predict("y", ahead=8)

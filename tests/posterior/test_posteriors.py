@@ -74,7 +74,7 @@ def test_idle_members_and_pruned_latents_get_their_predictive():
             u = ppl.Normal("u", 0.0, precision=spread)
         with ppl.Plate("n"):
             ppl.Normal("y", u[ppl.Index("g", group)], sd=1.0, observed=True)
-    fit = model.fit({"g": ["a", "b", "a"], "y": [1.0, -2.0, 0.5]})
+    fit = model.fit({"g": ["a", "b", "a"], "y": [1.0, -2.0, 0.5]}, refine=False)
     shape, rate = fit["spread"].params.values()
     twin = stats.t(2 * shape, 0, np.sqrt(rate / shape))
     assert_allclose([fit["u"].var[2], fit["unused"].var], twin.var())

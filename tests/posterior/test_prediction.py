@@ -75,7 +75,7 @@ def test_a_class_given_its_features_includes_parameter_uncertainty():
 
 
 def test_a_mixture_predicts_a_mixture_of_student_ts(mixture, rng):
-    fit = mixture.fit({"x": np.r_[rng.normal(-4, 1, 15), rng.normal(5, 2, 25)]})
+    fit = mixture.fit({"x": np.r_[rng.normal(-4, 1, 15), rng.normal(5, 2, 25)]}, refine=False)
     mu, (shape, rate) = fit["mu"].params, fit["tau"].params.values()
     twin, weights = stats.t(2 * shape, mu["mean"], np.sqrt(mu["sd"] ** 2 + rate / shape)), fit["pi"].mean
     x = np.array([-4.0, 0.0, 80.0])
@@ -90,7 +90,7 @@ def test_a_precision_in_a_block_of_its_own_is_averaged_over(rng):
         mu, tau = ppl.Normal("mu", 0.0, sd=3.0), ppl.Gamma("tau", 1.0, rate=1.0)
         with ppl.Plate("n"):
             ppl.Normal("x", mu, precision=tau, observed=True)
-    fit = model.fit({"x": rng.normal(size=5)})
+    fit = model.fit({"x": rng.normal(size=5)}, refine=False)
     (shape, rate), (mean, var) = fit["tau"].params.values(), (fit["mu"].mean, fit["mu"].var)
 
     def averaged(function, x):

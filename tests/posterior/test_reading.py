@@ -26,8 +26,8 @@ def grouped():
 
 
 def posteriors():
-    mixture, fit = gmm.model(2).fit({"x": rng.normal(size=(30, 2))}), grouped()
-    topics = lda.model(2).fit({"w": [list(rng.choice(list("abcd"), 5)) for _ in range(8)]})
+    mixture, fit = gmm.model(2).fit({"x": rng.normal(size=(30, 2))}, refine=False), grouped()
+    topics = lda.model(2).fit({"w": [list(rng.choice(list("abcd"), 5)) for _ in range(8)]}, refine=False)
     yield from ((each, True) for each in (mixture["z"], mixture.predict("x"), topics["theta"], topics["z"]))
     yield from ((each, True) for each in (topics.predict("w"), fit["a"], fit["x"], fit.predict("y")))
     yield fit["centred"], False

@@ -134,7 +134,7 @@ def test_a_member_first_seen_later_was_never_evidence():
         with ppl.Plate("n"):
             ppl.Poisson("y", rate[ppl.Index("shop", shop)], observed=True)
     data = {"shop": [0, 1, 0, 2, 1], "y": [4, 9, 2, 5, 7]}
-    fit, batch = streamed(model, data, [2, 3]), model.fit(data)
+    fit, batch = streamed(model, data, [2, 3]), model.fit(data, refine=False)
     assert_allclose(fit["shared"].params["shape"], 2 + 3 * 3)
     assert_allclose(fit["rate"].mean, batch["rate"].mean, rtol=1e-3)
     assert_allclose(fit.elbo, batch.elbo, atol=1e-6)

@@ -47,6 +47,10 @@ class Marginal(ABC):
         """The covariance along the last axis; `None` where only draws can give it."""
         return None
 
+    def params_nearest(self, other: Marginal) -> Mapping[str, Array]:
+        """The parameters of the member of this family that is most like another marginal. By default, its own."""
+        return self.params
+
 
 def diagonal_matrix(diagonal: Array) -> Array:
     return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0.0)
@@ -110,6 +114,26 @@ class FamilyMarginal(Marginal):
     def cov(self) -> Array | None:
         return None if self.kind.support.rank else diagonal_matrix(self.var())
 
+    def params_nearest(self, other: Marginal) -> Mapping[str, Array]:
+        """Two positive parameters match the mean and the variance, by Newton steps in the logs of all four."""
+        constraints = [parameter.constraint for parameter in self.kind.parameters().values()]
+        if len(constraints) != 2 or any(each.low != 0 or each.rank for each in constraints):
+            return self.params
+
+        def misfit(logs: Array) -> Array:
+            params = dict(zip(self.params, np.exp(np.moveaxis(logs, -1, 0)), strict=True))
+            tried = FamilyMarginal(self.kind, params, len(self.symbolic.batch_axes), self.shape)
+            return np.log(np.stack([tried.mean() / other.mean(), tried.var() / other.var()], -1))
+
+        logs = np.log(np.stack(np.broadcast_arrays(*self.params.values()), -1))
+        with np.errstate(all="ignore"):
+            for _ in range(40):
+                slopes = np.stack([(misfit(logs + 1e-6 * unit) - misfit(logs)) / 1e-6 for unit in np.eye(2)], -1)
+                step = (np.linalg.pinv(np.nan_to_num(slopes, posinf=0, neginf=0)) @ misfit(logs)[..., None])[..., 0]
+                step /= np.maximum(1, 4 * np.abs(step).max(-1, keepdims=True))
+                logs = np.where(np.isfinite(misfit(logs - step)).all(-1, keepdims=True), logs - step, logs)
+        return dict(zip(self.params, np.exp(np.moveaxis(logs, -1, 0)), strict=True))
+
 
 @dataclass
 class Elliptical(Marginal):
@@ -124,6 +148,10 @@ class Elliptical(Marginal):
     def __post_init__(self) -> None:
         self.family = "Normal" if self.df is None else "StudentT"
         self.params = {"mean": self.location, "sd": self.scale} | ({} if self.df is None else {"df": self.df})
+
+    def params_nearest(self, other: Marginal) -> Mapping[str, Array]:
+        sd = np.sqrt(other.var() / self._inflation())
+        return {**self.params, "mean": other.mean(), "sd": np.where(np.isfinite(sd), sd, self.scale)}
 
     def _inflation(self) -> Array:
         if self.df is None:
@@ -294,6 +322,12 @@ class Gridded(Marginal):
 
     def var(self) -> Array:
         return np.asarray((self.probabilities * (self.params["values"] - self.mean()[..., None]) ** 2).sum(-1))
+
+    def params_nearest(self, other: Marginal) -> Mapping[str, Array]:
+        """The points are the other's quantiles, at levels that are even in normal scores."""
+        scores = np.linspace(-3.5, 3.5, self.grid.shape[-1])
+        values = np.stack([np.asarray(other.quantile(level)) for level in special.ndtr(scores)], -1)
+        return {"values": values, "probabilities": np.broadcast_to(special.softmax(-(scores**2) / 2), values.shape)}
 
     def _finer(self) -> tuple[Array, Array]:
         """The edges of many more cells, and their probabilities, from a spline through the log density."""

@@ -11,10 +11,13 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
+from ppl.conjugacy.bounds.links import QUADRATURE
+from ppl.conjugacy.refinement import rotating_factors
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import ANGLE
 from ppl.errors import ModelError
@@ -25,12 +28,17 @@ from ppl.inference.response.linearised import Linearised, Tilt
 from ppl.inference.response.tilts import added, tilter
 from ppl.inference.run import climb, running
 from ppl.numerics.arrays import Array
+from ppl.thresholds import thresholds
 
 # Each entry costs one linear solve. This many are corrected unasked, and this many on request.
 MOST_UNASKED, MOST_ASKED = 300, 3000
 # A variance that grows more than this lies along a ridge of the bound, where the slope means nothing.
 MOST_GROWTH = 1e4
 PROBES = 2
+# An entry usually takes this many sweeps, and Python's share of a sweep is worth this many operations.
+SWEEPS_FOR_ENTRY, FLOPS_IN_OVERHEAD = 15, 2e5
+# A variable that is read alone may have this many entries, and cost this many times what the summary may.
+FEW_ENTRIES, MOST_OVERRUN = 12, 30
 UNIDENTIFIED = "the bound has no clear peak in it, as when factors can rotate or trade their scales"
 
 
@@ -72,9 +80,32 @@ def correctable(problem: Problem) -> list[str]:
     """Smallest first. A discrete variable's spread follows from its mean, and an exact block has lost nothing."""
     analysis = problem.analysis
     random = [block for block in analysis.blocks if not all(unknown.is_point for unknown in block.unknowns)]
-    cut = (block for block in random if block.split or any(analysis.coupled(block, other) for other in random))
+    bounded = {name for bound in analysis.bounds if bound.rule != QUADRATURE for name in bound.names}
+    narrowed = [block for block in random if block.split or not bounded.isdisjoint(block.variables)]
+    cut = (block for block in random if block in narrowed or any(analysis.coupled(block, other) for other in random))
     unknowns = [u for block in cut for u in block.unknowns if not u.is_point and not u.support.discrete]
     return [unknown.name for unknown in sorted(unknowns, key=lambda unknown: _entries(problem, unknown))]
+
+
+def affordable(solution: Solution) -> tuple[list[str], list[str]]:
+    """The variables to correct unasked: those that are corrected together, and those that are only when read alone.
+
+    Each entry costs a linear solve. On large data that is worth it only for a few coefficients, whose spread is the
+    likeliest to be cut by a split among Gaussians.
+    """
+    problem, analysis = solution.problem, solution.problem.analysis
+    if not analysis.choices.refine or solution.refinement or not solution.converged or unsuited(solution):
+        return [], []
+    # The ELBO is all but flat along a rotation or a deflated direction, so no solve would settle.
+    if analysis.choices.deflated or rotating_factors(analysis.joint):
+        return [], []
+    unknowns = [analysis.joint.unknowns[name] for name in correctable(problem)]
+    entries = {u.name: _entries(problem, u) for u in unknowns if not _obstacle(problem, u, MOST_UNASKED)}
+    most = thresholds.most_response_flops / (SWEEPS_FOR_ENTRY * (analysis.flops + FLOPS_IN_OVERHEAD))
+    if most >= FEW_ENTRIES and problem.observations < thresholds.fewest_unrefined:
+        return [name for name, total in zip(entries, accumulate(entries.values()), strict=True) if total <= most], []
+    few = min(FEW_ENTRIES, MOST_OVERRUN * most)
+    return [], [name for name, count in entries.items() if count <= few and analysis.joint.unknowns[name].is_real]
 
 
 def respond(solution: Solution, names: Collection[str] | None = None) -> Response:

@@ -24,6 +24,7 @@ from ppl.numerics.arrays import Array
 from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.completion import Completion
 from ppl.posterior.joint.groups import DependentGroup, SampledGroup
+from ppl.posterior.joint.refined import RefinedFactor
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ class FittedFactor:
     """The fit that it is a part of, unless it was made from marginals."""
     needed: Mapping[str, Array] = field(default_factory=dict, repr=False)
     """A mask for each variable of which it covers only the entries that some observation depends on."""
+    own: tuple[FittedFactor, ...] = field(default=(), repr=False)
+    """The factors of q's own blocks, if this one joins them by refinement or by linear response."""
 
     def only(self, names: Collection[str]) -> FittedFactor:
         """For just those of its variables."""
@@ -60,7 +63,9 @@ class FittedFactor:
 
     @property
     def sample(self) -> Sample | None:
-        return self.source.sample if self.source else None
+        if self.source is None or not isinstance(self.block, SampledGroup):
+            return None
+        return self.source.refinement.sample if self.source.refinement else self.source.sample
 
     @property
     def solvable(self) -> Block:
@@ -136,7 +141,9 @@ class JointPosterior:
 
     @staticmethod
     def of(solution: Solution) -> JointPosterior:
-        return JointPosterior(solution.problem.graph, solution.problem.dataset, fitted_factors(solution))
+        refinement = solution.refinement
+        factors = (_refined_factor(solution, refinement.sample),) if refinement else fitted_factors(solution)
+        return JointPosterior(solution.problem.graph, solution.problem.dataset, factors)
 
     def stems_from(self, solution: Solution) -> bool:
         """Whether this solution gave every part, so that none is held fixed from an earlier one."""
@@ -162,6 +169,15 @@ class JointPosterior:
         key = (len(self.graph.variables), self.outline, question)
         found: T = self.memory[key] if key in self.memory else self.memory.setdefault(key, answer())
         return found
+
+    def untied(self) -> JointPosterior:
+        """Return the posterior with q's own factors in place of any that joins them, for sweeps over new data."""
+
+        def apart(joined: FittedFactor) -> list[FittedFactor]:
+            masked = (replace(own, covered=joined.covered, needed=joined.needed) for own in joined.own)
+            return [own for each in masked if (own := each.only(joined.names)).names] if joined.own else [joined]
+
+        return replace(self, factors=tuple(own for factor in self.factors for own in apart(factor)))
 
     def forgetting(self, name: str) -> JointPosterior:
         """With no data and no factor for a variable, so that it is a replicate."""
@@ -284,3 +300,13 @@ def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
         own = {name: needed[name] for name in block.variables if name in needed}
         parts.append(FittedFactor(block, tables, block.variables, covered, solution, own))
     return tuple(parts)
+
+
+def _refined_factor(solution: Solution, sample: Sample) -> FittedFactor:
+    """The one factor of a refined fit. A model that is not conjugate has no factors of its own under it."""
+    analysis = solution.problem.analysis
+    (whole,), own = fitted_factors(replace(solution, sample=sample)), fitted_factors(solution)
+    own = () if analysis.choices.governing else own
+    caches = {name: factor.cache for factor in own for name in factor.names}
+    cache = FactorCache((analysis, "refined"), partial(RefinedFactor.of, sample, caches))
+    return replace(whole, cache=cache, source=solution, own=own)

@@ -17,12 +17,13 @@ from ppl.data.dataset import Dataset
 from ppl.distributions.constraints import SIMPLEX
 from ppl.errors import UncorrectedWarning, listed
 from ppl.inference.problem import Solution
-from ppl.inference.response import Response, correctable, respond, unsuited
+from ppl.inference.response import Response, affordable, correctable, respond, unsuited
 from ppl.ir.statistics import ProductOfDeviations, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.groups import ResponseGroup
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
+from ppl.posterior.joint.withheld import Withheld
 from ppl.posterior.marginals.corrected_marginal import CorrectedMarginal, reflected, transport
 from ppl.posterior.marginals.quantity import Quantity
 
@@ -43,6 +44,10 @@ class Correction:
     def posterior(self) -> JointPosterior:
         return _corrected(self._plain, self.response)
 
+    def reaches(self, names: Iterable[str]) -> bool:
+        """No variable waits for the first read of its spread: `about` corrects it, or warns, at once."""
+        return False
+
     def about(self, names: Iterable[str]) -> JointPosterior:
         """A belief in which these variables are corrected together. It warns of any that cannot be."""
         wanted = frozenset(names).intersection(correctable(self.solution.problem))
@@ -57,6 +62,10 @@ class Correction:
             warnings.warn(message, UncorrectedWarning, stacklevel=3)
         return posterior
 
+    def without_rows(self) -> Correction:
+        """What a file that has no rows must keep of it."""
+        return self
+
     def notes(self) -> tuple[str, ...]:
         names, refused = self.response.names, self.response.refused
         waiting = [name for name in correctable(self.solution.problem) if name not in (*names, *refused)]
@@ -67,10 +76,74 @@ class Correction:
         )
 
 
-def invitation(solution: Solution) -> tuple[str, ...]:
-    """What a summary says of a fit that is not corrected."""
-    names = [] if unsuited(solution) else correctable(solution.problem)
-    return (f"fit.linear_response() corrects the spread of {listed(names)}",) if names else ()
+@dataclass(frozen=True, eq=False)
+class DefaultCorrection:
+    """The linear response that a fit makes unasked, where it is affordable, when a spread is first read."""
+
+    solution: Solution
+    plain: JointPosterior
+    saved: Response | None = None
+    """The response of the variables that are corrected together, if the fit has no rows to find it from."""
+    _made: dict[frozenset[str], JointPosterior] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def _affordable(self) -> tuple[list[str], list[str]]:
+        if self.saved:
+            return list(self.saved.names), []
+        problem = self.solution.problem
+        is_whole = self.plain.stems_from(self.solution) and self.plain.graph is problem.graph
+        has_rows = not any(isinstance(values, Withheld) for values in problem.dataset.values.values())
+        return affordable(self.solution) if is_whole and has_rows else ([], [])
+
+    @cached_property
+    def response(self) -> Response | None:
+        together = self._affordable[0]
+        return self.saved or (respond(self.solution, together) if together else None)
+
+    @cached_property
+    def posterior(self) -> JointPosterior:
+        return _corrected(self.plain, self.response) if self.response else self.plain
+
+    def reaches(self, names: Iterable[str]) -> bool:
+        """Whether it tries to correct any of these variables."""
+        return not {*self._affordable[0], *self._affordable[1]}.isdisjoint(names)
+
+    def about(self, names: Iterable[str]) -> JointPosterior:
+        """Return the posterior in which to read a function of these variables."""
+        if alone := frozenset(names).intersection(self._affordable[1]):
+            if alone not in self._made:
+                self._made[alone] = _corrected(self.plain, respond(self.solution, alone))
+            return self._made[alone]
+        return self.posterior if self.reaches(names) else self.plain
+
+    def without_rows(self) -> Correction | None:
+        """What a file that has no rows must keep of it: the response of each variable that does not lie on them."""
+        graph = self.plain.graph
+        rows = {variable.plates[0] for variable in graph.of_kind("observed") if variable.plates}
+        names = [name for name in self._affordable[0] if rows.isdisjoint(graph[name].plates)]
+        response = self.response if names == self._affordable[0] else respond(self.solution, names)
+        return Correction(self.solution, response) if response and response.names else None
+
+    def notes(self) -> tuple[str, ...]:
+        if unsuited(self.solution) or self.solution.refinement:
+            return ()
+        alone, tried = self._affordable[1], self._affordable[0]
+        others = [name for name in correctable(self.solution.problem) if name not in (*alone, *tried)]
+        refused = self.response.refused if self.response else {}
+        return (
+            *([f"Corrected only when read as fit[name], and not here: {listed(alone)}"] if alone else []),
+            *([f"fit.linear_response() corrects the spread of {listed(others)}"] if others else []),
+            *(f"Not corrected: {name!r}, as {reason}" for name, reason in refused.items()),
+        )
+
+
+def correction_of(
+    solution: Solution, posterior: JointPosterior, given: Correction | None
+) -> Correction | DefaultCorrection:
+    """Return a fit's correction. One that is `given` with a posterior which lacks it was made unasked, and saved."""
+    if given and (not given.response.names or any(factor.own for factor in posterior.factors)):
+        return given
+    return DefaultCorrection(solution, posterior, given.response if given else None)
 
 
 def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
@@ -86,23 +159,8 @@ def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
     tables = FactorCache(identity, cast(Callable[[], Factor], partial(_Joint, alone, block, response)))
     covered = {plate: mask for part in tied for plate, mask in part.covered.items()}
     merged = FittedFactor(block, tables, tuple(name for part in tied for name in part.names), covered, tied[0].source)
-    merged = replace(merged, needed={name: mask for part in tied for name, mask in part.needed.items()})
+    merged = replace(merged, needed={name: mask for part in tied for name, mask in part.needed.items()}, own=tied)
     return replace(posterior, factors=(*(part for part in posterior.factors if part not in tied), merged))
-
-
-def untied(posterior: JointPosterior) -> JointPosterior:
-    """With q's own factors, which are what sweeps over new data read."""
-
-    def apart(part: FittedFactor) -> Iterable[FittedFactor]:
-        if not isinstance(part.block, ResponseGroup):
-            return [part]
-        plain = (
-            replace(own, covered=part.covered, needed=part.needed).only(part.names)
-            for own in cast(_Joint, part.factor).plain.factors
-        )
-        return (own for own in plain if own.names)
-
-    return replace(posterior, factors=tuple(own for part in posterior.factors for own in apart(part)))
 
 
 def _unseen(posterior: JointPosterior) -> Dataset:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -25,10 +27,11 @@ class CorrectedMarginal(Marginal):
     covariance: Array
 
     def __post_init__(self) -> None:
-        self.family, self.params = f"Corrected {self.plain.family}", {}
-        if self.plain.family in ("Normal", "StudentT"):
-            self.family = self.plain.family
-            self.params = {**self.plain.params, "sd": self.plain.params["sd"] * self._ratio}
+        self.family = self.plain.family
+
+    @cached_property
+    def params(self) -> Mapping[str, Array]:  # type: ignore[override]
+        return self.plain.params_nearest(self)
 
     @property
     def _ratio(self) -> Array:

@@ -18,6 +18,7 @@ from ppl.graph.limits import check_room, within_memory
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.draws import sample
 from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.marginals.accuracy import Accuracy, accuracy_of
 from ppl.posterior.marginals.derived import Derived
 from ppl.posterior.marginals.display import as_html, as_text
 from ppl.posterior.marginals.leading import leading
@@ -73,6 +74,11 @@ class Posterior:
     def family(self) -> str:
         """Such as "Gamma"; "Point" for a point estimate, "Known" for data, and "Derived" where there is no name."""
         return self._marginal.family
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """How far to trust it: "exact", "refined", "linear response", "mean field", "sampled" or "point"."""
+        return accuracy_of(self.quantity.posterior, self.quantity.expr.names)
 
     @property
     def dims(self) -> tuple[str, ...]:

@@ -17,7 +17,6 @@ from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.shares import share
 from ppl.posterior.joint.given import with_factor
 from ppl.posterior.joint.posterior import JointPosterior
-from ppl.posterior.marginals.corrected import untied
 from ppl.posterior.predict.fixed import fixed_factors
 from ppl.posterior.predict.inference import infer
 from ppl.posterior.predict.local_problem import local_problem
@@ -36,7 +35,7 @@ def log_evidence_ratios(
     exact. Otherwise it is far nearer to it than a bound that holds the fit's factors fixed. With no plate, the whole of
     the data is the one member.
     """
-    posterior = untied(posterior)
+    posterior = posterior.untied()
     if not solution.history or posterior.is_sampled or not posterior.stems_from(solution):
         return None
     kept = frozenset(name for factor in posterior.factors for name in factor.names)
@@ -85,8 +84,8 @@ def _others_at_priors(fitted: Problem, posterior: JointPosterior, axes: Sequence
     shared = {name for name in posterior.sources(read) if isinstance(name, str) and not plates <= {*graph[name].plates}}
     if not shared:
         return posterior
-    problem = local_problem(fitted, untied(posterior))
-    q, parts = {name: hold.start() for name, hold in fixed_factors(problem, untied(posterior)).items()}, []
+    problem = local_problem(fitted, posterior.untied())
+    q, parts = {name: hold.start() for name, hold in fixed_factors(problem, posterior.untied()).items()}, []
     with running(problem):
         for block in (block for block in reversed(problem.analysis.blocks) if shared.intersection(block.variables)):
             prior = natural_parameters_from(problem, q, block, frozenset(block.variables))

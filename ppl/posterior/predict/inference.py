@@ -10,7 +10,6 @@ from ppl.inference.problem import Problem, Solution
 from ppl.inference.run import check_bound, running
 from ppl.posterior.algebra.shares import share
 from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
-from ppl.posterior.marginals.corrected import untied
 from ppl.posterior.predict.fixed import fixed_factors
 from ppl.posterior.predict.fixed_sweep import elbo_given
 from ppl.posterior.predict.local_ascent import solve_local
@@ -22,9 +21,8 @@ def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPo
     """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
     if not (posterior.observed or posterior.dataset.blank):
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
-    if posterior.is_sampled:
+    if (plain := posterior.untied()).is_sampled:
         return pooled(posterior, (infer(*each) for each in at_each_draw(fitted, posterior)))
-    plain = untied(posterior)
     problem = local_problem(fitted, plain)
     held = fixed_factors(problem, plain)
     whole = {name: hold for name, hold in held.items() if hold.is_whole}

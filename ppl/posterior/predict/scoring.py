@@ -23,7 +23,6 @@ from ppl.posterior.algebra.integrals import at_entries, value_of
 from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import JointPosterior
-from ppl.posterior.marginals.corrected import untied
 from ppl.posterior.predict.evidence import log_evidence_ratios, lower_bounds
 from ppl.posterior.predict.members import Members
 from ppl.posterior.predict.monte_carlo import FEW_DRAWS, MANY_DRAWS, MonteCarlo
@@ -102,7 +101,7 @@ def _densities(solution: Solution, members: Members, plate: str | None) -> Array
 
 def _in_the_tail(solution: Solution, members: Members, plate: str | None, missed: Array) -> Array | None:
     """The scores of members that lie beyond the draws, by the blocks' own factors, which have tails."""
-    plain = untied(members.posterior)
+    plain = members.posterior.untied()
     if closed := Members(plain, members.axes).closed_form():
         return at_entries(Evaluator(plain), closed, members.axes, missed)
     return log_evidence_ratios(solution, plain, plate, missed) if plate else None

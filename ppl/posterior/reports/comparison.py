@@ -33,7 +33,7 @@ def ranked(solutions: Mapping[Hashable, Solution]) -> pd.DataFrame:
                 f"Bounds compare only on the same observations, but those of {first!r} and {name!r} differ. Fit both "
                 "to the same rows in the same order, on the same scale: LogNormal on y, not Normal on log y."
             )
-    bounds = np.array([solution.history[-1] for solution in solutions.values()])
+    bounds = np.array([solution.bound for solution in solutions.values()])
     columns = {
         "elbo": bounds,
         "difference": bounds - bounds.max(),

@@ -10,12 +10,14 @@ import numpy as np
 
 from ppl.blocks.base.sample import Sample
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.errors import listed, printable
 from ppl.inference.draws.mixing import complaint
-from ppl.inference.problem import Solution
+from ppl.inference.problem import Refinement, Solution
+from ppl.inference.response import correctable
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.joint.withheld import is_readable
-from ppl.posterior.marginals.corrected import Correction, invitation
+from ppl.posterior.marginals.accuracy import accuracy_of
 from ppl.posterior.marginals.display import as_html, as_text
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.reports.survivors import survivors
@@ -31,7 +33,7 @@ MOST_ROWS, FIRST_ROWS = 12, 3
 class Summary:
     title: str
     table: pd.DataFrame
-    """A row for each entry shown: variable, entry, family, mean, sd, and the low and high of a 95% interval."""
+    """A row for each entry shown: variable, entry, family, mean, sd, the low and high of a 95% interval, accuracy."""
     omitted: dict[str, int]
     """For each variable that is too large to show whole, how many entries are left out."""
     components: dict[str, list[object]]
@@ -43,6 +45,8 @@ class Summary:
     """What linear response can correct, or has corrected."""
     sampling: tuple[str, ...] = ()
     """Whether a sampler's chains have mixed, and what was done to their draws."""
+    accuracy: tuple[str, ...] = ()
+    """How q was refined, and which means and spreads are not to be trusted."""
 
     def _sections(self) -> dict[str, list[str]]:
         alive = [
@@ -53,7 +57,8 @@ class Summary:
         sections = {
             "Not shown; see fit[name].to_frame()": omitted,
             "Components in use": alive,
-            "Dependences that q cuts, which makes intervals too narrow": list(self.cuts),
+            "Accuracy": list(self.accuracy),
+            "Dependences that q cuts": list(self.cuts),
             "Linear response": list(self.response),
             "Sampling": list(self.sampling),
         }
@@ -89,13 +94,40 @@ def _objective(solution: Solution) -> str:
     return "log evidence" if solution.is_exact else "bound"
 
 
-def summarise(solution: Solution, posterior: JointPosterior, correction: Correction | None) -> Summary:
+def summarise(solution: Solution, posterior: JointPosterior, response: tuple[str, ...]) -> Summary:
+    """`response` says what linear response has corrected, or could."""
     alive = survivors(posterior)
     summary = Summary(status(solution), *_entries(posterior), alive, {plate: posterior.size(plate) for plate in alive})
     if solution.sample:
         return _with_diagnostics(summary, solution.sample, solution.problem.analysis)
-    response = correction.notes() if correction else invitation(solution)
-    return replace(summary, cuts=_cuts(solution.problem.analysis), response=response)
+    if refinement := solution.refinement:
+        return replace(summary, accuracy=(_refined(refinement), *_doubts(solution, posterior)))
+    doubts = _doubts(solution, posterior)
+    return replace(summary, cuts=_cuts(solution.problem.analysis), response=response, accuracy=doubts)
+
+
+def _refined(refinement: Refinement) -> str:
+    split = refinement.split
+    if not split.governing:
+        return f"Refined: each member of {split.plate!r} is integrated by quadrature."
+    rest = f"; {listed(split.rest)} solved at each" if split.rest else ""
+    worth = f"{refinement.points:,} weighted points, worth {refinement.effective:,.0f} independent draws"
+    return f"Refined: {listed(split.governing)} on {worth}{rest}."
+
+
+def _doubts(solution: Solution, posterior: JointPosterior) -> tuple[str, ...]:
+    """One line for the spreads that are left at mean field, and one for the means that a local bound may bias."""
+    analysis = solution.problem.analysis
+    found = {
+        name: accuracy_of(posterior, [name]) for name in analysis.joint.unknowns if name in posterior.graph.variables
+    }
+    narrow = [name for name in correctable(solution.problem) if found.get(name) == "mean field"]
+    bounded = {name for bound in analysis.bounds if bound.rule != QUADRATURE for name in bound.names}
+    biased = [name for name in found if name in bounded and found[name] in ("mean field", "linear response")]
+    return (
+        *([f"The spread of {listed(narrow)} is left at mean field, so it is likely too narrow."] if narrow else []),
+        *([f"A local bound may bias the mean of {listed(biased)}."] if biased else []),
+    )
 
 
 def _entries(posterior: JointPosterior) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -109,9 +141,10 @@ def _entries(posterior: JointPosterior) -> tuple[pd.DataFrame, dict[str, int]]:
         shown = entries if entries <= MOST_ROWS else FIRST_ROWS * is_sampled
         shown *= is_readable(posterior, variable.name)
         omitted |= {variable.name: entries - shown} if shown < entries else {}
+        accuracy = marginal.accuracy
         for *labels, mean, sd, low, high in marginal.head(shown).itertuples(index=False) if shown else ():
-            rows.append((variable.name, ", ".join(map(str, labels)), marginal.family, mean, sd, low, high))
-    return pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high"]), omitted
+            rows.append((variable.name, ", ".join(map(str, labels)), marginal.family, mean, sd, low, high, accuracy))
+    return pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high", "accuracy"]), omitted
 
 
 def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Summary:

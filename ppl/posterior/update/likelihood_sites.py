@@ -58,7 +58,7 @@ def likelihood_sites(earlier: Solution, kept: frozenset[str]) -> LikelihoodSites
 
 def sites_of_rows(solution: Solution, posterior: JointPosterior, rows: set[str]) -> LikelihoodSites | None:
     """For a later update in which all members of the plates `rows` are new, if the fit can be updated at all."""
-    if solution.bound is not None and posterior.stems_from(solution):
+    if solution.bound is not None and posterior.stems_from(solution) and not posterior.untied().is_sampled:
         variables = (posterior.graph[name] for part in posterior.factors for name in part.names)
         with suppress(Error):
             kept = (v.name for v in variables if v.kind != "observed" and rows.isdisjoint(plates_of(v)))

@@ -13,7 +13,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.data.given import plates_of
 from ppl.distributions import Distribution, Parameter
 from ppl.distributions.constraints import REAL
-from ppl.errors import ConvergenceWarning, DataError, ModelError
+from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.graph.model import Variable
 from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.options import Options
@@ -50,6 +50,11 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
         raise DataError("The new data has no observed value to learn from.")
     if earlier.bound is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
+    if governing := earlier.problem.analysis.choices.governing:
+        raise ModelError(
+            f"An update needs conjugate sums of the earlier rows, and {listed(governing)} have none. Fit all the rows "
+            "together; `init=fit` starts from this fit."
+        )
     kept = frozenset(name for part in posterior.factors for name in part.names)
     summed = posterior.sites if posterior.sites and posterior.sites.kept == kept else likelihood_sites(earlier, kept)
     problem = _posed(earlier.problem, posterior, summed)
