@@ -55,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     draw.add_argument("-o", "--output", required=True, help="the file to write: .svg, .png, .pdf, .tex or .dot")
     draw.add_argument("--distributions", action="store_true", help="show each variable's distribution")
     draw.add_argument("--blocks", action="store_true", help="colour the blocks of the approximate posterior")
+    draw.add_argument("--unroll", type=int, metavar="STEPS", help="draw each chain as this many steps")
+    draw.add_argument("--hide", action="append", default=[], metavar="NAME", help="leave out a plate or a variable")
+    draw.add_argument("--priors", action="store_true", help="draw a dot for each prior's constants")
     draw.set_defaults(run=_draw)
 
     derive = commands.add_parser("derive", parents=[reads_model], help="print a model's update equations or their code")
@@ -69,8 +72,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _draw(arguments: argparse.Namespace) -> None:
-    diagram = _load(arguments.model).diagram(distributions=arguments.distributions, blocks=arguments.blocks)
-    diagram.save(arguments.output)
+    options = {name: getattr(arguments, name) for name in ("distributions", "blocks", "unroll", "hide", "priors")}
+    _load(arguments.model).diagram(**options).save(arguments.output)
 
 
 def _derive(arguments: argparse.Namespace) -> None:

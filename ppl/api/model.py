@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -99,6 +99,9 @@ class Model:
         distributions: bool = False,
         blocks: bool = False,
         positions: Mapping[str, tuple[float, float]] | None = None,
+        unroll: int | None = None,
+        hide: str | Sequence[str] = (),
+        priors: bool = False,
     ) -> Diagram:
         """The plate diagram.
 
@@ -106,11 +109,15 @@ class Model:
             distributions: Whether to write each variable's distribution beside it.
             blocks: Whether to colour the blocks of q.
             positions: Pins variables at (x, y), in the units of `Diagram.nodes`.
+            unroll: How many steps of each chain to draw, in place of its plate.
+            hide: The names of plates and variables to leave out.
+            priors: Whether to draw a dot for each prior's constants.
         """
         from ppl.render.diagram import draw
 
         groups = [block.variables for block in self.derive().blocks] if blocks else None
-        return draw(self.graph, distributions=distributions, blocks=groups, positions=positions)
+        shown: dict[str, Any] = {"unroll": unroll, "hide": hide, "priors": priors}
+        return draw(self.graph, distributions=distributions, blocks=groups, positions=positions, **shown)
 
     def derive(self, data: Any = None, *, weights: Weights = None, **choices: Any) -> Derivation:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""

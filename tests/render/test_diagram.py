@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import cache
 from itertools import combinations, pairwise
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -134,7 +135,11 @@ def crossings(diagram):
 
 
 def check(model, diagram):
-    graph, drawing = model.to_networkx(), diagram.drawing
+    check_against(model.to_networkx(), diagram)
+
+
+def check_against(graph, diagram):
+    drawing = diagram.drawing
     discs = {disc.node.name: disc for disc in drawing.discs}
     assert list(diagram.nodes) == list(graph)
     assert sorted(diagram.edges) == sorted(graph.edges)
@@ -298,3 +303,62 @@ def test_the_positions_of_one_diagram_can_pin_the_next():
 def test_a_bad_option_is_explained(options, message):
     with pytest.raises(ppl.ModelError, match=message):
         draw(lda().graph, **options)
+
+
+def graph_of(rows):
+    """A graph from rows of a name, its plates and its parents."""
+    graph = nx.DiGraph()
+    for name, plates, parents in rows:
+        graph.add_node(name, plates=plates.split())
+        graph.add_edges_from((parent, name) for parent in parents.split(",") if parent)
+    return graph
+
+
+def test_a_chain_is_unrolled_into_even_columns():
+    diagram = switching_regression().diagram(unroll=3, hide=["mean", "x", "group", "shift"])
+    slope = "slope_of_each_regime"
+    rows = [("start", "", ""), ("noise", "", ""), ("A", "k", ""), (slope, "k", "")]
+    rows += [("z[1]", "", "start"), ("z[2]", "", "z[1],A"), ("z[3]", "", "z[2],A")]
+    rows += [(f"y[{step}]", "", f"z[{step}],{slope},noise") for step in (1, 2, 3)]
+    check_against(graph_of(rows), diagram)
+    z, y = (np.array([diagram.nodes[f"{name}[{step}]"] for step in (1, 2, 3)]) for name in "zy")
+    assert z[:, 0] == pytest.approx(y[:, 0]) and np.ptp(z[:, 1]) == np.ptp(y[:, 1]) == 0
+    assert z[1, 0] - z[0, 0] == pytest.approx(z[2, 0] - z[1, 0]) and z[1, 0] > z[0, 0]
+    assert r"$\cdots$" in [label.text.latex for label in diagram.drawing.writing]
+
+
+def test_priors_are_dots_outside_the_plates():
+    diagram = factorization().diagram(priors=True, hide="factor")
+    rows = [("alpha prior", "", ""), ("alpha", "", "alpha prior"), ("u prior", "", ""), ("u", "user", "alpha,u prior")]
+    rows += [("v prior", "", ""), ("v", "item", "v prior"), ("tau prior", "", ""), ("tau", "", "tau prior")]
+    check_against(graph_of([*rows, ("rating", "user item", "u,v,tau")]), diagram)
+    assert {"0.001, rate=0.001", "0", "0, precision=1"} <= {tag.text.runs[0].characters for tag in diagram.drawing.tags}
+
+
+def test_a_tensor_decomposition_is_symmetric_and_its_core_has_its_own_boxes():
+    rows = [row for a, i, p in ("aip", "bjq", "clr") for row in ((f"s_{a}", p, []), (a, i + p, [f"s_{a}"]))]
+    model = from_table([*rows, ("g", "pqr", []), ("y", "ijl", ["a", "b", "c", "g"])])
+    diagram = model.diagram()
+    check(model, diagram)
+    at = {name: complex(*place) - complex(*diagram.nodes["y"]) for name, place in diagram.nodes.items()}
+    assert [at["a"], at["s_a"], at["b"].real] == pytest.approx([-at["c"].conjugate(), -at["s_c"].conjugate(), 0])
+    assert crossings(diagram) == 0 and [len(diagram.boxes[plate]) for plate in "ijlpqr"] == [1, 1, 1, 2, 2, 2]
+
+
+def test_many_inputs_stand_in_even_rows():
+    slopes, inputs = [f"b{n}" for n in range(6)], [f"x{n}" for n in range(6)]
+    model = from_table([*((b, "", []) for b in slopes), *((x, "n", []) for x in inputs), ("y", "n", slopes + inputs)])
+    diagram = model.diagram()
+    check(model, diagram)
+    for row in (slopes, inputs):
+        assert np.diff([diagram.nodes[name] for name in row], axis=0) == pytest.approx(np.tile([1, 0], (5, 1)))
+    assert all(len(arrow.points) == 2 for arrow in diagram.drawing.arrows)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"hide": ["zz"]}, "names 'zz'"), ({"hide": 3}, "names 3"), ({"unroll": True}, "2 to 20"), ({"unroll": 21}, "21")],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ppl.ModelError, match=message):
+        switching_regression().diagram(**options)

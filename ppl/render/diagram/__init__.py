@@ -1,15 +1,17 @@
 """Plate diagrams, with a layout in which plates nest and cross.
 
-`scene` says what is shown, and `grid` gives each node a cell, by `search` under `cost`. Then `spacing` turns cells into
-points, `labels` finds the text a place and `routing` adds the edges. The result is a `drawing`: plain data, which
-`svg`, `painting` and `tikz` write out.
+`outline` says what is shown and `scene` how it looks. `grid` gives each node a cell, by `search` under `cost` and
+`symmetry`. Then `spacing` turns cells into points, `labels` finds the text a place and `routing` adds the edges. The
+result is a `drawing`: plain data, which `svg`, `painting` and `tikz` write out.
 """
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 from ppl.errors import Error, ModelError, listed, suggestion
 from ppl.files import write_file
@@ -19,6 +21,7 @@ from ppl.render.diagram.drawing import Drawing
 from ppl.render.diagram.geometry import Rect
 from ppl.render.diagram.grid import arrange
 from ppl.render.diagram.labels import clearest
+from ppl.render.diagram.outline import Vertex, outline, unrolled, without
 from ppl.render.diagram.routing import connect
 from ppl.render.diagram.scene import Scene, describe
 from ppl.render.diagram.svg import to_svg
@@ -27,7 +30,7 @@ from ppl.render.diagram.tikz import to_tikz
 __all__ = ["Diagram", "draw"]
 
 _LIMITS = {"variables": 400, "edges": 800, "plates": 100}
-_FARTHEST_PIN = 200
+_FARTHEST_PIN, _MOST_STEPS = 200, 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +38,7 @@ class Diagram:
     """A model's plate diagram. It shows itself in a notebook.
 
     Positions are in steps of the layout's grid, with x to the right and y upwards. Neighbouring nodes are a step apart
-    or a little more. A step is 48 points on the page, unless pinned nodes need it to be longer.
+    or a little more. A step is 48 points on the page, unless pinned nodes or a row need it to be longer.
     """
 
     scene: Scene
@@ -47,7 +50,8 @@ class Diagram:
     @property
     def edges(self) -> list[tuple[str, str]]:
         """Each (parent, child). The loop that shows a chain's step is not among them."""
-        return [(arrow.parent, arrow.child) for arrow in self.drawing.arrows if arrow.parent != arrow.child]
+        arrows = (arrow for arrow in self.drawing.arrows if arrow.child in self.nodes)
+        return [(arrow.parent, arrow.child) for arrow in arrows if arrow.parent != arrow.child]
 
     @property
     def boxes(self) -> dict[str, list[Rect]]:
@@ -96,6 +100,9 @@ def draw(
     distributions: bool = False,
     blocks: Iterable[Sequence[str]] | None = None,
     positions: Mapping[str, tuple[float, float]] | None = None,
+    unroll: int | None = None,
+    hide: str | Sequence[str] = (),
+    priors: bool = False,
 ) -> Diagram:
     """Lay out a model's plate diagram. The same model always gives the same diagram.
 
@@ -104,15 +111,24 @@ def draw(
         distributions: Whether to write each variable's distribution beside it.
         blocks: Groups of variable names, each to be given a colour.
         positions: Pins variables at (x, y), in the units of `Diagram.nodes`. The rest are placed around them.
+        unroll: How many steps of each chain to draw, in place of its plate.
+        hide: The names of plates and variables to leave out.
+        priors: Whether to draw a dot for each prior's constants.
     """
-    _check_size(graph)
-    scene = describe(graph, distributions, blocks or ())
+    vertices = without(outline(graph, priors), _hidden(hide, graph))
+    _check_size(graph.name, vertices)
+    if unroll is not None:
+        steps = _steps(unroll)
+        for along in dict.fromkeys(v.along for v in vertices if v.along and v.along in v.plates):
+            _check_size(graph.name, vertices := unrolled(vertices, along, steps))
+    scene = describe(graph, vertices, distributions, blocks or ())
     pins = _pins(positions, [node.name for node in scene.nodes])
     if not scene.nodes:
         return Diagram(scene, Drawing(scene.title), {})
     drawing = _laid_out(scene, tuple(pins.items()))
     across, up = drawing.step
-    nodes = {disc.node.name: (disc.centre.real / across, disc.centre.imag / up) for disc in drawing.discs}
+    discs = (disc for disc in drawing.discs if disc.node.kind != "ellipsis")
+    nodes = {disc.node.name: (disc.centre.real / across, disc.centre.imag / up) for disc in discs}
     return Diagram(scene, drawing, nodes | {name: (pin.real, pin.imag) for name, pin in pins.items()})
 
 
@@ -122,17 +138,33 @@ def _laid_out(scene: Scene, pins: tuple[tuple[str, complex], ...]) -> Drawing:
     return connect(scene, clearest(scene, arrange(scene, dict(pins))))
 
 
-def _check_size(graph: Graph) -> None:
-    named = {name: variable for name, variable in graph.variables.items() if not variable.anonymous}
+def _hidden(hide: str | Sequence[str], graph: Graph) -> list[str]:
+    """The names to leave out. A plate or a variable may stand for its name."""
+    known = [*graph.plates, *(name for name, variable in graph.variables.items() if not variable.anonymous)]
+    names: list[Any] = [
+        getattr(each, "name", each) for each in (hide if isinstance(hide, list | tuple | set) else [hide])
+    ]
+    for name in (name for name in names if not isinstance(name, str) or name not in known):
+        raise ModelError(f"`hide` names {name!r}, which is no plate or variable. {suggestion(str(name), known)}")
+    return names
+
+
+def _steps(unroll: int) -> int:
+    if not isinstance(unroll, Integral) or not 2 <= unroll <= _MOST_STEPS:
+        raise ModelError(f"`unroll` is the number of steps to draw, from 2 to {_MOST_STEPS}, but got {unroll!r}.")
+    return int(unroll)
+
+
+def _check_size(title: str, vertices: list[Vertex]) -> None:
     counts = {
-        "variables": len(named),
-        "edges": sum(parent in named for variable in named.values() for parent in variable.parents),
-        "plates": len({plate for variable in named.values() for plate in variable.plates}),
+        "variables": len(vertices),
+        "edges": sum(len(vertex.all_parents) for vertex in vertices),
+        "plates": len({plate for vertex in vertices for plate in vertex.plates}),
     }
     for what, most in _LIMITS.items():
         if counts[what] > most:
             raise ModelError(
-                f"Model {graph.name!r} has {counts[what]} {what}, and a diagram holds at most {most}. "
+                f"Model {title!r} has {counts[what]} {what}, and a diagram holds at most {most}. "
                 "Declare repeated variables once, inside a plate, or draw `to_networkx()` with a tool for large graphs."
             )
 

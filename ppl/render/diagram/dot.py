@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 
 from ppl.errors import printable
-from ppl.render.diagram.scene import MUTED, NOTE_SIZE, PLATE_SIZE, Node, Plate, Scene
+from ppl.render.diagram.scene import MUTED, NOTE_SIZE, PLATE_SIZE, Enclosure, Node, Scene
 from ppl.render.diagram.text import Text
 
 
 def to_dot(scene: Scene) -> str:
-    crossing = [plate for plate in scene.plates if any(_cross(plate, other) for other in scene.plates)]
+    crossing = [plate for plate in scene.plates if any(map(plate.crosses, scene.plates))]
     nodes = {
         number: _node(node, [plate for plate in crossing if number in plate.members])
         for number, node in enumerate(scene.nodes)
@@ -25,18 +25,14 @@ def to_dot(scene: Scene) -> str:
     return "\n".join([f"digraph {_id(scene.title)} {{", *(f"  {line}" for line in lines), "}", ""])
 
 
-def _cross(one: Plate, other: Plate) -> bool:
-    return 0 < len(set(one.members) & set(other.members)) < min(len(one.members), len(other.members))
-
-
-def _nested(plates: list[Plate], nodes: dict[int, str]) -> Iterator[str]:
+def _nested(plates: list[Enclosure], nodes: dict[int, str]) -> Iterator[str]:
     """The outermost plate as a cluster with all that it holds, and then the rest."""
     if not plates:
         yield from nodes.values()
         return
     *others, outer = plates
     inner = [plate for plate in others if plate.members[0] in outer.members]
-    yield f"subgraph {_id('cluster_' + outer.name)} {{"
+    yield f"subgraph {_id(f'cluster_{outer.name}_{outer.members[0]}')} {{"
     yield f"  label={_label(_plain(outer.text))}; labelloc=b; labeljust=r; fontsize={PLATE_SIZE + 2};"
     yield f'  style=rounded; color="{MUTED}";'
     yield from (f"  {line}" for line in _nested(inner, {number: nodes[number] for number in outer.members}))
@@ -45,7 +41,7 @@ def _nested(plates: list[Plate], nodes: dict[int, str]) -> Iterator[str]:
     yield from _nested([plate for plate in others if plate not in inner], outside)
 
 
-def _node(node: Node, unboxed: list[Plate]) -> str:
+def _node(node: Node, unboxed: list[Enclosure]) -> str:
     lines = [node.symbol.text(), *(f"~ {_plain(tag.text)}" for tag in node.tags if tag.role == "distribution")]
     lines += [f"in {_plain(plate.text)}" for plate in unboxed]
     if node.text:

@@ -12,6 +12,7 @@ from ppl.errors import ModelError
 from ppl.render.diagram.geometry import Rect
 from ppl.render.diagram.scene import Scene
 from ppl.render.diagram.search import place
+from ppl.render.diagram.symmetry import Ties
 from ppl.render.diagram.text import Text
 
 _AXES = (attrgetter("real"), attrgetter("imag"))
@@ -34,6 +35,7 @@ class Grid:
     frames: tuple[Frame, ...]
     nudges: Mapping[int, complex]
     """For each pinned node, how far its pin is from the centre of its cell."""
+    ties: Ties
 
 
 def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
@@ -47,9 +49,10 @@ def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
         pinned[node], nudges[node] = complex(columns.index(x), rows.index(y)), pin - complex(x, y)
         if (owner := owners.setdefault(pinned[node], name)) != name:
             raise ModelError(f"`positions` puts {owner!r} and {name!r} within half a step. Move them about 1 apart.")
-    for placement in place(scene, pinned):
+    placements, ties = place(scene, pinned)
+    for placement in placements:
         cells = tuple(complex(_at(columns, cell.real), _at(rows, cell.imag)) for cell in placement)
-        yield Grid(cells, _frames(scene, cells), nudges)
+        yield Grid(cells, _frames(scene, cells), nudges, ties)
 
 
 def _aligned(values: list[float]) -> dict[float, float]:

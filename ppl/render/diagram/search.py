@@ -5,23 +5,37 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppl.render.diagram.cost import Cost
+from ppl.render.diagram.cost import Cost, too_near
 from ppl.render.diagram.geometry import Array
 from ppl.render.diagram.scene import Scene
+from ppl.render.diagram.symmetry import Ties, ties_of
 
 _HOT, _COLD = 2.0, 0.04
 _CANDIDATES = 16
 _CLOSE = 2.5  # How much more than the best a placement may cost and still be offered.
+_WORTH_OF_A_TIE = 2.5  # How much more a placement may cost for each node that it puts in a row or mirrors.
 _NEARBY = np.array(
     [complex(x, y) for x in range(-2, 3) for y in range(-2, 3) for _ in range(1 + 2 * (x * x + y * y < 3))]
 )
 
 
-def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
-    """Good placements, best first, each with a different cell for each node. Effort is counted in moves, not time."""
-    count, rng, cost = len(scene.nodes), np.random.default_rng(0), Cost(scene)
+def place(scene: Scene, pinned: Mapping[int, complex]) -> tuple[list[list[complex]], Ties]:
+    """Good placements, best first, with the ties that they keep. A symmetry is shown unless it makes a tangle."""
+    ties, cost = Ties() if pinned else ties_of(scene), Cost(scene, Ties())
+    tied = _annealed(scene, pinned, ties) if ties.groups else []
+    if not (tied and any(node.place is not None for node in scene.nodes)):
+        free = _annealed(scene, pinned, Ties())
+        if not tied or _total(tied[0], cost) > _total(free[0], cost) + _WORTH_OF_A_TIE * len(ties.tied):
+            tied, ties = free, Ties()
+    return [placement.tolist() for placement in tied], ties
+
+
+def _annealed(scene: Scene, pinned: Mapping[int, complex], ties: Ties) -> list[Array]:
+    """The best placements that give each node a cell of its own. Effort is counted in moves, not time."""
+    count, rng, cost = len(scene.nodes), np.random.default_rng(0), Cost(scene, ties)
     start = _layered(scene) + 1 + max((cell.real for cell in pinned.values()), default=0)
     start[list(pinned)] = list(pinned.values())
+    ties.follow(start, range(count))
     free, everything = ~np.isin(range(count), list(pinned)), np.ones(count, bool)
     size = count + len(scene.edges) + 4 * len(scene.plates)
     # A move of a small model is mostly overhead, so it gets many short chains.
@@ -34,7 +48,7 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
     cells = np.repeat(start[:, None], chains, axis=1).astype(np.complex64)
     seen = [start]
     for move, temperature in enumerate(np.geomspace(hot, _COLD, moves if free.any() else 0)):
-        moved, candidates = _propose(cells, free, groups, neighbours, rng)
+        moved, candidates = _propose(cells, free, groups, neighbours, ties, rng)
         scores = cost(candidates.reshape(count, -1), moved).reshape(chains, _CANDIDATES)
         chosen = (scores / temperature - rng.gumbel(size=scores.shape)).argmin(1)  # A draw from the Boltzmann law.
         cells = candidates[:, np.arange(chains), chosen]
@@ -42,12 +56,18 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> list[list[complex]]:
             totals = cost(cells, everything)
             seen.append(cells[:, totals.argmin()].copy())
             cells[:, totals.argmax()] = cells[:, totals.argmin()]
-    found = _ranked([placement for placement in (*cells.T, *seen) if len(set(placement)) == count], cost)
-    if not pinned:
+    found = _ranked(
+        [placement for placement in (*cells.T, *seen) if too_near(placement, placement).sum() == count], cost
+    )
+    if ties.groups:  # Rows and mirror images stay level.
+        found += [each.real + 1j * _squeezed(each.imag) for each in found]
+        found += [each.conj() for each in found]
+        found += [_in_order(each, ties, cost) for each in found if ties.is_mirror]
+    elif not pinned:
         found += [_squeezed(each.real) + 1j * _squeezed(each.imag) for each in found]
         found = [image * turn for each in found for image in (each, each.conj()) for turn in (1, 1j, -1, -1j)]
         found = [placement - complex(placement.real.min(), placement.imag.min()) for placement in found]
-    return [placement.tolist() for placement in _ranked(found, cost)]
+    return _ranked(found, cost)
 
 
 def _squeezed(lines: Array) -> Array:
@@ -55,21 +75,44 @@ def _squeezed(lines: Array) -> Array:
     return np.unique(lines, return_inverse=True)[1]
 
 
+def _in_order(placement: Array, ties: Ties, cost: Cost) -> Array:
+    """A symmetric placement, with each pair whichever way round reads better."""
+    placement = min(placement, -placement.conj(), key=lambda each: _total(each, cost))
+    for one, other in ties.groups:
+        swapped = placement.copy()
+        swapped[[one, other]] = placement[[other, one]]
+        placement = min(placement, swapped, key=lambda each: _total(each, cost))
+    return placement
+
+
+def _total(placement: Array, cost: Cost) -> float:
+    return float(cost(placement[:, None], np.ones(len(placement), bool))[0])
+
+
 def _ranked(placements: list[Array], cost: Cost) -> list[Array]:
     """The best placement and those close to it, in order."""
+    if not placements:
+        return []
     distinct = np.unique(placements, axis=0)
-    totals = np.array([cost(each[:, None], np.ones(len(each), bool))[0] for each in distinct]).round(3)
+    totals = np.array([_total(each, cost) for each in distinct]).round(3)
     return [distinct[rank] for rank in totals.argsort(kind="stable") if totals[rank] < totals.min() + _CLOSE]
 
 
 def _propose(
-    cells: Array, free: Array, groups: list[list[int]], neighbours: list[list[int]], rng: np.random.Generator
+    cells: Array,
+    free: Array,
+    groups: list[list[int]],
+    neighbours: list[list[int]],
+    ties: Ties,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """The nodes to move, and placements as nodes by chains by candidates. The first candidate changes nothing."""
     count, chains = cells.shape
     kind, node, shape = rng.random(), int(rng.integers(count)), (chains, _CANDIDATES)
     candidates = np.repeat(cells[:, :, None], _CANDIDATES, axis=2)
     shifts = _NEARBY[rng.integers(len(_NEARBY), size=shape)]
+    if ties.offsets:  # Half a step centres a node on a row.
+        shifts += rng.integers(-1, 2, size=shape) / 2
     other = neighbours[node][rng.integers(len(neighbours[node]))]
     if kind < 0.55:
         chosen = [node]
@@ -85,12 +128,14 @@ def _propose(
         pivot, half = candidates[chosen[rng.integers(len(chosen))], :, :1].copy(), _CANDIDATES // 2
         arms = candidates[chosen, :, half:] - pivot
         arms[..., ::2] = arms[..., ::2].conj()
-        candidates[chosen, :, half:] = pivot + arms * 1j ** rng.integers(4, size=half)
+        turns = rng.integers(4, size=half) * (2 if ties.offsets else 1)  # A quarter turn would put nodes between lines.
+        candidates[chosen, :, half:] = pivot + arms * 1j**turns
         if outside := [(end, far) for end in chosen for far in neighbours[end] if far not in chosen]:
             end, far = outside[rng.integers(len(outside))]
             pull = (candidates[far] - candidates[end]) * rng.random(shape)
             shifts[:, 1::3] += pull[:, 1::3].round()
         candidates[chosen] += shifts
+    chosen = ties.follow(candidates, chosen)
     candidates[:, :, 0] = cells
     candidates[~free] = cells[~free, :, None]
     moved = np.zeros(count, bool)

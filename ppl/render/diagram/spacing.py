@@ -38,7 +38,7 @@ class Choices:
 
 
 def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] = (STEP, STEP)) -> Drawing:
-    """The drawing, without its edges. The step grows until there is room between the pins."""
+    """The drawing, without its edges. The step grows until there is room between the pins, or in the rows."""
     count = len(scene.nodes)
     nudges = [grid.nudges.get(node, 0j) for node in range(count)]
     nudges = [complex(nudge.real * step[0], nudge.imag * step[1]) for nudge in nudges]
@@ -53,11 +53,16 @@ def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] 
     padding[:count, :count] = _BETWEEN_NODES
 
     def spread(axis: int, related: Array) -> tuple[Array, float]:
-        nominal, line = np.unique(lines[..., axis].ravel(), return_inverse=True)
-        line = line.reshape(-1, 2)
+        is_mirrored = grid.ties.is_mirror and axis == 0
+        nominal = np.unique([lines[..., axis], -lines[..., axis]] if is_mirrored else lines[..., axis])
+        line = nominal.searchsorted(lines[..., axis])
         needed = _distances(nominal, line, reach[..., axis], band[..., axis], padding, related)
-        positions, stretched = _positions(nominal, needed, set(line[list(grid.nudges), 0].tolist()), step[axis])
-        return positions[line], stretched
+        if is_mirrored:
+            needed = np.maximum(needed, needed[::-1, ::-1].T)
+        even = grid.ties.tied if grid.ties.offsets and axis == 0 else []
+        positions, stretched = _positions(nominal, needed, set(line[[*grid.nudges, *even], 0].tolist()), step[axis])
+        # If the positions leave room, so do their mirror images, and so does the mean of the two.
+        return ((positions - positions[::-1]) / 2 if is_mirrored else positions)[line], stretched
 
     # Things that are apart both ways are kept apart along x if that gap is the wider, and else along y if need be.
     x, across = spread(0, meeting | (gaps[..., 0] > np.maximum(gaps[..., 1], 0)))
