@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ LEAST_GAIN = 1e-6
 class ParameterExpansion(Accelerator):
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
         analysis = self.problem.analysis
-        shifts, rotations = self.problem.compiler.once((analysis, Finder), lambda: Finder(analysis).symmetries())
+        shifts, rotations = self.problem.compiler.once((analysis, Finder), self._symmetries)
         kept = (factor for name, factor in ahead.items() if name not in self.problem.plan.transient)
         if not (shifts or rotations) or self.held or not all(f.arrays for f in kept) or not self.is_rested():
             return None
@@ -43,6 +44,16 @@ class ParameterExpansion(Accelerator):
                 q |= self._rotate(rotation, moments, affine)
             return q | affine.factors()
         return None
+
+    def _symmetries(self) -> tuple[list[Shift], list[Rotation]]:
+        """Find the symmetries whose priors can be read between sweeps, when transient blocks have no factors."""
+
+        def are_kept(priors: Iterable[Prior | None]) -> bool:
+            read = (expr.blocks for prior in priors if prior for expr in (prior.precision, prior.residual))
+            return all(self.problem.plan.transient.keys().isdisjoint(blocks) for blocks in read)
+
+        shifts, rotations = Finder(self.problem.analysis).symmetries()
+        return [s for s in shifts if are_kept(s.priors)], [r for r in rotations if all(map(are_kept, r.sides))]
 
     def _learned(self, prior: Prior, axis: Axis) -> str | None:
         """The block of a precision for each component that governs nothing else."""
