@@ -11,9 +11,7 @@ from typing import Any
 
 from ppl import distributions
 from ppl.blocks.base.block import Block, CoupledMembers, Refusal, first_match
-from ppl.blocks.kinds import KINDS
-from ppl.blocks.point.block import PointBlock
-from ppl.blocks.point_mass.block import CONJUGATE
+from ppl.blocks.kinds import KINDS, UNAPPROXIMATED
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
@@ -194,7 +192,7 @@ def _unmatched_with(changed: tuple[Variable, ...], joint: LogJoint, choices: Cho
         chosen = marked(exact, replace(choices, point=(*choices.point, *points)))
         unmatched = _unmatched(chosen if choices.method.draws else with_bounds(chosen))
         # The others may lean on a bound or a grid, but what is called conjugate must need neither.
-        inexact = _unmatched(exact, [*CONJUGATE, PointBlock]) if changed else set()
+        inexact = _unmatched(exact, UNAPPROXIMATED) if changed else set()
         return unmatched | (inexact & {variable.name for variable in changed[:1]})
     except Error:
         return None

@@ -1,20 +1,24 @@
-"""The log joint density of a model, as terms, for one pattern of observation."""
+"""The log joint density of a model, for one pattern of observation:
+
+    log p(x, z) = ∑ over the variables v, and over the members of their plates, of log p(v | parents of v)
+
+Each density is multiplied out into `Term`s, so that a block's conjugacy can be read off them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.params import param_unknowns
+from ppl.conjugacy.passes.gaps import by_entry, is_seen, placeholder_density, tie_to_data, with_gaps_filled
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.unknown import Unknown
-from ppl.distributions import Normal
 from ppl.graph.dependence import connected
 from ppl.graph.model import Graph, Variable
-from ppl.ir.nodes import ONE, PI, ZERO, Apply, Axis, Delta, Expr, Ref, Size, lift, log, mul, same, total, where
-from ppl.ir.rewrite import fresh_axis, transform
+from ppl.ir.nodes import Axis, Expr, Ref, mul
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Pattern:
 
 @dataclass(frozen=True)
 class LogJoint:
+    """The terms of log p(x, z), and the unknowns z that q is over."""
+
     graph: Graph
     unknowns: Mapping[str, Unknown]
     factors: Mapping[str, tuple[Term, ...]]
@@ -67,12 +73,12 @@ class LogJoint:
         return places
 
     def products_of(self, names: Iterable[str]) -> list[tuple[str, Term]]:
-        """Those that any of these unknowns is in."""
+        """The products that any of these unknowns is in."""
         return [self.products[number] for number in sorted({n for name in names for n in self._places[name]})]
 
     @cached_property
     def neighbours(self) -> dict[str, set[str]]:
-        """For each unknown, all the variables in its products."""
+        """The variables that share a product with each unknown."""
         return {name: set[str]().union(*(term.names for _, term in self.products_of([name]))) for name in self.unknowns}
 
     def inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
@@ -83,8 +89,12 @@ class LogJoint:
 
 
 def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
-    """Variables that no observation depends on are left out: they would only narrow the others' posteriors."""
-    kept = [_by_entry(v) if v.name in pattern.partly_missing else v for v in relevant(graph, pattern)]
+    """The log joint of a model.
+
+    Variables that no observation depends on are left out. They integrate to 1, and under mean field they would only
+    narrow the others' posteriors.
+    """
+    kept = [by_entry(v) if v.name in pattern.partly_missing else v for v in relevant(graph, pattern)]
     partly_missing = {v.name for v in kept if v.name in pattern.partly_missing and v.axes != v.batch_axes}
     read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
     # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
@@ -99,15 +109,15 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
     filled = {name for name in imputed if not unknowns[name].is_selector}
     expander, factors = Expander(unknowns), {}
     for variable in kept:
-        parts = [_with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
+        parts = [with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
         counts = weights_of(variable.batch_axes, graph, pattern.weighted | pattern.unused)
         if variable.name in pattern.partly_needed:
             needed = Ref(variable.name, variable.batch_axes, "needed")
-            parts = [*(needed * part for part in parts), (1 - needed) * _standard(unknowns[variable.name])]
+            parts = [*(needed * part for part in parts), (1 - needed) * placeholder_density(unknowns[variable.name])]
         if variable.name in imputed:
-            parts.append(_evidence(unknowns[variable.name]))
+            parts.append(tie_to_data(unknowns[variable.name]))
         elif variable.name in pattern.missing:
-            counts.append(_seen(variable))
+            counts.append(is_seen(variable))
         terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
         factors[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
     return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused)
@@ -127,65 +137,6 @@ def _cases(variable: Variable) -> list[Expr]:
         return [density]
     first, opening, following = density.children
     return [first * opening, (1 - first) * following]
-
-
-def _by_entry(variable: Variable) -> Variable:
-    """A vector of independent entries as single numbers on one more plate, so that each can be missing alone."""
-    entries = variable.distribution and not variable.first and variable.distribution.entries()
-    if not entries or variable.axes[-1].copy:
-        return variable
-    return replace(variable, distribution=entries, plates=(*variable.plates, variable.axes[-1].plate))
-
-
-def _seen(variable: Variable | Unknown) -> Expr:
-    """Whether a whole value is seen, which its first entry tells."""
-    entry = (*variable.batch_axes, *[ZERO] * (len(variable.axes) - len(variable.batch_axes)))
-    return Ref(variable.name, entry, "seen")
-
-
-def _with_gaps_filled(density: Expr, filled: set[str]) -> Expr:
-    def fill(node: Expr) -> Expr:
-        if isinstance(node, Ref) and node.role == "value" and node.name in filled:
-            return Apply("where", (Ref(node.name, node.at, "seen"), Ref(node.name, node.at, "given"), node))
-        return node
-
-    return transform(density, fill)
-
-
-def _evidence(unknown: Unknown) -> Expr:
-    """What ties an unknown to the part of it that is seen.
-
-    A selector is pinned there. Any other unknown is unused there, and gets a fixed prior of its own. Its posterior
-    is then that prior, which adds nothing to the bound.
-    """
-    given = Ref(unknown.name, unknown.axes, "given")
-    if unknown.states is not None:
-        state = fresh_axis(unknown.states, unknown.axes)
-        return total(Delta(unknown.ref, state) * log(where(_seen(unknown), same(state, given), 1)), [state])
-    if unknown.is_selector:
-        return log(where(_seen(unknown), where(unknown.ref, given, 1 - given), 1))
-    if unknown.is_real:
-        return _centred_normal(unknown, ONE, Ref(unknown.name, unknown.axes, "seen"))
-    return _seen(unknown) * _standard(unknown)
-
-
-def _centred_normal(unknown: Unknown, precision: Expr, counted: Expr = ONE) -> Expr:
-    density = Normal({"mean": ZERO, "precision": precision}).log_density(unknown.ref)
-    return total(counted * density, unknown.axes[len(unknown.batch_axes) :])
-
-
-def _standard(unknown: Unknown) -> Expr:
-    """The log density of a fixed distribution, for an entry that is in no other term. It adds nothing to the ELBO."""
-    if unknown.is_selector:
-        return -log(Size(unknown.states) if unknown.states else 2)
-    if unknown.is_real:
-        return _centred_normal(unknown, 2 * PI)  # its peak is 1, so it adds nothing for a point estimate either
-    assert unknown.prior is not None
-    event, arguments = unknown.prior.event, {}
-    for name, parameter in unknown.prior.parameters().items():
-        is_matrix = parameter.constraint.rank == 2
-        arguments[name] = Delta(*event) if is_matrix else unknown.prior.size + 1 if event else lift(1)
-    return type(unknown.prior)(arguments, event).log_density(unknown.ref)
 
 
 def weights_of(axes: tuple[Axis, ...], graph: Graph, weighted: frozenset[str]) -> list[Expr]:

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.log_joint import LogJoint, weights_of
@@ -107,7 +106,7 @@ class Finder:
         self.sums = [found for name in self.joint.factors for found in predictors(self.joint, name)]
         uses = Counter(ref.name for found in self.sums for monomial in found for ref in monomial.refs)
         readers = Counter(name for child in self.joint.factors for name in self._read_by(child))
-        gaussians = (block for block in analysis.blocks if isinstance(block, GaussianBlock) and not block.split)
+        gaussians = (block for block in analysis.blocks if block.changes_of_variables and not block.split)
         latent = (name for block in gaussians for name in block.variables if self.joint.graph[name].kind != "observed")
         self.movable = {name for name in latent if uses[name] == readers[name] == 1}
 
@@ -183,14 +182,7 @@ class Finder:
     def _is_rotatable(self, monomial: Monomial) -> bool:
         if not (inner := monomial.inner) or len({self.block_of[ref.name].name for ref in monomial.refs}) < 2:
             return False
-        return all(self._inner_axes(ref.name) == [Axis(inner.plate)] for ref in monomial.refs)
-
-    def _inner_axes(self, name: str) -> list[Axis] | None:
-        """Those along which a variable's posterior is joint, if its block is one dense matrix for each copy."""
-        block = self.block_of[name]
-        if not isinstance(block, GaussianBlock) or block.eliminated or any(u.is_point for u in block.unknowns):
-            return None
-        return [axis for axis in block.unknown(name).axes if axis not in block.batch_axes]
+        return all(self.block_of[ref.name].dense_axes(ref.name) == [Axis(inner.plate)] for ref in monomial.refs)
 
     def _rotation(self, monomial: Monomial) -> Rotation | None:
         if not self._is_rotatable(monomial):
@@ -199,8 +191,11 @@ class Finder:
         sides = [[self._prior(name, axis) for name in self._centres(ref.name, axis)] for ref in monomial.refs]
         found = [tuple(filter(None, side)) for side in sides]
         names = [prior.name for side in found for prior in side]
-        is_alone = {name: self._inner_axes(name) == [] and len(self.block_of[name].unknowns) == 1 for name in names}
-        is_whole = all(self._inner_axes(name) == [axis] or is_alone[name] for name in names)
+        is_alone = {
+            name: self.block_of[name].dense_axes(name) == [] and len(self.block_of[name].unknowns) == 1
+            for name in names
+        }
+        is_whole = all(self.block_of[name].dense_axes(name) == [axis] or is_alone[name] for name in names)
         return Rotation(axis, tuple(found)) if is_whole and len(names) == sum(map(len, sides)) else None
 
 

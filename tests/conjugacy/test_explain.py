@@ -127,12 +127,12 @@ def test_a_second_fault_is_mentioned():
 def test_coupled_members_are_not_called_non_conjugate():
     with ppl.Model() as model:
         node, k = ppl.Plate("node", 3), ppl.Plate("k", 2)
-        table = ppl.Data("table", np.arange(8.0).reshape(2, 2, 2), over=(k, k, k))
+        table = ppl.Data("table", np.arange(32.0).reshape([2] * 5), over=(k,) * 5)
         with node:
             z = ppl.Categorical("z", 0.5, over=k)
-        with ppl.Plate("triple"):
-            i, j, m = (z[ppl.Index(name, node)] for name in "ijm")
-            ppl.Normal("y", table[i, j, m], sd=1.0, observed=True)
+        with ppl.Plate("team"):
+            five = tuple(z[ppl.Index(name, node)] for name in "abcde")
+            ppl.Normal("y", table[five], sd=1.0, observed=True)
     assert message(model).startswith("'z' is conjugate one member at a time, but this structure is not supported.")
 
 

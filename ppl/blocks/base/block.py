@@ -130,6 +130,10 @@ class Block(PosteriorAlgebra, ABC):
         """The class that shifts and maps the variables of this kind's factors, if its family is closed under that."""
         return None
 
+    def dense_axes(self, name: str) -> list[Axis] | None:
+        """The axes along which a variable has one dense covariance, so that a matrix may map it, or `None`."""
+        return None
+
     @property
     def conditional(self) -> Block:
         """The block whose factor is the complete conditional: this one, or the one that it draws from."""

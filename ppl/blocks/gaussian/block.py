@@ -75,6 +75,11 @@ class GaussianBlock(Block):
     def changes_of_variables(self) -> BeginChanges:
         return Affine
 
+    def dense_axes(self, name: str) -> list[Axis] | None:
+        if self.eliminated or any(unknown.is_point for unknown in self.unknowns):
+            return None
+        return [axis for axis in self.unknown(name).axes if axis not in self.batch_axes]
+
     @property
     def family(self) -> str:
         if all(unknown.is_point for unknown in self.unknowns):

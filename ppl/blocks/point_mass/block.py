@@ -11,13 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, Wrapper, first_match
-from ppl.blocks.conditional.block import ConditionalBlock
-from ppl.blocks.discrete_chain.block import DiscreteChainBlock
-from ppl.blocks.enumerated.block import EnumeratedBlock
-from ppl.blocks.family.block import FamilyBlock
-from ppl.blocks.gaussian.block import GaussianBlock
-from ppl.blocks.gaussian_chain.block import GaussianChainBlock
-from ppl.blocks.normal_wishart.block import NormalWishartBlock
+from ppl.blocks.conjugate import CONJUGATE
 from ppl.blocks.point_mass.factor import AtMode, PointMassFactor
 from ppl.conjugacy.colouring import colours_of
 from ppl.conjugacy.log_joint import LogJoint
@@ -27,17 +21,6 @@ from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
 from ppl.ir.statistics import Statistic, ValueOf
-
-CONJUGATE: list[type[Block]] = [
-    DiscreteChainBlock,
-    GaussianChainBlock,
-    EnumeratedBlock,
-    GaussianBlock,
-    FamilyBlock,
-    NormalWishartBlock,
-    ConditionalBlock,
-]
-"""The kinds whose factor is the conditional itself, so that its mode and its draws are exact."""
 
 
 @dataclass(frozen=True)

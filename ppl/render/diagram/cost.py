@@ -24,7 +24,7 @@ UPWARDS, LEFTWARDS, SLANTED = 1.6, 0.2, 0.2
 PLATE_AREA, WIDTH, HEIGHT = 0.3, 0.15, 0.4
 
 
-class Cost:
+class LayoutCost:
     """Scores many placements at once. Cells are complex numbers, in an array of nodes by placements."""
 
     def __init__(self, scene: Scene, ties: Ties) -> None:

@@ -28,7 +28,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CoarseLayout:
     """Cells are in steps, before columns and rows are pushed apart. A frame comes before any that it lies in."""
 
     cells: tuple[complex, ...]
@@ -38,7 +38,7 @@ class Grid:
     ties: Ties
 
 
-def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
+def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[CoarseLayout]:
     """Good coarse layouts, best first."""
     line_x, line_y = (_aligned(sorted({along(pin) for pin in pins.values()})) for along in _AXES)
     columns, rows = _lines(line_x.values()), _lines(line_y.values())
@@ -52,7 +52,7 @@ def arrange(scene: Scene, pins: Mapping[str, complex]) -> Iterator[Grid]:
     placements, ties = place(scene, pinned)
     for placement in placements:
         cells = tuple(complex(_at(columns, cell.real), _at(rows, cell.imag)) for cell in placement)
-        yield Grid(cells, _frames(scene, cells), nudges, ties)
+        yield CoarseLayout(cells, _frames(scene, cells), nudges, ties)
 
 
 def _aligned(values: list[float]) -> dict[float, float]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ppl.render.diagram.drawing import Drawing
 from ppl.render.diagram.geometry import Array, pierced
-from ppl.render.diagram.grid import Grid
+from ppl.render.diagram.grid import CoarseLayout
 from ppl.render.diagram.routing import blocked, obstacles
 from ppl.render.diagram.scene import Scene
-from ppl.render.diagram.spacing import STEP, Choices, Corner, space
+from ppl.render.diagram.spacing import STEP, Corner, LabelPlaces, space
 
 # Both in order of preference.
 _CORNERS = [Corner(right, top, jut) for jut in range(3) for top in (False, True) for right in (True, False)]
@@ -19,7 +19,7 @@ _SIDES = [1j, -1 + 0j, 1 + 0j, -1j]
 _BENT_EDGE, _TIGHT_EDGE, _STRUCK_LABEL, _FOREIGN_LABEL, _LATER_CHOICE = 3.0, 0.4, 5.0, 0.8, 0.1
 
 
-def clearest(scene: Scene, grids: Iterable[Grid]) -> Drawing:
+def clearest(scene: Scene, grids: Iterable[CoarseLayout]) -> Drawing:
     """The first layout whose edges can all be straight once it is spaced and labelled, or else the nearest to that."""
     tried = []
     for grid in islice(grids, max(1, 60 // (len(scene.nodes) + len(scene.plates)))):
@@ -30,22 +30,22 @@ def clearest(scene: Scene, grids: Iterable[Grid]) -> Drawing:
     return min(tried, key=lambda trial: trial[0])[1]
 
 
-def _labelled(scene: Scene, grid: Grid) -> Drawing:
-    choices = Choices((_CORNERS[0],) * len(grid.frames), tuple(_free_sides(scene, grid)))
-    best = space(scene, grid, choices)
-    least = _clutter(scene, best, choices)
+def _labelled(scene: Scene, grid: CoarseLayout) -> Drawing:
+    places = LabelPlaces((_CORNERS[0],) * len(grid.frames), tuple(_free_sides(scene, grid)))
+    best = space(scene, grid, places)
+    least = _clutter(scene, best, places)
     trials = min(400, 4_000_000 // (len(scene.nodes) + len(grid.frames)) ** 2)
     for _ in range(2):
         for item in range(len(grid.frames) + len(scene.nodes)):
-            for other in islice(_alternatives(choices, item), trials):
+            for other in islice(_alternatives(places, item), trials):
                 trials -= 1
                 drawing = space(scene, grid, other)
                 if (clutter := _clutter(scene, drawing, other)) < least - 1e-9:
-                    best, least, choices = drawing, clutter, other
+                    best, least, places = drawing, clutter, other
     return best
 
 
-def _free_sides(scene: Scene, grid: Grid) -> Iterator[tuple[complex, ...]]:
+def _free_sides(scene: Scene, grid: CoarseLayout) -> Iterator[tuple[complex, ...]]:
     """For each node's tags, the sides that are furthest from its edges."""
     for number, node in enumerate(scene.nodes):
         rays = [grid.cells[a + b - number] - grid.cells[number] for a, b in scene.edges if number in (a, b)]
@@ -53,22 +53,22 @@ def _free_sides(scene: Scene, grid: Grid) -> Iterator[tuple[complex, ...]]:
         yield tuple(sorted(_SIDES, key=crowding.__getitem__)[: len(node.tags)])
 
 
-def _alternatives(choices: Choices, item: int) -> list[Choices]:
-    corners, sides, node = choices.corners, choices.sides, item - len(choices.corners)
+def _alternatives(places: LabelPlaces, item: int) -> list[LabelPlaces]:
+    corners, sides, node = places.corners, places.sides, item - len(places.corners)
     if node < 0:
-        others = [replace(choices, corners=(*corners[:item], new, *corners[item + 1 :])) for new in _CORNERS]
+        others = [replace(places, corners=(*corners[:item], new, *corners[item + 1 :])) for new in _CORNERS]
     else:
         options = permutations(_SIDES, len(sides[node]))
-        others = [replace(choices, sides=(*sides[:node], new, *sides[node + 1 :])) for new in options]
-    return [other for other in others if other != choices]
+        others = [replace(places, sides=(*sides[:node], new, *sides[node + 1 :])) for new in options]
+    return [other for other in others if other != places]
 
 
-def _clutter(scene: Scene, drawing: Drawing, choices: Choices) -> float:
+def _clutter(scene: Scene, drawing: Drawing, places: LabelPlaces) -> float:
     rects = obstacles(drawing)
     labels, page = rects[len(drawing.discs) :], drawing.page
     corners = np.array([box.rect.corners for box in drawing.boxes], complex).reshape(-1, 4)
-    preference = sum(2 * corner.top + (not corner.right) + corner.jut for corner in choices.corners)
-    preference += sum(_SIDES.index(side) for sides in choices.sides for side in sides) // 2
+    preference = sum(2 * corner.top + (not corner.right) + corner.jut for corner in places.corners)
+    preference += sum(_SIDES.index(side) for sides in places.sides for side in sides) // 2
     return float(
         _BENT_EDGE * blocked(scene, drawing, rects).sum()
         + _TIGHT_EDGE * blocked(scene, drawing, rects + [-2, -2, 2, 2]).sum()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ppl.render.diagram.cost import Cost, too_near
+from ppl.render.diagram.cost import LayoutCost, too_near
 from ppl.render.diagram.geometry import Array
 from ppl.render.diagram.scene import Scene
 from ppl.render.diagram.symmetry import Ties, ties_of
@@ -21,7 +21,7 @@ _NEARBY = np.array(
 
 def place(scene: Scene, pinned: Mapping[int, complex]) -> tuple[list[list[complex]], Ties]:
     """Good placements, best first, with the ties that they keep. A symmetry is shown unless it makes a tangle."""
-    ties, cost = Ties() if pinned else ties_of(scene), Cost(scene, Ties())
+    ties, cost = Ties() if pinned else ties_of(scene), LayoutCost(scene, Ties())
     tied = _annealed(scene, pinned, ties) if ties.groups else []
     if not (tied and any(node.place is not None for node in scene.nodes)):
         free = _annealed(scene, pinned, Ties())
@@ -32,7 +32,7 @@ def place(scene: Scene, pinned: Mapping[int, complex]) -> tuple[list[list[comple
 
 def _annealed(scene: Scene, pinned: Mapping[int, complex], ties: Ties) -> list[Array]:
     """The best placements that give each node a cell of its own. Effort is counted in moves, not time."""
-    count, rng, cost = len(scene.nodes), np.random.default_rng(0), Cost(scene, ties)
+    count, rng, cost = len(scene.nodes), np.random.default_rng(0), LayoutCost(scene, ties)
     start = _layered(scene) + 1 + max((cell.real for cell in pinned.values()), default=0)
     start[list(pinned)] = list(pinned.values())
     ties.follow(start, range(count))
@@ -75,7 +75,7 @@ def _squeezed(lines: Array) -> Array:
     return np.unique(lines, return_inverse=True)[1]
 
 
-def _in_order(placement: Array, ties: Ties, cost: Cost) -> Array:
+def _in_order(placement: Array, ties: Ties, cost: LayoutCost) -> Array:
     """A symmetric placement, with each pair whichever way round reads better."""
     placement = min(placement, -placement.conj(), key=lambda each: _total(each, cost))
     for one, other in ties.groups:
@@ -85,11 +85,11 @@ def _in_order(placement: Array, ties: Ties, cost: Cost) -> Array:
     return placement
 
 
-def _total(placement: Array, cost: Cost) -> float:
+def _total(placement: Array, cost: LayoutCost) -> float:
     return float(cost(placement[:, None], np.ones(len(placement), bool))[0])
 
 
-def _ranked(placements: list[Array], cost: Cost) -> list[Array]:
+def _ranked(placements: list[Array], cost: LayoutCost) -> list[Array]:
     """The best placement and those close to it, in order."""
     if not placements:
         return []

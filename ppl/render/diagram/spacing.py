@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.render.diagram.drawing import Arrow, Box, Disc, Drawing, Label
 from ppl.render.diagram.geometry import Array, Rect
-from ppl.render.diagram.grid import Frame, Grid
+from ppl.render.diagram.grid import CoarseLayout, Frame
 from ppl.render.diagram.scene import INK, Scene, Tag
 
 STEP = 48.0
@@ -30,14 +30,14 @@ class Corner(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Choices:
+class LabelPlaces:
     corners: tuple[Corner, ...]
     """One for each frame."""
     sides: tuple[tuple[complex, ...], ...]
     """For each node, the direction of each of its tags."""
 
 
-def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] = (STEP, STEP)) -> Drawing:
+def space(scene: Scene, grid: CoarseLayout, places: LabelPlaces, step: tuple[float, float] = (STEP, STEP)) -> Drawing:
     """The drawing, without its edges. The step grows until there is room between the pins, or in the rows."""
     count = len(scene.nodes)
     nudges = [grid.nudges.get(node, 0j) for node in range(count)]
@@ -47,8 +47,8 @@ def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] 
     lines = lines.reshape(-1, 2, 2)
     gaps = np.maximum(lines[:, None, 0] - lines[:, 1], lines[:, 0] - lines[:, None, 1])
     meeting = (gaps <= 0).all(-1)
-    extents = list(map(_extent, map(Disc, scene.nodes, nudges), choices.sides))
-    reach, band = _stack(extents, grid.frames, choices.corners, lines, meeting)
+    extents = list(map(_extent, map(Disc, scene.nodes, nudges), places.sides))
+    reach, band = _stack(extents, grid.frames, places.corners, lines, meeting)
     padding = np.full(meeting.shape, _PADDING)
     padding[:count, :count] = _BETWEEN_NODES
 
@@ -70,14 +70,14 @@ def space(scene: Scene, grid: Grid, choices: Choices, step: tuple[float, float] 
     near = left[:, None] < right + padding - 1e-6
     y, up = spread(1, near & near.T)
     if (across, up) != step:
-        return space(scene, grid, choices, (across, up))
+        return space(scene, grid, places, (across, up))
 
     discs = tuple(map(Disc, scene.nodes, ((x + 1j * y)[:count, 0] + nudges).tolist()))
     rects = np.array([left, y[:, 0] - reach[:, 0, 1], right, y[:, 1] + reach[:, 1, 1]]).T[count:].tolist()
-    boxes = tuple(map(_box, grid.frames, choices.corners, map(Rect._make, rects)))
+    boxes = tuple(map(_box, grid.frames, places.corners, map(Rect._make, rects)))
     tagged = [
         (disc, tag, side)
-        for disc, sides in zip(discs, choices.sides, strict=True)
+        for disc, sides in zip(discs, places.sides, strict=True)
         for tag, side in zip(disc.node.tags, sides, strict=True)
     ]
     loops = tuple(_loop(disc, side) for disc, tag, side in tagged if tag.role == "step")
