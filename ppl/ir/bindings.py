@@ -25,7 +25,7 @@ class Environment(Protocol):
 class HasExpectations(Protocol):
     """A factor of q, or anything else that gives the means of statistics."""
 
-    def expect(self, statistic: Statistic) -> Any: ...
+    def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Any: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -58,6 +58,14 @@ class Bindings:
         if self.base is None:
             raise KeyError(leaf)
         return self.base.array(leaf)
+
+
+def summed(leaf: ExpectedStatistic, positions: tuple[int, ...], environment: Environment) -> Any:
+    """Sum a statistic's mean over some of its axes. Its factor does that, if it has one."""
+    layer = environment if isinstance(environment, Bindings) else Bindings()
+    if leaf.block in layer.factors and unsubscripted(leaf) not in layer.arrays:
+        return layer.factors[leaf.block].expect(leaf.what, positions)
+    return environment.array(leaf).sum(positions)
 
 
 @lru_cache(maxsize=4096)

@@ -12,9 +12,10 @@ import opt_einsum
 from numpy.typing import NDArray
 
 from ppl.ir import nodes
-from ppl.ir.bindings import Environment
+from ppl.ir.bindings import Environment, summed
 from ppl.ir.functions import FUNCTIONS, LARGE
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref, factors_of
+from ppl.ir.statistics import ProductOfDeviations
 from ppl.numerics.dense import contract
 from ppl.numerics.linalg import inverse_of
 
@@ -98,9 +99,9 @@ def _compile(expr: Expr) -> _Compiled:
         case nodes.Pow(_, exponent):
             return entrywise(lambda base: FUNCTIONS["power"](base, exponent))
         case nodes.Apply("log", (nodes.Sum(bound, nodes.Apply("exp", (logits,))),)):
-            kept, summed = tuple(sorted(expr.axes)), tuple(range(-len(bound), 0))
+            kept, last = tuple(sorted(expr.axes)), tuple(range(-len(bound), 0))
             table = partial(evaluate, logits, (*kept, *bound))
-            return _Compiled(lambda environment: np.logaddexp.reduce(table(environment), summed), kept)
+            return _Compiled(lambda environment: np.logaddexp.reduce(table(environment), last), kept)
         case nodes.Apply(function):
             return entrywise(FUNCTIONS[function])
         case nodes.Delta():
@@ -150,7 +151,11 @@ def _index(whole: Callable[[Environment], Any], at: Sequence[Expr]) -> _Compiled
 
 
 def _sum(expr: nodes.Sum) -> _Compiled:
-    operands = list(map(_compile, factors_of(expr.body)))
+    factors = factors_of(expr.body)
+    operands = [
+        _summed_alone(each, set(expr.bound).difference(*(f.axes for f in factors[:n] + factors[n + 1 :])))
+        for n, each in enumerate(factors)
+    ]
     present = list(dict.fromkeys(axis for operand in operands for axis in operand.axes))
     kept = tuple(axis for axis in present if axis not in expr.bound)
     *inputs, output = (
@@ -163,9 +168,22 @@ def _sum(expr: nodes.Sum) -> _Compiled:
         arrays = [np.asarray(operand.run(environment)) for operand in operands]
         is_large = len(arrays) > 1 and math.prod(map(np.size, arrays)) > 1e5
         total = (einsum if is_large else np.einsum)(spec, *arrays)
-        return total * float(math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in present))
+        return total * float(
+            math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in expr.body.axes)
+        )
 
     return _Compiled(run, kept)
+
+
+def _summed_alone(factor: Expr, alone: set[Axis]) -> _Compiled:
+    """Let a factor of q sum a covariance over the axes that nothing else has. It may never need to build it."""
+    is_covariance = isinstance(factor, ExpectedStatistic) and isinstance(factor.what, ProductOfDeviations)
+    axes = tuple(at for at in factor.children if isinstance(at, Axis))
+    if not is_covariance or len(set(axes)) < len(factor.children) or alone.isdisjoint(axes):
+        return _compile(factor)
+    assert isinstance(factor, ExpectedStatistic)
+    positions = tuple(position for position, axis in enumerate(axes) if axis in alone)
+    return _Compiled(partial(summed, factor, positions), tuple(axis for axis in axes if axis not in alone))
 
 
 _planned = lru_cache(maxsize=256)(opt_einsum.contract_expression)

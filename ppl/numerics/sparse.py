@@ -43,8 +43,9 @@ def sum_into(
     """
     rows = np.broadcast(*out_codes, *codes, weights).shape
     members, weights = _flat_codes(out_codes, sizes, rows), plain(weights, rows).ravel()
-    if table is None:
-        return np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)
+    if table is None or (over is None and table.size and not any(table.strides[: len(codes)])):
+        totals = np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)
+        return totals if table is None else np.multiply.outer(totals, table[(0,) * len(codes)])
     entry = table.shape[len(codes) :]
     table, picks = _flattened(table, codes, rows)
     out = np.zeros((math.prod(sizes), table.shape[1]))

@@ -147,7 +147,7 @@ def _stacked(factor, arrays, leading, width):
 
 def _covariance(factor, copy, width):
     """Given the dense part, groups are independent, or else they are the steps of a Markov chain."""
-    dense, groups = factor.arrays["C"][copy], factor.layout.groups
+    dense, groups = factor.dense_covariance()[copy], factor.layout.groups
     given = np.zeros((groups, width, groups, width))
     for group in range(groups):
         pair = factor.arrays["A given C"][copy][group]

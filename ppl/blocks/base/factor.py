@@ -159,11 +159,16 @@ class Score(NamedTuple):
 
 
 def _concatenate(parts: list[Array], axis: int, size: int) -> Array:
-    """Copies that all share one value, such as a covariance, go on sharing it."""
+    """Copies that all share one value, such as a covariance, go on sharing it. Parts of one array are not copied."""
     if len(parts) > 1 and all(part.shape[axis] == 1 or part.strides[axis] == 0 for part in parts):
         first, *others = (part[(slice(None),) * axis + (slice(1),)] for part in parts)
         if all(np.array_equal(first, other) for other in others):
             return np.broadcast_to(first, (*first.shape[:axis], size, *first.shape[axis + 1 :]))
+    whole, starts = parts[0].base, np.cumsum([0, *(part.shape[axis] for part in parts)])
+    if isinstance(whole, np.ndarray) and whole.ndim == parts[0].ndim and whole.shape[axis] == size:
+        in_place = zip(parts, np.split(whole, starts[1:-1], axis), strict=True)
+        if all(part.__array_interface__ == place.__array_interface__ for part, place in in_place):
+            return whole
     return np.concatenate(parts, axis)
 
 

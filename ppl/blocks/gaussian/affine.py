@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.ir.statistics import ValueOf
-from ppl.numerics.arrays import Array, spread_to
-from ppl.numerics.linalg import compact
+from ppl.numerics.arrays import Array
 
 
 class Affine:
@@ -67,11 +67,5 @@ class Affine:
         self._maps[block] = matrix @ self._maps[block] if block in self._maps else matrix
 
     def factors(self) -> dict[str, Factor]:
-        changed = {block: dict(arrays) for block, arrays in self._arrays.items()}
-        for block, matrix in self._maps.items():
-            arrays, batch_axes = changed[block], len(self._q[block].shape)
-            distinct = compact(arrays["C"], batch_axes)
-            mapped = matrix @ (distinct.reshape(-1, len(matrix)) @ matrix.T).reshape(distinct.shape)
-            arrays["C"] = spread_to(mapped, arrays["C"].shape)
-            arrays["logdet"] = arrays["logdet"] - 2 * np.linalg.slogdet(matrix)[1]
-        return {block: self._q[block].having(**arrays) for block, arrays in changed.items()}
+        changed = {block: self._q[block].having(**arrays) for block, arrays in self._arrays.items()}
+        return changed | {block: cast(GaussianFactor, changed[block]).transformed(m) for block, m in self._maps.items()}

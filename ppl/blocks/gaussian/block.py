@@ -15,6 +15,7 @@ from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
 from ppl.blocks.gaussian.affine import Affine
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout, RegressionOn
+from ppl.blocks.gaussian.packed import PackedGaussianFactor
 from ppl.blocks.gaussian.sites import marginalised_site, restricted_site
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
@@ -36,6 +37,8 @@ from ppl.ir.nodes import (
 from ppl.ir.rewrite import fresh_axes
 from ppl.ir.statistics import DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array
+from ppl.numerics.linalg import LARGEST_FOR_KERNEL
+from ppl.thresholds import thresholds
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,9 @@ class GaussianBlock(Block):
             tuple(map(label, self.crossed)),
         )
         flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
-        return GaussianFactor(
+        is_plain = self.batch_axes and not (self.eliminated or layout.points or flat)
+        is_packed = is_plain and thresholds.narrowest_packed <= layout.widths["C"] <= LARGEST_FOR_KERNEL
+        return (PackedGaussianFactor if is_packed else GaussianFactor)(
             batch_axes=tuple(map(label, self.batch_axes)), shape=self.shape(data), layout=layout, flat=flat
         )
 

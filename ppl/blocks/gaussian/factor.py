@@ -156,6 +156,17 @@ class GaussianFactor(Factor):
         """That of one copy."""
         return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
 
+    def dense_covariance(self) -> Array:
+        """Give the covariance matrix of each copy's dense part."""
+        return self.arrays["C"]
+
+    def transformed(self, matrix: Array) -> GaussianFactor:
+        """Give the factor with the same means, in which each covariance S of the dense part is M S M'."""
+        distinct = compact(self.arrays["C"], len(self.shape))
+        mapped = matrix @ (distinct.reshape(-1, len(matrix)) @ matrix.T).reshape(distinct.shape)
+        logdet = self.arrays["logdet"] - 2 * np.linalg.slogdet(matrix)[1]
+        return self.having(**{**self.arrays, "C": spread_to(mapped, self.arrays["C"].shape), "logdet": logdet})
+
     @cached_property
     def is_well_conditioned(self) -> bool:
         """No entry is all but determined by the dense part, or by the others of its own part."""
@@ -243,7 +254,7 @@ class GaussianFactor(Factor):
     def deviations(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         """Joint draws about the means."""
         noise = {"C": rng.standard_normal((n, *self._means["C"].shape))}
-        noise["C"] = times_vector(square_root(compact(self.arrays["C"], len(self.shape))), noise["C"])
+        noise["C"] = times_vector(square_root(compact(self.dense_covariance(), len(self.shape))), noise["C"])
         if self.layout.eliminated:
             noise["A"] = self._deviations_given_c(rng, n)
             noise["A"] -= np.einsum("...gac,...c->...ga", self.arrays["slopes"], noise["C"], optimize=True)

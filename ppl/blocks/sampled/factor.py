@@ -13,8 +13,9 @@ from ppl.blocks.base.drawing import Drawing
 from ppl.blocks.base.factor import Natural
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.blocks.gaussian.packed import precisions_in_lanes
 from ppl.blocks.point_mass.factor import PointMassFactor
-from ppl.ir.statistics import ENTROPY, DeviationOf, IndicatorOf, Statistic
+from ppl.ir.statistics import ENTROPY, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.dense import plain
 from ppl.numerics.linalg import LARGEST_FOR_KERNEL
@@ -76,24 +77,14 @@ class AtDraw(Drawing, PointMassFactor):
 def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Generator) -> dict[str, Array] | None:
     """A draw of many small copies that inverts nothing. `None` if they are not such, or some precision has no root."""
     layout, count, size = factor.layout, math.prod(factor.shape), factor.layout.widths["C"]
-    if type(factor) is not GaussianFactor or layout.eliminated or factor.flat:
+    if layout.eliminated or factor.flat:
         return None
     if count < thresholds.fewest_matrices_for_kernel or not 1 < size <= LARGEST_FOR_KERNEL:
         return None
-    from ppl.numerics.kernels.lanes import WIDTH
-    from ppl.numerics.kernels.normals import add_entries, draw_batch
+    from ppl.numerics.kernels.normals import draw_batch
 
-    triangles = np.zeros((-(-count // WIDTH), size * (size + 1) // 2, WIDTH))
-    gradient, noise = {"C": np.zeros((*factor.shape, size))}, rng.standard_normal((count, size))
-    for key, value in natural.items():
-        if isinstance(key, DeviationOf):
-            layout.entries(gradient, key.variable, factor.batch_axes)[...] = value
-        else:
-            i, j = np.divmod(layout.pairs({"C": np.arange(size * size).reshape(size, size)}, *key[1:]), size)
-            places = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
-            entries = plain(value, factor.shape + i.shape).reshape(count, -1)
-            add_entries(entries, np.ravel(places), np.ravel(-1.0 - (i == j)), triangles)
-    draw_batch(triangles, gradient["C"].reshape(count, size), noise)
+    noise = rng.standard_normal((count, size))
+    draw_batch(*precisions_in_lanes(factor, natural), noise)
     drawn = {"C": factor.arrays["mean C"] + noise.reshape(*factor.shape, size)}
     values = {name: plain(layout.entries(drawn, name, factor.batch_axes)) for name in layout.axes}
     return values if np.isfinite(noise).all() else None

@@ -8,7 +8,8 @@ from dataclasses import replace
 from ppl.blocks.base.block import Block
 from ppl.codegen.emit.passes import Part, PassWriter
 from ppl.codegen.emit.program import Line, Program, StepFunction, Value
-from ppl.codegen.lower.expressions import TILE, Lowering
+from ppl.codegen.lower.expressions import Lowering
+from ppl.codegen.lower.reader import TILE
 from ppl.codegen.plan.sweep import Plan, Step
 from ppl.codegen.plan.tiling import Tiling, lies_in_tiles
 from ppl.graph.model import Graph

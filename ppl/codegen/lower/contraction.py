@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ppl.codegen.emit.program import Value, maps, named, tupled
+from ppl.codegen.lower.reader import Reader
 from ppl.codegen.lower.terms import axes_of, split
 from ppl.codegen.optimisations.differences import through_differences
 from ppl.codegen.optimisations.running import through_running_sums
@@ -17,13 +17,10 @@ from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Size
 from ppl.ir.rewrite import fresh_axis
 
-if TYPE_CHECKING:
-    from ppl.codegen.lower.expressions import Lowering
-
 MOST_CONSTANTS_BY_ROW = 2**15
 
 
-def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
+def contract(lower: Reader, term: Term, given: Sequence[Value] = ()) -> Value:
     """Lower a term, multiplied inside its sum by any `given` values."""
     # No part of the term may sum over an axis that a given value has too.
     shared = frozenset[Axis]().union(*map(_axes, given)) & set(term.summed)
@@ -51,7 +48,7 @@ def contract(lower: Lowering, term: Term, given: Sequence[Value] = ()) -> Value:
     return _reduced(lower, values, frozenset[Axis]().union(*used) - set(term.summed))
 
 
-def _data_summed(lower: Lowering, term: Term, shared: frozenset[Axis]) -> tuple[Term, Value] | None:
+def _data_summed(lower: Reader, term: Term, shared: frozenset[Axis]) -> tuple[Term, Value] | None:
     """Take a sum that only the data is in out of the tiles, and so out of the sweeps. Give the rest, and that sum."""
     data = [atom for atom in term.atoms if not atom.blocks]
     # The rows that belong to a tile's members are all of those members' rows.
@@ -67,7 +64,7 @@ def _data_summed(lower: Lowering, term: Term, shared: frozenset[Axis]) -> tuple[
     return rest, lower.constant(Term.of(*inside).over(sorted(inner)))
 
 
-def _joined(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
+def _joined(lower: Reader, term: Term) -> tuple[Term, Value] | None:
     """Join two rows that must have the same parent: sum one into the parents, and read that sum from the other."""
     for atom in (atom for atom in term.atoms if isinstance(atom, Delta)):
         for row, other in ((atom.right, atom.left), (atom.left, atom.right)):
@@ -90,7 +87,7 @@ def _axes(value: Value) -> frozenset[Axis]:
 
 
 def _by_rows(
-    lower: Lowering, values: Sequence[Value], rows: Sequence[Axis], keep: set[Expr]
+    lower: Reader, values: Sequence[Value], rows: Sequence[Axis], keep: set[Expr]
 ) -> tuple[list[Value], list[Value]]:
     """Give one table for each way that the rows pick entries, and the operands that are no such table."""
     groups, others = defaultdict[tuple[Expr, ...], list[Value]](list), []
@@ -124,7 +121,7 @@ def _entry_order(groups: dict[tuple[Expr, ...], list[Value]]) -> Callable[[Expr]
     return [dim for value in widest_first for dim in value.dims].index
 
 
-def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) -> Value:
+def _reduced(lower: Reader, values: Sequence[Value], keep: frozenset[Axis]) -> Value:
     mapped = {dim for value in values for dim in maps(value)}
     rows = sorted(max((dim.axes for dim in sorted(mapped)), key=lower.volume, default=()))
     if all(dim.axes <= keep for dim in mapped) and lower.are_compatible(values):
@@ -145,7 +142,7 @@ def _reduced(lower: Lowering, values: Sequence[Value], keep: frozenset[Axis]) ->
     return lower.dense([*others, *map(lower.gathered, tables)], keep)
 
 
-def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
+def _scattered(lower: Reader, term: Term, rows: list[Axis]) -> Value:
     """Sum rows into the members that their maps give."""
     sent = {axis: at for axis, at in sends(term).items() if at.axes <= set(rows)}
     atoms = term.without(Delta(axis, at) for axis, at in sent.items()).atoms
@@ -196,7 +193,7 @@ def _scattered(lower: Lowering, term: Term, rows: list[Axis]) -> Value:
 
 
 def _normalised(
-    lower: Lowering, factors: list[Value], table: Value, picks: Value, out: Value
+    lower: Reader, factors: list[Value], table: Value, picks: Value, out: Value
 ) -> tuple[list[Value], list[Value]]:
     """Find a multiplier 1 / (the table's entry . the member's own). Give the others, and the members' table."""
     for factor in factors:

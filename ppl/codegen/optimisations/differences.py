@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ppl.codegen.emit.program import Value
+from ppl.codegen.lower.reader import Reader
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import Axis, Expr, Residual, add, mul, terms_of
 from ppl.ir.rewrite import substitute
 from ppl.thresholds import thresholds
-
-if TYPE_CHECKING:
-    from ppl.codegen.lower.expressions import Lowering
 
 # The products of a row's entries are only worth listing if the table has a member for every so many entries.
 ENTRIES_FOR_A_MEMBER = 8
@@ -33,13 +30,13 @@ class _Match:
     rest: Term
 
 
-def through_differences(lower: Lowering, term: Term) -> tuple[Term, Value] | None:
+def through_differences(lower: Reader, term: Term) -> tuple[Term, Value] | None:
     """Give what is left of the term, and the value that stands for its residuals and their weights."""
     found = _match(lower, term)
     return (found.rest, _lowered(lower, found)) if found else None
 
 
-def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:
+def as_polynomial(lower: Reader, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:
     """Give the distances plus those other terms that are the same for every row, and the terms that are left."""
     found = _match(lower, term)
     if not found or found.is_sum_of_rows or found.rest != Term():
@@ -48,7 +45,7 @@ def as_polynomial(lower: Lowering, term: Term, others: Sequence[Term]) -> tuple[
     return _lowered(lower, found, constants), [other for other in others if other not in constants]
 
 
-def _match(lower: Lowering, term: Term) -> _Match | None:
+def _match(lower: Reader, term: Term) -> _Match | None:
     residuals = [atom for atom in term.atoms if isinstance(atom, Residual)]
     if (
         not residuals
@@ -79,7 +76,7 @@ def _match(lower: Lowering, term: Term) -> _Match | None:
     return _Match(rows, table, n, k, entry, len(residuals), weight, is_sum_of_rows, rest)
 
 
-def _lowered(lower: Lowering, found: _Match, constants: Sequence[Term] = ()) -> Value:
+def _lowered(lower: Reader, found: _Match, constants: Sequence[Term] = ()) -> Value:
     n, k, entry = found.n, found.k, found.entry
     left, right, weight = (lower.gathered(lower.value(expr)) for expr in (found.rows, -found.table, found.weight))
     centres = lower.assign("centres", f"Centres({lower.aligned(right, [k, entry[0]])})", [], right)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ppl.codegen.emit.program import Value, named
+from ppl.codegen.lower.reader import Reader
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Apply, Axis, Const, Expr
 from ppl.ir.rewrite import replace_nodes, walk
 
-if TYPE_CHECKING:
-    from ppl.codegen.lower.expressions import Lowering
-
 Contract = Callable[[Term, Sequence[Value]], Value]
 
 
-def through_running_sums(lower: Lowering, term: Term, given: Sequence[Value], contract: Contract) -> Value | None:
+def through_running_sums(lower: Reader, term: Term, given: Sequence[Value], contract: Contract) -> Value | None:
     """The term is taken in two parts: over the rows where the comparison holds, and over the others."""
     busy = {axis for value in given for dim in value.dims for axis in dim.axes}
     for test in (node for atom in term.atoms if len(atom.axes) > 1 for node in walk(atom) if _compares_vectors(node)):
@@ -42,7 +39,7 @@ def through_running_sums(lower: Lowering, term: Term, given: Sequence[Value], co
     return None
 
 
-def _part(lower: Lowering, term: Term, row: Axis, beyond: Value, given: Sequence[Value], contract: Contract) -> Value:
+def _part(lower: Reader, term: Term, row: Axis, beyond: Value, given: Sequence[Value], contract: Contract) -> Value:
     inside = [atom for atom in term.atoms if row in atom.axes]
     rows = lower.gathered(contract(Term.of(*inside), ()))
     entry = [dim for dim in rows.dims if dim != row]

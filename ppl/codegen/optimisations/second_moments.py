@@ -7,19 +7,16 @@ plus the Gram matrix of the means. The noise precision and the ELBO then need ju
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ppl.codegen.emit.program import Value, named
+from ppl.codegen.lower.reader import Reader
 from ppl.codegen.lower.terms import axes_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul, terms_of
 from ppl.ir.statistics import ProductOfDeviations
 from ppl.thresholds import thresholds
 
-if TYPE_CHECKING:
-    from ppl.codegen.lower.expressions import Lowering
 
-
-def second_moments(lower: Lowering, atoms: Sequence[Expr], row: Axis) -> list[list[ExpectedStatistic]] | None:
+def second_moments(lower: Reader, atoms: Sequence[Expr], row: Axis) -> list[list[ExpectedStatistic]] | None:
     """Write a product as a sum of covariances and of outer products of vectors, all read through one map, if it is."""
     pieces = [list(factors_of(piece)) for piece in terms_of(mul(*atoms))]
     statistics = [[atom for atom in piece if isinstance(atom, ExpectedStatistic) and atom.at] for piece in pieces]
@@ -39,7 +36,7 @@ def second_moments(lower: Lowering, atoms: Sequence[Expr], row: Axis) -> list[li
 
 
 def summed_second_moments(
-    lower: Lowering, pieces: list[list[ExpectedStatistic]], row: Axis, members: Sequence[Axis], into: Sequence[Value]
+    lower: Reader, pieces: list[list[ExpectedStatistic]], row: Axis, members: Sequence[Axis], into: Sequence[Value]
 ) -> Value:
     """Sum the pieces into members. `into` holds the first arguments of `sum_into`: sizes, codes and weights."""
     sums, picks = [], lower.picks([pieces[0][0].at[0]], [row])

@@ -24,6 +24,17 @@ class Placed:
     def __add__(self, other: Placed) -> Placed:
         return Placed(self.parts + other.parts, self.plate)
 
+    def moved_into(self, wholes: dict[object, Rowwise], tile: Tile, size: int) -> Placed:
+        """Move a tile's arrays into those for all `size` members, so that no member is ever held twice."""
+        (factor,), arrays = self.parts, {}
+        axis = factor.batch_axes.index(self.plate)
+        for key, part in factor.arrays.items():
+            if part.shape[: len(factor.shape)] == factor.shape and part.size and all(part.strides):
+                kind = (key, part.shape[axis + 1 :], part.dtype)
+                part = wholes.setdefault(kind, Rowwise(self.plate, size, axis)).write(tile, part).rows(tile)
+            arrays[key] = part
+        return Placed([factor.having(**arrays)], self.plate)
+
     def whole(self) -> Factor:
         first, *others = self.parts
         return first.joined(self.plate, others) if others else first
@@ -42,6 +53,9 @@ class Rowwise:
             self._arrays.setdefault(None, np.empty_like(part, shape=shape))  # the first thread's is the one
         self.whole()[(slice(None),) * self.axis + (tile.rows(self.plate),)] = part
         return self
+
+    def rows(self, tile: Tile) -> Array:
+        return tile.part(self.whole(), self.plate, self.axis)
 
     def __add__(self, other: Rowwise) -> Rowwise:
         return self
@@ -69,7 +83,7 @@ class Tile:
 
     def owners(self, plate: str) -> Array:
         """Give, for each row of a plate, the position in this tile of the member that it belongs to."""
-        return self.local_owners[plate]
+        return self.local_owners[plate].astype(np.intp)
 
     def part(self, array: Array, plate: str, axis: int = 0) -> Array:
         """Give the tile's rows of an array that lies along a plate."""
@@ -79,8 +93,8 @@ class Tile:
         if id(array) not in self.unchanging:
             return array.take(rows, axis)
         if key not in self._picked:
-            self._picked[key] = array.take(rows, axis)
-        return self._picked[key]
+            self._picked[key] = _narrowed(array.take(rows, axis))
+        return self._picked[key].astype(array.dtype, copy=False)
 
     def placed(self, factor: Factor, plate: str) -> Placed:
         return Placed([factor], plate)
@@ -103,10 +117,17 @@ def cut(
         for name, order in orders.items():
             run = slice(int(ends[name][start]), int(ends[name][stop]))
             members[name] = run if order is None else order[run]
-        tiles.append(Tile(members, {name: codes[members[name]] - start for name, codes in owners.items()}, unchanging))
+        local_owners = {name: _narrowed(codes[members[name]] - start) for name, codes in owners.items()}
+        tiles.append(Tile(members, local_owners, unchanging))
     return tiles
 
 
 def _order(codes: Array, size: int) -> Array:
     # NumPy sorts narrow integers by radix, many times faster.
-    return np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable")
+    return _narrowed(np.argsort(codes.astype(np.min_scalar_type(size)), kind="stable"))
+
+
+def _narrowed(array: Array) -> Array:
+    """Give codes in the fewest bytes that hold them, since a fit keeps several for each row."""
+    is_codes = array.dtype.kind == "i" and array.size and array.min() >= 0
+    return array.astype(np.min_scalar_type(array.max())) if is_codes else array

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -119,9 +120,15 @@ class Workspace:
         """
         lanes, errors = self._lanes(plate, members, owners or {}), np.geterr()
 
+        wholes = defaultdict[int, dict[object, Rowwise]](dict)
+
+        def in_place(tile: Tile) -> list[Any]:
+            results = enumerate(function(tile))
+            return [r.moved_into(wholes[n], tile, self.size(plate)) if isinstance(r, Placed) else r for n, r in results]
+
         def run(lane: Sequence[Tile]) -> list[Any]:
             with np.errstate(**errors):
-                return _added(map(function, lane))
+                return _added(map(in_place, lane))
 
         results = _added(self.map(run, lanes) if len(lanes) > 1 else map(function, lanes[0]))
         return [result.whole() if isinstance(result, Placed | Rowwise) else result for result in results]

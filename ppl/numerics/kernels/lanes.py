@@ -145,6 +145,21 @@ def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.none(array, at, LANES), build
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Ask for the cache lines of the lanes from `array[at]` on, without waiting for them."""
+
+    def build(context: Any, builder: Any, *call: Any) -> Any:
+        address, word = builder.bitcast(_place(context, builder, *call)[0], cgutils.voidptr_t), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for offset in range(0, 8 * WIDTH, 64):
+            builder.call(function, [builder.gep(address, [word(offset)]), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.none(array, at), build
+
+
 @kernel
 def room(rows: int, columns: int, value: float) -> Any:
     """A table whose lanes never straddle two cache lines, which would halve the speed of loads."""

@@ -2,9 +2,11 @@
 
 from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store
+from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, prefetch, room, spread, store
 
 RUN = 64
+# A row's entries are asked for this many rows before they are needed.
+AHEAD = 16
 
 
 @kernel
@@ -18,8 +20,9 @@ def sum_outer_products(out_codes: Array, weights: Array, left: Array, right: Arr
     while start < len(weights):
         member, count = out_codes[start], 0
         while count < RUN and start + count < len(weights) and out_codes[start + count] == member:
-            code = codes[start + count]
+            code, later = codes[start + count], codes[min(start + count + AHEAD, len(codes) - 1)]
             for i in range(0, height, WIDTH):
+                prefetch(left, (later, i))
                 store(xs, (count, i), weights[start + count] * load_rest(left, (code, i)))
             for j in range(0, width, WIDTH):
                 store(ys, (count, j), load_rest(right, (code, j)))

@@ -1,7 +1,13 @@
 """Products in which each row picks its entries from tables."""
 
+import numpy as np
+
 from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
+from ppl.numerics.kernels.lanes import WIDTH, load_rest, prefetch, spread, store
+
+# Rows pick at random, so in a table too large to be cached, entries are asked for this many numbers ahead.
+CACHED, AHEAD = 2**17, 768
 
 
 @kernel
@@ -28,26 +34,31 @@ def sparse_dense(out_codes: Array, weights: Array, table: Array, codes: Array, d
 
     If `divisors` has rows, each weight is first divided by divisors[out_codes[r]] . table[codes[r]].
     """
-    rows, row = len(weights), 0
+    rows, width, row = len(weights), table.shape[1], 0
+    ahead = 4 + AHEAD // (WIDTH + width)
     while row < rows:
-        i = out_codes[row]
+        i = np.uintp(out_codes[row])
         # Sorted rows come in runs. Four at a time spares three reads and writes of the output.
-        if row + 3 < rows and out_codes[row + 1] == i and out_codes[row + 2] == i and out_codes[row + 3] == i:
-            a, b, c, d = codes[row], codes[row + 1], codes[row + 2], codes[row + 3]
+        if row + 3 < rows and out_codes[row + 1] == out_codes[row + 2] == out_codes[row + 3] == out_codes[row]:
+            (a, b, c, d), later = _four(codes, row), _four(codes, min(row + ahead, rows - 4))
             u, v, w, x = weights[row], weights[row + 1], weights[row + 2], weights[row + 3]
             if len(divisors):
-                p = q = r = s = 0.0
-                for k in range(table.shape[1]):
-                    p += divisors[i, k] * table[a, k]
-                    q += divisors[i, k] * table[b, k]
-                    r += divisors[i, k] * table[c, k]
-                    s += divisors[i, k] * table[d, k]
-                u, v, w, x = u / p, v / q, w / r, x / s
-            for k in range(table.shape[1]):
-                out[i, k] += u * table[a, k] + v * table[b, k] + w * table[c, k] + x * table[d, k]
+                p = q = r = s = spread(0.0)
+                for k in range(0, width, WIDTH):
+                    own = load_rest(divisors, (i, k))
+                    p, q = p + own * load_rest(table, (a, k)), q + own * load_rest(table, (b, k))
+                    r, s = r + own * load_rest(table, (c, k)), s + own * load_rest(table, (d, k))
+                u, v, w, x = u / sum(p), v / sum(q), w / sum(r), x / sum(s)
+            for k in range(0, width, WIDTH):
+                if table.size > CACHED:
+                    for code in later:
+                        prefetch(table, (code, k))
+                first = u * load_rest(table, (a, k)) + v * load_rest(table, (b, k))
+                second = w * load_rest(table, (c, k)) + x * load_rest(table, (d, k))
+                store(out, (i, k), load_rest(out, (i, k)) + (first + second))
             row += 4
         else:
-            a, u = codes[row], weights[row]
+            a, u = np.uintp(codes[row]), weights[row]
             if len(divisors):
                 p = 0.0
                 for k in range(table.shape[1]):
@@ -56,3 +67,18 @@ def sparse_dense(out_codes: Array, weights: Array, table: Array, codes: Array, d
             for k in range(table.shape[1]):
                 out[i, k] += u * table[a, k]
             row += 1
+
+
+@kernel
+def _four(codes: Array, row: int) -> tuple[np.uintp, ...]:
+    """Give the codes of four rows. Unsigned ones need no check for wrapping round."""
+    return np.uintp(codes[row]), np.uintp(codes[row + 1]), np.uintp(codes[row + 2]), np.uintp(codes[row + 3])
+
+
+@kernel
+def pick_columns(table: Array, columns: Array, out: Array) -> None:
+    """out[r, c] = table[r, columns[c]]"""
+    for r in range(len(out)):
+        row, target = table[r], out[r]
+        for c in range(len(columns)):
+            target[c] = row[columns[c]]
