@@ -70,6 +70,18 @@ def test_the_additions_of_the_contributing_page_give_the_true_answers():
     assert "Block coins: Count" in str(scope["bag"].derive())
 
 
+def test_the_main_path_shows_the_real_output_of_each_stage(capsys):
+    page = ROOT / "docs" / "main-path.md"
+    scope = run(blocks(page, "python"))
+    assert capsys.readouterr().out == "".join(blocks(page, "text"))
+    x, mean, precision = np.array([4.1, 5.3, 3.8, 6.0, 4.9]), 0.0, 1.0
+    for _ in range(50):  # Bishop's updates, by hand
+        rate = 3 + (((x - mean) ** 2).sum() + 5 / precision) / 2
+        precision = 0.01 + 5 * 4.5 / rate
+        mean = 4.5 / rate * x.sum() / precision
+    assert scope["q"]["tau"].marginal("tau").params["rate"] == pytest.approx(rate)
+
+
 def test_the_lme4_example_gives_the_analysis_of_variance():
     fit = run(blocks(ROOT / "docs" / "coming-from.md", "python"))["fit"]
     assert [fit["within"].mean, fit["between"].mean] == pytest.approx([2, 8], abs=0.01)

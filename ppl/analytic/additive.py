@@ -54,7 +54,7 @@ class Decomposition:
 
     rank: int
     singular_values: Array
-    """Those of the low-rank part."""
+    """The singular values of the low-rank part."""
     noise_variance: float
     elbo: float
     parts: dict[str, Array] = field(repr=False)

@@ -21,7 +21,7 @@ class Factorization:
 
     rank: int
     singular_values: Array
-    """Those of `mean`, after shrinkage."""
+    """The singular values of `mean`, after shrinkage."""
     noise_variance: float
     elbo: float
     threshold: float

@@ -21,7 +21,7 @@ class Regression:
 
     rank: int
     singular_values: Array
-    """Those of the coefficients on the whitened inputs, after shrinkage."""
+    """The singular values of the coefficients on the whitened inputs, after shrinkage."""
     noise_variance: float
     elbo: float
     coefficients: Array = field(repr=False)

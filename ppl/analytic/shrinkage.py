@@ -17,15 +17,15 @@ from ppl.numerics.arrays import Array
 
 
 class Shrunk(NamedTuple):
-    """For each singular value."""
+    """The solution for each singular value."""
 
     estimate: Array
     removed: Array
     """The singular value less the estimate, without the rounding of that difference."""
     variance: Array
-    """That of the component under q, summed over the matrix."""
+    """The variance of the component under q, summed over the matrix."""
     divergence: Array
-    """That of q from the prior."""
+    """The Kullback-Leibler divergence of q from the prior."""
 
     @property
     def cost(self) -> Array:
@@ -34,7 +34,7 @@ class Shrunk(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """For each singular value, the squared lengths of the two means, and the variances of their entries."""
+    """The squared lengths of the two means, and the variances of their entries, for each singular value."""
 
     short_square: Array
     long_square: Array

@@ -24,7 +24,7 @@ class Spectrum:
     prior_variance: float | None
 
     def shrunk(self, sd: Array | float) -> Shrunk:
-        """In units of the noise."""
+        """The singular values in units of the noise."""
         if self.prior_variance is None:
             return self.shape.with_learned_prior(self.values / sd)
         return self.shape.with_prior(self.values / sd, self.prior_variance / sd)
@@ -53,7 +53,7 @@ class Spectrum:
         return -float(self.bound(sd * math.exp(step)))
 
     def _limits(self) -> tuple[float, float]:
-        """At a peak the noise is the root mean square residual under q, which lies between these."""
+        """Limits on the noise. At a peak it is the root mean square residual under q, which lies between them."""
         short, long, most = self.shape.short, self.shape.long, len(self.values)
         whole = length(self.values, self.leftover)
         high = whole / math.sqrt(self.observations)

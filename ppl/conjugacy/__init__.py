@@ -1,4 +1,4 @@
-"""From a model to its coordinate updates and its ELBO. Everything here is symbolic, and sees no array.
+"""The derivation of a model's coordinate updates and its ELBO. Everything here is symbolic, and sees no array.
 
 The main path reads in this order:
 

@@ -31,11 +31,11 @@ from ppl.ir.nodes import BUILT_IN_SIZES, LocalBound, Ref
 class Analysis:
     joint: LogJoint
     blocks: tuple[Block, ...]
-    """In the order of a sweep."""
+    """The blocks of q, in the order of a sweep."""
     decisions: tuple[Decision, ...]
     choices: Choices
     sizes: Sizes
-    """Those that the blocks were chosen for."""
+    """The sizes of the plates that the blocks were chosen for."""
 
     @property
     def graph(self) -> Graph:
@@ -60,7 +60,7 @@ class Analysis:
 
     @cached_property
     def bounds(self) -> list[LocalBound]:
-        """What was rewritten because it is not conjugate."""
+        """The local bounds that stand for what is not conjugate."""
         return [atom for term in self.terms for atom in term.atoms if isinstance(atom, LocalBound)]
 
     @cached_property
@@ -104,7 +104,7 @@ class Analysis:
 
 
 def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices: Choices | None = None) -> Analysis:
-    """With no sizes, every merge is taken to be affordable.
+    """Choose the blocks of q for a model. With no sizes, every merge is taken to be affordable.
 
     If the model is not conjugate and is to be refined, a few numbers are sought given which it is.
     """
@@ -165,7 +165,7 @@ def _weigh_only_copies(joint: LogJoint, blocks: list[Block]) -> LogJoint:
 
 
 def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple[Block, ...]:
-    """From the data upwards: selectors first, and precisions after what they govern."""
+    """The blocks from the data upwards: selectors first, and precisions after what they govern."""
     height: dict[str, int] = {}
     for variable in reversed(joint.graph.variables.values()):
         for parent in variable.parents:

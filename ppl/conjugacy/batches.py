@@ -56,7 +56,7 @@ class Batching:
         return [axis for axis in axes if axis.plate in self.plates]
 
     def batches(self, sizes: Sizes) -> int:
-        """By default, as many as leave the work on the rows well above the cost of taking a step."""
+        """The members in a batch: by default, enough to leave the work on the rows well above the cost of a step."""
         solving = sum(block.cost(self.whole.sizes).flops for block in self.shared)
         affordable = max(4, min(MOST_BATCHES, (self.whole.flops - solving) / (ROW_WORK * solving)))
         return max(1, min(int(affordable), sizes[self.plate] // LEAST_BATCH))
@@ -72,7 +72,7 @@ class Batching:
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Analysis):
-    """On one batch: the local blocks come first, and in a shared block's update the batch stands for the whole."""
+    """The analysis of one batch. Local blocks come first, and in a shared update the batch stands for the whole."""
 
     batching: Batching
 
@@ -96,7 +96,7 @@ class Sampled(Analysis):
 
 
 def batching_of(analysis: Analysis) -> Batching:
-    """Of the plates that can be batched, the one that leaves least to be shared. Raises the reason if none can."""
+    """Batches along the plate that leaves least to be shared. Raises the reason if no plate can be batched."""
     graph, sizes = analysis.graph, analysis.sizes
     observed = (v for v in graph.of_kind("observed") if v.name in analysis.joint.factors)
     data = max(observed, key=lambda variable: volume(variable.axes, sizes), default=None)

@@ -91,7 +91,7 @@ class Choices:
 
 
 def _check_improper_spreads(graph: Graph, points: Iterable[str]) -> None:
-    """As the spread of latent values shrinks to 0 the data stays possible, so 1 / x has no finite integral there."""
+    """Refuse a prior 1 / x on the spread of latent values: the data stays possible at 0, where it has no integral."""
     for scale in graph.of_kind("latent"):
         if isinstance(scale.distribution, Jeffreys) and scale.name not in points:
             uses = [

@@ -20,7 +20,7 @@ from ppl.numerics.arrays import Array
 def colours_of(
     unknowns: Sequence[Unknown], split: tuple[Axis, ...], terms: Iterable[Term], data: Environment
 ) -> dict[str, Array]:
-    """For each variable, an array of colours that broadcasts against it."""
+    """An array of colours for each variable, which broadcasts against it."""
     if not split:
         return {}
     shape = tuple(data.size(axis.plate) for axis in split)

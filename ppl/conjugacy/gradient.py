@@ -54,7 +54,7 @@ def pulled_back(expr: Expr, weight: Term, names: Collection[str]) -> Iterator[tu
 
 
 def derivative(expr: Expr, variable: Ref) -> Expr:
-    """That of an entry-wise function."""
+    """The derivative of an entry-wise function."""
     return nodes.add(*(term.expr for _, term in pulled_back(expr, Term(), [variable.name])))
 
 

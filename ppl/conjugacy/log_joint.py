@@ -82,7 +82,7 @@ class LogJoint:
         return {name: set[str]().union(*(term.names for _, term in self.products_of([name]))) for name in self.unknowns}
 
     def inseparable(self, names: Collection[str]) -> list[tuple[str, ...]]:
-        """Each of these unknowns alone, but for points that lie inside one function together."""
+        """The smallest groups of these unknowns: each alone, but for points that lie inside one function together."""
         points = {name for name in names if self.unknowns[name].is_point}
         atoms = (atom for _, product in self.products_of(points) for atom in product.atoms)
         return connected([*([name] for name in names), *(atom.names & points for atom in atoms)])

@@ -52,7 +52,7 @@ class Partitioner:
     def match(
         self, names: Collection[str], split: tuple[Axis, ...] = (), among: Iterable[str] | None = None
     ) -> Block | Refusal:
-        """By all of the variables' terms, or only by those of some `among` them."""
+        """The block of some variables, judged by all of their terms, or only by those of some `among` them."""
         unknowns = tuple(self.joint.unknowns[name] for name in sorted(names))
         if not all(set(split) <= set(unknown.axes) for unknown in unknowns):
             return Refusal(f"q is split along {listed(axis.plate for axis in split)}, which only one of them has")

@@ -86,7 +86,7 @@ class Shift:
     lowered: str
     ratio: float
     priors: tuple[Prior | None, Prior | None]
-    """That of the last variable raised, which alone notices, and that of the one lowered."""
+    """The priors of the last variable raised, which alone notices, and of the one lowered."""
     axis: Axis | None = None
     through: tuple[str, Expr, Expr] | None = None
     """A variable, and the sums of its products with the lowered one's residual and with itself."""

@@ -12,6 +12,7 @@ from operator import attrgetter, itemgetter
 from ppl.ir.cached import cached
 from ppl.ir.nodes import Axis, Binder, Delta, Expr, Ref, add, constant_and_factors, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute, transform, walk
+from ppl.ir.text import as_text
 
 REMEMBERED = 4096
 _KEY = attrgetter("key")
@@ -19,6 +20,8 @@ _KEY = attrgetter("key")
 
 @dataclass(frozen=True)
 class Term:
+    """The sum over the `summed` axes of coefficient × ∏ atoms. An atom is an expression that is not multiplied out."""
+
     coefficient: float = 1.0
     atoms: tuple[Expr, ...] = ()
     summed: tuple[Axis, ...] = ()
@@ -35,12 +38,15 @@ class Term:
 
     @cached
     def axes(self) -> frozenset[Axis]:
-        """Summed and free alike."""
+        """All its axes, summed and free alike."""
         return frozenset(self.summed).union(*[atom.axes for atom in self.atoms])
 
     @cached
     def names(self) -> frozenset[str]:
         return frozenset[str]().union(*[atom.names for atom in self.atoms])
+
+    def __str__(self) -> str:
+        return as_text(self.expr)
 
     def __mul__(self, other: Term) -> Term:
         left = self.apart_from(other.axes - set(other.summed)) if self.summed else self

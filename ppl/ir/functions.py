@@ -59,7 +59,7 @@ def _with_shifted_logs(x: Any, shift: float) -> tuple[Any, Any, Any]:
 
 
 def digamma(x: Any) -> Any:
-    """At 0 it is `LOG_ZERO`: the mean log of an entry that stays 0."""
+    """The digamma function. At 0 it is `LOG_ZERO`: the mean log of an entry that stays 0."""
     if not _suits_kernels(x):
         return np.maximum(special.digamma(x), LOG_ZERO)
     from ppl.numerics.kernels.gamma import SHIFT, finish_digamma

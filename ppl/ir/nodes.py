@@ -42,12 +42,12 @@ class Expr:
         return found
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        """With other children, folded as its constructor folds."""
+        """The same node with other children, folded as its constructor folds."""
         return self
 
     @cached
     def key(self) -> str:
-        """A long one ends in a digest of the rest, or each use of a large part would copy all of its text."""
+        """The node as text. A long key ends in a digest, or each use of a large part would copy all of its text."""
         text = f"{type(self).__name__}({','.join([repr(getattr(self, name)) for name in self.__match_args__])})"
         return text if len(text) <= LONGEST_KEY else text[:LONGEST_KEY] + sha256(text.encode()).hexdigest()
 
@@ -63,7 +63,7 @@ class Expr:
 
     @cached
     def blocks(self) -> frozenset[str]:
-        """Those whose moments are read."""
+        """The blocks whose expected statistics are read."""
         own = [self.block] if isinstance(self, ExpectedStatistic) else []
         return frozenset(own).union(*[child.blocks for child in self.children])
 
@@ -334,9 +334,9 @@ PI = Apply("pi", ())
 BIT = ""
 """The plate of the two values of a binary variable. No user's plate has this name."""
 NODES = "\0node"
-"""That of the nodes of Gauss-Hermite quadrature."""
+"""The plate of the nodes of Gauss-Hermite quadrature."""
 GRID = "\0grid"
-"""That of the points of a number's grid."""
+"""The plate of the points of a number's grid."""
 DIRECTIONS = "\0direction"
 """The plate of the loose directions of a deflated Gaussian."""
 BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES, DIRECTIONS: 16}
@@ -369,7 +369,7 @@ def add(*operands: Operand) -> Expr:
 
 
 def constant_and_factors(operands: Iterable[Operand]) -> tuple[float, tuple[Expr, ...]]:
-    """Those of a product. The constant 0 has no others."""
+    """The constant and the other factors of a product. The constant 0 has no others."""
     constant, rest = 1.0, []
     for operand in operands:
         for factor in operand.factors if isinstance(operand, Mul) else (operand,):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
@@ -44,6 +45,12 @@ class Statistic(tuple[str, ...]):
         """The axes along which its variables are read at the same entry, besides the block's batch axes."""
         return ()
 
+    def expectation(self, block: str) -> str:
+        """The statistic's mean as text, such as E[log tau]. A family calls its own variable x."""
+        if self == ENTROPY:
+            return f"H[{block}]"
+        return f"E[{', '.join(self.variables) or re.sub(r'(?<![a-z])x(?![a-z])', lambda _: block, self.name)}]"
+
     def __getnewargs__(self) -> tuple[str, ...]:
         return self[len(self.tag) :]
 
@@ -70,6 +77,9 @@ class ProductOfDeviations(Statistic):
 
     __slots__ = ()
     tag = ("cov",)
+
+    def expectation(self, block: str) -> str:
+        return f"Cov[{', '.join(self.variables)}]"
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""An expression on one line, close to how its author typed it. For messages."""
+"""An expression on one line, close to how its author typed it. For messages, and for looking at terms."""
 
 from ppl.ir import nodes
 from ppl.ir.nodes import Add, Axis, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of, mul, power
@@ -27,6 +27,8 @@ def as_text(expr: Expr) -> str:
             return f"-{_operand(-expr)}" if _is_negative(expr) else _product(factors_of(expr))
         case Residual(body):
             return as_text(body)
+        case nodes.ExpectedStatistic(block, statistic):
+            return statistic.expectation(block)
         case Delta(left, right):
             return f"({as_text(left)} == {as_text(right)})"
         case nodes.Apply(function, arguments):

@@ -24,7 +24,7 @@ _MENDS = {
 
 
 def as_html(markdown: str) -> str:
-    """From a derivation's Markdown, whose words are valid HTML already. Its title is left out."""
+    """The HTML of a derivation's Markdown, whose words are valid HTML already. Its title is left out."""
     return "\n".join(_block(block) for block in markdown.strip().split("\n\n")[1:])
 
 

@@ -30,12 +30,12 @@ class Symbol:
     subscripts: tuple[str, ...] = ()
 
     def latex(self, *indices: str) -> str:
-        """For math mode, with amsmath alone. The `indices`, already in LaTeX, join the subscripts."""
+        """The symbol for math mode, with amsmath alone. The `indices`, already in LaTeX, join the subscripts."""
         below = ",".join([*map(_math, self.subscripts), *indices])
         return _math(self.base) + (f"_{{{below}}}" if below else "")
 
     def text(self) -> str:
-        """On one line, in Unicode."""
+        """The symbol on one line, in Unicode."""
         below = (part.translate(_LOWERED) if part.isdigit() else f"_{part}" for part in self.subscripts[:1])
         return printable("_".join([self.base + "".join(below), *self.subscripts[1:]]))
 

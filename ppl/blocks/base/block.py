@@ -42,7 +42,7 @@ class CoupledMembers(Refusal):
 
 
 class Cost(NamedTuple):
-    """That of one solve."""
+    """The estimated work and memory of one update of a block."""
 
     flops: float
     bytes: float
@@ -56,7 +56,7 @@ class Block(PosteriorAlgebra, ABC):
     batch_axes: tuple[Axis, ...]
     """The axes along which its posterior is independent."""
     split: tuple[Axis, ...] = field(default=(), kw_only=True)
-    """Those of them along which q cuts a dependence. Updating all copies at once may then overshoot."""
+    """The batch axes along which q cuts a dependence. Updating all members at once may then overshoot."""
 
     tag: ClassVar[str]
     """The name of this kind in a saved file. It never changes."""
@@ -95,7 +95,7 @@ class Block(PosteriorAlgebra, ABC):
 
     @abstractmethod
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
-        """Those of a slot's array."""
+        """The axes of the array that holds a statistic's natural parameter, and its expectation."""
 
     @abstractmethod
     def prepare(self, data: Environment) -> Factor:
@@ -149,7 +149,7 @@ class Block(PosteriorAlgebra, ABC):
         return Cost(30 * entries, 16 * entries)
 
     def least_numbers(self, sizes: Sizes) -> float:
-        """How many its factor is sure to hold. `cost` is an estimate, which may be above the truth."""
+        """The fewest numbers that the block's factor can hold. `cost` is an estimate, which may be above the truth."""
         return sum(volume(unknown.axes, sizes) for unknown in self.unknowns)
 
     def joins(

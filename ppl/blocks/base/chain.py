@@ -35,13 +35,13 @@ class Timeline:
     parent: Axis | None
     """The plate in whose members the chain restarts, if it is ragged."""
     unknowns: tuple[Unknown, ...]
-    """Those that have a value at each step."""
+    """The block's variables that have a value at each step."""
     lagged: Mapping[str, str]
     """The name of each one's previous value."""
 
     @staticmethod
     def of(unknowns: tuple[Unknown, ...], joint: LogJoint, sizes: Sizes) -> Timeline | None:
-        """That of the longest chain among these variables, if there is one."""
+        """The steps of the longest chain among these variables, if there is one."""
         graph = joint.graph
         plates = [graph[unknown.name].plates[-1] for unknown in unknowns if graph[unknown.name].first]
         if not plates:
@@ -76,7 +76,7 @@ class Timeline:
         return isinstance(at, Ref) and (at.name, at.role) == (self.along.plate, "previous")
 
     def stepping(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        """Those of some renamed atoms that read a value at a step."""
+        """The atoms, among some renamed ones, that read a value at a step."""
         return reading(atoms, {*self.lagged, *self.lagged.values()})
 
     def in_one_step(self, occurrences: list[Occurrence]) -> list[Occurrence] | Refusal | None:

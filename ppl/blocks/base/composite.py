@@ -13,7 +13,7 @@ from ppl.numerics.arrays import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Composite(Factor):
-    """Its parts' copies start with its own. Their arrays are kept as its own, so that it can be cut and joined."""
+    """A factor made of others, whose batch axes start with its own. It holds their arrays, to cut and join them."""
 
     blanks: Mapping[str, Factor]
 

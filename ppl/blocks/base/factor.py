@@ -1,4 +1,4 @@
-"""What every block's posterior offers. Generated code and the driver use nothing else."""
+"""The protocol of a factor q_j(z_j) of the posterior. Generated code and the driver use nothing else."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Factor(ABC):
         return total
 
     def copy_axes(self, statistic: Statistic) -> Sequence[int]:
-        """Where the copies are among a statistic's axes."""
+        """The positions of the batch axes among a statistic's axes."""
         return range(len(self.shape))
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
@@ -116,7 +116,7 @@ class Factor(ABC):
         return self._expected[key]
 
     def arrays_from_marginals(self, marginal: Callable[[tuple[str, ...]], Array]) -> dict[str, Array]:
-        """For an enumerated block, return the arrays of the factor that has these joint probabilities of selectors."""
+        """The arrays of the enumerated factor that has these joint probabilities of selectors."""
         raise NotImplementedError
 
     def pooled(self, sizes: tuple[int, ...], out_codes: Codes, weights: Any, codes: Codes) -> Callable[..., Array]:
@@ -141,7 +141,7 @@ class Factor(ABC):
         return self.take(plate, rows) if plate in self.batch_axes else None
 
     def joined(self, plate: str, others: Sequence[Self]) -> Self:
-        """These copies followed by those of the others."""
+        """The factor whose members are this one's, followed by those of the others."""
         axis, parts = self.batch_axes.index(plate), [self, *others]
         size = sum(part.shape[axis] for part in parts)
         arrays = {name: _concatenate([part.arrays[name] for part in parts], axis, size) for name in self.arrays}
@@ -185,4 +185,4 @@ class NoMaximum(Improper):
 
 
 class Collapsed(NoMaximum):
-    """It does so because a spread has shrunk to nothing about data that is fitted exactly."""
+    """The ELBO grows without limit, because a spread has shrunk to nothing about data that is fitted exactly."""

@@ -20,7 +20,7 @@ LOG_JOINT = "log joint"
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(Factor):
-    """For each variable its arrays are these, by such keys as "draws mu".
+    """A posterior that is known by its draws. Each variable has these arrays, by such keys as "draws mu".
 
     - "draws": over draws, chains and its own axes. A `thinned` variable has only every `stride`-th draw.
     - "mean" and "var": over every draw. A selector has just a mean, the share of each state.
@@ -32,13 +32,13 @@ class Sample(Factor):
     thinned: frozenset[str]
     stride: int
     relabelled: Mapping[str, int]
-    """For each plate of exchangeable components, how many draws had their labels permuted to agree with the rest."""
+    """The number of draws whose labels were permuted to agree with the rest, for each plate of components."""
     is_ordered: bool = False
     """Whether `stream` goes through the chains in order, one after another."""
 
     @property
     def length(self) -> int:
-        """That of each chain."""
+        """The number of draws in each chain."""
         return len(self.arrays[LOG_JOINT])
 
     @property
@@ -46,7 +46,7 @@ class Sample(Factor):
         return int(self.arrays[LOG_JOINT].shape[1])
 
     def steps(self, names: Collection[str]) -> range:
-        """Those at which all these variables were kept."""
+        """The draws at which all these variables were kept."""
         return range(0, self.length, 1 if self.thinned.isdisjoint(names) else self.stride)
 
     def count(self, names: Collection[str]) -> int:

@@ -33,7 +33,7 @@ class Rect(NamedTuple):
 
     @property
     def corners(self) -> tuple[complex, ...]:
-        """In order around the outline."""
+        """The four corners, in order around the outline."""
         return tuple(map(complex, (self.x0, self.x1, self.x1, self.x0), (self.y0, self.y0, self.y1, self.y1)))
 
     def grown(self, margin: float) -> "Rect":

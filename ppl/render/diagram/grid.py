@@ -34,7 +34,7 @@ class CoarseLayout:
     cells: tuple[complex, ...]
     frames: tuple[Frame, ...]
     nudges: Mapping[int, complex]
-    """For each pinned node, how far its pin is from the centre of its cell."""
+    """The offset of each pinned node's pin from the centre of its cell."""
     ties: Ties
 
 

@@ -46,7 +46,7 @@ def _labelled(scene: Scene, grid: CoarseLayout) -> Drawing:
 
 
 def _free_sides(scene: Scene, grid: CoarseLayout) -> Iterator[tuple[complex, ...]]:
-    """For each node's tags, the sides that are furthest from its edges."""
+    """The sides for each node's tags that are furthest from its edges."""
     for number, node in enumerate(scene.nodes):
         rays = [grid.cells[a + b - number] - grid.cells[number] for a, b in scene.edges if number in (a, b)]
         crowding = {side: max([0.3, *((ray / side).real / abs(ray) for ray in rays)]) for side in _SIDES}

@@ -27,7 +27,7 @@ class Vertex:
     symbol: Symbol
     plates: tuple[str, ...] = ()
     parents: frozenset[str] = frozenset()
-    """In a chain, the parents of every step after the first."""
+    """The parents. In a chain, they are those of every step after the first."""
     family: str | None = None
     along: str | None = None
     """The plate that it is a chain along."""

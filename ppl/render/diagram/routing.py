@@ -46,7 +46,7 @@ def connect(scene: Scene, drawing: Drawing) -> Drawing:
 
 
 def _arc(parent: Disc, child: Disc, rects: Array, drawn: Array) -> list[complex] | None:
-    """Of the arcs that are clear, the best for being flat and for crossing few of the segments already drawn."""
+    """The clear arc that is best for being flat and for crossing few of the segments already drawn."""
     chord, clear = child.centre - parent.centre, []
     for bulge in _BULGES:
         control = parent.centre + chord / 2 + 1j * bulge * chord / abs(chord)

@@ -1,4 +1,4 @@
-"""From cells to points: push columns and rows apart until every node, label and border has room.
+"""The fine layout: columns and rows are pushed apart until every node, label and border has room.
 
 Each side of a node or a box hangs on a line of the grid, and reaches some way out from it. Sides on one line are
 stacked outwards. Sides on different lines keep the order of their lines, so every box keeps its members.
@@ -34,7 +34,7 @@ class LabelPlaces:
     corners: tuple[Corner, ...]
     """One for each frame."""
     sides: tuple[tuple[complex, ...], ...]
-    """For each node, the direction of each of its tags."""
+    """The direction of each tag of each node."""
 
 
 def space(scene: Scene, grid: CoarseLayout, places: LabelPlaces, step: tuple[float, float] = (STEP, STEP)) -> Drawing:

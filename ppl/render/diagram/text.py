@@ -60,13 +60,13 @@ class Text:
 
 
 def _slanted(part: str) -> bool:
-    """As in TeX, every single letter is italic but for the Greek capitals."""
+    """Whether a part of a symbol is italic. As in TeX, every single letter is, but for the Greek capitals."""
     return is_letter(part) and (part.isascii() or part.islower())
 
 
 @cache
 def _advance(char: str, italic: bool) -> float:
-    """In ems of STIX, which comes with matplotlib and has the widths of Times."""
+    """A character's width in ems of STIX, which comes with matplotlib and has the widths of Times."""
     from matplotlib import ft2font, get_data_path
 
     # Not through the font manager, whose first import scans every font on the machine.
