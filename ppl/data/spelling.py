@@ -10,7 +10,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 from numbers import Real
@@ -76,7 +76,7 @@ def _cannot_be_alike(unseen: Array, known: Array) -> bool:
 
 def _is_decisive(meaning: Any, known: object, unseen: object) -> bool:
     """Whether a shared reading settles the matter. As text, "1.10" and "1.1" may well be two things."""
-    if meaning[0] == "number":
+    if meaning[0] in ("number", "clock"):
         return not (isinstance(known, str) and isinstance(unseen, str))
     return True
 
@@ -106,13 +106,18 @@ def _readings(label: Any, parses_times: bool) -> Iterator[tuple[Hashable, bool]]
         with suppress(InvalidOperation):
             if (number := Decimal(text)).is_finite():
                 yield from _number_readings(number)
+        yield from _grouped_numbers(text.strip())
         yield from _times_in(text.strip(), parses_times)
     elif isinstance(label, date | np.datetime64):
         yield from _time_readings(label)
     elif isinstance(label, timedelta | np.timedelta64):
         yield Reading(("duration", _pandas().Timedelta(label)))
+    elif isinstance(label, time):
+        yield Reading(("clock", label.replace(tzinfo=None)))
     elif isinstance(label, Real | Decimal) and not isinstance(label, bool):
         yield from _number_readings(label)
+        if parses_times and float(label).is_integer():
+            yield from _times_counted(int(label))
     else:
         yield from _text_readings(str(label))
         if hasattr(label, "start_time"):  # a pandas Period
@@ -133,9 +138,29 @@ def _number_readings(number: Any) -> Iterator[Reading]:
         yield Reading(("rounded", float(str(single) if float(single) == rounded else f"{rounded:.14g}")), is_sure=False)
 
 
-def _time_readings(time: Any, is_sure: bool = True) -> Iterator[Reading]:
+def _grouped_numbers(text: str) -> Iterator[Reading]:
+    """The numbers that text such as "1,234" may spell, where a comma may group thousands or begin the decimals."""
+    if re.fullmatch(r"[-+]?\d[\d ,.'\xa0\u202f]*\d", text):
+        digits = re.sub(r"[ '\xa0\u202f]", "", text)
+        for spelling in {digits.replace(",", ""), digits.replace(".", "").replace(",", ".")} - {text}:
+            with suppress(InvalidOperation):
+                yield Reading(("number", Decimal(spelling)), is_sure=False)
+
+
+def _times_counted(number: int) -> Iterator[Reading]:
+    """The times that a whole number may stand for: a date as in 20240131, or a Unix time in any unit."""
+    with suppress(ValueError):
+        yield from _time_readings(date.fromisoformat(str(number)))
+    for unit in ("D", "s", "ms", "us", "ns"):
+        with suppress(ValueError, OverflowError):
+            stamp = _pandas().Timestamp(number, unit=unit)
+            if 1 <= stamp.year <= 9999:
+                yield from _time_readings(stamp, is_sure=False)
+
+
+def _time_readings(moment: Any, is_sure: bool = True) -> Iterator[Reading]:
     """The readings of a time. A zoned time surely means what its clock shows, and may mean its time in UTC."""
-    stamp = _pandas().Timestamp(time)
+    stamp = _pandas().Timestamp(moment)
     yield Reading(("time", stamp.tz_localize(None).asm8.astype("M8[us]").item(), stamp.nanosecond), is_sure)
     if stamp.tzinfo is not None:
         utc = stamp.tz_convert(UTC)
@@ -150,11 +175,16 @@ def _times_in(text: str, in_any_format: bool) -> Iterator[Reading]:
             datetime.fromisoformat(text)
             yield from _time_readings(text)
             return
+    if re.match(r"\d\d?:\d\d", text):
+        with suppress(ValueError):
+            yield Reading(("clock", time.fromisoformat(text if text[2] == ":" else f"0{text}")))
+            return
     if in_any_format and re.search(r"\d", text):
         with warnings.catch_warnings(action="ignore"):
-            times = {_pandas().to_datetime(text, dayfirst=first, errors="coerce") for first in (False, True)}
-        for time in times - {_pandas().NaT}:
-            yield from _time_readings(time, is_sure=len(times) == 1)
+            orders = (False,) if re.match(r"\d{4}", text) else (False, True)  # after a year, the month comes first
+            times = {_pandas().to_datetime(text, dayfirst=first, errors="coerce") for first in orders}
+        for moment in times - {_pandas().NaT}:
+            yield from _time_readings(moment, is_sure=len(times) == 1)
         with suppress(ValueError, OverflowError):
             yield Reading(("duration", _pandas().Timedelta(text)))
 
