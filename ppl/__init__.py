@@ -15,9 +15,9 @@ from ppl.errors import (
     StorageError,
     UncorrectedWarning,
 )
-from ppl.graph.declarations import Chain, Data, Declaration, Deterministic, Index, Param
+from ppl.graph.declarations import Chain, Data, Declaration, Deterministic, Index, Ordered, Param
 from ppl.graph.expression import Expression
-from ppl.graph.operations import exp, log, sigmoid, sqrt, sum, where
+from ppl.graph.operations import cos, exp, identity, log, sigmoid, sin, sqrt, sum, survival, where
 from ppl.graph.plates import Plate
 
 __version__ = "0.2.0"
@@ -26,6 +26,7 @@ Bernoulli = Declaration(_distributions.Bernoulli)
 Beta = Declaration(_distributions.Beta)
 Binomial = Declaration(_distributions.Binomial)
 Categorical = Declaration(_distributions.Categorical)
+Cauchy = Declaration(_distributions.Cauchy)
 Dirichlet = Declaration(_distributions.Dirichlet)
 Exponential = Declaration(_distributions.Exponential)
 Flat = Declaration(_distributions.Flat)
@@ -35,16 +36,21 @@ HalfNormal = Declaration(_distributions.HalfNormal)
 InverseGamma = Declaration(_distributions.InverseGamma)
 InverseWishart = Declaration(_distributions.InverseWishart)
 Jeffreys = Declaration(_distributions.Jeffreys)
+LKJ = Declaration(_distributions.LKJ)
 Laplace = Declaration(_distributions.Laplace)
 LogNormal = Declaration(_distributions.LogNormal)
+Logistic = Declaration(_distributions.Logistic)
 Multinomial = Declaration(_distributions.Multinomial)
 MvNormal = Declaration(_distributions.MvNormal)
 NegativeBinomial = Declaration(_distributions.NegativeBinomial)
 Normal = Declaration(_distributions.Normal)
+Ordinal = Declaration(_distributions.Ordinal)
 Poisson = Declaration(_distributions.Poisson)
 StickBreaking = Declaration(_distributions.StickBreaking)
 StudentT = Declaration(_distributions.StudentT)
+Uniform = Declaration(_distributions.Uniform)
 VonMises = Declaration(_distributions.VonMises)
+Weibull = Declaration(_distributions.Weibull)
 Wishart = Declaration(_distributions.Wishart)
 
 __all__ = [
@@ -101,4 +107,15 @@ __all__ = [
     "sum",
     "wbic",
     "where",
+    "Cauchy",
+    "Logistic",
+    "Weibull",
+    "LKJ",
+    "Ordinal",
+    "Uniform",
+    "Ordered",
+    "survival",
+    "identity",
+    "sin",
+    "cos",
 ]

@@ -13,6 +13,7 @@ from ppl import storage
 from ppl.api.derivation import Derivation
 from ppl.data.labels import as_array
 from ppl.data.reading import has_lazy
+from ppl.distributions.censored import Censored
 from ppl.errors import ModelError, check_whole
 from ppl.files import write_file
 from ppl.graph.expression import Expression
@@ -22,6 +23,7 @@ from ppl.inference.response import polished, respond
 from ppl.inference.run import running
 from ppl.ir.nodes import Expr
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.censoring import with_true_values
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.marginals.corrected import Correction, DefaultCorrection, correction_of
 from ppl.posterior.marginals.corrected_on_demand import CorrectedOnDemand
@@ -107,7 +109,11 @@ class Fit:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""
         graph = self.posterior.graph
         if isinstance(key, str):
-            if graph[key].expression is None and self._spreads.reaches([key]):
+            if (
+                graph[key].expression is None
+                and not isinstance(graph[key].distribution, Censored)
+                and self._spreads.reaches([key])
+            ):
                 return CorrectedOnDemand(Posterior.named(self.posterior, key), partial(self._spreads.about, [key]))
             return Posterior.named(self._about(graph[key].ref), key)
         if not isinstance(key, Expression):
@@ -120,7 +126,8 @@ class Fit:
         return Posterior(name, Quantity(self._about(key.node), graph.inline(key.node), key.axes))
 
     def _about(self, expr: Expr) -> JointPosterior:
-        return self._spreads.about(self.posterior.graph.inline(expr).names)
+        names = self.posterior.graph.inline(expr).names
+        return with_true_values(self._spreads.about(names), names)
 
     @cached_property
     def _spreads(self) -> Correction | DefaultCorrection:
@@ -163,7 +170,8 @@ class Fit:
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
         """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
         variables = self.posterior.graph.of_kind("latent", "observed", "param", "deterministic")
-        return draws_of_all(self._spreads.posterior, [variable.name for variable in variables], n, seed)
+        names = [variable.name for variable in variables]
+        return draws_of_all(with_true_values(self._spreads.posterior, names), names, n, seed)
 
     def predict(self, name: str, data: Any = None, *, new: Plates = None, ahead: int = 0) -> Posterior:
         """The posterior predictive of a variable, with the uncertainty of the parameters.

@@ -8,7 +8,7 @@ Each density is multiplied out into `Term`s, so that a block's conjugacy can be 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ppl.conjugacy.expand import Expander
@@ -16,6 +16,7 @@ from ppl.conjugacy.params import param_unknowns
 from ppl.conjugacy.passes.gaps import by_entry, is_seen, placeholder_density, tie_to_data, with_gaps_filled
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.unknown import Unknown
+from ppl.distributions.censored import Censored
 from ppl.graph.dependence import connected
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import Axis, Expr, Ref, mul
@@ -37,6 +38,8 @@ class Pattern:
     """Plates with members that no observation depends on."""
     partly_needed: frozenset[str] = frozenset()
     """Unknowns along a chain with entries that no observation depends on, such as the steps after the last one."""
+    unmet: frozenset[tuple[str, str]] = frozenset()
+    """Each censored variable with each kind of record that its data does not have."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
     narrow the others' posteriors.
     """
     kept = [by_entry(v) if v.name in pattern.partly_missing else v for v in relevant(graph, pattern)]
+    kept = [_with_cases_met(variable, pattern) for variable in kept]
     partly_missing = {v.name for v in kept if v.name in pattern.partly_missing and v.axes != v.batch_axes}
     read = {parent for variable in kept for parent in graph.inline(variable.log_density()).names - {variable.name}}
     # A gap is simply dropped, unless something depends on it or the rest of its vector is seen.
@@ -128,6 +132,13 @@ def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:
     observed = {variable.name for variable in graph.of_kind("observed")}
     needed = graph.ancestry(observed - pattern.absent)
     return [variable for variable in graph.of_kind("latent", "observed") if variable.name in needed or not observed]
+
+
+def _with_cases_met(variable: Variable, pattern: Pattern) -> Variable:
+    if not isinstance(variable.distribution, Censored):
+        return variable
+    unmet = frozenset(case for name, case in pattern.unmet if name == variable.name)
+    return replace(variable, distribution=replace(variable.distribution, unmet=unmet))
 
 
 def _cases(variable: Variable) -> list[Expr]:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import (
+    CORRELATION,
+    INCREASING,
     POSITIVE,
     POSITIVE_DEFINITE,
     PROPORTION,
@@ -15,9 +17,10 @@ from ppl.errors import ModelError
 from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
 from ppl.ir.nodes import Expr, Ref
+from ppl.ir.rewrite import walk
 
 # Each is narrower than those before it.
-_NARROWING = (REAL, POSITIVE, PROPORTION, SIMPLEX, POSITIVE_DEFINITE)
+_NARROWING = (REAL, POSITIVE, PROPORTION, INCREASING, SIMPLEX, POSITIVE_DEFINITE, CORRELATION)
 
 
 def param_unknowns(graph: Graph, kept: list[Variable]) -> dict[str, Unknown]:
@@ -26,7 +29,9 @@ def param_unknowns(graph: Graph, kept: list[Variable]) -> dict[str, Unknown]:
         for distribution in variable.distributions:
             for key, argument in distribution.arguments.items():
                 constraint = distribution.constraints()[key]
-                for name, support in _uses(graph.inline(argument), constraint, distribution.event, graph):
+                for name, support in _uses(
+                    graph.inline(argument), constraint, distribution.axes_of(key, distribution.event), graph
+                ):
                     if constraint.discrete:
                         raise ModelError(f"Param {name!r} cannot be `{key}` of {variable.name!r}, a whole number.")
                     supports[name] = max(supports.get(name, REAL), support, key=_NARROWING.index)
@@ -46,6 +51,9 @@ def _uses(
                 _support(constraint, spans_event=expr.at[-constraint.rank :] == event[: constraint.rank]),
             )
         return
+    for divisor in walk(expr) if constraint is POSITIVE_DEFINITE else ():  # such as a kernel's length scale
+        if isinstance(divisor, nodes.Pow) and divisor.exponent < 0:
+            yield from _uses(divisor.base, POSITIVE, event, graph)
     for position, child in enumerate(expr.children):
         is_branch = isinstance(expr, nodes.Apply) and expr.function == "where" and position > 0
         keeps_sign = isinstance(expr, nodes.Add | nodes.Mul | nodes.Pow | nodes.Sum | nodes.SumWithin)
@@ -58,6 +66,8 @@ def _uses(
 def _support(constraint: Constraint, spans_event: bool) -> Constraint:
     if constraint is POSITIVE_DEFINITE:
         return constraint if spans_event else POSITIVE
+    if constraint in (CORRELATION, INCREASING):
+        return constraint if spans_event else REAL
     if constraint.high == 1:
         return SIMPLEX if constraint.rank and spans_event else PROPORTION
     return POSITIVE if constraint.low == 0 else REAL

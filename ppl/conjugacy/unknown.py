@@ -49,7 +49,11 @@ class Unknown:
     @property
     def is_real(self) -> bool:
         """Whether each entry may be any real number."""
-        return self.support.low < 0 and self.support.rank < 2 and self.support.high == float("inf")
+        return (
+            self.support.low == -self.support.high == float("-inf")
+            and self.support.rank < 2
+            and not self.support.increasing
+        )
 
 
 def states_of(selector: Unknown) -> str:

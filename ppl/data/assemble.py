@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppl.data.censoring import censoring_inputs, completed
 from ppl.data.dataset import Dataset
 from ppl.data.given import Given, plates_of, support_of
 from ppl.data.labels import Array, Codes
@@ -59,11 +60,12 @@ def assemble(given: Given, members: Mapping[str, PlateMembers], earlier: Dataset
     _check_counts(given)
     for each in members.values():
         require_sure_positions(given, each)
-    values, seen, parents = dict[str, Array | Nonzeros](), {}, {}
+    values, seen, parents = dict[str, Array | Nonzeros](), dict[str, Array](), {}
     for plate in (plate for plate in members if graph.plates[plate].within):
         codes = parents_of(given, plate, members)
         parents[plate] = earlier.parents.get(plate) if codes is None else codes
-    for variable in graph.of_kind("observed", "data", "index"):
+    records = censoring_inputs(graph)
+    for variable in sorted(graph.of_kind("observed", "data", "index"), key=lambda variable: variable.name in records):
         name, title, plates = variable.name, repr(variable.name), plates_of(variable)
         array = None
         if name in given.values:
@@ -73,6 +75,9 @@ def assemble(given: Given, members: Mapping[str, PlateMembers], earlier: Dataset
         states_a_gap = name in earlier.values and name in given.values and given.values[name].gaps().any()
         if variable.distribution is None and not states_a_gap:
             array = _remembered(array, earlier.values.get(name), tuple(map(frame.size, plates)))
+        if name in records:
+            unseen = {v.name: ~seen[v.name] if v.name in seen else v.name not in values for v in records[name]}
+            array = completed(variable, array, tuple(map(frame.size, plates)), unseen, records[name])
         if array is None:
             continue
         if isinstance(stored := as_stored(variable, array), Nonzeros):

@@ -10,6 +10,7 @@ import numpy as np
 from ppl.data import ragged
 from ppl.data.assemble import assemble, frame_of
 from ppl.data.cells import Cells, Span
+from ppl.data.censoring import censoring_inputs
 from ppl.data.checks import check_arguments
 from ppl.data.dataset import Dataset
 from ppl.data.gather import gather, take
@@ -41,7 +42,9 @@ def given_to_fit(graph: Graph, data: Any, weights: Mapping[str, Any] | None) -> 
     observed = graph.of_kind("observed")
     if not any(variable.name in given.values for variable in observed):
         raise _nothing_observed(observed, data)
-    _require(graph, given.values, data)
+    described = censoring_inputs(graph).items()
+    unread = [name for name, variables in described if all(each.name not in given.values for each in variables)]
+    _require(graph, [*given.values, *unread], data)
     for plate, value in by_plate(graph, weights, "weights").items():
         cells = given.weights[plate] = _one_axis(value, f"The weight of {plate!r}", graph.lineage(plate))
         if plate not in given.counts:

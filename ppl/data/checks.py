@@ -34,7 +34,9 @@ def check_arguments(graph: Graph, dataset: Dataset, reading: str | None = None) 
                 for key, argument in distribution.arguments.items():
                     argument, constraint = graph.inline(argument), distribution.constraints()[key]
                     if reading is None or reading in argument.names:
-                        checker.argument(f"`{key}` of {title}", argument, constraint, distribution.event)
+                        checker.argument(
+                            f"`{key}` of {title}", argument, constraint, distribution.axes_of(key, distribution.event)
+                        )
                         if constraint.low < 0 and not variable.ranges_over:  # a category may have probability 0
                             checker.logs(f"`{key}` of {title}", argument)
                 for sentence, margin in distribution.conditions().items():
@@ -98,13 +100,17 @@ class _Checker:
             raise DataError(f"{sentence}, which fails{found[0]}.{facts}")
 
     def possible(self, variable: Variable) -> None:
-        """Refuse counts that do not fit their number of trials, which is an argument that is itself a count."""
+        """Refuse values out of their bounds, and counts that do not fit an argument that is their number of trials."""
         distribution = variable.distribution
         assert distribution
         for key, argument in distribution.arguments.items():
             trials = self.graph.inline(argument)
             if distribution.constraints()[key].discrete and self.knows(trials):
                 self._within_trials(variable, distribution, key, trials)
+        unseen = 1 - Ref(variable.name, variable.axes, "seen") if variable.name in self.dataset.seen else 0
+        for sentence, margin in distribution.conditions_on(variable.ref).items():
+            title = f"{type(distribution).__name__} {variable.name!r}"
+            self.condition(f"{title}: {sentence}", self.graph.inline(margin) + unseen)
 
     def _within_trials(self, variable: Variable, distribution: Distribution, key: str, trials: Expr) -> None:
         rank = distribution.support.rank

@@ -16,7 +16,10 @@ def plates_of(variable: Variable) -> tuple[str, ...]:
 
 
 def support_of(variable: Variable) -> Constraint:
-    return variable.distribution.support if variable.distribution else REAL
+    """The values that a variable may be given."""
+    if variable.distribution is None:
+        return REAL
+    return variable.distribution.observable if variable.kind == "observed" else variable.distribution.support
 
 
 @dataclass

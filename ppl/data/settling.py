@@ -10,6 +10,8 @@ from ppl.data.given import Given, plates_of
 from ppl.data.labels import (
     Array,
     are_integers,
+    are_text,
+    as_array,
     as_labels,
     equal,
     factorize,
@@ -23,6 +25,7 @@ from ppl.data.members import Claims, PlateMembers, is_shuffled, warn_of_alignmen
 from ppl.data.positions import with_doubt
 from ppl.data.steps import in_step_order, require_one_order
 from ppl.data.usage import fits_without_rows, has_chain
+from ppl.distributions import Ordinal
 from ppl.errors import DataError, listed
 from ppl.graph.model import PlateInfo
 
@@ -48,6 +51,10 @@ def settled(given: Given, plate: PlateInfo, members: Mapping[str, PlateMembers],
         raise DataError(f"Plate {plate.name!r} has no members, because there is nothing in {found.source}.")
     if not isinstance(found.labels, range) and found.labels.dtype.kind == "f" and np.isinf(found.labels).any():
         raise DataError(f"Plate {plate.name!r} has an infinite label in {found.source}. Drop or correct it.")
+    if not plate.size and any(
+        isinstance(v.distribution, Ordinal) and v.ranges_over == plate.name for v in given.graph.variables.values()
+    ):
+        _require_order(found, claims, given.knows_order(plate.name))
     if is_chain and not plate.labels:
         found = in_step_order(found, claims)
     if is_chain and not plate.size and not plate.within and not _labelled_axes(claims):
@@ -55,6 +62,16 @@ def settled(given: Given, plate: PlateInfo, members: Mapping[str, PlateMembers],
             if given.graph[name].ranges_over == plate.name and cells.levels and cells.array.min(initial=0) >= 0:
                 require_one_order(plate.name, repr(name), cells.array.ravel(), cells.levels)
     return found if plate.size or _labelled_axes(claims) else with_doubt(found, claims)
+
+
+def _require_order(members: PlateMembers, claims: Claims, is_known: bool) -> None:
+    """Refuse text for the levels of an `Ordinal`, unless the data says in what order they are."""
+    if not (is_known or any(span.ordered for _, span in claims)) and are_text(as_array(members.labels)):
+        raise DataError(
+            f"The levels of plate {members.plate!r} are ordered, but {listed(members.labels, 6)} are text in no stated "
+            f"order. Declare them from lowest to highest, as in Plate({members.plate!r}, [...]), or give an ordered "
+            "categorical column."
+        )
 
 
 def _labelled_axes(claims: Claims) -> Claims:

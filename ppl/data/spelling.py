@@ -117,7 +117,7 @@ def _readings(label: Any, parses_times: bool) -> Iterator[tuple[Hashable, bool]]
     elif isinstance(label, Real | Decimal) and not isinstance(label, bool):
         yield from _number_readings(label)
         if parses_times and float(label).is_integer():
-            yield from _times_counted(int(label))
+            yield from _times_counted(int(Decimal(str(label))))
     else:
         yield from _text_readings(str(label))
         if hasattr(label, "start_time"):  # a pandas Period

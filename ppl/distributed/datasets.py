@@ -168,7 +168,8 @@ class WholeData:
             )
             if is_mostly_zeros(cells, int(volume(matrix.axes, sizes))):
                 sizes[cells_of(matrix.name)] = cells
-        return WholeData(cut, Pattern(absent, missing, partly_missing, patterns[0].weighted), sizes)
+        unmet = frozenset.intersection(*(pattern.unmet for pattern in patterns))
+        return WholeData(cut, Pattern(absent, missing, partly_missing, patterns[0].weighted, unmet=unmet), sizes)
 
     def imposed(self, dataset: Dataset) -> Dataset:
         """Gaps are marked wherever any partition has one, and counts are stored as all of them are."""

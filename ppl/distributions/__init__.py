@@ -4,12 +4,14 @@ from ppl.distributions.base import Distribution, Family, Parameter, Spelling
 from ppl.distributions.circular import VonMises
 from ppl.distributions.discrete import Bernoulli, Binomial, Categorical, Multinomial, NegativeBinomial, Poisson
 from ppl.distributions.gaussian import MvNormal, Normal
-from ppl.distributions.heavy import Laplace, StudentT
+from ppl.distributions.heavy import Cauchy, Laplace, Logistic, StudentT
 from ppl.distributions.improper import Flat, Jeffreys
-from ppl.distributions.positive import Exponential, HalfCauchy, HalfNormal, LogNormal
+from ppl.distributions.ordinal import Ordinal
+from ppl.distributions.positive import Exponential, HalfCauchy, HalfNormal, LogNormal, Weibull
 from ppl.distributions.proportions import Beta, Dirichlet
-from ppl.distributions.scales import Gamma, InverseGamma, InverseWishart, RootInverseGamma, ScaleFamily, Wishart
+from ppl.distributions.scales import LKJ, Gamma, InverseGamma, InverseWishart, RootInverseGamma, ScaleFamily, Wishart
 from ppl.distributions.sticks import BetaSticks, StickBreaking
+from ppl.distributions.truncated import Uniform
 
 FAMILIES: tuple[type[Family], ...] = (
     Gamma,
@@ -22,7 +24,7 @@ FAMILIES: tuple[type[Family], ...] = (
     Dirichlet,
     VonMises,
 )
-"""Those that are tried, in this order, for the posterior of a prior that names none."""
+"""The families that are tried, in this order, for the posterior of a prior that names none."""
 
 __all__ = [
     "FAMILIES",
@@ -57,4 +59,10 @@ __all__ = [
     "StudentT",
     "VonMises",
     "Wishart",
+    "Cauchy",
+    "Logistic",
+    "Weibull",
+    "LKJ",
+    "Ordinal",
+    "Uniform",
 ]

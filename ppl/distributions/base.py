@@ -28,7 +28,9 @@ class Spelling:
 
     constraint: Constraint
     convert: Callable[..., Expr]
-    """Takes the argument, then the distribution's event axes."""
+    """Takes the argument, then the distribution's event axes, and by keyword the partners that were given."""
+    partners: tuple[str, ...] = ()
+    """The auxiliary parameters that go with this spelling and no other."""
 
 
 @dataclass
@@ -42,6 +44,14 @@ class Parameter:
     """The letter, in LaTeX, by which textbooks know it."""
     optional: bool = False
     """Whether the density can do without it."""
+    auxiliary: bool = False
+    """Whether it only helps to spell another parameter or to read the data, so that array methods do not take it."""
+    is_only_spelled: bool = False
+    """Whether it cannot be given under its own name."""
+    default: Callable[..., Expr] | None = None
+    """Its value where it is not given, as a function of the event axes."""
+    has_own_plate: bool = False
+    """Whether it is a vector along another plate than `over=`. That plate's axis is the last of the event axes."""
     name: str = field(init=False)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -50,15 +60,19 @@ class Parameter:
     def __get__(self, distribution: Distribution, owner: type) -> Expr:
         for name, spelling in self.spellings.items():
             if name in distribution.arguments:
-                return spelling.convert(distribution.arguments[name], *distribution.event)
+                partners = {key: x for key, x in distribution.arguments.items() if key in spelling.partners}
+                return spelling.convert(distribution.arguments[name], *distribution.event, **partners)
         if self.name not in distribution.arguments:
+            if self.default:
+                return self.default(*distribution.event)
             raise ModelError(f"To be drawn or predicted, a {owner.__name__} needs `{self.name}=`. Declare it with one.")
         return distribution.arguments[self.name]
 
     @property
     def constraints(self) -> dict[str, Constraint]:
         """Each name under which it may be given."""
-        return {self.name: self.constraint} | {name: spelling.constraint for name, spelling in self.spellings.items()}
+        own = {} if self.is_only_spelled else {self.name: self.constraint}
+        return own | {name: spelling.constraint for name, spelling in self.spellings.items()}
 
 
 @dataclass(frozen=True)
@@ -77,22 +91,45 @@ class Distribution(ABC):
 
     support: ClassVar[Constraint]
     is_proper: ClassVar[bool] = True
+    has_moments: ClassVar[bool] = True
+    """Whether `moments` has a closed form. If not, it gives NaN, and draws stand in."""
     tag: ClassVar[str]
     """Its name in a saved file, which never changes. A user's distribution need not give one: it is the class's."""
+
+    def __post_init__(self) -> None:  # noqa: B027
+        """A class whose support depends on its arguments narrows it here."""
 
     def __init_subclass__(cls) -> None:
         cls.tag = vars(cls).get("tag", cls.__name__)
 
     @classmethod
     @cache
-    def parameters(cls) -> dict[str, Parameter]:
+    def declared(cls) -> dict[str, Parameter]:
+        """Every parameter, in the order declared."""
         declared = (item for base in reversed(cls.__mro__) for item in vars(base).items())
         return {name: value for name, value in declared if isinstance(value, Parameter)}
 
     @classmethod
+    @cache
+    def parameters(cls) -> dict[str, Parameter]:
+        """The parameters that the array methods take."""
+        return {name: parameter for name, parameter in cls.declared().items() if not parameter.auxiliary}
+
+    @classmethod
+    def plain(cls) -> type[Distribution]:
+        """The class before any truncation, censoring or ordering."""
+        return cls
+
+    @classmethod
+    def axes_of(cls, key: str, event: Sequence[Axis]) -> tuple[Axis, ...]:
+        """The event axes over which an argument ranges."""
+        has_own_plate = key in cls.declared() and cls.declared()[key].has_own_plate
+        return tuple(event[-1:] if has_own_plate else event[: cls.constraints()[key].rank])
+
+    @classmethod
     def constraints(cls) -> dict[str, Constraint]:
         """The constraint on each argument, in every spelling."""
-        return {name: c for parameter in cls.parameters().values() for name, c in parameter.constraints.items()}
+        return {name: c for parameter in cls.declared().values() for name, c in parameter.constraints.items()}
 
     @classmethod
     def event_rank(cls) -> int:
@@ -111,6 +148,46 @@ class Distribution(ABC):
     def conditions(self) -> dict[str, Expr]:
         """Requirements beyond each argument's constraint: a sentence, and what must be positive for it to hold."""
         return {}
+
+    def conditions_on(self, x: Expr) -> dict[str, Expr]:
+        """Requirements on an observed value beyond `observable`, in the form of `conditions`."""
+        return {}
+
+    @property
+    def observable(self) -> Constraint:
+        """The values that data may have."""
+        return self.support
+
+    @classmethod
+    def has_cdf(cls) -> bool:
+        """Whether it gives `log_cdf` or `log_sf`, and so can be truncated and censored."""
+        return cls.log_cdf is not Distribution.log_cdf or cls.log_sf is not Distribution.log_sf
+
+    def log_cdf(self, x: Expr) -> Expr:
+        """log P(X <= x). A class gives this, or `log_sf`, or both if each is accurate in its own tail."""
+        return apply("log1mexp", self.log_sf(x))
+
+    def log_sf(self, x: Expr) -> Expr:
+        """log P(X > x), the log of the survival function."""
+        return apply("log1mexp", self.log_cdf(x))
+
+    def log_between(self, above: Expr, up_to: Expr, has_lower: Expr = ONE, has_upper: Expr = ONE) -> Expr:
+        """log P(a < X <= b), as F(b) S(a) - F(a) S(b), which loses no digits in either tail.
+
+        Where `has_lower` or `has_upper` is 0, the range has no end on that side.
+        """
+        outer = has_upper * self.log_cdf(up_to) + has_lower * self.log_sf(above)
+        return outer + has_lower * has_upper * apply("log1mexp", self.log_odds_ratio(above, up_to))
+
+    def log_odds_ratio(self, a: Expr, b: Expr) -> Expr:
+        """log {F(a) / S(a)} - log {F(b) / S(b)}."""
+        return self.log_cdf(a) - self.log_sf(a) - self.log_cdf(b) + self.log_sf(b)
+
+    def supported(self, x: Expr) -> Expr:
+        """The nearest value in the closure of the support."""
+        for function, edge in (("maximum", self.support.low), ("minimum", self.support.high)):
+            x = apply(function, x, edge) if np.isfinite(edge) else x
+        return x
 
     def entries(self) -> Distribution | None:
         """The distribution of each entry of a vector, if they are independent."""

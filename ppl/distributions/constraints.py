@@ -1,7 +1,8 @@
 """The sets that values and arguments must lie in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -24,15 +25,23 @@ class Constraint:
     high: float = np.inf
     """Bounds on each entry."""
     discrete: bool = False
+    increasing: bool = False
+    """Whether each entry of a vector is above the one before."""
+    recipe: tuple[Any, ...] | None = field(default=None, compare=False)
+    """The function and the arguments that made a set which has no name."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether an entry has no edge, as a real number and an angle have none."""
+        return self is ANGLE or (self.low == -np.inf and self.high == np.inf)
 
     def __repr__(self) -> str:
         return self.description
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """The built-in sets are told apart by identity, so they pickle by name."""
-        return next((name for name, value in globals().items() if value is self), None) or super().__reduce_ex__(
-            protocol
-        )
+        name = next((name for name, value in globals().items() if value is self), None)
+        return name or self.recipe or super().__reduce_ex__(protocol)
 
 
 def _sums_to_one(x: Array) -> Array:
@@ -110,3 +119,66 @@ SIMPLEX = Constraint(
     high=1,
 )
 POSITIVE_DEFINITE = Constraint("a symmetric positive definite matrix", _positive_definite, np.eye, rank=2)
+CORRELATION = Constraint(
+    "a correlation matrix",
+    lambda x: _positive_definite(x) & (np.abs(np.einsum("...ii->...i", x) - 1) <= 1e-6).all(-1),
+    np.eye,
+    rank=2,
+    low=-1,
+    high=1,
+)
+
+
+@cache
+def interval(low: float, high: float, whole: Constraint, is_closed: bool, holds_edges: bool = False) -> Constraint:
+    """The members of a scalar set from `low` to `high`.
+
+    Unless it `is_closed`, a range that the built-in families share is their open set. With `holds_edges` it has both
+    ends, even if the whole set does not.
+    """
+    if (low, high) == (whole.low, whole.high) and not (holds_edges and whole in (POSITIVE, PROPORTION)):
+        return whole
+    if not is_closed and not whole.discrete and (low, high) in ((0, np.inf), (0, 1)):
+        return PROPORTION if high == 1 else POSITIVE
+    ends = [f"at least {low:.10g}"] * (low > -np.inf) + [f"at most {high:.10g}"] * (high < np.inf)
+    middle = (low + high) / 2 if len(ends) == 2 else low + 1 if low > -np.inf else high - 1
+    return Constraint(
+        f"a {'whole ' * whole.discrete}number that is {' and '.join(ends)}",
+        lambda x: (np.isfinite(x) if holds_edges and not whole.discrete else whole.holds(x)) & (x >= low) & (x <= high),
+        lambda _: float(np.ceil(low)) if whole.discrete else middle,
+        low=low,
+        high=high,
+        discrete=whole.discrete,
+        recipe=(interval, (low, high, whole, is_closed, holds_edges)),
+    )
+
+
+@cache
+def vectors_of(entry: Constraint) -> Constraint:
+    """The vectors whose entries all lie in a scalar set."""
+    return replace(
+        entry,
+        holds=lambda x: _each_vector(np.asarray(entry.holds(x))),
+        example=lambda size: np.full(size, entry.example(1)),
+        rank=1,
+        recipe=(vectors_of, (entry,)),
+    )
+
+
+@cache
+def increasing_in(entry: Constraint) -> Constraint:
+    """The increasing vectors whose entries all lie in a scalar set."""
+    middle = entry.example(1)
+    reach = min(1.0, middle - entry.low, entry.high - middle)
+    return replace(
+        entry,
+        description=f"an increasing vector, with each entry {entry.description}",
+        holds=lambda x: _each_vector(np.asarray(entry.holds(x))) & (np.diff(x) > 0).all(-1),
+        example=lambda size: middle + reach * np.linspace(-1, 1, size + 2)[1:-1],
+        rank=1,
+        increasing=True,
+        recipe=(increasing_in, (entry,)),
+    )
+
+
+INCREASING = increasing_in(REAL)

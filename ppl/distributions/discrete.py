@@ -65,6 +65,12 @@ class Binomial(Distribution):
         orders = lgamma(self.n + 1) - lgamma(x + 1) - lgamma(self.n - x + 1)
         return x * log(self.p) + (self.n - x) * log(1 - self.p) + orders
 
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", self.n - x, x + 1, log(1 - self.p) - log(self.p))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", x + 1, self.n - x, log(self.p) - log(1 - self.p))
+
     def moments(self) -> tuple[Expr, Expr]:
         return self.n * self.p, self.n * self.p * (1 - self.p)
 
@@ -124,6 +130,12 @@ class Poisson(Distribution):
     def log_density(self, x: Expr) -> Expr:
         return x * log(self.rate) - self.rate - lgamma(x + 1)
 
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_gamma_sf", x + 1, log(self.rate))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return apply("log_gamma_cdf", x + 1, log(self.rate))
+
     def moments(self) -> tuple[Expr, Expr]:
         return self.rate, self.rate
 
@@ -144,6 +156,12 @@ class NegativeBinomial(Distribution):
         odds = log(self.mean) - log(self.n)
         orders = lgamma(x + self.n) - lgamma(self.n) - lgamma(x + 1)
         return x * apply("log_sigmoid", odds) + self.n * log(1 - apply("sigmoid", odds)) + orders
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", self.n, x + 1, log(self.n) - log(self.mean))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", x + 1, self.n, log(self.mean) - log(self.n))
 
     def moments(self) -> tuple[Expr, Expr]:
         return self.mean, self.mean + self.mean**2 / self.n

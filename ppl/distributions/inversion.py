@@ -39,6 +39,26 @@ def inverse_cdf(probabilities: Array, parameters: Sequence[Array], density: LogD
     return quantiles.reshape(probabilities.shape)
 
 
+def bisect(is_reached: Callable[[Array], Array], low: Array, high: Array, is_whole: bool) -> Array:
+    """The least number above `low`, up to `high`, at which a monotone condition holds.
+
+    Floats have the order of their bits, so halving those finds any magnitude exactly in 64 steps.
+    """
+
+    def flipped(bits: Array) -> Array:
+        return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+
+    def number(rank: Array) -> Array:
+        return np.asarray(rank, float) if is_whole else flipped(rank).view(float)
+
+    below, above = (x.astype(np.int64) if is_whole else flipped(np.array(x, float).view(np.int64)) for x in (low, high))
+    while (below + 1 < above).any():
+        middle = np.maximum((below >> 1) + (above >> 1), below + 1)
+        reached = is_reached(number(middle)) | (middle >= above)
+        below, above = np.where(reached, below, middle), np.where(reached, np.minimum(middle, above), above)
+    return number(above)
+
+
 def _continuous(density: LogDensity, parameters: Sequence[Array], support: Constraint) -> tuple[Array, Array]:
     """Nodes in unconstrained coordinates, and the CDF at them by the trapezoidal rule."""
 

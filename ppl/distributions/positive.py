@@ -10,7 +10,7 @@ from ppl.distributions.base import Distribution, Family, Parameter
 from ppl.distributions.constraints import NONNEGATIVE, POSITIVE, REAL, Array
 from ppl.distributions.gaussian import SPREADS, Normal
 from ppl.distributions.scales import Gamma
-from ppl.ir.nodes import PI, Expr, exp, lift, log
+from ppl.ir.nodes import PI, Expr, apply, exp, lgamma, lift, log
 
 
 class Exponential(Distribution):
@@ -27,6 +27,9 @@ class Exponential(Distribution):
     def log_density(self, x: Expr) -> Expr:
         return log(self.rate) - self.rate * x
 
+    def log_sf(self, x: Expr) -> Expr:
+        return -self.rate * x
+
     def moments(self) -> tuple[Expr, Expr]:
         return 1 / self.rate, self.rate**-2
 
@@ -41,6 +44,41 @@ class Exponential(Distribution):
         return np.asarray(-np.log1p(-probability) / rate)
 
 
+class Weibull(Distribution):
+    """A waiting time with a shape and `scale=`, whose survival function is exp(-(x / scale) ** shape)."""
+
+    tag = "Weibull"
+    support = POSITIVE
+    shape = Parameter(POSITIVE, symbol="k")
+    scale = Parameter(POSITIVE, keyword=True, symbol=r"\lambda")
+
+    def _log_cumulative_hazard(self, x: Expr) -> Expr:
+        return self.shape * (log(x) - log(self.scale))
+
+    def log_density(self, x: Expr) -> Expr:
+        return log(self.shape) - log(x) + self._log_cumulative_hazard(x) + self.log_sf(x)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_gamma_cdf", 1, self._log_cumulative_hazard(x))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return -exp(self._log_cumulative_hazard(x))
+
+    def moments(self) -> tuple[Expr, Expr]:
+        first, second = (exp(lgamma(1 + power / self.shape)) for power in (1, 2))
+        return self.scale * first, self.scale**2 * (second - first**2)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        shape, scale = parameters
+        return np.asarray(scale * rng.weibull(shape))
+
+    @classmethod
+    def quantile(cls, probability: float, *parameters: Any) -> Array:
+        shape, scale = parameters
+        return np.asarray(scale * (-np.log1p(-probability)) ** (1 / shape))
+
+
 class HalfNormal(Distribution):
     """The size of a normal variable with mean 0 and standard deviation `scale=`."""
 
@@ -50,6 +88,12 @@ class HalfNormal(Distribution):
 
     def log_density(self, x: Expr) -> Expr:
         return (log(2 / PI) - x**2 / self.scale**2) / 2 - log(self.scale)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_gamma_cdf", 0.5, 2 * (log(x) - log(self.scale)) - log(2))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return log(2) + apply("log_normal_cdf", -x / self.scale)
 
     def moments(self) -> tuple[Expr, Expr]:
         return self.scale * (2 / PI) ** 0.5, self.scale**2 * (1 - 2 / PI)
@@ -74,6 +118,12 @@ class HalfCauchy(Distribution):
 
     def log_density(self, x: Expr) -> Expr:
         return log(2 / PI) - log(self.scale) - log(1 + (x / self.scale) ** 2)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(apply("arctan2", x, self.scale)) + log(2 / PI)
+
+    def log_sf(self, x: Expr) -> Expr:
+        return log(apply("arctan2", self.scale, x)) + log(2 / PI)
 
     def moments(self) -> tuple[Expr, Expr]:
         return lift(np.inf), lift(np.inf)
@@ -112,6 +162,12 @@ class LogNormal(Family):
 
     def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
         return self.mean + (1 + log(2 * PI) - log(self.precision)) / 2
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return Normal(self.arguments).log_cdf(log(x))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return Normal(self.arguments).log_sf(log(x))
 
     def moments(self) -> tuple[Expr, Expr]:
         mean = exp(self.mean + 0.5 / self.precision)

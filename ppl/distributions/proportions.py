@@ -47,6 +47,12 @@ class Beta(Family):
         both = digamma(self.a + self.b)
         return {"log x": digamma(self.a) - both, "log(1 - x)": digamma(self.b) - both}
 
+    def log_cdf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", self.a, self.b, log(x) - log(1 - x))
+
+    def log_sf(self, x: Expr) -> Expr:
+        return apply("log_beta_cdf", self.b, self.a, log(1 - x) - log(x))
+
     def moments(self) -> tuple[Expr, Expr]:
         both = self.a + self.b
         return self.a / both, self.a * self.b / (both**2 * (both + 1))

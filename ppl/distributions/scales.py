@@ -1,4 +1,4 @@
-"""Precisions, variances and standard deviations: the families of which some power is a gamma or a Wishart."""
+"""Precisions, variances, standard deviations and correlations. Most have some power that is a gamma or a Wishart."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from ppl.distributions.base import Family, Parameter, positive_part
-from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, Array
-from ppl.ir.nodes import Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
+from ppl.distributions.base import Distribution, Family, Parameter, positive_part
+from ppl.distributions.constraints import CORRELATION, POSITIVE, POSITIVE_DEFINITE, Array
+from ppl.ir.nodes import Delta, Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
 from ppl.ir.rewrite import substitute
 from ppl.numerics.wishart import entry_quantiles
 
@@ -43,6 +43,18 @@ class _PowerOfGamma(ScaleFamily):
     def log_density(self, x: Expr) -> Expr:
         a, b = self.pair
         return (self.power * a - 1) * log(x) - b * x**self.power + a * log(b) - lgamma(a) + log(abs(self.power))
+
+    def _log_tail(self, x: Expr, is_lower: bool) -> Expr:
+        a, b = self.pair
+        return apply(
+            "log_gamma_cdf" if is_lower == (self.power > 0) else "log_gamma_sf", a, log(b) + self.power * log(x)
+        )
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return self._log_tail(x, is_lower=True)
+
+    def log_sf(self, x: Expr) -> Expr:
+        return self._log_tail(x, is_lower=False)
 
     def statistics(self, x: Expr) -> dict[str, Expr]:
         return {self.log_key: log(x), self.precision_key: x**self.power}
@@ -190,3 +202,32 @@ class InverseWishart(_PowerOfWishart):
 
     def mode(self) -> Expr:
         return self.scale / (self.df + self.size + 1)
+
+
+class LKJ(Distribution):
+    """A correlation matrix along `over=` twice, with density proportional to det(R) ** (concentration - 1).
+
+    It is uniform at a concentration of 1, and nearer the identity above that (Lewandowski, Kurowicka and Joe 2009).
+    """
+
+    tag = "LKJ"
+    support = CORRELATION
+    concentration = Parameter(POSITIVE, symbol=r"\eta")
+    centre = Parameter(CORRELATION, is_only_spelled=True, default=Delta)
+    """The identity, which tells `draw` the size."""
+
+    def log_density(self, x: Expr) -> Expr:
+        half_df = self.concentration + (self.size - 1) / 2
+        normaliser = apply("multilgamma", half_df, self.size) - self.size * lgamma(half_df)
+        return (self.concentration - 1) * logdet(x, *self.event) - normaliser
+
+    def moments(self) -> tuple[Expr, Expr]:
+        return self.centre, (1 - self.centre) / (2 * self.concentration + self.size - 1)
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
+        """The correlations of a Wishart with 2 concentration + K - 1 degrees of freedom."""
+        concentration, identity = parameters
+        matrix = Wishart.draw(rng, 2 * concentration + identity.shape[-1] - 1, identity)
+        sd = np.sqrt(np.einsum("...ii->...i", matrix))
+        return np.asarray(matrix / sd[..., None] / sd[..., None, :])

@@ -1,46 +1,136 @@
-"""Maps between a constrained set and unconstrained numbers."""
+"""Maps between a constrained set and unconstrained numbers of the same shape."""
 
 import numpy as np
 from scipy import special
 
-from ppl.distributions.constraints import POSITIVE_DEFINITE, Array, Constraint
-from ppl.ir.functions import log
+from ppl.distributions.constraints import CORRELATION, POSITIVE_DEFINITE, Array, Constraint
+from ppl.ir.functions import log, log_sigmoid
 
 # Keeps an entry that is exactly 0 at 0, and finite on the way.
 LOWEST_LOG = -800.0
 
 
 def unconstrain(x: Array, constraint: Constraint) -> Array:
-    if constraint is POSITIVE_DEFINITE:
-        # x = L D L', with the logs of D on the diagonal of L.
+    """The unconstrained coordinates of a value."""
+    if constraint.rank == 2:
         root = np.linalg.cholesky(x)
-        diagonal = np.einsum("...ii->...i", root)
+        diagonal = _diagonal(root)
+        if constraint is CORRELATION:
+            return np.asarray(np.arcsinh(np.tril(root, -1) / diagonal[..., None]))
+        # x = L D L', with the logs of D on the diagonal of L.
         free = root / diagonal[..., None, :]
-        np.einsum("...ii->...i", free)[...] = 2 * np.log(diagonal)
+        _diagonal(free)[...] = 2 * np.log(diagonal)
         return free
-    if constraint.low != 0:
-        return x
-    logs = np.maximum(log(x), LOWEST_LOG)
-    return logs - np.maximum(log(1 - x), LOWEST_LOG) if constraint.high == 1 and constraint.rank == 0 else logs
+    if _is_simplex(constraint):
+        return np.asarray(np.maximum(log(x), LOWEST_LOG))
+    free = x
+    if not constraint.is_unbounded:
+        edges = ((1, constraint.low), (-1, constraint.high))
+        logs = (sign * np.maximum(log(sign * (x - edge)), LOWEST_LOG) for sign, edge in edges if np.isfinite(edge))
+        free = np.asarray(sum(logs))
+    if constraint.increasing:
+        return np.concatenate([free[..., :1], np.maximum(log(np.diff(free)), LOWEST_LOG)], -1)
+    return np.asarray(free)
 
 
 def constrain(free: Array, constraint: Constraint) -> Array:
-    if constraint is POSITIVE_DEFINITE:
-        root = (np.tril(free, -1) + np.eye(free.shape[-1])) * np.exp(np.einsum("...ii->...i", free) / 2)[..., None, :]
+    """The value at some unconstrained coordinates."""
+    if constraint.rank == 2:
+        root = _root(free, constraint)
         return root @ root.swapaxes(-1, -2)
-    if constraint.low != 0:
+    if _is_simplex(constraint):
+        return np.asarray(special.softmax(free, axis=-1))
+    free, low, high = _on_the_line(free, constraint), constraint.low, constraint.high
+    if constraint.is_unbounded:
         return free
-    if constraint.high != 1:
-        return np.asarray(np.exp(free))
-    return special.softmax(free, axis=-1) if constraint.rank else np.asarray(special.expit(free))
+    if np.isfinite(high - low):
+        return np.asarray(low + (high - low) * special.expit(free))
+    return np.asarray(low + np.exp(free) if np.isfinite(low) else high - np.exp(-free))
 
 
 def log_jacobian(free: Array, value: Array, constraint: Constraint) -> Array:
-    """The share of each entry in the log of the volume that `constrain` gives to a unit of `free`, up to a constant."""
+    """The share of each entry in the log of the volume that `constrain` gives to a unit of `free`."""
+    size = free.shape[-1] if constraint.rank else 1
     if constraint is POSITIVE_DEFINITE:
-        return free * np.diag(np.arange(free.shape[-1], 0, -1))
-    if constraint.low != 0:
-        return np.zeros(free.shape)
-    if constraint.rank:
+        return free * np.diag(np.arange(size, 0, -1))
+    if constraint is CORRELATION:
+        logs_of_diagonal = np.log(_diagonal(_root(free, constraint)))[..., None] * np.eye(size)
+        return np.asarray(np.tril(np.logaddexp(free, -free) - np.log(2), -1) + (size + 1) * logs_of_diagonal)
+    if _is_simplex(constraint):
         return np.asarray(np.where(free > LOWEST_LOG, log(value), 0.0))
-    return np.asarray(log(value) + log(1 - value) if constraint.high == 1 else log(value))
+    logs = _log_stretch(_on_the_line(free, constraint), constraint)
+    return logs + free * (np.arange(size) > 0) if constraint.increasing else logs
+
+
+def pulled_to_free(free: Array, slope: Array, constraint: Constraint) -> Array:
+    """The gradient of a function in unconstrained coordinates, given its `slope` in each entry of the value."""
+    if constraint.rank == 2:
+        root = _root(free, constraint)
+        in_root = np.tril((slope + slope.swapaxes(-1, -2)) @ root)
+        if constraint is CORRELATION:
+            across = in_root - root * (in_root * root).sum(-1, keepdims=True)
+            return np.tril(across * _diagonal(root)[..., None] * np.cosh(free), -1)
+        pulled = in_root * _diagonal(root)[..., None, :]
+        _diagonal(pulled)[...] = (in_root * root).sum(-2) / 2
+        return pulled
+    if _is_simplex(constraint):
+        value = constrain(free, constraint)
+        return np.asarray(value * (slope - (value * slope).sum(-1, keepdims=True)))
+    return _pulled_from_line(free, slope * np.exp(_log_stretch(_on_the_line(free, constraint), constraint)), constraint)
+
+
+def log_jacobian_slope(free: Array, constraint: Constraint) -> Array:
+    """The gradient of the sum of `log_jacobian`."""
+    size = free.shape[-1] if constraint.rank else 1
+    if constraint is POSITIVE_DEFINITE:
+        return np.zeros(free.shape) + np.diag(np.arange(size, 0, -1))
+    if constraint is CORRELATION:
+        root = _root(free, constraint)
+        return np.tril(np.tanh(free) - (size + 1) * root * _diagonal(root)[..., None] * np.cosh(free), -1)
+    if _is_simplex(constraint):
+        is_open = free > LOWEST_LOG
+        return np.asarray(is_open - is_open.sum(-1, keepdims=True) * constrain(free, constraint))
+    line, slope = _on_the_line(free, constraint), np.zeros(free.shape)
+    if not constraint.is_unbounded:
+        has_low, has_high = np.isfinite([constraint.low, constraint.high])
+        slope += -np.tanh(line / 2) if has_low and has_high else 1 if has_low else -1
+    return _pulled_from_line(free, slope, constraint) + (np.arange(size) > 0 if constraint.increasing else 0)
+
+
+def _is_simplex(constraint: Constraint) -> bool:
+    return constraint.rank == 1 and constraint.high == 1 and not constraint.increasing
+
+
+def _diagonal(matrices: Array) -> Array:
+    """A view of the diagonals."""
+    return np.asarray(np.einsum("...ii->...i", matrices))
+
+
+def _root(free: Array, constraint: Constraint) -> Array:
+    """The Cholesky factor of a matrix. A correlation's has rows of length 1; of size 2, `free` is Fisher's z."""
+    below, identity = np.tril(free, -1), np.eye(free.shape[-1])
+    if constraint is CORRELATION:
+        rows = np.sinh(below) + identity
+        return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
+    return np.asarray((below + identity) * np.exp(_diagonal(free) / 2)[..., None, :])
+
+
+def _on_the_line(free: Array, constraint: Constraint) -> Array:
+    """Real numbers in the order of the entries. An increasing vector's coordinates are the first and the log gaps."""
+    return np.concatenate([free[..., :1], np.exp(free[..., 1:])], -1).cumsum(-1) if constraint.increasing else free
+
+
+def _pulled_from_line(free: Array, slope: Array, constraint: Constraint) -> Array:
+    if not constraint.increasing:
+        return slope
+    from_here_on = slope[..., ::-1].cumsum(-1)[..., ::-1]
+    return np.concatenate([from_here_on[..., :1], from_here_on[..., 1:] * np.exp(free[..., 1:])], -1)
+
+
+def _log_stretch(line: Array, constraint: Constraint) -> Array:
+    """The log of the slope of the map from the real line onto the interval of an entry."""
+    if constraint.is_unbounded:
+        return np.zeros(np.shape(line))
+    if np.isfinite(width := constraint.high - constraint.low):
+        return np.asarray(np.log(width) + 2 * log_sigmoid(line) - line)
+    return np.array(line if np.isfinite(constraint.low) else -line, float)

@@ -1,12 +1,23 @@
 """Turning what a user passed to a distribution into checked expressions over the variable's axes."""
 
 from collections.abc import Mapping, Sized
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ppl.distributions import Distribution
-from ppl.distributions.constraints import CONCENTRATION, POSITIVE_DEFINITE, PROBABILITIES, SIMPLEX, Constraint
+from ppl.distributions.building import options_of, with_options
+from ppl.distributions.censored import Censored
+from ppl.distributions.constraints import (
+    CONCENTRATION,
+    CORRELATION,
+    POSITIVE_DEFINITE,
+    PROBABILITIES,
+    SIMPLEX,
+    Constraint,
+)
+from ppl.distributions.truncated import Truncated
 from ppl.errors import ModelError, listed, suggestion
 from ppl.graph.expression import Expression, as_number
 from ppl.graph.model import Graph, Variable
@@ -36,7 +47,12 @@ def name_arguments(
     family: type[Distribution], title: str, positional: tuple[object, ...], keywords: Mapping[str, object]
 ) -> dict[str, object]:
     """Map each parameter to its argument, under the one name by which it was given."""
-    parameters = family.parameters().values()
+    keywords = {key: value for key, value in keywords.items() if not _is_no_option(family, key, value)}
+    for name in (name for name in keywords if name in (*Truncated.OPTIONS, *Censored.OPTIONS)):
+        if name not in (*options_of(family), *family.constraints()):
+            raise ModelError(f"{title} takes no `{name}=`, which needs a distribution of one number that has a CDF.")
+    family = with_options(family, keywords)
+    parameters = [parameter for parameter in family.declared().values() if parameter.constraints]
     by_position = [parameter.name for parameter in parameters if not parameter.keyword]
     if len(positional) > len(by_position):
         named = [f"`{name}=`" for parameter in parameters if parameter.keyword for name in parameter.constraints]
@@ -53,7 +69,20 @@ def name_arguments(
             wanted = ("exactly one of " if parameter.spellings else "") + listed(parameter.constraints)
             raise ModelError(f"{title} needs {wanted}, but got {listed(name for name, _ in found)}.")
         arguments.update(found)
+    for name, spelling in (item for parameter in parameters for item in parameter.spellings.items()):
+        for partner in (partner for partner in spelling.partners if partner in arguments):
+            if not any(partner in s.partners and n in arguments for p in parameters for n, s in p.spellings.items()):
+                raise ModelError(f"{title} takes `{partner}=` only together with `{name}=`.")
     return arguments
+
+
+def _is_no_option(family: type[Distribution], key: str, value: object) -> bool:
+    """Whether a keyword is a bound or a censoring that says nothing: `None`, or a bound that the support implies."""
+    if key not in options_of(family):
+        return False
+    if key not in Truncated.OPTIONS or not isinstance(value, Real):
+        return value is None
+    return float(value) <= family.support.low if key == "lower" else float(value) >= family.support.high
 
 
 def bind_distribution(
@@ -66,13 +95,17 @@ def bind_distribution(
         plate = _event_plate(title, given, over, scope)
         for _ in range(family.event_rank()):
             event.append(fresh_axis(plate, [*map(Axis, scope.plates), *event]))
+        event += [
+            _own_axis(title, p.name, given[p.name], over, scope) for p in family.declared().values() if p.has_own_plate
+        ]
     elif over is not None:
         raise ModelError(f"{title} is a single number and takes no `over=`. Declare it inside `with plate:`.")
     arguments, arrays = {}, []
     for key, value in given.items():
         constraint, what = family.constraints()[key], f"`{key}` of {title}"
+        axes = list(family.axes_of(key, event))
         if isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
-            arrays.append(_bare_array(f"{name}.{key}", value, event[: constraint.rank], what, scope.graph))
+            arrays.append(_bare_array(f"{name}.{key}", value, axes, what, scope.graph))
             node, used = arrays[-1].ref, len(arrays[-1].axes)
             arguments[key] = _as_matrix(node, used, constraint, event)
         else:
@@ -80,8 +113,8 @@ def bind_distribution(
                 expression = as_number(value, scope.graph)
             except ModelError as error:
                 raise ModelError(f"{what}: {error}") from None
-            arguments[key] = _as_matrix(*_placed(expression, event[: constraint.rank], what, scope), constraint, event)
-        _check(arguments[key], constraint, event[: constraint.rank], what, _Declared(scope.graph, arrays))
+            arguments[key] = _as_matrix(*_placed(expression, axes, what, scope), constraint, event)
+        _check(arguments[key], constraint, axes, what, _Declared(scope.graph, arrays))
     declared = _Declared(scope.graph, arrays)
     concentrations = (argument for key, argument in arguments.items() if family.constraints()[key] is CONCENTRATION)
     distribution = family(arguments, tuple(event), mul(*(_allowed(argument, declared) for argument in concentrations)))
@@ -108,9 +141,25 @@ def _event_plate(title: str, given: Mapping[str, object], over: object, scope: S
     return plate
 
 
+def _own_axis(title: str, key: str, value: object, over: object, scope: Scope) -> Axis:
+    """The axis of an argument that is a vector along another plate than the variable's values."""
+    spare = [axis for axis in getattr(value, "axes", ()) if isinstance(axis, Axis) and axis.plate not in scope.plates]
+    if over is None or len(spare) != 1 or spare[0].plate == plate_of(scope.graph, over, f"`over=` of {title}").name:
+        raise ModelError(
+            f"{title} needs `over=`, the plate of its values, and `{key}` along one other plate that is not open, as "
+            "a ppl.Ordered is, or a ppl.Data with `over=`."
+        )
+    return spare[0]
+
+
 def _placed(expression: Expression, event: list[Axis], what: str, scope: Scope) -> tuple[Expr, int]:
     """The argument over the variable's own axes, and how many event axes it has."""
     own = [axis for axis in expression.axes if event and axis.plate == event[0].plate][-len(event) :]
+    if len(event) == 2 and len(own) < 2:  # a matrix may have its columns, or both axes, on plates like the event's
+        members = scope.graph.plates[event[0].plate].members
+        alike = [a for a in expression.axes if scope.graph.plates[a.plate].members == members]
+        alike = [axis for axis in alike if axis in own or axis.plate not in scope.plates]
+        own = sorted(alike, key=lambda axis: axis not in own) if len(alike) == 2 else own
     for axis in expression.axes:
         if axis not in own and (axis.copy or axis.plate not in scope.plates):
             raise ModelError(
@@ -206,7 +255,10 @@ def _wrong_support(argument: Expr, constraint: Constraint, event: list[Axis], gr
         support, along_event = variable.distribution.support, set(event) <= factor.axes
         wrong = f"{variable.name!r} is {support.description}"
         if constraint is POSITIVE_DEFINITE:
-            if support is not constraint and (along_event or support.low < 0):
+            if support.rank < 2 and (along_event or support.low < 0):
+                return wrong
+        elif constraint is CORRELATION or constraint.increasing:
+            if len(factors) == 1 and not (support.increasing if constraint.increasing else support is constraint):
                 return wrong
         elif constraint is PROBABILITIES and not any(isinstance(node, Sum) for node in walk(argument)):
             if support is not SIMPLEX or len(factors) > 1 or factor.children[-1] != event[0]:

@@ -1,21 +1,24 @@
 """The calls that add a variable to the open model."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ppl.distributions import Distribution, Flat
+from ppl.distributions import Distribution, Flat, Uniform, ordinal
+from ppl.distributions.building import options_of, with_options
+from ppl.distributions.censored import Censored
 from ppl.distributions.constraints import MEMBER
+from ppl.distributions.truncated import Bounded
 from ppl.errors import ModelError
 from ppl.graph import scope
 from ppl.graph.arguments import bind_distribution, name_arguments
 from ppl.graph.expression import Expression, as_number
 from ppl.graph.limits import check_variable
-from ppl.graph.model import Kind, Variable
+from ppl.graph.model import Graph, Kind, Variable
 from ppl.graph.names import checked_name, plate_of
 from ppl.graph.plates import Plate
-from ppl.ir.nodes import Axis, Ref
+from ppl.ir.nodes import Axis, Const, Expr, Ref
 from ppl.ir.rewrite import fresh_axis, substitute
 
 
@@ -29,6 +32,7 @@ class Unnamed:
 
     def bound_to(self, variable: Variable, here: scope.Scope) -> Variable:
         distribution, arrays = bind_distribution(self.family, variable.name, self.given, self.over, here)
+        _check_ranges(variable, distribution, here.graph)
         here.graph.variables.update((array.name, array) for array in arrays)
         return replace(
             variable,
@@ -51,12 +55,20 @@ class Declaration:
         self, name: str, *arguments: Any, over: Plate | None = None, observed: bool = False, **keywords: Any
     ) -> Expression:
         here, variable = _begin(name, _random_kind(name, observed))
-        given = name_arguments(self.family, f"{self.__name__} {name!r}", arguments, keywords)
-        return _finish(here, Unnamed(self.family, given, over).bound_to(variable, here))
+        return _finish(
+            here, self._unnamed(f"{self.__name__} {name!r}", arguments, over, keywords).bound_to(variable, here)
+        )
 
     def dist(self, *arguments: Any, over: Plate | None = None, **keywords: Any) -> Unnamed:
-        """The distribution with no name, for a `Chain`."""
-        return Unnamed(self.family, name_arguments(self.family, f"{self.__name__}.dist", arguments, keywords), over)
+        """The distribution with no name, for a `Chain` or an `Ordered`."""
+        return self._unnamed(f"{self.__name__}.dist", arguments, over, keywords)
+
+    def _unnamed(
+        self, title: str, arguments: tuple[Any, ...], over: Plate | None, keywords: Mapping[str, Any]
+    ) -> Unnamed:
+        given = name_arguments(self.family, title, arguments, keywords)
+        is_uniform = self.family is Flat and len(given) == 2
+        return Unnamed(Uniform if is_uniform else with_options(self.family, given), given, over)
 
     def __repr__(self) -> str:
         return f"ppl.{self.__name__}"
@@ -72,6 +84,20 @@ def Param(name: str, init: Any = None, *, over: Plate | tuple[Plate, ...] = ()) 
     """An unknown with no prior, set to maximise the bound. Its support follows from its use."""
     here, variable = _begin(name, "param")
     return _finish(here, replace(variable, axes=_axes_over(name, over, here), value=_known(name, init)))
+
+
+def Ordered(name: str, distribution: Unnamed, *, over: Plate, observed: bool = False) -> Expression:
+    """Independent draws of a distribution of one number, given that they increase along `over`."""
+    here, variable = _begin(name, _random_kind(name, observed))
+    family = distribution.family if isinstance(distribution, Unnamed) else None
+    if family is None or family.event_rank() or family.support.discrete or issubclass(family, Censored):
+        raise ModelError(
+            f"Ordered {name!r} takes the `.dist(...)` of one continuous number, such as ppl.Normal.dist(0.0, sd=5.0)."
+        )
+    variable = Unnamed(ordinal.Ordered.of(family, ()), distribution.given, over).bound_to(variable, here)
+    if isinstance(prior := variable.distribution, ordinal.Ordered) and not prior.is_exchangeable:
+        require_fixed(f"The arguments of Ordered {name!r} differ along its plate, so they", variable.reads, here.graph)
+    return _finish(here, variable)
 
 
 def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], observed: bool = False) -> Expression:
@@ -143,8 +169,46 @@ def _begin(name: str, kind: Kind) -> tuple[scope.Scope, Variable]:
 
 def _finish(here: scope.Scope, variable: Variable) -> Expression:
     check_variable(variable, here.graph)
+    _refuse_censored_parents(variable, here.graph)
     here.graph.variables[variable.name] = variable
     return Expression(here.graph, variable.ref, variable.axes)
+
+
+def _check_ranges(variable: Variable, distribution: Distribution, graph: Graph) -> None:
+    """Refuse censoring that is not a known fact about data, and bounds that a posterior could not keep to."""
+    title, arguments = f"{type(distribution).__name__} {variable.name!r}", distribution.arguments
+    if isinstance(distribution, Censored):
+        if variable.kind != "observed":
+            raise ModelError(f"{title} is censored, which only data can be. Add `observed=True`, or use `lower=`.")
+        records = [arguments[key] for key in Censored.OPTIONS if key in arguments]
+        require_fixed(f"`censored=` and `until=` of {title}", records, graph)
+    bounded = distribution.inner if isinstance(distribution, Censored | ordinal.Ordered) else distribution
+    for key, bound in bounded.bounds.items() if isinstance(bounded, Bounded) else ():
+        if variable.kind == "latent" and not isinstance(bound, Const):
+            raise ModelError(
+                f"`{key}` of the latent {title} must be a plain number. For a bound that varies, declare the distance "
+                "from it, and add the two in a ppl.Deterministic."
+            )
+        if distribution.support.discrete and isinstance(bound, Const) and not bound.value.is_integer():
+            raise ModelError(f"`{key}` of {title} must be a whole number, but got {bound.value:g}.")
+
+
+def require_fixed(what: str, exprs: Iterable[Expr], graph: Graph) -> None:
+    """Refuse expressions that read a latent variable or a Param."""
+    for name in sorted(name for expr in exprs for name in graph.inline(expr).names):
+        if name in graph.variables and graph[name].kind in ("latent", "param"):
+            raise ModelError(f"{what} must be known, but {name!r} is not.")
+
+
+def _refuse_censored_parents(variable: Variable, graph: Graph) -> None:
+    """A censored record is only a bound, which a child would take for the truth."""
+    for name in sorted(name for expr in variable.reads for name in graph.inline(expr).names if variable.distribution):
+        parent = variable if name == variable.name else graph[name]
+        if any(isinstance(each, Censored) for each in parent.distributions):
+            raise ModelError(
+                f"{variable.name!r} cannot depend on {name!r}, which is censored. Declare the true value as a latent "
+                "variable that both read, and the record as a measurement of it."
+            )
 
 
 def _axes_over(name: str, over: Plate | tuple[Plate, ...], here: scope.Scope) -> tuple[Axis, ...]:
@@ -173,14 +237,14 @@ def _known(name: str, value: Any) -> Any:
 
 def _signature(family: type[Distribution]) -> inspect.Signature:
     either, keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-    parameters = family.parameters().values()
+    parameters = [parameter for parameter in family.declared().values() if parameter.constraints]
     positional = [
         inspect.Parameter(p.name, either, default=None if p.spellings else inspect.Parameter.empty)
         for p in parameters
         if not p.keyword
     ]
     names = [name for p in parameters for name in p.constraints if p.keyword or name != p.name]
-    names += ["over"] * bool(family.event_rank())
+    names += ["over"] * bool(family.event_rank()) + options_of(family)
     keywords = [inspect.Parameter(name, keyword, default=None) for name in names]
     observed = inspect.Parameter("observed", keyword, default=False)
     return inspect.Signature([inspect.Parameter("name", either), *positional, *keywords, observed])

@@ -62,6 +62,9 @@ class Expression:
     def __neg__(self) -> Expression:
         return self * -1
 
+    def __abs__(self) -> Expression:
+        return combine(lambda x: nodes.apply("maximum", x, -x), self)
+
     def __mul__(self, other: object) -> Expression:
         return combine(nodes.mul, self, other, scales=True)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from ppl.conjugacy.log_joint import Pattern, relevant
 from ppl.data.dataset import Dataset
+from ppl.distributions.censored import Censored
 from ppl.errors import DataError
 from ppl.graph.model import Graph, Variable
 from ppl.inference.needed import needed_entries
@@ -40,7 +41,19 @@ def gaps_of(graph: Graph, dataset: Dataset) -> Pattern:
         missing=frozenset(dataset.seen),
         partly_missing=frozenset(name for name, seen in dataset.seen.items() if _is_partly_missing(graph[name], seen)),
         weighted=frozenset(dataset.weights),
+        unmet=frozenset(_unmet_cases(graph, dataset)),
     )
+
+
+def _unmet_cases(graph: Graph, dataset: Dataset) -> Iterator[tuple[str, str]]:
+    """The kinds of censoring that no row has. Exact records stay, so that every parent is in the log joint."""
+    for variable in graph.of_kind("observed"):
+        if isinstance(variable.distribution, Censored) and variable.name in dataset.values:
+            for case, rows in variable.distribution.cases(variable.ref).items():
+                rows = graph.inline(rows)
+                if case != "exact" and rows.names <= dataset.values.keys() - dataset.seen.keys() | {variable.name}:
+                    is_met = evaluate(rows, variable.axes, dataset) * dataset.seen.get(variable.name, True)
+                    yield from [] if is_met.any() else [(variable.name, case)]
 
 
 def counting(dataset: Dataset, used: Mapping[str, Array]) -> Dataset:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ppl.numerics import tails
+
 # A finite stand-in for log 0, so that 0 log 0 is 0.
-LOG_ZERO = -1e30
+LOG_ZERO = tails.LOG_ZERO
 # A log probability below this has a share of LOG_ZERO in it.
 LOG_IMPOSSIBLE = LOG_ZERO / 1e6
 HERMITE_NODES = 20
@@ -18,7 +20,9 @@ HERMITE_NODES = 20
 LARGE = 32_768
 
 exp, cos, sin, tanh, arctan2, maximum, where = np.exp, np.cos, np.sin, np.tanh, np.arctan2, np.maximum, np.where
+minimum, floor, arcsinh = np.minimum, np.floor, np.arcsinh
 normal_cdf, log_normal_cdf = special.ndtr, special.log_ndtr
+log_gamma_cdf, log_gamma_sf, log_beta_cdf = tails.log_gamma_cdf, tails.log_gamma_sf, tails.log_beta_cdf
 
 
 def pi() -> float:
@@ -43,6 +47,10 @@ def less(a: Any, b: Any) -> Any:
 
 def less_equal(a: Any, b: Any) -> Any:
     return np.less_equal(a, b).astype(float)
+
+
+def equal(a: Any, b: Any) -> Any:
+    return np.equal(a, b).astype(float)
 
 
 def _suits_kernels(x: Any) -> bool:
@@ -133,6 +141,21 @@ def normal_hazard(x: Any) -> Any:
     return np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))
 
 
+def log_laplace_cdf(x: Any) -> Any:
+    return np.where(x < 0, x - np.log(2), np.log1p(-np.exp(-np.abs(x)) / 2))
+
+
+def log1mexp(x: Any) -> Any:
+    """log(1 - exp(x)), the log of the complement of a log probability. It is held finite where x is not negative."""
+    x = np.minimum(x, -1e-200)
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(np.minimum(x, -0.7))))
+
+
+def hazard(log_density: Any, log_tail: Any) -> Any:
+    """A density over a tail probability, given their logs. It is held finite where both vanish."""
+    return np.exp(np.minimum(log_density - log_tail, 460.0))
+
+
 def minus_log1p(x: Any) -> Any:
     """This and `minus_sqrt` are convex, which the analyser knows."""
     return -np.log1p(x)
@@ -159,7 +182,8 @@ def hermite_weight(code: Any) -> Any:
 _OWN = (
     *(pi, log, power, sigmoid, log_sigmoid, normal_hazard, minus_log1p, minus_sqrt, hermite_node, hermite_weight),
     *(lgamma, digamma, multilgamma, multidigamma, gamma_ratio, log_bessel, bessel_ratio, angle_variance),
-    *(less, less_equal, exp, cos, sin, tanh, arctan2, maximum, where),
+    *(less, less_equal, equal, exp, cos, sin, tanh, arctan2, arcsinh, maximum, minimum, floor, where),
+    *(log1mexp, hazard, log_laplace_cdf, log_gamma_cdf, log_gamma_sf, log_beta_cdf),
 )
 FUNCTIONS: dict[str, Callable[..., Any]] = {"normal_cdf": normal_cdf, "log_normal_cdf": log_normal_cdf}
 FUNCTIONS |= {function.__name__: function for function in _OWN}

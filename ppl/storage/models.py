@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from ppl.distributions.building import built
 from ppl.graph.model import Graph, Kind, PlateInfo, Variable
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
@@ -73,8 +74,8 @@ PLATE = record(
     like=Field("like", optional(TEXT)),
 )
 DISTRIBUTION = record(
-    lambda family, **fields: family(**fields),
-    family=Field("family", forms.FAMILY, type),
+    built,
+    family=Field("family", forms.FAMILY, lambda distribution: distribution.plain()),
     arguments=Field("arguments", forms.by_name(EXPR)),
     event=Field("event", AXES),
     allowed=Field("allowed", EXPR),

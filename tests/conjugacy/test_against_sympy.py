@@ -24,11 +24,21 @@ from ppl.ir.symbolic import IN_SYMPY, from_sympy, to_sympy
 X, POINT = sympy.Symbol("x", positive=True), 1.7
 
 
+SPECIAL_ARGUMENTS = {"log_gamma_cdf": (3, X), "log_gamma_sf": (3, X), "log_beta_cdf": (2, 3, X)}
+
+
 def arguments_of(function):
     """The first varies. A second is a size or an exponent, and `where` takes a condition first."""
+    if function in SPECIAL_ARGUMENTS:
+        return SPECIAL_ARGUMENTS[function]
     signature = inspect.signature(IN_SYMPY[function]) if inspect.isfunction(IN_SYMPY[function]) else None
-    count = len(signature.parameters) if signature else 1 + (function in ("power", "arctan2", "maximum"))
+    count = len(signature.parameters) if signature else 1 + (function in ("power", "arctan2", "maximum", "minimum"))
     return {0: (), 1: (X,), 2: (X, 3), 3: (1, X, 3)}[count]
+
+
+def sign_of(function):
+    """A log probability is negative."""
+    return -1 if function == "log1mexp" else 1
 
 
 def value(expr, **values):
@@ -37,17 +47,26 @@ def value(expr, **values):
 
 @pytest.mark.parametrize("function", IN_SYMPY)
 def test_a_function_has_sympys_value(function):
-    arguments = [POINT if each is X else each for each in arguments_of(function)]
+    arguments = [sign_of(function) * POINT if each is X else each for each in arguments_of(function)]
     assert FUNCTIONS[function](*arguments) == pytest.approx(float(sympy.sympify(IN_SYMPY[function](*arguments)).doit()))
 
 
 @pytest.mark.parametrize("function", SLOPES)
 def test_a_derivative_is_sympys(function):
     x = Ref("x")
-    inner = x**2 / 2 + nodes.log(x)
+    inner = sign_of(function) * (x**2 / 2 + nodes.log(x))
     expr = x * apply(function, *(inner if each is X else each for each in arguments_of(function)))
     expected = to_sympy(expr, {x: X}.get).doit().diff(X).subs(X, POINT)
     assert value(derivative(expr, x), x=POINT) == pytest.approx(float(expected))
+
+
+@pytest.mark.parametrize(
+    ("function", "rest"), [("log_gamma_cdf", [1]), ("log_gamma_sf", [1]), ("log_beta_cdf", [3, 1])]
+)
+def test_a_derivative_in_a_shape_is_that_of_precise_differences(function, rest):
+    x, step = Ref("x"), sympy.Rational(1, 10**12)
+    up, down = (IN_SYMPY[function](sympy.Rational(5, 2) + each, *rest).evalf(40) for each in (step, -step))
+    assert value(derivative(apply(function, x, *rest), x), x=2.5) == pytest.approx(float((up - down) / 2 / step), 1e-8)
 
 
 def test_an_expression_survives_the_trip_to_sympy_and_back():

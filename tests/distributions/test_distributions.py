@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from ppl import distributions as dist
 from ppl.data.dataset import Dataset
+from ppl.distributions.building import with_options
 from ppl.ir import functions
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Ref
@@ -98,6 +99,16 @@ class InverseWishart:
         self.entropy = lambda: wishart.entropy() - (SIZE + 1) * logdet
 
 
+class Centred:
+    """A twin with no moments, whose median stands for its mean."""
+
+    def __init__(self, twin):
+        self.twin, self.mean, self.var = twin, twin.median(), np.inf
+
+    def __getattr__(self, name):
+        return getattr(self.twin, name)
+
+
 TABLE = [
     Row(
         dist.Normal,
@@ -159,6 +170,10 @@ TABLE = [
         [("p", "logits", special.logit(0.3)), ("p", "probit", stats.norm.ppf(0.3))],
     ),
     Row(dist.Multinomial, {"p": P, "n": 9.0}, stats.multinomial(9, P), [("p", "logits", np.log(P) + 5)]),
+    Row(dist.Uniform, {"lower": -1.0, "upper": 2.5}, stats.uniform(-1, 3.5)),
+    Row(dist.Weibull, {"shape": 1.7, "scale": 2.0}, stats.weibull_min(1.7, scale=2)),
+    Row(dist.Cauchy, {"mean": 1.5, "scale": 2.0}, Centred(stats.cauchy(1.5, 2))),
+    Row(dist.Logistic, {"mean": 1.5, "scale": 2.0}, stats.logistic(1.5, 2)),
     Row(dist.Poisson, {"rate": 3.5}, stats.poisson(3.5)),
 ]
 
@@ -209,7 +224,9 @@ def assert_mean(draws, expected):
 def test_the_table_has_every_distribution_and_spelling():
     classes = [value for value in vars(dist).values() if inspect.isclass(value) and not inspect.isabstract(value)]
     proper = [family for family in classes if issubclass(family, dist.Distribution) and family.is_proper]
-    declared = {family: set(family.constraints()) for family in proper}
+    # These take several arguments for one parameter, and have their twins in test_ordinal.py and test_correlations.py.
+    declared = {family: set(family.constraints()) for family in proper if family not in (dist.Ordinal, dist.LKJ)}
+    declared[dist.MvNormal] -= {"sd", "correlation"}
     assert {row.family: set().union(*spelled(row)) for row in TABLE} == declared
 
 
@@ -249,6 +266,31 @@ def test_draws_follow_the_twin(row):
 def test_quantiles(row, probability):
     expected = (row.marginals or row.twin).ppf(probability)
     assert_allclose(row.family.quantile(probability, *row.broadcast(1))[0], expected, 1e-9)
+
+
+@each([row for row in TABLE if row.family.has_cdf()])
+def test_tail_probabilities_in_each_spelling(row):
+    x = row.twin.ppf([1e-9, 1e-3, 0.3, 0.7, 0.999, 1 - 1e-6])
+    for arguments in spelled(row):
+        family, arrays = declare(row.family, arguments), arguments | {"points": x}
+        for ours, theirs in ((family.log_cdf, row.twin.cdf), (family.log_sf, row.twin.sf)):
+            assert_allclose(np.exp(value_of(ours(points(row)), arrays)), theirs(x), 1e-6)
+
+
+@each([row for row in TABLE if row.family.has_cdf() and row.family is not dist.Uniform])
+@pytest.mark.parametrize("ends", [(0.2, None), (None, 0.6), (0.3, 0.7), (0.9995, None)])
+def test_a_truncated_distribution_is_its_twin_within_the_bounds(row, ends):
+    bounds = {key: float(row.twin.ppf(end)) for key, end in zip(("lower", "upper"), ends, strict=True) if end}
+    kind, arguments = with_options(row.family, bounds), row.arguments | bounds
+    before = row.twin.cdf(bounds["lower"] - kind.support.discrete) if "lower" in bounds else 0.0
+    mass = (row.twin.cdf(bounds["upper"]) if "upper" in bounds else 1.0) - before
+    x = row.twin.ppf(before + mass * np.array([0.3, 0.6]))
+    density = value_of(declare(kind, arguments).log_density(points(row)), arguments | {"points": x})
+    assert_allclose(density, row.log_density(x) - np.log(mass), 1e-7, 1e-7)
+    assert_allclose(kind.quantile(0.3, *arguments.values()), x[0], 1e-7)
+    draws = kind.draw(np.random.default_rng(0), *(np.full(400, value) for value in arguments.values()))
+    assert bounds.get("lower", -np.inf) <= draws.min() and draws.max() <= bounds.get("upper", np.inf)
+    assert (draws <= x[1]).mean() == pytest.approx((row.twin.cdf(x[1]) - before) / mass, abs=0.09)
 
 
 @each_family

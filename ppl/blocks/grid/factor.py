@@ -17,10 +17,9 @@ from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Search
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
-from ppl.distributions.transforms import constrain, unconstrain
+from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
-from ppl.ir.functions import log
 from ppl.ir.nodes import GRID, Axis, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
@@ -57,7 +56,7 @@ class GridFactor(Factor):
 
     @property
     def _reach(self) -> float:
-        return FURTHEST_LOG if self.support.low == 0 else np.inf
+        return np.inf if self.support.is_unbounded else FURTHEST_LOG
 
     def _values(self, free: Array) -> Array:
         return constrain(np.clip(free, -self._reach, self._reach), self.support)
@@ -82,12 +81,7 @@ class GridFactor(Factor):
         return list(range(len(axes) + 1)), [*map(axes.index, batch_axes), len(axes)]
 
     def log_density(self, natural: Natural, free: Array) -> Array:
-        values = self._values(free)
-        logs = (
-            np.zeros(free.shape)
-            if self.support.low < 0
-            else log(values * (1 - values) if self.support.high == 1 else values)
-        )
+        logs = log_jacobian(np.clip(free, -self._reach, self._reach), self._values(free), self.support)
         for (key,), coefficient in natural.items():
             logs = logs + np.einsum(np.asarray(coefficient)[..., None] * self.tabulated(key, free), *self._labels(key))
         return logs
@@ -99,7 +93,7 @@ class GridFactor(Factor):
         """The factor with this log density, on a grid that has moved from the present one to where the mass is."""
         low, high = self.arrays["free"][..., 0], self.arrays["free"][..., -1]
         low, high = low - 2.0 * (low == high), high + 2.0 * (low == high)
-        search, doubts = Search(self.name, log_density, self.support.low == 0, self.flat), {}
+        search, doubts = Search(self.name, log_density, not self.support.is_unbounded, self.flat), {}
         if self.is_alone:
             grid, missed = search.all_modes(low, high)
             doubts = {"missed": np.asarray(missed, float)}

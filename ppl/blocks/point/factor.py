@@ -13,7 +13,7 @@ import numpy as np
 from ppl.blocks.base.factor import Collapsed, Factor, Natural, NoMaximum
 from ppl.blocks.base.marginals import Marginal, Point
 from ppl.distributions.constraints import Constraint
-from ppl.distributions.transforms import constrain, unconstrain
+from ppl.distributions.transforms import constrain, pulled_to_free, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
@@ -69,28 +69,28 @@ class PointFactor(Factor):
         start = self.coordinates()
         sizes = [array.size for array in start.values()]
         ends, owners = np.cumsum(sizes), np.repeat(list(start), sizes)
-        reach = np.repeat([FURTHEST_LOG if self.variables[name][1].low == 0 else np.inf for name in start], sizes)
+        reach = np.repeat([np.inf if self.variables[name][1].is_unbounded else FURTHEST_LOG for name in start], sizes)
+
+        def parted(flat: Array) -> dict[str, Array]:
+            parts = zip(start.items(), np.split(flat.clip(-reach, reach), ends[:-1]), strict=True)
+            return {name: part.reshape(array.shape) for (name, array), part in parts}
 
         def at(flat: Array) -> PointFactor:
-            parts = zip(start.items(), np.split(flat.clip(-reach, reach), ends[:-1]), strict=True)
-            return self.moved({name: part.reshape(array.shape) for (name, array), part in parts})
+            return self.moved(parted(flat))
 
         def loss(flat: Array) -> float:
             value = -float(evaluate(self.objective, (), self._bindings(natural, at(flat).arrays)))
             return value if np.isfinite(value) else np.inf
 
         def slope(flat: Array) -> Array:
-            point, slopes = at(flat), []
+            free, point, slopes = parted(flat), at(flat), []
             for name, (axes, support) in self.variables.items():
-                x = point.arrays[name]
-                stretch = 1.0 if support.low < 0 else x * (1 - x) if support.high == 1 else x
-                slopes.append(
-                    np.ravel(evaluate(self.gradients[name], axes, self._bindings(natural, point.arrays)) * stretch)
-                )
+                in_value = evaluate(self.gradients[name], axes, self._bindings(natural, point.arrays))
+                slopes.append(np.ravel(pulled_to_free(free[name], in_value, support)))
             return -np.nan_to_num(np.concatenate(slopes)).clip(-1e100, 1e100)
 
         flat = np.concatenate([np.ravel(array) for array in start.values()])
-        is_real = np.repeat([self.variables[name][1].low < 0 for name in start], sizes)
+        is_real = np.repeat([self.variables[name][1].is_unbounded for name in start], sizes)
         flat = _descend(loss, slope, flat, _units(slope, flat, is_real))
         if (at_edge := np.abs(flat) >= reach).any() and (
             rising := at_edge & (slope(flat) * np.sign(flat) < -STEEP)

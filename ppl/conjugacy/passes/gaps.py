@@ -2,8 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ppl.conjugacy.unknown import Unknown
-from ppl.distributions import Normal
+from ppl.distributions import Distribution, Normal
+from ppl.distributions.building import built
+from ppl.distributions.constraints import Constraint
+from ppl.distributions.truncated import Bounded
 from ppl.graph.model import Variable
 from ppl.ir.nodes import ONE, PI, ZERO, Apply, Delta, Expr, Ref, Size, lift, log, same, total, where
 from ppl.ir.rewrite import fresh_axis, transform
@@ -65,4 +70,12 @@ def placeholder_density(unknown: Unknown) -> Expr:
     for name, parameter in unknown.prior.parameters().items():
         is_matrix = parameter.constraint.rank == 2
         arguments[name] = Delta(*event) if is_matrix else unknown.prior.size + 1 if event else lift(1)
+    if isinstance(unknown.prior, Bounded):
+        return _within(unknown.support).log_density(unknown.ref)
     return type(unknown.prior)(arguments, event).log_density(unknown.ref)
+
+
+def _within(support: Constraint) -> Distribution:
+    """A proper distribution on an interval, or on a half line."""
+    ends = {key: lift(end) for key, end in (("lower", support.low), ("upper", support.high)) if np.isfinite(end)}
+    return built(Normal, {"mean": lift(support.example(1)), "precision": ONE, **ends}, ())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.conjugacy.unknown import Unknown
+from ppl.distributions import Distribution
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ExpectedStatistic, Member, Ref
@@ -43,7 +44,17 @@ def centres(problem: Problem) -> Values:
         if unknown.name in problem.dataset.values:
             values.of[unknown.name] = problem.dataset.values[unknown.name]
         elif prior is not None and prior.is_proper and not unknown.is_selector:
+            if not prior.has_moments:
+                values.of[unknown.name] = _median(prior, unknown, values)
+                continue
             mean = evaluate(problem.graph.inline(prior.moments()[0]), unknown.axes, values)
             if np.isfinite(mean).all() and (unknown.support.low < 0 or unknown.support.rank or (mean > 0).all()):
                 values.of[unknown.name] = mean
     return values
+
+
+def _median(prior: Distribution, unknown: Unknown, values: Values) -> Array:
+    """The median of a few draws, entry by entry, which keeps any bounds and any order."""
+    formulas = (values.problem.graph.inline(getattr(prior, name)) for name in prior.parameters())
+    parameters = (np.broadcast_to(evaluate(x, unknown.axes, values), (9, *values.shape(unknown))) for x in formulas)
+    return np.asarray(np.median(prior.draw(np.random.default_rng(0), *parameters), 0))

@@ -14,7 +14,7 @@ from ppl.blocks.base.algebra import MarginalParameter
 from ppl.data.given import support_of
 from ppl.distributions import Distribution, MvNormal, Normal
 from ppl.distributions.constraints import BINARY, MEMBER
-from ppl.ir.nodes import GRID, ONE, ZERO, Apply, Axis, ExpectedStatistic, Expr, Ref, add, inverse, log, where
+from ppl.ir.nodes import GRID, ONE, ZERO, Apply, Axis, ExpectedStatistic, Expr, Ref, add, log, where
 from ppl.ir.rewrite import substitute, walk
 from ppl.posterior.algebra.elliptic import Elliptic, components_of, log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact
@@ -48,7 +48,7 @@ def log_predictive(
         return log(moments.mean(substitute(distribution.moments()[0], {distribution.event[0]: x})))
     if isinstance(distribution, Normal | MvNormal):
         event = distribution.event
-        noise = inverse(distribution.precision, *event) if event else distribution.moments()[1]
+        noise = distribution.covariance if isinstance(distribution, MvNormal) else distribution.moments()[1]
         mixture = components_of(moments, distribution.mean, noise, taken=(*axes, *event))
         density = normal_density(moments, *mixture.exprs, x=x, event=event, seen=seen)
     elif distribution.support is BINARY and not _has_link(moments, p := distribution.moments()[0]):

@@ -136,7 +136,7 @@ class MomentAlgebra:
 
     def _distribution(self, variable: Variable) -> Distribution:
         distribution = variable.first if variable.first and self.at_first_step else variable.distribution
-        if not distribution or not distribution.is_proper:
+        if not distribution or not (distribution.is_proper and distribution.has_moments):
             raise Inexact
         return distribution
 
@@ -144,7 +144,8 @@ class MomentAlgebra:
         """A formula in a variable's distribution, at an entry. `last` is a subscript for its last event axis."""
         variable = self.posterior.graph[entry.name]
         at = [*zip(variable.axes, entry.ref.at, strict=True)]
-        at += zip(self._distribution(variable).event[-1:], last, strict=False)
+        event = self._distribution(variable).event
+        at += zip(event[:1] if variable.ranges_over else event[-1:], last, strict=False)
         return substitute(self.posterior.graph.inline(formula), dict(at))
 
     def _is_chain(self, entry: Entry) -> bool:
@@ -283,7 +284,7 @@ class _Reader:
 def _covariance_matrix(distribution: Distribution) -> Expr:
     if not isinstance(distribution, MvNormal):
         raise Inexact
-    return nodes.inverse(distribution.precision, *distribution.event)
+    return distribution.covariance
 
 
 def _within(term: Term, row: Axis, parent: Expr) -> Term:

@@ -94,7 +94,7 @@ class Predictive(_WithLaw):
 
     @property
     def smoothed(self) -> Expr:
-        return self.distribution.moments()[0] if self.distribution else self.expr
+        return self.distribution.moments()[0] if self.distribution and self.distribution.has_moments else self.expr
 
     @cached_property
     def _probabilities(self) -> Array | None:

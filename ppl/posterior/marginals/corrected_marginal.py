@@ -54,9 +54,9 @@ class CorrectedMarginal(Marginal):
 
     def quantile(self, probability: float) -> Array | None:
         """A bounded variable's moves as that of the Gamma or the Beta with its mean and variance does."""
-        plain, mean = self.plain.quantile(probability), self.mean()
-        if plain is None or self.support.low < 0:
-            return None if plain is None else mean + self._ratio * (plain - mean)
+        plain, mean, support = self.plain.quantile(probability), self.mean(), self.support
+        if plain is None or not _is_gamma_or_beta(support):
+            return None if plain is None else _clipped(mean + self._ratio * (plain - mean), support)
         with np.errstate(all="ignore"):
             after, before = (self._matched(probability, var) for var in (self.variance, self.plain.var()))
             return np.minimum(np.where(before > 0, plain * after / before, plain), self.support.high)
@@ -67,6 +67,14 @@ class CorrectedMarginal(Marginal):
             return special.gammaincinv(mean**2 / variance, probability) * variance / mean
         count = np.maximum(mean * (1 - mean) / variance - 1, LEAST_VARIANCE)
         return special.betaincinv(count * mean, count * (1 - mean), probability)
+
+
+def _is_gamma_or_beta(support: Constraint) -> bool:
+    return support.low == 0 and support.high in (1, np.inf)
+
+
+def _clipped(values: Array, support: Constraint) -> Array:
+    return values if support.is_unbounded else np.asarray(np.clip(values, support.low, support.high))
 
 
 def transport(before: Array, after: Array) -> Array:
@@ -85,8 +93,8 @@ def reflected(draws: Array, support: Constraint) -> Array:
         scale = sd[..., None] * sd[..., None, :]
         values, vectors = np.linalg.eigh(draws / scale)
         return vectors * np.abs(values)[..., None, :] @ vectors.swapaxes(-1, -2) * scale
-    if support.low < 0:
-        return draws
+    if not _is_gamma_or_beta(support):
+        return _clipped(2 * _clipped(draws, support) - draws, support)
     if support is SIMPLEX:
         return np.abs(draws) / np.abs(draws).sum(-1, keepdims=True)
     return np.abs(draws) if support.high > 1 else np.abs(draws - 2 * np.round(draws / 2))

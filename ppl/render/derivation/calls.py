@@ -10,7 +10,7 @@ from ppl.render.names import Symbol
 
 LOG = mark(r"\log ", "log", 1.5)
 SPACED_LOG = LOG + mark("", " ", 0)
-COMPARISONS = {"less": mark(" < ", width=1.35), "less_equal": mark(r" \le ", " ≤ ", 1.35)}
+COMPARISONS = {"less": mark(" < ", width=1.35), "less_equal": mark(r" \le ", " ≤ ", 1.35), "equal": t.EQUALS}
 _NORMAL = mark(r"\mathcal{N}", "Normal", 1)
 _NAMES = {
     "lgamma": mark(r"\log\Gamma", "log Γ", 2.1),
@@ -21,6 +21,7 @@ _NAMES = {
     "normal_hazard": mark(r"(\log\Phi)'", "(log Φ)′"),
     "hermite_node": word("node"),
     "hermite_weight": word("weight"),
+    "minimum": mark(r"\min", "min"),
     "maximum": mark(r"\max", "max"),
     "bound": mark(r"\mathcal{L}", "ELBO", 0.8),
     "Normal": _NORMAL,

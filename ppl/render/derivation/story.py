@@ -67,7 +67,7 @@ def _steps(variable: Variable) -> Iterator[Equation]:
 
 
 def _law(distribution: Distribution) -> Call:
-    positional = [name for name, parameter in distribution.parameters().items() if not parameter.keyword]
+    positional = [name for name, parameter in distribution.declared().items() if not parameter.keyword]
     names = sorted(distribution.arguments, key=lambda name: name not in positional)
     arguments = tuple(array(_unnested(distribution.arguments[name]), distribution.event) for name in names)
     return Call(type(distribution).__name__, arguments, tuple(name for name in names if name not in positional))
