@@ -9,7 +9,7 @@ import ppl
 from ppl.distributions import LKJ
 
 X = np.linspace(0, 6, 14)
-Y = np.sin(X) + 0.2 * np.random.default_rng(0).normal(size=14)
+Y = np.sin(X) + 0.2 * np.random.default_rng(1).normal(size=14)
 
 
 def test_each_correlation_of_an_lkj_draw_is_a_stretched_beta():
