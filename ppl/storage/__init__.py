@@ -1,8 +1,8 @@
 """Saving and loading fits. The format is described in docs/saving.md, and is a promise to every later release.
 
-`archive` is the container, and `fits` the document in it: `models`, `datasets`, and `stages` with their `blocks`. These
-are written in `forms`, whose leaves lie on a `store`. Nothing that was derived is stored, so loading derives it again
-and runs no code from the file.
+`archive` is the container, and `fits` the document in it: `models`, `datasets`, `stages` with their `blocks`, and
+the `endings` of chains. These are written in `forms`, whose leaves lie in an `array_store`. `migrations` brings older
+documents up to date. Nothing that was derived is stored, so loading derives it again and runs no code from the file.
 """
 
 import os
@@ -13,6 +13,7 @@ from ppl.numerics.arrays import Array
 from ppl.storage import archive
 from ppl.storage.array_store import ArrayStore, Pickled, Record
 from ppl.storage.fits import Contents, read_fit, write_fit
+from ppl.storage.migrations import migrated
 
 __all__ = ["Contents", "from_state", "read", "to_state", "write"]
 
@@ -33,7 +34,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
     with Path(path).open("rb") as file:
         try:
             document, arrays = archive.read(file, os.fstat(file.fileno()).st_size)
-            return read_fit(document, ArrayStore(arrays))
+            return read_fit(migrated(document), ArrayStore(arrays))
         except StorageError as error:
             raise StorageError(f"Cannot load {os.fspath(path)!r}: {error}") from None
         except MemoryError:

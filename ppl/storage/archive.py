@@ -15,7 +15,7 @@ from ppl.errors import StorageError
 from ppl.files import writing
 from ppl.numerics.arrays import Array
 
-FORMAT, VERSION = "ppl fit", 1
+FORMAT, VERSION = "ppl fit", 2
 DOCUMENT, CHECKSUM = "fit.json", "checksum"
 
 

@@ -1,6 +1,6 @@
 """The leaves of a document: arrays, which lie beside it, labels, classes of distribution, and plain values."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from ppl.distributions import Distribution
 from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.linalg import compact
-from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.labels import imported, is_built_in, read_label, subclasses, write_label
 
 Record = dict[str, Any]
@@ -20,28 +19,16 @@ class ArrayStore:
         self.arrays = arrays or []
         self._records: dict[int, tuple[Any, Record]] = {}
 
-    def put(self, array: Any) -> Record | None:
+    def put(self, array: Any) -> Record:
         """An array is stored once however often it is used, and with one entry along an axis that repeats it."""
-        if isinstance(array, Withheld):
-            return None
         if id(array) not in self._records:
             whole = np.asarray(array)
             self._records[id(array)] = array, {"array": len(self.arrays), "shape": list(whole.shape)}
             self.arrays.append(compact(whole, whole.ndim))
         return self._records[id(array)][1]
 
-    def get(self, record: Record | None, what: str = "") -> Any:
-        if record is None and what:
-            return Withheld(what)
-        assert record is not None
+    def get(self, record: Record) -> Any:
         return spread_to(self.arrays[record["array"]], tuple(record["shape"]))
-
-    def put_all(self, arrays: Mapping[str, Any]) -> Record:
-        return {name: self.put(array) for name, array in arrays.items()}
-
-    def get_all(self, records: Record, what: str) -> dict[str, Any]:
-        """`what` describes one that was withheld, with a place for its name."""
-        return {name: self.get(record, what.format(name)) for name, record in records.items()}
 
     def require_backed(self, sizes: Iterable[int]) -> None:
         """Refuse to set memory aside for far more members than the file has numbers."""

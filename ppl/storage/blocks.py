@@ -66,7 +66,7 @@ def write_analysis(analysis: Analysis, pattern: Pattern) -> Record:
 
 def read_analysis(stored: Record, graph: Graph, layouts: Sequence[Record], inherited: Mapping[int, Block]) -> Outline:
     """The algebra is derived again, for the saved blocks. The `inherited` ones are those of an earlier stage."""
-    pattern = replace(PATTERN.read(stored["pattern"], _NO_SHELF), partly_needed=frozenset(stored.get("needed", ())))
+    pattern = replace(PATTERN.read(stored["pattern"], _NO_SHELF), partly_needed=frozenset(stored["needed"]))
     pattern = replace(pattern, unmet=frozenset((name, case) for name, case in map(names, stored.get("unmet", ()))))
     sizes = {plate: typed(size, int) for plate, size in stored["sizes"].items()}
     options = {OPTIONS[tag]: _option(value) for tag, value in stored["options"].items()}

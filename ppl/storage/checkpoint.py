@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ppl.conjugacy.choices import Choices
 from ppl.data.bind import bind_value
 from ppl.data.digest import digest
@@ -17,6 +15,7 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.storage import archive
 from ppl.storage.array_store import ArrayStore
+from ppl.storage.forms import NESTED
 
 # Raise it whenever what a method remembers changes. A checkpoint is not migrated, as a saved fit is.
 VERSION = 2
@@ -41,7 +40,7 @@ def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
 
     def write(state: State) -> None:
         store = ArrayStore()
-        archive.write(path, {**header, "state": _written(problem.stored(state), store)}, store.arrays)
+        archive.write(path, {**header, "state": NESTED.write(problem.stored(state), store)}, store.arrays)
 
     try:
         return Journal(problem.restored(_load(path, header)) if path.exists() else None, write)
@@ -74,7 +73,7 @@ def _load(path: Path, header: Mapping[str, Any]) -> State:
     with path.open("rb") as file:
         try:
             document, arrays = archive.read(file, os.fstat(file.fileno()).st_size)
-            state = _read(document["state"], ArrayStore(arrays)) if document["checkpoint"] == VERSION else None
+            state = NESTED.read(document["state"], ArrayStore(arrays)) if document["checkpoint"] == VERSION else None
         except MemoryError:
             raise
         except Exception as error:  # Damage can surface as any error of zip, JSON or NumPy.
@@ -84,36 +83,3 @@ def _load(path: Path, header: Mapping[str, Any]) -> State:
     for difference in (key for key, value in header.items() if document.get(key) != value):
         raise StorageError(f"it is of a fit with {difference}")
     return dict(state)
-
-
-def _written(value: Any, store: ArrayStore) -> Any:
-    """JSON has no arrays, tuples or infinities, and only text for keys."""
-    match value:
-        case np.ndarray():
-            return store.put(value)
-        case np.generic():
-            return _written(value.item(), store)
-        case float():
-            return {"float": value.hex()}
-        case Mapping():
-            return {"items": [_written(list(item), store) for item in value.items()]}
-        case tuple():
-            return {"tuple": _written(list(value), store)}
-        case list():
-            return [_written(item, store) for item in value]
-    return value
-
-
-def _read(record: Any, store: ArrayStore) -> Any:
-    match record:
-        case {"array": _}:
-            return store.get(record)
-        case {"float": text}:
-            return float.fromhex(text)
-        case {"items": items}:
-            return dict(_read(items, store))
-        case {"tuple": items}:
-            return tuple(_read(items, store))
-        case list():
-            return [_read(item, store) for item in record]
-    return record

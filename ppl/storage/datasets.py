@@ -14,33 +14,14 @@ from ppl.graph.model import Graph
 from ppl.numerics.linalg import compact
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.array_store import ArrayStore, Record, require
-from ppl.storage.forms import typed
+from ppl.storage.forms import ARRAY, NAMES, Field, Form, by_name, or_withheld, record, typed
 
 WEIGHTS = "the weights of plate {!r}"
 
 
-def write_dataset(dataset: Dataset, store: ArrayStore) -> Record:
-    return {
-        "labels": {plate: _write_labels(labels, store) for plate, labels in dataset.labels.items()},
-        "aliases": {plate: _write_labels(labels, store) for plate, labels in dataset.aliases.items()},
-        "values": {name: _write_values(values, store) for name, values in dataset.values.items()},
-        "seen": store.put_all(dataset.seen),
-        "parents": store.put_all(dataset.parents),
-        "weights": store.put_all(dataset.weights),
-        "reordered": list(dataset.reordered),
-    }
-
-
-def read_dataset(record: Record, graph: Graph, store: ArrayStore) -> Dataset:
-    dataset = Dataset(
-        {plate: _read_labels(labels, store) for plate, labels in record["labels"].items()},
-        {name: _read_values(values, name, store) for name, values in record["values"].items()},
-        store.get_all(record["seen"], "the data of {!r}"),
-        store.get_all(record["parents"], "the rows of plate {!r}"),
-        store.get_all(record["weights"], WEIGHTS),
-        {plate: _read_labels(labels, store) for plate, labels in record["aliases"].items()},
-        reordered=tuple(typed(plate, str) for plate in record.get("reordered", ())),
-    )
+def read_dataset(stored: Record, graph: Graph, store: ArrayStore) -> Dataset:
+    """A `DATASET` whose arrays are checked against the model."""
+    dataset: Dataset = DATASET.read(stored, store)
     for name, array in dataset.values.items():
         _check(array, dataset, plates_of(graph.variables[name]), graph.variables[name].ranges_over)
     for name, array in dataset.seen.items():
@@ -67,12 +48,12 @@ def _write_values(values: Any, store: ArrayStore) -> Record | None:
     return {"nonzeros": list(map(store.put, (values.counts, values.rows, values.columns))), "shape": list(values.shape)}
 
 
-def _read_values(record: Record | None, name: str, store: ArrayStore) -> Any:
-    if record is None or "nonzeros" not in record:
-        return store.get(record, f"the data of {name!r}")
-    counts, rows, columns = map(store.get, record["nonzeros"])
-    store.require_backed([counts.size, rows.size, columns.size, record["shape"][0]])
-    return Nonzeros.of(coo_array((counts, (rows, columns)), tuple(record["shape"])))
+def _read_values(stored: Record, store: ArrayStore) -> Any:
+    if "nonzeros" not in stored:
+        return store.get(stored)
+    counts, rows, columns = map(store.get, stored["nonzeros"])
+    store.require_backed([counts.size, rows.size, columns.size, stored["shape"][0]])
+    return Nonzeros.of(coo_array((counts, (rows, columns)), tuple(stored["shape"])))
 
 
 def _write_labels(labels: Labels, store: ArrayStore) -> Any:
@@ -81,7 +62,20 @@ def _write_labels(labels: Labels, store: ArrayStore) -> Any:
     return list(map(store.put_label, labels)) if labels.dtype.kind in "OU" else store.put(labels)
 
 
-def _read_labels(record: Any, store: ArrayStore) -> Any:
-    if isinstance(record, list):
-        return np.fromiter(map(store.get_label, record), object, len(record))
-    return store.get(record) if isinstance(record, dict) else range(typed(record, int))
+def _read_labels(stored: Any, store: ArrayStore) -> Any:
+    if isinstance(stored, list):
+        return np.fromiter(map(store.get_label, stored), object, len(stored))
+    return store.get(stored) if isinstance(stored, dict) else range(typed(stored, int))
+
+
+LABELS = by_name(Form(_write_labels, _read_labels))
+DATASET = record(
+    Dataset,
+    labels=Field("labels", LABELS),
+    aliases=Field("aliases", LABELS),
+    values=Field("values", or_withheld(Form(_write_values, _read_values), "the data of {!r}")),
+    seen=Field("seen", or_withheld(ARRAY, "the data of {!r}")),
+    parents=Field("parents", or_withheld(ARRAY, "the rows of plate {!r}")),
+    weights=Field("weights", or_withheld(ARRAY, WEIGHTS)),
+    reordered=Field("reordered", NAMES),
+)

@@ -11,14 +11,15 @@ from ppl.ir.statistics import Statistic
 from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.groups import ResponseGroup
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, LikelihoodSites
-from ppl.posterior.joint.withheld import Withheld
-from ppl.posterior.marginals.corrected import Correction
+from ppl.posterior.joint.withheld import Withheld, on_rows, row_plates
+from ppl.posterior.marginals.corrected import Correction, uncorrected_rows
 from ppl.posterior.update.likelihood_sites import sites_of_rows
 from ppl.storage.array_store import ArrayStore, Record, require
-from ppl.storage.datasets import read_dataset, write_dataset
-from ppl.storage.forms import ARRAY, NAMES, TEXT, Field, by_name, names, optional, record
+from ppl.storage.datasets import DATASET, read_dataset
+from ppl.storage.endings import endings_of, read_endings, write_endings
+from ppl.storage.forms import ARRAY, MASKS, NAMES, TEXT, Field, by_name, names, optional, record
 from ppl.storage.models import MODEL
-from ppl.storage.rows import Selection, described_by, row_plates, rows_in_disguise, without_rows
+from ppl.storage.rows import Selection, anonymous_plates, uniform, without_rows
 from ppl.storage.stages import read_stage, write_stage
 
 RESPONSE = record(
@@ -39,40 +40,39 @@ class Contents(NamedTuple):
 
 
 def _select(solution: Solution, contents: Contents, data: bool) -> Selection:
-    """An earlier stage keeps only what is read, and its rows only if that is recomputed from them."""
-    blocks, parts = solution.problem.analysis.blocks, [p for p in contents.posterior.factors if p.source is solution]
-    read = {name for part in parts for name in (part.names if solution.sample else part.block.variables)}
-    disguised, is_own = rows_in_disguise(solution, contents.posterior.graph), solution is contents.solution
-    if data and (is_own or read & disguised):
-        gone = (block for block in blocks if isinstance(solution.factors[block.name], Withheld))
-        return Selection(True, frozenset(name for block in gone for name in block.variables if name in disguised))
-    unread = {name for block in blocks for name in block.variables if not is_own and name not in read}
-    return Selection(False, frozenset(disguised | unread))
+    """An earlier stage keeps only what is read, and its rows only if what is read lies on them."""
+    factors, hidden = [f for f in contents.posterior.factors if f.source is solution], on_rows(contents.posterior.graph)
+    read, is_own = {name for factor in factors for name in factor.names}, solution is contents.solution
+    if data and (is_own or read & hidden):
+        return Selection.whole(solution)
+    tied = read.union(*(factor.block.variables for factor in factors if not factor.sample))
+    unknowns = solution.problem.analysis.joint.unknowns
+    return Selection.without(solution, {name for name in unknowns if name in hidden or not (is_own or name in tied)})
 
 
 def write_fit(contents: Contents, store: ArrayStore, data: bool) -> Record:
-    own, posterior, correction = contents
+    own, whole, correction = contents
+    posterior = whole if data else uncorrected_rows(whole)
     sources = {id(part.source): part.source for part in posterior.factors if part.source and part.source is not own}
-    solutions = [*sources.values(), own]
+    solutions, graph = [*sources.values(), own], posterior.graph
     selections = [_select(solution, contents, data) for solution in solutions]
-    graphs = list({id(graph): graph for graph in (posterior.graph, *(s.problem.graph for s in solutions))}.values())
-    described = list(map(described_by, solutions, selections))
-    stages = []
-    for number, (solution, selection) in enumerate(zip(solutions, selections, strict=True)):
-        whole = solution.problem.dataset
-        dataset = whole if selection.has_rows else without_rows(whole, posterior.graph, described[number])
-        stage = write_stage(solution, selection, dataset, solutions[:number], store)
-        stages.append({"model": _position(solution.problem.graph, graphs), **stage})
-    dataset = (
-        posterior.dataset if data else without_rows(posterior.dataset, posterior.graph, set[str]().union(*described))
-    )
-    digest = posterior.sites or (None if data else sites_of_rows(own, posterior, row_plates(posterior.graph)))
+    graphs = list({id(each): each for each in (graph, *(s.problem.graph for s in solutions))}.values())
+    stages = [
+        {"model": _position(s.problem.graph, graphs), **write_stage(s, selections[n], graph, solutions[:n], store)}
+        for n, s in enumerate(solutions)
+    ]
+    dataset = posterior.dataset if data else without_rows(posterior.dataset, graph)
+    digest = posterior.sites or (None if data else sites_of_rows(own, posterior, row_plates(graph)))
+    parts = posterior.factors
+    if not data:
+        parts = tuple(replace(f, covered=uniform(f.covered, anonymous_plates(graph), dataset, True)) for f in parts)
     return {
         "digest": digest and _write_digest(digest, store),
-        "models": [MODEL.write(graph, store) for graph in graphs],
+        "models": [MODEL.write(each, store) for each in graphs],
         "stages": stages,
-        "data": None if posterior.dataset is own.problem.dataset and not sources else write_dataset(dataset, store),
-        "parts": [stored for part in posterior.factors for stored in _write_part(part, solutions, selections, store)],
+        "data": None if posterior.dataset is own.problem.dataset and not sources else DATASET.write(dataset, store),
+        "parts": [stored for part in parts for stored in _write_part(part, solutions, selections, store)],
+        "endings": write_endings(whole.endings or ({} if data else endings_of(whole)), solutions, store),
         "response": correction and RESPONSE.write(correction.response, store),
     }
 
@@ -95,7 +95,7 @@ def _write_part(
             yield {
                 "stage": stage,
                 "variables": variables,
-                "covered": store.put_all(part.covered),
+                "covered": MASKS.write(part.covered, store),
                 "response": optional(RESPONSE).write(response, store),
                 "withheld": is_withheld,
             }
@@ -113,8 +113,10 @@ def read_fit(document: Record, store: ArrayStore) -> Contents:
             all(mask.shape == (dataset.size(plate),) for plate, mask in part.covered.items()), "a mask does not fit"
         )
     correction = None if document["response"] is None else Correction(own, RESPONSE.read(document["response"], store))
-    digest = _read_digest(document["digest"], own, store) if document.get("digest") else None
-    return Contents(own, JointPosterior(graphs[0], dataset, parts, sites=digest), correction)
+    digest = _read_digest(document["digest"], own, store) if document["digest"] else None
+    posterior = JointPosterior(graphs[0], dataset, parts, sites=digest)
+    endings = read_endings(document["endings"], posterior, solutions, store)
+    return Contents(own, replace(posterior, endings=endings), correction)
 
 
 def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> FittedFactor:
@@ -123,7 +125,7 @@ def _read_part(stored: Record, solution: Solution, store: ArrayStore) -> FittedF
         whole = Correction(solution, RESPONSE.read(stored["response"], store)).posterior
     (part,) = (part for part in whole.factors if {*variables} <= {*part.names})
     gone = FactorCache(part.cache.identity, Withheld(f"the posterior of {listed(variables)}"))
-    covered = {plate: store.get(mask) for plate, mask in stored["covered"].items()}
+    covered = MASKS.read(stored["covered"], store)
     return replace(part, cache=gone if stored["withheld"] else part.cache, names=variables, covered=covered)
 
 

@@ -3,9 +3,12 @@
 What a file holds reaches generated code only as a number or as quoted text, so reading checks every type.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from ppl.posterior.joint.withheld import Withheld
 from ppl.storage.array_store import ArrayStore, require
 
 T = TypeVar("T")
@@ -50,6 +53,18 @@ def by_name(form: Form) -> Form:
     return Form(*(lambda items, store, way=way: {k: way(v, store) for k, v in items.items()} for way in form))
 
 
+def or_withheld(form: Form, what: str) -> Form:
+    """Values by name, with `null` for each that was left out. `what` describes one, with a place for its name."""
+
+    def write(items: Any, store: ArrayStore) -> Any:
+        return {name: None if isinstance(each, Withheld) else form.write(each, store) for name, each in items.items()}
+
+    def read(stored: Any, store: ArrayStore) -> Any:
+        return {n: Withheld(what.format(n)) if each is None else form.read(each, store) for n, each in stored.items()}
+
+    return Form(write, read)
+
+
 def row(make: Callable[..., Any], /, **attributes: Form) -> Form:
     """An object as a list of these attributes, in this order."""
     return Form(
@@ -91,9 +106,47 @@ def record(make: Callable[..., Any], /, **fields: Field) -> Form:
 TEXT, INTEGER, BOOLEAN = plain(str), plain(int), plain(bool)
 NAMES, NAME_SET = many(TEXT), many(TEXT, frozenset)
 ARRAY = Form(lambda array, store: store.put(array), lambda stored, store: store.get(stored))
+MASKS = by_name(ARRAY)
 LABEL = Form(lambda label, store: store.put_label(label), lambda stored, store: store.get_label(stored))
 FAMILY = Form(lambda kind, store: store.put_family(kind), lambda stored, store: store.get_family(stored))
 
 
 def names(stored: Any) -> tuple[str, ...]:
     return NAMES.read(stored, ArrayStore())
+
+
+def _write_nested(value: Any, store: ArrayStore) -> Any:
+    """JSON has no arrays, tuples or infinities, and only text for keys."""
+    match value:
+        case np.ndarray():
+            return store.put(value)
+        case np.generic():
+            return _write_nested(value.item(), store)
+        case float():
+            return {"float": value.hex()}
+        case Mapping():
+            return {"items": [_write_nested(list(item), store) for item in value.items()]}
+        case tuple():
+            return {"tuple": _write_nested(list(value), store)}
+        case list():
+            return [_write_nested(item, store) for item in value]
+    return value
+
+
+def _read_nested(stored: Any, store: ArrayStore) -> Any:
+    match stored:
+        case {"array": _}:
+            return store.get(stored)
+        case {"float": text}:
+            return float.fromhex(text)
+        case {"items": items}:
+            return dict(_read_nested(items, store))
+        case {"tuple": items}:
+            return tuple(_read_nested(items, store))
+        case list():
+            return [_read_nested(item, store) for item in stored]
+    return stored
+
+
+NESTED = Form(_write_nested, _read_nested)
+"""Any arrays and plain values, within any lists, tuples and mappings."""

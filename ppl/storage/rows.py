@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Factor
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
 from ppl.data.nonzeros import Nonzeros, is_count_matrix
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.posterior.joint.withheld import Withheld
+from ppl.inference.run import running
+from ppl.numerics.arrays import Array
+from ppl.posterior.joint.withheld import Withheld, on_rows, row_plates
 
 
 @dataclass(frozen=True)
@@ -21,60 +23,71 @@ class Selection:
     """What is saved of a stage."""
 
     has_rows: bool
+    factors: Mapping[str, Factor]
+    """By block, for those that are not left out."""
     hidden: frozenset[str]
     """The unknowns whose posteriors are left out."""
 
-    def keeps(self, block: Block) -> bool:
-        return self.hidden.isdisjoint(block.variables)
+    @staticmethod
+    def whole(solution: Solution) -> "Selection":
+        """All that the stage has. One that was loaded may lack some factors."""
+        factors = {name: factor for name, factor in solution.factors.items() if not isinstance(factor, Withheld)}
+        return Selection(True, factors, _lost(solution, factors))
+
+    @staticmethod
+    def without(solution: Solution, names: Collection[str]) -> "Selection":
+        """No rows, and nothing of these unknowns. The rest of a block goes too if its kind cannot keep it apart."""
+        factors = {}
+        for block in solution.problem.analysis.blocks:
+            factor, gone = solution.factors[block.name], [name for name in block.variables if name in names]
+            if isinstance(factor, Withheld) or len(gone) == len(block.variables):
+                continue
+            if not factor.arrays:  # it is recomputed from the rows, which will not be there
+                with running(solution.problem):
+                    factor = solution.problem.update(block, solution.factors)
+            if kept := factor.without(gone) if gone else factor:
+                factors[block.name] = kept
+        return Selection(False, factors, frozenset(names) | _lost(solution, factors))
 
 
-def row_plates(graph: Graph) -> set[str]:
-    """The outermost plates of the observed variables, and those that are ragged within them."""
-    outermost = {variable.plates[0] for variable in graph.of_kind("observed") if variable.plates}
-    return {plate for plate in graph.plates if graph.lineage(plate)[0] in outermost}
+def _lost(solution: Solution, factors: Collection[str]) -> frozenset[str]:
+    """The unknowns of the other blocks, unless draws stand for them."""
+    blocks = () if solution.sample or solution.refinement else solution.problem.analysis.blocks
+    return frozenset(name for block in blocks if block.name not in factors for name in block.variables)
 
 
-def rows_in_disguise(solution: Solution, graph: Graph) -> set[str]:
-    """The unknowns whose posteriors hold the observed values, or are recomputed from them row by row."""
-    rows, found = row_plates(graph), set[str]()
-    for block in solution.problem.analysis.blocks:
-        on_rows = [u for u in block.unknowns if rows.intersection(axis.plate for axis in u.axes)]
-        seen = [u for u in block.unknowns if u.name in solution.problem.dataset.values]
-        selectors = [unknown.name for unknown in (*on_rows, *seen) if unknown.is_selector]
-        factor = solution.factors[block.name]
-        if solution.sample:
-            found.update(selectors)
-        elif selectors or isinstance(factor, Withheld) or (on_rows and not factor.arrays):
-            found.update(block.variables)
-    return found
+def anonymous_plates(graph: Graph) -> set[str]:
+    """The plates of the rows, less those of the sequences that a forecast is for or reads."""
+    hidden = on_rows(graph)
+    named = {plate for v in graph.variables.values() if v.name not in hidden for plate in v.plates}
+    return row_plates(graph) - named - {plate for v in graph.variables.values() if v.first for plate in v.plates[:-1]}
 
 
-def described_by(solution: Solution, selection: Selection) -> set[str]:
-    """The plates whose members the saved posteriors speak of."""
-    analysis = solution.problem.analysis
-    unknowns = [unknown for unknown in analysis.joint.unknowns.values() if unknown.name not in selection.hidden]
-    plates = {axis.plate for u in unknowns for axis in u.axes} | {u.states for u in unknowns if u.states}
-    plates |= analysis.joint.unused & analysis.joint.weighted  # only its weights tell which members are idle
-    return {outer for plate in plates for outer in analysis.graph.lineage(plate)}
-
-
-def without_rows(dataset: Dataset, graph: Graph, described: Collection[str]) -> Dataset:
-    """No observed value, and nothing on the rows but the members of the `described` plates."""
-    rows = row_plates(graph)
-    hidden = {v.name for v in graph.variables.values() if v.kind == "observed" or rows.intersection(plates_of(v))}
-    nameless = {plate for plate in rows.difference(described) if graph.plates[plate].labels is None}
+def without_rows(dataset: Dataset, graph: Graph, kept: Collection[str] = ()) -> Dataset:
+    """The data with no value, gap, label, parent or weight of a row. The variables that are `kept` stay whole."""
+    hidden, anonymous, rows = on_rows(graph).difference(kept), anonymous_plates(graph), row_plates(graph)
 
     def less(arrays: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
         return {name: Withheld(name) if name in names else array for name, array in arrays.items()}
 
+    labels = {
+        plate: range(len(labels)) if plate in anonymous and graph.plates[plate].labels is None else labels
+        for plate, labels in dataset.labels.items()
+    }
     return Dataset(
-        {plate: range(len(labels)) if plate in nameless else labels for plate, labels in dataset.labels.items()},
+        labels,
         less(dataset.values, hidden),
         less(dataset.seen, hidden),
-        less(dataset.parents, nameless),
-        less(dataset.weights, nameless),
-        {plate: labels for plate, labels in dataset.aliases.items() if plate not in nameless},
+        less(dataset.parents, anonymous),
+        uniform(dataset.weights, rows, dataset),
+        {plate: labels for plate, labels in dataset.aliases.items() if plate not in anonymous},
     )
+
+
+def uniform(arrays: Mapping[str, Any], plates: Collection[str], dataset: Dataset, one: float = 1.0) -> dict[str, Array]:
+    """Weights or masks by plate, with `one` for every member of these plates."""
+    ones = {plate: np.broadcast_to(one, dataset.size(plate)) for plate in arrays if plate in plates}
+    return {**arrays, **ones}
 
 
 def with_blanks(dataset: Dataset, graph: Graph) -> Dataset:

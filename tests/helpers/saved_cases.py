@@ -143,6 +143,14 @@ def pumps():
     return model.fit({"y": [5, 1, 4, 0]}), {"y": [2]}
 
 
+def unix_times():
+    with ppl.Model("Unix times") as model:
+        a, b = ppl.Normal("a", 0.0, sd=1e12), ppl.Normal("b", 0.0, sd=1e3)
+        with ppl.Plate("n"):
+            ppl.Normal("y", a + b * ppl.Data("x"), sd=1.0, observed=True)
+    return model.fit({"x": 1.7e9 + np.arange(8.0), "y": VALUES}), {"x": [1.7e9], "y": [0.0]}
+
+
 def then(case, step):
     fit, new = case()
     return step(fit, new), new
@@ -160,6 +168,8 @@ CASES = {
     "counts": counts,
     "grid": pumps,
     "split": lambda: regression(independent={"w": ["d"]}),
+    "deflated": unix_times,
+    "refined": regression,
     "logistic": lambda: regression(link=True),
     "em": lambda: mixture(method="em"),
     "gibbs": lambda: mixture(method="gibbs", draws=20, warmup=10, chains=2),

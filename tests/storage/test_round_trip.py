@@ -229,18 +229,77 @@ def test_without_data_no_row_is_in_the_file(method, tmp_path):
     fit = model.fit(table.assign(ill=[None, *rng.choice(["no", "yes"], 36)]), **method)
     fit.save(tmp_path / "fit.ppl", data=False)
     assert b"patient" not in (tmp_path / "fit.ppl").read_bytes()
-    with zipfile.ZipFile(tmp_path / "fit.ppl") as archive:
-        arrays = [np.load(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")]
+    arrays = arrays_in(tmp_path / "fit.ppl")
     assert arrays and not any(37 in array.shape for array in arrays)
     assert_close(ppl.load(tmp_path / "fit.ppl")["w"].mean, fit["w"].mean)
 
 
-def test_without_data_a_chain_forecasts_but_does_not_filter(again):
-    fit, _ = made("level")
-    lean = again(fit, data=False)
+@pytest.mark.parametrize(("name", "chain"), [("level", "x"), ("hidden_states", "z")])
+def test_without_data_a_chain_forecasts_from_its_last_state(name, chain, again):
+    fit, _ = made(name)
+    lean = again(again(again(fit, data=False)), data=False)
     assert_close(lean.predict("y", ahead=2).var, fit.predict("y", ahead=2).var)
-    with pytest.raises(ppl.DataError, match="observations along the chain"):
-        _ = lean["x"].filtered
+    with pytest.raises(ppl.DataError, match=f"the posterior of '{chain}'"):
+        _ = lean[chain].mean
+
+
+def shops(sd):
+    with ppl.Model() as model:
+        b, sd = ppl.Normal("b", 0.0, sd=3.0), sd()
+        with ppl.Plate("shop") as shop:
+            base = ppl.Normal("base", ppl.Data("size"), sd=2.0)
+            with ppl.Plate("day", within=shop):
+                walk = ppl.Chain("walk", ppl.Normal.dist(0.0, sd=1.0), lambda prev: ppl.Normal.dist(prev, sd=sd))
+                ppl.Normal("y", base + walk + b * ppl.Data("x"), sd=0.5, observed=True)
+    return model
+
+
+def arrays_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return [np.load(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")]
+
+
+@pytest.mark.parametrize(
+    ("sd", "options", "within"),
+    [
+        (lambda: 1.0, {}, 1e-9),
+        (lambda: 1.0, {"method": "gibbs", "draws": 50, "warmup": 5}, 0.15),
+        (lambda: ppl.HalfNormal("sd", scale=1.0), {}, 0.06),
+    ],
+    ids=["exact", "gibbs", "uncertain steps"],
+)
+def test_without_data_sequences_keep_only_their_ends(sd, options, within, tmp_path):
+    rng, lengths = np.random.default_rng(0), [20, 17]
+    table = pd.DataFrame({"shop": np.repeat(["north", "south"], lengths), "size": np.repeat([1.0, 5.0], lengths)})
+    table = table.assign(x=rng.normal(size=37), y=np.where(np.arange(37) % 12, rng.normal(size=37), np.nan))
+    fit = shops(sd).fit(table, **options)
+    fit.save(path := tmp_path / "fit.ppl", data=False)
+    assert not any(37 in array.shape for array in arrays_in(path))
+    future = pd.DataFrame({"shop": ["south", "north"] * 2, "x": [1.0, 2, 3, 4]})
+    ours, theirs = (each.predict("y", future, ahead=2) for each in (ppl.load(path), fit))
+    np.testing.assert_allclose([(ours.mean - theirs.mean) / theirs.sd, ours.sd / theirs.sd - 1], 0, atol=within)
+
+
+@pytest.mark.parametrize("step", [lambda fit: fit, lambda fit: fit.linear_response()], ids=["plain", "corrected"])
+def test_without_data_no_label_weight_gap_or_effect_of_a_row_is_kept(step, tmp_path):
+    with ppl.Model() as model:
+        mu, tau = ppl.Normal("mu", 0.0, sd=5.0), ppl.Gamma("tau", 3.0, rate=1.0)
+        with ppl.Plate("n"):
+            ppl.Normal("y", ppl.Normal("own", mu, precision=tau), sd=0.3, observed=True)
+    y = pd.Series(np.r_[np.nan, np.cos(np.arange(36))], [f"patient {i}" for i in range(37)])
+    fit = step(model.fit({"y": y}, weights={"n": 1.0 + np.arange(37) % 3}, refine=False))
+    fit.save(path := tmp_path / "fit.ppl", data=False)
+    assert b"patient" not in path.read_bytes()
+    assert not any(37 in array.shape or 38 in array.shape for array in arrays_in(path))
+    ours, theirs = (each.predict("y", {"y": [0.0]}) for each in (ppl.load(path), fit))
+    assert ours.var == pytest.approx(theirs.var, rel=0.03)
+
+
+def test_a_version_1_file_without_data_still_opens_whole(again):
+    lean, fit = ppl.load(Path(__file__).parent / "level_without_data_version1.ppl"), made("level")[0]
+    assert_close(lean["x"].mean, fit["x"].mean)
+    for each in (lean, again(lean), again(lean, data=False)):
+        assert_close(each.predict("y", ahead=2).var, fit.predict("y", ahead=2).var)
 
 
 @pytest.mark.parametrize("name", ["coin", "normal_gamma", "mixture", "topics", "groups", "em", "updated", "corrected"])

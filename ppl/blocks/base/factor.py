@@ -140,6 +140,13 @@ class Factor(ABC):
         """
         return self.take(plate, rows) if plate in self.batch_axes else None
 
+    def without(self, names: Collection[str]) -> Factor | None:
+        """The marginal of the other variables, in arrays of the same shapes that hold nothing of these ones.
+
+        It can be read, but not updated. A kind that cannot do it gives `None`.
+        """
+        return None
+
     def joined(self, plate: str, others: Sequence[Self]) -> Self:
         """The factor whose members are this one's, followed by those of the others."""
         axis, parts = self.batch_axes.index(plate), [self, *others]

@@ -95,8 +95,15 @@ class Sample(Factor):
             for key, lead in (("draws", 2), ("mean", 0), ("var", 0)):
                 if f"{key} {name}" in arrays:
                     arrays[f"{key} {name}"] = arrays[f"{key} {name}"].take(rows, lead + axis)
-            arrays |= {f"{key} {name}": arrays[f"{key} {name}"][..., :0] for key in ("trace", "traced")}
+            arrays |= {key: arrays[key][..., :0] for key in (f"trace {name}", f"traced {name}") if key in arrays}
         return self.having(**arrays)
+
+    def without(self, names: Collection[str]) -> Sample:
+        """The variables keep their shapes, on which the batches of the others' draws depend, and hold zeros."""
+        kinds = ("draws", "mean", "var", "trace", "traced")
+        gone = {key: self.arrays[key] for kind in kinds for name in names if (key := f"{kind} {name}") in self.arrays}
+        zeros = {key: np.broadcast_to(np.zeros((), array.dtype), array.shape) for key, array in gone.items()}
+        return self.having(**{**self.arrays, **zeros})
 
     def path(self, name: str) -> Array:
         raise ModelError(f"Draws give {name!r} no most probable path. See `.mode` and `.sample()`, or fit by VB.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +51,10 @@ class ConditionalFactor(Composite):
             for name, order in self.orders.items()
         }
         return self.of(selector=self.parts["selector"].at(values), inner=self.parts["inner"].at(widened))
+
+    def without(self, names: Collection[str]) -> ConditionalFactor | None:
+        inner = None if self.name in names else self.parts["inner"].without(names)
+        return self.of(selector=self.parts["selector"], inner=inner) if inner else None
 
     def _chosen(self, name: str, array: Array, states: Array) -> Array:
         """An inner variable at the chosen states. Both may have draws first."""

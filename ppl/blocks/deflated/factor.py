@@ -11,7 +11,7 @@ Each update takes the last R for its T, so it refines the directions as it does 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -190,6 +190,11 @@ class DeflatedFactor(Composite):
         owners = self._owners
         pivots = np.full((owners.max(initial=0) + 1, MOST_DIRECTIONS), -1)
         return self._with(self.blanks["inner"].at(values), np.zeros((len(owners), MOST_DIRECTIONS)), pivots, 0.0)
+
+    def without(self, names: Collection[str]) -> DeflatedFactor | None:
+        is_kept = self._flattened({name: name not in names for name in self.members})
+        inner, directions = self.inner.without(names), self.arrays["directions"] * is_kept[:, None]
+        return self._with(inner, directions, self.arrays["pivots"], 0.0) if inner else None
 
     def moved(self, coordinates: Mapping[str, Array]) -> DeflatedFactor:
         return self.having(**{**self.arrays, **super().moved(coordinates).arrays})

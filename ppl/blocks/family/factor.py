@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -111,6 +111,9 @@ class FamilyFactor(Factor):
 
     def at(self, values: Mapping[str, Array]) -> FamilyFactor:
         return self.having(x=spread_to(values[self.name], self.shape + (self.event,) * self.kind.support.rank))
+
+    def without(self, names: Collection[str]) -> FamilyFactor:
+        return self.at({self.name: np.ones(())})
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         repeated = {name: np.broadcast_to(array, (n, *array.shape)) for name, array in self.arrays.items()}

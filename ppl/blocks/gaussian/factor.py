@@ -7,7 +7,7 @@ that lie on it; C is dense, and holds the rest. With no such plate there is only
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -247,6 +247,25 @@ class GaussianFactor(Factor):
         return self.having(
             **zeros, **{f"mean {part}": means[part] for part in "AC"}, logdet=no_entropy, **self._conditional(zeros)
         )
+
+    def without(self, names: Collection[str]) -> GaussianFactor | None:
+        """Groups of A that covaried through a dense variable that goes are left independent of one another."""
+        kept = {part: np.ones(width) for part, width in self.layout.widths.items()}
+        for name in names:
+            kept[self.layout.part(name)][self.layout.slices[name]] = 0.0
+
+        def erased(key: str, mask: Array) -> Array:
+            array = self.dense_covariance() if key == "C" else self.arrays[key]
+            return spread_to(compact(array, len(self.shape)) * mask if mask.any() else 0.0, array.shape)
+
+        arrays = {f"mean {part}": erased(f"mean {part}", kept[part]) for part in "AC"}
+        arrays |= {key: erased(key, np.outer(kept[x], kept[y])) for key, x, y in ("AAA", "BAC", "CCC")}
+        if kept["A"].any():
+            slopes = -arrays["B"] @ np.linalg.pinv(arrays["C"], hermitian=True)[..., None, :, :]
+            arrays |= {"slopes": slopes, "A given C": arrays["A"] + slopes @ arrays["B"].swapaxes(-1, -2)}
+        else:
+            arrays |= self._conditional(arrays)
+        return self.having(**arrays, logdet=np.broadcast_to(0.0, self.shape))
 
     def _conditional(self, zeros: Mapping[str, Array]) -> dict[str, Array]:
         return {"A given C": zeros["A"], "slopes": zeros["B"]} if self.layout.eliminated else {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -91,6 +91,10 @@ class GaussianChainFactor(GaussianFactor):
                 arrays[key] = array * is_kept[:, None, :] if paired == 2 else array
         layout = replace(self.layout, sizes={**self.layout.sizes, plate: len(rows)})
         return replace(self, layout=layout, sequences=sequences, arrays=arrays)
+
+    def without(self, names: Collection[str]) -> GaussianFactor | None:
+        """Only the border can be kept apart."""
+        return super().without({*names, *self.lagged.values()}) if self.lagged.keys() <= {*names} else None
 
     def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if name not in self.lagged.values()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -191,6 +191,10 @@ class GovernedFactor(Composite):
 
     def at(self, values: Mapping[str, Array]) -> GovernedFactor:
         return self.of(grid=self.grid.at(values), inner=self.parts["inner"].at(values))
+
+    def without(self, names: Collection[str]) -> GovernedFactor | None:
+        inner = None if self.grid.name in names else self.parts["inner"].without(names)
+        return self.of(grid=self.grid, inner=inner) if inner else None
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         points = self.grid.draw_points(rng, n)

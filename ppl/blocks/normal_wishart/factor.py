@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -71,6 +71,10 @@ class NormalWishartFactor(Composite):
         return self.of(
             scale=self.scale.updated({self._precision: self._squares(natural, unit), self._log: logarithmic}), unit=unit
         )
+
+    def without(self, names: Collection[str]) -> NormalWishartFactor | None:
+        unit = self.unit.without(names) if self.unit.layout.axes.keys() >= {*names} else None
+        return self.of(scale=self.scale, unit=unit) if unit else None
 
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
         assert isinstance(previous, NormalWishartFactor)

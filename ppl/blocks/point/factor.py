@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -43,6 +43,9 @@ class PointFactor(Factor):
 
     def _shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
         return tuple(self.sizes[axis.plate] for axis in axes)
+
+    def without(self, names: Collection[str]) -> PointFactor:
+        return self.having(**{**self.arrays, **{name: np.broadcast_to(1.0, self.arrays[name].shape) for name in names}})
 
     def _bindings(self, natural: Natural, values: Mapping[str, Array]) -> Bindings:
         """What the objective reads: the data inside its statistics, their coefficients, and the variables' values."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -55,6 +55,10 @@ class PointMassFactor(Factor):
     def at_steps(self, plate: str, rows: Array, axis_of: Mapping[str, int]) -> Self | None:
         inner = self.inner.at_steps(plate, rows, axis_of)
         return None if inner is None else replace(self, blank=inner.having(), shape=inner.shape, arrays=inner.arrays)
+
+    def without(self, names: Collection[str]) -> Self | None:
+        inner = self.inner.without(names)
+        return self.having(**inner.arrays) if inner else None
 
     def compute(self, statistic: Statistic) -> Array:
         if isinstance(statistic, ValueOf) and statistic.variable in self.supports:

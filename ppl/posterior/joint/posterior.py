@@ -138,6 +138,8 @@ class JointPosterior:
     """Algebra that has been done, shared by all beliefs that stem from one fit."""
     sites: LikelihoodSites | None = field(default=None, repr=False)
     """What a fit that was saved without its rows has in their place."""
+    endings: Mapping[str, JointPosterior] = field(default_factory=dict, repr=False)
+    """For such a fit, the posterior on the last steps of the chains along each plate, from which forecasts go on."""
 
     @staticmethod
     def of(solution: Solution) -> JointPosterior:

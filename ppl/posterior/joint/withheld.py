@@ -4,7 +4,9 @@ from typing import Any, NoReturn
 
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from ppl.data.given import plates_of
 from ppl.errors import DataError
+from ppl.graph.model import Graph
 from ppl.posterior.joint.posterior import JointPosterior
 
 
@@ -26,6 +28,24 @@ class Withheld(NDArrayOperatorsMixin):
         if name.startswith("__"):
             raise AttributeError(name)
         self.refuse()
+
+
+def row_plates(graph: Graph) -> set[str]:
+    """The outermost plates of the observed variables, and those that are ragged within them."""
+    outermost = {variable.plates[0] for variable in graph.of_kind("observed") if variable.plates}
+    return {plate for plate in graph.plates if graph.lineage(plate)[0] in outermost}
+
+
+def on_rows(graph: Graph) -> frozenset[str]:
+    """The variables on the rows, less those of whole sequences that forecasts read, such as a shop's level."""
+    rows, variables = row_plates(graph), graph.variables.values()
+    found = {variable.name for variable in variables if not rows.isdisjoint(plates_of(variable))}
+    for along in {variable.plates[-1] for variable in variables if variable.first}:
+        for step in (variable for variable in graph.of_kind("latent", "observed") if along in variable.plates):
+            outer = {*step.plates[: step.plates.index(along)]}
+            read = (graph[name] for name in graph.ancestry([step.name]))
+            found -= {v.name for v in read if along not in v.plates and outer >= rows.intersection(v.plates)}
+    return frozenset(found | {variable.name for variable in graph.of_kind("observed")})
 
 
 def is_readable(posterior: JointPosterior, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from scipy.linalg import block_diag
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Marginal
 from ppl.data.dataset import Dataset
+from ppl.data.given import plates_of
 from ppl.distributions.constraints import SIMPLEX
 from ppl.errors import UncorrectedWarning, listed
 from ppl.inference.problem import Solution
@@ -23,7 +25,7 @@ from ppl.numerics.arrays import Array
 from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.groups import ResponseGroup
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
-from ppl.posterior.joint.withheld import Withheld
+from ppl.posterior.joint.withheld import Withheld, on_rows
 from ppl.posterior.marginals.corrected_marginal import CorrectedMarginal, reflected, transport
 from ppl.posterior.marginals.quantity import Quantity
 
@@ -64,7 +66,7 @@ class Correction:
 
     def without_rows(self) -> Correction:
         """What a file that has no rows must keep of it."""
-        return self
+        return Correction(self.solution, _off_rows(self.response, self.solution))
 
     def notes(self) -> tuple[str, ...]:
         names, refused = self.response.names, self.response.refused
@@ -118,9 +120,7 @@ class DefaultCorrection:
 
     def without_rows(self) -> Correction | None:
         """What a file that has no rows must keep of it: the response of each variable that does not lie on them."""
-        graph = self.plain.graph
-        rows = {variable.plates[0] for variable in graph.of_kind("observed") if variable.plates}
-        names = [name for name in self._affordable[0] if rows.isdisjoint(graph[name].plates)]
+        names = [name for name in self._affordable[0] if name not in on_rows(self.plain.graph)]
         response = self.response if names == self._affordable[0] else respond(self.solution, names)
         return Correction(self.solution, response) if response and response.names else None
 
@@ -144,6 +144,22 @@ def correction_of(
     if given and (not given.response.names or any(factor.own for factor in posterior.factors)):
         return given
     return DefaultCorrection(solution, posterior, given.response if given else None)
+
+
+def uncorrected_rows(posterior: JointPosterior) -> JointPosterior:
+    """Return a posterior whose linear response, if it has one, leaves out the variables that lie on the rows."""
+    for factor in posterior.factors:
+        if isinstance(factor.block, ResponseGroup) and factor.source:
+            return _corrected(posterior.untied(), _off_rows(factor.block.response, factor.source))
+    return posterior
+
+
+def _off_rows(response: Response, solution: Solution) -> Response:
+    graph, hidden = solution.problem.graph, on_rows(solution.problem.graph)
+    sizes = [math.prod(map(solution.problem.data.size, plates_of(graph[name]))) for name in response.names]
+    kept = np.flatnonzero(np.repeat([name not in hidden for name in response.names], sizes))
+    direct, settled = (matrix[np.ix_(kept, kept)] for matrix in (response.direct, response.settled))
+    return Response(tuple(name for name in response.names if name not in hidden), direct, settled, response.refused)
 
 
 def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:

@@ -24,7 +24,7 @@ def carried(
         variables = (posterior.graph[name] for name in part.names)
         kept = [v for v in variables if v.kind != "observed" and all(inherited[plate] for plate in plates_of(v))]
         parts += [covering(part, [v.name for v in kept], inherited, dataset)] if kept else []
-    return replace(posterior, dataset=dataset, factors=tuple(parts)), inherited
+    return replace(posterior, dataset=dataset, factors=tuple(parts), endings={}), inherited
 
 
 def covering(

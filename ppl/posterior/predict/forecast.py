@@ -48,8 +48,9 @@ def forecast(
     else:
         future = bind_new(graph, data, posterior.dataset, new=[along])[0]
         _require_steps(graph, future, along, ahead)
-    last, rows = ending(posterior, along, chains_along(graph, along, [name]))
-    return _at_rows(_followed_by(last, future, name, along), name, along, len(rows) + np.arange(future.size(along)))
+    last = ending(posterior, along, chains_along(graph, along, [name]))
+    rows = last.size(along) + np.arange(future.size(along))
+    return _at_rows(_followed_by(last, future, name, along), name, along, rows)
 
 
 def _timeline(graph: Graph, name: str) -> str:
