@@ -55,6 +55,10 @@ class Thresholds:
     """From this many entries on, each member of a Gaussian block keeps only one triangle of its covariance."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
+    least_search_work: float = 4e9
+    """A search for a higher maximum may waste this many operations, about a second's, however quick the fit was."""
+    fewest_searched_rows: int = 4096
+    """A search of large data runs on a sample of at least this many rows."""
     seconds_before_bar: float = 2.0
     """A fit that has run this long gets a progress bar."""
     least_lane_work: int = 2**21

@@ -81,6 +81,10 @@ class PartitionedProblem(Problem):
             for b in self.batching.local
         }
 
+    @property
+    def partitioned(self) -> frozenset[str]:
+        return frozenset(block.name for block in self.batching.local)
+
     def fingerprint(self) -> str:
         return digest(self.rows.sizes, self.rows.partitions.then(PartitionData.fingerprint).collected())
 

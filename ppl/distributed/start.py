@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,25 @@ class PartitionedSolution(Solution):
         local: dict[str, Any] = {name: solution.factors[name] for name in blanks}
         q, sizes = {**solution.factors, **blanks}, problem.rows.sizes
         return PartitionedSolution(problem.sample, q, solution.history, solution.converged, local=local, sizes=sizes)
+
+
+class PartitionedStarter:
+    """Starts and searches on the sample, and carries what it finds to all the rows."""
+
+    def __init__(self, problem: PartitionedProblem, options: Options) -> None:
+        self.problem, self.init, self.on_sample = problem, options.init, starter_on_sample(problem, options)
+
+    @property
+    def searches(self) -> bool:
+        return self.on_sample.searches
+
+    def first(self, rng: np.random.Generator, attempt: int = 0) -> CoordinateAscent:
+        return carried_over(self.problem, self.on_sample.first(rng, attempt), self.init)
+
+    def improved(self, ascent: CoordinateAscent, rng: np.random.Generator) -> CoordinateAscent:
+        shared = PartitionedSolution.of(self.problem, Solution(self.problem, ascent.score.q, (), False))
+        improve, carried = partial(self.on_sample.improved, rng=rng), partial(carried_over, self.problem, init=None)
+        return self.on_sample.improved_elsewhere(ascent, shared, improve, carried, rng)
 
 
 def starter_on_sample(problem: PartitionedProblem, options: Options) -> Starter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -13,12 +13,22 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 
 
+class Searcher(Protocol):
+    """What coordinate ascent asks of a `Starter`, wherever the rows lie."""
+
+    @property
+    def searches(self) -> bool: ...
+
+    def first(self, rng: np.random.Generator, attempt: int = 0) -> CoordinateAscent: ...
+
+    def improved(self, ascent: CoordinateAscent, rng: np.random.Generator) -> CoordinateAscent: ...
+
+
 class Backend:
     """A backend finds starts and takes minibatches. This one is for data in memory."""
 
-    def starts(self, problem: Problem, options: Options) -> Callable[[np.random.Generator], CoordinateAscent]:
-        """Return a function that gives coordinate ascent from a new start each time it is called."""
-        return Starter(problem, options).start
+    def starter(self, problem: Problem, options: Options) -> Searcher:
+        return Starter(problem, options)
 
     def minibatches(self, problem: Problem, options: Options) -> Batches:
         return DrawnBatches(problem, options)

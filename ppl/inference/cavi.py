@@ -99,6 +99,11 @@ class CoordinateAscent(PlainAscent):
             return math.inf
         return remaining_gain(self.history[self._settled :], rounding(self.score.bound, self._observations))
 
+    def follow(self, earlier: CoordinateAscent) -> None:
+        """Take over from an ascent that ended lower. The whole of this one becomes one more entry of its history."""
+        self.history, self.passes = [*earlier.history, self.score.bound], earlier.passes + self.passes
+        self._settled = len(earlier.history)
+
     def _step_afresh(self) -> bool:
         """Try a sweep in which the local blocks forget where they were, and return whether it was kept."""
         before = self.score.bound

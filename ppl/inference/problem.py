@@ -127,6 +127,11 @@ class Problem:
         """A dataset with all the members of every plate, though perhaps not their values."""
         return self.dataset
 
+    @property
+    def partitioned(self) -> frozenset[str]:
+        """The blocks whose factors lie with the partitions of the data, and not in this process."""
+        return frozenset()
+
     def fingerprint(self) -> str:
         return digest(self.dataset)
 

@@ -23,6 +23,8 @@ from ppl.inference.boundary import lost_in_rounding, no_maximum, survivors
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.conditioning import deflated, ill_conditioned
 from ppl.inference.driver import Watch
+from ppl.inference.init.copies import copied_components
+from ppl.inference.init.racing import has_settled
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
@@ -32,17 +34,19 @@ from ppl.inference.stopping import default_tolerance, iterations
 from ppl.inference.threads import workers
 from ppl.ir.functions import LOG_IMPOSSIBLE
 
-Run = Callable[[np.random.Generator], Iterator[Solution]]
-"""A run goes from a new start, and yields the solution after each sweep."""
+Run = Callable[[np.random.Generator, int], Iterator[Solution]]
+"""A run takes random numbers and the count of earlier runs, and yields the solution after each sweep."""
 
 
 def ascents(problem: Problem, options: Options, backend: Backend) -> Run:
     """Return the runs of coordinate ascent. The first goes on from a checkpoint, if there is one."""
-    start = backend.starts(problem, options)
+    starter = backend.starter(problem, options)
 
-    def run(rng: np.random.Generator) -> Iterator[Solution]:
+    def run(rng: np.random.Generator, attempt: int) -> Iterator[Solution]:
         state = options.journal and options.journal.resumed()
-        return climb(CoordinateAscent.resumed(problem, state) if state else start(rng), options)
+        search = partial(starter.improved, rng=rng.spawn(1)[0])  # its numbers are the same after a checkpoint
+        ascent = CoordinateAscent.resumed(problem, state) if state else starter.first(rng, attempt)
+        return climb(ascent, options, search if (state.get("will search") if state else starter.searches) else None)
 
     return run
 
@@ -95,7 +99,7 @@ def _best_of_runs(
             if journal:
                 journal.begin(seed.spawn_key[0], _packed(runs[0]) if runs else None)
             try:
-                for solution in sweeps(np.random.default_rng(seed)):
+                for solution in sweeps(np.random.default_rng(seed), seed.spawn_key[0]):
                     runs[finished:] = [solution]
                     report(solution)
                     if watch:
@@ -122,6 +126,11 @@ def _judged(best: Solution, options: Options) -> Solution:
         _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
     elif best.history and options.tol != 0 and (names := running_off(best)):
         _warn(f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior.")
+    elif best.converged and best.history and (plate := copied_components(best)):
+        _warn(
+            f"Some members of plate {plate!r} ended as copies of one another, so the fit has not told them apart. The "
+            "data may hold fewer components. Otherwise give them different values in `init=`, or raise `restarts=`."
+        )
     elif best.converged or options.tol == 0:
         return best
     else:
@@ -129,8 +138,13 @@ def _judged(best: Solution, options: Options) -> Solution:
     return replace(best, converged=False)
 
 
-def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
-    """Yield the solution after each sweep of an ascent, until it has converged or the sweeps run out."""
+def climb(
+    ascent: CoordinateAscent, options: Options, search: Callable[[CoordinateAscent], CoordinateAscent] | None = None
+) -> Iterator[Solution]:
+    """Yield the solution after each sweep of an ascent, until it has converged or the sweeps run out.
+
+    Once the ascent has settled, a `search` is given one turn to find a higher one, which then takes its place.
+    """
     problem = ascent.problem
     unknowns = (
         u for block in problem.analysis.blocks if block.name not in problem.plan.transient for u in block.unknowns
@@ -138,15 +152,25 @@ def climb(ascent: CoordinateAscent, options: Options) -> Iterator[Solution]:
     parameters = sum(volume(unknown.axes, problem.analysis.sizes) for unknown in unknowns)
     default = partial(default_tolerance, problem.observations, parameters)
 
-    def so_far() -> Solution:
+    def has_converged() -> bool:
         tolerance = default(len(ascent.history)) if options.tol is None else options.tol
-        return Solution(problem, ascent.score.q, tuple(ascent.history), tolerance > 0 and ascent.remaining < tolerance)
+        return tolerance > 0 and ascent.remaining < tolerance
+
+    def so_far() -> Solution:
+        return Solution(problem, ascent.score.q, tuple(ascent.history), not search and has_converged())
 
     def step() -> None:
+        nonlocal ascent, search
+        if search and (has_converged() or has_settled(ascent)):
+            found, search = search(ascent), None
+            if found is not ascent:
+                found.follow(ascent)
+                ascent = found
+                return
         ascent.step()
         check_bound(ascent.score.bound)
 
-    return until_done(step, so_far, options, ascent.state)
+    return until_done(step, so_far, options, lambda: ascent.state() | {"will search": bool(search)})
 
 
 def until_done(

@@ -99,7 +99,7 @@ def stochastic_runs(problem: Problem, options: Options, backend: Backend) -> Run
     if batches.count == 1:
         return ascents(problem, options, backend)
 
-    def run(rng: np.random.Generator) -> Iterator[Solution]:
+    def run(rng: np.random.Generator, attempt: int) -> Iterator[Solution]:
         passes = _Passes(batches, rng)
         return until_done(passes.step, passes.so_far, options, passes.state)
 

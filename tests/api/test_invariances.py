@@ -1,7 +1,5 @@
 """Changes to the data or its form that must leave the optimum alone."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from helpers.examples import EXAMPLES, mixture, ratings, topics
@@ -171,7 +169,7 @@ def test_weights_repeated_rows_and_rows_that_are_all_gaps(paths):
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_number_of_threads_changes_no_bit(example):
     subject = example()
-    with thresholds.forced(**LARGE_DATA_PATHS), mock.patch("ppl.inference.init.RACE_FLOPS", 0):
+    with thresholds.forced(**LARGE_DATA_PATHS):
         model = subject.declare(ppl)
         one, three = (model.fit(subject.data, threads=threads, max_sweeps=3, tol=0) for threads in (1, 3))
         np.testing.assert_array_equal(one.history, three.history)

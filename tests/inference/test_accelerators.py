@@ -105,10 +105,10 @@ def test_a_product_inside_a_link_leaves_zero():
 
 def test_a_race_ends_once_three_starts_agree():
     case = gallery.case("communities", 2000)
-    with mock.patch("ppl.inference.init.racing.AGREEING", 99):
+    with mock.patch("ppl.inference.init.search.AGREEING", 99):
         whole = trace(case.fit)
     early = trace(case.fit)
-    assert early[0].count < whole[0].count and early[-1].bound == pytest.approx(whole[-1].bound, abs=1e-3)
+    assert early[-1].count < whole[-1].count and early[-1].bound == pytest.approx(whole[-1].bound, abs=1e-3)
 
 
 def test_a_split_posterior_leaves_the_cusp_of_its_prior():

@@ -117,7 +117,7 @@ def collapsed_runs(problem: Problem, options: Options, backend: Backend) -> Run:
     collapse_for(problem.compiler, problem.analysis)  # so that a refusal comes before any start is sought
     starter = Starter(problem, options)
 
-    def run(rng: np.random.Generator) -> Iterator[Solution]:
+    def run(rng: np.random.Generator, attempt: int) -> Iterator[Solution]:
         cvb0 = CVB0(problem, starter.unswept(rng, JITTER), options)
         return until_done(cvb0.step, cvb0.so_far, options)
 

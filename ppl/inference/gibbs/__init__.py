@@ -59,7 +59,7 @@ def sample(problem: Problem, options: Options, watch: Watch = None, backend: Bac
 def start_chains(problem: Problem, options: Options) -> list[Chain]:
     earlier = options.init if isinstance(options.init, Solution) else None
     starter, seeds = Starter(problem, options), [(options.seed, number) for number in range(options.chains)]
-    require_samplable(problem, starter.blanks)
+    require_samplable(problem, starter.context.blanks)
     chains = [_resumed(earlier, starter, seed) if earlier else Chain.started(starter, seed) for seed in seeds]
     if not problem.analysis.choices.method.collapses:
         return chains
@@ -73,9 +73,9 @@ def _resumed(earlier: Solution, starter: Starter, seed: Sequence[int]) -> Chain:
     factors = [earlier.sample] if earlier.sample else earlier.problem.completed(earlier.factors).values()
     values = {name: draws[0] for factor in factors for name, draws in factor.draw(rng, 1).items()}
     for name, unknown in problem.analysis.joint.unknowns.items():
-        if name not in values or values[name].shape != starter.values.shape(unknown):
+        if name not in values or values[name].shape != starter.context.values.shape(unknown):
             raise ModelError(f"The fit given as `init=` has no {name!r} of this shape. Give values by name.")
-    return Chain(problem, {name: blank.at(values) for name, blank in starter.blanks.items()}, seed)
+    return Chain(problem, {name: blank.at(values) for name, blank in starter.context.blanks.items()}, seed)
 
 
 GIBBS = Driver(

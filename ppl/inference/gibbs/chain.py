@@ -39,8 +39,8 @@ class Chain:
     @staticmethod
     def started(starter: Starter, seed: Sequence[int]) -> Chain:
         """From a start of its own, found by the same rules as for any other method."""
-        starter.blanks = dict(_drawing_from(Streams([*seed, 2]), starter.blanks))
-        return Chain(starter.problem, starter.start(np.random.default_rng([*seed, 3])).q, seed)
+        own = Starter(starter.problem, starter.options, _drawing_from(Streams([*seed, 2]), starter.context.blanks))
+        return Chain(starter.problem, own.start(np.random.default_rng([*seed, 3])).q, seed)
 
     def step(self) -> None:
         """Draw every unknown once. The sweep itself moves the last colour of a split block."""

@@ -14,6 +14,7 @@ import numpy as np
 from ppl.conjugacy.bounds.convex import SCALE_MIXTURE
 from ppl.conjugacy.symmetries import predictors
 from ppl.conjugacy.terms import Term
+from ppl.conjugacy.unknown import Unknown
 from ppl.inference.init.centres import Values
 from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import Apply, Delta, Expr, Inverse, LocalBound, Pow, Ref, Residual, mul
@@ -26,8 +27,17 @@ FEWEST_SAMPLED, ROWS_SAMPLED, ENTRIES_SAMPLED = 1000, 10_000, 500_000
 
 
 class Scales:
-    def __init__(self, values: Values, spreads: Mapping[str, float], noises: Mapping[str, float]) -> None:
-        """Some spreads, and the variances of some noise, may be known already."""
+    """The mean square that each real unknown should start with, and the precisions that go with those."""
+
+    def __init__(
+        self,
+        values: Values,
+        spreads: Mapping[str, float] | None = None,
+        noises: Mapping[str, float] | None = None,
+        noise_share: float = NOISE_SHARE,
+    ) -> None:
+        """Some `spreads`, and the variances of some `noises`, may be known. Other noise is a share of the data's."""
+        spreads, noises = spreads or {}, noises or {}
         self.values, self.joint = values, values.problem.analysis.joint
         self.spreads = {name: _Spread(np.array(spread), []) for name, spread in spreads.items()}
         self.precisions: dict[str, Array] = {}
@@ -45,11 +55,15 @@ class Scales:
             elif not self._squares(name):
                 self._hand_down_links(name)
             for term in self._squares(name) if name in self.spreads else ():
-                share = noises[name] / spreads[name] if name in noises else NOISE_SHARE if is_data else 1.0
+                share = noises[name] / spreads[name] if name in noises else noise_share if is_data else 1.0
                 self._start_precision(term, self.spreads[name], share)
                 residual = next(atom for atom in term.atoms if isinstance(atom, Residual))
                 for monomial in self.joint.expander.expand(residual.body):
                     self._hand_down(monomial, name)
+
+    def sd(self, unknown: Unknown) -> Array:
+        """Return the root of an unknown's spread, ready to broadcast over its axes."""
+        return np.sqrt(self.spreads[unknown.name].along(axis.plate for axis in unknown.axes))
 
     def _squares(self, name: str) -> list[Term]:
         """The terms of a density that square a residual, those inside a heavy tail included."""

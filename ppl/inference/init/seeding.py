@@ -1,8 +1,10 @@
-"""Seeding a selector's exchangeable states from rows that lie far apart."""
+"""Seeding the states of a selector from a clustering of the data that its rows hold or point to."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -11,38 +13,79 @@ import numpy as np
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.data.nonzeros import Nonzeros
 from ppl.graph.model import Variable
+from ppl.inference.init.context import InitContext
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
+from ppl.numerics.kmeans import ROWS_CLUSTERED, clustered
 from ppl.numerics.spectral import leading
 
-ROWS_CLUSTERED, ENTRIES_CLUSTERED, LLOYD_STEPS, POWER_STEPS = 4096, 2**23, 8, 6
+POWER_STEPS = 4
+# The first start takes the best of several clusterings, as many as this work allows. Later ones should differ.
+MOST_CLUSTERINGS, CLUSTERING_WORK = 6, 2e7
+# A member starts with this much of its shares spread over the states other than its cluster's.
+SPREAD_SHARE = 0.05
 
 
-def known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
-    """The data in the terms that the selector gates."""
+class Seeding:
+    """Clusters the rows of each tied selector, or the members that have their own shares of its states."""
+
+    def __init__(self, context: InitContext, seed: int) -> None:
+        self.context, self.problem, self.seed = context, context.problem, seed
+
+    @cached_property
+    def features(self) -> dict[str, list[Array]]:
+        """The numbers by which each selector's rows are clustered. One that is partly seen is told apart already."""
+        rng, problem = np.random.default_rng(self.seed), self.problem
+        with_shares = {z.name for each in self.context.components if each.shares for z in each.selectors}
+        passed_over = with_shares | problem.pattern.missing | problem.plan.factored
+        return {z.name: x for z in self.context.tied if z.name not in passed_over and (x := _features(problem, z, rng))}
+
+    @cached_property
+    def profiles(self) -> dict[str, list[Array]]:
+        """For each variable of shares, a summary of each member's rows, such as the words of a document."""
+        rng, found = np.random.default_rng(self.seed), {}
+        for each in self.context.components:
+            for u in (self.context.unknowns[name] for name in each.shares if each.positions[name] == (1,)):
+                if len(u.axes) == 2 and (
+                    x := _features(self.problem, replace(u, axes=u.axes[:1], states=each.plate), rng)
+                ):
+                    found[u.name] = x
+        return found
+
+    def seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
+        """Return labels for the selectors, and values for the shares. A block's selectors are all seeded, or none."""
+        context, seeds = self.context, {}
+
+        def labels(arrays: list[Array], shape: tuple[int, ...], states: int) -> Array:
+            work = states * min(math.prod(shape), ROWS_CLUSTERED) * sum(x.size for x in arrays) / math.prod(shape)
+            tries = 1 if attempt else int(np.clip(CLUSTERING_WORK / work, 1, MOST_CLUSTERINGS))
+            return clustered(arrays, shape, states, rng, attempt, tries)
+
+        for z, arrays in ((context.unknowns[name], arrays) for name, arrays in self.features.items()):
+            seeds[z.name] = labels(arrays, context.values.shape(z), context.values.size(states_of(z)))
+        for u, arrays in ((context.unknowns[name], arrays) for name, arrays in self.profiles.items()):
+            members, states = context.values.shape(u)
+            shares = np.eye(states)[labels(arrays, (members,), states)] * (1 - SPREAD_SHARE) + SPREAD_SHARE / states
+            seeds[u.name] = np.log(shares) - np.log(shares).mean() if u.is_real else shares
+        whole = (b for b in context.blocks if all(u.name in seeds for u in b.unknowns if u.is_selector))
+        return {name: seeds[name] for block in whole for name in block.variables if name in seeds}
+
+
+def _known_reads(problem: Problem, selector: Unknown) -> list[Ref]:
+    """List the data in the terms that the selector gates."""
     terms = (term for term in problem.analysis.terms if selector.name in term.names)
     refs = {node for term in terms for atom in term.atoms for node in walk(atom) if isinstance(node, Ref)}
     unknowns = problem.analysis.joint.unknowns
     return sorted(ref for ref in refs if ref.role == "given" or (ref.role == "value" and ref.name not in unknowns))
 
 
-def are_exchangeable(problem: Problem, selector: Unknown) -> bool:
-    """Whether nothing known tells the states apart, so that any may go with any row."""
-    if selector.states is None:
-        return True
-    plates = problem.graph.plates
-    reads = (problem.graph[ref.name] for ref in known_reads(problem, selector))
-    axes = (axis for variable in reads if not variable.ranges_over for axis in variable.axes)
-    return all(plates[axis.plate].members != plates[selector.states].members for axis in axes)
-
-
-def features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> list[Array]:
-    """The numbers that lie on each of the selector's copies, copies first; or else a summary of its rows."""
+def _features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> list[Array]:
+    """Return the numbers that lie on each member of a selector, or else a summary of the rows that point to it."""
     found = {}
-    for variable in (problem.graph[ref.name] for ref in known_reads(problem, selector)):
+    for variable in (problem.graph[ref.name] for ref in _known_reads(problem, selector)):
         if selector.axes and set(selector.axes) <= set(variable.axes) and not variable.ranges_over:
             positions = [variable.axes.index(axis) for axis in selector.axes]
             values = problem.dataset.values[variable.name]
@@ -61,7 +104,7 @@ def features(problem: Problem, selector: Unknown, rng: np.random.Generator) -> l
 
 
 def _tables(problem: Problem, selector: Unknown) -> list[Any]:
-    """Where rows point to a copy and also to a member of another plate: their values, summed by copy and member."""
+    """Cross-tabulate the observed values by the selector's member and by each other member that their rows point to."""
     from scipy.sparse import coo_array
 
     tables: dict[str, Any] = {}
@@ -97,62 +140,7 @@ def _reads(variable: Variable, problem: Problem) -> set[Ref]:
 
 
 def _leading_directions(table: Any, problem: Problem, selector: Unknown, rng: np.random.Generator) -> Array:
-    """Each row's direction in the span of the top singular vectors."""
+    """Return each row's direction in the span of the top singular vectors."""
     left, singular, _ = leading(table, problem.data.size(states_of(selector)), rng, POWER_STEPS)
     scores = left * singular
     return scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), np.finfo(float).tiny)
-
-
-def seeded(
-    arrays: list[Array], shape: tuple[int, ...], states: int, rng: np.random.Generator, attempt: int, tries: int
-) -> Array:
-    """A state for each copy, from the tightest of `tries` clusterings of a sample.
-
-    Attempts differ in scaling, and in refinement.
-    """
-    count = math.prod(shape)
-    step = 1 + min(count, ROWS_CLUSTERED) * sum(array.size for array in arrays) // (count * ENTRIES_CLUSTERED)
-    columns = [(array[..., ::step] if array.ndim > len(shape) else array).reshape(count, -1) for array in arrays]
-
-    def points(rows: Array | slice) -> Array:
-        return np.hstack([array[rows] for array in columns])
-
-    sample = points(np.sort(rng.choice(count, min(count, max(ROWS_CLUSTERED, 32 * states)), replace=False)))
-    middle, sd = sample.mean(axis=0), sample.std(axis=0)
-    unit = np.where(sd > 0, sd, 1.0) if attempt % 2 == 0 else sd.max() or 1.0
-    sample, steps = (sample - middle) / unit, LLOYD_STEPS if attempt % 4 < 2 else 0
-    clusterings = [_centres(sample, states, rng, steps) for _ in range(tries)]
-    centres = min(clusterings, key=lambda found: np.square(sample - found[_nearest(sample, found)]).sum())
-    runs = (points(slice(start, start + ROWS_CLUSTERED)) for start in range(0, count, ROWS_CLUSTERED))
-    return np.concatenate([_nearest((run - middle) / unit, centres) for run in runs]).reshape(shape)
-
-
-def _nearest(points: Array, centres: Array) -> Array:
-    scores = points @ centres.T
-    scores -= np.einsum("kd,kd->k", centres, centres) / 2
-    return scores.argmax(axis=1).astype(np.min_scalar_type(len(centres)))
-
-
-def _centres(points: Array, count: int, rng: np.random.Generator, steps: int) -> Array:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), and then Lloyd's steps."""
-    norms = np.einsum("nd,nd->n", points, points)
-
-    def distances(rows: Array) -> Array:
-        return np.maximum(norms[rows, None] - 2 * points[rows] @ points.T + norms, 0)
-
-    chosen = [rng.integers(len(points))]
-    nearest = distances(np.array(chosen))[0]
-    while len(chosen) < count and nearest.sum() > 0:
-        trials = rng.choice(len(points), 4 + 2 * int(math.log(count)), p=nearest / nearest.sum())
-        options = np.minimum(distances(trials), nearest)
-        best = options.sum(axis=1).argmin()
-        nearest = options[best]
-        chosen.append(trials[best])
-    centres = points[chosen]
-    for _ in range(steps):
-        codes = _nearest(points, centres)
-        members = (codes == np.unique(codes)[:, None]).astype(float)
-        centres, before = members @ points / members.sum(axis=1, keepdims=True), centres
-        if np.array_equal(centres, before):
-            break
-    return centres

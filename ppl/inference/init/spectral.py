@@ -1,110 +1,89 @@
-"""Where each row picks two vectors and multiplies them, they start along the leading directions of the residuals."""
+"""A spectral start for products of two vectors that each row picks (Keshavan, Montanari and Oh, 2010).
+
+At zero, such a product is at a saddle point of the ELBO. The steepest ways off it are the leading singular vectors of
+the table of residuals, which sweeps from a random start approach only by slow power iteration.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Set
+from dataclasses import dataclass
 
 import numpy as np
 
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.symmetries import Monomial
-from ppl.conjugacy.terms import Term, sum_of
 from ppl.inference.init.centres import Values
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Expr, Ref, Residual, mul
+from ppl.ir.nodes import Axis, Expr, Ref, Residual, mul
 from ppl.numerics.arrays import Array
 from ppl.numerics.spectral import leading
 
-# The plain effects are fitted in turn, this often, each as if so many more rows had shown no effect.
-ROUNDS, IDLE_ROWS = 3, 2.0
-# The share of what they leave that the product starts with.
-PRODUCT_SHARE = 0.15
 # Members with far more rows than the mean would take up the leading directions, so they are scaled down.
 BUSY, POWER_STEPS = 4.0, 4
 
 
-class Crossing:
-    """The rows of an observed Gaussian, whose mean has plain effects and one such product."""
+@dataclass(frozen=True)
+class PickedProduct:
+    """A term u[i] @ v[j] in the residual of an observed Gaussian, whose rows pick i and j."""
 
-    def __init__(self, values: Values, name: str, weight: Expr, product: Monomial, others: list[Term]) -> None:
-        self.values, self.name, self.product = values, name, product
-        self.rows, expander = values.problem.graph[name].axes, values.problem.analysis.joint.expander
-        self.weights = (weights := self._of_rows(weight)) * (len(weights) / (weights.sum() or 1.0))
-        self.residuals = np.array(self._of_rows(sum_of(others)))
-        self.multipliers = self._of_rows(mul(product.known.coefficient, *product.known.atoms))
-        self.effects: dict[str, Array] = {}
-        self.spreads: dict[str, float] = {}
-        plain = (each for term in others if (each := Monomial.of(term, expander)) and not each.known.summed)
-        self._fit_effects([each for each in plain if len(each.refs) == 1])
+    observed: str
+    rows: tuple[Axis, ...]
+    weight: Expr
+    """The known part of each row's precision."""
+    residual: Expr
+    product: Monomial
 
-    def _of_rows(self, expr: Expr) -> Array:
-        return evaluate(expr, self.rows, self.values)
+    @property
+    def names(self) -> set[str]:
+        return {ref.name for ref in self.product.refs}
 
-    def _members(self, monomial: Monomial, ref: Ref) -> tuple[Array, list[int]]:
-        """Which entry or vector each row picks, and the shape of what they are picked from."""
-        shape = [
-            size for size, at in zip(self.values.of[ref.name].shape, ref.at, strict=True) if at in monomial.picks(ref)
-        ]
-        codes = np.zeros(len(self.weights), np.intp)
-        for size, at in zip(shape, monomial.picks(ref), strict=True):
-            codes = codes * size + self._of_rows(at).astype(np.intp, copy=False)
-        return codes, shape
+    def noise(self, values: Values) -> float:
+        """Return the mean squared residual at some values."""
+        weights, residuals = (evaluate(expr, self.rows, values) for expr in (self.weight, self.residual))
+        return float(weights @ residuals**2 / (weights.sum() or 1.0))
 
-    def _fit_effects(self, monomials: list[Monomial]) -> None:
-        sides = []
-        for monomial in sorted(monomials, key=lambda each: self.values.of[each.refs[0].name].size):
-            (codes, shape), x = self._members(monomial, monomial.refs[0]), self._of_rows(monomial.known.expr)
-            squares = np.bincount(codes, self.weights * x * x, math.prod(shape))
-            unused = IDLE_ROWS * (squares.sum() / max(len(x), 1) or 1.0) * (len(squares) > 1)
-            sides.append(
-                (monomial.refs[0].name, codes, x, np.zeros(len(squares)), unused, (squares + unused).clip(1e-300))
-            )
-        for _, codes, x, effect, unused, precision in sides * ROUNDS:
-            step = -(np.bincount(codes, self.weights * x * self.residuals, len(effect)) + unused * effect) / precision
-            self.residuals += x * step[codes]
-            effect += step
-        fitted = sum((1 - unused / precision).sum() for *_, unused, precision in sides)
-        self.noise = float(self.weights @ self.residuals**2 / max(len(self.weights) - fitted, 1.0))
-        for name, _, _, effect, _, precision in sides:
-            self.effects[name] = self.values.of[name] + effect.reshape(self.values.of[name].shape)
-            self.spreads[name] = float(np.sum(effect**2 + self.noise / precision)) / max(len(effect), 1)
-        self.spreads[self.name] = PRODUCT_SHARE * self.noise
-
-    def directions(self, rng: np.random.Generator) -> dict[str, Array]:
-        """Both sides of the product, each with a mean square of 1. Members with few rows stay near 0."""
+    def directions(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
+        """Return u and v, each with a mean square of 1, from values at which they are 0. Rare members stay near 0."""
         from scipy.sparse import csr_array
 
-        product, rank = self.product, self.values.size(self.product.known.summed[0].plate)
-        x = self.multipliers
-        (i, j), shapes = zip(*(self._members(product, ref) for ref in product.refs), strict=True)
-        degrees = [
-            np.bincount(at, self.weights * x * x, math.prod(shape)) for at, shape in zip((i, j), shapes, strict=True)
-        ]
+        (inner,), known = self.product.known.summed, mul(self.product.known.coefficient, *self.product.known.atoms)
+        rank, weights = values.size(inner.plate), np.abs(evaluate(self.weight * known * known, self.rows, values))
+        if not weights.any():
+            return {}
+        (i, j), shapes = zip(*(self._members(ref, values) for ref in self.product.refs), strict=True)
+        degrees = [np.bincount(at, weights, math.prod(shape)) for at, shape in zip((i, j), shapes, strict=True)]
         scales = [(degree + BUSY * degree.mean()) ** -0.5 for degree in degrees]
-        entries = -self.weights * x * self.residuals * scales[0][i] * scales[1][j]
+        entries = evaluate(self.weight * known * self.residual, self.rows, values) * scales[0][i] * scales[1][j]
         left, strengths, right = leading(csr_array((entries, (i, j)), tuple(map(len, scales))), rank, rng, POWER_STEPS)
         found = {}
-        for ref, vectors, scale, shape in zip(product.refs, (left, right), scales, shapes, strict=True):
+        for ref, vectors, scale, shape in zip(self.product.refs, (left, right), scales, shapes, strict=True):
             side = vectors * scale[:, None] * strengths
             side = np.pad(side, ((0, 0), (0, rank - side.shape[1]))) / np.sqrt(np.mean(side**2))
-            found[ref.name] = np.moveaxis(side.reshape(*shape, rank), -1, ref.at.index(product.known.summed[0]))
-        return found
+            found[ref.name] = np.moveaxis(side.reshape(*shape, rank), -1, ref.at.index(inner))
+        return found if len(strengths) else {}
+
+    def _members(self, ref: Ref, values: Values) -> tuple[Array, list[int]]:
+        """Return which vector each row picks, and the shape of the array of vectors."""
+        picks = self.product.picks(ref)
+        shape = [size for size, at in zip(values.of[ref.name].shape, ref.at, strict=True) if at in picks]
+        codes = [evaluate(at, self.rows, values).astype(np.intp, copy=False) for at in picks]
+        return (codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, shape)), shape
 
 
-def crossings(values: Values, given: Set[str]) -> Iterator[Crossing]:
-    joint = values.problem.analysis.joint
-    settled = given | values.problem.dataset.values.keys() | {u.name for u in joint.unknowns.values() if u.is_selector}
+def picked_products(joint: LogJoint, settled: Set[str]) -> Iterator[PickedProduct]:
+    """Yield those whose residual reads no selector, and none of the `settled` unknowns."""
+    excluded = settled | {name for name, unknown in joint.unknowns.items() if unknown.is_selector}
     for name in (name for name in joint.factors if name not in joint.unknowns and len(joint.graph[name].axes) == 1):
+        rows = joint.graph[name].axes
         squares = [term for term in joint.factors[name] if sum(isinstance(a, Residual) for a in term.atoms) == 2]
-        if len(squares) != 1 or squares[0].axes != set(joint.graph[name].axes):
+        if len(squares) != 1 or squares[0].axes != set(rows):
             continue
-        residual = next(atom for atom in squares[0].atoms if isinstance(atom, Residual))
-        terms = joint.expander.expand(residual.body)
-        products = {term: each for term in terms if (each := Monomial.of(term, joint.expander)) and len(each.refs) > 1}
-        if len(products) == 1 and not residual.names & joint.unknowns.keys() & settled:
-            ((term, product),) = products.items()
-            weight = mul(*(atom for atom in squares[0].atoms if not joint.expander.mentions_unknown(atom)))
-            if product.inner and all(map(product.picks, product.refs)):
-                crossing = Crossing(values, name, weight, product, [other for other in terms if other != term])
-                if 0 < crossing.noise < math.inf and np.any(crossing.weights * crossing.multipliers):
-                    yield crossing
+        residual = next(atom for atom in squares[0].atoms if isinstance(atom, Residual)).body
+        known = (atom for atom in squares[0].atoms if not joint.expander.mentions_unknown(atom))
+        weight, terms = mul(squares[0].coefficient, *known), joint.expander.expand(residual)
+        products = [each for term in terms if (each := Monomial.of(term, joint.expander)) and len(each.refs) > 1]
+        are_picked = all(each.inner and all(map(each.picks, each.refs)) for each in products)
+        if are_picked and not residual.names & joint.unknowns.keys() & excluded:
+            yield from (PickedProduct(name, rows, weight, residual, each) for each in products)

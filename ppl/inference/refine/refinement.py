@@ -17,7 +17,7 @@ from ppl.conjugacy.refinement import Split, splits
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.transforms import unconstrain
 from ppl.errors import ModelError, NotConjugateError, listed
-from ppl.inference.init.base import InitContext
+from ppl.inference.init.context import InitContext
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Refinement, Solution
 from ppl.inference.refine.conditional import Conditional, Solver, Values
@@ -88,7 +88,7 @@ def fitted_by_refinement(problem: Problem, options: Options) -> Solution:
 def _start(problem: Problem, options: Options, rng: np.random.Generator) -> Values:
     """One value of each unknown, with a first axis of length 1: from `init=` if it has one, or else from its prior."""
     earlier = options.init if isinstance(options.init, Solution) else None
-    context = InitContext(problem, {} if earlier or options.init is None else options.init, options.seed)
+    context = InitContext(problem, {} if earlier or options.init is None else options.init)
     start = {name: np.asarray(value, float)[None] for name, value in (context.values.of | context.given).items()}
     if earlier and (sample := earlier.refinement.sample if earlier.refinement else earlier.sample):
         start |= {n: x for n, x in sample.draw(rng, 1).items() if n in start and x.shape == start[n].shape}

@@ -1,0 +1,102 @@
+"""The plates whose members are interchangeable components: the states of a mixture, or the terms of a sum of products.
+
+Relabelling such components changes nothing, so the ELBO has a saddle point where they are all alike, and many local
+maxima that share them out in different ways. These plates are what a start must tell apart, and what a search moves.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.unknown import Unknown
+from ppl.ir.nodes import Expr, Pow, Ref, Sum
+from ppl.ir.rewrite import walk
+
+
+@dataclass(frozen=True)
+class Components:
+    """The members of one plate, as components of a mixture or of a sum."""
+
+    plate: str
+    positions: Mapping[str, tuple[int, ...]]
+    """For each unknown that has a value for each component, the positions of its axes on the plate."""
+    parameters: tuple[str, ...]
+    """The unknowns that say what a component is like: those that a selector picks, or the factors of the products."""
+    selectors: tuple[Unknown, ...] = ()
+    """The selectors whose states these are. The terms of a sum have none."""
+    shares: tuple[str, ...] = ()
+    """The unknowns that give each member of another plate its own probabilities of the states, or their logits."""
+    is_labelled: bool = False
+    """Whether data on the plate tells the components apart, as the nodes of a map or the dates of a change are."""
+
+
+def components_of(joint: LogJoint) -> list[Components]:
+    """List the states of each latent selector, and then the terms of each sum of products of unknowns."""
+    by_plate = defaultdict(list)
+    for unknown in joint.unknowns.values():
+        if unknown.is_selector and unknown.states:
+            by_plate[joint.graph.plates[unknown.states].members].append(unknown)
+    found = [_states(joint, plate, tuple(selectors)) for plate, selectors in by_plate.items()]
+    factors = defaultdict[str, set[str]](set)
+    for plate, names in _sums_of_products(joint):
+        factors[plate] |= names
+    sums = ((plate, names) for plate, names in factors.items() if plate not in by_plate)
+    return found + [Components(plate, _positions(joint, plate), tuple(sorted(names))) for plate, names in sums]
+
+
+def _positions(joint: LogJoint, plate: str) -> dict[str, tuple[int, ...]]:
+    def on_plate(unknown: Unknown) -> tuple[int, ...]:
+        return tuple(n for n, axis in enumerate(unknown.axes) if joint.graph.plates[axis.plate].members == plate)
+
+    return {name: positions for name, unknown in joint.unknowns.items() if (positions := on_plate(unknown))}
+
+
+def _arguments(joint: LogJoint, name: str) -> Iterator[Expr]:
+    laws = joint.graph[name].distributions
+    return (joint.graph.inline(argument) for law in laws for argument in law.arguments.values())
+
+
+def _refs(expr: Expr) -> Iterator[Ref]:
+    return (node for node in walk(expr) if isinstance(node, Ref) and node.role == "value")
+
+
+def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Components:
+    names, positions = {selector.name for selector in selectors}, _positions(joint, plate)
+    read = [
+        ref
+        for child in joint.factors.keys() - names
+        for argument in _arguments(joint, child)
+        if argument.names & names
+        for ref in _refs(argument)
+    ]
+    known = (joint.graph[ref.name] for ref in read if ref.name not in joint.unknowns)
+    labels = (axis for variable in known if not variable.ranges_over for axis in variable.axes)
+    priors = ((selector, argument) for selector in selectors for argument in _arguments(joint, selector.name))
+    shares = {prior.name for z, prior in priors if isinstance(prior, Ref) and _is_shares(prior, z, joint, positions)}
+    return Components(
+        plate,
+        positions,
+        tuple(sorted({ref.name for ref in read} & positions.keys())),
+        selectors,
+        tuple(sorted(shares)),
+        any(joint.graph.plates[axis.plate].members == plate for axis in labels),
+    )
+
+
+def _is_shares(prior: Ref, selector: Unknown, joint: LogJoint, positions: Mapping[str, tuple[int, ...]]) -> bool:
+    """Say whether a selector's prior belongs to groups of its rows, such as documents, and not to a chain's states."""
+    is_chain = joint.graph[selector.name].first is not None
+    return not is_chain and len(positions.get(prior.name, ())) == 1 and len(prior.at) > 1
+
+
+def _sums_of_products(joint: LogJoint) -> Iterator[tuple[str, set[str]]]:
+    """Yield each plate that an argument sums over, if unknowns on it multiply one another and no data lies on it."""
+    sums = (n for name in joint.factors for a in _arguments(joint, name) for n in walk(a) if isinstance(n, Sum))
+    for node, axis in ((each, axis) for each in sums for axis in each.bound):
+        names = {ref.name for ref in _refs(node.body) if axis in ref.at}
+        is_squared = any(isinstance(part, Pow) and axis in part.axes for part in walk(node.body))
+        if names <= joint.unknowns.keys() and len(names) + is_squared > 1:
+            yield joint.graph.plates[axis.plate].members, names
