@@ -16,6 +16,7 @@ from ppl.inference.threads import keep_freed_pages
 # Each module, and whether it reads the data folder.
 SUITES = {
     "mixture": False,
+    "by_hand": False,
     "topics": True,
     "topic_methods": True,
     "ratings": True,

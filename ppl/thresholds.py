@@ -29,6 +29,8 @@ class Thresholds:
     """A residual with fewer entries than this is quicker to build than to expand."""
     least_for_kernel: int = 20_000
     """With fewer numbers to touch than this, NumPy is done before a kernel would have loaded."""
+    least_for_thin_product: int = 2**16
+    """From this many entries on, a matrix is multiplied with a few vectors by a kernel, and not by BLAS."""
     fewest_matrices_for_kernel: int = 128
     """From this many small matrices, a kernel whose vector lanes run across the batch beats LAPACK."""
     smallest_matrix_product: int = 64
@@ -49,6 +51,8 @@ class Thresholds:
     """With fewer entries than this, a posterior is read whole even to show its first rows."""
     least_factorised: int = 2**17
     """Terms that range over fewer entries than this do not repay the search for their common multipliers."""
+    least_tabulated: int = 2**13
+    """From this many rows on, those that only pick entries of tables are counted into a table of their own."""
     rows_for_a_member: int = 8
     """With this many rows for each member of a plate, rows are summed into members before they meet their tables."""
     narrowest_packed: int = 8

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse, stats
 
-from benchmarks import gallery
+from benchmarks import by_hand, gallery
 from benchmarks.report import faster, within
 from benchmarks.scoring import completion_perplexity, halve_documents, mixture_log_density
 from benchmarks.timing import Stopwatch, time_to_reach, trace
@@ -77,3 +77,13 @@ def test_a_trace_follows_the_fit_and_counts_a_pass_for_each_sweep_at_least():
 
 def test_every_example_has_a_simulator():
     assert set(gallery.SIMULATORS) == {*MAIN, *GALLERY}
+
+
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
+@pytest.mark.parametrize("case", by_hand.CASES, ids=lambda case: case.declare.__name__)
+def test_a_hand_written_sweep_stays_where_the_fit_ended(case):
+    model, data = case.build(**({"side": 8, "rank": 2} if "side" in case.sizes else {}))
+    fit = model.fit(data, tol=1e-6, max_sweeps=300, refine=False)
+    sweep = case.by_hand(data, fit)
+    sweep()
+    np.testing.assert_allclose(sweep(), fit[case.variable].mean, atol=0.01)

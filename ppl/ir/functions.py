@@ -17,6 +17,8 @@ LOG_IMPOSSIBLE = LOG_ZERO / 1e6
 HERMITE_NODES = 20
 
 # From this many entries on, the compiled gamma functions repay loading Numba.
+LEAST_FOR_GAMMA_KERNELS = 2_500
+# From this many entries on, a temporary array is worth overwriting.
 LARGE = 32_768
 
 exp, cos, sin, tanh, arctan2, maximum, where = np.exp, np.cos, np.sin, np.tanh, np.arctan2, np.maximum, np.where
@@ -55,7 +57,7 @@ def equal(a: Any, b: Any) -> Any:
 
 def _suits_kernels(x: Any) -> bool:
     """Whether an array is large, and in the range where a ninth power neither overflows nor vanishes."""
-    return bool(np.size(x) >= LARGE and x.min() > 1e-300 and x.max() < 1e30)
+    return bool(np.size(x) >= LEAST_FOR_GAMMA_KERNELS and x.min() > 1e-300 and x.max() < 1e30)
 
 
 def _with_shifted_logs(x: Any, shift: float) -> tuple[Any, Any, Any]:

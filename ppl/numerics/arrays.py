@@ -10,7 +10,7 @@ Array: TypeAlias = NDArray[Any]
 
 def summed_to(array: Array, leading: int) -> Array:
     """Sum an array over all of its axes but the `leading` ones."""
-    return np.asarray(array.sum(tuple(range(leading, array.ndim))))
+    return np.asarray(array if array.ndim == leading else array.sum(tuple(range(leading, array.ndim))))
 
 
 def spread_to(array: Any, shape: tuple[int, ...]) -> Array:

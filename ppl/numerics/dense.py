@@ -9,6 +9,9 @@ import numpy as np
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
 
+# A kernel beats BLAS for up to this many vectors, if their sums and the matrix's rows are at least this long.
+MOST_THIN, SHORTEST_THIN = 24, 48
+
 
 class _Roles(NamedTuple):
     left: tuple[int, ...]
@@ -49,8 +52,31 @@ def contract(spec: str, left: Array, right: Array) -> Array:
     m, n = math.prod(rows), math.prod(columns)
     if batch and (m * n == 1 or m * n * length < thresholds.smallest_matrix_product):
         return np.einsum(spec, left, right)
-    product = a.reshape(*batch, m, length) @ b.reshape(*batch, length, n)
+    a, b = a.reshape(*batch, m, length), b.reshape(*batch, length, n)
+    product = a @ b if batch else _matrix_product(a, b) if m <= n else _matrix_product(b.T, a.T).T
     return product.reshape(batch + rows + columns).transpose(roles.out)
+
+
+def _matrix_product(left: Array, right: Array) -> Array:
+    """Give `left @ right`, by a kernel where the left has few rows and the right is large."""
+    by_rows = right.strides[1] == right.itemsize
+    matrix = right if by_rows else right.T
+    is_thin = (
+        1 < len(left) <= (MOST_THIN if by_rows else MOST_THIN // 2) and right.size >= thresholds.least_for_thin_product
+    )
+    if (
+        not is_thin
+        or matrix.dtype != float
+        or matrix.strides[1] != matrix.itemsize
+        or min(len(right), matrix.shape[1]) < SHORTEST_THIN
+    ):
+        return left @ right
+    from ppl.numerics.kernels.thin import combine_rows, dot_rows
+
+    matrix, out = matrix.view(), np.zeros((len(left), right.shape[1]))
+    matrix.flags.writeable = False  # so that fewer signatures are compiled
+    (combine_rows if by_rows else dot_rows)(plain(left), matrix, out)
+    return out
 
 
 def _contract_repeated(spec: str, *operands: Array) -> Array:

@@ -1,5 +1,8 @@
 """Normalising in logs."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ppl.numerics.arrays import Array
@@ -12,26 +15,45 @@ SMALLEST = float(np.exp(LOWEST_LOGIT))
 TINY = float(np.finfo(float).tiny)
 # NumPy reduces an innermost axis this short so slowly that it pays to turn the array round.
 SHORT_AXIS = 16
+# Along an innermost axis longer than this, NumPy is as fast as a kernel.
+LONG_AXIS = 128
 
 
 def softmax(logits: Array, axis: int) -> tuple[Array, Array]:
     """Give exp(logits) / Z along an axis, and the log normaliser log Z."""
-    is_large = logits.size >= thresholds.least_for_kernel and logits.ndim > 1
-    if is_large and ((columns := np.moveaxis(logits, axis, 0)).flags.carray or len(columns) <= SHORT_AXIS):
-        from ppl.numerics.kernels.softmax import softmax_columns
+    return softmax_with_entropy(logits, axis)[:2]
 
-        flat = plain(columns).reshape(len(columns), -1)
-        weights, (highest, normaliser) = np.empty_like(flat), np.empty((2, flat.shape[1]))
-        softmax_columns(flat, LOWEST_LOGIT, weights, highest, normaliser)
-        highest += np.log(normaliser, out=normaliser)
-        return np.moveaxis(weights.reshape(columns.shape), 0, axis), highest.reshape(columns.shape[1:])
+
+def softmax_with_entropy(logits: Array, axis: int) -> tuple[Array, Array, Callable[[], Array]]:
+    """Give the softmax, its log normaliser, and a function for its entropy, which a kernel has all but found."""
+    if logits.size >= thresholds.least_for_kernel and logits.ndim > 1:
+        columns, rows = np.moveaxis(logits, axis, 0), np.moveaxis(logits, axis, -1)
+        if columns.flags.carray or len(columns) <= SHORT_AXIS:
+            return _by_kernel(columns, 0, axis)
+        if rows.flags.carray and len(columns) <= LONG_AXIS:
+            return _by_kernel(rows, -1, axis)
     highest = logits.max(axis, keepdims=True)
     weights = logits - highest
     np.exp(weights.clip(LOWEST_LOGIT, 0.0, out=weights), out=weights)  # several times faster than np.maximum
     weights -= SMALLEST
     normaliser = weights.sum(axis, keepdims=True)
     weights *= 1 / normaliser
-    return weights, (np.log(normaliser) + highest).squeeze(axis)
+    states_last = np.moveaxis(weights, axis, -1) if (axis + 1) % weights.ndim else weights
+    entropy = partial(cross_entropy, states_last, states_last, weights.ndim - 1)
+    return weights, (np.log(normaliser) + highest).squeeze(axis), entropy
+
+
+def _by_kernel(logits: Array, states: int, axis: int) -> tuple[Array, Array, Callable[[], Array]]:
+    """Take the softmax along the first axis or the last, and then move that to `axis`."""
+    from ppl.numerics.kernels.softmax import softmax_columns, softmax_rows
+
+    count, others = logits.shape[states], logits.shape[:-1] if states else logits.shape[1:]
+    flat = plain(logits).reshape((-1, count) if states else (count, -1))
+    weights, totals = np.empty_like(flat), np.empty((3, flat.size // count))
+    (softmax_rows if states else softmax_columns)(flat, LOWEST_LOGIT, weights, totals)
+    highest, logs, gaps = totals.reshape(3, *others)
+    np.log(logs, out=logs)
+    return np.moveaxis(weights.reshape(logits.shape), states, axis), highest + logs, partial(np.subtract, logs, gaps)
 
 
 def cross_entropy(p: Array, q: Array, leading: int) -> Array:

@@ -1,8 +1,12 @@
 """Each rule of the planner leaves the numbers as the plain interpreter has them, and is taken where it should be."""
 
+import numpy as np
 import pytest
 from helpers import rule_cases as cases
 from helpers.properties import Trial, code_matches_interpreter
+from numpy.testing import assert_allclose
+
+from ppl.numerics.dense import contract
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning", "ignore::ppl.ConvergenceWarning")
 
@@ -20,9 +24,44 @@ VARIANTS = [
     (cases.network, ()),
     (cases.ratings, ()),
     (cases.ratings, ("biases", "gaps", "weights")),
+    (cases.two_way_groups, ("weights",)),
+    (cases.two_way_groups, ("gaps",)),
+    (cases.listed_pairs, ("gaps", "weights")),
+    (cases.listed_pairs, ("once",)),
+    (cases.votes, ("weights",)),
 ]
 
 
 @pytest.mark.parametrize(("declare", "features"), VARIANTS)
 def test_the_code_matches_the_interpreter(declare, features):
     code_matches_interpreter(Trial(cases.subject(declare, *features)))
+
+
+def sweep_source(declare, *features, **sizes):
+    """The generated code that runs in every sweep."""
+    subject = cases.subject(declare, *features, **sizes)
+    source = subject.model.derive(subject.data, **subject.options).source()
+    return source[source.index("def update_") :]
+
+
+@pytest.mark.parametrize(
+    ("declare", "sizes"), [(cases.listed_pairs, {"nodes": 100}), (cases.votes, {"items": 1000})], ids=["pairs", "votes"]
+)
+def test_a_long_table_that_is_nearly_full_becomes_a_matrix(declare, sizes):
+    assert "sum_into" not in sweep_source(declare, count=10_000, **sizes)
+    assert "sum_into" in sweep_source(declare, count=10_000, **{name: 20 * size for name, size in sizes.items()})
+
+
+def test_a_binary_table_is_read_once_a_step_and_its_zeros_never():
+    source = sweep_source(cases.two_way_groups, rows=500, columns=400)
+    assert source.count("data.values('x')") <= source.count("def update_") == 3
+    assert "1.0 - " not in source
+
+
+@pytest.mark.parametrize("vectors", [2, 5, 12])
+@pytest.mark.parametrize("spec", ["kp,np->kn", "kn,np->kp", "pk,np->nk"])
+def test_thin_products_of_a_part_of_a_matrix(force, spec, vectors):
+    force(least_for_thin_product=1)
+    rng, sizes = np.random.default_rng(0), {"k": vectors, "n": 71, "p": 1061}
+    thin, matrix = rng.normal(size=[sizes[axis] for axis in spec[:2]]), rng.normal(size=(71, 1100))[:, 20:1081]
+    assert_allclose(contract(spec, thin, matrix), np.einsum(spec, thin, matrix), atol=1e-11)

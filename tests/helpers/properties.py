@@ -30,6 +30,7 @@ LARGE_DATA_PATHS = {
     "fewest_matrices_for_kernel": 1,
     "smallest_matrix_product": 1,
     "least_factorised": 1,
+    "least_for_thin_product": 1,
     "rows_for_a_member": 0,
 }
 
@@ -152,12 +153,14 @@ def _assert_same(factors, expected, names):
 @np.errstate(all="ignore")
 def code_matches_interpreter(trial):
     """For the code that small data gets, and for the code that large data would."""
-    problem, q = trial.problem, trial.shaken()
+    problem, q, planned = trial.problem, trial.shaken(), None
     assert trial.interpreter.bound(trial.q) == pytest.approx(trial.elbo, rel=1e-9, abs=1e-9)
-    for constants in ({}, LARGE_DATA_PATHS):
+    for constants in ({}, LARGE_DATA_PATHS, LARGE_DATA_PATHS | {"least_tabulated": 1}):
         with running(problem, threads=1), thresholds.forced(**constants):
             plan = plan_sweep(problem.analysis)
-            module = load(write_source(plan, problem.graph))
+            if "least_tabulated" in constants and (plan.naturals, plan.bound) == planned:
+                continue
+            planned, module = (plan.naturals, plan.bound), load(write_source(plan, problem.graph))
             factors, score = module.sweep(problem.data, module.prepare(problem.data), q, local_steps=LOCAL_STEPS)
         expected, bound = trial.interpreter.sweep(plan, q, LOCAL_STEPS)
         _assert_same(factors, expected, q.keys() - plan.transient.keys())

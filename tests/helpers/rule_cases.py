@@ -146,3 +146,50 @@ def ratings(rng, *features, users=9, items=6, count=60, rank=8):
     y = 2 * rng.normal(size=users)[i] * rng.normal(size=items)[j] + rng.normal(size=count)
     data = {"i": i, "j": j, "y": with_gaps(rng, y) if "gaps" in features else y}
     return data | ({"weights": {"n": rng.integers(1, 4, count)}} if "weights" in features else {})
+
+
+def two_way_groups(rng, *features, rows=7, columns=6):
+    """Rows and columns each have a group, and a binary cell depends on both."""
+    k, m, row, column = Plate("k", 2), Plate("m", 3), Plate("row"), Plate("column")
+    with k, m:
+        chance = Beta("chance", 1.0, 1.0)
+    with row:
+        z = Categorical("z", 1 / 2, over=k)
+    with column:
+        w = Categorical("w", 1 / 3, over=m)
+    with row, column:
+        Bernoulli("x", chance[z, w], observed=True)
+    x = rng.integers(2, size=(rows, columns)).astype(float)
+    data = {"x": with_gaps(rng, x) if "gaps" in features else x}
+    return data | ({"weights": {"row": rng.integers(1, 4, rows)}} if "weights" in features else {})
+
+
+def listed_pairs(rng, *features, nodes=5, count=40):
+    """A long table of pairs of nodes. Each end picks a role, for each pair or else once."""
+    node, k = Plate("node", nodes), Plate("k", 2)
+    with k, Plate("l", like=k):
+        chance = Beta("chance", 1.0, 1.0)
+    with node:
+        share = Dirichlet("share", 0.5, over=k)
+        role = Categorical("role", share) if "once" in features else None
+    with Plate("pair"):
+        i, j = Index("i", node), Index("j", node)
+        sender = role[i] if "once" in features else Categorical("sender", share[i])
+        Bernoulli("edge", chance[sender, Categorical("receiver", share[j])], observed=True)
+    edge = rng.integers(2, size=count).astype(float)
+    data = {"i": rng.integers(nodes, size=count), "j": rng.integers(nodes, size=count)}
+    data["edge"] = with_gaps(rng, edge) if "gaps" in features else edge
+    return data | ({"weights": {"pair": rng.integers(1, 4, count)}} if "weights" in features else {})
+
+
+def votes(rng, *features, items=6, raters=3, count=50):
+    """A long table of the labels that raters gave to items."""
+    item, rater, k, label = Plate("item", items), Plate("rater", raters), Plate("k", 2), Plate("label", 3)
+    with rater, k:
+        confusion = Dirichlet("confusion", 1.0, over=label)
+    with item:
+        truth = Categorical("truth", 0.5, over=k)
+    with Plate("vote"):
+        Categorical("said", confusion[Index("by", rater), truth[Index("on", item)]], observed=True)
+    data = {name: rng.integers(size, size=count) for name, size in {"said": 3, "by": raters, "on": items}.items()}
+    return data | ({"weights": {"vote": rng.integers(1, 4, count)}} if "weights" in features else {})

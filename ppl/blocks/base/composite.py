@@ -25,9 +25,13 @@ class Composite(Factor):
         }
 
     def of(self, **parts: Factor) -> Self:
-        return self.having(
+        """Give the factor with these parts, which keep the means that they have already worked out."""
+        whole = self.having(
             **{f"{role}/{key}": array for role, part in parts.items() for key, array in part.arrays.items()}
         )
+        if parts.keys() == self.blanks.keys():
+            vars(whole)["parts"] = parts
+        return whole
 
     @property
     def is_well_conditioned(self) -> bool:

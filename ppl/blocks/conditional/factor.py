@@ -43,7 +43,7 @@ class ConditionalFactor(Composite):
         if statistic != ENTROPY:
             return self.parts["selector" if isinstance(statistic, IndicatorOf) else "inner"].expect(statistic)
         given_state = summed_to(self.parts["inner"].expect(ENTROPY), len(self.shape) + 1)
-        return self.parts["selector"].expect(ENTROPY) + (self.probabilities * given_state).sum(-1)
+        return self.parts["selector"].expect(ENTROPY) + np.einsum("...k,...k->...", self.probabilities, given_state)
 
     def at(self, values: Mapping[str, Array]) -> ConditionalFactor:
         widened = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -15,7 +15,7 @@ from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import unconstrain
 from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array, spread_to
-from ppl.numerics.softmax import cross_entropy, one_hot, softmax
+from ppl.numerics.softmax import cross_entropy, one_hot, softmax, softmax_with_entropy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,10 @@ class EnumeratedFactor(Factor):
     cliques: Mapping[str, tuple[str, ...]]
     """Each starts with its own variable, and goes on in the order of elimination."""
     binary: frozenset[str] = frozenset()
+    _shortcuts: dict[Statistic, Callable[[], Array]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+    """The solve that made this factor may leave a quicker way to a statistic."""
 
     def _aligned(self, table: Array, names: Sequence[str], clique: Sequence[str]) -> Array:
         """A table over `names`, with an axis for each variable of a clique."""
@@ -49,16 +53,21 @@ class EnumeratedFactor(Factor):
             pending = [(names, table) for names, table in pending if name not in names]
             shape = self.shape + tuple(self.states[member] for member in clique)
             logits = spread_to(reduce(np.add, tables) if tables else 0.0, shape)
-            arrays[f"p {name}"], message = softmax(logits, len(self.shape))
+            arrays[f"p {name}"], message, entropy = softmax_with_entropy(logits, len(self.shape))
             if clique[1:]:
                 pending.append((clique[1:], message))
             else:
                 log_normaliser.append(message)
-        return self.having(**arrays, log_normaliser=reduce(np.add, log_normaliser))
+        factor = self.having(**arrays, log_normaliser=reduce(np.add, log_normaliser))
+        if len(self.cliques) == 1:
+            factor._shortcuts[ENTROPY] = entropy
+        return factor
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == LOG_NORMALISER:
             return self.arrays["log_normaliser"]
+        if statistic in self._shortcuts:
+            return self._shortcuts[statistic]()
         if statistic == ENTROPY:
             pairs = ((self.expect(IndicatorOf(*c)), self.arrays[f"p {name}"]) for name, c in self.cliques.items())
             return reduce(np.add, (cross_entropy(joint, given, len(self.shape)) for joint, given in pairs))

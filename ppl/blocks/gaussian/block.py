@@ -16,6 +16,7 @@ from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, 
 from ppl.blocks.gaussian.affine import Affine
 from ppl.blocks.gaussian.factor import GaussianFactor, Layout, RegressionOn
 from ppl.blocks.gaussian.packed import PackedGaussianFactor
+from ppl.blocks.gaussian.scalar import ScalarGaussianFactor
 from ppl.blocks.gaussian.sites import marginalised_site, restricted_site
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence
@@ -155,9 +156,11 @@ class GaussianBlock(Block):
             tuple(map(label, self.crossed)),
         )
         flat = any(unknown.prior and not unknown.prior.is_proper for unknown in self.unknowns)
-        is_plain = self.batch_axes and not (self.eliminated or layout.points or flat)
-        is_packed = is_plain and thresholds.narrowest_packed <= layout.widths["C"] <= LARGEST_FOR_KERNEL
-        return (PackedGaussianFactor if is_packed else GaussianFactor)(
+        is_plain = not (self.eliminated or layout.points or flat)
+        is_scalar = is_plain and len(self.unknowns) == 1 and self.unknowns[0].axes == self.batch_axes
+        is_small = thresholds.narrowest_packed <= layout.widths["C"] <= LARGEST_FOR_KERNEL
+        kind = PackedGaussianFactor if is_plain and self.batch_axes and is_small else GaussianFactor
+        return (ScalarGaussianFactor if is_scalar else kind)(
             batch_axes=tuple(map(label, self.batch_axes)), shape=self.shape(data), layout=layout, flat=flat
         )
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from ppl.codegen.emit.program import Line, Pass, Value, named
 from ppl.codegen.lower.contraction import contract
 from ppl.codegen.lower.expressions import Lowering
-from ppl.codegen.lower.terms import axes_of, split
+from ppl.codegen.lower.terms import axes_of, nodes_in_sweeps, split
 from ppl.codegen.optimisations.differences import as_polynomial
 from ppl.codegen.optimisations.distributive import factorised
 from ppl.codegen.optimisations.members import sent_to_members, sent_to_owners, with_siblings_summed
@@ -19,7 +19,6 @@ from ppl.codegen.optimisations.work import Work
 from ppl.codegen.plan.tiling import Tiling, sends
 from ppl.conjugacy.terms import Term, collect
 from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
-from ppl.ir.rewrite import walk
 from ppl.thresholds import thresholds
 
 MOST_TILES_FOR_THREADS = 32
@@ -122,7 +121,9 @@ class PassWriter:
         }
         plates, rows = [axis.plate for axis in rows], [axis for axis in rows if axis not in summed_by_factor]
         is_one_array = len(term.atoms) == 1 and all(isinstance(at, Axis) for at in term.atoms[0].children)
-        inner = {axis for node in walk(term.expr) if isinstance(node, Sum) for axis in node.bound} - set(term.summed)
+        inner = {axis for node in nodes_in_sweeps(term.atoms) if isinstance(node, Sum) for axis in node.bound} - set(
+            term.summed
+        )
         entries = self.lower.volume(rows) * max(map(self.lower.length, inner), default=1)
         longest = max((axis for axis in rows if plates.count(axis.plate) == 1), key=self.lower.length, default=None)
         if entries < thresholds.least_tiled or is_one_array or not longest:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
@@ -37,10 +38,14 @@ class StepWriter:
         totals, known = self.passes.totals(sums, bool(step.local)), list[Part]()
         if step.scores == "before":
             function.body.append(Line(f"score = Score(float({self.passes.finish(totals.pop(), 'elbo')}), dict(q))"))
+        parts_of = defaultdict[str, dict[Statistic, list[Part]]](dict)
+        for (block, key), parts in zip(wanted, totals, strict=True):
+            parts_of[block.name][key] = parts
+        # Blocks that a factored softmax ties together all move from the same factors.
+        early = {name: self._finished(own) for name, own in parts_of.items() if _reads(own, parts_of.keys() - {name})}
         for block in step.shared:
             function.body += self._comment(block)
-            own = ((key, parts) for (owner, key), parts in zip(wanted, totals, strict=True) if owner is block)
-            natural, factor = {key: self.passes.finish(parts) for key, parts in own}, f"q[{block.name!r}]"
+            natural, factor = early.get(block.name) or self._finished(parts_of[block.name]), f"q[{block.name!r}]"
             function.body.append(Line(f"{factor} = {self._update(block, factor, natural)}"))
             self.program.forget(block.name)
             known += [(step.through_naturals[block.name, key], [natural[key]]) for key in natural if step.reuses(block)]
@@ -48,6 +53,9 @@ class StepWriter:
             (parts,) = self.passes.totals([(step.rest_of(self.plan.bound), ())], False)
             function.body.append(Line(f"score = Score(float({self.passes.finish(parts + known, 'elbo')}), q)"))
         return [*function.body, Line("return q, score" if step.scores else "return q")]
+
+    def _finished(self, parts: Mapping[Statistic, list[Part]]) -> dict[Statistic, Value]:
+        return {key: self.passes.finish(own) for key, own in parts.items()}
 
     def _take_later_sums(self, position: int, tiling: Tiling) -> None:
         """Let the pass that solves the local blocks take the sums over their rows that later steps need."""
@@ -129,3 +137,8 @@ class StepWriter:
     def _factored_comment(self, name: str) -> list[Line]:
         """A transient block that is written out in the terms has no solve for its comment to go with."""
         return self._comment(self.plan.blocks[name]) if name in self.plan.factored else []
+
+
+def _reads(parts: Mapping[Statistic, list[Part]], blocks: Set[str]) -> bool:
+    """Say whether what is left to do of a natural parameter reads any of these blocks."""
+    return any(term.expr.blocks & blocks for own in parts.values() for term, _ in own)

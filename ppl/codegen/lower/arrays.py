@@ -31,7 +31,9 @@ class Arrays:
         known = len(self.program.hints)
         value = self.program.assign(hint, code, dims, *sources)
         if len(self.program.hints) > known:
-            self.note_temporary(self.volume(value.dims), value, work)
+            # A tile's part of an array is only read, so it need not stay in the nearest cache.
+            entries, share = self.volume(value.dims), 0.25 if code.startswith("tile.part(") else 1.0
+            self.note_temporary(share * entries, value, max(work, entries))
         return value
 
     def note_temporary(self, entries: float, value: Value, work: float = 0) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ppl.codegen.emit.program import Value, maps, named
 from ppl.codegen.lower.contraction import contract
 from ppl.codegen.lower.reader import Reader
-from ppl.codegen.lower.terms import as_term
+from ppl.codegen.lower.terms import as_term, is_count_table
 from ppl.conjugacy.terms import Term
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
@@ -42,6 +42,8 @@ class Lowering(Reader):
                 return self.sum([as_term(term) for term in terms])
             case nodes.Residual(body):
                 return self.sum([as_term(term) for term in nodes.terms_of(body)], "residual")
+            case nodes.Sum() if is_count_table(expr):
+                return self.constant(Term.of(expr.body).over(expr.bound))
             case nodes.Mul() | nodes.Sum():
                 return contract(self, as_term(expr))
             case nodes.SumWithin((row,), body, (member,)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term
@@ -21,9 +21,23 @@ def axes_of(exprs: Iterable[Expr]) -> frozenset[Axis]:
 def as_term(expr: Expr) -> Term:
     """Write a product as a term. If it is just a sum over axes, that is opened."""
     term = Term.of(expr)
-    if len(term.atoms) == 1 and isinstance(inner := term.atoms[0], Sum):
+    if len(term.atoms) == 1 and isinstance(inner := term.atoms[0], Sum) and not is_count_table(inner):
         return Term(term.coefficient) * Term.of(inner.body).over(inner.bound)
     return term
+
+
+def is_count_table(expr: Expr) -> bool:
+    """Say whether an expression sends rows of the data alone to members. It is computed once, and then only read."""
+    return isinstance(expr, Sum) and not expr.blocks and bool(sends(Term.of(expr.body).over(expr.bound)))
+
+
+def nodes_in_sweeps(atoms: Iterable[Expr]) -> Iterator[Expr]:
+    """Give the nodes of some atoms, but for those inside tables of counts."""
+    pending = list(atoms)
+    while pending:
+        if not is_count_table(node := pending.pop()):
+            yield node
+            pending += node.children
 
 
 def appearing(atoms: Iterable[Expr]) -> list[Axis]:

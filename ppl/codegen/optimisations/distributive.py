@@ -12,12 +12,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from ppl.blocks.base.block import Sizes, volume
-from ppl.codegen.lower.terms import appearing
+from ppl.codegen.lower.terms import appearing, nodes_in_sweeps
 from ppl.codegen.optimisations.work import Work
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term, canonical_binders, sum_of
 from ppl.ir.nodes import Apply, Axis, Delta, ExpectedStatistic, Expr, Ref, Residual
-from ppl.ir.rewrite import fresh_axes, walk
+from ppl.ir.rewrite import fresh_axes
 from ppl.thresholds import thresholds
 
 
@@ -31,7 +31,7 @@ def factorised(terms: Sequence[Term], sizes: Sizes, tiled: Collection[str] = ())
 
 def _is_plain(term: Term) -> bool:
     """Say whether a term is a dense product. Other rules must see the others as they are."""
-    for node in (node for atom in term.atoms for node in walk(atom)):
+    for node in nodes_in_sweeps(term.atoms):
         joins_rows = isinstance(node, Delta) and any(isinstance(side, Ref) for side in node.children)
         compares = isinstance(node, Apply) and node.function.startswith("less")
         maps_a_sum = isinstance(node, Ref | ExpectedStatistic) and any(

@@ -35,7 +35,7 @@ def sent_to_members(term: Term, graph: Graph, sizes: Sizes) -> Term:
     """Give an equal term that sends its rows to members, if many rows share each and that saves work."""
     options = []
     for choice in _choices(term):
-        plate = _target(choice.map, graph)
+        plate = target_of(choice.map, graph)
         if not plate or len(choice.inner) != 1 or sizes[plate] * thresholds.rows_for_a_member > sizes[choice.row.plate]:
             continue
         (inner,) = choice.inner
@@ -88,7 +88,7 @@ def _choices(term: Term) -> Iterator[_Choice]:
                 yield _Choice(through, row, outer, inner)
 
 
-def _target(through: Ref, graph: Graph) -> str | None:
+def target_of(through: Ref, graph: Graph) -> str | None:
     """Name the plate that a map leads to."""
     match through.role:
         case "parent":

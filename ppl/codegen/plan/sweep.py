@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ppl.blocks.base.block import Block, Sizes
+from ppl.blocks.base.block import Block, Sizes, volume
+from ppl.codegen.optimisations.complements import without_complements
 from ppl.codegen.optimisations.factored import factored
 from ppl.codegen.optimisations.reuse import through_naturals
+from ppl.codegen.optimisations.tabulation import tabulated
 from ppl.codegen.plan.tiling import Tiling, local_tiling
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.complete_conditional import NaturalParameters
@@ -20,6 +22,9 @@ from ppl.conjugacy.terms import Term, each
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
 from ppl.ir.statistics import LOG_NORMALISER, Statistic
 from ppl.thresholds import thresholds
+
+# A table of probabilities this many times smaller than its data costs little to keep.
+DATA_FOR_A_KEPT_STATE = 8
 
 
 @dataclass(frozen=True)
@@ -90,15 +95,18 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
     ]
     factorings = {block.name: found for block in passing if (found := factored(block, analysis))}
     transient_terms: dict[Term, Tiling] = {}
+    tilings = {*transient.values(), *(step.tiling for step in steps if step.tiling)}
 
     def planned(terms: list[Term]) -> list[Term]:
         done = []
         for term in with_constants_joined(terms):
-            parts = [on_nonzeros(term, sizes)]
-            for name in sorted(blocks_read(term) & transient.keys()):
-                parts = each(parts, factorings[name].into) if name in factorings else parts
-                transient_terms.update(dict.fromkeys(parts, transient[name]))
-            done += parts
+            parts, read = without_complements(on_nonzeros(term, sizes), analysis), blocks_read(term) & transient.keys()
+            for name in sorted(read & factorings.keys()):
+                parts = each(parts, factorings[name].into)
+            for part in parts:
+                done.append(cells := tabulated(part, analysis.graph, sizes, tilings))
+                if read and (cells is part or transient[max(read)].cut(cells)):
+                    transient_terms[cells] = transient[max(read)]
         return done
 
     naturals = {name: {key: planned(terms) for key, terms in table.items()} for name, table in analysis.updates.items()}
@@ -147,6 +155,8 @@ def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes
     """Choose a transient block's tiling so that as many of its neighbours as possible are local too."""
     if not block.transient or block.name in analysis.overshooting or block not in others:
         return None
+    if _is_cheaper_kept(block, analysis):
+        return None
     options = []
     for plate in dict.fromkeys(outer for inner in block.plates for outer in analysis.graph.lineage(inner)):
         members = [block]
@@ -164,6 +174,14 @@ def _cluster(block: Block, others: list[Block], analysis: Analysis, sizes: Sizes
     rivals = {frozenset(member.name for member in members) for _, members in options if len(members) > 1}
     is_crossed = len(block.batch_axes) > 1 and len(rivals) > 1 and factored(block, analysis)
     return (best[0], [block]) if best and is_crossed else best
+
+
+def _is_cheaper_kept(block: Block, analysis: Analysis) -> bool:
+    """Say whether selectors are few beside their data, and would be solved again after other selectors have moved."""
+    atoms = (atom for terms in analysis.updates[block.name].values() for term in terms for atom in term.atoms)
+    data = max((volume(atom.axes, analysis.sizes) for atom in atoms if not atom.blocks), default=0)
+    is_few = data >= max(thresholds.least_factorised, DATA_FOR_A_KEPT_STATE * block.working_numbers(analysis.sizes))
+    return is_few and any(other.transient and analysis.coupled(block, other) for other in analysis.blocks)
 
 
 def _schedule(

@@ -99,8 +99,10 @@ class Workspace:
 
     def diagonal(self, name: str) -> Array:
         """Give the diagonal of a square count matrix, from its nonzeros."""
-        rows = self.row(name)
-        return np.bincount(rows, self.count(name) * (rows == self.column(name)), self.size(self.graph[name].plates[0]))
+        if ("diagonal", name) not in self._arrays:
+            rows, size = self.row(name), self.size(self.graph[name].plates[0])
+            self._arrays["diagonal", name] = np.bincount(rows, self.count(name) * (rows == self.column(name)), size)
+        return self._arrays["diagonal", name]
 
     def code(self, plate: str, label: str) -> int:
         """Give the position of the member that the model selects with a label that prints like this."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ class Extrapolator(Accelerator):
             key: sum(w * (end[key] - last) for w, end in zip(weights[:-1], ends, strict=False))
             for key, last in ends[-1].items()
         }
-        length = math.sqrt(sum(np.vdot(leaps[key], leaps[key]) / scale for key, scale in scales.items()) / len(scales))
+        length = math.sqrt(sum(added_up(_square, leaps[key]) / scale for key, scale in scales.items()) / len(scales))
         share = self._memory["reach"] / max(length, self._memory["reach"])
         self._memory["reach"] *= GROWTH if share < 1 else 1
         return {key: last + share * leaps[key] for key, last in ends[-1].items()}
@@ -109,8 +110,17 @@ class Extrapolator(Accelerator):
 
 def _products(*arrays: Array) -> tuple[Array, Array, Any]:
     """Of ends and then their steps: the steps' products, how far each end lies along the last, and its square."""
-    ends, rows = arrays[: len(arrays) // 2], np.reshape(arrays[len(arrays) // 2 :], (len(arrays) // 2, -1))
-    return rows @ rows.T, np.array([np.vdot(end - ends[-1], rows[-1]) for end in ends]), np.vdot(ends[-1], ends[-1])
+    count, order = len(arrays) // 2, np.argsort(arrays[-1].strides)[::-1]
+    flat = [array.transpose(order).ravel() for array in arrays]  # in the order of memory, so nothing is copied
+    ends, steps, products = flat[:count], flat[count:], np.empty((count, count))
+    for i, j in combinations_with_replacement(range(count), 2):
+        products[i, j] = products[j, i] = steps[i] @ steps[j]
+    along = np.array([end @ steps[-1] for end in ends])
+    return products, along - along[-1], ends[-1] @ ends[-1]
+
+
+def _square(array: Array) -> Any:
+    return (flat := array.ravel("K")) @ flat
 
 
 def _like(array: Array, other: Array) -> Array:

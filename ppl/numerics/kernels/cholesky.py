@@ -6,11 +6,9 @@ left, the last stands in for those that are lacking.
 
 import math
 
-import numpy as np
-
 from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-from ppl.numerics.kernels.lanes import WIDTH, load, room, spread, store
+from ppl.numerics.kernels.lanes import WIDTH, four_from, load, room, spread, store
 
 
 @kernel
@@ -65,23 +63,12 @@ def _workspace(size: int) -> Array:
 
 
 @kernel
-def _four(first: int, last: int) -> tuple[np.uintp, ...]:
-    """Give four subscripts. Unsigned ones need no check for wrapping round."""
-    return (
-        np.uintp(first),
-        np.uintp(min(first + 1, last)),
-        np.uintp(min(first + 2, last)),
-        np.uintp(min(first + 3, last)),
-    )
-
-
-@kernel
 def factorise(work: Array) -> None:
     """Turn lower triangles into Cholesky factors L, with their diagonals inverted."""
     for j in range(len(work)):
         scale = spread(0.0)
         for first in range(j, len(work), 4):
-            p, q, r, s = _four(first, len(work) - 1)
+            p, q, r, s = four_from(first, len(work) - 1)
             a, b, c, d = load(work, (p, j, 0)), load(work, (q, j, 0)), load(work, (r, j, 0)), load(work, (s, j, 0))
             for k in range(j):
                 x = load(work, (j, k, 0))
@@ -102,7 +89,7 @@ def _invert(work: Array, pivots: Array) -> None:
         for lane in range(len(pivots)):
             pivots[lane, i] = 1 / work[i, i, lane]
         for first in range(0, i, 4):
-            p, q, r, s = _four(first, i - 1)
+            p, q, r, s = four_from(first, i - 1)
             a = b = c = d = spread(0.0)
             for k in range(first, i):
                 x = load(work, (i, k, 0))
@@ -112,7 +99,7 @@ def _invert(work: Array, pivots: Array) -> None:
                 store(work, (i, j, 0), total * load(work, (i, i, 0)))
     for i in range(len(work)):
         for first in range(0, i + 1, 4):
-            p, q, r, s = _four(first, i)
+            p, q, r, s = four_from(first, i)
             a = b = c = d = spread(0.0)
             for k in range(i, len(work)):
                 x = load(work, (k, i, 0))

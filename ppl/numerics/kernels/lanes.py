@@ -166,3 +166,10 @@ def room(rows: int, columns: int, value: float) -> Any:
     flat = np.full(rows * columns + 8, value)
     start = -(np.intp(flat.ctypes.data) // 8) % 8
     return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def four_from(first: int, last: int) -> tuple[np.uintp, ...]:
+    """Give four subscripts in a row, none past the `last`. Unsigned ones need no check for wrapping round."""
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return np.uintp(first), np.uintp(second), np.uintp(third), np.uintp(fourth)

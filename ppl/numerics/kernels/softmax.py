@@ -1,4 +1,4 @@
-"""A softmax down the columns of a matrix, in one pass. Numba does not vectorise `exp`, so it is written out."""
+"""A softmax down the columns of a matrix or along its rows, in one pass."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-from ppl.numerics.kernels.lanes import WIDTH, load_rest, spread, store, two_to
+from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store, two_to
 
 LOG_TWO = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
@@ -15,7 +15,7 @@ TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 @kernel
 def _exp(x: Any) -> Any:
-    """Give exp(x) as 2**whole exp(rest), for a float or `Lanes` between -700 and 0."""
+    """Give exp(x) as 2**whole exp(rest), for a float or `Lanes` between -700 and 0. Numba's own is not vectorised."""
     whole = np.rint(x * (1 / LOG_TWO))
     rest = x - whole * LOG_TWO
     series = TAYLOR[0] * rest + TAYLOR[1]
@@ -25,19 +25,40 @@ def _exp(x: Any) -> Any:
 
 
 @kernel
-def softmax_columns(logits: Array, lowest: float, out: Array, highest: Array, normaliser: Array) -> None:
-    """Fill `out` with each column's softmax. A logit `lowest` or more below its column's highest gets probability 0."""
+def softmax_columns(logits: Array, lowest: float, out: Array, totals: Array) -> None:
+    """Fill `out` with each column's softmax. A logit `lowest` or more below its column's highest gets probability 0.
+
+    The three rows of `totals` get the highest logit, the sum of exp(logit - highest), and the mean of logit - highest.
+    """
     for n in range(0, logits.shape[1], WIDTH):
-        top, total = spread(-np.inf), spread(0.0)
+        top, total, moment = spread(-np.inf), spread(0.0), spread(0.0)
         for k in range(len(logits)):
             top = max(top, load_rest(logits, (k, n)))
         for k in range(len(logits)):
-            gap = load_rest(logits, (k, n)) - top
-            weight = _exp(max(gap, lowest)) * (gap > lowest)
+            gap = max(load_rest(logits, (k, n)) - top, lowest)
+            weight = _exp(gap) * (gap > lowest)
             store(out, (k, n), weight)
-            total += weight
+            total, moment = total + weight, moment + weight * gap
         share = 1.0 / total
         for k in range(len(logits)):
             store(out, (k, n), load_rest(out, (k, n)) * share)
-        store(highest, (n,), top)
-        store(normaliser, (n,), total)
+        store(totals, (0, n), top)
+        store(totals, (1, n), total)
+        store(totals, (2, n), moment * share)
+
+
+@kernel
+def softmax_rows(logits: Array, lowest: float, out: Array, totals: Array) -> None:
+    """Do the same for each row, by turning a few rows at a time into columns."""
+    turned, weights, own = room(logits.shape[1], WIDTH, 0.0), room(logits.shape[1], WIDTH, 0.0), room(3, WIDTH, 0.0)
+    for start in range(0, len(logits), WIDTH):
+        part, target = logits[start : start + WIDTH], out[start : start + WIDTH]
+        for n in range(len(part)):
+            for k in range(len(turned)):
+                turned[k, n] = part[n, k]
+        softmax_columns(turned, lowest, weights, own)
+        for n in range(len(part)):
+            for k in range(len(turned)):
+                target[n, k] = weights[k, n]
+        for k in range(3):
+            store(totals, (k, start), load(own, (k, 0)))
