@@ -37,7 +37,9 @@ def test_random_model(subject):
 
 
 @pytest.mark.parametrize(
-    ("seed", "budget"), [(5308, 5), (5147, 6)], ids=["a selector read through two maps", "a split conditional block"]
+    ("seed", "budget"),
+    [(5308, 5), (5147, 6), (83, 1)],
+    ids=["a selector read through two maps", "a split conditional block", "a chain that ends in a gap"],
 )
 def test_rare_model(seed, budget):
     trial = Trial(random_model(seed, budget))

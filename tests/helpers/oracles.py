@@ -55,7 +55,14 @@ class Trial:
         """The tolerance of the least accurate unknown, if all claim one."""
         names = [variable.name for variable in self.fit.posterior.graph.of_kind("latent")]
         claims = [CLAIMS.get(self.fit[name].accuracy) for name in names]
-        return None if None in claims or not self.fit.converged else max(claims, default=CLAIMS["exact"])
+        # Beside an uncertain scale, the predictions of an exact fit are read from draws.
+        least = 0.06 if self.case.scale in ("sd", "precision") else CLAIMS["exact"]
+        return None if None in claims or not self.fit.converged else max([least, *claims])
+
+    @property
+    def is_closed(self):
+        """Whether every answer has a closed form."""
+        return self.claim == CLAIMS["exact"]
 
     @cached_property
     def members(self):
@@ -122,14 +129,15 @@ def a_forecast_is_true(trial):
 
 def a_forecast_is_a_fit_padded_with_gaps(trial):
     case = trial.case
-    require(case.has_chain and trial.fit.converged)
+    # With selectors, q has several optima, and the two fits need not find the same one.
+    require(case.has_chain and trial.fit.converged and (trial.fit.exact or {"coin", "markov"}.isdisjoint(case.terms)))
     padded = trial.fitted(case.old, case.future)
     expected = trial.by_row(padded["y"], pd.concat([case.old, case.future]))[:, len(case.old) :]
-    within, found = 1e-6 if trial.fit.exact else 0.25, _forecast(trial, trial.fit, case.future)
+    within, found = 2 * trial.claim if trial.fit.exact else 0.25, _forecast(trial, trial.fit, case.future)
     assert_allclose((found[0] - expected[0]) / expected[1], 0, atol=within, err_msg="means, in sds")
     if case.likelihood != "poisson":
         assert_allclose(found[1], expected[1], rtol=within, err_msg="sds")
-    if padded.elbo is not None:
+    if padded.elbo is not None and padded.exact == trial.fit.exact:
         assert_allclose(padded.elbo, trial.fit.elbo, atol=within, err_msg="ELBOs")
 
 
@@ -177,7 +185,7 @@ def _frames(fit):
 
 def new_rows_may_come_in_any_order(trial):
     case, fit = trial.case, trial.fit
-    other, within = _shuffled(trial, case.new), 1e-6 if fit.exact else 0.2
+    other, within = _shuffled(trial, case.new), 1e-6 if trial.is_closed else 0.2
     first, second = (trial.by_row(fit.predict("y", case.given(table)), table) for table in (case.new, other))
     assert_allclose((second[0] - first[0, other.index]) / second[1], 0, atol=within, err_msg="predict")
     for call in (fit.infer, fit.update):
@@ -193,7 +201,7 @@ def labels_and_repeats_change_nothing(trial):
     again = case.new.assign(s="other " + case.new.s, g=case.new.g.where(case.new.g.isin(case.old.g), "unheard of"))
     both = pd.concat([case.new, again])
     mean, sd = trial.by_row(fit.predict("y", case.given(both)), both).reshape(2, 2, -1)
-    assert_allclose((mean[1] - mean[0]) / sd[0], 0, atol=1e-6 if fit.exact else 0.2)
+    assert_allclose((mean[1] - mean[0]) / sd[0], 0, atol=1e-6 if trial.is_closed else 0.2)
 
 
 def a_saved_fit_answers_the_same(trial):
@@ -206,14 +214,14 @@ def a_saved_fit_answers_the_same(trial):
                 document = archive.read("fit.json")
         assert data or b'"left"' not in document
         ours, theirs = (each.predict("y", new) for each in (loaded, fit))
-        assert_allclose((ours.mean - theirs.mean) / theirs.sd, 0, atol=1e-6 if data or fit.exact else 0.2)
-        if fit.exact:
+        assert_allclose((ours.mean - theirs.mean) / theirs.sd, 0, atol=1e-6 if data or trial.is_closed else 0.2)
+        if trial.is_closed:
             assert_allclose(ours.sd, theirs.sd, rtol=1e-6)
             assert_allclose(loaded.log_predictive(new), fit.log_predictive(new), atol=1e-6)
         if case.has_chain:
             ours, theirs = (_forecast(trial, each, case.future) for each in (loaded, fit))
-            assert_allclose((ours[0] - theirs[0]) / theirs[1], 0, atol=1e-6 if data or fit.exact else 0.2)
-            assert not fit.exact or np.allclose(ours[1], theirs[1], rtol=1e-6)
+            assert_allclose((ours[0] - theirs[0]) / theirs[1], 0, atol=1e-6 if data or trial.is_closed else 0.2)
+            assert not trial.is_closed or np.allclose(ours[1], theirs[1], rtol=1e-6)
 
 
 CHECKS = [
@@ -253,8 +261,13 @@ def _outcome(check, trial):
     return "passed"
 
 
+def is_documented(error):
+    """Whether it is a refusal that the manual lists."""
+    return isinstance(error, ppl.ModelError) and ("`update` cannot" in str(error) or "An update " in str(error))
+
+
 def word(outcome):
-    return outcome if isinstance(outcome, str) else "refused" if isinstance(outcome, ppl.Error) else "FAILED"
+    return outcome if isinstance(outcome, str) else "refused" if is_documented(outcome) else "FAILED"
 
 
 if __name__ == "__main__":
@@ -270,6 +283,6 @@ if __name__ == "__main__":
             counts[name, word(outcome)] += 1
             if isinstance(outcome, Exception) and arguments.show:
                 print(name, *traceback.format_exception(outcome))
-            elif isinstance(outcome, Exception):
-                print(seed, word(outcome), name, " ".join(repr(outcome).replace(r"\n", " ").split())[:330], flush=True)
+            elif word(outcome) == "FAILED":
+                print(seed, name, " ".join(repr(outcome).replace(r"\n", " ").split())[:330], flush=True)
     print(pd.Series(counts).unstack(fill_value=0).to_string())

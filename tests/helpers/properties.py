@@ -9,6 +9,7 @@ import pytest
 from helpers.interpreter import Interpreter
 from helpers.posterior import log_density
 from helpers.twin import Tensor, Twin
+from scipy import stats
 
 import ppl
 from ppl.blocks.base.factor import Improper
@@ -86,12 +87,24 @@ def log_ratios(trial):
     ratios = np.zeros(DRAWS)
     for name, score in twin.scores.items():
         dropped = gaps[name].reshape(*score.array.shape[1:], -1).all(-1) if name not in draws else False
-        ratios += total(Tensor(twin, np.where(dropped, 0.0, score.array), score.dims))
+        ratios += total(Tensor(twin, np.where(dropped, 0.0, _where_needed(trial, name, score, draws)), score.dims))
     for block in (block for block in trial.blocks if not all(unknown.is_point for unknown in block.unknowns)):
         ratios -= total(
             Tensor(twin, log_density(trial.q[block.name], draws, seen), tuple(map(label, block.batch_axes)))
         )
     return ratios
+
+
+def _where_needed(trial, name, score, draws):
+    """A step that no observation depends on counts as a fixed normal or a fair choice, and so as no evidence."""
+    if (needed := trial.problem.data.dataset.needed.get(name)) is None:
+        return score.array
+    unknown = trial.problem.analysis.joint.unknowns[name]
+    if unknown.is_selector:
+        standard = -np.log(trial.problem.data.size(unknown.states) if unknown.states else 2)
+    else:
+        standard = stats.norm.logpdf(draws[name], scale=(2 * np.pi) ** -0.5).reshape(DRAWS, *needed.shape, -1).sum(-1)
+    return np.where(needed, score.array, standard)
 
 
 def _filled(array, batch_axes):

@@ -73,7 +73,7 @@ def test_a_new_sequence_scores_the_ratio_of_evidences():
 @pytest.mark.parametrize("method", ["vb", "gibbs"])
 def test_a_member_scores_the_same_alone(method):
     model = counts_by_group(lambda: ppl.HalfNormal("s", scale=2.0))
-    options = {"draws": 200, "warmup": 50} if method == "gibbs" else {"refine": False}
+    options = {"draws": 200, "warmup": 50} if method == "gibbs" else {}
     fit = model.fit({"g": range(4), "y": [100, 300, 20, 900]}, method=method, **options)
     g, y = [1, 7, 0, 8], [280, 40, None, 3000]
     alone = [fit.log_predictive({"g": [label], "y": [count]})[0] for label, count in zip(g, y, strict=True)]

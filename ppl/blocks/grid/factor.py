@@ -152,6 +152,11 @@ class GovernedFactor(Composite):
     def is_resolved(self) -> bool:
         return self.grid.is_resolved and self.is_well_conditioned
 
+    @property
+    def is_well_conditioned(self) -> bool:
+        """The grid reaches scales so near 0 that rounding spoils the inner block there, but they carry no weight."""
+        return self.parts["inner"].take(GRID, np.flatnonzero(self.grid.arrays["p"] > 1e-4)).is_well_conditioned
+
     def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
         """The grid's part of a statistic, tabulated, and the inner block's."""
         if statistic.name in self.grid.patterns:

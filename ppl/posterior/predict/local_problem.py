@@ -37,7 +37,8 @@ def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
     # What made the fit split a block may be missing from the new data, so only a split that was asked for is kept.
     fresh = (block for block in fitted.analysis.blocks if not block.split or split.keys() & block.variables)
     kept += [block for block in fresh if unplaced >= {*block.variables} and not block.fixed_points]
-    return replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
+    choices = replace(fitted.analysis.choices, blocks=tuple(groups), independent=tuple(split.items()), kept=tuple(kept))
+    return replace(choices, deflated=tuple(name for name in choices.deflated if not split.get(name)))
 
 
 def _taken_apart(graph: Graph, part: FittedFactor, names: list[str]) -> list[tuple[str, ...]]:

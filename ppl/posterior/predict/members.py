@@ -32,7 +32,7 @@ _UNFITTED = (["prior"], ["data", "prior"])
 
 
 @dataclass
-class Members:
+class NewMembers:
     """The members of new data, which lie along `axes`."""
 
     posterior: JointPosterior
@@ -41,7 +41,7 @@ class Members:
     """A selector that is not summed over."""
 
     @cached_property
-    def _own(self) -> list[Variable]:
+    def own(self) -> list[Variable]:
         """The unknowns that belong to one member each, and that something observed depends on."""
         graph = self.posterior.graph
         read = graph.ancestry(parent for name in self.posterior.observed for parent in graph[name].parents)
@@ -56,14 +56,14 @@ class Members:
     @cached_property
     def states(self) -> dict[str, Axis]:
         """An axis for each selector of which a member has just one."""
-        selectors = (v for v in self._own if support_of(v) in (MEMBER, BINARY) and v.axes == self.axes and not v.first)
+        selectors = (v for v in self.own if support_of(v) in (MEMBER, BINARY) and v.axes == self.axes and not v.first)
         return {v.name: Axis(v.ranges_over or BIT, 2 * SPARE + number) for number, v in enumerate(selectors)}
 
     @property
     def has_gaps_to_fill(self) -> bool:
         """Whether an observed value depends on one that is missing, other than a selector that is summed over."""
         graph, gaps = self.posterior.graph, self.posterior.dataset.seen.keys() - self.states.keys()
-        return any(graph[name].first for name in gaps) or any(variable.name in gaps for variable in self._own)
+        return any(graph[name].first for name in gaps) or any(variable.name in gaps for variable in self.own)
 
     @property
     def are_tied(self) -> bool:
@@ -74,7 +74,7 @@ class Members:
 
     @property
     def has_other_latents(self) -> bool:
-        return self.has_gaps_to_fill or any(variable.name not in self.states for variable in self._own)
+        return self.has_gaps_to_fill or any(variable.name not in self.states for variable in self.own)
 
     def density(self, rule: Rule) -> Expr:
         """The log density, over the members' axes and the target's states, of values that are independent."""

@@ -7,8 +7,9 @@ is otherwise drawn with a seed that comes from its label. So a score does not de
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 from zlib import crc32
 
@@ -19,22 +20,24 @@ from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
 from ppl.conjugacy.terms import Term
 from ppl.data.given import plates_of
 from ppl.data.labels import label_at
+from ppl.data.steps import previous_steps
 from ppl.distributions import Distribution
 from ppl.graph.model import Variable
-from ppl.ir.nodes import Delta, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr
 from ppl.ir.rewrite import substitute, transform
 from ppl.numerics.arrays import Array
+from ppl.numerics.sequences import Sequences
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.integrals import COST_OF_INTEGRAL, at_entries, nesting
 from ppl.posterior.joint.draws import DRAW, drawn
-from ppl.posterior.joint.evaluator import Evaluator, fixed
+from ppl.posterior.joint.evaluator import ROWS, Evaluator, fixed
 from ppl.posterior.joint.groups import DependentGroup
 from ppl.posterior.joint.posterior import COMPUTED, FittedFactor, JointPosterior, padded
-from ppl.posterior.predict.members import Members, Rule
+from ppl.posterior.predict.members import NewMembers, Rule
 
 FEW_DRAWS, MANY_DRAWS = 512, 8192
-# How many draws are made at a time, and how many numbers their densities may take.
-BATCH, MOST_NUMBERS = 64, 2**22
+# How many numbers the draws of a batch, or their densities, may take.
+MOST_NUMBERS = 2**22
 
 
 class Estimate(NamedTuple):
@@ -54,23 +57,25 @@ class Estimate(NamedTuple):
 class MonteCarlo:
     """The log `density` of each member given a draw, and the new variables that are `drawn` along with the fitted."""
 
-    members: Members
+    members: NewMembers
     density: Expr
     drawn: frozenset[str]
 
     @staticmethod
-    def of(members: Members) -> MonteCarlo | None:
-        """The average for these members, unless they have latents of their own that cannot be integrated out."""
+    def of(members: NewMembers, draws_own: bool) -> MonteCarlo | None:
+        """The average for these members. `draws_own` allows draws of own latents that cannot be summed out."""
         posterior = members.posterior
         at_draw = replace(posterior, factors=tuple(map(_as_points, posterior.factors)))
         given = replace(members, posterior=at_draw).closed_form(most_integrals=1)
         if given and (density := _at_draws(posterior, given)):
             return MonteCarlo(members, density, frozenset())
+        if members.has_gaps_to_fill or (members.has_other_latents and not draws_own):
+            return None
         try:
-            density = None if members.has_other_latents else members.density(_whole_values(posterior))
+            density = members.density(_whole_values(posterior))
         except Inexact:
             return None
-        return MonteCarlo(members, drawn(posterior, density), density.names) if density else None
+        return MonteCarlo(members, drawn(posterior, density), density.names)
 
     def estimate(self, entries: Array, draws: int) -> Estimate:
         """The estimates for the members at some flat positions."""
@@ -94,7 +99,7 @@ class MonteCarlo:
         needed = posterior.graph.ancestry(posterior.observed)
         factors = {number: factor for number, factor in enumerate(posterior.factors) if needed & {*factor.names}}
         entries = max((factor.entries for factor in factors.values()), default=1)
-        size = int(np.clip(2 ** math.floor(math.log2(MOST_NUMBERS / entries)), 1, BATCH if self.drawn else FEW_DRAWS))
+        size = int(np.clip(2 ** math.floor(math.log2(MOST_NUMBERS / entries)), 1, FEW_DRAWS))
         streams = {
             number: factor.factor.stream(np.random.default_rng([1, number]), draws, size, factor.names)
             for number, factor in factors.items()
@@ -122,27 +127,42 @@ class MonteCarlo:
                     elif origin == "data":
                         np.copyto(values, posterior.dataset.values[name], "unsafe", posterior.dataset.seen[name])
                 if origins[-1] == "prior":
-                    _draw_by_label(evaluator, variable, values, start)
+                    _draw_by_label(evaluator, variable, values, start, self.members.axes)
                 found[f"draws of {name}"] = values
         return found
 
 
-def _draw_by_label(evaluator: Evaluator, variable: Variable, values: Array, seed: int) -> None:
-    """Fill in the draws of each entry that no factor covers, from a generator that its members' labels seed."""
+def _draw_by_label(evaluator: Evaluator, variable: Variable, values: Array, seed: int, members: Sequence[Axis]) -> None:
+    """Fill in the draws of each entry that no factor covers, from a generator that is seeded by what the entry is."""
     posterior, axes = evaluator.posterior, variable.batch_axes
-    previous = posterior.dataset.previous(variable.plates[-1]) if variable.first else None
-    at = {axis: fixed(f"member {number}") for number, axis in enumerate(axes)}
-    evaluator = evaluator.given({f"draws of {variable.name}": values})
-    for entry in map(tuple, np.argwhere(~posterior.covers(variable.name))):
-        prior = variable.distributions[0 if previous is not None and previous[entry[-1]] == entry[-1] else -1]
-        here = evaluator.given({f"member {number}": np.array(code) for number, code in enumerate(entry)})
+    entries = np.argwhere(~posterior.covers(variable.name))
+    names = [_names(posterior, axis.plate, {member.plate for member in members}) for axis in axes]
+    at = {axis: fixed(f"entries along {number}", ROWS) for number, axis in enumerate(axes)}
+    depth = np.zeros(len(entries), np.intp)
+    if variable.first:
+        depth = Sequences(posterior.dataset.previous(variable.plates[-1])).positions[1][entries[:, -1]]
+    for step in np.unique(depth):
+        some, prior = entries[depth == step], variable.distributions[-1 if step else 0]
+        codes = {f"entries along {number}": each for number, each in enumerate(some.T)}
+        here = evaluator.given({f"draws of {variable.name}": values, **codes}, {ROWS.plate: len(some)})
         arguments = [
-            here.value(substitute(drawn(posterior, getattr(prior, name)), at), (DRAW, *prior.event[:rank]))
+            here.value(substitute(drawn(posterior, getattr(prior, name)), at), (ROWS, DRAW, *prior.event[:rank]))
             for name, rank in ((name, each.constraint.rank) for name, each in prior.parameters().items())
         ]
-        labels = [label_at(posterior.dataset.labels[axis.plate], code) for axis, code in zip(axes, entry, strict=True)]
-        rng = np.random.default_rng([2, seed, crc32(ascii([variable.name, *labels]).encode())])
-        values[(slice(None), *entry)] = prior.draw(rng, *arguments)
+        for entry, *own in zip(some, *arguments, strict=True):
+            text = ascii([variable.name, *(each[code] for each, code in zip(names, entry, strict=True))])
+            values[(slice(None), *entry)] = prior.draw(np.random.default_rng([2, seed, crc32(text.encode())]), *own)
+
+
+def _names(posterior: JointPosterior, plate: str, members: set[str]) -> list[object]:
+    """What tells the entries of a plate apart within one member, whatever else is in the batch."""
+    lineage, size = posterior.graph.lineage(plate), posterior.size(plate)
+    owners = np.arange(size)
+    if members.isdisjoint(lineage):
+        return [label_at(posterior.dataset.labels[plate], code) for code in range(size)]
+    for inner in takewhile(lambda each: each not in members, reversed(lineage)):
+        owners = posterior.dataset.parents[inner][owners]
+    return list(Sequences(previous_steps(owners)).positions[1].tolist())
 
 
 def _key(number: int | str, name: str) -> str:

@@ -19,7 +19,7 @@ from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.given import independent_states
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.predict.inference import infer
-from ppl.posterior.predict.members import Members
+from ppl.posterior.predict.members import NewMembers
 
 
 def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointPosterior:
@@ -28,7 +28,7 @@ def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointP
     open_to_learning = {source for source in posterior.sources(frozenset([name])) if isinstance(source, str)}
     if open_to_learning.isdisjoint(graph.ancestry(observed)):
         return posterior
-    members = Members(posterior, variable.axes, name)
+    members = NewMembers(posterior, variable.axes, name)
     is_on_members = all({*plates_of(variable)} <= {*graph[each].plates} for each in observed)
     if is_on_members and {name, *open_to_learning} <= members.states.keys() and (density := members.closed_form()):
         probabilities = partial(_normalised, Evaluator(posterior), density, variable.axes, members.states[name])

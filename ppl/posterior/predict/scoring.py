@@ -11,26 +11,30 @@ The route depends on the fit and on the member, and never on how many members ar
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ppl.data.given import plates_of, support_of
+from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.errors import DataError, listed
+from ppl.graph.model import Variable
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import Axis, Ref, mul
+from ppl.ir.nodes import Axis, Expr, Ref, mul
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.integrals import at_entries, value_of
 from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.predict.evidence import log_evidence_ratios, lower_bounds
-from ppl.posterior.predict.members import Members
+from ppl.posterior.predict.members import NewMembers
 from ppl.posterior.predict.monte_carlo import FEW_DRAWS, MANY_DRAWS, MonteCarlo
 
 TOLERATED_ERROR = 0.01
 """The standard error, in nats, above which a member is given more draws."""
 FEWEST_EFFECTIVE = 30
 """An average that rests on fewer draws than this has missed where the integrand is."""
+MOST_OWN_LATENTS = 40
 MOST_FOR_RATIOS = 2000
 """An exact fit of more observations than this is so sure that draws, which are far quicker, score most members well."""
 
@@ -58,50 +62,83 @@ def score(solution: Solution, posterior: JointPosterior, inherited: Mapping[str,
     for variable in map(posterior.graph.__getitem__, posterior.graph.ancestry(posterior.observed)):
         if posterior.origins(variable.name)[-1] == "prior" and variable.kind == "latent" and not variable.first:
             require_drawable(variable)
-    members, new = Members(posterior, axes), [axis for axis in axes if not inherited[axis.plate]]
-    if members.are_tied:
-        whole = log_evidence_ratios(solution, posterior, None, np.arange(1)) if _has_ratios(solution, members) else None
-        return lower_bounds(solution.problem, posterior, axes) if whole is None else np.asarray(whole[0])
-    if (found := _densities(solution, members, new[0].plate if new else None)) is None:
+    members, new = NewMembers(posterior, axes), [axis for axis in axes if not inherited[axis.plate]]
+    if is_whole := members.are_tied:
+        members, new, axes = NewMembers(posterior, ()), [], ()
+    if (found := _densities(solution, members, new[0].plate if new else None, is_whole)) is None:
         return lower_bounds(solution.problem, posterior, axes)
     counts = mul(*(Ref(axis.plate, (axis,), "weight") for axis in new))
     return np.asarray(found.reshape(evaluator.shape(axes)) * evaluator.value(counts, axes))
 
 
-def _has_ratios(solution: Solution, members: Members) -> bool:
+def _has_ratios(solution: Solution, members: NewMembers) -> bool:
     """Whether the fit is exact and leaves something uncertain. If it leaves nothing, `infer` gives the evidence."""
     sources = members.posterior.sources(frozenset(members.posterior.graph.variables))
     return solution.is_exact and any(isinstance(source, int) for source in sources)
 
 
-def _densities(solution: Solution, members: Members, plate: str | None) -> Array | None:
-    """Each member's log density, or `None` if there is only a bound. `plate` is that of the members, if it is new."""
+def _has_few_latents(solution: Solution, members: NewMembers) -> bool:
+    """Whether the fit is accurate, and its own members had so few latents each that draws could find them."""
+    if not (members.posterior.is_sampled or _has_ratios(solution, members)):
+        return False
+    entries = sum(_entries(solution, variable) for variable in members.own)
+    return entries <= MOST_OWN_LATENTS * math.prod(solution.problem.frame.size(axis.plate) for axis in members.axes)
+
+
+def _entries(solution: Solution, variable: Variable) -> int:
+    """How many entries a variable had in the fit."""
+    return math.prod(map(solution.problem.frame.size, plates_of(variable)))
+
+
+def _closed_form(members: NewMembers) -> Expr | None:
+    """Under draws, only the probability of a category has one. A normal law would only match their moments."""
+    posterior = members.posterior
+    if not posterior.is_sampled:
+        return members.closed_form()
+    is_categorical = all(support_of(posterior.graph[name]) in (BINARY, MEMBER) for name in posterior.observed)
+    return members.closed_form(most_integrals=0) if is_categorical else None
+
+
+def _densities(solution: Solution, members: NewMembers, plate: str | None, is_whole: bool) -> Array | None:
+    """Each member's log density, or `None` if there is only a bound.
+
+    `plate` is that of the members, if it is new. If `is_whole`, all the data is one member.
+    """
     posterior, evaluator = members.posterior, Evaluator(members.posterior)
-    if closed := members.closed_form():
+    if closed := _closed_form(members):
         return value_of(evaluator, closed, members.axes)
-    everyone, average = np.arange(math.prod(evaluator.shape(members.axes))), MonteCarlo.of(members)
-    is_exact = plate is not None and _has_ratios(solution, members)
-    if is_exact and not (average and solution.problem.observations > MOST_FOR_RATIOS):
-        ratios = log_evidence_ratios(solution, posterior, plate, everyone)
-        if ratios is not None:
-            return ratios
-    if average is None:
-        return None
-    first = average.estimate(everyone, FEW_DRAWS)
-    found, rough = first.log_density, np.flatnonzero(first.error > TOLERATED_ERROR)
-    if len(rough) and is_exact and (ratios := log_evidence_ratios(solution, posterior, plate, rough)) is not None:
-        found[rough] = ratios
-    elif len(rough):
-        second = average.estimate(rough, MANY_DRAWS)
-        found[rough], missed = second.log_density, rough[second.effective < FEWEST_EFFECTIVE]
-        if len(missed) and (others := _in_the_tail(solution, members, plate, missed)) is not None:
-            found[missed] = np.maximum(found[missed], others)  # each errs low
+
+    def ratios(some: Array) -> Array | None:
+        return log_evidence_ratios(solution, posterior, plate, some) if plate or is_whole else None
+
+    everyone, is_exact = np.arange(math.prod(evaluator.shape(members.axes))), _has_ratios(solution, members)
+    values = sum(_entries(solution, posterior.graph[name]) for name in posterior.observed)
+    is_sure = values > MOST_FOR_RATIOS and not members.has_other_latents
+    if is_exact and not is_sure and (found := ratios(everyone)) is not None:
+        return found
+    if (average := MonteCarlo.of(members, _has_few_latents(solution, members))) is None:
+        return ratios(everyone) if is_exact else None
+    found, effective, _ = first = average.estimate(everyone, FEW_DRAWS)
+    rough = np.flatnonzero(first.error > TOLERATED_ERROR)
+    if len(rough) and is_exact and is_sure and (exact := ratios(rough)) is not None:
+        found[rough] = exact
+        return found
+    if len(hopeful := rough[effective[rough] * MANY_DRAWS / FEW_DRAWS >= FEWEST_EFFECTIVE]):
+        found[hopeful], effective[hopeful], _ = average.estimate(hopeful, MANY_DRAWS)
+    if len(missed := rough[effective[rough] < FEWEST_EFFECTIVE]):
+        others = _in_the_tail(solution, members, missed, ratios)
+        found[missed] = np.maximum(found[missed], -np.inf if others is None else others)  # each errs low
     return found
 
 
-def _in_the_tail(solution: Solution, members: Members, plate: str | None, missed: Array) -> Array | None:
-    """The scores of members that lie beyond the draws, by the blocks' own factors, which have tails."""
+def _in_the_tail(
+    solution: Solution, members: NewMembers, missed: Array, ratios: Callable[[Array], Array | None]
+) -> Array | None:
+    """The scores of members that lie beyond the draws, by the blocks' own factors, which have tails, or by a bound."""
     plain = members.posterior.untied()
-    if closed := Members(plain, members.axes).closed_form():
+    if closed := _closed_form(NewMembers(plain, members.axes)):
         return at_entries(Evaluator(plain), closed, members.axes, missed)
-    return log_evidence_ratios(solution, plain, plate, missed) if plate else None
+    if (found := ratios(missed)) is not None or not members.has_other_latents:
+        return found
+    bounds = lower_bounds(solution.problem, members.posterior, members.axes)
+    return bounds.ravel()[missed] if bounds.ndim == len(members.axes) else None
