@@ -256,9 +256,9 @@ class Fit:
 
 def _in_partitions() -> Any:
     """Dask is imported only once it is given."""
-    from ppl.api import distributed as partitioned
+    from ppl.api import partitions
 
-    return partitioned
+    return partitions
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

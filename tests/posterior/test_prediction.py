@@ -279,7 +279,7 @@ def test_logistic_predictions_average_over_the_weight():
         w = ppl.Normal("w", 0.0, sd=1.0)
         with ppl.Plate("n"):
             ppl.Bernoulli("y", logits=w * ppl.Data("x"), observed=True)
-    fit = model.fit({"x": [1.0, 2.0, 0.5], "y": [1, 1, 0]})
+    fit = model.fit({"x": [1.0, 2.0, 0.5], "y": [1, 1, 0]}, refine=False)
     p = stats.norm(fit["w"].mean, fit["w"].sd).expect(lambda w: special.expit(3 * w))
     assert_allclose(fit.predict("y", {"x": [3.0]}).mean, p, rtol=1e-6)
     assert_allclose(fit.log_predictive({"x": [3.0, 3.0], "y": [1, 0]}), np.log([p, 1 - p]), rtol=1e-6)

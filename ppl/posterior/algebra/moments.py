@@ -1,4 +1,4 @@
-"""Means and covariances of expressions under a belief, as expressions in its tables.
+"""Means and covariances of expressions under a posterior, as expressions in its arrays.
 
 Sums are linear, independent factors multiply, and a variable with no factor is averaged over its parents. Covariances
 are never differences of raw moments, so they lose no digits to a large offset.
@@ -23,28 +23,17 @@ from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra import recursions
+from ppl.posterior.algebra.base import Moments
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
-from ppl.posterior.joint.posterior import Case, JointPosterior
+from ppl.posterior.joint.posterior import Case
 
 
 @dataclass(frozen=True)
-class MomentAlgebra:
-    """Its methods take inlined expressions, and raise `Inexact` where only draws can tell."""
+class MomentAlgebra(Moments):
+    """The rules for sums, products, selections and single entries."""
 
-    posterior: JointPosterior
-    given: frozenset[str] = frozenset()
-    """Variables that are conditioned on. They stay in the result."""
-    matched: bool = False
-    """Whether a sum of products of real variables may be taken as normal, with its exact mean and variance."""
-    defining: tuple[str, ...] = ()
-    """The tables of `recursions` whose definitions are being derived, outermost first."""
-    at_first_step: bool = False
-    """Whether the innermost of those is being derived for the first step of a sequence."""
     _means: dict[Expr, Expr] = field(default_factory=dict, init=False)
-
-    def sources(self, expr: Expr) -> frozenset[int | str]:
-        return self.posterior.sources(expr.names, self.given)
 
     def mean(self, expr: Expr) -> Expr:
         if expr not in self._means:
@@ -243,13 +232,11 @@ class MomentAlgebra:
             rest *= 1 - piece.applies
 
     def regressed(self, entry: Entry) -> Expr:
-        """An entry's mean given its parents."""
         mean = self._declared(entry)[0]
         is_number = entry.state is None or self.posterior.graph[entry.ref.name].ranges_over
         return mean if is_number or entry.state is None else where(entry.state, mean, 1 - mean)
 
     def noise(self, a: Entry, b: Entry, weight: Expr = ONE) -> list[Term]:
-        """The mean covariance of two entries of one variable, given its parents."""
         variable = self.posterior.graph[a.ref.name]
         batch_axes = len(variable.batch_axes)
         together = Term.of(*map(same, a.ref.at[:batch_axes], b.ref.at[:batch_axes]))

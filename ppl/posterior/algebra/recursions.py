@@ -15,7 +15,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,25 +27,23 @@ from ppl.ir.rewrite import substitute, transform
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
+from ppl.posterior.algebra.base import Moments
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.joint.evaluator import Evaluator, fixed
 from ppl.posterior.joint.posterior import COMPUTED, SPARE, JointPosterior
-
-if TYPE_CHECKING:
-    from ppl.posterior.algebra.moments import MomentAlgebra
 
 # A table of covariances with every entry of another variable is made only up to this size.
 MOST_ENTRIES = 2**25
 ROWS = Axis("\0steps")
 
 
-def mean_of_step(moments: MomentAlgebra, entry: Entry) -> Expr:
+def mean_of_step(moments: Moments, entry: Entry) -> Expr:
     """The mean of a chain's entry, or of the indicator of a category's state, wherever that step is predicted."""
     own, at = _whole(moments.posterior.graph[entry.ref.name], entry, 0)
     return _table(moments, (own,), at, lambda inner: inner.mean(inner.regressed(own)))
 
 
-def covariance_of_step(moments: MomentAlgebra, step: Entry, other: Entry) -> list[Term]:
+def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term]:
     """The covariance of a chain's entry with any other, wherever that step is predicted.
 
     The other entry must be on no step, or on the same step and no descendant of this one.
@@ -60,7 +58,7 @@ def covariance_of_step(moments: MomentAlgebra, step: Entry, other: Entry) -> lis
     partner = partner.moved(tuple(substitute(axis, tied) for axis in partner.ref.at))
     at |= {axis: subscript for axis, subscript in free.items() if axis not in tied}
 
-    def define(inner: MomentAlgebra) -> Expr:
+    def define(inner: Moments) -> Expr:
         if variable is not chain:
             return inner.covariance(inner.regressed(own), partner.expr)
         return inner.covariance(inner.regressed(own), inner.regressed(partner)) + sum_of(inner.noise(own, partner))
@@ -69,7 +67,7 @@ def covariance_of_step(moments: MomentAlgebra, step: Entry, other: Entry) -> lis
     return [Term.of(_table(moments, (own, partner), at, define), *signs)]
 
 
-def covariance_with_fitted(moments: MomentAlgebra, step: Entry, other: Entry) -> list[Term]:
+def covariance_with_fitted(moments: Moments, step: Entry, other: Entry) -> list[Term]:
     """The covariance of a chain's entry with another, wherever the step is predicted and a factor covers the other."""
     posterior, chain = moments.posterior, moments.posterior.graph[step.ref.name]
     row = _row(chain, other, posterior.graph[other.ref.name])
@@ -87,7 +85,7 @@ def follows(posterior: JointPosterior, later: Entry, earlier: Entry) -> bool:
     return row is not None and _row(chain, earlier, chain) == Ref(chain.plates[-1], (row,), "previous")
 
 
-def covariance_with_previous(moments: MomentAlgebra, later: Entry, earlier: Entry) -> list[Term]:
+def covariance_with_previous(moments: Moments, later: Entry, earlier: Entry) -> list[Term]:
     """The covariance of an entry with a chain's previous value, wherever the chain's own step is predicted."""
     posterior, name = moments.posterior, later.ref.name
     if _meet(posterior, predicted=earlier.ref.name, fitted=name):
@@ -145,7 +143,7 @@ def _tied(chain: Variable, step: Entry, subscript: Expr) -> Expr | None:
 
 
 def _table(
-    moments: MomentAlgebra, entries: tuple[Entry, ...], at: dict[Axis, Expr], define: Callable[[MomentAlgebra], Expr]
+    moments: Moments, entries: tuple[Entry, ...], at: dict[Axis, Expr], define: Callable[[Moments], Expr]
 ) -> Expr:
     """An entry of the table of some entries' moment. Its definition may read the table itself, at earlier steps."""
     posterior, axes = moments.posterior, tuple(at)
