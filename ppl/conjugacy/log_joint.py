@@ -19,7 +19,7 @@ from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.censored import Censored
 from ppl.graph.dependence import connected
 from ppl.graph.model import Graph, Variable
-from ppl.ir.nodes import Axis, Expr, Ref, mul
+from ppl.ir.nodes import Axis, Expr, Ref, add, mul, total
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class LogJoint:
     """The terms of each variable's log density, summed over its plates."""
     weighted: frozenset[str] = frozenset()
     unused: frozenset[str] = frozenset()
+    densities: Mapping[str, Expr] = field(default_factory=dict)
+    """The same log densities as they were declared, before they were multiplied out."""
     expander: Expander = field(init=False)
 
     def __post_init__(self) -> None:
@@ -111,7 +113,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
         if v.distribution and (v.kind == "latent" or v.name in pattern.absent | imputed)
     }
     filled = {name for name in imputed if not unknowns[name].is_selector}
-    expander, factors = Expander(unknowns), {}
+    expander, factors, densities = Expander(unknowns), {}, {}
     for variable in kept:
         parts = [with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
         counts = weights_of(variable.batch_axes, graph, pattern.weighted | pattern.unused)
@@ -124,7 +126,8 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
             counts.append(is_seen(variable))
         terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
         factors[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
-    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused)
+        densities[variable.name] = total(mul(add(*parts), *counts), variable.batch_axes)
+    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused, densities)
 
 
 def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:

@@ -7,10 +7,11 @@ This module finds such splits from the log joint and the sizes. It sees no value
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ppl.blocks.base.block import Sizes, volume
 from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.predictors import has_gaussian_coordinates
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import BetaSticks
@@ -18,7 +19,8 @@ from ppl.distributions.constraints import ANGLE
 from ppl.ir.nodes import Expr, Mul, Ref, Sum
 from ppl.ir.rewrite import walk
 
-MOST_GOVERNING = 64
+# g has at most this many numbers, and is left this many where the larger variables can join a Gaussian rest.
+MOST_GOVERNING, FEW_GOVERNING = 300, 12
 # Each member is integrated over a product of rules, one for each number, in each joint state of its discrete latents.
 MOST_NUMBERS_OF_MEMBER, MOST_STATES_OF_MEMBER = 2, 16
 
@@ -33,6 +35,8 @@ class Split:
     """The plate whose members are independent given g. Without one, any `rest` is solved by the blocks' updates."""
     is_nested: bool = False
     """Whether some of g governs the members of a plate that are also in g, which gives q(g) the shape of a funnel."""
+    is_gaussian: bool = field(default=False, compare=False)
+    """Whether the rest is continuous, and may be one Gaussian in unconstrained coordinates."""
 
     @property
     def is_swept(self) -> bool:
@@ -45,13 +49,17 @@ def splits(joint: LogJoint, sizes: Sizes) -> list[Split]:
     if any(unknown.is_point for unknown in unknowns.values()):
         return []
     rotating = rotating_factors(joint)
-    for plate, rest in ((None, _linear_reals(joint, sizes)), *_members(joint, sizes), (None, set())):
+    linear, selectors = _linear_reals(joint, sizes), {name for name, u in unknowns.items() if u.is_selector}
+    rests = (selectors, linear, _with_larger_numbers(linear, joint, sizes))
+    for plate, rest in (*((None, rest) for rest in rests if rest), *_members(joint, sizes), (None, set[str]())):
         governing = [unknown for name, unknown in unknowns.items() if name not in rest]
         is_few = sum(volume(unknown.axes, sizes) for unknown in governing) <= MOST_GOVERNING
-        if is_few and (governing or plate) and all(_can_govern(u, joint) and u.name not in rotating for u in governing):
+        is_gaussian = not plate and bool(rest) and all(_can_be_gaussian(unknowns[name], joint) for name in rest)
+        is_free = all(_can_govern(unknown, joint) and unknown.name not in rotating for unknown in governing)
+        if is_few and is_free and (governing or plate or is_gaussian) and not (is_gaussian and rotating):
             names = tuple(unknown.name for unknown in governing)
             is_nested = any(u.axes and not _parents(u.name, joint).isdisjoint(names) for u in governing)
-            found.append(Split(names, tuple(name for name in unknowns if name in rest), plate, is_nested))
+            found.append(Split(names, tuple(n for n in unknowns if n in rest), plate, is_nested, is_gaussian))
     return list(dict.fromkeys(found))
 
 
@@ -59,11 +67,7 @@ def stand_ins(joint: LogJoint, sizes: Sizes) -> list[tuple[str, ...]]:
     """List the sets of variables that a model which is not conjugate may leave to refinement, the best first."""
     found = splits(joint, sizes)
     numbers = tuple(name for name, unknown in joint.unknowns.items() if not unknown.is_selector)
-    is_integrated = any(not split.is_swept for split in found)
-    return [
-        *sorted((split.governing for split in found if split.governing), key=len),
-        *([numbers] if is_integrated else []),
-    ]
+    return [*sorted((split.governing for split in found if split.governing), key=len), *([numbers] if found else [])]
 
 
 def member_of(term: Term, names: Collection[str]) -> Expr | None:
@@ -95,12 +99,29 @@ def _can_govern(unknown: Unknown, joint: LogJoint) -> bool:
     return is_free and is_plain and not has_sticks
 
 
+def _can_be_gaussian(unknown: Unknown, joint: LogJoint) -> bool:
+    plates = (plate for axis in unknown.axes for plate in joint.graph.lineage(axis.plate))
+    return has_gaussian_coordinates(unknown) and joint.weighted.isdisjoint(plates)
+
+
+def _with_larger_numbers(rest: set[str], joint: LogJoint, sizes: Sizes) -> set[str]:
+    """Move variables to a Gaussian rest: those that lie on a plate under others, then the largest, until g is few."""
+    others = {name: volume(u.axes, sizes) for name, u in joint.unknowns.items() if name not in rest}
+    on_plates = (name for name in others if joint.unknowns[name].axes)
+    governed = {name for name in on_plates if not _parents(name, joint).isdisjoint(joint.unknowns)}
+    for name in sorted(others, key=lambda name: (name not in governed, -others[name])):
+        is_too_much = name in governed or (others[name] > 1 and sum(others.values()) > FEW_GOVERNING)
+        if is_too_much and _can_be_gaussian(joint.unknowns[name], joint):
+            del others[name]
+    return joint.unknowns.keys() - others.keys()
+
+
 def rotating_factors(joint: LogJoint) -> set[str]:
-    """The factors of an inner product between two plates, such as w[n] . v[m]. Their posterior is a ring."""
-    reals, found = {name for name, unknown in joint.unknowns.items() if unknown.is_real}, set[str]()
+    """The factors of an inner product between two plates, such as w[n] . v[m]. They can rotate, or trade places."""
+    numbers, found = {name for name, unknown in joint.unknowns.items() if not unknown.is_selector}, set[str]()
     for node in _arguments(joint):
         if isinstance(node, Sum):
-            factors = [ref for ref in _reads(node.body, reals) if not ref.axes.isdisjoint(node.bound)]
+            factors = [ref for ref in _reads(node.body, numbers) if not ref.axes.isdisjoint(node.bound)]
             if len({joint.unknowns[ref.name].axes for ref in factors}) > 1:
                 found |= {ref.name for ref in factors}
     return found

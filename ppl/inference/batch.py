@@ -88,8 +88,12 @@ class Batch:
 
     def elbos(self, problem: Problem, q: Factors) -> Array:
         """The ELBO of each instance. The factors must be `completed`."""
-        expr = problem.compiler.once((self.analysis, BATCH), lambda: _elbo_of_each(self.analysis))
-        return np.array(evaluate(expr, [BATCH], Bindings(problem.data, factors=q)))
+        return np.array(evaluate(self.elbo_of_each(problem), [BATCH], Bindings(problem.data, factors=q)))
+
+    def elbo_of_each(self, problem: Problem) -> Expr:
+        """The ELBO as an expression whose one free axis is `BATCH`."""
+        expr: Expr = problem.compiler.once((self.analysis, BATCH), lambda: _elbo_of_each(self.analysis))
+        return expr
 
     def _repeated(self, dataset: Dataset, size: int, given: Mapping[str, Array]) -> Dataset:
         """The observed values are views, which take no more memory than one instance's."""

@@ -304,8 +304,8 @@ def test_planted_symbols_are_found_in_many_sequences():
 
 def test_a_weight_of_two_is_a_sequence_twice():
     first, second, options = [1, 2, 9, 12, 11], [10, 0, 1], {"init": {"emit": [1.0, 10.0]}, "tol": 1e-12}
-    weighted = learned_hmm(2).fit({"y": [first, second]}, weights={"n": [2, 1]}, **options)
-    repeated = learned_hmm(2).fit({"y": [first, first, second]}, **options)
+    weighted = learned_hmm(2).fit({"y": [first, second]}, weights={"n": [2, 1]}, **options, refine=False)
+    repeated = learned_hmm(2).fit({"y": [first, first, second]}, **options, refine=False)
     assert weighted.elbo == pytest.approx(repeated.elbo)
     assert weighted["A"].mean == pytest.approx(repeated["A"].mean, abs=1e-5)
 

@@ -51,7 +51,7 @@ def test_crossed_effects_are_one_exact_block():
 def test_past_the_cap_the_largest_plates_part_and_the_summary_says_so(force):
     force(most_block_bytes=2e5)
     data, _, _ = crossed_data(np.random.default_rng(0), (300, 200), 2000)
-    fit = crossed().fit(data)
+    fit = crossed().fit(data, refine=False)
     found = {frozenset(block.variables) for block in fit.derivation.blocks}
     assert found in ({frozenset({"mu", "w", f"u_{a}"}), frozenset({f"u_{b}"})} for a, b in ("ab", "ba"))
     assert not fit.exact and "GB" in str(fit.summary())

@@ -181,7 +181,7 @@ def test_steps_after_the_last_observation_are_no_evidence(method, layout):
 
 def test_trailing_gaps_leave_a_hidden_markov_model_as_it_was(tmp_path):
     y = [0, 1, 1, 1, 0, 0, 1]
-    plain, padded = (hmm(learned=True).fit({"y": each}, tol=1e-12) for each in (y, y + [None] * 50))
+    plain, padded = (hmm(learned=True).fit({"y": each}, tol=1e-12, refine=False) for each in (y, y + [None] * 50))
     padded.save(tmp_path / "fit.ppl")
     for fit in (padded, ppl.load(tmp_path / "fit.ppl")):
         assert_allclose([fit.elbo, *fit["moves"].sd.flat], [plain.elbo, *plain["moves"].sd.flat], atol=1e-5)

@@ -366,7 +366,7 @@ def test_the_mode_of_a_mixture_is_its_highest_peak(learns_scale, rng):
         with ppl.Plate("n"):
             z = ppl.Categorical("z", pi)
             ppl.Normal("x", mu[z], precision=tau[z] if learns_scale else tau, observed=True)
-    fit = model.fit({"x": rng.normal(np.repeat([0.0, 3.0], [120, 80]))}, init={"mu": [0.0, 3.0]})
+    fit = model.fit({"x": rng.normal(np.repeat([0.0, 3.0], [120, 80]))}, init={"mu": [0.0, 3.0]}, refine=False)
     grid = np.linspace(-2, 5, 14001)
     peak = grid[fit.log_predictive({"x": grid}).argmax()]
     assert_allclose(fit.predict("x", {"x": [0.0]}).mode, [peak], atol=1e-3)

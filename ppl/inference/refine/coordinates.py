@@ -12,6 +12,8 @@ from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
 from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
 
+STEP = 1e-5
+
 
 class Coordinates:
     """A one-to-one map between the values of variables and vectors. Any leading axes are kept on both sides."""
@@ -28,6 +30,11 @@ class Coordinates:
             [bool(np.isfinite(s.low) or np.isfinite(s.high)) for s in self._supports.values()], counts
         )
         """Which numbers are logs or logits."""
+        self.entries = {
+            name: np.asarray(end - count + mask.cumsum().reshape(mask.shape) - 1)
+            for (name, mask), end, count in zip(self._masks.items(), self._ends, counts, strict=True)
+        }
+        """The position in a vector of each entry of each variable, if it is one of those that a value needs."""
 
     def vectors(self, values: Mapping[str, Array], lead: tuple[int, ...] = ()) -> Array:
         """The vectors of these values, whose leading axes have the shape `lead`."""
@@ -46,6 +53,25 @@ class Coordinates:
             values[name] = constrain(free, support)
             volume += log_jacobian(free, values[name], support).reshape(*lead, -1).sum(-1)
         return values, volume
+
+    def gradients(self, vectors: Array, slopes: Mapping[str, Array]) -> Array:
+        """The gradient at vectors of a log density plus the log volume, given the density's `slopes` in the values.
+
+        The maps are differenced. Each acts on one number, vector or matrix, so one entry of all moves at a time.
+        """
+        parts = [np.empty((len(vectors), 0))]
+        for (name, support), part in zip(self._supports.items(), np.split(vectors, self._ends, -1), strict=False):
+            mask = self._masks[name]
+            free, rises = np.zeros((2, len(vectors), *mask.shape))
+            free[..., mask], event = part, mask.shape[mask.ndim - support.rank :]
+            for entry in np.ndindex(event):
+                step = np.zeros(event)
+                step[entry] = STEP
+                up, down = (constrain(free + sign * step, support) for sign in (1, -1))
+                rise = log_jacobian(free + step, up, support) - log_jacobian(free - step, down, support)
+                rises[(..., *entry)] = (rise + slopes[name] * (up - down)).sum(tuple(range(-len(event), 0)))
+            parts.append(rises[..., mask] / (2 * STEP))
+        return np.concatenate(parts, -1)
 
 
 def _free_entries(shape: tuple[int, ...], support: Constraint) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -25,18 +24,17 @@ BANDWIDTH = 0.1
 def as_sample(
     found: WeightedPoints,
     coordinates: Coordinates,
-    conditionals: Sequence[Conditional],
+    conditionals: Sequence[tuple[Array, Conditional]],
     unknowns: Mapping[str, Unknown],
     rng: np.random.Generator,
 ) -> Sample:
-    """`conditionals` hold q(rest | g) for consecutive runs of the points."""
+    """`conditionals` hold q(rest | g), each for the points at some positions."""
     weights, rest = found.weights, [name for name in unknowns if name not in coordinates.names]
-    edges = list(pairwise(np.cumsum([0, *(len(each.elbos) for each in conditionals)])))
+    conditionals = [(own, each) for own, each in conditionals if weights[own].any()]
     values = coordinates.values(found.points)[0]
     moments = {name: _mixed([(weights, value, np.zeros(value.shape))]) for name, value in values.items()}
     for name in rest:
-        runs = zip(edges, conditionals, strict=True)
-        moments[name] = _mixed([_averaged(weights[a:b], *each.moments(name)) for (a, b), each in runs])
+        moments[name] = _mixed([_averaged(weights[own], *each.moments(name)) for own, each in conditionals])
     large = {name for name in rest if moments[name][0].size > SMALL}
     numbers = DRAWS * sum(moments[name][0].size for name in large)
     stride = min(MOST_STRIDE, 2 ** max(0, math.ceil(math.log2(max(numbers, 1) / MOST_NUMBERS))))
@@ -44,10 +42,10 @@ def as_sample(
     # Systematic resampling gives each point its share of the draws, to within one.
     picks = rng.permutation(np.searchsorted(weights.cumsum(), (np.arange(DRAWS) + 0.5) / DRAWS))
     draws = coordinates.values(_spread_out(found, picks, rng))[0]
-    for (start, stop), conditional in zip(edges, conditionals, strict=True):
-        places = np.flatnonzero((picks >= start) & (picks < stop))
-        for part in np.array_split(places, math.ceil(len(places) / max(8, stop - start))) if len(places) else ():
-            for name, drawn in conditional.draw(picks[part] - start, rng).items():
+    for own, conditional in conditionals:
+        places = np.flatnonzero(np.isin(picks, own))
+        for part in np.array_split(places, math.ceil(len(places) / max(32, len(own)))) if len(places) else ():
+            for name, drawn in conditional.draw(np.searchsorted(own, picks[part]), rng).items():
                 step = stride if name in large else 1
                 if name not in draws:
                     draws[name] = np.empty(
@@ -58,10 +56,10 @@ def as_sample(
     arrays = {LOG_JOINT: np.zeros((DRAWS, 1))}
     for name, unknown in unknowns.items():
         mean, var = moments[name]
-        own = {"mean": mean} if unknown.is_selector else {"mean": mean, "var": var}
-        own["draws"] = (_matched(draws[name], mean, var) if unknown.is_real else draws[name])[:, None]
-        own |= {"trace": np.empty((DRAWS, 1, 0)), "traced": np.empty(0, np.intp)}
-        arrays |= {f"{key} {name}": array for key, array in own.items()}
+        stored = {"mean": mean} if unknown.is_selector else {"mean": mean, "var": var}
+        stored["draws"] = (_matched(draws[name], mean, var) if unknown.is_real else draws[name])[:, None]
+        stored |= {"trace": np.empty((DRAWS, 1, 0)), "traced": np.empty(0, np.intp)}
+        arrays |= {f"{key} {name}": array for key, array in stored.items()}
     return Sample(
         batch_axes=(),
         shape=(),

@@ -23,26 +23,26 @@ LEAST_SHARE = 0.1
 
 @dataclass(frozen=True)
 class WeightedPoints:
-    """Points of shape (count, size), and the log of the density over that of their proposal at each."""
+    """Points of shape (count, size) that stand for a density, with the logs of their weights."""
 
     points: Array
     log_weights: Array
+    effective: float
+    """How many independent draws they are worth."""
+    log_integral: float
+    """The log integral of the density, less two of its standard errors, so that it errs on the low side."""
+
+    @staticmethod
+    def of(points: Array, log_weights: Array) -> WeightedPoints:
+        """Weigh draws from a proposal by the density over the proposal's. `effective` is then Kish's."""
+        count, effective = len(points), _effective(log_weights)
+        error = math.sqrt(max(1 / effective - 1 / count, 0.0))
+        log_integral = float(special.logsumexp(log_weights)) - math.log(count) - 2 * error
+        return WeightedPoints(points, log_weights, effective, log_integral)
 
     @property
     def weights(self) -> Array:
         return np.asarray(special.softmax(self.log_weights))
-
-    @property
-    def effective(self) -> float:
-        """How many independent draws they are worth (Kish's effective sample size)."""
-        return _effective(self.log_weights)
-
-    @property
-    def log_integral(self) -> float:
-        """The log integral of the density, less two of its standard errors, so that it errs on the low side."""
-        count = len(self.points)
-        error = math.sqrt(max(1 / self.effective - 1 / count, 0.0))
-        return float(special.logsumexp(self.log_weights)) - math.log(count) - 2 * error
 
 
 def weighted_points(
@@ -62,7 +62,7 @@ def weighted_points(
         new = np.concatenate([component.at(part) for (_, component), part in zip(proposal, parts, strict=False)])
         z, logs, used = np.concatenate([z, new]), np.concatenate([logs, log_density(about.at(new))]), used + proposal
         proposed = special.logsumexp([np.log(count / len(z)) + _log_student(z, each, df) for count, each in used], 0)
-        found = WeightedPoints(about.at(z), logs - proposed + np.linalg.slogdet(about.axes)[1])
+        found = WeightedPoints.of(about.at(z), logs - proposed + np.linalg.slogdet(about.axes)[1])
         if not found.effective < enough or len(z) >= most:
             return found
         proposal = _fitted(z, _flattened(found.log_weights), df, each_round, rng)

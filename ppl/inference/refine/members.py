@@ -17,17 +17,15 @@ import numpy as np
 from scipy import sparse
 
 from ppl.blocks.base.block import volume
-from ppl.conjugacy.log_joint import LogJoint, log_joint, weights_of
+from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.conjugacy.refinement import Split, member_of
 from ppl.conjugacy.terms import Term, collect, sum_of
-from ppl.data.dataset import Dataset
 from ppl.inference.batch import BATCH
-from ppl.inference.pattern import gaps_of
-from ppl.inference.problem import Compiler
-from ppl.inference.refine.conditional import Values
+from ppl.inference.refine.conditional import NODE, Values
 from ppl.inference.refine.coordinates import Coordinates
+from ppl.inference.refine.gradients import gradient_of
 from ppl.inference.refine.laplace import Gaussian, ModeSearch
-from ppl.inference.refine.merging import merged
+from ppl.inference.refine.merging import Merged
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, Ref, add, mul, terms_of, total
@@ -35,7 +33,7 @@ from ppl.ir.rewrite import transform
 from ppl.numerics.arrays import Array
 from ppl.numerics.softmax import one_hot, softmax
 
-NODE = Axis("\0member's node")
+SHARE = "\0share of a node"
 NUMBERS_IN_CHUNK = 2**19
 # The nodes are even in t, at z = STRETCH sinh(t / STRETCH) sds from the mode, so they reach far into a long tail.
 STRETCH = 4.0
@@ -58,23 +56,23 @@ class Rule(NamedTuple):
         return Rule(STRETCH * np.sinh(t / STRETCH), spacing * np.cosh(t / STRETCH))
 
 
-class Rows(NamedTuple):
+class MemberRows(NamedTuple):
     """Terms that each read one member: their sum over `axes`, and the matrix that adds those rows into members."""
 
     log_density: Expr
     axes: tuple[Axis, ...]
     adding: Any
+    mean: Expr
+    """The mean of their sum over all rows, given the probability `SHARE` of each member's nodes."""
 
 
 class Members:
     """The arrays of a solve have the axes (members, states, points), and then the nodes and the numbers of a member."""
 
-    def __init__(self, compiler: Compiler, dataset: Dataset, split: Split, start: Values, spread: Values) -> None:
+    def __init__(self, merged: Merged, split: Split, start: Values, spread: Values) -> None:
         """`start` has a typical value of each latent, and `spread` its standard deviation once it is unconstrained."""
-        graph, self.plate = compiler.graph, split.plate
-        self.data, merges = merged(graph, dataset, split.governing)
-        pattern = gaps_of(graph, self.data)
-        joint = compiler.once((LogJoint, pattern), lambda: log_joint(graph, pattern))
+        graph, self.plate = merged.joint.graph, split.plate
+        self.data, joint, merges = merged
         self.selectors, numbers = (
             [u for n in split.rest if (u := joint.unknowns[n]).is_selector is k] for k in (True, False)
         )
@@ -83,13 +81,13 @@ class Members:
         self.states = np.array(
             list(product(*(range(self.data.size(u.states) if u.states else 2) for u in self.selectors)))
         )
-        shared, by_member = compiler.once((pattern, split), lambda: _parted(joint, split))
+        shared, by_member = _parted(joint, split)
         self._shared, self.count = shared, self.data.size(self.plate) if self.plate else 0
         self._rows = [self._rows_of(member, expr) for member, expr in by_member.items()]
         self.originals = merges.get(self.plate or "", np.arange(self.count))
         """The member here that stands for each member of the unmerged plate."""
         own = (Axis(self.plate),) if self.plate else ()
-        self._weights = evaluate(mul(*weights_of(own, graph, pattern.weighted)), own, self.data)
+        self._weights = evaluate(mul(*weights_of(own, graph, joint.weighted)), own, self.data)
         lineage = graph.lineage(self.plate) if self.plate else ()
         self._unweighted = replace(self.data, weights={p: w for p, w in self.data.weights.items() if p not in lineage})
         self._start = self._first_guess(start, spread)
@@ -101,14 +99,11 @@ class Members:
         self.work = whole + rows * (nodes + len(self.states) * 10 * self.coordinates.size)
         self.chunk = max(8, int(NUMBERS_IN_CHUNK / (whole + rows * nodes)))
 
-    def _rows_of(self, member: Expr, expr: Expr) -> Rows:
+    def _rows_of(self, member: Expr, expr: Expr) -> MemberRows:
         axes = tuple(sorted(member.axes))
         codes = evaluate(member, axes, self.data).astype(np.intp).ravel()
-        return Rows(
-            expr,
-            axes,
-            sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), (self.count, len(codes))),
-        )
+        adding = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), (self.count, len(codes)))
+        return MemberRows(expr, axes, adding, total(Ref(SHARE, (member, NODE, BATCH)) * expr, (*axes, NODE)))
 
     def _first_guess(self, start: Values, spread: Values) -> Gaussian:
         size, kept = self.coordinates.size, np.unique(self.originals, return_index=True)[1]
@@ -124,7 +119,7 @@ class Members:
             self._start = solved.about
 
     def solve(self, governing: Values, count: int) -> MemberConditional:
-        values = {name: np.ascontiguousarray(np.moveaxis(value, 0, -1)) for name, value in governing.items()}
+        values = _points_last(governing)
         elbos = np.array(
             evaluate(self._shared, [BATCH], Bindings(self.data, values=values, sizes={BATCH.plate: count}))
         )
@@ -140,8 +135,26 @@ class Members:
         probabilities, log_integrals = softmax(by_point, 0)
         return MemberConditional(elbos + self._weights @ log_integrals, self, about, probabilities.astype(np.float32))
 
+    def gradient(self, governing: Values, count: int) -> tuple[Array, Values]:
+        solved, values = self.solve(governing, count), _points_last(governing)
+        found = [gradient_of(self._shared, values, Bindings(self.data, values=values, sizes={BATCH.plate: count}))]
+        if self.plate:
+            shares = solved.probabilities.swapaxes(0, 1) * self._weights[:, None, None]
+            at_nodes = Bindings(self._at_nodes(values, solved.about.at(self.rule.nodes))[0], values={SHARE: shares})
+            found += [gradient_of(rows.mean, values, at_nodes) for rows in self._rows]
+        return solved.elbos, {name: np.moveaxis(np.sum([f[name] for f in found], 0), -1, 0) for name in governing}
+
     def _log_density(self, governing: Values, nodes: Array) -> Array:
         """The terms of each member at its nodes, in unconstrained coordinates."""
+        members, states, count, each, _ = nodes.shape
+        bindings, logs = self._at_nodes(governing, nodes)
+        for rows in self._rows:
+            by_row = evaluate(rows.log_density, (*rows.axes, NODE, BATCH), bindings)
+            logs += (rows.adding @ by_row.reshape(rows.adding.shape[1], -1)).reshape(logs.shape)
+        return logs.reshape(members, states, each, count).transpose(0, 1, 3, 2)
+
+    def _at_nodes(self, governing: Values, nodes: Array) -> tuple[Bindings, Array]:
+        """The values of all unknowns at the nodes, and the log volume of each, over (members, nodes, points)."""
         members, states, count, each, _ = nodes.shape
         values, logs = self.coordinates.values(
             nodes.transpose(0, 1, 3, 2, 4).reshape(members, states * each, count, -1 if nodes.size else 0)
@@ -150,12 +163,11 @@ class Members:
         for selector, codes in zip(self.selectors, self.states.T, strict=True):
             values[selector.name] = np.broadcast_to(codes.repeat(each)[:, None], logs.shape)
         sizes = {BATCH.plate: count, NODE.plate: states * each}
-        bindings = Bindings(self._unweighted, values={**governing, **values}, sizes=sizes)
-        for expr, axes, adding in self._rows:
-            logs += (adding @ evaluate(expr, (*axes, NODE, BATCH), bindings).reshape(adding.shape[1], -1)).reshape(
-                logs.shape
-            )
-        return logs.reshape(members, states, each, count).transpose(0, 1, 3, 2)
+        return Bindings(self._unweighted, values={**governing, **values}, sizes=sizes), logs
+
+
+def _points_last(governing: Values) -> dict[str, Array]:
+    return {name: np.ascontiguousarray(np.moveaxis(value, 0, -1)) for name, value in governing.items()}
 
 
 @dataclass(frozen=True)
@@ -166,6 +178,7 @@ class MemberConditional:
     solver: Members
     about: Gaussian
     probabilities: Array
+    gaps: float = 0.0
 
     def moments(self, name: str) -> tuple[Array, Array]:
         solver = self.solver

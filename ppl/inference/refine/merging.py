@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ppl.conjugacy.log_joint import LogJoint, log_joint
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
 from ppl.data.subsets import Subsets
 from ppl.graph.model import Graph
+from ppl.inference.pattern import gaps_of
+from ppl.inference.problem import Compiler
 from ppl.ir.nodes import Axis, Binder, Ref
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
@@ -19,11 +23,18 @@ from ppl.numerics.arrays import Array
 MOST_LEFT = 0.8
 
 
-def merged(graph: Graph, dataset: Dataset, apart: Collection[str]) -> tuple[Dataset, dict[str, Array]]:
-    """Merge equal members of each plate on which none of the variables `apart` lies.
+class Merged(NamedTuple):
+    """Data with its repeats merged, and the log joint that weighs them."""
 
-    Returns the data, and for each plate that shrank, the merged member that stands for each original one.
-    """
+    data: Dataset
+    joint: LogJoint
+    owners: dict[str, Array]
+    """For each plate that shrank, the merged member that stands for each original one."""
+
+
+def merged(compiler: Compiler, dataset: Dataset, apart: Collection[str]) -> Merged:
+    """Merge equal members of each plate on which none of the variables `apart` lies."""
+    graph = compiler.graph
     dataset, merges = replace(dataset, values={name: np.asarray(x) for name, x in dataset.values.items()}), {}
     for plate in sorted(dataset.labels.keys() - _tied_plates(graph) - {p for n in apart for p in plates_of(graph[n])}):
         size = dataset.size(plate)
@@ -38,7 +49,8 @@ def merged(graph: Graph, dataset: Dataset, apart: Collection[str]) -> tuple[Data
                 weights = np.bincount(owners, dataset.weights.get(plate)).astype(float)
                 dataset, merges[plate] = Subsets(graph, dataset, plate, {}).of(kept)[0], owners
                 dataset = replace(dataset, weights={**dataset.weights, plate: weights})
-    return dataset, merges
+    pattern = gaps_of(graph, dataset)
+    return Merged(dataset, compiler.once((LogJoint, pattern), lambda: log_joint(graph, pattern)), merges)
 
 
 def _tied_plates(graph: Graph) -> set[str | None]:

@@ -30,7 +30,9 @@ class RefinedFactor(Sample):
         return RefinedMarginal(marginal, lambda: self.own[name].marginal(name))
 
     def path(self, name: str) -> Array:
-        """The means, which are the most probable sequence of a Gaussian chain."""
+        """The most probable sequence: a discrete chain's by its own block, and a Gaussian's, which is its means."""
+        if name in self.own and not isinstance(super().marginal(name), Empirical):
+            return self.own[name].factor.path(name)  # type: ignore[attr-defined]
         return self.marginal(name).mean()
 
     def filtered(self, name: str) -> Marginal:

@@ -1,0 +1,182 @@
+"""A log joint as a sum over rows of functions of a few predictors, each of which is linear in some unknowns x.
+
+If q(x) is Gaussian then so are the predictors of a row, and the mean of its function is an integral over those few
+numbers. Positive unknowns enter by their logs and proportions by their logits, so a product such as a (theta - b), with
+positive a, is a function of the two predictors log a and theta - b.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from ppl.blocks.base.block import Sizes
+from ppl.conjugacy.log_joint import LogJoint
+from ppl.conjugacy.unknown import Unknown
+from ppl.ir import nodes
+from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
+from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, transform
+
+MOST_PREDICTORS = 8
+SMOOTH = 3
+"""The degree of anything that is not a polynomial of degree 2 or less."""
+
+
+@dataclass(frozen=True)
+class RowFunction:
+    """A term of the log joint: the sum over `axes` of a `function`, which reads each predictor as its `argument`."""
+
+    axes: tuple[Axis, ...]
+    predictors: tuple[Expr, ...]
+    function: Expr
+    is_quadratic: bool
+
+
+def argument(number: int) -> Ref:
+    """The name by which a row's function reads one of its predictors."""
+    return Ref(f"\0predictor {number}")
+
+
+class TooManyPredictors(Exception):
+    """Some function reads the unknowns in more ways than quadrature can cover."""
+
+
+def has_gaussian_coordinates(unknown: Unknown) -> bool:
+    """Whether each entry is any real number, any positive one, or a proportion."""
+    support = unknown.support
+    is_plain = not support.discrete and not support.rank and support.low == 0 and support.high in (1, float("inf"))
+    return is_plain or (unknown.is_real and support.low == float("-inf"))
+
+
+def row_functions(joint: LogJoint, names: Collection[str], sizes: Sizes) -> tuple[Expr, list[RowFunction]]:
+    """Return the part of the log joint that reads none of these unknowns, and the rest as functions of predictors.
+
+    In the result, a reference to one of the unknowns stands for its unconstrained coordinate.
+    """
+    reader, constant = _Reader(frozenset(names), sizes), []
+    groups = defaultdict[tuple[frozenset[Axis], frozenset[Expr], int], list[tuple[Expr, Expr]]](list)
+    for coefficient, core, axes in reader.pieces(_in_coordinates(joint, names), ONE, ()):
+        if degree := reader.degree(core):
+            core, predictors = reader.with_predictors(core)
+            rows = core.axes.intersection(axes)
+            groups[rows, frozenset(predictors), degree].append((total(coefficient, sorted({*axes} - rows)), core))
+        else:
+            constant.append(total(coefficient * core, axes))
+    # A smooth function takes in any other of the same predictors, unless that one is solved exactly as a quadratic.
+    for key in sorted(groups, key=lambda key: len(key[1])):
+        hosts = (o for o in groups if o != key and o[0] == key[0] and o[1] >= key[1] and o[2] == SMOOTH)
+        if key[2] != 2 and (host := next(hosts, None)):
+            groups[host] += groups.pop(key)
+    return add(*constant), [_row_function(*key, pieces) for key, pieces in groups.items()]
+
+
+def _row_function(
+    axes: frozenset[Axis], predictors: frozenset[Expr], degree: int, pieces: list[tuple[Expr, Expr]]
+) -> RowFunction:
+    if len(predictors) > MOST_PREDICTORS:
+        raise TooManyPredictors
+    coefficients = defaultdict[Expr, list[Expr]](list)
+    for coefficient, core in pieces:
+        coefficients[core].append(coefficient)
+    function = add(*(add(*parts) * core for core, parts in coefficients.items()))
+    arguments = {_Marked(each): argument(number) for number, each in enumerate(sorted(predictors))}
+    return RowFunction(tuple(sorted(axes)), (*sorted(predictors),), replace_nodes(function, arguments), degree < SMOOTH)
+
+
+def _in_coordinates(joint: LogJoint, names: Collection[str]) -> Expr:
+    """The log joint of the logs and logits of these unknowns, which includes the Jacobian."""
+    constrained = {name: joint.unknowns[name] for name in names if not joint.unknowns[name].is_real}
+
+    def rule(node: Expr) -> Expr:
+        match node:
+            case Ref(name, _, "value") if name in constrained:
+                return apply("sigmoid", node) if constrained[name].support.high == 1 else exp(node)
+            case Apply("log", (Apply("exp", (inner,)),)):
+                return inner
+        return node
+
+    jacobians = (
+        total(2 * apply("log_sigmoid", u.ref) - u.ref if u.support.high == 1 else u.ref, u.axes)
+        for u in constrained.values()
+    )
+    return add(transform(add(*joint.densities.values()), rule), *jacobians)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Marked(Expr):
+    """A predictor, which the sums and products around it must not merge with their own parts."""
+
+    body: Expr
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Takes expressions apart by how they read the unknowns `names`."""
+
+    names: frozenset[str]
+    sizes: Sizes
+
+    def degree(self, expr: Expr) -> int:
+        if self.names.isdisjoint(expr.names):
+            return 0
+        match expr:
+            case Ref():
+                return 1
+            case nodes.Add() | nodes.Sum() | nodes.Residual():
+                return max(map(self.degree, expr.children))
+            case nodes.Mul(factors):
+                return min(sum(map(self.degree, factors)), SMOOTH)
+            case nodes.Pow(base, 2.0):
+                return min(2 * self.degree(base), SMOOTH)
+            case Apply("where", (condition, *choices)) if not self.degree(condition):
+                return max(map(self.degree, choices))
+        return SMOOTH
+
+    def pieces(
+        self, expr: Expr, coefficient: Expr, axes: tuple[Axis, ...]
+    ) -> Iterator[tuple[Expr, Expr, tuple[Axis, ...]]]:
+        """Open sums and multiples, down to (coefficient, core, summed axes). A linear core is left whole."""
+        known, reading = self._parted(nodes.factors_of(expr))
+        if known and len(reading) == 1:
+            yield from self.pieces(reading[0], mul(coefficient, *known), axes)
+        elif isinstance(expr, nodes.Sum) and reading and (self.degree(expr) > 1 or not axes):
+            fresh = fresh_axes(expr.bound, [*axes, *expr.axes, *coefficient.axes])
+            yield from self.pieces(substitute(expr.body, fresh), coefficient, (*axes, *fresh.values()))
+        elif isinstance(expr, nodes.Add) and (self.degree(expr) > 1 or not axes):
+            for term in self._linear_together(expr) if axes else expr.terms:
+                yield from self.pieces(term, coefficient, axes)
+        else:
+            yield coefficient, expr, axes
+
+    def with_predictors(self, expr: Expr) -> tuple[Expr, set[Expr]]:
+        """Mark the largest linear parts, less their offsets and multiples, so that 1 - 2 eta reads eta."""
+        found = set[Expr]()
+
+        def marked(node: Expr) -> Expr:
+            if not (degree := self.degree(node)):
+                return node
+            if isinstance(node, nodes.Add) and (degree > 1 or self._parted(node.terms)[0]):
+                return add(*map(marked, self._linear_together(node)))
+            if isinstance(node, nodes.Sum) and degree > 1:
+                axis, *others = node.bound
+                if (size := self.sizes[axis.plate]) > MOST_PREDICTORS:
+                    raise TooManyPredictors
+                terms = (substitute(total(node.body, others), {axis: lift(code)}) for code in range(size))
+                return add(*map(marked, terms))
+            if degree == 1 and not isinstance(node, nodes.Mul | nodes.Residual):
+                found.add(node)
+                return _Marked(node)
+            if isinstance(node, nodes.Binder):
+                raise TooManyPredictors
+            return node.rebuild(tuple(map(marked, node.children)))
+
+        return marked(expr), found
+
+    def _parted(self, parts: tuple[Expr, ...]) -> tuple[list[Expr], list[Expr]]:
+        """The parts that read none of the unknowns, and those that do."""
+        return [part for part in parts if not self.degree(part)], [part for part in parts if self.degree(part)]
+
+    def _linear_together(self, expr: nodes.Add) -> list[Expr]:
+        linear = [term for term in expr.terms if self.degree(term) == 1]
+        return [*([add(*linear)] if linear else []), *(term for term in expr.terms if term not in linear)]

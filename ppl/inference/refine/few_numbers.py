@@ -1,0 +1,56 @@
+"""Weighted points for a g of a few numbers, from the values of L(g) alone: its mode, and then importance sampling."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.inference.refine.density import Density
+from ppl.inference.refine.importance import WeightedPoints, weighted_points
+from ppl.inference.refine.laplace import Gaussian, ModeSearch, stencil
+from ppl.numerics.arrays import Array
+
+SEARCH = ModeSearch(0.5, (27.0, 9.0, 3.0, 1.0, 0.3, 0.1, 0.01), shortest_step=0.7, most_rescaling=1.6, most_rounds=40)
+USUAL_ROUNDS = 3
+# The points are to be worth between these many independent draws: more where they cost less than `SPARE_WORK` in all.
+FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 200, 2000, 1e7
+# Further than this from its mode, in its log, a scale leaves the rest with no digits.
+FURTHEST_LOG = 12.0
+
+
+def least_points(size: int) -> float:
+    """About how many points the cheapest result takes."""
+    return USUAL_ROUNDS * len(stencil(size)) + 2 * min(FEWEST_EFFECTIVE, 8**size)
+
+
+def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoints | None:
+    """Return points for q(g), or `None` if L(g) has no clear peak."""
+    size = len(start.centre)
+    density.start_from(start.centre)
+    if not size:
+        return replace(WeightedPoints.of(start.centre[None], density.kept(start.centre[None])), effective=np.inf)
+
+    def searched(points: Array) -> Array:
+        if len(points) == len(stencil(size)):
+            density.start_from(points[0])
+        return density.logs(points)
+
+    rounds = min(SEARCH.most_rounds, int(density.affordable / len(stencil(size))))
+    about, has_converged = replace(SEARCH, most_rounds=rounds).run(searched, start)
+    if not has_converged:
+        return None
+    density.start_from(about.centre)
+    spread = 5 * np.linalg.norm(about.axes, axis=1)
+    reach = np.where(density.coordinates.is_log, np.maximum(FURTHEST_LOG, spread), np.inf)
+
+    def log_density(points: Array) -> Array:
+        return density.kept(np.where(np.abs(points - about.centre) <= reach, points, np.nan))
+
+    # Sobol points are worth more than their number in few dimensions, and most of all in one or two.
+    fewest = min(FEWEST_EFFECTIVE, 30 * 2**size)
+    enough = float(np.clip(SPARE_WORK / density.solver.work, fewest, MOST_EFFECTIVE))
+    each_round = 2 ** int(np.log2(max(enough / 1.5, 16 * size)))
+    most = int(min(density.affordable, 12 * enough + size**2))
+    found = weighted_points(log_density, about, each_round, enough, most, seed)
+    return found if found.effective >= max(fewest, enough / 4) / 2 else None
