@@ -116,7 +116,7 @@ def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices:
         fewest = known if sizes else {**dict.fromkeys(known, 2), **_declared_sizes(graph)}
         is_open = choices.refine and not (choices.point or choices.governing)
         for governing in stand_ins(joint, fewest) if is_open else ():
-            with suppress(ModelError):
+            with suppress(ModelError, NotConjugateError):
                 return _analysed(joint, sizes, known, replace(choices, governing=governing, blocks=(governing,)))
         raise
 

@@ -7,6 +7,7 @@ positive a, is a function of the two predictors log a and theta - b.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from ppl.blocks.base.block import Sizes
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.unknown import Unknown
+from ppl.distributions.constraints import Constraint
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, transform
@@ -43,10 +45,9 @@ class TooManyPredictors(Exception):
 
 
 def has_gaussian_coordinates(unknown: Unknown) -> bool:
-    """Whether each entry is any real number, any positive one, or a proportion."""
+    """Whether each entry has an interval of its own to itself, so that one map of the real line gives it."""
     support = unknown.support
-    is_plain = not support.discrete and not support.rank and support.low == 0 and support.high in (1, float("inf"))
-    return is_plain or (unknown.is_real and support.low == float("-inf"))
+    return unknown.is_real or not (support.discrete or support.rank or support.is_unbounded)
 
 
 def row_functions(joint: LogJoint, names: Collection[str], sizes: Sizes) -> tuple[Expr, list[RowFunction]]:
@@ -91,16 +92,20 @@ def _in_coordinates(joint: LogJoint, names: Collection[str]) -> Expr:
     def rule(node: Expr) -> Expr:
         match node:
             case Ref(name, _, "value") if name in constrained:
-                return apply("sigmoid", node) if constrained[name].support.high == 1 else exp(node)
+                return _constrained(node, constrained[name].support)[0]
             case Apply("log", (Apply("exp", (inner,)),)):
                 return inner
         return node
 
-    jacobians = (
-        total(2 * apply("log_sigmoid", u.ref) - u.ref if u.support.high == 1 else u.ref, u.axes)
-        for u in constrained.values()
-    )
+    jacobians = (total(_constrained(u.ref, u.support)[1], u.axes) for u in constrained.values())
     return add(transform(add(*joint.densities.values()), rule), *jacobians)
+
+
+def _constrained(free: Expr, support: Constraint) -> tuple[Expr, Expr]:
+    """The value at an unconstrained coordinate, as `transforms.constrain` gives it, and the log of its slope."""
+    if math.isfinite(width := support.high - support.low):
+        return support.low + width * apply("sigmoid", free), math.log(width) + 2 * apply("log_sigmoid", free) - free
+    return (support.low + exp(free), free) if math.isfinite(support.low) else (support.high - exp(-free), -free)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,11 +8,9 @@ import numpy as np
 
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import SIMPLEX, Constraint
-from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
+from ppl.distributions.transforms import constrain, log_jacobian, log_jacobian_slope, pulled_to_free, unconstrain
 from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
-
-STEP = 1e-5
 
 
 class Coordinates:
@@ -55,22 +53,13 @@ class Coordinates:
         return values, volume
 
     def gradients(self, vectors: Array, slopes: Mapping[str, Array]) -> Array:
-        """The gradient at vectors of a log density plus the log volume, given the density's `slopes` in the values.
-
-        The maps are differenced. Each acts on one number, vector or matrix, so one entry of all moves at a time.
-        """
+        """The gradient at vectors of a log density plus the log volume, given the density's `slopes` in the values."""
         parts = [np.empty((len(vectors), 0))]
         for (name, support), part in zip(self._supports.items(), np.split(vectors, self._ends, -1), strict=False):
-            mask = self._masks[name]
-            free, rises = np.zeros((2, len(vectors), *mask.shape))
-            free[..., mask], event = part, mask.shape[mask.ndim - support.rank :]
-            for entry in np.ndindex(event):
-                step = np.zeros(event)
-                step[entry] = STEP
-                up, down = (constrain(free + sign * step, support) for sign in (1, -1))
-                rise = log_jacobian(free + step, up, support) - log_jacobian(free - step, down, support)
-                rises[(..., *entry)] = (rise + slopes[name] * (up - down)).sum(tuple(range(-len(event), 0)))
-            parts.append(rises[..., mask] / (2 * STEP))
+            free = np.zeros((len(vectors), *self._masks[name].shape))
+            free[..., self._masks[name]] = part
+            slope = pulled_to_free(free, slopes[name], support) + log_jacobian_slope(free, support)
+            parts.append(slope[..., self._masks[name]])
         return np.concatenate(parts, -1)
 
 

@@ -8,11 +8,11 @@ from itertools import combinations
 import numpy as np
 
 from ppl.conjugacy.log_joint import weights_of
-from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Ref, mul
 from ppl.conjugacy.unknown import Unknown
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.refine.density import Density
+from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Ref, mul
 from ppl.numerics.arrays import Array
 
 # A component with fewer members than this follows its prior, and can take the place of any other.

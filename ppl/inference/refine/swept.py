@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.blocks.base.block import volume
 from ppl.conjugacy.choices import Choices
-from ppl.errors import ModelError
+from ppl.errors import ModelError, NotConjugateError
 from ppl.inference.batch import BATCH, Batch
 from ppl.inference.problem import Compiler, Factors, Problem
 from ppl.inference.refine.conditional import Values
@@ -57,7 +57,7 @@ class Swept:
         """Return the solver, if the rest is exact given g. `governing` and `rest` hold a typical value of each."""
         try:
             batch = Batch(compiler, merged.data, NOMINAL_BATCH, governing, Choices())
-        except ModelError:  # The rest is not conjugate given g, or is too large to solve many times at once.
+        except (ModelError, NotConjugateError):  # The first is for a batch that would be too large.
             return None
         return Swept(batch, rest) if batch.analysis.is_exact else None
 
