@@ -62,7 +62,8 @@ class PartitionedInference(PartitionedReads):
     def __init__(self, earlier: Any, fits: PerPartition, rows: PartitionedRows) -> None:
         bounds, settled = zip(*fits.then(attrgetter("elbo", "converged")).collected(), strict=True)
         self.elbo, self.converged = sum(bounds), all(settled)
-        self._shared, self._fits, self._rows = earlier, fits, rows
+        self._shared = earlier._shared if isinstance(earlier, PartitionedReads) else earlier
+        self._fits, self._rows = fits, rows
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
