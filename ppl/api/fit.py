@@ -75,6 +75,11 @@ class Fit:
         return self.solution.bound
 
     @property
+    def log_evidence(self) -> float | None:
+        """The log evidence if the fit is exact, or the method's estimate of it; `None` if it has only a bound."""
+        return self.elbo if self.exact and self.elbo is not None else self.solution.estimate
+
+    @property
     def history(self) -> Array | None:
         """The bound of the blocks' own q after each sweep. That of a refined fit, `elbo`, is higher than the last."""
         return np.array(self.solution.history) if self.solution.history else None

@@ -25,7 +25,7 @@ from ppl.graph.model import Graph
 from ppl.graph.names import checked_name
 from ppl.inference.backend import Backend
 from ppl.inference.init import Starter
-from ppl.inference.methods import choices_for, solve
+from ppl.inference.methods import choices_for, require_suited, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.run import running
@@ -123,9 +123,12 @@ class Model:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
         chosen = choices_for(self.graph, **choices)
         if data is None:
-            return Derivation(Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)))
-        problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
-        return Derivation(problem.outline, problem.data)
+            outline, bound = Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)), None
+        else:
+            problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
+            outline, bound = problem.outline, problem.data
+        require_suited(outline.analysis)
+        return Derivation(outline, bound)
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
@@ -182,9 +185,10 @@ class Model:
             draws: With `method="gibbs"`, how many draws each chain keeps.
             warmup: How many it drops before those.
             chains: How many chains there are.
-            choices: `method=` is "vb", "em", "map", "gibbs" or "svi". `point=[names]` gives just those a point
-                estimate. `blocks=[[names], ...]` forces those blocks of q. `collapse=True`, or a list of names,
-                integrates Dirichlet variables out; `tol` is then how far the average row may still move in a sweep.
+            choices: `method=` is "vb", "em", "map", "gibbs", "ep" or "svi". `point=[names]` gives just those a
+                point estimate. `blocks=[[names], ...]` forces those blocks of q. `collapse=True`, or a list of
+                names, integrates Dirichlet variables out; `tol` is then how far the average row may still move in a
+                sweep.
         """
         start = init.ending if isinstance(init, Fit) else init
         options = Options(

@@ -7,13 +7,13 @@ from ppl.blocks.governing.block import GoverningBlock
 from ppl.blocks.grid.block import GovernedBlock, GridBlock
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import PointMassBlock
-from ppl.blocks.sampled.block import SampledBlock, SliceBlock
+from ppl.blocks.sampled.block import HamiltonianBlock, SampledBlock
 
 KINDS: list[type[Block]] = [
     GoverningBlock,
     PointMassBlock,
     SampledBlock,
-    SliceBlock,
+    HamiltonianBlock,
     DeflatedBlock,
     *CONJUGATE,
     PointBlock,

@@ -29,6 +29,8 @@ class Method:
     """Whether it can write down its state as it goes, and go on from there."""
     runs_on_partitions: bool = True
     """Whether it needs only sums over the rows, which may then lie in partitions."""
+    presenter: str = ""
+    """The class that prints what it has in place of local bounds and the ELBO, as "module:Class"."""
 
 
 MEAN_FIELD = Method("vb")

@@ -33,3 +33,5 @@ class Driver:
     """The options of `fit` that this method reads and some other does not."""
     source: Callable[[Compiler, Analysis, Mapping[str, str]], str] = sweep_source
     """Writes the code that the method runs, for people to read."""
+    check: Callable[[Analysis], object] | None = None
+    """Raises a `ModelError` if the method cannot fit a model that the analyser accepts."""

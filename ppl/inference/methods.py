@@ -15,6 +15,7 @@ from ppl.inference.backend import Backend
 from ppl.inference.collapsed.cvb0 import COLLAPSED_VB
 from ppl.inference.driver import Watch
 from ppl.inference.em import EM
+from ppl.inference.ep import EP
 from ppl.inference.gibbs import COLLAPSED_GIBBS, GIBBS
 from ppl.inference.maximum_a_posteriori import MAP
 from ppl.inference.options import Options
@@ -22,7 +23,7 @@ from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.svi import SVI
 from ppl.inference.vb import VB
 
-DRIVERS = {driver.method: driver for driver in (VB, EM, MAP, GIBBS, SVI, COLLAPSED_VB, COLLAPSED_GIBBS)}
+DRIVERS = {driver.method: driver for driver in (VB, EM, MAP, GIBBS, EP, SVI, COLLAPSED_VB, COLLAPSED_GIBBS)}
 
 
 def solve(problem: Problem, options: Options, watch: Watch = None, backend: Backend | None = None) -> Solution:
@@ -36,7 +37,14 @@ def solve(problem: Problem, options: Options, watch: Watch = None, backend: Back
                 f"`{option}=` goes with {methods_that(takers.__contains__)}, but the method is "
                 f"{driver.method.name!r}, which takes {own}."
             )
+    require_suited(problem.analysis)
     return driver.solve(problem, options, watch, backend or Backend())
+
+
+def require_suited(analysis: Analysis) -> None:
+    """Refuse a model that is not of the kind which its method fits."""
+    if check := DRIVERS[analysis.choices.method].check:
+        check(analysis)
 
 
 def source_of(compiler: Compiler, analysis: Analysis, comments: Mapping[str, str]) -> str:

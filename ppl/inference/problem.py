@@ -204,6 +204,8 @@ class Solution:
     sample: Sample | None = None
     """A sampler's draws, which stand for the posterior in place of the factors."""
     refinement: Refinement | None = None
+    estimate: float | None = None
+    """An estimate of the log evidence, from a method that has no bound on it."""
 
     @property
     def is_exact(self) -> bool:

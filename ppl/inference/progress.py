@@ -28,7 +28,7 @@ def progress_bar(problem: Problem, options: Options) -> Iterator[Callable[[Solut
             bar = tqdm(desc=problem.graph.name, unit=" sweeps", initial=done, leave=False, disable=_hidden(options))
         if bar is not None:
             bar.set_postfix_str("" if solution.bound is None else f"ELBO {solution.bound:,.2f}", refresh=False)
-            bar.update()
+            bar.update(max(solution.sweeps - bar.n, 1))
 
     try:
         yield report

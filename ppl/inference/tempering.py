@@ -7,25 +7,21 @@ sampling serves only where observations have no latents. Elsewhere those are sum
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
-from ppl.blocks.base.factor import Improper
-from ppl.blocks.base.slicing import SliceSampler
 from ppl.conjugacy.choices import Choices
-from ppl.data.given import support_of
 from ppl.distributions import BetaSticks
 from ppl.errors import ModelError
-from ppl.graph.model import Variable
 from ppl.inference.gibbs import GIBBS, start_chains
-from ppl.inference.gibbs.chain import Chain
+from ppl.inference.gibbs.sampler import Sampler
 from ppl.inference.init import Starter
 from ppl.inference.likelihood import Likelihood, Values
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
+from ppl.inference.slicing import SliceSampler
 from ppl.numerics.arrays import Array
 
 # Each costs about six passes over the data for one draw.
@@ -38,27 +34,29 @@ def tempered(likelihood: Likelihood, power: float, options: Options) -> Array:
     if likelihood.latents:
         _require_sliceable(likelihood)
     choices = Choices() if likelihood.latents else Choices(GIBBS.method, likelihood_power=power)
-    problem, logs = Problem(likelihood.graph, likelihood.dataset, choices), np.empty((options.draws, options.chains))
+    problem = Problem(likelihood.graph, likelihood.dataset, choices)
     with running(problem, options.threads):
-        steps: list[Callable[[bool], Values]]
-        if likelihood.latents:
-            steps = [walker.step for walker in _walkers(problem, likelihood, power, options)]
-        else:
-            steps = [partial(_gibbs_step, chain) for chain in start_chains(problem, options)]
-        for chain, step in enumerate(steps):
-            for _ in range(options.warmup):
-                step(True)
-            logs[:, chain] = [likelihood(step(False)) for _ in range(options.draws)]
-    return logs
+        draws = _sliced(problem, likelihood, power, options) if likelihood.latents else _drawn(problem, options)
+        return np.array([[likelihood(values) for values in chains] for chains in draws])
 
 
-def _gibbs_step(chain: Chain, tunes: bool) -> Values:
-    chain.streams.is_warming_up = tunes
-    chain.step()
-    return chain.values()
+def _drawn(problem: Problem, options: Options) -> Iterator[list[Values]]:
+    """Yield the values in each chain, at each draw that is kept."""
+    sampler = Sampler(start_chains(problem, options))
+    sum(sampler.warm_up(options.warmup))
+    for runs, _ in sampler.draws(options.draws, most=1):
+        yield [{name: draws[0] for name, draws in run.items()} for run in runs]
 
 
-def _walkers(problem: Problem, likelihood: Likelihood, power: float, options: Options) -> Iterator[Walker]:
+def _sliced(problem: Problem, likelihood: Likelihood, power: float, options: Options) -> Iterator[list[Values]]:
+    samplers = list(_slice_samplers(problem, likelihood, power, options))
+    for sweep in range(-options.warmup, options.draws):
+        chains: list[Values] = [sampler.step(tunes=sweep < 0) for sampler in samplers]
+        if sweep >= 0:
+            yield chains
+
+
+def _slice_samplers(problem: Problem, likelihood: Likelihood, power: float, options: Options) -> Iterator[SliceSampler]:
     """Each starts at the means of a short variational fit of its own."""
 
     def log_density(values: Values) -> float:
@@ -68,36 +66,7 @@ def _walkers(problem: Problem, likelihood: Likelihood, power: float, options: Op
     for seed in np.random.SeedSequence(options.seed).spawn(options.chains):
         q = starter.start(np.random.default_rng(seed)).run(STARTING_SWEEPS).q
         means = {v.name: q[block_of[v.name].name].marginal(v.name).mean() for v in likelihood.parameters}
-        yield Walker(likelihood.parameters, log_density, means, seed)
-
-
-class Walker:
-    """A Markov chain on any density of some variables, which slice samples each of them in turn."""
-
-    def __init__(
-        self,
-        variables: Iterable[Variable],
-        log_density: Callable[[Values], float],
-        start: Values,
-        seed: int | np.random.SeedSequence,
-    ) -> None:
-        self.log_density, self.values, self.rng = log_density, dict(start), np.random.default_rng(seed)
-        self.supports = {variable.name: support_of(variable) for variable in variables}
-        self.widths: dict[str, Array] = {name: np.ones(np.shape(value)) for name, value in start.items()}
-
-    def step(self, tunes: bool) -> Values:
-        for name, support in self.supports.items():
-            sampler = SliceSampler(support, partial(self._with, name))
-            self.values[name], tuned = sampler.step(self.values[name], self.widths[name], self.rng)
-            if tunes:
-                self.widths[name] = tuned
-        return dict(self.values)
-
-    def _with(self, name: str, value: Array) -> Array:
-        try:
-            return np.asarray(self.log_density({**self.values, name: value}))
-        except Improper:
-            return np.asarray(-math.inf)
+        yield SliceSampler(likelihood.parameters, log_density, means, seed)
 
 
 def _require_sliceable(likelihood: Likelihood) -> None:

@@ -31,27 +31,45 @@ def log_integrals(f: LogIntegrand, entries: Array) -> Array:
     The search starts where a standard normal has its mass. Within the window that it finds the integrand falls to
     nothing at both ends, so the trapezoid rule converges geometrically (Trefethen and Weideman, 2014).
     """
+    log_unit, sums = _trapezoids(f, entries, 0)
+    with np.errstate(divide="ignore"):
+        return np.asarray(log_unit + np.log(sums[0]))
+
+
+def moments(f: LogIntegrand, entries: Array) -> tuple[Array, Array, Array]:
+    """The `log_integrals`, with the mean and the variance of each density that is proportional to exp(f)."""
+    log_unit, (mass, first, second) = _trapezoids(f, entries, 2)
+    return log_unit + np.log(mass), first / mass, second / mass - (first / mass) ** 2
+
+
+def _trapezoids(f: LogIntegrand, entries: Array, degree: int) -> tuple[Array, Array]:
+    """The log of a unit for each entry, and in that unit the integrals of z^k exp(f), for each k up to the degree."""
     start, spacing, logs = _windows(f, entries)
     top = logs.max(-1)
     top[~np.isfinite(top)] = 0.0
+
+    def totals(terms: Array, first: Array, spacing: Array) -> Array:
+        powers = (terms * (first[:, None] + spacing[:, None] * np.arange(POINTS)) ** k for k in range(1, degree + 1))
+        return np.array([each.sum(-1) for each in (terms, *powers)])
+
     terms = np.exp(logs - top[:, None])
-    sums, coarser = terms.sum(-1), 2 * terms[:, ::2].sum(-1)
-    active = np.flatnonzero(np.abs(sums - coarser) > SETTLED * sums)
+    sums, coarser = totals(terms, start, spacing), 2 * terms[:, ::2].sum(-1)
+    active = np.flatnonzero(np.abs(sums[0] - coarser) > SETTLED * sums[0])
     for level in range(1, MOST_HALVINGS + 1):
         if not len(active):
             break
-        between = np.zeros(len(active))
+        between = np.zeros((degree + 1, len(active)))
         for offset in np.arange(1, 2**level, 2) / 2**level:
-            more = _at(f, entries[active], start[active] + offset * spacing[active], spacing[active])
+            grid = start[active] + offset * spacing[active], spacing[active]
+            more = _at(f, entries[active], *grid)
             higher = np.maximum(top[active], more.max(-1))
             shrink, top[active] = np.exp(top[active] - higher), higher
-            sums[active] *= shrink
-            between = between * shrink + np.exp(more - higher[:, None]).sum(-1) / 2 ** (level - 1)
-        change = np.abs(between - sums[active]) / 2
-        sums[active] = (sums[active] + between) / 2
-        active = active[change > SETTLED * sums[active]]
-    with np.errstate(divide="ignore"):
-        return np.asarray(top + np.log(sums * spacing))
+            sums[:, active] *= shrink
+            between = between * shrink + totals(np.exp(more - higher[:, None]), *grid) / 2 ** (level - 1)
+        change = np.abs(between[0] - sums[0, active]) / 2
+        sums[:, active] = (sums[:, active] + between) / 2
+        active = active[change > SETTLED * sums[0, active]]
+    return top + np.log(spacing), sums
 
 
 def _at(f: LogIntegrand, entries: Array, start: Array, spacing: Array) -> Array:

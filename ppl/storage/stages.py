@@ -93,6 +93,7 @@ def write_stage(
         "sample": sample and SAMPLE.write(sample.without(selection.hidden), store),
         "refinement": optional(REFINEMENT).write(refinement, store),
         "history": store.put(np.array(solution.history, float)),
+        "estimate": optional(ARRAY).write(None if solution.estimate is None else np.array(solution.estimate), store),
         "unscored": solution.unscored,
         "converged": bool(solution.converged),
     }
@@ -118,7 +119,9 @@ def read_stage(stored: Record, graph: Graph, earlier: Sequence[Solution], store:
     sample = optional(SAMPLE).read(stored["sample"], store)
     converged, unscored = typed(stored["converged"], bool), typed(stored["unscored"], int)
     refinement = optional(REFINEMENT).read(stored["refinement"], store)
-    return Solution(problem, factors, history, converged, unscored, sample, refinement)
+    estimate = optional(ARRAY).read(stored.get("estimate"), store)
+    estimate = None if estimate is None else float(estimate)
+    return Solution(problem, factors, history, converged, unscored, sample, refinement, estimate)
 
 
 def read_factor(block: Block, stored: Record | None, blanks: Workspace, store: ArrayStore) -> Any:

@@ -7,7 +7,7 @@ from scipy import special, stats
 import ppl
 from ppl.data.bind import bind
 from ppl.inference.likelihood import Likelihood
-from ppl.inference.tempering import Walker
+from ppl.inference.slicing import SliceSampler
 
 FIVE = {"x": [-1.0, 0.0, 1.0, 2.0, 3.0]}
 EIGHT = np.array([-1, -0.5, 0, 0, 0.5, 0.5, 1, 2.5])
@@ -137,7 +137,7 @@ def test_slices_of_a_simplex_and_a_matrix_have_the_right_volume():
         with ppl.Plate("n"):
             ppl.MvNormal("x", at[ppl.Categorical("z", p)], precision=lam, observed=True)
     likelihood = Likelihood(model.graph, bind(model.graph, {"x": np.eye(2)}))
-    walker = Walker(likelihood.parameters, likelihood.log_prior, {"p": np.ones(3) / 3, "lam": np.eye(2)}, seed=0)
+    walker = SliceSampler(likelihood.parameters, likelihood.log_prior, {"p": np.ones(3) / 3, "lam": np.eye(2)}, seed=0)
     draws = [walker.step(tunes=step < 20) for step in range(250)]
     assert np.mean([draw["p"] for draw in draws], 0) == pytest.approx([1 / 8, 2 / 8, 5 / 8], abs=0.03)
     assert np.mean([draw["lam"] for draw in draws], 0) == pytest.approx(4 * np.eye(2), abs=0.5)

@@ -14,11 +14,13 @@ from scipy import stats
 import ppl
 from ppl.data.bind import bind
 from ppl.inference.gibbs.chain import Chain
+from ppl.inference.gibbs.sampler import Sampler
+from ppl.inference.hamiltonian.walker import Pace
 from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
 
-WORLDS, SWEEPS, MOST_ERRORS = 3000, 4, 4.8
+WORLDS, WARMUP, SWEEPS, MOST_ERRORS = 3000, 30, 6, 4.8
 
 
 def families(world):
@@ -122,7 +124,7 @@ def spike_and_slab(world):
     return {"blocks": [["s", "slab"]], "independent": {"s": ["d"], "slab": ["d"]}}
 
 
-def sliced_numbers(world):
+def moved_numbers(world):
     n, d = ppl.Plate("n", 3), ppl.Plate("d", 2)
     x = ppl.Data("x", [[1.0, 1.2], [2.0, -1.5], [0.5, 1.0]], over=(n, d))
     with world:
@@ -133,7 +135,7 @@ def sliced_numbers(world):
             ppl.Bernoulli("y", logits=x @ w / (1 + scale), observed=True)
 
 
-def sliced_arrays(world):
+def moved_arrays(world):
     k, d = ppl.Plate("k", 3), ppl.Plate("d", 2)
     levels = ppl.Data("levels", [0.0, 2.0, 4.0], over=k)
     with world:
@@ -145,7 +147,7 @@ def sliced_arrays(world):
         ppl.VonMises("heading", 2 * angle, concentration=2.0, observed=True)
 
 
-def sliced_through_a_map(world):
+def moved_through_a_map(world):
     group = ppl.Plate("group", 2)
     with (row := ppl.Plate("row", 3)):
         owner = ppl.Index("owner", group, [0, 1, 1])
@@ -154,6 +156,42 @@ def sliced_through_a_map(world):
             effect = ppl.Normal("effect", 0.0, sd=1.0)
         with row:
             ppl.StudentT("y", 3.0, effect[owner], sd=0.5, observed=True)
+
+
+def moved_chain(world):
+    with world:
+        a, s = ppl.Normal("a", 0.5, sd=0.2), ppl.LogNormal("s", -0.5, sd=0.3)
+        with ppl.Plate("t", 3):
+            x = ppl.Chain("x", ppl.Normal.dist(0.0, sd=1.0), lambda prev: ppl.Normal.dist(a * prev, sd=s))
+            ppl.Bernoulli("y", logits=x, observed=True)
+
+
+def moved_vector(world):
+    d = ppl.Plate("d", 2)
+    shape = ppl.Data("shape", [[1.0, 0.8], [0.8, 1.0]], over=(d, ppl.Plate("e", like=d)))
+    with world:
+        f = ppl.MvNormal("f", 0.5, covariance=ppl.LogNormal("s", 0.0, sd=0.4) * shape, over=d)
+        with d:
+            ppl.Bernoulli("y", logits=f, observed=True)
+
+
+def moved_with_a_selector_summed_out(world):
+    with world:
+        p, shift = ppl.Beta("p", 2.0, 2.0), ppl.Normal("shift", 0.0, sd=1.0)
+        with ppl.Plate("n", 2):
+            ppl.Binomial("y", 3, ppl.Bernoulli("present", p) * ppl.sigmoid(shift), observed=True)
+
+
+def moved_between_sweeps(world):
+    k = ppl.Plate("k", 2)
+    means = ppl.Data("means", [-1.0, 1.0], over=k)
+    with world:
+        s = ppl.LogNormal("s", 0.0, sd=0.5)
+        with k:
+            a = ppl.Dirichlet("A", 0.7, over=k)
+        with ppl.Plate("t", 3):
+            z = ppl.Chain("z", ppl.Categorical.dist([0.2, 0.8], over=k), lambda prev: ppl.Categorical.dist(a[prev]))
+            ppl.Normal("y", means[z], sd=s, observed=True)
 
 
 CASES = {
@@ -167,15 +205,32 @@ CASES = {
     gaussian_chain: {"Gaussian chain", "Normal", "Gamma"},
     coupled_selectors: {"Categorical"},
     spike_and_slab: {"Bernoulli-Normal"},
-    sliced_numbers: {"Slice"},
-    sliced_arrays: {"Slice"},
-    sliced_through_a_map: {"Slice"},
+    moved_numbers: {"Hamiltonian"},
+    moved_arrays: {"Hamiltonian"},
+    moved_through_a_map: {"Hamiltonian"},
+    moved_chain: {"Hamiltonian", "Normal"},
+    moved_vector: {"Hamiltonian"},
+    moved_with_a_selector_summed_out: {"Hamiltonian", "Bernoulli", "Beta"},
+    moved_between_sweeps: {"Hamiltonian", "Categorical chain", "Dirichlet"},
 }
 
 
 def wrapped(values):
     """A whole turn makes no difference to the model, but it would to a rank."""
     return values | {name: np.angle(np.exp(1j * values[name])) for name in values.keys() & {"angle", "heading"}}
+
+
+def after_sweeps(problem, truth, elsewhere):
+    """Hamiltonian moves are tuned on a chain that starts `elsewhere`, so that they know nothing of the truth."""
+    chain = Chain(problem, {b.name: b.prepare(problem.data).at(elsewhere) for b in problem.analysis.blocks}, [1])
+    sampler = Sampler([chain])
+    sum(sampler.warm_up(0 if all(block.is_conjugate for block in problem.analysis.blocks) else WARMUP))
+    chain.put(truth)
+    if sampler.tuner:
+        sampler.tuner.pace = Pace(depth=5)
+        sampler.tuner.walkers[0].place(truth, chain.q)
+    *_, last = sampler.draws(SWEEPS)
+    return {name: draws[-1] for name, draws in last.runs[0].items()}
 
 
 def run(case, **changes):
@@ -187,11 +242,7 @@ def run(case, **changes):
     choices = replace(choices_for(model.graph, method="gibbs", **options), **changes)
     problem = Problem(model.graph, bind(model.graph, observed), choices)
     with running(problem, threads=1):
-        chain = Chain(problem, {b.name: b.prepare(problem.data).at(truth) for b in problem.analysis.blocks}, [1])
-        chain.streams.is_warming_up = False
-        for _ in range(SWEEPS):
-            chain.step()
-    drawn = wrapped(chain.values())
+        drawn = wrapped(after_sweeps(problem, truth, wrapped(model.simulate(seed=1))))
     assert all((drawn[name] != truth[name]).mean(0).min() > 0.05 for name in drawn), "something never moves"
     columns = [np.hstack([values[name].reshape(WORLDS, -1) for name in drawn]) for values in (truth, drawn)]
     data = np.hstack([values.reshape(WORLDS, -1) for values in observed.values()])
@@ -215,6 +266,6 @@ def test_sweeps_keep_the_joint_distribution(case):
     assert largest_error(before, after) < MOST_ERRORS
 
 
-@pytest.mark.parametrize("case", [hierarchy, sliced_through_a_map], ids=lambda case: case.__name__)
+@pytest.mark.parametrize("case", [hierarchy, moved_through_a_map], ids=lambda case: case.__name__)
 def test_a_sampler_that_is_a_little_wrong_is_caught(case):
     assert largest_error(*run(case, likelihood_power=0.8)[1:]) > MOST_ERRORS

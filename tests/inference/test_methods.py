@@ -16,6 +16,7 @@ MODULES = {
     "vb": ["conjugacy/method.py", "inference/vb.py", "inference/collapsed/"],
     "em": ["inference/em.py"],
     "map": ["inference/maximum_a_posteriori.py"],
+    "ep": ["inference/ep/"],
     "svi": ["inference/svi.py"],
     "gibbs": ["inference/gibbs/", "inference/tempering.py"],
 }

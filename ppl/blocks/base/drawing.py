@@ -18,8 +18,6 @@ class Streams:
 
     def __init__(self, seed: Sequence[int] = (0,)) -> None:
         self.seed = tuple(seed)
-        self.is_warming_up = True
-        """Whether steps may still tune themselves, which would bias the draws that are kept."""
         self._generators: dict[tuple[str, int], np.random.Generator] = {}
 
     def of(self, name: str, first_member: int = 0) -> np.random.Generator:
@@ -30,7 +28,7 @@ class Streams:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Drawing(Factor):
+class DrawingFactor(Factor):
     """A factor whose update is a draw from the complete conditional, with random numbers from its `streams`."""
 
     streams: Streams = field(default_factory=Streams, repr=False, compare=False)

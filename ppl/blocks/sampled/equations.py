@@ -7,6 +7,10 @@ from ppl.render.derivation.presenter import Presenter
 
 
 @dataclass(frozen=True)
-class SlicePresenter(Presenter):
+class HamiltonianPresenter(Presenter):
     def paragraphs(self) -> list[Paragraph]:
-        return [Paragraph(("That is in no family, so each entry in turn takes a slice step under it.",), (), "update")]
+        step = (
+            "That is in no family, so it is moved by the No-U-Turn sampler, on the gradient of the log joint. The "
+            "other continuous variables move with it, where that is cheap."
+        )
+        return [Paragraph((step,), (), "update")]

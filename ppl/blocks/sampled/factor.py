@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from ppl.blocks.base.drawing import Drawing
+from ppl.blocks.base.drawing import DrawingFactor
 from ppl.blocks.base.factor import Natural
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.gaussian.packed import precisions_in_lanes
+from ppl.blocks.point.factor import PointFactor
 from ppl.blocks.point_mass.factor import PointMassFactor
 from ppl.ir.statistics import ENTROPY, IndicatorOf, Statistic
 from ppl.numerics.arrays import Array
@@ -25,7 +26,7 @@ FEW_REPEATS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class AtDraw(Drawing, PointMassFactor):
+class AtDraw(DrawingFactor, PointMassFactor):
     repeats: Array | None = field(default=None, repr=False)
     """How many members each copy stands for. Each draws its own state, and the factor holds their shares."""
     sequences: tuple[int, ...] = ()
@@ -72,6 +73,14 @@ class AtDraw(Drawing, PointMassFactor):
         parts = [part.repeats for part in (self, *others) if part.repeats is not None]
         repeats = np.concatenate(parts, self.batch_axes.index(plate)) if parts else None
         return replace(super().joined(plate, others), repeats=repeats)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtPosition(DrawingFactor, PointFactor):
+    """The values of variables that only a Hamiltonian move changes. A sweep leaves them where they are."""
+
+    def updated(self, natural: Natural) -> Self:
+        return self
 
 
 def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Generator) -> dict[str, Array] | None:

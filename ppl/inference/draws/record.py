@@ -47,12 +47,27 @@ class Recorder:
     def add(self, states: Sequence[Mapping[str, Array]], log_joints: Sequence[float]) -> None:
         """The value of every unknown in each chain."""
         for chain, state in enumerate(states):
-            for name, value in self._aligned(state).items():
-                self.tallies[name].add(np.asarray(value), self.length, chain)
-                if self.length % self._stride(name) == 0:
-                    self.draws[name][self.length // self._stride(name), chain] = value
+            self._keep({name: np.asarray(value)[None] for name, value in self._aligned(state).items()}, chain)
         self.log_joints[self.length] = log_joints
         self.length += 1
+
+    def extend(self, runs: Sequence[Mapping[str, Array]], log_joints: Array) -> None:
+        """Add several steps at once. Each chain's values have the steps first, and `log_joints` is steps x chains."""
+        if self.symmetries:
+            for step, row in enumerate(log_joints):
+                self.add([{name: values[step] for name, values in run.items()} for run in runs], row)
+            return
+        for chain, run in enumerate(runs):
+            self._keep(run, chain)
+        self.log_joints[self.length : self.length + len(log_joints)] = log_joints
+        self.length += len(log_joints)
+
+    def _keep(self, run: Mapping[str, Array], chain: int) -> None:
+        for name, values in run.items():
+            self.tallies[name].add(values, self.length, chain)
+            stride = self._stride(name)
+            first, kept = -(-self.length // stride), values[-self.length % stride :: stride]
+            self.draws[name][first : first + len(kept), chain] = kept
 
     def _aligned(self, state: Mapping[str, Array]) -> Mapping[str, Array]:
         for symmetry in self.symmetries:
@@ -100,19 +115,21 @@ class _Moments:
         self.traced = np.union1d(np.arange(min(entries, FIRST_TRACED)), spread)
         self.trace = np.empty((length, chains, len(self.traced)))
 
-    def add(self, value: Array, step: int, chain: int) -> None:
+    def add(self, values: Array, step: int, chain: int) -> None:
+        """Add the values that one chain took from this step on."""
+        flat = values.reshape(len(values), -1)
         if self.states:
-            self.sums.reshape(-1)[np.arange(value.size) * self.states + value.ravel().astype(np.intp)] += 1
+            for value in flat:
+                self.sums.reshape(-1)[np.arange(value.size) * self.states + value.astype(np.intp)] += 1
         else:
-            self.anchor = self.anchor if self.count else value
-            deviation = value - self.anchor
-            self.sums += deviation
-            deviation *= deviation
-            self.squares += deviation
+            self.anchor = self.anchor if self.count else np.array(values[0])
+            deviations = values - self.anchor
+            self.sums += deviations.sum(0)
+            self.squares += np.einsum("s...,s...->...", deviations, deviations)
         is_category = self.states and not self.is_binary
-        batch_axes, states = np.divmod(self.traced, self.states if is_category else 1)
-        self.trace[step, chain] = value.flat[batch_axes] == states if is_category else value.flat[batch_axes]
-        self.count += 1
+        entries, states = np.divmod(self.traced, self.states if is_category else 1)
+        self.trace[step : step + len(flat), chain] = flat[:, entries] == states if is_category else flat[:, entries]
+        self.count += len(flat)
 
     def moments(self) -> dict[str, Array]:
         mean = np.asarray(self.sums / self.count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ppl.inference.draws.record import Recorder
 from ppl.inference.driver import Driver, Watch
 from ppl.inference.gibbs.chain import Chain, require_samplable
 from ppl.inference.gibbs.collapsed import CollapsedChain
+from ppl.inference.gibbs.sampler import Sampler
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
@@ -30,20 +32,19 @@ def sample(problem: Problem, options: Options, watch: Watch = None, backend: Bac
     """Run the chains and keep their draws. `watch` sees the solution so far after each draw that is kept."""
     with running(problem, options.threads), progress_bar(problem, options) as report:
         chains, recorder = start_chains(problem, options), Recorder(problem, options.draws, options.chains)
+        sampler, is_watched = Sampler(chains), bool(watch and options.callback)
 
         def so_far(sweeps: int) -> Solution:
             return Solution(problem, chains[0].q, (), converged=False, unscored=sweeps)
 
         try:
-            for sweep in range(options.warmup + options.draws):
-                for chain in chains:
-                    chain.streams.is_warming_up = sweep < options.warmup
-                    chain.step()
-                report(so_far(sweep + 1))
-                if sweep >= options.warmup:
-                    recorder.add([chain.values() for chain in chains], [chain.log_joint for chain in chains])
-                    if watch and options.callback:
-                        watch(replace(so_far(sweep + 1), sample=recorder.sample()))
+            for done in accumulate(sampler.warm_up(options.warmup)):
+                report(so_far(done))
+            for batch in sampler.draws(options.draws, 1 if is_watched else options.draws):
+                recorder.extend(*batch)
+                report(solution := so_far(options.warmup + recorder.length))
+                if watch and is_watched:
+                    watch(replace(solution, sample=recorder.sample()))
         except KeyboardInterrupt:
             if not recorder.length:
                 raise
@@ -51,7 +52,7 @@ def sample(problem: Problem, options: Options, watch: Watch = None, backend: Bac
         spoiled = drawn_in_rounding(problem, chains[0].q)
     drawn = recorder.sample()
     rounding = spoiled and f"Rounding errors spoil the draws of {listed(spoiled)}. Centre and scale the inputs."
-    if message := rounding or complaint(drawn, problem.analysis):
+    if message := rounding or complaint(drawn, problem.analysis) or sampler.complaint():
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return replace(so_far(options.warmup + recorder.length), converged=message is None, sample=drawn)
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.drawing import Drawing, Streams
+from ppl.blocks.base.drawing import DrawingFactor, Streams
 from ppl.blocks.base.factor import Factor
 from ppl.errors import DataError, ModelError, listed
 from ppl.inference.gibbs.turns import turns_of
@@ -42,12 +42,19 @@ class Chain:
         own = Starter(starter.problem, starter.options, _drawing_from(Streams([*seed, 2]), starter.context.blanks))
         return Chain(starter.problem, own.start(np.random.default_rng([*seed, 3])).q, seed)
 
-    def step(self) -> None:
-        """Draw every unknown once. The sweep itself moves the last colour of a split block."""
+    def put(self, values: Mapping[str, Array]) -> frozenset[str]:
+        """Move some whole blocks to these values, and return their names."""
+        names = frozenset(block.name for block in self.problem.analysis.blocks if block.variables[0] in values)
+        self.q |= {name: self.q[name].at(values) for name in names}
+        return names
+
+    def step(self, held: frozenset[str] = frozenset()) -> None:
+        """Draw each conjugate block that is not held. The sweep itself moves the last colour of a split block."""
+        held = held.union(block.name for block in self.problem.analysis.blocks if not block.is_conjugate)
         for block in self.problem.analysis.blocks:
             for turn, problem in enumerate(self._turns[block.name]):
                 self.q[block.name] = problem.update(block, {**self.q, block.name: self.q[block.name].at_turn(turn)})
-        q, score = self.problem.sweep(self.q)
+        q, score = self.problem.sweep(self.q, held)
         self.q, self.log_joint = dict(q), score.bound
         if math.isnan(score.bound):
             raise DataError(
@@ -59,8 +66,8 @@ class Chain:
         return {name: draws[0] for factor in self.q.values() for name, draws in factor.draw(self._rng, 1).items()}
 
 
-def _drawing_from(streams: Streams, q: Mapping[str, Factor]) -> dict[str, Drawing]:
-    return {name: cast(Drawing, factor).drawing_from(streams) for name, factor in q.items()}
+def _drawing_from(streams: Streams, q: Mapping[str, Factor]) -> dict[str, DrawingFactor]:
+    return {name: cast(DrawingFactor, factor).drawing_from(streams) for name, factor in q.items()}
 
 
 def require_samplable(problem: Problem, blanks: Factors) -> None:

@@ -31,20 +31,23 @@ class CollapsedChain(Chain):
         self._opening: Array | None = counting.opening(start)
         self._logits = counting.first_logits
         self._rest_of_log_joint = 0.0
+        if not all(block.is_conjugate for block in counting.collapse.others):
+            self.step()  # a Hamiltonian move comes before the first sweep, and needs states
 
-    def step(self) -> None:
+    def step(self, held: frozenset[str] = frozenset()) -> None:
         from ppl.numerics.kernels.collapsed import visit
 
         counting = self.counting
         if counting.collapse.others:
-            drawn = {} if self._opening is not None else counting.selectors([s.shares() for s in self.states])
-            rest = counting.rest({**self.q, **drawn})
+            rest = counting.rest(self.q)
             self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.bound
         read, self._opening = self.counts if self._opening is None else self._opening, None
         for states, logits in zip(self.states, self._logits, strict=True):
             draws = states.drawn, states.batch_axes, self._rng.random(len(states.drawn))
             if math.isnan(visit(read, self.counts, NO_PROBABILITIES, *draws, logits, *states.rows.arguments())):
                 raise DataError(IMPOSSIBLE)
+        if counting.collapse.others:
+            self.q |= counting.selectors([states.shares() for states in self.states])
 
     def values(self) -> dict[str, Array]:
         """It also sets `log_joint`, to the terms of the integrated tables and the other blocks, less a constant."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.base.drawing import Drawing
+from ppl.blocks.base.drawing import DrawingFactor
 from ppl.data.subsets import Subsets
 from ppl.inference.problem import Problem
 from ppl.ir.nodes import Delta, Ref, Size
@@ -15,7 +15,7 @@ from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
 
 
-def turns_of(problem: Problem, q: Mapping[str, Drawing]) -> dict[str, list[Problem]]:
+def turns_of(problem: Problem, q: Mapping[str, DrawingFactor]) -> dict[str, list[Problem]]:
     """For each block, the problem to solve it in at each turn but the last, which is the sweep's."""
     found = {}
     for block in problem.analysis.blocks:

@@ -18,9 +18,9 @@ from ppl.files import write_file
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile a loop, cached and free of the GIL. Sums may be reordered, but NaN and inf keep their meaning."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    options = {"nogil": nogil, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     compiled = numba.njit(**options)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
         compiled._cache = _Cache(function)

@@ -10,7 +10,7 @@ from ppl.inference.problem import Solution
 from ppl.posterior.joint.groups import ResponseGroup
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
-Accuracy: TypeAlias = Literal["exact", "sampled", "refined", "linear response", "mean field", "point"]
+Accuracy: TypeAlias = Literal["exact", "sampled", "refined", "moment matched", "linear response", "mean field", "point"]
 BEST_FIRST: tuple[Accuracy, ...] = get_args(Accuracy)
 
 
@@ -39,7 +39,9 @@ def _of_factor(factor: FittedFactor, name: str) -> Accuracy:
         if name in factor.block.response.names:
             return "linear response"
         factor = next(own for own in factor.own if name in own.block.variables)
-    return "exact" if factor.source and _is_exact(factor.source, factor) else "mean field"
+    if factor.source and _is_exact(factor.source, factor):
+        return "exact"
+    return "moment matched" if factor.source and factor.source.estimate is not None else "mean field"
 
 
 def _is_exact(solution: Solution, factor: FittedFactor) -> bool:

@@ -77,7 +77,7 @@ class Posterior:
 
     @property
     def accuracy(self) -> Accuracy:
-        """How far to trust it: "exact", "refined", "linear response", "mean field", "sampled" or "point"."""
+        """One of "exact", "sampled", "refined", "moment matched", "linear response", "mean field" and "point"."""
         return accuracy_of(self.quantity.posterior, self.quantity.expr.names)
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.batches import batching_of
@@ -75,7 +76,8 @@ def compose(subject: Subject) -> Document:
     averages = Averages(analysis, algebra, presenters, Coincidences(graph, subject.data))
     # A rewrite may read a selector's probabilities, whose names do not depend on the rewritten terms.
     presenters |= {block.name: presenter_for(block, averages, []) for block in analysis.blocks}
-    rewrites = Rewrites(averages)
+    own = analysis.choices.method.presenter
+    rewrites: Rewrites = resolve_name(own)(averages) if own else Rewrites(averages)
     batching = batching_of(analysis) if analysis.choices.method.takes_minibatches else None
     for block in analysis.blocks:
         terms = estimated(rewrites.terms, block, batching) if batching else rewrites.terms
@@ -102,7 +104,7 @@ def compose(subject: Subject) -> Document:
 def _uncollapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
     yield from methods.opening(averages, presenters.values())
     yield from _blocks(presenters, averages)
-    yield methods.closing(averages, presenters.values())
+    yield rewrites.closing(presenters.values())
 
 
 def _collapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:

@@ -1,13 +1,15 @@
 """Terms that are not conjugate: a step for each rewrite, and the log joint in the names that those steps define."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import LocalBound, Mean, add
+from ppl.render.derivation import methods
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Definition, Equation, Lead, Paragraph, Relation, Section
+from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.rules import RULES, Names, as_written
 
 _OPENING = (
@@ -49,3 +51,7 @@ class Rewrites:
         if self._steps:
             steps = (paragraph for step in self._steps.values() for paragraph in step)
             yield Section(("Terms that are not conjugate",), (Paragraph((_OPENING,)), *steps))
+
+    def closing(self, presenters: Collection[Presenter]) -> Section:
+        """The last section. A method that names a `presenter` of its own supplies `terms`, `sections` and this."""
+        return methods.closing(self._names.averages, presenters)

@@ -1,0 +1,143 @@
+"""All the chains of a fit: exact draws of conjugate blocks, and a Hamiltonian move wherever those are not enough."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.errors import DataError, listed
+from ppl.inference.gibbs.chain import Chain
+from ppl.inference.hamiltonian.scope import MoveScope, scope_of
+from ppl.inference.hamiltonian.target import Records, Target
+from ppl.inference.hamiltonian.tuning import Tuner
+from ppl.inference.hamiltonian.walker import Pace, Walker
+from ppl.numerics.arrays import Array
+
+# A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long.
+TRIAL, SHORTEST_TRIED = 0.1, 200
+# The exact draws are too slow if some variable's autocorrelation at lag 1 is above this.
+SLOW = 0.55
+# A higher share of diverging paths than this shows a region that the chains cannot enter.
+MOST_DIVERGENT = 0.05
+
+
+class Stretch(NamedTuple):
+    """Some consecutive draws of all chains."""
+
+    runs: Sequence[Mapping[str, Array]]
+    """For each chain, the values of each unknown, draws first."""
+    log_joints: Array
+    """Draws x chains."""
+
+
+class Sampler:
+    def __init__(self, chains: Sequence[Chain]) -> None:
+        self.chains, self.problem = chains, chains[0].problem
+        self.tuner: Tuner | None = None
+
+    def warm_up(self, length: int) -> Iterator[int]:
+        """Take and drop so many draws, and yield how many each batch had."""
+        analysis = self.problem.analysis
+        scope, is_needed = scope_of(analysis), not all(block.is_conjugate for block in analysis.blocks)
+        if not is_needed and not scope.held and len(analysis.blocks) > 1 and length >= SHORTEST_TRIED:
+            trial = []
+            for batch in self.draws(round(TRIAL * length)):
+                trial.append([{unknown.name: run[unknown.name] for unknown in scope.moving} for run in batch.runs])
+                yield 1
+            length, is_needed = length - len(trial), _are_slow(trial[len(trial) // 5 :])
+        if is_needed:
+            self.tuner = self._tuner(scope)
+            yield from self.tuner.warm_up(length)
+            self.tuner.forget()
+            return
+        for _ in range(length):
+            for chain in self.chains:
+                chain.step()
+            yield 1
+
+    def complaint(self) -> str | None:
+        """Return what the Hamiltonian moves show to be wrong, if anything."""
+        if self.tuner is None or self.tuner.divergent_share <= MOST_DIVERGENT:
+            return None
+        return (
+            f"{self.tuner.divergent_share:.0%} of the Hamiltonian moves of {listed(self.tuner.target.inputs)} "
+            "diverged, so the draws may miss a narrow part of the posterior. Raise `warmup=`, or narrow a prior."
+        )
+
+    def _tuner(self, scope: MoveScope) -> Tuner:
+        target = Target(scope, self.problem.data, self.chains[0].values())
+        walkers = [(_Interleaved if scope.held else _Alone)(target, chain) for chain in self.chains]
+        if not all(np.isfinite(walker.here()["log joint"]).all() for walker in walkers):
+            raise DataError(
+                f"The log joint is not finite where the sampler starts {listed(target.inputs)}. Rescale the data, or "
+                "give values with `init=`."
+            )
+        # A sweep may need the threads for itself.
+        return Tuner(walkers, map if scope.held else self.problem.data.map)
+
+    def draws(self, count: int, most: float = math.inf) -> Iterator[Stretch]:
+        """Yield so many draws of each chain, at `most` so many at a time."""
+        if self.tuner is None:
+            for _ in range(count):
+                for chain in self.chains:
+                    chain.step()
+                yield self._present()
+            return
+        target, scope = self.tuner.target, self.tuner.target.scope
+        for records in self.tuner.batches(count, self.tuner.pace, most=1 if scope.held else most):
+            values = target.values(records)
+            runs = [{name: draws[number] for name, draws in values.items()} for number in range(len(self.chains))]
+            if scope.held:
+                yield self._present()
+            elif scope.summed:
+                yield from map(partial(self._with_selectors, runs), range(records.table.shape[1]))
+            else:
+                yield Stretch(runs, records["log joint"][..., 0].T)
+
+    def _with_selectors(self, runs: Sequence[Mapping[str, Array]], step: int) -> Stretch:
+        """Draw the selectors that were summed out, given one draw of all the rest."""
+        for chain, run in zip(self.chains, runs, strict=True):
+            chain.step(chain.put({name: draws[step] for name, draws in run.items()}))
+        return self._present()
+
+    def _present(self) -> Stretch:
+        runs = [{name: np.asarray(value)[None] for name, value in chain.values().items()} for chain in self.chains]
+        return Stretch(runs, np.array([[chain.log_joint for chain in self.chains]]))
+
+
+class _Alone(Walker):
+    """A walker that starts where a chain stands, and needs no sweeps."""
+
+    def __init__(self, target: Target, chain: Chain) -> None:
+        super().__init__(target, np.random.default_rng([*chain.streams.seed, 4]))
+        self.chain = chain
+        self.place(chain.values(), chain.q)
+
+
+class _Interleaved(_Alone):
+    """A walker whose chain draws every conjugate block after each move."""
+
+    def advance(self, count: int, pace: Pace, gains: Array) -> Records:
+        chain, tables = self.chain, []
+        for own in gains.reshape(count, -1):
+            records = self.move(1, pace, own)
+            chain.put({name: draws[0] for name, draws in self.target.values(records).items()})
+            chain.step()
+            self.place(chain.values(), chain.q)
+            tables.append(records.table)
+        return Records(self.target.columns, np.vstack(tables))
+
+
+def _are_slow(trial: Sequence[Sequence[Mapping[str, Array]]]) -> bool:
+    """Judge draws x chains of values by their ranks, which heavy tails do not upset. Entries are pooled."""
+    for name in trial[0][0]:
+        draws = np.array([[run[name].ravel() for run in runs] for runs in trial])
+        ranks = draws.reshape(len(trial) * len(trial[0]), -1).argsort(0).argsort(0).reshape(draws.shape)
+        ranks = ranks - ranks.mean()
+        if ranks.size and np.mean(ranks[1:] * ranks[:-1]) > SLOW * np.mean(ranks**2):
+            return True
+    return False

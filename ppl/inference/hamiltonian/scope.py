@@ -1,0 +1,124 @@
+"""Which unknowns a Hamiltonian move changes, which it sums out, and which it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ppl.blocks.base.block import Block, volume
+from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.terms import Term, collect, is_indicator, placed, sum_of
+from ppl.conjugacy.unknown import Unknown, states_of
+from ppl.distributions.constraints import SIMPLEX
+from ppl.ir.nodes import ONE, Binder, Expr, Ref, add, exp, log, total
+from ppl.ir.rewrite import fresh_axis, walk
+from ppl.thresholds import thresholds
+
+
+@dataclass(frozen=True)
+class MoveScope:
+    """The unknowns of one move, parents first."""
+
+    analysis: Analysis
+    moving: tuple[Unknown, ...]
+    summed: tuple[Unknown, ...]
+    """Selectors that are summed out during the move, and must be drawn again before anything reads them."""
+
+    @property
+    def held(self) -> frozenset[str]:
+        """The unknowns that the move is conditional on. With none, it samples the posterior by itself."""
+        return frozenset(self.analysis.joint.unknowns.keys() - {u.name for u in (*self.moving, *self.summed)})
+
+    def log_density(self, without_prior: Iterable[str] = ()) -> Expr:
+        """Return the terms of the log joint that the move changes, less the densities of some variables."""
+        joint, skipped, names = self.analysis.joint, set(without_prior), {unknown.name for unknown in self.moving}
+        terms = collect(self._counted(t) for name, own in joint.factors.items() if name not in skipped for t in own)
+        parts = []
+        for selector in self.summed:
+            parts.append(_summed_out(selector, [term for term in terms if selector.name in term.names]))
+            terms = [term for term in terms if selector.name not in term.names]
+        parts += [self._with_shares(term).expr for term in terms]
+        return add(*(part for part in parts if part.names & names))
+
+    def _counted(self, term: Term) -> Term:
+        """A sweep gives weight 0 to members that no observation depends on. A move of everything needs their priors."""
+        idle = frozenset() if self.held else self.analysis.joint.unused - self.analysis.joint.weighted
+        return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in idle])
+
+    def _with_shares(self, term: Term) -> Term:
+        """A selector that stands for several repeats is read as the shares of their states."""
+        repeated = {name for block in self.analysis.blocks if block.repeats_drawn != ONE for name in block.variables}
+        indicators = [atom for atom in term.atoms if is_indicator(atom) and atom.names & repeated]
+        return term.without(indicators).times(sum_of(self.analysis.expectation.of(Term.of(*indicators))))
+
+
+def scope_of(analysis: Analysis) -> MoveScope:
+    """Move whatever is not conjugate, and with it each continuous block that adds little to the cost of a gradient.
+
+    A block is left to its exact draws if it is a simplex, or shares a term with a selector that cannot be summed out.
+    """
+    joint = analysis.joint
+    required = [block for block in analysis.blocks if not block.is_conjugate]
+    summed = [block for block in analysis.blocks if _can_sum_out(block, analysis)]
+    selectors = {name for name, unknown in joint.unknowns.items() if unknown.support.discrete}
+    selectors -= {block.variables[0] for block in summed}
+
+    def may_join(block: Block) -> bool:
+        own = [term for term in analysis.terms if block.is_in(term)]
+        added = [term for term in own if not any(other.is_in(term) for other in required)]
+        entries = sum(volume(unknown.axes, analysis.sizes) for unknown in block.unknowns)
+        return (
+            not any(unknown.support.discrete or unknown.support is SIMPLEX for unknown in block.unknowns)
+            and not any(term.names & selectors for term in own)
+            and max(_largest_array(added, analysis), 20 * entries) <= thresholds.most_for_joint_move
+        )
+
+    joining = [block for block in analysis.blocks if block.is_conjugate and may_join(block)]
+    if analysis.choices.method.collapses:
+        joining = summed = []
+    elif len(required) + len(joining) + len(summed) < len(analysis.blocks):
+        joining, summed = ([b for b in blocks if not _has_idle_members(b, analysis)] for blocks in (joining, summed))
+    moving, gone = ({name for b in blocks for name in b.variables} for blocks in (required + joining, summed))
+    unknowns = [joint.unknowns[name] for name in analysis.graph.variables if name in joint.unknowns]
+    return MoveScope(analysis, *(tuple(u for u in unknowns if u.name in names) for names in (moving, gone)))
+
+
+def _has_idle_members(block: Block, analysis: Analysis) -> bool:
+    plates = (outer for u in block.unknowns for axis in u.axes for outer in analysis.graph.lineage(axis.plate))
+    return not analysis.joint.unused.isdisjoint(plates)
+
+
+def _largest_array(terms: Iterable[Term], analysis: Analysis) -> float:
+    nodes = (node for term in terms for node in walk(term.expr))
+    return max((volume(n.body.axes, analysis.sizes) for n in nodes if isinstance(n, Binder)), default=1.0)
+
+
+def _can_sum_out(block: Block, analysis: Analysis) -> bool:
+    """Whether the block is one selector whose members are independent given the continuous unknowns.
+
+    A sweep draws selectors first, but split blocks take their turns before it, and would read a stale value.
+    """
+    (selector, *others), joint = block.unknowns, analysis.joint
+    if others or not block.conditional.is_enumerated or block.repeats_drawn != ONE:
+        return False
+    own = [term for term in analysis.terms if block.is_in(term)]
+    for term in own:
+        discrete = [
+            a for a in term.atoms if any(joint.unknowns[n].is_selector for n in a.names & joint.unknowns.keys())
+        ]
+        if len(discrete) != 1 or not is_indicator(discrete[0]) or discrete[0].children[1].names & joint.unknowns.keys():
+            return False
+    if any(other.split for other in analysis.blocks):
+        return False
+    return _largest_array([Term.of(_summed_out(selector, own))], analysis) <= thresholds.most_for_joint_move
+
+
+def _summed_out(selector: Unknown, terms: Iterable[Term]) -> Expr:
+    """Return ∑_i log ∑_k exp η_ik, for terms that add up to ∑_ik 1[z_i = k] η_ik."""
+    axes = (*selector.axes, fresh_axis(states_of(selector), selector.axes))
+    logits = []
+    for term in terms:
+        (indicator,) = (atom for atom in term.atoms if selector.name in atom.names)
+        read, state = indicator.children
+        logits.append(placed(term.without([indicator]), (*read.children, state), axes))
+    return total(log(total(exp(sum_of(collect(logits, axes))), axes[-1:])), selector.axes)

@@ -1,0 +1,157 @@
+"""The warm-up: stages that each take some draws, and then fit the sites or the metric to them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl.blocks.base.factor import Improper
+from ppl.codegen.runtime.workspace import Mapper
+from ppl.inference.hamiltonian.metric import Metric, fitted_metric, fitted_scales
+from ppl.inference.hamiltonian.target import Records
+from ppl.inference.hamiltonian.walker import Pace, Walker
+from ppl.numerics.arrays import Array
+from ppl.numerics.programs import Vector
+
+FEWEST_IN_STAGE, LONG_WARM_UP = 4, 150
+# One call of the kernel takes about this many nanoseconds, so that Ctrl-C is heard, and records this many numbers.
+LONGEST_CALL, MOST_RECORDED = 2e8, 2**22
+# Paths that diverge more often than this get shorter steps.
+TOLERATED_DIVERGENCES, CAUTIOUS_ACCEPTANCES = 0.004, (0.9, 0.96)
+# Paths are added between draws until no coordinate has a higher autocorrelation than this, as far as the limits allow.
+MOST_CORRELATION, MOST_PATHS, MOST_NANOSECONDS_A_DRAW = 0.3, 10, 1e7
+# Visits to a heavy tail are rare and long, and decide a standard deviation. So such a target gets more paths, if cheap.
+HEAVY_KURTOSIS, PATHS_FOR_TAILS, NANOSECONDS_FOR_TAILS = 15.0, 8, 1.5e6
+# A variable with no more entries than this may govern many others, so the metric always looks along its coordinates.
+FEW_ENTRIES = 12
+# No data holds a draw this many times from 1.
+FURTHEST = 1e30
+
+
+class Tuner:
+    """A tuner runs the walkers of all chains together. They pool their draws to tune the sites and the metric."""
+
+    def __init__(self, walkers: Sequence[Walker], mapper: Mapper) -> None:
+        self.walkers, self.target, self.pace, self._map = walkers, walkers[0].target, Pace(), mapper
+        self._has_sites = False
+        sizes = np.array([node.size for node in self.target.inputs.values()])
+        self._few = np.flatnonzero(np.repeat(sizes <= FEW_ENTRIES, sizes))
+        self._is_standardised = np.repeat([name in self.target.standardisers for name in self.target.inputs], sizes)
+        self._is_log = np.repeat([not unknown.is_real for unknown in self.target.scope.moving], sizes)
+        for walker in walkers:
+            steepness = np.abs(walker.here()["gradient"][0])
+            walker.metric = Metric.diagonal(1 / np.sqrt(1 + np.nan_to_num(steepness, posinf=0.0)))
+            walker.find_step()
+
+    def warm_up(self, length: int) -> Iterator[int]:
+        """Take so many draws in all, and yield how many each batch had. Early paths are kept short."""
+        own, sites, metric = self._own_scales, self._sites, self._metric
+        # Each stage has its share of the draws, the depth of its paths, and what it fits. The rest tunes the step.
+        stages = [(0.1, 5, own), (0.1, 5, own), (0.15, 6, sites), (0.1, 6, own), (0.3, 7, metric)]
+        if length >= LONG_WARM_UP:
+            stages = [(0.01, 5, own), (0.01, 5, own), (0.02, 5, own), (0.02, 5, own), (0.04, 6, sites), (0.02, 6, own)]
+            stages += [(0.04, 6, metric), (0.06, 7, metric), (0.1, 8, sites), (0.08, 8, metric)]
+            stages += [(0.14, 9, metric), (0.26, 10, metric)]
+        left = length
+        for share, depth, fit in stages:
+            if (count := max(FEWEST_IN_STAGE, round(share * length))) <= left - FEWEST_IN_STAGE:
+                left -= count
+                yield from self._stage(count, depth, fit)
+        if left:
+            yield from self._stage(left, Pace.depth, self._paths)
+
+    def _stage(self, count: int, depth: int, fit: Callable[[Records], None]) -> Iterator[int]:
+        every, tables = math.ceil(count * len(self.target.watched) / MOST_RECORDED), []
+        self.forget()
+        for records in self.batches(count, replace(self.pace, depth=depth), 2 / (2 + np.arange(count)) ** 0.75):
+            tables.append(records.table[:, ::every].copy())
+            yield records.table.shape[1]
+        records = Records(self.target.columns, np.concatenate(tables, 1))
+        self._require_proper(records)
+        if depth >= 9 and self.divergent_share > TOLERATED_DIVERGENCES and fit != self._paths:
+            higher = (each for each in CAUTIOUS_ACCEPTANCES if each > self.pace.acceptance)
+            self.pace = replace(self.pace, acceptance=next(higher, self.pace.acceptance))
+        fit(records)
+        for walker in self.walkers if fit != self._paths else ():
+            walker.find_step()
+
+    def batches(self, count: int, pace: Pace, gains: Array | None = None, most: float = math.inf) -> Iterator[Records]:
+        """Yield so many draws of each chain, as chains x draws, and at `most` so many at a time."""
+        done, longest = 0, self.target.program.work * pace.paths * 2**pace.depth / 8
+        size = max(1, int(min(LONGEST_CALL / longest, MOST_RECORDED / len(self.target.watched), most)))
+        while done < count:
+            size = min(size, count - done)
+            own = np.zeros(size * pace.paths) if gains is None else gains[done : done + size]
+            tables = self._map(lambda walker: walker.advance(size, pace, own).table, self.walkers)  # noqa: B023
+            yield Records(self.target.columns, np.stack(list(tables)))
+            done += size
+
+    def forget(self) -> None:
+        """Begin to count paths afresh."""
+        for walker in self.walkers:
+            walker.paths = walker.leapfrogs = walker.divergences = 0
+
+    @property
+    def divergent_share(self) -> float:
+        return sum(w.divergences for w in self.walkers) / max(1, sum(w.paths for w in self.walkers))
+
+    def _own_scales(self, records: Records) -> None:
+        """Chains that are still on their way are too unlike to pool."""
+        for walker, x, g in zip(
+            self.walkers, *(_centred(records[key]) for key in ("position", "gradient")), strict=True
+        ):
+            walker.metric = Metric.diagonal(fitted_scales(x, g, walker.metric.scales, self._is_log))
+
+    def _metric(self, records: Records) -> None:
+        x, g = (np.vstack(list(_centred(records[key]))) for key in ("position", "gradient"))
+        metric = fitted_metric(x, g, fitted_scales(x, g, self.walkers[0].metric.scales, self._is_log), self._few)
+        for walker in self.walkers:
+            walker.metric = metric
+
+    def _sites(self, records: Records) -> None:
+        if not self.target.standardisers:
+            return self._metric(records)
+        settings: dict[Vector, Array | float] = {}
+        for name, standardiser in self.target.standardisers.items():
+            settings |= standardiser.settings(*(np.vstack(list(records[key, name])) for key in ("free", "slope")))
+        for walker in self.walkers:
+            walker.restandardise(settings)
+            if not self._has_sites:
+                walker.metric = Metric.diagonal(np.where(self._is_standardised, 1.0, walker.metric.scales))
+        self._has_sites = True
+        return None
+
+    def _paths(self, records: Records) -> None:
+        """Choose how many paths lie between two kept draws."""
+        x = _centred(records["position"])
+        correlations = np.nan_to_num(np.einsum("csi,csi->i", x[:, 1:], x[:, :-1]) / np.einsum("csi,csi->i", x, x))
+        by_chance = math.sqrt(2 * math.log(self.target.size + 1) / (x.shape[0] * x.shape[1]))
+        worst = float(correlations.max(initial=0.0))
+        wanted = math.log(MOST_CORRELATION) / math.log(np.clip(worst - by_chance * (1 - worst), 0.01, 0.99))
+        each = self.target.program.work * np.mean([walker.leapfrogs / walker.paths for walker in self.walkers])
+        paths = min(math.ceil(wanted), MOST_PATHS, int(MOST_NANOSECONDS_A_DRAW / each))
+        if any(_has_heavy_tails(draws) for draws in self.target.values(records).values()):
+            paths = max(paths, min(PATHS_FOR_TAILS, int(NANOSECONDS_FOR_TAILS / each)))
+        self.pace = replace(self.pace, paths=max(paths, 1))
+
+    def _require_proper(self, records: Records) -> None:
+        """A variable with an improper prior that no data holds wanders off for ever."""
+        for unknown in (unknown for unknown in self.target.scope.moving if unknown.is_flat):
+            sizes = np.abs(records["value", unknown.name])
+            if sizes.max(initial=0) > FURTHEST or (unknown.support.low == 0 and sizes.min(initial=1) < 1 / FURTHEST):
+                raise Improper([unknown.name])
+
+
+def _centred(draws: Array) -> Array:
+    """Each chain is taken about its own mean, since chains may sit in different modes."""
+    return np.asarray(draws - draws.mean(1, keepdims=True))
+
+
+def _has_heavy_tails(draws: Array) -> bool:
+    """Whether some entry of a small variable, or one entry in ten of a large one, has a high kurtosis."""
+    squares = (draws - draws.mean((0, 1))) ** 2
+    is_heavy = (squares**2).mean((0, 1)) > HEAVY_KURTOSIS * squares.mean((0, 1)) ** 2
+    return bool(is_heavy.sum() > is_heavy.size // 10)
