@@ -24,6 +24,8 @@ FORGETTING = 1.02
 
 def blended(old: Natural | None, new: Natural, step: float) -> Natural:
     """Go a step of the way from one natural parameter to another. About its own mean, the old one has no gradient."""
+    if step == 1:
+        return new
     return {
         key: step * value
         if isinstance(key, DeviationOf)

@@ -16,6 +16,8 @@ from ppl.numerics.dense import plain
 MOST_CANCELLATION = 1e6
 # A member whose weights are all under this share of another's has died, and is left out of the sums.
 NEGLIGIBLE = 1e-30
+# The logit of a member that has died.
+LOG_ZERO = -1e30
 
 
 @cache
@@ -32,6 +34,8 @@ class QuadraticForm(NamedTuple):
     coefficients: Array
     """The coefficients multiply a row's monomials."""
     unsafe: Array
+    faint: Array
+    """This marks the members whose form is nowhere above its constant, which is far below another member's."""
 
 
 class Centres:
@@ -55,7 +59,10 @@ class Centres:
         plus = np.broadcast_to(plus, len(self.table))
         constant = (plus + (pulled * self.offsets).sum(1))[:, None]
         unsafe = np.flatnonzero((magnitude * np.abs(self.offsets)).sum(1) > MOST_CANCELLATION)
-        return QuadraticForm(weights, plus, plain(np.hstack([constant, -2 * pulled, quadratic])), unsafe)
+        faint = plus < plus.max(initial=-np.inf) + np.log(NEGLIGIBLE)
+        curvatures = weights[faint] if weights.ndim == 2 else np.linalg.eigvalsh(np.nan_to_num(symmetric[faint]))
+        faint[faint] = (curvatures <= 0).all(1)
+        return QuadraticForm(weights, plus, plain(np.hstack([constant, -2 * pulled, quadratic])), unsafe, faint)
 
 
 class Differences:
@@ -71,11 +78,25 @@ class Differences:
 
     def distances(self, form: QuadraticForm) -> Array:
         """Give the quadratic form of each difference, with shape (k, n)."""
+        return self._filled(np.empty((len(form.weights), len(self.rows))), form, np.arange(len(form.weights)))
+
+    def logits(self, form: QuadraticForm) -> Array:
+        """Give distances that have the same softmax over k. Members that no row can choose are not worked out."""
+        if not form.faint.any():
+            return self.distances(form)
+        logits = self._filled(np.empty((len(form.weights), len(self.rows))), form, np.flatnonzero(~form.faint))
+        least = logits[~form.faint].max(0).min(initial=np.inf)
+        is_dead = form.faint & (form.plus < least + np.log(NEGLIGIBLE))
+        logits[is_dead] = LOG_ZERO
+        return self._filled(logits, form, np.flatnonzero(form.faint & ~is_dead))
+
+    def _filled(self, distances: Array, form: QuadraticForm, members: Array) -> Array:
         from ppl.numerics.kernels.quadratic import polynomials
 
-        distances, self.monomials = np.empty((len(form.weights), len(self.rows))), form.coefficients.shape[1]
-        polynomials(self.rows, self.centres.anchor, form.coefficients, distances)
-        for k in form.unsafe:
+        self.monomials = form.coefficients.shape[1]
+        if len(members):
+            polynomials(self.rows, self.centres.anchor, form.coefficients, members, distances)
+        for k in set(form.unsafe).intersection(members):
             own, weights = self.own(k), form.weights[k]
             pulled = own @ weights if weights.ndim == 2 else own * weights
             distances[k] = form.plus[k] + np.einsum("nd,nd->n", pulled, own)

@@ -1,11 +1,14 @@
 """Each rule of the planner leaves the numbers as the plain interpreter has them, and is taken where it should be."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import rule_cases as cases
 from helpers.properties import Trial, code_matches_interpreter
 from numpy.testing import assert_allclose
 
+from ppl.examples import gmm
 from ppl.numerics.dense import contract
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning", "ignore::ppl.ConvergenceWarning")
@@ -29,6 +32,8 @@ VARIANTS = [
     (cases.listed_pairs, ("gaps", "weights")),
     (cases.listed_pairs, ("once",)),
     (cases.votes, ("weights",)),
+    (cases.mixture_emissions, ("ragged",)),
+    (cases.pairwise_inputs, ()),
 ]
 
 
@@ -65,3 +70,25 @@ def test_thin_products_of_a_part_of_a_matrix(force, spec, vectors):
     rng, sizes = np.random.default_rng(0), {"k": vectors, "n": 71, "p": 1061}
     thin, matrix = rng.normal(size=[sizes[axis] for axis in spec[:2]]), rng.normal(size=(71, 1100))[:, 20:1081]
     assert_allclose(contract(spec, thin, matrix), np.einsum(spec, thin, matrix), atol=1e-11)
+
+
+def test_no_table_of_fourth_moments_is_made():
+    source = cases.subject(cases.pairwise_inputs, rows=5000, inputs=40, rank=3)
+    data, _ = source.model.start(source.data)
+    exec(source.model.derive(source.data).source(), scope := {})
+    assert max(map(np.ndim, vars(scope["prepare"](data)).values())) < 4
+
+
+@pytest.mark.parametrize("outlier", [0.0, 60.0], ids=["dead", "chosen by an outlier"])
+def test_dead_components_leave_the_distances(outlier):
+    x = np.random.default_rng(0).normal(0, 0.1, (40, 3)) + 5 * (np.arange(40) % 2)[:, None]
+    model = gmm.model(5)
+    fit = model.fit({"x": x}, init={"z": np.arange(40) % 2}, max_sweeps=3, tol=0, refine=False)
+    x[7] += outlier
+    trial = Trial(SimpleNamespace(declare=lambda _: model, data={"x": x}, options={}))
+    q = {**trial.q, **{name: fit.factors[name] for name in ("pi", "Lambda, mu")}}
+    trial.shaken = lambda: q
+    assert (
+        trial.interpreter.updated([trial.problem.plan.blocks["z"]], q)["z"].arrays["p z"][:, 2:].max() > 0.1
+    ) == bool(outlier)
+    code_matches_interpreter(trial)

@@ -193,3 +193,28 @@ def votes(rng, *features, items=6, raters=3, count=50):
         Categorical("said", confusion[Index("by", rater), truth[Index("on", item)]], observed=True)
     data = {name: rng.integers(size, size=count) for name, size in {"said": 3, "by": raters, "on": items}.items()}
     return data | ({"weights": {"vote": rng.integers(1, 4, count)}} if "weights" in features else {})
+
+
+def mixture_emissions(rng, *features, steps=5, states=2, components=3):
+    """A hidden Markov model in which each state emits from a mixture of its own."""
+    k, c = Plate("k", states), Plate("c", components)
+    with k:
+        moves, share = Dirichlet("moves", 1.0, over=k), Dirichlet("share", 1.0, over=c)
+        with c:
+            mean = Normal("mean", 0.0, sd=2.0)
+    with Plate("t", within=Plate("run") if "ragged" in features else None):
+        z = ppl.Chain("z", Categorical.dist(1 / states, over=k), lambda last: Categorical.dist(moves[last]))
+        Normal("y", mean[z, Categorical("pick", share[z])], sd=1.0, observed=True)
+    y = 2 * rng.normal(size=steps)
+    return {"y": [y[:2].tolist(), y[2:].tolist()] if "ragged" in features else y}
+
+
+def pairwise_inputs(rng, *features, rows=9, inputs=4, rank=2):
+    """A factorization machine: each pair of inputs has the dot product of two vectors as its coefficient."""
+    p, k = Plate("p", inputs), Plate("k", rank)
+    with p, k:
+        v = Normal("v", 0.3, sd=1.0)
+    with Plate("n"):
+        x = Data("x", over=p)
+        Normal("y", ppl.sum((x @ v) ** 2 - x**2 @ v**2, over=k) / 2, sd=1.0, observed=True)
+    return {"x": rng.normal(size=(rows, inputs)), "y": rng.normal(size=rows)}

@@ -27,7 +27,7 @@ def test_sums_with_monomials(rows, size, members, quadratics):
     }
     listed = np.array([np.ones(rows), *centred, *products[quadratics]])
     coefficients, out, some = rng.normal(size=(members, len(listed))), np.empty((members, rows)), np.arange(members)[1:]
-    quadratic.polynomials(x, anchor, coefficients, out)
+    quadratic.polynomials(x, anchor, coefficients, np.arange(len(out)), out)
     assert_allclose(out, coefficients @ listed, atol=1e-11)
     assert_allclose(quadratic.moments(x, anchor, weights, some, len(listed)), weights[some] @ listed.T, atol=1e-10)
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, volume
 from ppl.blocks.base.chain import ChainBlock, Timeline
+from ppl.blocks.discrete_chain.branched import BranchedChainFactor
 from ppl.blocks.discrete_chain.factor import DiscreteChainFactor
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.log_joint import LogJoint
@@ -22,6 +25,8 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
 
     varies: bool
     """Whether each step needs its own table of transitions."""
+    carried: tuple[str, ...]
+    """The transitions read these variables. The others are summed out within each step."""
 
     tag = "DiscreteChain"
     presenter = "ppl.blocks.discrete_chain.equations:DiscreteChainPresenter"
@@ -39,9 +44,11 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
         step = EnumeratedBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)
         if not isinstance(step, EnumeratedBlock):
             return step
-        moves = (found for found in occurrences if timeline.renamed(found.atoms) != found.atoms)
+        moves = [found for found in occurrences if timeline.renamed(found.atoms) != found.atoms]
         varies = any(_varies(atom, timeline, joint) for move in moves for atom in move.term.without(move.atoms).atoms)
-        return cls(unknowns, timeline.batch_axes(step.batch_axes), timeline, step, varies)
+        read = {name for move in moves for atom in move.atoms for name in atom.names}
+        carried = tuple(unknown.name for unknown in unknowns if unknown.name in read or not read)
+        return cls(unknowns, timeline.batch_axes(step.batch_axes), timeline, step, varies, carried)
 
     @property
     def family(self) -> str:
@@ -52,20 +59,25 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
     ) -> tuple[int, str] | Refusal:
         return 2, "they are discrete, on the same plates, and their joint states form one chain"
 
-    def _states(self, sizes: Sizes) -> float:
-        return volume((Axis(states_of(unknown)) for unknown in self.unknowns), sizes)
+    def _states(self, names: Iterable[str], sizes: Sizes) -> float:
+        return volume((Axis(states_of(self.unknown(name))) for name in names), sizes)
 
     def cost(self, sizes: Sizes) -> Cost:
-        states = self._states(sizes)
-        entries = volume(self.step.batch_axes, sizes) * states
-        return Cost(entries * (30 + states * (30 if self.varies else 6)), entries * (40 + 24 * states * self.varies))
+        rows, states = volume(self.step.batch_axes, sizes), self._states(self.variables, sizes)
+        moves = self._states(self.carried, sizes) ** 2
+        return Cost(
+            rows * (30 * states + (30 if self.varies else 6) * moves), rows * (40 * states + 24 * moves * self.varies)
+        )
 
     def least_numbers(self, sizes: Sizes) -> float:
-        return self._states(sizes) * (self._states(sizes) + volume(self.step.batch_axes, sizes))
+        return self._states(self.carried, sizes) ** 2 + self._states(self.variables, sizes) * volume(
+            self.step.batch_axes, sizes
+        )
 
     def prepare(self, data: Environment) -> DiscreteChainFactor:
         *crossed, _ = self.step.plates
-        return DiscreteChainFactor(
+        is_branched = len(self.carried) < len(self.unknowns)
+        return (partial(BranchedChainFactor, carried=self.carried) if is_branched else DiscreteChainFactor)(
             batch_axes=tuple(crossed),
             shape=tuple(map(data.size, crossed)),
             sequences=self.sequences(data),

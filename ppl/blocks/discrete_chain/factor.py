@@ -43,9 +43,13 @@ class DiscreteChainFactor(Factor):
         """That of the joint states."""
         return math.prod(self.states.values())
 
+    def _is_pair(self, names: Sequence[str]) -> bool:
+        """Say whether any of these names is that of a previous value."""
+        return not set(names) <= self.states.keys()
+
     def _names(self, names: Sequence[str]) -> list[str]:
         """The variables of the smallest table that holds these."""
-        return [*(self.lagged.values() if set(names) - self.states.keys() else ()), *self.states]
+        return [*(self.lagged.values() if self._is_pair(names) else ()), *self.states]
 
     def _joint(self, natural: Natural, names: list[str]) -> Array:
         """The sum of the natural parameters that belong in a table, with an axis for each of its variables."""
@@ -58,12 +62,15 @@ class DiscreteChainFactor(Factor):
         return reduce(np.add, tables) if tables else np.zeros((1,) * (lead + len(names)))
 
     def updated(self, natural: Natural) -> DiscreteChainFactor:
+        unary = spread_to(self._joint(natural, list(self.states)), (*self._rows, *self.states.values()))
+        return self._solved(unary.reshape(*self._rows, self._count), self._moves(natural))
+
+    def _moves(self, natural: Natural) -> Array:
+        """Give the log weights of the transitions: one table, or one for each row."""
         sizes, lead = tuple(self.states.values()), len(self._rows)
-        unary = spread_to(self._joint(natural, list(self.states)), self._rows + sizes).reshape(*self._rows, self._count)
         moves = self._joint(natural, [*self.lagged.values(), *self.states])
         moves = spread_to(moves, moves.shape[:lead] + 2 * sizes).reshape(*moves.shape[:lead], self._count, self._count)
-        moves = spread_to(moves, self.shape + moves.shape[-3:])
-        return self._solved(unary, moves)
+        return spread_to(moves, self.shape + moves.shape[-3:])
 
     def _solved(self, unary: Array, moves: Array) -> DiscreteChainFactor:
         trellis = self._trellis(unary, moves)
@@ -108,6 +115,14 @@ class DiscreteChainFactor(Factor):
         unfolded = table.reshape(lead + tuple(self.states.values()) * (len(every) // len(self.states)))
         return np.einsum(unfolded, [..., *range(len(every))], [..., *map(every.index, names)])
 
+    def _paired(self, names: Sequence[str], each_row: bool) -> Array:
+        """Give the joint probabilities of some values and previous values. They may be summed over the rows."""
+        return self._margin(self._pairs(each_row), names)
+
+    def _filtered(self) -> Array:
+        """Give the probabilities of each row's joint states, given the rows up to it."""
+        return self._by_row(self._paths.filtered())
+
     def _entropy(self, each_sequence: bool) -> Array:
         """The log normaliser less the mean log weight."""
         if "unary" not in self.arrays:
@@ -124,15 +139,15 @@ class DiscreteChainFactor(Factor):
             return self.sequences.totals(self.arrays["log_normaliser"])
         if statistic == ENTROPY:
             return self._entropy(each_sequence=self.sequences.owners is not None)
-        is_unary = set(statistic.variables) <= self.states.keys()
-        return self._margin(self.arrays["p"] if is_unary else self._pairs(each_row=True), statistic.variables)
+        names = statistic.variables
+        return self._paired(names, each_row=True) if self._is_pair(names) else self._margin(self.arrays["p"], names)
 
     def expect(self, statistic: Statistic, summed: tuple[int, ...] = ()) -> Array:
         """Pairs that are summed over the rows are never built row by row."""
         if len(self.shape) in summed and statistic == ENTROPY:
             return self._entropy(each_sequence=False)[..., None].sum(summed)
-        if len(self.shape) in summed and not set(statistic.variables) <= self.states.keys():
-            return self._margin(self._pairs(each_row=False), statistic.variables).sum(summed)
+        if len(self.shape) in summed and self._is_pair(statistic.variables):
+            return self._paired(statistic.variables, each_row=False).sum(summed)
         return super().expect(statistic, summed=summed)
 
     def at(self, values: Mapping[str, Array]) -> DiscreteChainFactor:
@@ -148,7 +163,7 @@ class DiscreteChainFactor(Factor):
         later = replace(self, sequences=self.sequences.at(rows))
         if "unary" not in self.arrays:
             return later.having(p=self.arrays["p"].take(rows, -2), log_normaliser=np.broadcast_to(0.0, later._rows))
-        filtered, moves = log(self._by_row(self._paths.filtered()).take(rows, -2)), self.arrays["moves"]
+        filtered, moves = log(self._filtered().take(rows, -2)), self.arrays["moves"]
         unary = np.where(later.sequences.follows[:, None], self.arrays["unary"].take(rows, -2), filtered)
         return later._solved(unary, moves.take(rows, -3) if moves.shape[-3] > 1 else moves)
 
@@ -171,4 +186,4 @@ class DiscreteChainFactor(Factor):
 
     def filtered(self, name: str) -> Marginal:
         """Each step given what is seen up to it."""
-        return Discrete(self._margin(self._by_row(self._paths.filtered()), [name]), name in self.binary)
+        return Discrete(self._margin(self._filtered(), [name]), name in self.binary)

@@ -22,6 +22,8 @@ from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
 from ppl.thresholds import thresholds
 
 MOST_TILES_FOR_THREADS = 32
+# A table of the data's moments may take this many multiplications for each number that it spares a sweep.
+MOST_FOR_A_TABLE = 100
 
 Part = tuple[Term, list[Value]]
 """A part is a term that is left to do once the passes have run, with the sums that multiply it."""
@@ -44,14 +46,18 @@ class PassWriter:
         yield self.program.current
         self.program.current, self.lower.cut = None, frozenset()
 
-    def in_tile(self, terms: Sequence[Term], tiling: Tiling) -> Value:
-        """Give the sum of these terms on the rows of one tile."""
+    def in_tile(self, terms: Sequence[Term], tiling: Tiling, states: Axis | None = None) -> Value:
+        """Give the sum of these terms on the rows of one tile. They may be all the logits of some `states`."""
         terms = factorised(terms, self.plan.sizes, tiling.plates)
-        outer, signed, left = self.lower.cut, [], sorted(terms, key=lambda term: not tiling.cut(term))
+        outer, signed, left = (
+            self.lower.cut,
+            list[tuple[int, Value]](),
+            sorted(terms, key=lambda term: not tiling.cut(term)),
+        )
         while left:
             term, *left = left
             self.lower.cut, sign = tiling.cut(term), -1 if term.coefficient < 0 else 1
-            if found := as_polynomial(self.lower, term, left):
+            if found := as_polynomial(self.lower, term, left, None if signed else states):
                 value, left = found
                 signed.append((1, value))
             else:
@@ -138,7 +144,14 @@ class PassWriter:
         of_data = set(term.summed) - axes_of(atom for atom in term.atoms if atom.blocks) - sends(term).keys()
         inside, outside = split(term, tiling.cut(term) | (set() if sends(term) else of_data))
         # What is left after that sum must be no larger than the work of the whole term.
-        if (left := self.lower.volume(inside.expr.axes)) > thresholds.least_tiled and left > self._work.of(term):
+        left, work = self.lower.volume(inside.expr.axes), self._work.of(term)
+        # Nor may a table of third or higher moments of the data take longer to build than many sweeps would.
+        is_dear = (
+            len(inside.expr.axes) > 2
+            and not inside.expr.blocks
+            and self.lower.volume(inside.axes) > MOST_FOR_A_TABLE * work
+        )
+        if is_dear or left > max(thresholds.least_tiled, work):
             inside, outside = replace(term, coefficient=1.0), Term(term.coefficient)
         return outside, [self._sum(inside, tiling)]
 

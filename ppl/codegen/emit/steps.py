@@ -99,7 +99,11 @@ class StepWriter:
         if name not in tile.known:
             block, lines = self.plan.blocks[name], tile.loop if tile.looped else tile.body
             lines += self._comment(block)
-            natural = {key: self.passes.in_tile(terms, tile.tiling) for key, terms in self.plan.naturals[name].items()}
+            naturals, is_softmax = self.plan.naturals[name], block.is_enumerated and len(block.variables) == 1
+            natural = {
+                key: self.passes.in_tile(terms, tile.tiling, block.axes(key)[-1] if is_softmax else None)
+                for key, terms in naturals.items()
+            }
             code = self._update(block, self._part_of(block, tile.tiling), natural, "tile")
             own = replace(TILE, reads=frozenset([name]))
             tile.known[name] = self.program.assign(f"q {name}", code, (), own, *natural.values())

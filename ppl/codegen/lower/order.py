@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 CALL = 2000
 # A matrix product does this many multiplications in the time that it takes to touch one number.
 PRODUCT_SPEED = 8
-# All orders are compared for up to this many operands. With more, the cheapest pair goes first.
+# All orders are compared for up to this many operands. With more, either the cheapest pairs go first, or those that
+# shrink the most.
 MOST_SEARCHED = 6
 
 Order: TypeAlias = "int | tuple[Order, Order]"
@@ -76,14 +77,21 @@ def _searched(
         is_free = not varies and 4 * written <= read
         return _Result(left.work + right.work + work * (not is_free), (left.order, right.order), dims, varies)
 
-    groups = list(best)
-    while len(groups) > MOST_SEARCHED:
-        first, second = min(combinations(groups, 2), key=lambda pair: joined(*pair).work)
-        best[first | second] = joined(first, second)
-        groups = [first | second, *(group for group in groups if group not in (first, second))]
-    for size in range(2, len(groups) + 1):
-        for head, *rest in combinations(groups, size):
-            whole = head.union(*rest)
-            lefts = (head.union(*more) for count in reversed(range(size - 1)) for more in combinations(rest, count))
-            best[whole] = min((joined(left, whole - left) for left in lefts), key=lambda result: result.work)
-    return best[everything].work, best[everything].order
+    def shrinking(pair: tuple[frozenset[int], frozenset[int]]) -> float:
+        return volume(joined(*pair).dims) - max(volume(best[group].dims) for group in pair)
+
+    def completed(greed: Callable[[tuple[frozenset[int], frozenset[int]]], float]) -> _Result:
+        groups = [frozenset([n]) for n in range(len(operands))]
+        while len(groups) > MOST_SEARCHED:
+            first, second = min(combinations(groups, 2), key=greed)
+            best[first | second] = joined(first, second)
+            groups = [first | second, *(group for group in groups if group not in (first, second))]
+        for size in range(2, len(groups) + 1):
+            for head, *rest in combinations(groups, size):
+                whole = head.union(*rest)
+                lefts = (head.union(*more) for n in reversed(range(size - 1)) for more in combinations(rest, n))
+                best[whole] = min((joined(left, whole - left) for left in lefts), key=lambda result: result.work)
+        return best[everything]
+
+    greeds = [lambda pair: joined(*pair).work, shrinking][: 1 + (len(operands) > MOST_SEARCHED)]
+    return min(map(completed, greeds), key=lambda result: result.work)[:2]

@@ -36,13 +36,19 @@ def through_differences(lower: Reader, term: Term) -> tuple[Term, Value] | None:
     return (found.rest, _lowered(lower, found)) if found else None
 
 
-def as_polynomial(lower: Reader, term: Term, others: Sequence[Term]) -> tuple[Value, list[Term]] | None:
-    """Give the distances plus those other terms that are the same for every row, and the terms that are left."""
+def as_polynomial(
+    lower: Reader, term: Term, others: Sequence[Term], states: Axis | None = None
+) -> tuple[Value, list[Term]] | None:
+    """Give the distances plus those other terms that are the same for every row, and the terms that are left.
+
+    If all the terms together are the logits of a softmax over `states`, the dead among those may be left out.
+    """
     found = _match(lower, term)
     if not found or found.is_sum_of_rows or found.rest != Term():
         return None
     constants = [other for other in others if other.expr.axes <= {found.k} and lower.cut.isdisjoint(other.axes)]
-    return _lowered(lower, found, constants), [other for other in others if other not in constants]
+    left = [other for other in others if other not in constants]
+    return _lowered(lower, found, constants, "logits" if found.k == states and not left else "distances"), left
 
 
 def _match(lower: Reader, term: Term) -> _Match | None:
@@ -76,7 +82,7 @@ def _match(lower: Reader, term: Term) -> _Match | None:
     return _Match(rows, table, n, k, entry, len(residuals), weight, is_sum_of_rows, rest)
 
 
-def _lowered(lower: Reader, found: _Match, constants: Sequence[Term] = ()) -> Value:
+def _lowered(lower: Reader, found: _Match, constants: Sequence[Term] = (), result: str = "distances") -> Value:
     n, k, entry = found.n, found.k, found.entry
     left, right, weight = (lower.gathered(lower.value(expr)) for expr in (found.rows, -found.table, found.weight))
     centres = lower.assign("centres", f"Centres({lower.aligned(right, [k, entry[0]])})", [], right)
@@ -90,4 +96,4 @@ def _lowered(lower: Reader, found: _Match, constants: Sequence[Term] = ()) -> Va
     plus = [lower.gathered(lower.value(sum_of(constants)))] if constants else []
     arguments = ", ".join([lower.aligned(weight, [k, *entry], leading=True), *(f"plus={value}" for value in plus)])
     form = lower.assign("form", f"{centres}.form({arguments})", [], centres, weight, *plus)
-    return lower.assign("distances", f"{differences}.distances({form})", [k, n], differences, form, work=work)
+    return lower.assign(result, f"{differences}.{result}({form})", [k, n], differences, form, work=work)

@@ -11,6 +11,7 @@ from typing import Literal
 from ppl.blocks.base.block import Block, Sizes, volume
 from ppl.codegen.optimisations.complements import without_complements
 from ppl.codegen.optimisations.factored import factored
+from ppl.codegen.optimisations.powers import with_powers_cancelled
 from ppl.codegen.optimisations.reuse import through_naturals
 from ppl.codegen.optimisations.tabulation import tabulated
 from ppl.codegen.plan.tiling import Tiling, local_tiling
@@ -99,7 +100,7 @@ def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:
 
     def planned(terms: list[Term]) -> list[Term]:
         done = []
-        for term in with_constants_joined(terms):
+        for term in with_constants_joined(with_powers_cancelled(terms)):
             parts, read = without_complements(on_nonzeros(term, sizes), analysis), blocks_read(term) & transient.keys()
             for name in sorted(read & factorings.keys()):
                 parts = each(parts, factorings[name].into)

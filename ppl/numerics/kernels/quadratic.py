@@ -32,15 +32,15 @@ def _partners(entry: int, size: int, monomials: int) -> range:
 
 
 @kernel
-def polynomials(rows: Array, anchor: Array, coefficients: Array, out: Array) -> None:
-    """out[k, n] = coefficients[k] . monomials(rows[n])"""
-    x, last = room(1 + len(anchor), 4 * WIDTH, 1.0), len(out) - 1
+def polynomials(rows: Array, anchor: Array, coefficients: Array, members: Array, out: Array) -> None:
+    """out[k, n] = coefficients[k] . monomials(rows[n]), for each of these members k."""
+    x, last = room(1 + len(anchor), 4 * WIDTH, 1.0), len(members) - 1
     for start in range(0, len(rows), x.shape[1]):
         _centre(rows[start : start + x.shape[1]], anchor, x)
-        for first in range(0, len(out), 4):
+        for first in range(0, len(members), 4):
             # Unsigned subscripts need no check for wrapping round. The last member stands in for any that are lacking.
-            i, j = np.uintp(first), np.uintp(min(first + 1, last))
-            k, m = np.uintp(min(first + 2, last)), np.uintp(min(first + 3, last))
+            i, j = np.uintp(members[first]), np.uintp(members[min(first + 1, last)])
+            k, m = np.uintp(members[min(first + 2, last)]), np.uintp(members[min(first + 3, last)])
             for n in range(0, min(x.shape[1], len(rows) - start), WIDTH):
                 a = b = c = d = spread(0.0)
                 place = np.uintp(0)

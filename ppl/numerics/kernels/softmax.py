@@ -9,6 +9,8 @@ from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
 from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store, two_to
 
+# A state with a logit this low in one column is likely to be ruled out in its neighbours, and then needs no `exp`.
+RULED_OUT = -1e20
 LOG_TWO = math.log(2)
 TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
@@ -36,7 +38,8 @@ def softmax_columns(logits: Array, lowest: float, out: Array, totals: Array) -> 
             top = max(top, load_rest(logits, (k, n)))
         for k in range(len(logits)):
             gap = max(load_rest(logits, (k, n)) - top, lowest)
-            weight = _exp(gap) * (gap > lowest)
+            is_possible: Any = gap > lowest
+            weight = is_possible if logits[k, n] <= RULED_OUT and not sum(is_possible) else _exp(gap) * is_possible
             store(out, (k, n), weight)
             total, moment = total + weight, moment + weight * gap
         share = 1.0 / total
