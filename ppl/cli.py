@@ -15,7 +15,7 @@ from pathlib import Path
 import ppl
 from ppl.examples import GALLERY, MAIN
 
-FORMATS = {"text": "__str__", "markdown": "markdown", "latex": "latex", "python": "source"}
+PROSE, CODE = ("text", "markdown", "latex"), ("numpy", "sympy", "python")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,7 +61,17 @@ def _parser() -> argparse.ArgumentParser:
     draw.set_defaults(run=_draw)
 
     derive = commands.add_parser("derive", parents=[reads_model], help="print a model's update equations or their code")
-    derive.add_argument("--format", choices=FORMATS, default="text", help="default: text")
+    derive.add_argument("--format", choices=PROSE + CODE, default="text", help="default: text")
+    derive.add_argument("--updates-only", action="store_true", help="print just the numbered updates, to paste")
+    derive.add_argument("--symbols", action="store_true", help="print each number in a prior as a symbol")
+    derive.add_argument(
+        "--symbol",
+        action="append",
+        default=[],
+        type=_symbol,
+        metavar="NAME=SYMBOL",
+        help="choose a letter, as in topic=k, tau.rate=b_0 or 'q(tau)=c,d'; implies --symbols",
+    )
     derive.set_defaults(run=_derive)
 
     demo = commands.add_parser("demo", help="fit example models, and print what they find")
@@ -78,7 +88,25 @@ def _draw(arguments: argparse.Namespace) -> None:
 
 def _derive(arguments: argparse.Namespace) -> None:
     derivation = _load(arguments.model).derive()
-    print(getattr(derivation, FORMATS[arguments.format])().rstrip("\n"))
+    symbols = dict(arguments.symbol) or arguments.symbols
+    if arguments.format in PROSE:
+        text = getattr(derivation, arguments.format)(updates_only=arguments.updates_only, symbols=symbols)
+    elif arguments.updates_only or (symbols and arguments.format == "python"):
+        option = "--updates-only" if arguments.updates_only else "--symbols"
+        raise ppl.Error(f"{option} does not go with --format {arguments.format}.")
+    elif arguments.format == "sympy":
+        text = "\n".join(map(str, derivation.to_sympy(symbols=symbols)))
+    else:
+        text = derivation.numpy(symbols=symbols) if arguments.format == "numpy" else derivation.source()
+    print(text.rstrip("\n"))
+
+
+def _symbol(choice: str) -> tuple[str, list[str]]:
+    """The name and the symbols of NAME=SYMBOL[,SYMBOL...]."""
+    name, _, symbols = choice.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"expected NAME=SYMBOL, but got {choice!r}")
+    return name, symbols.split(",")
 
 
 def _demo(arguments: argparse.Namespace) -> None:

@@ -74,11 +74,20 @@ def test_wrong_usage_exits_with_2(run, line):
         ("text", str),
         ("markdown", lambda d: d.markdown()),
         ("latex", lambda d: d.latex()),
+        ("numpy", lambda d: d.numpy()),
+        ("sympy", lambda d: "\n".join(map(str, d.to_sympy()))),
         ("python", lambda d: d.source()),
     ],
 )
 def test_derive_prints_what_the_library_derives(run, format, render):
     assert run("derive", gmm.__file__, "--format", format) == (0, render(gmm.model().derive()).rstrip("\n") + "\n", "")
+
+
+def test_derive_takes_the_authors_symbols(run):
+    code, out, _ = run("derive", gmm.__file__, "--updates-only", "--symbol", "k=j", "--symbol", "q(pi)=gamma")
+    assert code == 0 and "γ[j] = α₀ + N[j]" in out and "log joint" not in out
+    assert run("derive", gmm.__file__, "--symbol", "k")[0] == 2
+    assert "does not go with" in run("derive", gmm.__file__, "--format", "numpy", "--updates-only")[2]
 
 
 def test_derive_writes_utf8_in_an_ascii_locale():

@@ -1,14 +1,17 @@
 """A model's derivation. Nothing is worked out until it is printed."""
 
 from functools import cached_property
+from typing import Any
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.errors import ModelError
 from ppl.graph.model import Graph
 from ppl.inference.methods import source_of
 from ppl.inference.problem import Outline
 from ppl.ir.bindings import Environment
 from ppl.render.derivation import writers
+from ppl.render.derivation.code.numpy_module import NumpyModule
 from ppl.render.derivation.compose import Document, compose
 from ppl.render.derivation.subject import Symbols, restated
 
@@ -42,6 +45,22 @@ class Derivation:
     def markdown(self, *, updates_only: bool = False, symbols: Symbols = False) -> str:
         """Markdown with `$$` mathematics, for GitHub and notebooks. The options are those of `text`."""
         return writers.markdown(self._with(symbols), updates_only)
+
+    def to_sympy(self, *, symbols: Symbols = False) -> list[Any]:
+        """The updates as a list of `sympy.Eq`, each after the definitions that it reads. Indices count from 0."""
+        from ppl.render.derivation.code.sympy_equations import equations
+
+        return equations(self._with(symbols))
+
+    def numpy(self, *, symbols: Symbols = False) -> str:
+        """The text of a module that needs only NumPy and SciPy. Its `fit` runs the printed updates."""
+        return NumpyModule(self._with(symbols)).text
+
+    def numpy_arguments(self) -> dict[str, Any]:
+        """The data that this derivation is for, as the keyword arguments of `fit` in the module of `numpy()`."""
+        if self._data is None:
+            raise ModelError("This derivation was made without data. Use `model.derive(data).numpy_arguments()`.")
+        return NumpyModule(self._document).inputs.values(self._data)
 
     def source(self) -> str:
         """The Python module that `fit` runs, with each block's equations as a comment."""

@@ -239,6 +239,10 @@ class Family(Distribution):
     def _theta(self) -> dict[str, Expr]:
         return {name: getattr(self, name) for name in self.parameters()}
 
+    def has_parameters(self) -> Expr:
+        """1 at the entries whose parameters matter. No formula of the mean statistics or the mode reads the others."""
+        return ONE
+
     def statistics(self, x: Expr) -> dict[str, Expr]:
         """The sufficient statistics t(x), by name."""
         return self._form().statistics(x)

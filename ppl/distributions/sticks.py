@@ -48,6 +48,9 @@ class BetaSticks(Family):
         normaliser = lgamma(self.a + self.b) - lgamma(self.a) - lgamma(self.b)
         return total((self.a - 1) * log(x) + where(self.is_broken, normaliser, 0), self.event)
 
+    def has_parameters(self) -> Expr:
+        return self.is_broken
+
     def statistics(self, x: Expr) -> dict[str, Expr]:
         return {"log x": log(x)}
 
@@ -56,7 +59,7 @@ class BetaSticks(Family):
 
     def expectations(self) -> dict[str, Expr]:
         taken, left = self.fractions.expectations().values()
-        return {"log x": taken + self._summed(left, before=True)}
+        return {"log x": where(self.is_broken, taken, 0) + self._summed(left, before=True)}
 
     def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
         return total(where(self.is_broken, self.fractions.entropy(x, self.fractions.expectations()), 0), self.event)
@@ -68,7 +71,8 @@ class BetaSticks(Family):
 
     def mode(self) -> Expr:
         """The pieces that the most probable fractions give."""
-        return self._pieces(self.fractions.mode(), 1 - self.fractions.mode())
+        fraction = self.fractions.mode()
+        return self._pieces(1 + self.is_broken * (fraction - 1), 1 - fraction)
 
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:

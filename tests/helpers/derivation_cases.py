@@ -10,6 +10,12 @@ def vague(name):
     return ppl.Gamma(name, 1.5, rate=0.7)
 
 
+def after_one_sweep(case):
+    """A mean-field fit that is far from its optimum, where a wrong update would show."""
+    model, data, options = case(np.random.default_rng(0))
+    return model.fit(data, max_sweeps=1, tol=0, refine=False, **options)
+
+
 def topics(rng):
     return (
         lda.model(topics=2, alpha=0.6, eta=0.8),

@@ -12,7 +12,8 @@ from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Axis, Mean, Ref
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import ValueOf
-from ppl.render.derivation.document import Call, Definition, End, Sign, Solve
+from ppl.render.derivation.document import Call, Definition, End, Equation, Sign, Solve
+from ppl.render.derivation.expectations import means_in
 from ppl.render.derivation.story import FIRST, LAST, LATER
 
 
@@ -206,6 +207,9 @@ def swept(problem, q, document):
 def check_sweep(problem, q, document):
     """The printed updates give the library's factors, and the printed expectations and ELBO are those under them."""
     loops, sections = swept(problem, q, document), document.sections
+    statements = [each for section in sections for each in section.statements("update", "names", "expectations")]
+    exprs = [document.expected_log_joint, *(each.right for each in statements if isinstance(each, Equation))]
+    assert not [mean for expr in exprs for mean in means_in(expr) if not document.expectations.definition_of(mean)]
     # The left sides are read from the library's factors, and the right ones from the printed parameters.
     for equation in (each for section in sections for each in section.statements("expectations", "bound terms")):
         gate, axes = after_the_first(equation.left), sorted(equation.left.axes)

@@ -6,7 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers.derivation_cases import CASES
+from helpers import paper_models as papers
+from helpers.derivation_cases import CASES, sticks
 
 import ppl
 from ppl.examples import gmm, lda, mf
@@ -75,6 +76,62 @@ def test_the_mixture_reads_like_the_book():
     assert distance in lines(gmm.model())
 
 
+def fragment(case, **options):
+    model, data, choices = case(np.random.default_rng(0))
+    text = model.derive(data, **choices).text(updates_only=True, **options)
+    return " ".join(re.sub(r"  \(\d+\)$", "", text, flags=re.MULTILINE).split())
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        (sticks, "a_π[k] = 1 + N[k] for k < K b_π[k] = E[α] + ∑_{k′ > k} N[k′] for k < K"),
+        (papers.latent_features, "− 4 ∑_{k′ ≠ k} r[n,k′] E[A[k,d] A[k′,d]]"),
+        (papers.latent_features, "S⁻¹ = 0.25 I + 4 ∑_n E[z[n] z[n]ᵀ]"),
+        (papers.matrix_factorization, "m_u[i] = E[τ] S_u[i] ∑_j o[i,j] y[i,j] E[v[j]]"),
+        (papers.matrix_factorization, "The equations for v are those for u, after exchanging u with v and i with j."),
+        (papers.parafac, "E[c[k] c[k]ᵀ]) ∘ ∑_j E[b[j] b[j]ᵀ]"),
+        (papers.tensor_with_a_core, "f[i,j,d] = a[i]ᵀ g[·,·,d] b[j]"),
+        (papers.logistic_normal_topics, "q(η[d]) = Normal(m[d], covariance = S[d]), with S[d]⁻¹ = E[Λ] + N[d] A"),
+        (papers.blocks_without_loops, "r[n,k] ∝ exp{E[log π[k]] + ∑_{"),
+        (papers.pairwise_interactions, "∑_{p′′ ∉ {p,p′}} x[n,p′′] E[v[p′′]]"),
+    ],
+)
+def test_an_update_reads_as_its_paper_has_it(case, expected):
+    assert expected in fragment(case)
+
+
+def test_symbols_give_the_books_equations_with_each_value_once():
+    chosen = {"mu.mean": "m_0", "q(z)": "gamma", "k": "j"}
+    text = " ".join(gmm.model().derive().text(updates_only=True, symbols=chosen).split())
+    assert "m[j] = 1/β[j] (m₀ β₀ 𝟏 + ∑_n γ[n,j] x[n])" in text and "ν[j] = ν₀ + N[j]" in text
+    assert text.startswith("The numbers in the priors are α₀ = 0.01, ν₀ = D + 1, W₀ = I, m₀ = 0 and β₀ = 0.01.")
+    assert text.count("0.01") == 2
+
+
+@pytest.mark.parametrize(
+    ("symbols", "message"),
+    [({"kk": "j"}, "Did you mean 'k'"), ({"k": "x"}, "two things"), ({"k": 3}, "takes names"), ("yes", "or a mapping")],
+)
+def test_wrong_symbols_are_refused(symbols, message):
+    with pytest.raises(ppl.Error, match=message):
+        gmm.model().derive().latex(symbols=symbols)
+
+
+def test_a_fragment_numbers_each_equation_once_in_every_format():
+    derivation = gmm.model().derive()
+    text, markdown, latex = (
+        each(updates_only=True) for each in (derivation.text, derivation.markdown, derivation.latex)
+    )
+    assert (
+        re.findall(r" \((\d+)\)$", text, re.MULTILINE)
+        == re.findall(r"tag\{(\d+)", markdown)
+        == list(map(str, range(1, 11)))
+    )
+    assert latex.count(r"\begin{align}") + latex.count("\\\\\n") - latex.count(r"\notag") == 10
+    assert "documentclass" not in latex and "ELBO" not in text
+
+
 def test_a_sum_through_an_index_is_written_with_its_condition():
     expected = "P_(u,u)[i] = diag(E[α_u]) + E[τ] ∑_{c: user[c] = i} E[v[item[c]] v[item[c]]ᵀ]"
     assert expected in updates(mf.model())["a, u"]
@@ -135,7 +192,8 @@ def printed(expr, hidden):
         (total(A * Ref("C", (ROW, MID)), [ROW, MID]), (), "tr(A Cᵀ)"),
         (mul(2, Delta(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 𝐈"),
         (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[·,j]) C[·,j] B[j]ᵀ"),
-        (A * Ref("C", (ROW, MID)), (ROW, MID), None),
+        (A * Ref("C", (ROW, MID)), (ROW, MID), "A ∘ C"),
+        (A * Ref("C", (ROW, MID)) * X, (ROW, MID), None),
     ],
 )
 def test_matrix_notation_keeps_the_meaning_of_the_indices(expr, hidden, expected):

@@ -6,9 +6,13 @@ from itertools import product
 import numpy as np
 import pytest
 from helpers import derivation_cases as cases
+from helpers import reader
+from helpers.paper_models import PAPERS
 from helpers.printed import Loops, check_sweep, close, key, probabilities
+from helpers.random_models import random_model
 from scipy import special
 
+import ppl
 from ppl.blocks.kinds import KINDS
 from ppl.ir import nodes
 from ppl.ir.statistics import IndicatorOf, ValueOf
@@ -16,8 +20,7 @@ from ppl.render.derivation.document import Sign
 
 
 def fitted(case):
-    model, data, options = case(np.random.default_rng(0))
-    fit = model.fit(data, max_sweeps=1, tol=0, **options)
+    fit = cases.after_one_sweep(case)
     return fit.solution.problem, fit.factors, fit.derivation._document
 
 
@@ -26,9 +29,32 @@ def started(case):
     return problem, Loops(problem, q), document.sections
 
 
-@pytest.mark.parametrize("case", cases.CASES)
+@pytest.mark.parametrize("case", cases.CASES + PAPERS)
 def test_a_sweep_of_the_printed_updates_is_the_librarys(case):
-    check_sweep(*fitted(case))
+    problem, q, document = fitted(case)
+    check_sweep(problem, q, document)
+    assert reader.check_text(problem, document) > 5
+
+
+@pytest.mark.parametrize("seed", [0, 1, 4, 10, 13, 14, 18, 23, 24, 26, 32, 38, 49, 54])
+def test_a_random_model_is_right_as_printed(seed):
+    subject = random_model(seed, 1 + seed % 5)
+    fit = subject.declare(ppl).fit(subject.data, **subject.options, max_sweeps=1, tol=0, refine=False)
+    check_sweep(fit.solution.problem, fit.factors, fit.derivation._document)
+    assert reader.check_text(fit.solution.problem, fit.derivation._document)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("k′ > k", "k′ ≥ k"), ("1[k < K]", "1[k < K − 1]"), ("x[n] − m[k]", "x[n] + m[k]"), ("∑_n r[n,k] x", "r[n,k] x")],
+)
+def test_the_reader_notices_a_misprint(monkeypatch, right, wrong):
+    problem, _, document = fitted(cases.sticks)
+    monkeypatch.setattr(
+        reader, "Reader", lambda text, world, read=reader.Reader: read(text.replace(right, wrong), world)
+    )
+    with pytest.raises((AssertionError, KeyError)):
+        reader.check_text(problem, document)
 
 
 def enumerate_chain(loops, law, section, block):

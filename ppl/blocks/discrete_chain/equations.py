@@ -46,10 +46,11 @@ class DiscreteChainPresenter(ChainPresenter):
         steps, moves = (self.tidy(self.step.logits(keys)) for keys in (alone, moving))
         each = self.table("u", self.states)
         between = Sign("v", tuple(self.states), (*(axis for axis in rows if axis in moves.axes), *self.moves.values()))
-        form = total(mul(*self._event(self.states), each), (*rows, *self.states.values())) + total(
-            mul(timeline.gate(timeline.along), *self._event(self.moves), between), (*rows, *self.moves.values())
+        form = (
+            total(mul(*self._event(self.states), each), (*rows, *self.states.values())),
+            total(mul(timeline.gate(timeline.along), *self._event(self.moves), between), (*rows, *self.moves.values())),
         )
-        law = Equation(log(self.whole_density), add(self.tidy(form), CONSTANT))
+        law = Equation(log(self.whole_density), add(*map(self.tidy, form), CONSTANT))
         marginals = (
             (Call("q", self._event(states)), " = ", self.table(letter, states))
             for letter, states in ((PROBABILITY, self.states), (PAIRS, self.moves))
@@ -61,9 +62,9 @@ class DiscreteChainPresenter(ChainPresenter):
         ]
 
     def _forward_backward(self, each: Sign, between: Sign) -> list[Paragraph]:
-        """f is the state's probability given the steps so far, and g its weight given the earlier ones."""
+        """F is the state's probability given the steps so far, and G its weight given the earlier ones."""
         states, along = tuple(self.states.values()), self.block.timeline.along
-        f, g, r = (self.table(letter, self.states) for letter in ("f", "g", PROBABILITY))
+        f, g, r = (self.table(letter, self.states) for letter in ("F", "G", PROBABILITY))
         pairs, earlier = self.table(PAIRS, self.moves), list(self.moves.values())[: len(states)]
         move = self._before(f) * exp(between)
         forward = [

@@ -5,10 +5,11 @@ from functools import cached_property
 
 from ppl.blocks.family.block import FamilyBlock
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import ZERO, Axis, ExpectedStatistic, Expr, Inverse, factors_of, inverse
+from ppl.ir.nodes import ONE, ZERO, Axis, ExpectedStatistic, Expr, Inverse, factors_of, inverse
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
+from ppl.render.derivation.gates import given
 from ppl.render.derivation.notation import letter_of
 from ppl.render.derivation.presenter import GIVE, Presenter
 from ppl.render.derivation.starts import typical
@@ -46,13 +47,16 @@ class FamilyPresenter(Presenter):
 
     def updates(self) -> list[Equation]:
         natural = {key: self.naturals.get(Statistic(key), ZERO) for key in self.block.statistics}
-        equations = []
-        for name, value in self.block.kind({}, self.event).from_natural(natural).items():
+        family, equations = self.block.kind({}, self.event), []
+        gate = self.tidy(family.has_parameters())
+        note: Sentence = () if gate == ONE else ("for ", Call("", (gate,)))
+        for name, value in family.from_natural(natural).items():
             left: Expr = self.parameters[name]
             event = left.children[len(self.block.batch_axes) :]
             if any(isinstance(factor, Inverse) for factor in factors_of(value)):
                 left, value = inverse(left, *self.event), inverse(value, *self.event)
-            equations.append(Equation(left, self.tidy(value), self.vector(self.event[: len(event)])))
+            value = self.tidy(given(self.tidy(value), gate))
+            equations.append(Equation(left, value, () if note else self.vector(self.event[: len(event)]), note=note))
         return equations
 
     def start(self) -> list[Equation]:
@@ -72,6 +76,9 @@ class FamilyPresenter(Presenter):
 
     def entropy(self) -> Expr:
         """Minus the mean of the log density. A part of a larger block has its means only given the rest of that."""
+        family, x = self.block.kind(self.parameters, self.event), self.unknowns[0].ref
+        if family.has_parameters() != ONE:
+            return family.entropy(x, family.expectations())
         if self.within is None:
             return -self.averages.of(self._log_density())
         terms = [(term, tuple(atom for atom in term.atoms if atom.names)) for term in self._log_density()]

@@ -90,11 +90,8 @@ class GaussianPresenter(Presenter):
     def precisions(self) -> dict[tuple[str, str], Expr]:
         """The parts of the precision that some term gives, by the two variables that each pairs."""
         pairs = combinations_with_replacement(self.unknowns, 2)
-        return {
-            (x.name, y.name): self._precision(x, y)
-            for x, y in pairs
-            if x is y or frozenset((x.name, y.name)) in self._products
-        }
+        met = ((x, y) for x, y in pairs if x is y or frozenset((x.name, y.name)) in self._products)
+        return {(x.name, y.name): part for x, y in met if (part := self._precision(x, y)) != ZERO or x is y}
 
     @cached_property
     def varying(self) -> tuple[Axis, ...]:
@@ -166,6 +163,8 @@ class GaussianPresenter(Presenter):
         x = self.unknowns[0]
         if self.is_stacked:
             return [*self.parts(), self._solve()]
+        if self.is_scalar and x.is_point:
+            return [Equation(x.ref, self.tidy(self.linear(x) / self.precisions[x.name, x.name]), self.event)]
         if self.is_scalar:
             precision = self.matrix("β", x, x)
             solved = Equation(self.mean(x), self.tidy(self.linear(x) / precision), self.event)
@@ -175,8 +174,8 @@ class GaussianPresenter(Presenter):
         vector = mul(covariance, *(factor for factor in factors if column in factor.axes))
         product = mul(*(factor for factor in factors if column not in factor.axes), total(vector, [column]))
         return [
-            Equation(inverse(covariance, row, column), self.precisions[x.name, x.name], self.vector((row, column))),
-            Equation(self.mean(x), product, self.vector((row,))),
+            Equation(inverse(covariance, row, column), self.precisions[x.name, x.name], (row, column)),
+            Equation(self.mean(x), product, (row,)),
         ]
 
     def _solve(self) -> Solve:
@@ -204,6 +203,7 @@ class GaussianPresenter(Presenter):
                 mul(*map(same, *self.sides(x, y))) if x is y else ZERO,
             )
             for x, y in combinations_with_replacement(self.unknowns, 2)
+            if not (x.is_point or y.is_point)
         ]
         return means + spreads
 

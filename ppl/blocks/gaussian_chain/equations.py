@@ -58,7 +58,9 @@ class GaussianChainPresenter(ChainPresenter):
             other = substitute(step_value(y, timeline), dict(zip(step.inner(y), step.sides(x, y)[1], strict=True)))
             form.append(summed(step.matrix("P", x, y), step_value(x, timeline), other) * (-0.5 if x is y else -1))
         zeros = {equation.left: ZERO for equation in step.parts() if equation.right == ZERO}
-        law = Equation(log(self.whole_density), add(self.tidy(replace_nodes(add(*form), zeros)), CONSTANT))
+        law = Equation(
+            log(self.whole_density), add(*(self.tidy(replace_nodes(part, zeros)) for part in form), CONSTANT)
+        )
         words = (
             *("Its precision is block tridiagonal, so a Kalman smoother finds the means ", step.whole("m", ())),
             *(" and the parts of the covariance ", step.whole("S", ())),

@@ -10,6 +10,7 @@ from ppl.ir.nodes import Apply, ExpectedStatistic, Expr
 from ppl.ir.rewrite import transform
 from ppl.render.derivation.document import Call, Equation, Lead, Paragraph, listing
 from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.starts import typical
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class PointMassPresenter(Presenter):
         mode = transform(family.block.kind(family.parameters, family.event).mode(), _inside)
         update = Equation(self.unknowns[0].ref, self.tidy(mode), self.vector(family.event))
         return [*found, Paragraph(("Its mode, away from the edges, is",), (update,), "update")]
+
+    def start(self) -> list[Equation]:
+        values = (Equation(x.ref, typical(x.support, x.ref, self.inner(x))) for x in self.unknowns)
+        return [*self.conditional.start(), *values]
 
     def moment(self, moment: ExpectedStatistic) -> Expr | None:
         return self.conditional.moment(moment)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -14,7 +16,7 @@ from ppl.ir.rewrite import substitute, transform, walk
 from ppl.render.derivation import identities
 from ppl.render.derivation.document import End, Sign
 from ppl.render.derivation.factoring import arranged, common_scale
-from ppl.render.derivation.gates import complement, differing, first_step, is_binary
+from ppl.render.derivation.gates import complement, differing, first_step, is_binary, is_comparison
 
 _LOWEST_LOG, _TINY = -300.0, 1e-10
 
@@ -44,8 +46,19 @@ class Algebra:
             for _ in range(2):
                 terms = collect(map(self._cancelled, each(terms, self._substituted)), expr.axes)
                 terms = identities.complements_joined(identities.halves_joined(terms, self._ordered))
-            self._terms[expr] = [term for term in map(self._cancelled, terms) if term.coefficient]
+            terms = [term for term in map(self._cancelled, terms) if term.coefficient]
+            self._terms[expr] = identities.logs_joined(terms)
         return list(self._terms[expr])
+
+    def vector(self, subscripts: Iterable[Expr]) -> tuple[Axis, ...]:
+        """The axes, of these subscripts, to hide in matrix notation."""
+        hidden = tuple(at for at in subscripts if isinstance(at, Axis) and at.plate in self.vectors)
+        return hidden if len(hidden) <= 2 else ()
+
+    def oriented(self, expr: Expr) -> tuple[int, Expr]:
+        """An expression as a sign times one whose longest term is positive, so that f and -f can share a name."""
+        longest = max(self.terms(expr), key=lambda term: mul(*term.atoms).extent[1], default=Term())
+        return (-1, self.tidy(-expr)) if longest.coefficient < 0 else (1, self.tidy(expr))
 
     def centred(self, factor: Expr) -> Expr | None:
         """The x of x - E[x], if a factor has that form."""
@@ -75,6 +88,8 @@ class Algebra:
                 return [term.over(bound) for term in self._open(body)]
             case nodes.Mul(factors) if len(factors) == 2 and isinstance(factors[0], nodes.Const):
                 return [Term(factors[0].value) * term for term in self._open(factors[1])]
+            case nodes.Mul(factors) if len(gated := [f for f in factors if f.names or not is_comparison(f)]) == 1:
+                return [term * Term.of(expr).without(gated) for term in self._open(gated[0])]
             case nodes.Mul(factors):
                 return [reduce(Term.__mul__, map(self._factor, factors))]
             case Residual(body):
@@ -85,7 +100,7 @@ class Algebra:
             case nodes.LocalBound(exact=exact):
                 return self._open(exact)
             case Mean(body):
-                scale, rest = self._scaled(self.terms(body))
+                scale, rest = self._scaled(terms := self.terms(body), sign_only=len(terms) > 1)
                 return [Term(scale).times(Mean(rest) if rest.names else rest)]
             case nodes.Apply() if plain := _plainly(expr):
                 return self._open(plain)
@@ -101,15 +116,17 @@ class Algebra:
         """A factor of a product, as one term."""
         terms = self.terms(expr) if isinstance(expr, Add | Residual | Sum | nodes.Mul) else self._open(expr)
         if isinstance(expr, Residual) and (len(terms) > 1 or any(term.summed for term in terms)):
-            return Term.of(Residual(arranged(terms, self.vectors)))
+            sign, rest = self._scaled(terms, sign_only=True)
+            return Term(sign).times(Residual(rest))
         if len(terms) == 1:
             return terms[0]
         scale, rest = self._scaled(terms)
         return Term(scale).times(rest)
 
-    def _scaled(self, terms: list[Term]) -> tuple[float, Expr]:
-        """A sum as a number times the rest."""
+    def _scaled(self, terms: list[Term], sign_only: bool = False) -> tuple[float, Expr]:
+        """A sum as a number, or as just a sign, times the rest."""
         scale = common_scale(terms) if terms else 1
+        scale = math.copysign(1, scale) if sign_only else scale
         return scale, arranged([replace(term, coefficient=term.coefficient / scale) for term in terms], self.vectors)
 
     def _substituted(self, term: Term) -> list[Term]:

@@ -10,7 +10,7 @@ from typing import Protocol
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
-from ppl.conjugacy.passes.self_coupling import separated, twin_of, untwinned
+from ppl.conjugacy.passes.self_coupling import members_read, separated, twin_of, untwinned
 from ppl.conjugacy.terms import Term, each, is_indicator, sum_of
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual, mul, total
 from ppl.ir.rewrite import transform, walk
@@ -56,6 +56,10 @@ class Averages:
         """
         return sum_of(each([part for term in terms for part in self._by_members(term, over_others)], self._bracketed))
 
+    def coefficient(self, terms: Iterable[Term]) -> Expr:
+        """E_q of a natural parameter. An entry of a matrix of second moments, such as E[z[k] z[k′]], stays whole."""
+        return sum_of(each(each(terms, self._by_members, True, True), self._bracketed))
+
     def expected(self, expr: Expr, over_others: bool = True) -> Expr:
         """E_q of an expression, with its residuals multiplied out."""
         expander = self.analysis.joint.expander
@@ -73,17 +77,16 @@ class Averages:
             return None
         return self.algebra.tidy(transform(raw, lambda node: values.get(node) or node))
 
-    def _by_members(self, term: Term, over_others: bool) -> list[Term]:
+    def _by_members(self, term: Term, over_others: bool, keep_entries: bool = False) -> list[Term]:
         """A term as declared, in parts that tell apart the independent members of each block."""
         atoms = (atom.value if isinstance(atom, LocalBound) else atom for atom in term.atoms)
         terms = [replace(term, atoms=()).times(*(transform(atom, self._as_declared) for atom in atoms))]
         for block in (block for block in self.analysis.expectation.blocks_in(terms[0]) if block.split):
-            if self._can_separate(terms[0], block):
+            if self._can_separate(terms[0], block) and not (keep_entries and _is_entry(terms[0], block)):
                 terms = each(terms, separated, block.unknowns, block.split)
             if over_others:
                 terms = each(terms, over_the_others, block, self.coincidences)
-            terms = [part for part in terms if not any(map(self.coincidences.never, part.atoms))]
-        return terms
+        return [part for part in terms if not any(map(self.coincidences.never, part.atoms))]
 
     def _can_separate(self, term: Term, block: Block) -> bool:
         """Whether a block is averaged over, and stands outside every residual. A residual keeps one bracket."""
@@ -125,10 +128,19 @@ class Averages:
         if isinstance(first, Residual) and not others:
             return Residual(self.of(self.analysis.joint.expander.expand(first.body)))
         mean = Mean(self.algebra.tidy(total(mul(*atoms), summed)))
-        return (self.value(mean) if all(map(is_indicator, atoms)) else None) or mean
+        block = self.analysis.expectation.block_reading(first) if all(map(is_indicator, atoms)) else None
+        is_probability = block and len(members_read(Term.of(*atoms), block.unknowns, block.split)) == 1
+        return (self.value(mean) if is_probability else None) or mean
 
     def _moment(self, moment: ExpectedStatistic) -> Expr | None:
         unknown = self.analysis.joint.unknowns.get(moment.what.variable) if isinstance(moment.what, ValueOf) else None
         if unknown and unknown.is_point:
             return Ref(unknown.name, moment.at)
         return self.formulas[moment.block].moment(moment)
+
+
+def _is_entry(term: Term, block: Block) -> bool:
+    """Whether a term reads two members of a block, and sums over neither of the indices that tell them apart."""
+    members = list(members_read(term, block.unknowns, block.split))
+    differing = (at for pair in zip(*members, strict=True) if len(set(pair)) > 1 for at in pair)
+    return len(members) == 2 and all(at.axes.isdisjoint(term.summed) for at in differing)

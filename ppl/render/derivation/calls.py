@@ -54,6 +54,8 @@ def function(name: str, arguments: Sequence[Math]) -> Math:
 def call(node: Call, arguments: Sequence[Math], given: Sequence[Math]) -> Math:
     if node.name == "range":
         return arguments[0] + COMPARISONS["less_equal"] + t.EQUALS.join(arguments[1:])
+    if not node.name:
+        return t.COMMA.join(arguments)
     if node.name == "bit":
         return arguments[0] + t.EQUALS + mark("0") + t.COMMA + mark("1")
     labels = [Math()] * (len(arguments) - len(node.keywords)) + [word(key) + t.EQUALS for key in node.keywords]

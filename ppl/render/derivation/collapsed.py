@@ -28,7 +28,9 @@ from ppl.render.derivation.tables import logits
 
 
 @dataclass(frozen=True)
-class Collapsed:
+class CollapsedPresenter:
+    """The sections of a derivation in which Dirichlet tables are integrated out."""
+
     collapse: Collapse
     averages: Averages
     terms: list[Term]

@@ -13,7 +13,7 @@ from ppl.ir.rewrite import walk
 from ppl.render.derivation import methods, overview
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
-from ppl.render.derivation.collapsed import Collapsed
+from ppl.render.derivation.collapsed import CollapsedPresenter
 from ppl.render.derivation.counts import Counts
 from ppl.render.derivation.document import (
     CONSTANT,
@@ -38,7 +38,7 @@ from ppl.render.derivation.stochastic import estimated, minibatches
 from ppl.render.derivation.story import declared, story
 from ppl.render.derivation.subject import Subject
 
-_TAKEN = Lead("The other blocks and the ELBO take from it", alone="Its expectations are")
+_TAKEN = Lead("The updates take from it", alone="Its expectations are")
 _SPECIAL_FUNCTIONS = {
     "digamma": "Here ψ is the digamma function, the derivative of log Γ.",
     "multidigamma": "Here Γ with a subscript is the multivariate gamma function, and ψ the derivative of its log.",
@@ -108,7 +108,7 @@ def _uncollapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrit
 
 
 def _collapsed(presenters: Mapping[str, Presenter], averages: Averages, rewrites: Rewrites) -> Iterator[Section]:
-    collapsed = Collapsed(collapse_of(averages.analysis), averages, rewrites.terms)
+    collapsed = CollapsedPresenter(collapse_of(averages.analysis), averages, rewrites.terms)
     yield collapsed.opening()
     yield from collapsed.updates()
     yield from _blocks({block.name: presenters[block.name] for block in collapsed.collapse.others}, averages)
@@ -139,11 +139,14 @@ def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator
 def _with_expectations(
     sections: list[Section], expectations: Expectations, expected_log_joint: Expr, averages: Averages
 ) -> Iterator[Section]:
-    """Work each expectation out under its block or, if it spans several, in the first section that needs it."""
-    roots = [_right_sides([section], "names", "update", "bounds", "bound") for section in sections]
-    roots[-1] += [expected_log_joint] * any(True for _ in sections[-1].statements("bound"))
-    needed = [expectations.needed_by(exprs) for exprs in roots]
+    """Work each expectation out under its block or, if it spans several, in the first section that needs it.
+
+    Those that no update needs come after the ELBO.
+    """
+    needed = [expectations.needed_by(_right_sides([section], "names", "update")) for section in sections]
     pending = {each: averages.blocks_in(each.left.children[0]) for definitions in needed for each in definitions}
+    in_bound = [expected_log_joint, *_right_sides(sections, "bounds", "bound")]
+    last = tuple(each for each in expectations.needed_by(in_bound) if each not in pending)
     for section, definitions in zip(sections, needed, strict=True):
         mixed = [each for each in definitions if each in pending and len(pending[each]) != 1]
         own = sorted((each for each in pending if pending[each] == {section.block}), key=lambda each: each.left.extent)
@@ -151,6 +154,8 @@ def _with_expectations(
         for words, equations in (("where", mixed), (_TAKEN, own)):
             more += [Paragraph((words,), tuple(equations), "expectations")] if equations else []
             pending = {each: blocks for each, blocks in pending.items() if each not in equations}
+        if last and any(section.statements("bound")):
+            more.append(Paragraph(("Besides the expectations above, it takes",), last, "bound terms"))
         yield replace(section, paragraphs=(*section.paragraphs, *more))
 
 

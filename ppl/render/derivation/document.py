@@ -44,7 +44,10 @@ class Array(Binder):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Call(Expr):
-    """A distribution such as Gamma(a, rate = b), a density such as p(x | z), or an entropy."""
+    """A distribution such as Gamma(a, rate = b), a density such as p(x | z), or an entropy.
+
+    With no name, it is a condition such as k < K, as it is stated in words.
+    """
 
     name: str
     arguments: tuple[Expr, ...]
@@ -139,7 +142,19 @@ class Solve:
 
 Statement: TypeAlias = Equation | Solve
 Role: TypeAlias = Literal[
-    "", "symbols", "joint", "bounds", "stand-in", "names", "terms", "update", "forward", "back", "expectations", "bound"
+    "",
+    "symbols",
+    "joint",
+    "bounds",
+    "stand-in",
+    "names",
+    "terms",
+    "update",
+    "forward",
+    "back",
+    "expectations",
+    "bound",
+    "bound terms",
 ]
 
 

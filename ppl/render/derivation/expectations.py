@@ -5,12 +5,15 @@ from itertools import product
 
 from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import ZERO, Axis, Expr, Mean, Ref, Residual, add
+from ppl.ir.nodes import ZERO, Add, Axis, Expr, Mean, Ref, Residual, add
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Definition
-from ppl.render.derivation.gates import two_residuals
-from ppl.render.derivation.matching import free_axes, standardised, subscripts_of
+from ppl.render.derivation.gates import differing, two_residuals
+from ppl.render.derivation.matching import Found, free_axes, standardised, subscripts_of
+
+_SHORT = 8
+"""A variance of this many nodes or fewer needs no line of its own."""
 
 
 def means_in(expr: Expr) -> Iterator[Mean]:
@@ -41,12 +44,17 @@ class Expectations:
         self._definitions: list[Definition] = []
         for mean, value in values.items():
             if value is not None and not self.definition_of(mean):
-                self._definitions = [d for d in self._definitions if not _is_case(d.left, mean)]
+                self._definitions = [d for d in self._definitions if self.subscripts(mean, d.left) is None]
                 self._definitions.append(Definition(mean, value, self._vector(mean)))
 
     def definition_of(self, mean: Mean) -> Definition | None:
         """The definition that an expectation is a case of. One with no closed form has none."""
-        return next((each for each in self._definitions if _is_case(mean, each.left)), None)
+        return next((each for each in self._definitions if self.subscripts(each.left, mean) is not None), None)
+
+    def subscripts(self, general: Expr, mean: Expr) -> Found | None:
+        """The subscripts at which one expectation is another, if the second is a case of the first."""
+        reads_no_more = general.children[0].names <= mean.children[0].names
+        return subscripts_of(general, mean, self._averages.algebra.is_symmetric) if reads_no_more else None
 
     def needed_by(self, exprs: Iterable[Expr]) -> list[Definition]:
         """The definitions that some expressions rest on, each before those that it rests on itself."""
@@ -58,7 +66,8 @@ class Expectations:
         body, unknowns = mean.body, self._averages.analysis.joint.unknowns
         reads = list(dict.fromkeys(n for n in walk(body) if isinstance(n, Ref) and n.name in unknowns and n.names))
         subscripts = frozenset[str]().union(*(at.names for ref in reads for at in ref.at))
-        if body.names - subscripts <= unknowns.keys() and not any(isinstance(n, Residual) for n in walk(body)):
+        is_statistic = not isinstance(body, Add) and not any(isinstance(node, Residual) for node in walk(body))
+        if is_statistic and body.names - subscripts <= unknowns.keys():
             free: dict[object, Axis] = {}
             taken = [node for node in walk(body) if isinstance(node, Axis) and node not in body.axes]
 
@@ -86,11 +95,12 @@ class Expectations:
         value, raw = averages.value(mean), self._tidy(averages.expected(mean.body))
         if mean in map(self._general, means_in(raw)) or (value and pair and all(map(self._is_linear, pair))):
             return value
-        return _shortest(value, raw)
+        return raw if any(map(differing, walk(raw))) else _shortest(value, raw)
 
     def _is_linear(self, residual: Expr) -> bool:
-        """Whether a residual is linear in Gaussians. Then its square has a short form in their covariances."""
-        anchored = frozenset[str]().union(*(block.anchored for block in self._averages.analysis.blocks))
+        """Whether a residual is linear in joint Gaussians. Then its square has a short form in their covariances."""
+        joint = (block for block in self._averages.analysis.blocks if not block.split)
+        anchored = frozenset[str]().union(*(block.anchored for block in joint))
         randoms = (list(filter(self._averages.blocks_in, term.atoms)) for term in self._monomials(residual))
         return all(
             len(atoms) <= 1 and all(isinstance(a, Ref) and a.name in anchored for a in atoms) for atoms in randoms
@@ -105,9 +115,11 @@ class Expectations:
         random = [term for term in terms if self._averages.blocks_in(term.expr)]
         known, f = self._tidy(sum_of(t for t in terms if t not in random)), self._tidy(-sum_of(random))
         square = self._tidy(self._averages.expected(Residual(f) * Residual(f)))
-        if square.extent[1] <= self._covariance(f, f).extent[1]:
+        variance = self._covariance(f, f)
+        if square.extent[1] <= variance.extent[1] and variance.extent[1] > _SHORT:
             return add(self._tidy(known**2), self._tidy(-2 * known * Mean(f)), square)
-        return self._tidy(Residual(known - Mean(f)) ** 2 + Mean(deviation(f) * deviation(f)))
+        spread = variance if variance.extent[1] <= _SHORT else Mean(deviation(f) * deviation(f))
+        return add(self._tidy(Residual(known - Mean(f)) ** 2), spread)
 
     def _covariance(self, left: Expr, right: Expr) -> Expr:
         """The sum of the covariances of each pair of monomials, each in its shortest form."""
@@ -126,10 +138,6 @@ class Expectations:
         plates = averages.algebra.vectors - {plate for block in blocks for plate in block.plates}
         vector = tuple(axis for axis in free_axes(mean) if axis.plate in plates)
         return vector if len(vector) <= 2 else ()
-
-
-def _is_case(mean: Expr, general: Expr) -> bool:
-    return general.children[0].names <= mean.children[0].names and subscripts_of(general, mean) is not None
 
 
 def _shortest(first: Expr | None, second: Expr) -> Expr:

@@ -7,9 +7,9 @@ from functools import reduce
 from operator import and_
 from typing import TypeVar
 
-from ppl.conjugacy.terms import Term, is_indicator
+from ppl.conjugacy.terms import Term, collect, is_indicator
 from ppl.graph.dependence import connected
-from ppl.ir.nodes import Axis, Const, Expr, Size, Sum, add, factors_of, mul, total
+from ppl.ir.nodes import Add, Axis, Const, Expr, Size, Sum, add, factors_of, mul, terms_of, total
 from ppl.render.derivation.gates import is_condition, is_gate
 
 Item = TypeVar("Item")
@@ -53,17 +53,33 @@ def _factored(terms: list[Term], vectors: Set[str]) -> list[Term]:
             Term(term.coefficient / scale, term.without(common.atoms).atoms, _less(term.summed, common.summed))
             for term in group
         ]
-        whole = replace(common, coefficient=scale).times(arranged(inside, vectors))
+        bracket = min((arranged(each, vectors) for each in _with_brackets_opened(inside)), key=_length)
+        whole = replace(common, coefficient=scale).times(bracket)
         terms = [whole, *(term for term, own in zip(terms, parts, strict=True) if best not in own)]
     return terms
+
+
+def _with_brackets_opened(terms: list[Term]) -> Iterator[list[Term]]:
+    """The terms, and then the same without the brackets that multiply only a number: y - (1 - y) is 2 y - 1."""
+    yield terms
+    alone = (term for term in terms if len(term.atoms) == 1 and not term.summed)
+    if bare := [term for term in alone if isinstance(term.atoms[0], Add) and not is_condition(term.atoms[0])]:
+        opened = (Term.of(Const(term.coefficient), part) for term in bare for part in terms_of(term.atoms[0]))
+        rest = [term for term in terms if term not in bare]
+        yield collect([*rest, *opened], {axis for term in terms for axis in term.expr.axes})
+
+
+def _length(expr: Expr) -> int:
+    return expr.extent[1]
 
 
 def _sharable(term: Term, vectors: Set[str]) -> Iterator[Term]:
     """The parts that may start a group: a sum with its conditions, or one factor with the sums that it is under."""
     sums = list(_sums(term, vectors))
     yield from sums
+    arrays = [atom for atom in term.atoms if any(axis.plate in vectors for axis in atom.axes)]
     for atom in term.atoms:
-        if is_gate(atom) or all(axis.plate not in vectors for axis in atom.axes):
+        if is_gate(atom) or atom not in arrays or (arrays == [atom] and not term.summed):
             under = tuple(sorted(atom.axes.intersection(term.summed)))
             conditions = {each for part in sums if part.summed[0] in under for each in part.atoms}
             yield Term(1, tuple(sorted({atom, *conditions})), under)

@@ -13,7 +13,16 @@ from ppl.ir.rewrite import fresh_axis, walk
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import Array, Call, End, Sign
-from ppl.render.derivation.gates import differing, first_step, is_comparison, is_condition, is_gate, two_residuals
+from ppl.render.derivation.gates import (
+    complement,
+    differing,
+    first_step,
+    is_comparison,
+    is_condition,
+    is_gate,
+    opposite,
+    two_residuals,
+)
 from ppl.render.derivation.indices import Indices
 from ppl.render.derivation.matrices import Link, NoMatrixForm, chains, is_identity
 from ppl.render.derivation.notation import parent_of, role_sign, written
@@ -70,6 +79,12 @@ class Printer(Indices):
             return mark("0")
         if len(hidden) == 1 and not arrays:
             tail = [mark(r"\mathbf{1}", "𝟏")]
+        elif (
+            len(arrays) > 1
+            and not summed
+            and all(f.axes >= set(hidden) and not is_condition(f) and not isinstance(f, Delta) for f in arrays)
+        ):
+            tail = [t.ENTRYWISE.join(self._operand(factor, hidden, factor is arrays[-1]) for factor in arrays)]
         else:
             tail = [self._chain(chain, summed) for chain in chains(arrays, hidden, summed)]
         parts = [self._operand(factor, (), factor is above[-1] and not tail) for factor in above]
@@ -101,6 +116,8 @@ class Printer(Indices):
         """A factor, in brackets if it would otherwise take in what follows."""
         if isinstance(expr, Residual):
             return self._operand(expr.body, hidden, is_last)
+        if isinstance(denied := complement(expr), Apply) and is_comparison(denied):
+            return self._operand(opposite(denied), hidden, is_last)
         if first_step(expr) or differing(expr):
             if not expr.axes.isdisjoint(hidden):
                 raise NoMatrixForm
@@ -218,12 +235,12 @@ class Printer(Indices):
         if matrix := next(filter(None, matrices), None):
             others = tuple(axis for axis in bound if axis not in matrix.bound)
             return self._sum_hiding((), others, [Call("tr", (matrix,))], ())
+        plates = self.notation.algebra.vectors | {axis.plate for axis in hidden}
         vector = tuple(
-            axis
-            for axis in bound
-            if axis.plate in self.notation.algebra.vectors and sum(axis in factor.axes for factor in factors) > 1
+            axis for axis in bound if axis.plate in plates and sum(axis in factor.axes for factor in factors) > 1
         )
-        if vector and not any(self._is_tensor(node) for factor in factors for node in walk(factor)):
+        has_tensor = any(self._is_tensor(node) for factor in factors for node in walk(factor))
+        if vector and (not has_tensor or (hidden and len(vector) == 1)):
             with suppress(NoMatrixForm):
                 return self._sum_hiding(vector, bound, factors, hidden)
         return self._sum_hiding((), bound, factors, hidden)
@@ -258,8 +275,9 @@ class Printer(Indices):
         if not shown:
             return body
         below = mark(",").join(new)
-        stated = t.COMMA.join(inner.condition(each, shown) for each in conditions)
-        if len(new) == len(conditions) == 1 and stated.text.startswith(f"{below.text} "):
+        clauses = inner.conditions(conditions, shown)
+        stated = t.COMMA.join(clauses)
+        if len(new) == len(clauses) == 1 and stated.text.startswith(f"{below.text} "):
             below = stated
         elif conditions:
             below += mark(r":\, ", ": ", 0.7) + stated
@@ -275,7 +293,8 @@ class Printer(Indices):
                 is_taken = any(not self.notation.graph[name].axes for name in names)
                 return mark("3.14159") if is_taken else mark(r"{\pi}", "π")
             case Apply("log", (Ref() | Sign() | Const() | Call() | nodes.Size() as plain,)):
-                return calls.SPACED_LOG + self.show(plain)
+                shown = self.show(plain)
+                return calls.LOG + fenced(shown) if "/" in shown.text else calls.SPACED_LOG + shown
             case Apply("where", (condition, *choices)):
                 return calls.function("where", [self._argument(condition), *map(self.show, choices)])
         if is_comparison(expr):

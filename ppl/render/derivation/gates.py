@@ -1,7 +1,8 @@
 """Recognising the factors of a product: those that are 0 or 1, those that say how much a row counts, and residuals."""
 
 from ppl.conjugacy.terms import is_indicator
-from ppl.ir.nodes import Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of
+from ppl.ir.nodes import ONE, ZERO, Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of
+from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import PAIRS, PROBABILITY, Sign
 
 MASKS = ("seen", "needed", "first")
@@ -64,3 +65,13 @@ def two_residuals(body: Expr) -> tuple[Expr, Expr] | None:
     factors = (body.base,) * 2 if isinstance(body, Pow) and body.exponent == 2 else factors_of(body)
     is_pair = len(factors) == 2 and all(isinstance(factor, Residual) for factor in factors)
     return (factors[0], factors[1]) if is_pair else None
+
+
+def opposite(comparison: Apply) -> Apply:
+    """The comparison that holds wherever this one fails: y ≤ x for x < y."""
+    return Apply("less" if comparison.function == "less_equal" else "less_equal", comparison.arguments[::-1])
+
+
+def given(expr: Expr, gate: Expr) -> Expr:
+    """An expression where a comparison is known to hold."""
+    return substitute(expr, {gate: ONE, opposite(gate): ZERO}) if isinstance(gate, Apply) else expr

@@ -8,9 +8,9 @@ from itertools import chain, permutations, product
 
 from ppl.conjugacy.terms import Term, collect
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Ref, Size, terms_of, where
+from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Ref, Size, log, terms_of, where
 from ppl.ir.rewrite import substitute
-from ppl.render.derivation.document import End
+from ppl.render.derivation.document import PROBABILITY, End, Sign
 from ppl.render.derivation.gates import complement, first_step
 from ppl.render.derivation.matching import shape
 
@@ -20,7 +20,8 @@ _MOST_RELABELLINGS = 128
 def pinned(term: Term, graph: Graph) -> Term:
     """A term with one index put in that a factor pins down, or the same object if there is none.
 
-    The sum over t = 1 of x[t] is x[1], the sum over t > 1 of 1 is T - 1, and 1[k = l] x[l] is 1[k = l] x[k].
+    The sum over t = 1 of x[t] is x[1], the sum over t > 1 of 1 is T - 1, and 1[k = l] x[l] is 1[k = l] x[k]. The
+    probabilities of a variable's states sum to 1.
     """
     for atom in term.atoms:
         rest = term.without([atom])
@@ -35,6 +36,13 @@ def pinned(term: Term, graph: Graph) -> Term:
                     return rest.fixing(member, End(member.plate, is_last=True))
             case Apply("less", (member, End(plate, True))):
                 return rest.times(Apply("less", (member, Size(plate) - 1)))
+            case Sign(letter, (owner,), (*member, Axis() as state)) if letter == PROBABILITY and state in term.summed:
+                is_state = owner in graph.variables and len(member) == len(graph[owner].axes)
+                if is_state and all(state not in other.axes for other in (*rest.atoms, *member)):
+                    return rest.fixing(state, state)
+            case Delta(Axis() as member, Ref(role="value") as lookup) if member not in term.summed:
+                if (direct := tuple(substitute(each, {lookup: member}) for each in rest.atoms)) != rest.atoms:
+                    return replace(rest, atoms=()).times(atom, *direct)
             case Delta(Axis() as left, Axis() as right) if {left, right}.isdisjoint(term.summed):
                 kept, other = sorted((left, right))
                 if any(other in each.axes for each in rest.atoms):
@@ -56,6 +64,21 @@ def complements_joined(terms: list[Term]) -> list[Term]:
                 other = replace(other, atoms=tuple(sorted(other.atoms)))
                 if other in terms:
                     return complements_joined([rest, *(each for each in terms if each not in (term, other))])
+    return terms
+
+
+def logs_joined(terms: list[Term]) -> list[Term]:
+    """The terms, with the log of a number taken into another log: x log ½ + x log y is x log(½ y)."""
+    logs = [
+        (term, term.without([atom]), atom.arguments[0])
+        for term in terms
+        for atom in term.atoms
+        if isinstance(atom, Apply) and atom.function == "log"
+    ]
+    for (first, rest, number), (second, other_rest, value) in permutations(logs, 2):
+        if isinstance(number, Const) and value.names and rest == other_rest:
+            others = (term for term in terms if term not in (first, second))
+            return logs_joined([rest.times(log(number * value)), *others])
     return terms
 
 

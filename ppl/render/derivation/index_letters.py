@@ -34,6 +34,10 @@ def index_letters(graph: Graph, vectors: Set[str], taken: Set[str], chosen: Mapp
         offer(plate, _by_role(plate, graph))
     for plate in own:
         offer(plate, _INITIALS.intersection(plate[:1].lower()))
+    for variable in graph.of_kind("observed"):
+        if len(crossed := [plate for plate in variable.plates if plate not in found and plate in own]) > 1:
+            for plate in crossed:
+                offer(plate, "ijl")
     for plate in (*own, *BUILT_IN_SIZES):
         kinds = {variable.kind for variable in graph.variables.values() if variable.ranges_over == plate}
         usual = "kl" if "latent" in kinds else "v" if "observed" in kinds else "ij" if kinds else "n" if plate else "s"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Self
@@ -76,6 +76,17 @@ class Indices(ABC):
             return mark(str(label + (plate not in self.notation.from_zero)))
         text = label if isinstance(label, str) and not label.isdigit() else f"'{label}'"
         return mark(rf"\textup{{{latex_text(text)}}}", printable(text))
+
+    def conditions(self, gates: Iterable[Expr], summed: Sequence[Axis]) -> list[Math]:
+        """The conditions under a sum's sign. Those that an index differs from several others are written as one."""
+        clauses = [self.condition(gate, summed) for gate in gates]
+        index = [self.indices(axis)[-1] for axis in summed][-1:]
+        lead = index[0] + _DIFFERS if index else _DIFFERS
+        others = [Math(c.pieces[len(lead.pieces) :]) for c in clauses if c.pieces[: len(lead.pieces)] == lead.pieces]
+        if len(others) < 2:
+            return clauses
+        rest = (clause for clause in clauses if clause.pieces[: len(lead.pieces)] != lead.pieces)
+        return [*rest, index[0] + mark(r" \notin ", " ∉ ", 1.35) + fenced(_COMMA.join(others), "{")]
 
     def condition(self, gate: Expr, summed: Iterable[Axis] = ()) -> Math:
         """What must hold for a gate to be 1. Under a sum's sign, the side with a `summed` index comes first."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 from ppl.conjugacy.terms import REMEMBERED, canonical_binders
+from ppl.graph.model import Graph
 from ppl.ir.nodes import Add, Apply, Axis, Binder, Const, Delta, Expr, Mul, Pow, Ref, Sum
-from ppl.ir.rewrite import fresh_axes, substitute, walk
+from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute, walk
 from ppl.render.derivation.document import Sign
 
 Found: TypeAlias = Mapping[Any, Any]
@@ -22,6 +23,8 @@ class Matcher:
 
     steps: int = 20_000
     """How many more pairs of nodes it may compare. Many terms of one shape could take factorial time."""
+    is_symmetric: Callable[[Expr], bool] | None = None
+    """Whether the last two subscripts of an entry may change places."""
 
     def match(self, pattern: Expr, expr: Expr, found: Found) -> Iterator[Found]:
         """Each way to extend what was found so that the pattern is the expression."""
@@ -50,7 +53,9 @@ class Matcher:
     def entry(self, pattern: Expr, expr: Expr, found: Found) -> Iterator[Found]:
         """Match two nodes of one type, such as entries of arrays, whose children have their places."""
         if _unsubscripted(pattern) == _unsubscripted(expr):
-            yield from self.in_order(pattern.children, expr.children, found)
+            yield from self.in_order(pattern.children, at := expr.children, found)
+            if self.is_symmetric and self.is_symmetric(expr):
+                yield from self.in_order(pattern.children, (*at[:-2], at[-1], at[-2]), found)
 
     def in_order(self, patterns: Sequence[Expr], exprs: Sequence[Expr], found: Found) -> Iterator[Found]:
         """Match each pattern with the expression in the same place."""
@@ -88,9 +93,9 @@ class Matcher:
                 yield from self.in_order(pattern.at, expr.at, rest | outer)
 
 
-def subscripts_of(pattern: Expr, expr: Expr) -> Found | None:
-    """What to put for each free axis of the pattern to give the expression, if anything does."""
-    return next(Matcher().match(pattern, expr, {}), None)
+def subscripts_of(pattern: Expr, expr: Expr, is_symmetric: Callable[[Expr], bool] | None = None) -> Found | None:
+    """The subscript that each free axis of a pattern must take for it to be the expression, if there are any."""
+    return next(Matcher(is_symmetric=is_symmetric).match(pattern, expr, {}), None)
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -134,3 +139,25 @@ def free_axes(expr: Expr) -> tuple[Axis, ...]:
     """An expression's free axes, in order of appearance."""
     nodes = walk(canonical_binders(expr))
     return tuple(dict.fromkeys(node for node in nodes if isinstance(node, Axis) and node in expr.axes))
+
+
+def without_lookups(expr: Expr, graph: Graph) -> tuple[Expr, dict[Axis, Expr]]:
+    """The expression with an index in place of a subscript that is looked up, and what each new index stands for.
+
+    That is done where a row is read through one lookup alone: x[group[n]]² is x[g]² at g = group[n].
+    """
+    for node in walk(expr):
+        if isinstance(node, Ref) and node.axes and node.axes <= expr.axes and (plate := _plate_looked_up(node, graph)):
+            axis = fresh_axis(plate, (each for each in walk(expr) if isinstance(each, Axis)))
+            if (general := substitute(expr, {node: axis})).axes.isdisjoint(node.axes):
+                general, lookups = without_lookups(general, graph)
+                return general, {axis: node} | {new: substitute(at, {axis: node}) for new, at in lookups.items()}
+    return expr, {}
+
+
+def _plate_looked_up(ref: Ref, graph: Graph) -> str | None:
+    """The plate whose members a known array names, if it is one of indices or of parents."""
+    if ref.role == "parent":
+        return graph.plates[ref.name].within
+    variable = graph.read_by(ref)
+    return variable.ranges_over if variable and variable.kind == "index" else None

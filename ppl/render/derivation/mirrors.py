@@ -116,7 +116,9 @@ def _mirrored(section: Section, original: Section, algebra: Algebra) -> Section 
     graph = algebra.graph
     pairs = [(key, value) for key, value in exchange.items() if key.name < value.name]
     variables = (declared(graph, (a.name, b.name)) for a, b in pairs if isinstance(a, _Variable))
-    plates = [(Axis(a.name), Axis(b.name)) for a, b in pairs if isinstance(a, _Plate)]
+    plates = [
+        tuple(map(Axis, sorted((a.name, b.name), key=[*graph.plates].index))) for a, b in pairs if isinstance(a, _Plate)
+    ]
     swaps = series(listing(pair, " with ") for pair in (*variables, *plates))
     words: Sentence = ("The equations for ", *listing(section.variables), " are those for ")
     words += (*listing(original.variables), ", after exchanging ", *swaps, ".")

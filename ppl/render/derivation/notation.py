@@ -44,8 +44,7 @@ class Notation:
     ) -> None:
         self.graph, self.algebra, self.chosen = algebra.graph, algebra, chosen or Letters()
         self.variables = symbols(self.graph.variables) | dict(self.chosen.variables)
-        constants = self._constants()
-        self.variables |= constants
+        self.variables |= self._constants()
         self.labels = {name: written(sign) for name, sign in self.variables.items()}
         self.labels |= {before: raised(self.labels[name], NEGATIVE, "⁻") for name, before in lagged.items()}
         self.from_zero = counted_from_zero(self.graph)
@@ -61,7 +60,8 @@ class Notation:
         # A count is never without an index or a label, so it can stand beside a size N.
         taken |= {size.text for size in self.sizes.values()} - {COUNT} | {n.text for n in self.lengths.values()}
         self.identity = mark(r"\mathbf{I}", "𝐈" if "I" in taken else "I")
-        self._choose_letters(signs, taken | {self.variables[name].base for name in self.variables.keys() - constants})
+        bases = (sign.base for name, sign in self.variables.items() if not self.graph[name].anonymous)
+        self._choose_letters(signs, taken.union(bases))
 
     def _size(self, plate: str, taken: set[str]) -> Math:
         """The capital of a plate's index, if that is free."""

@@ -119,5 +119,5 @@ def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter
     words: Sentence = ("A sweep updates ", *series(steps, " and then "), ". ") if steps else ()
     if analysis.overshooting:
         words += ("Where a whole update would lower the ELBO, only part of the step is taken. ",)
-    words += ("The ELBO is the log joint with the expectations above put in, plus the entropies:",)
+    words += ("The ELBO is the expected log joint, plus the entropies:",)
     return Section(("The sweep and the bound",), (Paragraph(words, tuple(equations), "bound"),))

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from ppl.conjugacy.terms import sum_of
-from ppl.ir.nodes import Add, Expr, Mean, Residual, terms_of
+from ppl.ir.nodes import Apply, Expr, Mean, Residual, add, terms_of
 from ppl.ir.rewrite import substitute, walk
+from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Definition, Equation, Paragraph, Section, Sign, Statement, sides
 from ppl.render.derivation.factoring import in_reading_order
@@ -24,8 +26,10 @@ def with_named_predictors(sections: Sequence[Section], averages: Averages) -> li
     paragraphs = [paragraph for section in sections for paragraph in section.paragraphs]
     exprs = [side for p in paragraphs if p.role not in _IN_FULL for s in p.statements for side in sides(s)]
     uses = Counter(found for side in exprs for found in _predictors(side, averages))
-    long = sorted((f for f in uses if uses[f] >= _OFTEN and f.extent[1] >= _LONG), key=lambda f: -f.extent[1])
-    plates = [*averages.analysis.graph.plates]
+    often = (f for f in uses if uses[f] >= _OFTEN and not isinstance(f, Apply))
+    long = sorted((f for f in often if f.extent[1] >= _LONG), key=lambda f: -f.extent[1])
+    graph = averages.analysis.graph
+    plates = [*(axis.plate for variable in graph.of_kind("observed") for axis in variable.axes), *graph.plates]
     pending = {}
     for number, body in enumerate(long, 1):
         at = sorted(
@@ -38,11 +42,11 @@ def with_named_predictors(sections: Sequence[Section], averages: Averages) -> li
         if paragraph.role in _IN_FULL or paragraph.role == "":
             yield paragraph
             return
-        statements = tuple(_with_names(statement, definitions) for statement in paragraph.statements)
+        statements = tuple(_with_names(statement, definitions, averages.algebra) for statement in paragraph.statements)
         yield replace(paragraph, statements=statements)
         used = {n.rebuild(()) for s in statements for side in sides(s) for n in walk(side) if isinstance(n, Sign)}
         if new := tuple(Definition(sign, pending.pop(sign)) for sign in list(pending) if sign.rebuild(()) in used):
-            yield Paragraph(("with the predictor",), new, "names")
+            yield Paragraph(("with the predictor",), new, paragraph.role)
 
     return [replace(s, paragraphs=tuple(part for p in s.paragraphs for part in shortened(p))) for s in sections]
 
@@ -52,19 +56,22 @@ def _predictors(expr: Expr, averages: Averages) -> Iterator[Expr]:
     for node in walk(expr):
         if isinstance(node, Mean | Residual):
             terms = [term for term in averages.algebra.terms(node.body) if averages.blocks_in(term.expr)]
-            if terms and not any(isinstance(part, Residual | Mean) for term in terms for part in walk(term.expr)):
-                sign = -1 if all(term.coefficient < 0 for term in terms) else 1
-                if isinstance(node, Residual) or len(terms) > 1 or terms[0].summed:
-                    yield standardised(averages.algebra.tidy(sign * sum_of(terms)))[0]
+            is_plain = not any(isinstance(part, Residual | Mean) for term in terms for part in walk(term.expr))
+            if terms and is_plain and (isinstance(node, Residual) or len(terms) > 1 or terms[0].summed):
+                yield standardised(averages.algebra.oriented(sum_of(terms))[1])[0]
 
 
-def _with_names(statement: Statement, definitions: list[Definition]) -> Statement:
+def _with_names(statement: Statement, definitions: list[Definition], algebra: Algebra) -> Statement:
+    """A statement with each predictor's name in its place, in whatever way its terms were arranged."""
+
     def named(expr: Expr) -> Expr:
-        for definition in definitions:
-            for sign in (1, -1):
-                parts = [sign * part for part in terms_of(definition.right)]
-                for found, rest in Matcher().among(parts, expr.terms if isinstance(expr, Add) else [expr], {}):
-                    return in_reading_order([sign * substitute(definition.left, found), *map(named, rest)])
+        if isinstance(expr, Mean | Residual):
+            terms = [term.expr for term in algebra.terms(expr.body)]
+            for definition, sign in product(definitions, (1, -1)):
+                parts = [sign * term.expr for term in algebra.terms(definition.right)]
+                for found, rest in Matcher().among(parts, terms, {}):
+                    others = map(named, terms_of(algebra.tidy(add(*rest))))
+                    return expr.rebuild((in_reading_order([sign * substitute(definition.left, found), *others]),))
         return expr.rebuild(tuple(map(named, expr.children))) if expr.children else expr
 
     if not definitions or not isinstance(statement, Equation):

@@ -79,7 +79,7 @@ class Presenter:
         raw = complete_conditional(
             self.within or self.block, self.terms, self.averages.analysis.expectation, centred=False
         )
-        return {statistic: self.averages.of(terms) for statistic, terms in raw.items()}
+        return {statistic: self.averages.coefficient(terms) for statistic, terms in raw.items()}
 
     @cached_property
     def unknowns(self) -> list[Unknown]:
@@ -110,8 +110,7 @@ class Presenter:
 
     def vector(self, axes: Iterable[Axis]) -> tuple[Axis, ...]:
         """The axes, of these, to hide in matrix notation."""
-        hidden = tuple(axis for axis in axes if axis.plate in self.averages.algebra.vectors)
-        return hidden if len(hidden) <= 2 else ()
+        return self.averages.algebra.vector(axes)
 
 
 def presenter_for(block: Block, averages: Averages, terms: list[Term], within: Block | None = None) -> Presenter:

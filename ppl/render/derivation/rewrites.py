@@ -23,7 +23,7 @@ class Rewrites:
     """The terms of the log joint, with each local bound in named quantities, and the section that defines those."""
 
     def __init__(self, averages: Averages) -> None:
-        self._names, self._tidy = Names(averages), averages.algebra.tidy
+        self._names, self._algebra, self._tidy = Names(averages), averages.algebra, averages.algebra.tidy
         self._steps: dict[Equation, list[Paragraph]] = {}
         self._rules: set[str] = set()
         self.terms = [
@@ -40,11 +40,14 @@ class Rewrites:
         exact, value, conjugate = (self._tidy(sign * side) for side in (bound.exact, stated.value, stated.conjugate))
         mean = Equation(Mean(exact), value, relation=relation)
         stand_in = Equation(exact, add(conjugate, CONSTANT), relation=relation)
-        names = tuple(Definition(sign, definition) for definition, sign in list(self._names.signs.items())[known:])
+        new = list(self._names.signs.items())[known:]
+        names = tuple(Definition(sign, body, self._algebra.vector(sign.at)) for body, sign in new)
         words = ("Likewise,",) if bound.rule in self._rules else stated.words
         self._rules.add(bound.rule)
         step = [Paragraph(words, (mean,), "bounds"), Paragraph(("The stand-in is",), (stand_in,), "stand-in")]
-        self._steps.setdefault(mean, step + [Paragraph((_WHERE,), names, "names")] * bool(names))
+        self._steps.setdefault(
+            mean, step + [Paragraph((Lead("where", alone="and") if known else _WHERE,), names, "names")] * bool(names)
+        )
         return replace(bound, value=stated.value, surrogate=bound.value + stated.conjugate - Mean(stated.conjugate))
 
     def sections(self) -> Iterator[Section]:

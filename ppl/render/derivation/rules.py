@@ -31,7 +31,7 @@ from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Sentence, Sign
 from ppl.render.derivation.expectations import deviation
-from ppl.render.derivation.matching import standardised
+from ppl.render.derivation.matching import standardised, without_lookups
 
 
 @dataclass
@@ -43,14 +43,20 @@ class Names:
     def __call__(self, letter: str, definition: Expr, *last: Axis, symmetric: bool = False) -> Sign:
         """The name of a quantity. Its subscripts are in the order of the plates, but for those that come `last`."""
         plates = list(self.averages.analysis.graph.plates)
+        definition, lookups = without_lookups(self.averages.algebra.tidy(definition), self.averages.analysis.graph)
         at = (*sorted(definition.axes - set(last), key=lambda axis: (plates.index(axis.plate), axis.copy)), *last)
-        definition, renamed = standardised(self.averages.algebra.tidy(definition))
+        definition, renamed = standardised(definition)
         at = tuple(axis for axis in at if axis in renamed)
         number = 1 + sum(sign.letter == letter for sign in self.signs.values())
         new = Sign(letter, (str(number),), tuple(renamed[axis] for axis in at), symmetric)
-        original = {standard: axis for axis, standard in renamed.items()}
+        original = {standard: lookups.get(axis, axis) for axis, standard in renamed.items()}
         sign = self.signs.setdefault(definition, new)
         return sign.rebuild(tuple(substitute(axis, original) for axis in sign.at))
+
+    def moments(self, predictor: Expr) -> tuple[Expr, Expr]:
+        """The names of a predictor's mean and variance."""
+        sign, own = self.averages.algebra.oriented(predictor)
+        return sign * self("μ", self.mean(own)), self("v", Mean(deviation(own) * deviation(own)))
 
     def mean(self, expr: Expr) -> Expr:
         return self.averages.of(self.averages.analysis.joint.expander.expand(expr))
@@ -72,7 +78,7 @@ def _squared(predictor: Expr) -> Expr:
 def quadrature(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     means = (node.body for node in walk(bound.value) if isinstance(node, Mean))
     predictor = next(body for body in means if not any(isinstance(node, Mean) for node in walk(body)))
-    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(deviation(predictor) * deviation(predictor)))
+    mean, variance = name.moments(predictor)
     j, hole = Axis(NODES), Ref("\0predictor")
     node, weight = apply("hermite_node", j), apply("hermite_weight", j)
     shape, points = replace_nodes(bound.exact, {predictor: hole}), name("f", mean + variance**0.5 * node, j)
@@ -103,7 +109,7 @@ def polya_gamma(bound: LocalBound, coefficient: float, name: Names) -> Stated:
 
 def truncated_normal(bound: LocalBound, coefficient: float, name: Names) -> Stated:
     (predictor,) = bound.exact.children
-    mean, variance = name("μ", name.mean(predictor)), name("v", Mean(deviation(predictor) * deviation(predictor)))
+    mean, variance = name.moments(predictor)
     latent = name("ζ", mean + apply("normal_hazard", mean))
     words = (
         "Truncated normals (Albert and Chib, 1993). Φ is the chance that a unit normal about the predictor is "

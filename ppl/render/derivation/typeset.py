@@ -65,6 +65,7 @@ def word(name: str) -> Math:
 PLUS, MINUS = mark(" + ", width=1.25, depth=0), mark(" - ", " − ", 1.25, depth=0)
 NEGATIVE, EQUALS = mark("-", "−", 0.8), mark(" = ", width=1.35)
 TIMES = mark(r"\, ", " ", 0.17, depth=3)
+ENTRYWISE = mark(r" \circ ", " ∘ ", 1.0, depth=2)
 COMMA = mark(",", width=0.3) + mark(r"\, ", " ", 0.35, depth=3)
 _FENCES = {"(": ("(", ")"), "[": ("[", "]"), "|": (r"\lvert ", r"\rvert "), "{": (r"\lbrace ", r"\rbrace ")}
 

@@ -41,11 +41,15 @@ _FRAGMENT = ("symbols", "names", "update", "forward", "back", "expectations")
 
 
 @dataclass(frozen=True)
-class _Row:
+class Row:
+    """An equation, written out."""
+
     left: Math
     right: Math
     """From the relation on."""
     note: Sentence = ()
+    hidden: tuple[Axis, ...] = ()
+    """The axes of the rows and the columns, if both sides are vectors or matrices."""
 
 
 def text(document: Document, updates_only: bool = False) -> str:
@@ -54,7 +58,7 @@ def text(document: Document, updates_only: bool = False) -> str:
 
     def written_out(paragraph: Paragraph) -> Iterator[str]:
         yield _filled(_plain(paragraph.words, notation))
-        yield _equations_as_text(paragraph.statements, notation, numbers, margin="    ")
+        yield equations_as_text(paragraph.statements, notation, numbers, margin="    ")
         yield "\n".join(_filled(f"- {_plain(item, notation)}", indent="  ") for item in paragraph.items)
 
     if updates_only:
@@ -69,7 +73,7 @@ def text(document: Document, updates_only: bool = False) -> str:
 def updates_as_text(document: Document) -> dict[str, str]:
     """The update equations of each block, by its name."""
     sections = (section for section in document.sections if section.block is not None)
-    return {str(s.block): _equations_as_text(s.statements("update"), document.notation) for s in sections}
+    return {str(s.block): equations_as_text(s.statements("update"), document.notation) for s in sections}
 
 
 def markdown(document: Document, updates_only: bool = False) -> str:
@@ -129,9 +133,10 @@ def _fragment(document: Document) -> Iterator[Paragraph]:
         )
 
 
-def _equations_as_text(
+def equations_as_text(
     statements: Iterable[Statement], notation: Notation, numbers: Iterator[int] | None = None, margin: str = ""
 ) -> str:
+    """Equations that line up at their relation, each with a number if numbers are given."""
     rows, width = list(_rows(statements, notation)), COLUMNS - 7 * (numbers is not None)
     lead = max((_columns(row.left) for row in rows if _columns(row.left) <= 24), default=0)
     noted = max((_columns(row.right) for row in rows if row.note and _columns(row.right) <= 50), default=0)
@@ -173,7 +178,7 @@ def _displays(statements: Iterable[Statement], notation: Notation, ems: float = 
         yield display
 
 
-def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[_Row]:
+def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[Row]:
     for statement in statements:
         if isinstance(statement, Solve):
             printer, _ = Printer(notation).opening(statement.mean.axes)
@@ -181,22 +186,28 @@ def _rows(statements: Iterable[Statement], notation: Notation) -> Iterator[_Row]
                 notation.sign(sign, [part for index in sign.at for part in printer.indices(index)], bold=True)
                 for sign in (statement.precision, statement.potential, statement.covariance, statement.mean)
             )
-            yield _Row(mean, t.EQUALS + t.powered(precision, -1) + t.TIMES + potential)
+            if len(statement.parts) == 1:
+                (part,) = statement.parts
+                mean, potential = (
+                    t.word("vec") + t.fenced(printer.whole(x, part.axes)) for x in (part.mean, part.potential)
+                )
+            yield Row(mean, t.EQUALS + t.powered(precision, -1) + t.TIMES + potential)
             latent = [written(notation.variables[x.variable.name]) for x in statement.parts if x.mean != x.variable]
             if 0 < len(latent) < len(statement.parts):
                 precision = t.subscripted(t.fenced(precision, "["), latent)
             if latent:
-                yield _Row(covariance, t.EQUALS + t.powered(precision, -1))
+                yield Row(covariance, t.EQUALS + t.powered(precision, -1))
         else:
-            yield _row(statement, notation)
+            yield row_of(statement, notation)
 
 
-def _row(equation: Equation, notation: Notation) -> _Row:
+def row_of(equation: Equation, notation: Notation) -> Row:
+    """An equation in matrix notation if it can be, and else by its entries."""
     printer, _ = Printer(notation).opening(equation.left.axes | equation.right.axes)
 
-    def hiding(axes: tuple[Axis, ...]) -> _Row:
+    def hiding(axes: tuple[Axis, ...]) -> Row:
         right = _RELATIONS[equation.relation] + printer.show(equation.right, axes)
-        return _Row(printer.show(equation.left, axes), right, equation.note)
+        return Row(printer.show(equation.left, axes), right, equation.note, axes)
 
     with suppress(NoMatrixForm):
         return hiding(equation.vector)
@@ -204,14 +215,22 @@ def _row(equation: Equation, notation: Notation) -> _Row:
 
 
 def _sentence(sentence: Sentence, notation: Notation, words: Callable[[str], str], math: Callable[[Math], str]) -> str:
-    def inline(expr: Expr) -> str:
-        return math(Printer(notation).opening(expr.axes)[0].show(expr))
-
     runs = groupby(sentence, lambda part: isinstance(part, str))
     return "".join(
-        words("".join(map(str, run))) if is_text else "".join(inline(part) for part in run if isinstance(part, Expr))
+        words("".join(map(str, run)))
+        if is_text
+        else "".join(math(_shown(part, notation)) for part in run if isinstance(part, Expr))
         for is_text, run in runs
     )
+
+
+def inline(expr: Expr, notation: Notation) -> str:
+    """An expression as text on one line."""
+    return _shown(expr, notation).text
+
+
+def _shown(expr: Expr, notation: Notation) -> Math:
+    return Printer(notation).opening(expr.axes)[0].show(expr)
 
 
 def _plain(sentence: Sentence, notation: Notation) -> str:
