@@ -168,9 +168,9 @@ class Fit:
         require_whole(self.solution, self.posterior, "WAIC")
         return waic(self._spreads.posterior, plate, draws, seed)
 
-    def summary(self) -> Summary:
-        """A table of the posteriors, the components that survived, and the dependences that q cut."""
-        return summarise(self.solution, self._spreads.posterior, self._spreads.notes())
+    def summary(self, probability: float = 0.95) -> Summary:
+        """A table of the posteriors with central intervals, the components that survived, and what q cut."""
+        return summarise(self.solution, self._spreads.posterior, self._spreads.notes(), probability)
 
     def sample(self, n: int = 1000, seed: int = 0) -> dict[str, Array]:
         """Joint draws of every variable that is not `Data` or an `Index`, draws first."""
@@ -232,12 +232,21 @@ class Fit:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.solution, self.posterior, self.correction = storage.from_state(*state)
 
-    def plot(self, name: str | Expression | Posterior | None = None) -> Picture:
-        """A matplotlib figure of the bound; or of a variable, an expression or a prediction."""
+    def plot(self, name: str | Expression | Posterior | None = None, *, x: str | Expression | None = None) -> Picture:
+        """A matplotlib figure of the bound; or of a variable, an expression or a prediction.
+
+        Args:
+            name: What to show.
+            x: A known input to show it along, as a band over the observed data.
+        """
         from ppl.render import plots
 
         if name is not None:
-            return plots.plot(name if isinstance(name, Posterior) else self[name])
+            marginal = name if isinstance(name, Posterior) else self[name]
+            if x is None:
+                return plots.plot(marginal, self.posterior)
+            is_data = not isinstance(name, Posterior) and marginal.name in self.posterior.observed
+            return plots.along_input(self.predict(marginal.name) if is_data else marginal, self[x], self.posterior)
         if self.history is None:
             raise ModelError("This fit has no bound to plot. Name a variable: fit.plot(name).")
         return plots.bound(self.history, status(self.solution))
@@ -249,7 +258,10 @@ class Fit:
         write_file(path, page(self._spreads.posterior, self.summary(), self.history, self.derivation.markdown()))
 
     def to_arviz(self, names: str | Collection[str] | None = None, *, draws: int | None = None, seed: int = 0) -> Any:
-        """Labelled joint draws for ArviZ, `draws` to a chain. By default, of every unknown of up to 10,000 entries."""
+        """Labelled joint draws for ArviZ, `draws` to a chain.
+
+        By default they are of every unknown of up to 10,000 entries, and come with what LOO and predictive checks need.
+        """
         return to_arviz(self._spreads.posterior, names, draws, seed)
 
     def __repr__(self) -> str:

@@ -13,13 +13,13 @@ from ppl.distributions.truncated import Bounded
 from ppl.errors import ModelError
 from ppl.graph import scope
 from ppl.graph.arguments import bind_distribution, name_arguments
-from ppl.graph.expression import Expression, as_number
+from ppl.graph.expression import Expression, as_number, require_known
 from ppl.graph.limits import check_variable
 from ppl.graph.model import Graph, Kind, Variable
 from ppl.graph.names import checked_name, plate_of
 from ppl.graph.plates import Plate
-from ppl.ir.nodes import Axis, Const, Expr, Ref
-from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.nodes import Axis, Const, Expr, Ref, is_comparison
+from ppl.ir.rewrite import fresh_axis, substitute, walk
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,16 @@ def _begin(name: str, kind: Kind) -> tuple[scope.Scope, Variable]:
 def _finish(here: scope.Scope, variable: Variable) -> Expression:
     check_variable(variable, here.graph)
     _refuse_censored_parents(variable, here.graph)
+    _refuse_comparisons_of_unknowns(variable, here.graph)
     here.graph.variables[variable.name] = variable
     return Expression(here.graph, variable.ref, variable.axes)
+
+
+def _refuse_comparisons_of_unknowns(variable: Variable, graph: Graph) -> None:
+    """A step in a density has no gradient. A fit can still be asked for such a comparison, or for a Deterministic."""
+    for argument in variable.reads if variable.distribution else ():
+        for node in filter(is_comparison, walk(graph.inline(argument))):
+            require_known(Expression(graph, node, tuple(sorted(node.axes))), "A comparison")
 
 
 def _check_ranges(variable: Variable, distribution: Distribution, graph: Graph) -> None:

@@ -213,9 +213,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
 
 
 def _compare(function: str, left: object, right: object) -> Expression:
-    result = combine(lambda a, b: nodes.apply(function, a, b), left, right)
-    require_known(result, "A comparison")
-    return result
+    return combine(lambda a, b: nodes.apply(function, a, b), left, right)
 
 
 def require_known(expression: Expression, what: str) -> None:

@@ -351,6 +351,10 @@ def lift(value: Operand) -> Expr:
     return value if isinstance(value, Expr) else Const(float(value) + 0.0)
 
 
+def is_comparison(expr: Expr) -> bool:
+    return isinstance(expr, Apply) and expr.function in ("less", "less_equal")
+
+
 def factors_of(expr: Expr) -> tuple[Expr, ...]:
     return expr.factors if isinstance(expr, Mul) else (expr,)
 

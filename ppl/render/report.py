@@ -83,7 +83,7 @@ def _pictures(posterior: JointPosterior, history: Array | None) -> Iterator[str]
         marginal = Posterior.named(posterior, name)
         is_small = math.prod(map(posterior.size, marginal.dims)) <= MOST_ENTRIES
         if number < MOST_PICTURES and is_small and is_readable(posterior, name):
-            yield _image(name, plot(marginal))
+            yield _image(name, plot(marginal, posterior))
         else:
             left_out.append(name)
     if left_out:

@@ -274,7 +274,7 @@ def test_equal_arguments_give_one_density(first, second):
         ("pi[3]", "3 cannot select"),
         ("mu[t]", "a selector is an Index"),
         ("mu[:, 'left']", "leave out"),
-        ("t > s", "'s' is unknown and continuous"),
+        ("with n: ppl.Normal('v', t > s, sd=1.0)", "'s' is unknown and continuous"),
         ("ppl.where(s, 1, 2)", "'s' is unknown and continuous"),
         ("1 if coin else 0", "ppl.where"),
         ("sum(w)", "ppl.sum"),

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import ppl
 
@@ -57,3 +58,30 @@ def test_without_arviz_it_says_what_to_install(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(ppl.Error, match=r"ppl-vb\[arviz\]"):
         model.fit({"y": [2.0, -4.0]}).to_arviz()
+
+
+def test_loo_is_the_score_of_each_row_left_out_even_where_it_is_alone_in_its_group(az, groups):
+    g, y = list("aaabbbcde"), [1.0, 2.0, np.nan, -1.0, 0.5, 0.0, 6.0, -4.0, 1.0]
+    exported, whole = groups[0].fit({"g": g, "y": y}).to_arviz(draws=1000), groups[0].fit({"g": g, "y": y}).elbo
+    seen = np.flatnonzero(np.isfinite(y))
+    expected = [whole - groups[0].fit({"g": g, "y": np.where(np.arange(9) == row, np.nan, y)}).elbo for row in seen]
+    logs = exported.log_likelihood["y"].to_numpy().reshape(-1, 8)
+    np.testing.assert_allclose(-np.log(np.exp(-logs[:, -3:]).mean(0)), expected[-3:], atol=0.1)
+    loo = az.loo(exported, pointwise=True)
+    np.testing.assert_allclose(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i, expected, atol=0.15)
+    np.testing.assert_array_equal(exported.observed_data["y"], np.take(y, seen))
+
+
+def test_replicates_and_likelihoods_belong_to_the_same_draws(az, model):
+    exported = model.fit({"y": [2.0, -4.0]}).to_arviz()
+    noise = exported.posterior_predictive["y"] - exported.posterior["theta"]
+    assert (float(noise.mean()), float(noise.std())) == pytest.approx((0, 1), abs=0.06)
+    np.testing.assert_allclose(exported.log_likelihood["y"][0, 0], stats.norm(0, 2**0.5).logpdf([2, -4]))
+
+
+def test_the_selector_of_a_row_is_summed_out(az, mixture, rng):
+    y = np.r_[rng.normal(-4, 1, 15), rng.normal(5, 2, 25)]
+    exported = mixture.fit({"x": y}).to_arviz(draws=3)
+    pi, mu, tau = (exported.posterior[name][1, 2].to_numpy() for name in ("pi", "mu", "tau"))
+    expected = np.log(stats.norm(mu, tau**-0.5).pdf(y[:, None]) @ pi)
+    np.testing.assert_allclose(exported.log_likelihood["x"][1, 2], expected)

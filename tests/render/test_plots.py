@@ -4,7 +4,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.saved_cases import made, normal_gamma
+from helpers.saved_cases import SERIES, made, normal_gamma
 from scipy import stats
 
 import ppl
@@ -156,3 +156,31 @@ def test_a_model_shows_in_a_notebook():
         ppl.Normal("y", 0.0, sd=1.0, observed=True)
     assert repr(model) == "<Model '<b>': variables 'y'; plates 'n'>"
     assert model._repr_svg_().startswith("<svg") and "<b>" not in model._repr_svg_()
+
+
+def test_a_band_along_an_input_lies_over_the_data(rng):
+    with ppl.Model() as model:
+        b = ppl.Normal("b", 0.0, sd=5.0)
+        with ppl.Plate("n"):
+            ppl.Normal("y", ppl.Deterministic("line", b * ppl.Data("x")), sd=1.0, observed=True)
+    x, y = rng.normal(size=(2, 20))
+    fit = model.fit({"x": x, "y": y})
+    for name, along in (("y", np.sort(x)), ("line", np.sort(x)), (fit.predict("y", {"x": [3.0, -3.0]}), [-3, 3])):
+        curve, points = fit.plot(name, x="x").axes[0].lines
+        np.testing.assert_allclose(curve.get_data(), [along, fit["b"].mean * np.array(along)])
+        np.testing.assert_array_equal(points.get_data(), [x, y])
+    for name, along in (("y", "b"), ("b", "x")):
+        with pytest.raises(ppl.ModelError, match="`x=`"):
+            fit.plot(name, x=along)
+
+
+def test_a_chain_shows_the_data_and_a_forecast_its_history():
+    fit = made("level")[0]
+    np.testing.assert_array_equal(fit.plot("x").axes[0].lines[1].get_ydata(), SERIES)
+    history = fit.plot(fit.predict("y", ahead=3)).axes[0].lines[1]
+    np.testing.assert_array_equal(history.get_data(), [range(-8, 0), SERIES])
+
+
+def test_the_largest_effects_of_a_long_list_are_named():
+    largest, smallest = halved(np.arange(100.0), ("g", [f"g{i}" for i in range(100)])).plot("mu").axes[0].texts
+    assert largest.get_text().startswith("g99: 49.5\ng98: 49") and smallest.get_text().endswith("g0: 0")

@@ -30,6 +30,7 @@ INFINITY = nodes.Const(float("inf"))
 def mean_of_function(moments: Moments, expr: Expr) -> Expr:
     if isinstance(expr, nodes.Inverse):
         return _mean_of_inverse(moments, expr)
+    _require_smooth(expr)
     core = core_of(moments, expr)
     if isinstance(expr, nodes.Pow) and isinstance(expr.base, Ref):
         with suppress(Inexact):
@@ -49,9 +50,16 @@ def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
                 log_mean_exp(moments, n * a.exponent * log(a.base), a.base) for n in (1, 2)
             )
             return [Term.of(where(is_finite, exp(second) - exp(2 * first), INFINITY))]
+    _require_smooth(a, b)
     core, node = core_of(moments, a, b), fresh_axis(quadrature.NODES, a.axes | b.axes)
     put = at_nodes(moments, core, node)
     return [Term.of(quadrature.weight(node), *(put(each) - moments.mean(each) for each in (a, b))).over([node])]
+
+
+def _require_smooth(*exprs: Expr) -> None:
+    """Quadrature is far out for a step."""
+    if any(nodes.is_comparison(factor) for expr in exprs for factor in nodes.factors_of(expr)):
+        raise Inexact
 
 
 def core_of(moments: Moments, *exprs: Expr) -> Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,11 @@ def _values(
     for mask, patch in known:
         values = np.where(mask, patch, values)
     return values
+
+
+def replicate(evaluator: Evaluator, variable: Variable, rng: np.random.Generator) -> Array:
+    """Fresh values of an observed variable, given a batch of draws of its parents."""
+    return _from_prior(replace(evaluator, posterior=evaluator.posterior.forgetting(variable.name)), variable, [], rng)
 
 
 def require_drawable(variable: Variable, is_first_step: bool = False) -> None:

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import special
 
-from ppl.blocks.base.marginals import Marginal
+from ppl.blocks.base.marginals import Discrete, Marginal
+from ppl.blocks.base.sample import Empirical
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import COUNT
 from ppl.graph.model import Graph, Variable
+from ppl.ir.evaluate import Named
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, exp
 from ppl.ir.rewrite import replace_nodes, substitute
 from ppl.numerics.arrays import Array
@@ -36,6 +39,27 @@ def inlined(
 ) -> Distribution:
     arguments = {name: change(graph.inline(each)) for name, each in distribution.arguments.items()}
     return replace(distribution, arguments=arguments)
+
+
+def probability_below(law: Marginal, axes: tuple[Axis, ...], threshold: Derived) -> Array | None:
+    """P(x < threshold), where x lies on `axes` and has a continuous law whose quantiles have a formula; else `None`.
+
+    The normal score of the probability is interpolated between quantiles, which is exact for a normal law.
+    """
+    if law.family in ("Derived", "Draws") or isinstance(law, Empirical | Discrete) or law.quantile(0.5) is None:
+        return None
+    scores, values = np.linspace(-8, 8, 257), threshold.mean()
+    found, before = np.full(values.shape, -np.inf), None
+    for score in scores:
+        quantile = Named(np.asarray(law.quantile(special.ndtr(score))), axes).aligned(threshold.axes)
+        if before is not None and abs(score) < 1 and not (quantile > before).all():  # it has atoms
+            return None
+        if before is not None:
+            with np.errstate(all="ignore"):
+                short = np.nan_to_num(np.maximum(quantile - values, 0) / (quantile - before))
+            found = np.where(values > before, score - short * (scores[1] - scores[0]), found)
+        before = quantile
+    return np.asarray(special.ndtr(found))
 
 
 @dataclass

@@ -16,14 +16,14 @@ from ppl.distributions.constraints import BINARY
 from ppl.errors import ModelError, listed
 from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
-from ppl.ir.nodes import Axis, Delta, Expr
+from ppl.ir.nodes import ZERO, Axis, Delta, Expr, is_comparison
 from ppl.ir.rewrite import fresh_axis
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.joint.draws import require_drawable
 from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import JointPosterior, Origin, padded
-from ppl.posterior.marginals.closed_form import Function, Indicator, Predictive, inlined
+from ppl.posterior.marginals.closed_form import Function, Indicator, Predictive, inlined, probability_below
 from ppl.posterior.marginals.derived import Derived
 from ppl.posterior.marginals.masked_marginal import MaskedMarginal
 
@@ -115,6 +115,8 @@ class Quantity:
     def _of_expression(self) -> Marginal:
         if self.states:
             return Discrete(self.derived().mean(), binary=False)
+        if is_comparison(self.expr) and self.posterior.sources(self.expr.names):
+            return self._of_comparison()
         if self.posterior.sources(self.expr.names):
             return Function(
                 self.posterior,
@@ -124,6 +126,19 @@ class Quantity:
             )
         has_points = any(self.posterior.origins(name) != ["data"] for name in self.expr.names)
         return (Point if has_points else Known)(self.derived().mean())
+
+    def _of_comparison(self) -> Marginal:
+        """P(left < right), from the quantiles of the one random side or of the difference if they have a formula."""
+        left, right = self.expr.children
+        random = [side for side in (left, right) if self.posterior.sources(side.names)]
+        x, threshold = (random[0], right if random == [left] else left) if len(random) == 1 else (left - right, ZERO)
+        own = tuple(axis for axis in self.axes if axis in x.axes)
+        law = Quantity(self.posterior, x, own).marginal()
+        if (below := probability_below(law, own, Derived(self.posterior, threshold, self.axes))) is None:
+            p = self.derived().mean()
+        else:
+            p = 1 - below if x == right else below
+        return Discrete(np.stack([1 - p, p], -1), binary=True)
 
     def _chain(self) -> tuple[Any, str]:
         variable = self.variable

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,18 @@ from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
 
 
+class Past(NamedTuple):
+    """What a forecast goes on from: a posterior, and which of its steps come before the forecast's."""
+
+    posterior: JointPosterior
+    steps: Array
+
+
 class SomeMembers(Posterior):
     """The posterior `whole` at the given `members` of some plates. `shown` has their labels and parents."""
 
-    def __init__(self, whole: Posterior, members: Mapping[str, Array], shown: Dataset) -> None:
-        self._whole, self._taken = whole, _Taken(whole.quantity, members)
+    def __init__(self, whole: Posterior, members: Mapping[str, Array], shown: Dataset, past: Past) -> None:
+        self._whole, self._taken, self.past = whole, _Taken(whole.quantity, members), past
         labelled = replace(whole.quantity, posterior=JointPosterior(whole.quantity.posterior.graph, shown))
         super().__init__(whole.name, labelled, self._taken)
 

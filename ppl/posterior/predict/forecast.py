@@ -24,7 +24,7 @@ from ppl.numerics.sequences import Sequences
 from ppl.posterior.joint.posterior import JointPosterior, padded
 from ppl.posterior.joint.withheld import Withheld
 from ppl.posterior.marginals.posterior import Posterior
-from ppl.posterior.marginals.some_members import SomeMembers
+from ppl.posterior.marginals.some_members import Past, SomeMembers
 from ppl.posterior.predict.carrying import carried, covering
 from ppl.posterior.predict.inference import infer
 from ppl.posterior.predict.steps import chains_along, ending, on_steps
@@ -42,7 +42,9 @@ def forecast(
     if (past := _other_past(posterior, data, new)) is not None:
         posterior, data = infer(fitted, past)[1], None
         if _inputs(graph, name, along):
-            return _at_rows(posterior, name, along, _unobserved_ends(posterior, name, along, ahead))
+            rows = _unobserved_ends(posterior, name, along, ahead)
+            earlier = np.delete(np.arange(posterior.size(along)), rows)
+            return _at_rows(posterior, name, along, rows, Past(posterior, earlier))
     if data is None:
         future = _blank_steps(posterior, name, along, ahead)
     else:
@@ -50,7 +52,8 @@ def forecast(
         _require_steps(graph, future, along, ahead)
     last = ending(posterior, along, chains_along(graph, along, [name]))
     rows = last.size(along) + np.arange(future.size(along))
-    return _at_rows(_followed_by(last, future, name, along), name, along, rows)
+    history = Past(posterior, np.arange(posterior.size(along)))
+    return _at_rows(_followed_by(last, future, name, along), name, along, rows, history)
 
 
 def _timeline(graph: Graph, name: str) -> str:
@@ -171,7 +174,7 @@ def _grown(array: Array, shape: tuple[int, ...]) -> Array:
     return np.pad(array, [(0, size - own) for size, own in zip(shape, array.shape, strict=True)], "edge")
 
 
-def _at_rows(posterior: JointPosterior, name: str, along: str, rows: Array) -> Posterior:
+def _at_rows(posterior: JointPosterior, name: str, along: str, rows: Array, past: Past) -> Posterior:
     """A variable at some steps, which are labelled from 1 in each sequence."""
     graph, whole = posterior.graph, posterior.dataset
     shown = on_steps(graph, replace(whole, values={}, seen={}), along, rows)
@@ -188,4 +191,4 @@ def _at_rows(posterior: JointPosterior, name: str, along: str, rows: Array) -> P
             np.searchsorted(outer, whole.parents[inner][members[inner]]),
         )
     labels[along] = 1 + Sequences(shown.previous(along)).positions[1]
-    return SomeMembers(Posterior.named(posterior, name), members, Dataset(labels, {}, parents=parents))
+    return SomeMembers(Posterior.named(posterior, name), members, Dataset(labels, {}, parents=parents), past)

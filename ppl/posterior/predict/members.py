@@ -39,6 +39,8 @@ class NewMembers:
     axes: tuple[Axis, ...]
     target: str | None = None
     """A selector that is not summed over."""
+    only: str | None = None
+    """The one observed variable to score, given the others. By default all are."""
 
     @cached_property
     def own(self) -> list[Variable]:
@@ -83,14 +85,16 @@ class NewMembers:
     def closed_form(self, most_integrals: int = 2) -> Expr | None:
         """The log predictive density over the members' axes and the target's states, for `integrals.value_of`."""
         derive = partial(self._conditional, MomentAlgebra(self.posterior, matched=True), {})
-        found = None if self.has_gaps_to_fill else attempt(self.posterior, ("density", self.axes, self.target), derive)
+        question = ("density", self.axes, self.target, self.only)
+        found = None if self.has_gaps_to_fill else attempt(self.posterior, question, derive)
         return self._summed(found) if found and nesting(found) <= most_integrals else None
 
     def _summed(self, density: Expr) -> Expr:
         return log_sum_exp(density, [state for name, state in self.states.items() if name != self.target])
 
     def _scored(self) -> list[Variable]:
-        return [self.posterior.graph[name] for name in dict.fromkeys([*self.states, *self.posterior.observed])]
+        observed = [self.only] if self.only else self.posterior.observed
+        return [self.posterior.graph[name] for name in dict.fromkeys([*self.states, *observed])]
 
     def _distributions(self, variable: Variable) -> list[Distribution]:
         """A variable's distributions, with the member's selectors at their states."""

@@ -7,7 +7,7 @@ is otherwise drawn with a seed that comes from its label. So a score does not de
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -65,14 +65,12 @@ class MonteCarlo:
     def of(members: NewMembers, draws_own: bool) -> MonteCarlo | None:
         """The average for these members. `draws_own` allows draws of own latents that cannot be summed out."""
         posterior = members.posterior
-        at_draw = replace(posterior, factors=tuple(map(_as_points, posterior.factors)))
-        given = replace(members, posterior=at_draw).closed_form(most_integrals=1)
-        if given and (density := _at_draws(posterior, given)):
+        if density := given_a_draw(members, _key):
             return MonteCarlo(members, density, frozenset())
         if members.has_gaps_to_fill or (members.has_other_latents and not draws_own):
             return None
         try:
-            density = members.density(_whole_values(posterior))
+            density = members.density(whole_values(posterior))
         except Inexact:
             return None
         return MonteCarlo(members, drawn(posterior, density), density.names)
@@ -165,8 +163,29 @@ def _names(posterior: JointPosterior, plate: str, members: set[str]) -> list[obj
     return list(Sequences(previous_steps(owners)).positions[1].tolist())
 
 
-def _key(number: int | str, name: str) -> str:
+def _key(number: int, name: str) -> str:
     return f"draws in factor {number} of {name}"
+
+
+def given_a_draw(members: NewMembers, key: Callable[[int, str], str]) -> Expr | None:
+    """Each member's log density given a draw of the factors, with all that they do not cover integrated out.
+
+    It reads the draws of a factor's variable as the `fixed` array that `key` names. `None` if it has no closed form.
+    """
+    posterior = members.posterior
+    points = replace(posterior, factors=tuple(map(_as_points, posterior.factors)))
+    density = replace(members, posterior=points).closed_form(most_integrals=1)
+
+    def at_draw(node: Expr) -> Expr:
+        if not isinstance(node, ExpectedStatistic) or not isinstance(node.what, MarginalMean):
+            return node
+        name = key(int(node.block), node.what.variable)
+        if posterior.graph[node.what.variable].ranges_over:
+            return Delta(fixed(name, DRAW, *node.at[:-1]), node.at[-1])
+        return fixed(name, DRAW, *node.at)
+
+    # The table of a recursion along a chain cannot be given draws.
+    return None if density is None or COMPUTED in density.blocks else transform(density, at_draw)
 
 
 def _as_points(factor: FittedFactor) -> FittedFactor:
@@ -180,21 +199,7 @@ class _Points(DependentGroup):
         return []
 
 
-def _at_draws(posterior: JointPosterior, density: Expr) -> Expr | None:
-    """A density that was derived for point masses, with each draw as the point. A recursion cannot be given them."""
-
-    def at_draw(node: Expr) -> Expr:
-        if not isinstance(node, ExpectedStatistic) or not isinstance(node.what, MarginalMean):
-            return node
-        key = _key(node.block, node.what.variable)
-        if posterior.graph[node.what.variable].ranges_over:
-            return Delta(fixed(key, DRAW, *node.at[:-1]), node.at[-1])
-        return fixed(key, DRAW, *node.at)
-
-    return None if COMPUTED in density.blocks else transform(density, at_draw)
-
-
-def _whole_values(posterior: JointPosterior) -> Rule:
+def whole_values(posterior: JointPosterior) -> Rule:
     """The rule that gives a value its own log density, which a vector that is partly missing does not have."""
 
     def rule(variable: Variable, distribution: Distribution, x: Expr) -> Expr:

@@ -16,24 +16,20 @@ from ppl.inference.draws.mixing import complaint
 from ppl.inference.problem import Refinement, Solution
 from ppl.inference.response import correctable
 from ppl.posterior.joint.posterior import JointPosterior
-from ppl.posterior.joint.withheld import is_readable
 from ppl.posterior.marginals.accuracy import accuracy_of
 from ppl.posterior.marginals.display import as_html, as_text
-from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.reports.survivors import survivors
+from ppl.posterior.reports.table import table_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A variable with more entries than this shows only its first few.
-MOST_ROWS, FIRST_ROWS = 12, 3
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
     title: str
     table: pd.DataFrame
-    """A row for each entry shown: variable, entry, family, mean, sd, the low and high of a 95% interval, accuracy."""
+    """A row for each entry shown: variable, entry, family, mean, sd, the low and high of an interval, accuracy."""
     omitted: dict[str, int]
     """For each variable that is too large to show whole, how many entries are left out."""
     components: dict[str, list[object]]
@@ -47,6 +43,14 @@ class Summary:
     """Whether a sampler's chains have mixed, and what was done to their draws."""
     accuracy: tuple[str, ...] = ()
     """How q was refined, and which means and spreads are not to be trusted."""
+    probability: float = 0.95
+    """The probability of the central intervals."""
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        """The table, with the ends of the intervals headed by their levels."""
+        levels = {"low": 50 - 50 * self.probability, "high": 50 + 50 * self.probability}
+        return self.table.rename(columns={end: f"{level:.6g}%" for end, level in levels.items()})
 
     def _sections(self) -> dict[str, list[str]]:
         alive = [
@@ -65,7 +69,7 @@ class Summary:
         return {title: lines for title, lines in sections.items() if lines}
 
     def __repr__(self) -> str:
-        table = [as_text(self.table)] if len(self.table) else []
+        table = [as_text(self._shown)] if len(self.table) else []
         sections = ("\n  ".join([f"{title}:", *map(printable, lines)]) for title, lines in self._sections().items())
         return "\n\n".join([self.title, *table, *sections])
 
@@ -74,7 +78,7 @@ class Summary:
             f"<p>{escape(title)}:</p><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"
             for title, lines in self._sections().items()
         )
-        return f"<div><p><b>{escape(self.title)}</b></p>{as_html(self.table)}{''.join(sections)}</div>"
+        return f"<div><p><b>{escape(self.title)}</b></p>{as_html(self._shown)}{''.join(sections)}</div>"
 
 
 def status(solution: Solution) -> str:
@@ -96,10 +100,11 @@ def _objective(solution: Solution) -> str:
     return "log evidence" if solution.is_exact else "bound"
 
 
-def summarise(solution: Solution, posterior: JointPosterior, response: tuple[str, ...]) -> Summary:
+def summarise(solution: Solution, posterior: JointPosterior, response: tuple[str, ...], probability: float) -> Summary:
     """`response` says what linear response has corrected, or could."""
     alive = survivors(posterior)
-    summary = Summary(status(solution), *_entries(posterior), alive, {plate: posterior.size(plate) for plate in alive})
+    sizes = {plate: posterior.size(plate) for plate in alive}
+    summary = Summary(status(solution), *table_of(posterior, probability), alive, sizes, probability=probability)
     if solution.sample:
         return _with_diagnostics(summary, solution.sample, solution.problem.analysis)
     if refinement := solution.refinement:
@@ -130,23 +135,6 @@ def _doubts(solution: Solution, posterior: JointPosterior) -> tuple[str, ...]:
         *([f"The spread of {listed(narrow)} is left at mean field, so it is likely too narrow."] if narrow else []),
         *([f"A local bound may bias the mean of {listed(biased)}."] if biased else []),
     )
-
-
-def _entries(posterior: JointPosterior) -> tuple[pd.DataFrame, dict[str, int]]:
-    import pandas as pd
-
-    rows, omitted = [], dict[str, int]()
-    for variable in (v for v in posterior.graph.of_kind("latent", "param") if posterior.is_proper(v.name)):
-        marginal = Posterior.named(posterior, variable.name)
-        entries = int(np.prod([posterior.size(plate) for plate in marginal.dims]))
-        is_sampled = entries <= 10_000 and not variable.ranges_over
-        shown = entries if entries <= MOST_ROWS else FIRST_ROWS * is_sampled
-        shown *= is_readable(posterior, variable.name)
-        omitted |= {variable.name: entries - shown} if shown < entries else {}
-        accuracy = marginal.accuracy
-        for *labels, mean, sd, low, high in marginal.head(shown).itertuples(index=False) if shown else ():
-            rows.append((variable.name, ", ".join(map(str, labels)), marginal.family, mean, sd, low, high, accuracy))
-    return pd.DataFrame(rows, columns=["variable", "entry", "family", "mean", "sd", "low", "high", "accuracy"]), omitted
 
 
 def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> Summary:

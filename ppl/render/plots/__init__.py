@@ -3,19 +3,22 @@
 import numpy as np
 
 from ppl.data.labels import as_labels, locate
+from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.render.plots.canvas import Picture
 from ppl.render.plots.entries import MOST_NAMED, bars, density, forest, ranking
+from ppl.render.plots.inputs import along_input
 from ppl.render.plots.paths import band, bound, ribbon
 from ppl.render.plots.tables import MOST_SQUARES, heat_map, hinton, leaders, scatter
 
-__all__ = ["Picture", "bound", "plot"]
+__all__ = ["Picture", "along_input", "bound", "plot"]
 
 # A table with no more columns than this has room for intervals.
 MOST_FORESTS = 4
 
 
-def plot(marginal: Posterior) -> Picture:
+def plot(marginal: Posterior, fitted: JointPosterior) -> Picture:
+    """`fitted` has the observed data, which is drawn beside whatever is on its scale."""
     quantity = marginal.quantity
     graph, shape = quantity.posterior.graph, [quantity.posterior.size(plate) for plate in marginal.dims]
     chains = {variable.plates[-1] for variable in graph.variables.values() if variable.first}
@@ -28,7 +31,7 @@ def plot(marginal: Posterior) -> Picture:
             return ribbon(marginal, along)
         return heat_map(marginal, True) if quantity.axes else bars(marginal, marginal.mean, "probability")
     if along:
-        return band(marginal, along)
+        return band(marginal, along, fitted)
     if not shape:
         return density(marginal)
     prior = quantity.variable.distribution if quantity.variable else None

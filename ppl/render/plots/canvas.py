@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +17,7 @@ from ppl.numerics.arrays import Array
 from ppl.posterior.marginals.posterior import Posterior
 
 BLUE, RED, FAINT = "#2166ac", "#b2182b", "#c8c8c8"
+DATA_STYLE: dict[str, Any] = {"marker": ".", "linestyle": "", "color": "#303030", "markersize": 4, "alpha": 0.7}
 WIDTH = 7.0
 LONGEST_LABEL = 28
 

@@ -19,7 +19,7 @@ from ppl.render.plots.canvas import (
     title_of,
 )
 
-MOST_NAMED, MOST_RANKED = 40, 1000
+MOST_NAMED, MOST_RANKED, MOST_EXTREME = 40, 1000, 5
 LEVELS = special.ndtr(np.linspace(-3.1, 3.1, 249))
 DRAWS = 20_000
 
@@ -106,6 +106,12 @@ def ranking(marginal: Posterior) -> Picture:
     axes.invert_yaxis()
     name_axis(axes.yaxis, f"{', '.join(marginal.dims)}: {len(order):,} in order of mean")
     _scale(axes, mean, low, high)
+    # The upper left and the lower right are empty, so the names of the largest and smallest go there.
+    for ends, x, side in ((order[:MOST_EXTREME], 0.02, "left"), (order[-MOST_EXTREME:], 0.98, "right")):
+        names = entry_names(marginal, marginal.dims, ends)
+        text = "\n".join(f"{name}: {value:.3g}" for name, value in zip(names, mean[ends], strict=True))
+        corner = {"ha": side, "va": "top" if side == "left" else "bottom", "transform": axes.transAxes}
+        axes.text(x, 1 - x, text, corner, fontsize=8, parse_math=False)
     return figure
 
 

@@ -3,15 +3,31 @@
 import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.joint.withheld import is_readable
 from ppl.posterior.marginals.posterior import Posterior
-from ppl.render.plots.canvas import BLUE, Picture, mark_members, name_axis, name_panel, panels, spread_evenly, title_of
+from ppl.posterior.marginals.some_members import SomeMembers
+from ppl.render.plots.canvas import (
+    BLUE,
+    DATA_STYLE,
+    Picture,
+    mark_members,
+    name_axis,
+    name_panel,
+    panels,
+    spread_evenly,
+    title_of,
+)
+from ppl.render.plots.inputs import observed_beside
 
-MOST_PANELS, MOST_STEPS = 6, 2000
+MOST_PANELS, MOST_STEPS, LEAST_HISTORY = 6, 2000, 48
 
 
 def bound(history: Array, title: str) -> Picture:
@@ -28,14 +44,48 @@ def bound(history: Array, title: str) -> Picture:
     return figure
 
 
-def band(marginal: Posterior, along: str) -> Picture:
+def band(marginal: Posterior, along: str, fitted: JointPosterior) -> Picture:
+    """The mean and interval at each step, over the observed data. A forecast follows its history."""
     arrays = [_steps_first(array, marginal, along) for array in (marginal.mean, *marginal.interval())]
     figure, drawn = _sequences(marginal, along, marginal.dims, "mean and 95% interval")
+    data = observed_beside(marginal, fitted) if marginal.quantity.posterior.dataset is fitted.dataset else None
     for axes, steps, other in drawn:
         mean, low, high = (array.reshape(len(array), -1)[steps, other] for array in arrays)
         axes.fill_between(np.arange(len(steps)), low, high, color=BLUE, alpha=0.25, linewidth=0)
         axes.plot(mean, color=BLUE, linewidth=1.2, marker="." if len(steps) <= 30 else "")
+        if data is not None:
+            axes.plot(_series(data, marginal, along, other)[steps], **DATA_STYLE)
+        if isinstance(marginal, SomeMembers):
+            _history(axes, marginal, along, steps, other)
     return figure
+
+
+def _series(array: Array, marginal: Posterior, along: str, other: int) -> Array:
+    """Every step of an array, at one position on its other plates."""
+    array = _steps_first(array, marginal, along)
+    return array.reshape(len(array), -1)[:, other]
+
+
+def _history(axes: Axes, forecast: SomeMembers, along: str, steps: Array, other: int) -> None:
+    """Draw the latest steps before a forecast, which are numbered back from 0: the data, or else the fitted means."""
+    (past, rows), parents = forecast.past, forecast.quantity.posterior.dataset.parents.get(along)
+    if len(steps) == 1:
+        low, high = (_series(end, forecast, along, other)[steps] for end in forecast.interval())
+        axes.vlines([0], low, high, color=BLUE, alpha=0.25, linewidth=5)
+    if (data := observed_beside(forecast, past)) is None and not is_readable(past, forecast.name):
+        return
+    values = Posterior.named(past, forecast.name).mean if data is None else data
+    if parents is not None:
+        rows = rows[past.dataset.parents[along][rows] == parents[steps[0]]]
+    rows = rows[-max(LEAST_HISTORY, 4 * len(steps)) :]
+    sizes = [forecast.quantity.posterior.size(plate) for plate in forecast.dims if plate != along]
+    if sizes == [past.size(plate) for plate in forecast.dims if plate != along]:
+        style: dict[str, Any] = DATA_STYLE | {"linestyle": "-", "linewidth": 0.8}
+        axes.plot(np.arange(-len(rows), 0), _series(values, forecast, along, other)[rows], **style)
+        ticks = np.array(MaxNLocator(8, integer=True).tick_values(1 - len(rows), len(steps)))
+        ticks = ticks[(ticks > -len(rows)) & (ticks <= len(steps))]
+        axes.set_xticks(ticks - 1, [f"{tick:.0f}" for tick in ticks], rotation=0)
+        name_axis(axes.xaxis, f"steps ahead along {along}")
 
 
 def ribbon(marginal: Posterior, along: str) -> Picture:
