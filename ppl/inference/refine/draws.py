@@ -17,8 +17,8 @@ from ppl.numerics.arrays import Array
 DRAWS = 2048
 # Variables with more entries than this keep fewer draws, down to one in `MOST_STRIDE`, to stay within `MOST_NUMBERS`.
 SMALL, MOST_NUMBERS, MOST_STRIDE = 256, 2**21, 8
-# A point that is drawn more than once is spread over this many standard deviations of g.
-BANDWIDTH = 0.1
+# The draws of a point are spread over this many standard deviations of g, divided by the root of the effective count.
+BANDWIDTH = 2.5
 
 
 def as_sample(
@@ -90,9 +90,10 @@ def _mixed(components: Sequence[tuple[Array, Array, Array]]) -> tuple[Array, Arr
 def _spread_out(found: WeightedPoints, picks: Array, rng: np.random.Generator) -> Array:
     """Draws from a kernel about each picked point, shrunk to keep the mean and covariance (Liu and West, 2001)."""
     mean, picked = found.weights @ found.points, found.points[picks]
+    width = BANDWIDTH / math.sqrt(found.effective)
     root = np.linalg.qr((picked - mean) / math.sqrt(len(picks)), "r")
     return np.asarray(
-        mean + math.sqrt(1 - BANDWIDTH**2) * (picked - mean) + BANDWIDTH * rng.standard_normal(picked.shape) @ root
+        mean + math.sqrt(1 - width**2) * (picked - mean) + width * rng.standard_normal(picked.shape) @ root
     )
 
 

@@ -11,17 +11,20 @@ from ppl.inference.refine.importance import WeightedPoints, weighted_points
 from ppl.inference.refine.laplace import Gaussian, ModeSearch, stencil
 from ppl.numerics.arrays import Array
 
-SEARCH = ModeSearch(0.5, (27.0, 9.0, 3.0, 1.0, 0.3, 0.1, 0.01), shortest_step=0.7, most_rescaling=1.6, most_rounds=40)
+SEARCH = ModeSearch(0.5, (27, 9, 3, 1, 0.3, 0.1, 0.02, 0.002), shortest_step=0.7, most_rescaling=1.6, most_rounds=60)
 USUAL_ROUNDS = 3
 # The points are to be worth between these many independent draws: more where they cost less than `SPARE_WORK` in all.
 FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 200, 2000, 1e7
+FEWEST_BY_AXIS, DEAR_WORK = 15, 1e8
 # Further than this from its mode, in its log, a scale leaves the rest with no digits.
 FURTHEST_LOG = 12.0
+# One step of the search moves a log by at most this.
+LONGEST_LOG = 5.0
 
 
 def least_points(size: int) -> float:
     """About how many points the cheapest result takes."""
-    return USUAL_ROUNDS * len(stencil(size)) + 2 * min(FEWEST_EFFECTIVE, 8**size)
+    return USUAL_ROUNDS * len(stencil(size)) + 2 * FEWEST_BY_AXIS * size
 
 
 def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoints | None:
@@ -31,10 +34,15 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
     if not size:
         return replace(WeightedPoints.of(start.centre[None], density.kept(start.centre[None])), effective=np.inf)
 
+    centre = start.centre
+
     def searched(points: Array) -> Array:
-        if len(points) == len(stencil(size)):
-            density.start_from(points[0])
-        return density.logs(points)
+        """Each round begins with a stencil, and then tries steps from its centre."""
+        nonlocal centre
+        if len(points) != len(SEARCH.lengths):
+            density.start_from(centre := points[0])
+            return density.logs(points)
+        return density.logs(np.where(density.coordinates.is_log & (abs(points - centre) > LONGEST_LOG), np.nan, points))
 
     rounds = min(SEARCH.most_rounds, int(density.affordable / len(stencil(size))))
     about, has_converged = replace(SEARCH, most_rounds=rounds).run(searched, start)
@@ -47,10 +55,10 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
     def log_density(points: Array) -> Array:
         return density.kept(np.where(np.abs(points - about.centre) <= reach, points, np.nan))
 
-    # Sobol points are worth more than their number in few dimensions, and most of all in one or two.
-    fewest = min(FEWEST_EFFECTIVE, 30 * 2**size)
+    # Sobol points are worth more than their number, so where they are dear a few dozen for each axis will do.
+    fewest = np.clip(DEAR_WORK / density.solver.work, FEWEST_BY_AXIS * size, max(FEWEST_EFFECTIVE, FEWEST_BY_AXIS * size))
     enough = float(np.clip(SPARE_WORK / density.solver.work, fewest, MOST_EFFECTIVE))
-    each_round = 2 ** int(np.log2(max(enough / 1.5, 16 * size)))
+    each_round = 2 ** round(np.log2(max(enough / 2, 20 * size)))
     most = int(min(density.affordable, 12 * enough + size**2))
     found = weighted_points(log_density, about, each_round, enough, most, seed)
-    return found if found.effective >= max(fewest, enough / 4) / 2 else None
+    return found if found.effective >= min(fewest, FEWEST_EFFECTIVE) / 2 else None

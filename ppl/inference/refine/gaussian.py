@@ -46,6 +46,8 @@ LEAST_GAIN, USUAL_STEPS, MOST_STEPS, MOST_FIRST_STEPS = 0.02, 3, 25, 100
 HOPELESS = 12.0
 # A square of this many entries, such as a soft constraint on their sum, would make the precision dense.
 FEWEST_IN_DENSE, MOST_DENSE = 100, 8
+# Further than this many nats from the anchor, rounding leaves the ELBO no decimals.
+MOST_RISE = 1e13
 # The first sites pull each predictor to its starting value with this precision.
 FIRST_PRECISION = 100.0
 
@@ -262,7 +264,8 @@ class GaussianConditional:
             return self.bounds
         rise = (self.natural.vector * (self.means - self.anchor)).sum(1)
         volume = len(self.anchor) * math.log(2 * math.pi) - self.cholesky.log_determinant
-        return np.asarray(self.natural.height + (rise + volume) / 2)
+        elbos = self.natural.height + (rise + volume) / 2
+        return np.where(np.abs(rise) < MOST_RISE, elbos, -np.inf)
 
     @cached_property
     def _variances(self) -> Array:

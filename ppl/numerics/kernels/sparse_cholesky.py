@@ -19,13 +19,11 @@ def factorise(starts: Array, rows: Array, values: Array) -> None:
                 ratio = values[a, p] / values[pivot, p]
                 values[target, p] -= ratio * values[a, p]
                 values[a, p] = ratio
-            ratios = values[a]
             for b in range(a + 1, starts[k + 1]):
                 while rows[target] != rows[b]:
                     target += 1
-                into, other = values[target], values[b]
                 for p in range(values.shape[1]):
-                    into[p] -= ratios[p] * other[p]
+                    values[target, p] -= values[a, p] * values[b, p]
 
 
 @kernel
@@ -46,17 +44,15 @@ def invert(starts: Array, rows: Array, factors: Array, inverse: Array) -> None:
     for k in range(len(starts) - 2, -1, -1):
         pivot = starts[k]
         for a in range(pivot + 1, starts[k + 1]):
-            source, at_a, factor_a = starts[rows[a]], inverse[a], factors[a]
+            source = starts[rows[a]]
             for p in range(factors.shape[1]):
-                at_a[p] -= factor_a[p] * inverse[source, p]
+                inverse[a, p] -= factors[a, p] * inverse[source, p]
             for b in range(a + 1, starts[k + 1]):
                 while rows[source] != rows[b]:
                     source += 1
-                between, at_b, factor_b = inverse[source], inverse[b], factors[b]
                 for p in range(factors.shape[1]):
-                    at_a[p] -= factor_b[p] * between[p]
-                for p in range(factors.shape[1]):
-                    at_b[p] -= factor_a[p] * between[p]
+                    inverse[a, p] -= factors[b, p] * inverse[source, p]
+                    inverse[b, p] -= factors[a, p] * inverse[source, p]
         for p in range(factors.shape[1]):
             inverse[pivot, p] = 1 / factors[pivot, p]
         for a in range(pivot + 1, starts[k + 1]):
