@@ -26,6 +26,7 @@ SUITES = {
     "passes": False,
     "counts": True,
     "logistic": False,
+    "intervals": False,
     "em": False,
     "gibbs": True,
     "analytic": False,

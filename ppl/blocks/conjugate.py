@@ -1,12 +1,12 @@
 """The conjugate kinds of block. Each also serves point estimates and Gibbs sampling, through its mode and its draws."""
 
 from ppl.blocks.base.block import Block
-from ppl.blocks.conditional.block import ConditionalBlock
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
 from ppl.blocks.gaussian_chain.block import GaussianChainBlock
+from ppl.blocks.mixture.over_states import StateMixture
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 
 CONJUGATE: list[type[Block]] = [
@@ -16,6 +16,6 @@ CONJUGATE: list[type[Block]] = [
     GaussianBlock,
     FamilyBlock,
     NormalWishartBlock,
-    ConditionalBlock,
+    StateMixture,
 ]
 """The kinds whose factor is the conditional itself, so that its mode and its draws are exact."""

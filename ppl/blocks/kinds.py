@@ -4,7 +4,8 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.conjugate import CONJUGATE
 from ppl.blocks.deflated.block import DeflatedBlock
 from ppl.blocks.governing.block import GoverningBlock
-from ppl.blocks.grid.block import GovernedBlock, GridBlock
+from ppl.blocks.grid.block import GridBlock
+from ppl.blocks.mixture.over_grid import GridMixture
 from ppl.blocks.point.block import PointBlock
 from ppl.blocks.point_mass.block import PointMassBlock
 from ppl.blocks.sampled.block import HamiltonianBlock, SampledBlock
@@ -18,7 +19,7 @@ KINDS: list[type[Block]] = [
     *CONJUGATE,
     PointBlock,
     GridBlock,
-    GovernedBlock,
+    GridMixture,
 ]
 """The first that matches is taken."""
 

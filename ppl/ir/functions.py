@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ppl.numerics import tails
+from ppl.numerics.quadrature import gauss_hermite
 
 # A finite stand-in for log 0, so that 0 log 0 is 0.
 LOG_ZERO = tails.LOG_ZERO
@@ -167,18 +167,12 @@ def minus_sqrt(x: Any) -> Any:
     return -np.sqrt(x)
 
 
-@cache
-def _hermite() -> tuple[Any, Any]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(HERMITE_NODES)
-    return nodes, weights / weights.sum()
-
-
 def hermite_node(code: Any) -> Any:
-    return _hermite()[0][code]
+    return gauss_hermite(HERMITE_NODES)[0][code]
 
 
 def hermite_weight(code: Any) -> Any:
-    return _hermite()[1][code]
+    return gauss_hermite(HERMITE_NODES)[1][code]
 
 
 _OWN = (

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ppl
-from ppl.blocks.grid.block import GovernedBlock, GridBlock
+from ppl.blocks.grid.block import GridBlock
 from ppl.blocks.kinds import KINDS
+from ppl.blocks.mixture.over_grid import GridMixture
 from ppl.ir.nodes import Axis, Member, Ref, log, total
 from ppl.ir.text import as_text
 
@@ -42,7 +43,7 @@ def message(model, *data):
 def no_grid():
     """A grid takes most single numbers, which would leave their advice untested."""
     kinds = list(KINDS)
-    KINDS[:] = [kind for kind in kinds if kind not in (GridBlock, GovernedBlock)]
+    KINDS[:] = [kind for kind in kinds if kind not in (GridBlock, GridMixture)]
     yield
     KINDS[:] = kinds
 

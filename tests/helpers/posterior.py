@@ -7,12 +7,12 @@ import numpy as np
 from helpers.densities import DENSITIES
 from scipy import special, stats
 
-from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.blocks.discrete_chain.factor import DiscreteChainFactor
 from ppl.blocks.enumerated.factor import EnumeratedFactor
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
-from ppl.blocks.grid.factor import GovernedFactor, GridFactor
+from ppl.blocks.grid.factor import GridFactor
+from ppl.blocks.mixture.factor import GridMixtureFactor, StateMixtureFactor
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
 from ppl.ir.nodes import GRID
 from ppl.ir.statistics import IndicatorOf, ValueOf
@@ -80,18 +80,18 @@ def _grid(factor: GridFactor, draws, seen):
 
 
 @log_density.register
-def _governed(factor: GovernedFactor, draws, seen):
+def _governed(factor: GridMixtureFactor, draws, seen):
     points, _ = _cells(factor.grid, draws[factor.grid.name])
-    density, known = log_density(factor.grid, draws, seen), {name: seen[name][None] for name in factor.names}
+    density, known = log_density(factor.grid, draws, seen), {name: seen[name][None] for name in factor.orders}
     for point in np.unique(points):
-        own = {name: draws[name][points == point][:, None] for name in factor.names}
+        own = {name: draws[name][points == point][:, None] for name in factor.orders}
         given = log_density(factor.parts["inner"].take(GRID, slice(point, point + 1)), own, known)
         density[points == point] += given.reshape(len(given), -1).sum(1)
     return density
 
 
 @log_density.register
-def _conditional(factor: ConditionalFactor, draws, seen):
+def _conditional(factor: StateMixtureFactor, draws, seen):
     """The inner density is taken in every state, and the drawn state's is picked."""
     inner, states, lead = factor.parts["inner"], draws[factor.name], len(factor.shape)
 

@@ -18,6 +18,9 @@ from ppl.numerics.sparse import Codes, sum_into
 Natural: TypeAlias = Mapping[Statistic, Any]
 """The coefficient of each statistic in the expected log joint. An axis may have length 1 where it does not vary."""
 
+Tilter: TypeAlias = Callable[[Array], Natural]
+"""A map from a weight for each entry of a variable to the natural parameters that best imitate their weighted sum."""
+
 PER_COPY = (ENTROPY, LOG_NORMALISER)
 
 
@@ -93,6 +96,10 @@ class Factor(ABC):
     def recentred(self, natural: Natural, previous: Factor) -> Natural:
         """The naturals that updated `previous` to this factor, about this one's anchors, but for the gradients."""
         return natural
+
+    def tilter(self, name: str) -> Tilter | None:
+        """The way to add a multiple of a variable to the log joint, as linear response does, if the kind has one."""
+        return None
 
     def coordinates(self) -> dict[str, Array]:
         """Unconstrained numbers that locate the factor, along which an accelerator may extrapolate."""

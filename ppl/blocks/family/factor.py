@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Improper, Natural
+from ppl.blocks.base.factor import Factor, Improper, Natural, Tilter
 from ppl.blocks.base.marginals import FamilyMarginal, Marginal, Point, Symbolic
 from ppl.distributions import Family
 from ppl.distributions.constraints import Constraint
@@ -126,6 +126,32 @@ class FamilyFactor(Factor):
             return Point(self.arrays["x"])
         return FamilyMarginal(self.kind, self.arrays, len(self.shape), (*self.shape, self.event))
 
+    def tilter(self, name: str) -> Tilter:
+        """The regression of a variable on the statistics is the slope of its mean in theirs."""
+        lead, shapes = (
+            len(self.shape),
+            {Statistic(key): self.expect(Statistic(key)).shape for key in self.formulas.ranks},
+        )
+        here = self.coordinates()
+
+        def means(key: str, step: Array) -> Array:
+            moved = self.moved({**here, key: here[key] + step})
+            arrays = [moved.marginal(name).mean(), *(moved.expect(statistic) for statistic in shapes)]
+            return np.concatenate([array.reshape(*self.shape, -1) for array in arrays], -1)
+
+        steps = ((key, 1e-5 * unit) for key, array in here.items() for unit in _units(array.shape[lead:]))
+        slopes = np.nan_to_num(np.stack([means(key, step) - means(key, -step) for key, step in steps], -2), posinf=0.0)
+        ends = np.cumsum([np.prod(shape[lead:], dtype=int) for shape in shapes.values()])
+        of_variable, of_statistics = np.split(slopes, [-ends[-1]], -1)
+        rows = _lengths(of_statistics / _lengths(of_statistics, -2), -1)
+        regression = _least_squares(of_statistics / rows, of_variable / rows)
+
+        def tilt(weights: Array) -> Natural:
+            parts = np.split(regression @ weights.reshape(*self.shape, -1, 1), ends[:-1], -2)
+            return {key: part.reshape(shape) for (key, shape), part in zip(shapes.items(), parts, strict=True)}
+
+        return tilt
+
     def modes(self) -> dict[str, Array]:
         return {self.name: self.marginal(self.name).mode()}
 
@@ -145,3 +171,18 @@ class FamilyFactor(Factor):
             name: spread_to(function(compact(arrays[name], len(self.shape)), constraint), arrays[name].shape)
             for name, constraint in self._constraints().items()
         }
+
+
+def _least_squares(inputs: Array, outputs: Array) -> Array:
+    """The inputs are scaled first, so that units do not decide which directions count."""
+    lengths = _lengths(inputs, -2)
+    return np.linalg.pinv(inputs / lengths, 1e-9) @ outputs / lengths.swapaxes(-1, -2)
+
+
+def _units(shape: tuple[int, ...]) -> Array:
+    return np.eye(np.prod(shape, dtype=int)).reshape(-1, *shape) if shape else np.ones(1)
+
+
+def _lengths(matrix: Array, axis: int) -> Array:
+    lengths = np.linalg.norm(matrix, axis=axis, keepdims=True)
+    return np.where(lengths > 0, lengths, 1.0)

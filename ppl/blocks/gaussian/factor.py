@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import Factor, Improper, Natural
+from ppl.blocks.base.factor import Factor, Improper, Natural, Tilter
 from ppl.blocks.base.marginals import Elliptical, Marginal, Point, diagonal_matrix
 from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to
@@ -284,6 +284,9 @@ class GaussianFactor(Factor):
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         return {name: self.expect(ValueOf(name)) + deviation for name, deviation in self.deviations(rng, n).items()}
+
+    def tilter(self, name: str) -> Tilter:
+        return lambda weights: {DeviationOf(name): weights}
 
     def modes(self) -> dict[str, Array]:
         return {name: self.expect(ValueOf(name)) for name in self.layout.axes}

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from ppl.blocks.grid.block import GovernedBlock
-from ppl.ir.nodes import LocalBound, Ref, Residual, add, log
-from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sentence, listing
+from ppl.ir.nodes import LocalBound, Residual, add, log
+from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sentence
 from ppl.render.derivation.presenter import GIVE, Presenter
-from ppl.render.derivation.story import declared
 
 
 @dataclass(frozen=True)
@@ -25,16 +23,3 @@ class GridPresenter(Presenter):
 
     def _method(self) -> Sentence:
         return ("It is normalised on a grid, and its expectations are sums over that grid.",)
-
-
-@dataclass(frozen=True)
-class GovernedPresenter(GridPresenter):
-    block: GovernedBlock
-
-    def _method(self) -> Sentence:
-        (number,), inner = self.block.grid.variables, self.block.inner
-        rest = listing(declared(self.averages.analysis.graph, inner.variables))
-        return (
-            *("For each value of ", Ref(number), f" on a grid, it is {inner.family} in ", *rest),
-            ". That is solved exactly, and its normaliser weighs the value.",
-        )

@@ -1,19 +1,15 @@
-"""The posterior of a number on a grid that follows it, and of a block that is solved at each point of that grid."""
+"""The posterior of a number on a grid that follows it."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import Factor, Natural
-from ppl.blocks.base.marginals import Gridded, Marginal, Mixture
-from ppl.blocks.gaussian.factor import GaussianFactor
+from ppl.blocks.base.factor import Factor, Natural, Tilter
+from ppl.blocks.base.marginals import Gridded, Marginal
 from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Search
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
@@ -23,7 +19,7 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import GRID, Axis, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
-from ppl.numerics.arrays import Array, spread_to, summed_to
+from ppl.numerics.arrays import Array, spread_to
 from ppl.numerics.softmax import softmax
 
 # The mean second difference of a Gaussian's log density is its squared spacing in sds. Past this, a grid is too coarse.
@@ -82,7 +78,8 @@ class GridFactor(Factor):
 
     def log_density(self, natural: Natural, free: Array) -> Array:
         logs = log_jacobian(np.clip(free, -self._reach, self._reach), self._values(free), self.support)
-        for (key,), coefficient in natural.items():
+        logs = logs + np.asarray(natural.get(ValueOf(self.name), 0.0))[..., None] * self._values(free)
+        for (key,), coefficient in ((s, c) for s, c in natural.items() if not isinstance(s, ValueOf)):
             logs = logs + np.einsum(np.asarray(coefficient)[..., None] * self.tabulated(key, free), *self._labels(key))
         return logs
 
@@ -133,94 +130,9 @@ class GridFactor(Factor):
     def marginal(self, name: str) -> Marginal:
         return Gridded(self.arrays["free"], self.arrays["p"], self._values)
 
+    def tilter(self, name: str) -> Tilter:
+        """A grid takes any function into its log density, the number itself included."""
+        return lambda weights: {ValueOf(name): weights}
+
     def modes(self) -> dict[str, Array]:
         return {self.name: self.marginal(self.name).mode()}
-
-
-@dataclass(frozen=True, kw_only=True)
-class GovernedFactor(Composite):
-    """The inner factor has a copy for each point of the grid. Deviations are from the mean over all of them."""
-
-    names: tuple[str, ...]
-
-    @cached_property
-    def grid(self) -> GridFactor:
-        assert isinstance(grid := self.parts["grid"], GridFactor)
-        return grid
-
-    @property
-    def is_resolved(self) -> bool:
-        return self.grid.is_resolved and self.is_well_conditioned
-
-    @property
-    def is_well_conditioned(self) -> bool:
-        """The grid reaches scales so near 0 that rounding spoils the inner block there, but they carry no weight."""
-        return self.parts["inner"].take(GRID, np.flatnonzero(self.grid.arrays["p"] > 1e-4)).is_well_conditioned
-
-    def _split(self, statistic: Statistic, free: Array) -> tuple[Array, Statistic]:
-        """The grid's part of a statistic, tabulated, and the inner block's."""
-        if statistic.name in self.grid.patterns:
-            return self.grid.tabulated(statistic.name, free), Statistic.spelled(statistic[1:])
-        return np.ones(POINTS), statistic
-
-    def updated(self, natural: Natural) -> GovernedFactor:
-        alone: Natural = {
-            key: value for key, value in natural.items() if len(key) == 1 and key.name in self.grid.patterns
-        }
-        anchored = inner = self.parts["inner"]
-        if isinstance(inner, GaussianFactor):
-            anchored = inner.at({name: self.expect(ValueOf(name)) for name in self.names})
-
-        def log_density(free: Array) -> Array:
-            nonlocal inner
-            given: dict[Statistic, Any] = defaultdict(float)
-            for key in (key for key in natural if key not in alone):
-                weights, statistic = self._split(key, free)
-                given[statistic] = given[statistic] + np.multiply.outer(weights, natural[key])
-            inner = anchored.updated(given)
-            return self.grid.log_density(alone, free) + summed_to(inner.log_normaliser(given, anchored), 1)
-
-        grid = self.grid.fitted(log_density)
-        return self.of(grid=grid, inner=inner)
-
-    def compute(self, statistic: Statistic) -> Array:
-        p, inner = self.grid.arrays["p"], self.parts["inner"]
-        if statistic == ENTROPY:
-            return self.grid.expect(ENTROPY) + p @ summed_to(inner.expect(ENTROPY), 1)
-        if len(statistic) == 1 and statistic.name in self.grid.patterns:
-            return self.grid.expect(statistic)
-        weights, own = self._split(statistic, self.grid.arrays["free"])
-        return np.asarray(
-            np.tensordot(p * weights, inner.expect(own) if isinstance(own, ValueOf) else inner.about(self, own), 1)
-        )
-
-    def at(self, values: Mapping[str, Array]) -> GovernedFactor:
-        return self.of(grid=self.grid.at(values), inner=self.parts["inner"].at(values))
-
-    def without(self, names: Collection[str]) -> GovernedFactor | None:
-        inner = None if self.grid.name in names else self.parts["inner"].without(names)
-        return self.of(grid=self.grid, inner=inner) if inner else None
-
-    def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
-        points = self.grid.draw_points(rng, n)
-        used, counts = np.unique(points, return_counts=True)
-        parts = [
-            self.parts["inner"].take(GRID, slice(g, g + 1)).draw(rng, count)
-            for g, count in zip(used, counts, strict=True)
-        ]
-        places = np.argsort(np.argsort(points, kind="stable"))
-        drawn = {name: np.concatenate([part[name][:, 0] for part in parts])[places] for name in self.names}
-        return {self.grid.name: self.grid.drawn_at(points, rng), **drawn}
-
-    def marginal(self, name: str) -> Marginal:
-        if name == self.grid.name:
-            return self.grid.marginal(name)
-        return Mixture(self.parts["inner"].marginal(name), self.grid.arrays["p"], lambda: self.modes()[name])
-
-    def modes(self) -> dict[str, Array]:
-        """The number's mode, and the rest given the likeliest point of the grid."""
-        likeliest = self.grid.arrays["p"].argmax()
-        return self.grid.modes() | {name: mode[likeliest] for name, mode in self.parts["inner"].modes().items()}
-
-    def coordinates(self) -> dict[str, Array]:
-        return {}

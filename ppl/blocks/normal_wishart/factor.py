@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from ppl.blocks.base.composite import Composite
-from ppl.blocks.base.factor import Factor, Natural
+from ppl.blocks.base.factor import Factor, Natural, Tilter
 from ppl.blocks.base.marginals import Elliptical, Marginal
 from ppl.blocks.family.factor import FamilyFactor
 from ppl.blocks.gaussian.factor import GaussianFactor
@@ -156,6 +156,20 @@ class NormalWishartFactor(Composite):
         for name, deviation in self.unit.deviations(rng, n).items():
             drawn[name] = self.unit.expect(ValueOf(name)) + self._times(root, deviation, name)
         return drawn
+
+    def tilter(self, name: str) -> Tilter | None:
+        """The statistic is the precision times the variable, so the weights are divided by the mean precision."""
+        if name == self.scale.name:
+            return self.scale.tilter(name)
+        axes = self.unit.layout.axes[name]
+        labels, batch_axes = list(range(len(axes))), [axes.index(plate) for plate in self.batch_axes]
+        family = self.scale.kind
+        assert issubclass(family, ScaleFamily)
+        precision = self.expect(Statistic(family.precision_key))
+        inverse: Any = np.linalg.inv(precision) if self.event else 1 / precision
+        rows = [axes.index(self.event), len(axes)] if self.event else []
+        mixed = [len(axes) if label in rows else label for label in labels]
+        return lambda weights: {DeviationOf(name): np.einsum(inverse, batch_axes + rows, weights, mixed, labels)}
 
     def modes(self) -> dict[str, Array]:
         """The conditional density at its peak grows with the precision, which moves the joint mode."""

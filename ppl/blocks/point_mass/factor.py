@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor, Natural, NoMaximum
 from ppl.blocks.base.marginals import Discrete, Marginal, Point
-from ppl.blocks.conditional.factor import ConditionalFactor
+from ppl.blocks.mixture.factor import StateMixtureFactor
 from ppl.distributions.constraints import SIMPLEX, Constraint
 from ppl.errors import ModelError
 from ppl.ir.functions import LOG_ZERO
@@ -112,7 +112,7 @@ class AtMode(PointMassFactor):
 
     def _peak(self, factor: Factor, natural: Natural) -> Factor:
         """All mass at the joint mode. A selector's best state is that with the highest peak, not with the most mass."""
-        if isinstance(factor, ConditionalFactor):
+        if isinstance(factor, StateMixtureFactor):
             return factor.at(factor.solved_by(self._peak, natural).modes())
         conditional = factor.updated(natural)
         modes, least = conditional.modes(), dict.fromkeys(self.flat, LEAST_UNDER_FLAT)

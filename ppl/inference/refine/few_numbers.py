@@ -56,7 +56,9 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
         return density.kept(np.where(np.abs(points - about.centre) <= reach, points, np.nan))
 
     # Sobol points are worth more than their number, so where they are dear a few dozen for each axis will do.
-    fewest = np.clip(DEAR_WORK / density.solver.work, FEWEST_BY_AXIS * size, max(FEWEST_EFFECTIVE, FEWEST_BY_AXIS * size))
+    fewest = np.clip(
+        DEAR_WORK / density.solver.work, FEWEST_BY_AXIS * size, max(FEWEST_EFFECTIVE, FEWEST_BY_AXIS * size)
+    )
     enough = float(np.clip(SPARE_WORK / density.solver.work, fewest, MOST_EFFECTIVE))
     each_round = 2 ** round(np.log2(max(enough / 2, 20 * size)))
     most = int(min(density.affordable, 12 * enough + size**2))

@@ -36,7 +36,7 @@ from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Expr
 from ppl.numerics.arrays import Array
-from ppl.numerics.hermite import cubature
+from ppl.numerics.quadrature import cubature
 from ppl.numerics.sparse_cholesky import SparseCholesky, SparsityPattern
 
 NUMBERS_IN_CHUNK, MOST_PAIRS, MOST_FLOPS = 2**17, 2e7, 1e8

@@ -19,7 +19,7 @@ from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, mul
 from ppl.numerics.arrays import Array
-from ppl.numerics.hermite import NODES_BY_AXIS, cubature
+from ppl.numerics.quadrature import NODES_BY_AXIS, cubature
 
 NUMBERS_AT_ONCE = 2**16
 # A function that rises further than this above its site does so where the rule has too few nodes to weigh it.

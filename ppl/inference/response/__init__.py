@@ -25,7 +25,7 @@ from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.response.linearised import Linearised, Tilt
-from ppl.inference.response.tilts import added, tilter
+from ppl.inference.response.tilts import added
 from ppl.inference.run import climb, running
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
@@ -147,7 +147,7 @@ class _Subject:
         self.name, self.block = name, solution.problem.analysis.expectation.block_of[name].name
         factor = solution.factors[self.block]
         sd = np.sqrt(factor.marginal(name).var())
-        self.tilter, self.per_sd = tilter(factor, name), np.where(sd > 0, 1 / sd, 0.0)
+        self.tilter, self.per_sd = factor.tilter(name), np.where(sd > 0, 1 / sd, 0.0)
 
     def tilt(self, weights: Array) -> Tilt:
         assert self.tilter

@@ -13,10 +13,10 @@ from typing import Self
 from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
 from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, Wrapper, first_match, slots_in
 from ppl.blocks.base.layout import StoredLayout
-from ppl.blocks.conditional.factor import ConditionalFactor
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.blocks.family.block import FamilyBlock
 from ppl.blocks.gaussian.block import GaussianBlock
+from ppl.blocks.mixture.factor import StateMixtureFactor
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, reading
@@ -38,7 +38,7 @@ from ppl.ir.statistics import IndicatorOf, Statistic, ValueOf
 
 
 @dataclass(frozen=True)
-class ConditionalBlock(Wrapper):
+class StateMixture(Wrapper):
     """The inner variables' axes are the selector's, then the states, then the rest of their own."""
 
     selector: EnumeratedBlock
@@ -46,7 +46,7 @@ class ConditionalBlock(Wrapper):
     """Whether some bound sums over copies, so that no one state is its own."""
 
     tag = "Conditional"
-    presenter = "ppl.blocks.conditional.equations:ConditionalPresenter"
+    presenter = "ppl.blocks.mixture.equations:StateMixturePresenter"
 
     @classmethod
     def match(
@@ -118,7 +118,7 @@ class ConditionalBlock(Wrapper):
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:
         return (self.selector if isinstance(statistic, IndicatorOf) else self.inner).axes(statistic)
 
-    def prepare(self, data: Environment) -> ConditionalFactor:
+    def prepare(self, data: Environment) -> StateMixtureFactor:
         state = self.inner.batch_axes[len(self.batch_axes)]
         orders = {
             widened.name: tuple(
@@ -126,7 +126,7 @@ class ConditionalBlock(Wrapper):
             )
             for widened in self.inner.unknowns
         }
-        return ConditionalFactor(
+        return StateMixtureFactor(
             batch_axes=self.plates,
             shape=self.shape(data),
             blanks={"selector": self.selector.prepare(data), "inner": self.inner.prepare(data)},

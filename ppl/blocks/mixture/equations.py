@@ -3,22 +3,25 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ppl.blocks.conditional.block import ConditionalBlock
 from ppl.blocks.enumerated.equations import EnumeratedPresenter
 from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.gaussian.equations import GaussianPresenter
+from ppl.blocks.grid.equations import GridPresenter
+from ppl.blocks.mixture.over_grid import GridMixture
+from ppl.blocks.mixture.over_states import StateMixture
 from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
-from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, add, total
+from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, Ref, add, total
 from ppl.ir.rewrite import substitute, transform
 from ppl.ir.statistics import IndicatorOf
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sign, array
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array, listing
 from ppl.render.derivation.matching import subscripts_of
 from ppl.render.derivation.presenter import GIVE, Presenter
+from ppl.render.derivation.story import declared
 
 
 @dataclass(frozen=True)
-class ConditionalPresenter(Presenter):
-    block: ConditionalBlock
+class StateMixturePresenter(Presenter):
+    block: StateMixture
 
     @cached_property
     def selector(self) -> EnumeratedPresenter:
@@ -102,3 +105,16 @@ class ConditionalPresenter(Presenter):
 
 def _is_entry(node: Expr, of: Expr) -> bool:
     return isinstance(node, Sign) and subscripts_of(of, node) is not None
+
+
+@dataclass(frozen=True)
+class GridMixturePresenter(GridPresenter):
+    block: GridMixture
+
+    def _method(self) -> Sentence:
+        (number,), inner = self.block.grid.variables, self.block.inner
+        rest = listing(declared(self.averages.analysis.graph, inner.variables))
+        return (
+            *("For each value of ", Ref(number), f" on a grid, it is {inner.family} in ", *rest),
+            ". That is solved exactly, and its normaliser weighs the value.",
+        )

@@ -1,1 +1,0 @@
-"""A selector jointly with a block that it gates: q(z) q(x | z)."""
