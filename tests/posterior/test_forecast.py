@@ -225,3 +225,11 @@ def test_an_observed_chain_goes_on_from_its_last_value():
     fit, steps = model.fit({"y": Y}), np.arange(1, 4)
     forecast = fit.predict("y", ahead=3)
     assert_allclose([forecast.mean, forecast.var], [4 + steps * 3 / 4.25, steps + steps**2 / 4.25])
+
+
+def test_steps_that_are_all_but_known_need_no_draws(rng):
+    fit = noisy_walk().fit({"y": np.cumsum(rng.normal(size=8000))}, refine=False)
+    forecast = fit.predict("y", ahead=3)
+    sd = np.sqrt(fit["level"].var[-1] + np.arange(1, 4) * (1 / fit["q"].sample(10_000)).mean() + 1)
+    assert forecast.family == "Normal"
+    assert_allclose(forecast.interval()[1] - forecast.mean, stats.norm.ppf(0.975) * sd, rtol=1e-3)

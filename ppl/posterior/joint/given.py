@@ -1,16 +1,18 @@
-"""Parts of a belief that are made from marginals, and not by a fit."""
+"""Factors of a posterior that are made from marginals, and not by a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
+from ppl.blocks.base.algebra import Entry, FactorReader
 from ppl.blocks.base.block import Block
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.marginals import Discrete, DiscreteOnDemand
+from ppl.conjugacy.terms import Term
 from ppl.distributions import Categorical
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
@@ -47,3 +49,14 @@ class _IndependentStates:
 
 def with_factor(block: Block, factor: Factor) -> FittedFactor:
     return FittedFactor(block, FactorCache((block.family, block.name), lambda: factor), block.variables)
+
+
+def as_points(factor: FittedFactor) -> FittedFactor:
+    """Return a factor that the algebra takes to have all its mass at its means. Its draws are as before."""
+    group = _Points(tuple(replace(unknown, is_point=True) for unknown in factor.block.unknowns))
+    return replace(factor, block=group, cache=replace(factor.cache, identity=(factor.cache.identity, "points")))
+
+
+class _Points(DependentGroup):
+    def covariance(self, a: Entry, b: Entry, q: FactorReader) -> list[Term]:
+        return []

@@ -12,22 +12,28 @@ from typing import Any
 
 import numpy as np
 
+from ppl.blocks.base.marginals import Marginal
 from ppl.data.bind import bind_new, given_after
 from ppl.data.dataset import Dataset
-from ppl.data.given import plates_of
+from ppl.data.given import plates_of, support_of
 from ppl.data.usage import is_constant
+from ppl.distributions.constraints import Constraint
 from ppl.errors import DataError, ModelError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.inference.problem import Problem
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
-from ppl.posterior.joint.posterior import JointPosterior, padded
+from ppl.posterior.joint.given import as_points
+from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 from ppl.posterior.joint.withheld import Withheld
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.some_members import Past, SomeMembers
 from ppl.posterior.predict.carrying import carried, covering
 from ppl.posterior.predict.inference import infer
 from ppl.posterior.predict.steps import chains_along, ending, on_steps
+
+SURE = 0.01
+"""The sd below which a probability is all but known. For a spread, it is twice this share of the mean."""
 
 
 def forecast(
@@ -50,10 +56,36 @@ def forecast(
     else:
         future = bind_new(graph, data, posterior.dataset, new=[along])[0]
         _require_steps(graph, future, along, ahead)
-    last = ending(posterior, along, chains_along(graph, along, [name]))
+    chains = chains_along(graph, along, [name])
+    last = _with_sure_steps(ending(posterior, along, chains), chains)
     rows = last.size(along) + np.arange(future.size(along))
     history = Past(posterior, np.arange(posterior.size(along)))
     return _at_rows(_followed_by(last, future, name, along), name, along, rows, history)
+
+
+def _with_sure_steps(posterior: JointPosterior, chains: Collection[str]) -> JointPosterior:
+    """A posterior in which the probabilities and spreads of the chains' steps count as known, if they all but are.
+
+    Only draws can average over them, since every step shares them. Draws would then err by far more than this does.
+    """
+    graph, scales, others = posterior.graph, set[str](), set[str]()
+    for law in (law for name in chains for law in graph[name].distributions):
+        for key, argument in law.arguments.items():
+            is_scale = key in ("p", "precision", "variance", "sd")
+            (scales if is_scale else others).update(graph.inline(argument).names)
+
+    def is_sure(fitted: FittedFactor) -> bool:
+        if not {*fitted.block.variables} <= scales - others - {*chains} or fitted.sample:
+            return False
+        return all(_is_narrow(fitted.marginal(name), support_of(graph[name])) for name in fitted.names)
+
+    return replace(posterior, factors=tuple(as_points(f) if is_sure(f) else f for f in posterior.factors))
+
+
+def _is_narrow(marginal: Marginal, support: Constraint) -> bool:
+    if support.discrete or support.low != 0 or support.rank > 1:
+        return False
+    return bool((np.sqrt(marginal.var()) < SURE * (1.0 if support.high == 1 else 2 * marginal.mean())).all())
 
 
 def _timeline(graph: Graph, name: str) -> str:

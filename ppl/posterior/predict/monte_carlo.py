@@ -16,8 +16,7 @@ from zlib import crc32
 import numpy as np
 from scipy import special
 
-from ppl.blocks.base.algebra import Entry, FactorReader, MarginalMean
-from ppl.conjugacy.terms import Term
+from ppl.blocks.base.algebra import MarginalMean
 from ppl.data.given import plates_of
 from ppl.data.labels import label_at
 from ppl.data.steps import previous_steps
@@ -31,8 +30,8 @@ from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.integrals import COST_OF_INTEGRAL, at_entries, nesting
 from ppl.posterior.joint.draws import DRAW, drawn
 from ppl.posterior.joint.evaluator import ROWS, Evaluator, fixed
-from ppl.posterior.joint.groups import DependentGroup
-from ppl.posterior.joint.posterior import COMPUTED, FittedFactor, JointPosterior, padded
+from ppl.posterior.joint.given import as_points
+from ppl.posterior.joint.posterior import COMPUTED, JointPosterior, padded
 from ppl.posterior.predict.members import NewMembers, Rule
 
 FEW_DRAWS, MANY_DRAWS = 512, 8192
@@ -173,7 +172,7 @@ def given_a_draw(members: NewMembers, key: Callable[[int, str], str]) -> Expr | 
     It reads the draws of a factor's variable as the `fixed` array that `key` names. `None` if it has no closed form.
     """
     posterior = members.posterior
-    points = replace(posterior, factors=tuple(map(_as_points, posterior.factors)))
+    points = replace(posterior, factors=tuple(map(as_points, posterior.factors)))
     density = replace(members, posterior=points).closed_form(most_integrals=1)
 
     def at_draw(node: Expr) -> Expr:
@@ -186,17 +185,6 @@ def given_a_draw(members: NewMembers, key: Callable[[int, str], str]) -> Expr | 
 
     # The table of a recursion along a chain cannot be given draws.
     return None if density is None or COMPUTED in density.blocks else transform(density, at_draw)
-
-
-def _as_points(factor: FittedFactor) -> FittedFactor:
-    """A factor as the algebra sees it given one of its draws: with all its mass on one point."""
-    group = _Points(tuple(replace(unknown, is_point=True) for unknown in factor.block.unknowns))
-    return replace(factor, block=group, cache=replace(factor.cache, identity=(factor.cache.identity, "a draw")))
-
-
-class _Points(DependentGroup):
-    def covariance(self, a: Entry, b: Entry, q: FactorReader) -> list[Term]:
-        return []
 
 
 def whole_values(posterior: JointPosterior) -> Rule:
