@@ -227,6 +227,7 @@ class Reader:
         return lambda at: np.atleast_2d(value(at))[(*(int(each(at)) - 1 for each in subscripts), 0)[:2]]
 
     def summation(self):
+        source = self.text
         if self.take("{"):
             listed = re.match(r"[^ :}]+", self.text)[0]
             self.take(re.escape(listed) + "(: |(?=}))")
@@ -245,6 +246,9 @@ class Reader:
                 [n for a, n in at.items() if self.plates[a.rstrip("′")] == p][-1]
                 for p in self.world.lineage(plate)[:-1]
             ]
+            # The entries that a ragged row is read at tell whose row it is.
+            if beside := above and re.search(rf"(?<=[\[,])(\w′*),{letters[0]}[],−]", source):
+                above[-1] = at[beside[1]]
             assert letters[0] not in at, "a summed index hides another"
             for number in range(len(self.world.rows(plate, above))):
                 yield from each(letters[1:], at | {letters[0]: number + (plate not in self.world.notation.from_zero)})

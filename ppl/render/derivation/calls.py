@@ -56,6 +56,8 @@ def call(node: Call, arguments: Sequence[Math], given: Sequence[Math]) -> Math:
         return arguments[0] + COMPARISONS["less_equal"] + t.EQUALS.join(arguments[1:])
     if not node.name:
         return t.COMMA.join(arguments)
+    if node.name == "=":
+        return t.EQUALS.join(arguments)
     if node.name == "bit":
         return arguments[0] + t.EQUALS + mark("0") + t.COMMA + mark("1")
     labels = [Math()] * (len(arguments) - len(node.keywords)) + [word(key) + t.EQUALS for key in node.keywords]

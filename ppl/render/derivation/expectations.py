@@ -69,11 +69,11 @@ class Expectations:
         is_statistic = not isinstance(body, Add) and not any(isinstance(node, Residual) for node in walk(body))
         if is_statistic and body.names - subscripts <= unknowns.keys():
             free: dict[object, Axis] = {}
-            taken = [node for node in walk(body) if isinstance(node, Axis) and node not in body.axes]
+            taken = [node for node in walk(body) if isinstance(node, Axis)]
 
             def index(axis: Axis, at: Expr) -> Expr:
                 is_step = isinstance(at, Ref) and at.role == "previous" and len(reads) > 1
-                if not at.axes <= body.axes or (len(reads) > 1 and at.axes & steps) or is_step:
+                if not at.axes <= body.axes or (len(reads) > 1 and (at.axes & steps or at in taken)) or is_step:
                     return at
                 key = at if len(reads) > 1 else axis
                 return free.setdefault(key, fresh_axis(axis.plate, [*taken, *steps, *free.values()]))

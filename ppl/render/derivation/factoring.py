@@ -131,8 +131,9 @@ def _less(axes: tuple[Axis, ...], others: Collection[Axis]) -> tuple[Axis, ...]:
     return tuple(axis for axis in axes if axis not in others)
 
 
-def _reading_order(term: Expr) -> tuple[bool, bool, bool, bool, int]:
+def _reading_order(term: Expr) -> tuple[bool, bool, bool, bool, bool, int]:
     first, *_ = factors = factors_of(term)
     is_negative = isinstance(first, Const) and first.value < 0
     is_sum = any(isinstance(factor, Sum) for factor in factors)
-    return is_negative, is_sum, bool(term.axes), not isinstance(term, Const), len(term.key)
+    has_size = any(isinstance(factor, Size) for factor in factors)
+    return is_negative, is_sum, bool(term.axes), not isinstance(term, Const), has_size, len(term.key)

@@ -79,14 +79,8 @@ class Printer(Indices):
             return mark("0")
         if len(hidden) == 1 and not arrays:
             tail = [mark(r"\mathbf{1}", "𝟏")]
-        elif (
-            len(arrays) > 1
-            and not summed
-            and all(f.axes >= set(hidden) and not is_condition(f) and not isinstance(f, Delta) for f in arrays)
-        ):
-            tail = [t.ENTRYWISE.join(self._operand(factor, hidden, factor is arrays[-1]) for factor in arrays)]
         else:
-            tail = [self._chain(chain, summed) for chain in chains(arrays, hidden, summed)]
+            tail = self._arrays(arrays, hidden, summed)
         parts = [self._operand(factor, (), factor is above[-1] and not tail) for factor in above]
         if below:
             lead = sum(_position(factor)[0] < _LONG for factor in above)
@@ -100,6 +94,16 @@ class Printer(Indices):
                 t.fraction(top, self.show(divisor), isinstance(divisor, Add | Mul | Sum) or self.show(divisor).tall)
             ]
         return t.TIMES.join(parts + tail) if len(parts + tail) > 1 else t.bare(*parts, *tail)
+
+    def _arrays(self, arrays: list[Expr], hidden: Hidden, summed: Hidden) -> list[Math]:
+        """A product of vectors and matrices. Those that lie along the same free axes multiply entry by entry."""
+        if not summed and not any(isinstance(f, Delta) and self._as_number(f) is None for f in arrays):
+            groups = [[f for f in arrays if f.axes.intersection(hidden) == own] for own in ({*hidden}, *({a} for a in hidden))]
+            if len(groups[0]) == len(arrays) > 1:
+                return [t.ENTRYWISE.join(self._operand(factor, hidden, factor is arrays[-1]) for factor in arrays)]
+            if len(hidden) == 2 and not groups[0]:
+                arrays = [Residual(mul(*group)) for group in groups if group]
+        return [self._chain(chain, summed) for chain in chains(arrays, hidden, summed)]
 
     def _chain(self, chain: list[Link], summed: Hidden) -> Math:
         parts, is_trace = [], chain[0].row in summed

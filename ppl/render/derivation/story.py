@@ -29,7 +29,7 @@ def story(graph: Graph, numbers: Mapping[str, Expr], assumptions: Iterable[Sente
             words += (phrase, *listing(names), ". ")
     steps = tuple(step for variable in graph.variables.values() for step in _steps(variable))
     paragraphs = [Paragraph((*words, "The story, for every value of the indices, is"), steps)]
-    values = [(array(graph[n].ref, graph[n].axes), " = ", array(x, graph[n].axes)) for n, x in numbers.items()]
+    values = [(Call("=", tuple(array(x, graph[n].axes) for x in (graph[n].ref, numbers[n]))),) for n in numbers]
     notes = [("The numbers in the priors are ", *series(values), ".")] * bool(values) + list(assumptions)
     return Section(("The model",), (*paragraphs, *(Paragraph(note, role="symbols") for note in notes)))
 

@@ -113,6 +113,7 @@ def _copy(
 ) -> tuple[Graph, dict[str, Expr]]:
     """A model with no guards, and with a known variable for each number in these priors or chosen by name."""
     copy, numbers = Graph(graph.name, dict(graph.plates)), dict[str, Expr]()
+    shared: dict[object, str] = {}
 
     def symbolic(distribution: Distribution, prefix: str, is_prior: bool) -> Distribution:
         def known(key: str, value: Expr) -> Expr:
@@ -120,6 +121,8 @@ def _copy(
             if name not in chosen and (not is_prior or value == ZERO):
                 return value
             axes = tuple(sorted(value.axes))
+            # Priors that are alike have the same symbols, as a paper gives all of its vague Gammas one a₀ and one b₀.
+            name = name if name in chosen else shared.setdefault((type(distribution), key, value), name)
             numbers[name], copy.variables[name] = value, Variable(name, "data", (), axes, anonymous=True)
             return Ref(name, axes)
 

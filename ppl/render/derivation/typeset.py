@@ -155,6 +155,13 @@ def lines(row: Math, room: float, measure: Callable[[Piece], float]) -> list[Mat
     return [Math(row.pieces[start:end]) for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
 
 
+def continued(line: Math) -> Math:
+    """A line after the first. One that goes on with a product says so."""
+    first, *rest = line.pieces
+    is_product = replace(first, depth=None) == replace(TIMES.pieces[0], depth=None)
+    return mark(r" \times ", " × ", 1.25) + Math(tuple(rest)) if is_product else line
+
+
 def _next_cut(pieces: tuple[Piece, ...], start: int, room: float, measure: Callable[[Piece], float]) -> int | None:
     used, breaks = 0.0, []
     for position in range(start, len(pieces)):

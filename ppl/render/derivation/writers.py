@@ -118,7 +118,7 @@ def latex(document: Document, updates_only: bool = False) -> str:
         return "\n".join(lines)
 
     if updates_only:
-        return "\n".join(map(written_out, _fragment(document))) + "\n"
+        return "".join(written_out(each) + "\n" * (1 if each.statements else 2) for each in _fragment(document))
     parts = [_PREAMBLE, rf"\begin{{center}}\LARGE {_escape_latex(document.title)}\end{{center}}"]
     for section in document.printed:
         parts += [rf"\subsection*{{\boldmath {words(section.title)}}}", *map(written_out, section.paragraphs)]
@@ -145,11 +145,11 @@ def equations_as_text(
         left = " " * (lead - _columns(row.left)) + row.left.text
         if _columns(row.left) > lead and _columns(row.left + row.right) > width - 4:
             first, *rest = t.lines(row.left, width - 8, _length)
-            lines += [margin + first.text, *(f"{margin}    {line.text.lstrip()}" for line in rest)]
+            lines += [margin + first.text, *(f"{margin}    {t.continued(line).text.lstrip()}" for line in rest)]
             left = " " * 4
         indent, note = _columns(mark(left)), _filled(_plain(row.note, notation))
-        first, *rest = t.lines(row.right, width - 7 - indent - len(note), _length)
-        lines += [margin + left + first.text, *(margin + " " * (indent + 3) + line.text.lstrip() for line in rest)]
+        first, *rest = t.lines(row.right, width - 9 - indent - len(note), _length)
+        lines += [margin + left + first.text, *(margin + " " * (indent + 3) + t.continued(line).text.lstrip() for line in rest)]
         if note:
             lines[-1] += " " * (3 + max(0, noted - _columns(row.right))) + note
         if numbers is not None:
@@ -170,7 +170,7 @@ def _displays(statements: Iterable[Statement], notation: Notation, ems: float = 
                 body = row.right
             first, *rest = t.lines(body, ems - lead - min(notes, ems / 2) - 1, lambda piece: piece.width)
             lines = [f"{'' if is_long else row.left.latex} &{first.latex}".strip()]
-            lines += [rf"&\quad {{}}{line.latex}" for line in rest]
+            lines += [rf"&\quad {{}}{t.continued(line).latex}" for line in rest]
             if row.note:
                 as_text = _sentence(row.note, notation, lambda s: rf"\text{{{_escape_latex(s)}}}", lambda m: m.latex)
                 lines[-1] += f" && {as_text}"

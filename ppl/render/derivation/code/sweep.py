@@ -70,7 +70,7 @@ def linear_system(system: Solve) -> Iterator[Equation]:
         yield Equation(add(*sums), mul(*map(same, x.axes, columns)) if x == z else ZERO)
 
 
-class Entry(NamedTuple):
+class ExpectationEntry(NamedTuple):
     """An entry of the array of a defined expectation."""
 
     mean: Mean
@@ -82,7 +82,7 @@ def is_alias(definition: Definition) -> bool:
     return isinstance(definition.left, Mean) and isinstance(definition.right, Sign)
 
 
-def as_entry(mean: Mean, document: Document) -> Entry | Sign | None:
+def as_entry(mean: Mean, document: Document) -> ExpectationEntry | Sign | None:
     """An expectation as an entry of a defined array, or of a parameter of q. One with no closed form is neither."""
     if (definition := document.expectations.definition_of(mean)) is None:
         return None
@@ -90,7 +90,7 @@ def as_entry(mean: Mean, document: Document) -> Entry | Sign | None:
     if isinstance(parameter, Sign):
         return parameter.rebuild(tuple(substitute(at, found) for at in parameter.at))
     assert isinstance(definition.left, Mean)
-    return Entry(definition.left, tuple(found[axis] for axis in axes_of(definition, document)))
+    return ExpectationEntry(definition.left, tuple(found[axis] for axis in axes_of(definition, document)))
 
 
 def axes_of(definition: Definition, document: Document) -> tuple[Axis, ...]:
