@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from functools import cache
 
 import numpy as np
 import pytest
@@ -31,10 +32,10 @@ def updates(model):
     return {name: [line.strip() for line in text.splitlines()] for name, text in found.items()}
 
 
+@cache
 def derivations():
-    for case in CASES:
-        model, data, options = case(np.random.default_rng(0))
-        yield model.derive(data, **options)
+    made = (case(np.random.default_rng(0)) for case in CASES)
+    return [model.derive(data, **options) for model, data, options in made]
 
 
 def hostile():
@@ -191,7 +192,7 @@ def printed(expr, hidden):
         (X * Y, (MID, ROW), "y xᵀ"),
         (total(A * Ref("C", (ROW, MID)), [ROW, MID]), (), "tr(A Cᵀ)"),
         (mul(2, Delta(ROW, Axis("i", 1))), (ROW, Axis("i", 1)), "2 𝐈"),
-        (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j diag(A[·,j]) C[·,j] B[j]ᵀ"),
+        (total(A * Ref("C", (ROW, MID)) * B, [MID]), (ROW, COLUMN), "∑_j (A[·,j] ∘ C[·,j]) B[j]ᵀ"),
         (A * Ref("C", (ROW, MID)), (ROW, MID), "A ∘ C"),
         (A * Ref("C", (ROW, MID)) * X, (ROW, MID), None),
     ],

@@ -52,8 +52,11 @@ def derived(case, **more):
 @pytest.mark.parametrize("case", [*SERVED, *map(from_gallery, GALLERY)])
 def test_the_module_reaches_the_librarys_bound_from_the_same_start(case):
     fit = cases.after_one_sweep(case)
-    # The module's members take turns where the library's step together, so those two meet only at the optimum.
-    bounds, expected = both_bounds(fit, 40 if any(block.split for block in fit.derivation.blocks) else 3)
+    if is_split := any(block.split for block in fit.derivation.blocks):
+        # The module's members take turns where the library's step together. Both start inside one optimum's basin.
+        model, data, options = case(np.random.default_rng(0))
+        fit = model.fit(data, tol=1e-2, refine=False, **options)
+    bounds, expected = both_bounds(fit, 30 if is_split else 3)
     assert bounds[-1] == pytest.approx(expected, abs=1e-5)
     assert np.diff(bounds).min() > -1e-8
 

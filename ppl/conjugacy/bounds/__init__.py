@@ -9,6 +9,7 @@ list it here.
 from collections.abc import Callable
 from dataclasses import replace
 
+from ppl.conjugacy.bounds import convex, links
 from ppl.conjugacy.bounds.convex import split_sums, tangents
 from ppl.conjugacy.bounds.links import local_bounds, quadrature, softmax_bounds
 from ppl.conjugacy.expand import Expander
@@ -22,6 +23,8 @@ REWRITES: list[Callable[[list[Term], Expander], list[Term]]] = [
     quadrature,
     local_bounds,
 ]
+RULES = convex.RULES | links.RULES
+"""How a derivation states each bound, by its `rule`. One that is not here is printed as it is written."""
 
 
 def with_bounds(joint: LogJoint) -> LogJoint:

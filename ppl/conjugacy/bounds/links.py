@@ -4,30 +4,45 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from ppl.conjugacy.bounds.convex import each_atom
+from ppl.conjugacy.bounds.naming import UNNAMED, BoundRule, Namer
 from ppl.conjugacy.expand import Expander
-from ppl.conjugacy.gradient import SLOPES, NotDifferentiable, derivative
+from ppl.conjugacy.gradient import NotDifferentiable, derivative
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Family
 from ppl.ir import nodes
+from ppl.ir.functions import HERMITE_NODES
 from ppl.ir.nodes import NODES, Apply, Axis, Expr, LocalBound, Mean, Ref, Residual, add, apply, exp, log, mul, total
-from ppl.ir.rewrite import replace_nodes, substitute
+from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
 
-QUADRATURE = "quadrature"
+QUADRATURE, POLYA_GAMMA, TRUNCATED_NORMAL, BOHNING = "quadrature", "Polya-Gamma", "truncated normal", "Böhning"
+LOG_NORMAL = "log-normal mean"
 # Keeps the curvature, which is a difference of slopes, defined where the predictor has no spread.
 LEAST_VARIANCE = 1e-10
 
 
 class _Predictor:
-    def __init__(self, expr: Expr) -> None:
-        self.mean = Mean(expr)
-        self.residual = Residual(expr - self.mean)
-        self.variance = Mean(self.residual * self.residual)
+    """A predictor f, with its mean μ and its variance v under q."""
+
+    def __init__(self, expr: Expr, name: Namer, *last: Axis) -> None:
+        self.expr, self.name, self.mean = expr, name, name("μ", Mean(expr), *last)
+        self.deviation = Residual(expr - Mean(expr))
+
+    @cached_property
+    def variance(self) -> Expr:
+        return self.name("v", Mean(self.deviation * self.deviation))
 
     def bound(self, rule: str, exact: Expr, value: Expr, slope: Expr, curvature: Expr) -> LocalBound:
-        quadratic = curvature * (self.residual * self.residual - self.variance) / 2
-        return LocalBound(rule, exact, value, value + slope * self.residual + quadratic)
+        """The bound whose surrogate is the quadratic in f with this slope and curvature at μ."""
+        if self.name.keeps_digits:
+            quadratic = slope * self.deviation + curvature * (self.deviation * self.deviation - self.variance) / 2
+        else:
+            linear = add(slope, -curvature * self.mean)
+            linear = self.name("ζ", linear) if isinstance(curvature, nodes.Const) else linear
+            quadratic = linear * self.expr + curvature * Residual(self.expr) * Residual(self.expr) / 2
+        return LocalBound(rule, exact, value, value + quadratic)
 
 
 def _degree(expr: Expr, expander: Expander) -> int | None:
@@ -93,59 +108,121 @@ def _collected(terms: list[Term], expander: Expander) -> Expr:
     return add(*(mul(sum_of(collect(parts)), *curved) for curved, parts in known.items()))
 
 
-def _integrated(function: Expr, predictor: Expr) -> LocalBound:
+def _integrated(function: Expr, predictor: Expr, name: Namer = UNNAMED) -> LocalBound:
     """The slope and curvature are the exact derivatives of the rule's own value, so that they agree with it."""
-    about, node, hole = _Predictor(predictor), Axis(NODES), Ref("\0predictor")
+    about, node, hole = _Predictor(predictor, name), Axis(NODES), Ref("\0predictor")
     shape = replace_nodes(function, {predictor: hole})
+    reading = [factor for factor in nodes.factors_of(shape) if hole.name in factor.names]
+    if reading == [exp(hole)] and not name.keeps_digits:
+        mean = substitute(shape, {exp(hole): name("λ", exp(about.mean + about.variance / 2))})
+        return about.bound(LOG_NORMAL, function, mean, mean, mean)
     sd = apply("maximum", about.variance, LEAST_VARIANCE) ** 0.5
     offset, weight = apply("hermite_node", node), apply("hermite_weight", node)
-    values, slopes = (substitute(f, {hole: about.mean + sd * offset}) for f in (shape, derivative(shape, hole)))
+    points = name("f", about.mean + sd * offset, node)
+    values, slopes = (substitute(f, {hole: points}) for f in (shape, derivative(shape, hole)))
     value, slope, tilt = (total(mul(weight, *parts), [node]) for parts in ([values], [slopes], [offset, slopes]))
-    return about.bound(QUADRATURE, function, value, slope, tilt / sd)
+    return about.bound(QUADRATURE, function, value, name("g", slope), -name("λ", -tilt / sd))
+
+
+def _predictor_of(bound: LocalBound) -> Expr:
+    """What a bound by quadrature takes the mean of."""
+    means = (node.body for node in walk(bound.value) if isinstance(node, Mean))
+    return next(body for body in means if not any(isinstance(node, Mean) for node in walk(body)))
 
 
 def local_bounds(terms: list[Term], expander: Expander) -> list[Term]:
     """A product of Gaussians is not Gaussian, so its links take bounds that need only its mean and variance."""
 
     def rule(atom: Expr, term: Term) -> Expr | None:
-        if (
-            not isinstance(atom, Apply)
-            or term.coefficient < 0
-            or atom.function not in ("log_sigmoid", "log_normal_cdf")
-        ):
+        if not isinstance(atom, Apply) or term.coefficient < 0 or atom.function not in _LINKS:
             return None
-        if _degree(atom.arguments[0], expander) is None:
-            return None
-        about = _Predictor(atom.arguments[0])
-        if atom.function == "log_normal_cdf":  # Albert and Chib (1993)
-            value, (slope,) = apply(atom.function, about.mean), SLOPES[atom.function](about.mean)
-            return about.bound("truncated normal", atom, value - about.variance / 2, slope, -nodes.ONE)
-        # Jaakkola and Jordan (2000)
-        reach = apply("maximum", about.mean**2 + about.variance, 1e-20) ** 0.5
-        value, weight = apply("log_sigmoid", reach) + (about.mean - reach) / 2, apply("tanh", reach / 2) / (2 * reach)
-        return about.bound("Polya-Gamma", atom, value, 0.5 - weight * about.mean, -weight)
+        return None if _degree(atom.arguments[0], expander) is None else _LINKS[atom.function](atom, UNNAMED)
 
     return each_atom(terms, expander.uncertain, rule)
+
+
+def _truncated_normal(exact: Expr, name: Namer) -> LocalBound:
+    """E[log Φ(f)] ≥ log Φ(μ) - v / 2, since the curvature of log Φ is never below -1 (Albert and Chib, 1993)."""
+    about = _Predictor(exact.children[0], name)
+    value = apply("log_normal_cdf", about.mean) - about.variance / 2
+    return about.bound(TRUNCATED_NORMAL, exact, value, apply("normal_hazard", about.mean), -nodes.ONE)
+
+
+def _polya_gamma(exact: Expr, name: Namer) -> LocalBound:
+    """log sigmoid(f) ≥ log sigmoid(ξ) + (f - ξ) / 2 - λ (f² - ξ²), at ξ² = E[f²] (Jaakkola and Jordan, 2000)."""
+    about = _Predictor(exact.children[0], name)
+    reach = name("ξ", apply("maximum", about.mean**2 + about.variance, 1e-20) ** 0.5)
+    value, weight = (
+        apply("log_sigmoid", reach) + (about.mean - reach) / 2,
+        name("λ", apply("tanh", reach / 2) / (4 * reach)),
+    )
+    return about.bound(POLYA_GAMMA, exact, value, 0.5 - 2 * weight * about.mean, -2 * weight)
+
+
+_LINKS = {"log_normal_cdf": _truncated_normal, "log_sigmoid": _polya_gamma}
 
 
 def softmax_bounds(terms: list[Term], expander: Expander) -> list[Term]:
-    """The curvature of log-sum-exp is at most (I - 11'/K) / 2 (Böhning, 1992)."""
+    """The terms with Böhning's bound in place of each softmax's normaliser."""
 
     def rule(atom: Expr, term: Term) -> Expr | None:
         match atom:
-            case Apply("log", (nodes.Sum((k,), Apply("exp", (logits,))),)) if term.coefficient < 0:
-                if _degree(logits, expander) is None:
-                    return None
-            case _:
-                return None
-        about = _Predictor(logits)
-        highest = nodes.Max((k,), about.mean, ())
-        normaliser = total(exp(about.mean - highest), [k])
-        together = total(about.residual, [k])
-        spread = (total(about.residual * about.residual, [k]) - together * together / nodes.Size(k.plate)) / 4
-        tangent = total(exp(about.mean - highest) / normaliser * about.residual, [k])
-        return LocalBound(
-            "Böhning", atom, highest + log(normaliser) + Mean(spread), highest + log(normaliser) + tangent + spread
-        )
+            case Apply("log", (nodes.Sum((_,), Apply("exp", (logits,))),)) if term.coefficient < 0:
+                return None if _degree(logits, expander) is None else _bohning(atom, UNNAMED)
+        return None
 
     return each_atom(terms, expander.uncertain, rule)
+
+
+def _bohning(exact: Expr, name: Namer) -> LocalBound:
+    """The curvature of log-sum-exp is at most A = (I - 11'/K) / 2 (Böhning, 1992)."""
+    (normaliser,) = exact.children
+    assert isinstance(normaliser, nodes.Sum)
+    k = fresh_axis(normaliser.bound[0].plate, exact.axes)
+    other = fresh_axis(k.plate, {*exact.axes, k})
+    about = _Predictor(substitute(normaliser.body.children[0], {normaliser.bound[0]: k}), name, k)
+    curvature = name("A", nodes.same(k, other) / 2 - 0.5 / nodes.Size(k.plate), k, other, symmetric=True)
+
+    def spread(vector: Expr) -> Expr:
+        """The quadratic form, in a term for each part of A, so that no K by K array is built."""
+        pairs = vector * substitute(vector, {k: other})
+        return add(*(total(part * pairs, [k, other]) / 2 for part in nodes.terms_of(curvature)))
+
+    highest = nodes.Max((k,), about.mean, ()) if name.keeps_digits else nodes.ZERO
+    whole = total(exp(about.mean - highest), [k])
+    peak, shares = highest + log(whole), name("s", exp(about.mean - highest) / whole, k)
+    if name.keeps_digits:
+        quadratic = total(shares * about.deviation, [k]) + spread(about.deviation)
+    else:
+        pull = name("g", total(curvature * substitute(about.mean, {k: other}), [other]) - shares, k)
+        quadratic = spread(Residual(about.expr)) - total(pull * about.expr, [k])
+    return LocalBound(BOHNING, exact, peak + Mean(spread(about.deviation)), peak + quadratic)
+
+
+RULES = {
+    QUADRATURE: BoundRule(
+        f"Gauss-Hermite quadrature, with the {HERMITE_NODES} nodes and weights of a standard normal. Under q the "
+        "predictor is normal, with mean {μ} and variance {v}. The term's mean slope is {g}, and its mean curvature is "
+        "minus {λ} (Opper and Archambeau, 2009).",
+        lambda bound, _, __, name: _integrated(bound.exact, _predictor_of(bound), name),
+    ),
+    LOG_NORMAL: BoundRule(
+        "Under q the predictor is normal, with mean {μ} and variance {v}, so its exponential has the mean {λ}. A fit "
+        "takes that mean by quadrature, which agrees to six digits while the variance is under 16.",
+        lambda bound, _, __, name: _integrated(bound.exact, _predictor_of(bound), name),
+    ),
+    POLYA_GAMMA: BoundRule(
+        "The bound of Jaakkola and Jordan (2000): a quadratic that touches the term at ±{ξ}. Twice {λ} is the mean of "
+        "a Pólya-Gamma variable.",
+        lambda bound, _, __, name: _polya_gamma(bound.exact, name),
+    ),
+    TRUNCATED_NORMAL: BoundRule(
+        "Truncated normals (Albert and Chib, 1993). Φ is the chance that a unit normal about the predictor is "
+        "positive. Given that it is, its mean is {ζ}.",
+        lambda bound, _, __, name: _truncated_normal(bound.exact, name),
+    ),
+    BOHNING: BoundRule(
+        "The bound of Böhning (1992). The curvature of log-sum-exp never exceeds the matrix {A}.",
+        lambda bound, _, __, name: _bohning(bound.exact, name),
+    ),
+}

@@ -12,7 +12,7 @@ from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Definition, Equation, Paragraph, Section, Sign
 from ppl.render.derivation.expectations import deviation
 from ppl.render.derivation.presenter import Presenter
-from ppl.render.derivation.rules import Names
+from ppl.render.derivation.quantities import Names
 
 
 class _Site(NamedTuple):

@@ -77,10 +77,7 @@ class Printer(Indices):
         ]
         if tuple(factors) == (nodes.ZERO,):
             return mark("0")
-        if len(hidden) == 1 and not arrays:
-            tail = [mark(r"\mathbf{1}", "𝟏")]
-        else:
-            tail = self._arrays(arrays, hidden, summed)
+        tail = self._arrays(arrays, hidden, summed)
         parts = [self._operand(factor, (), factor is above[-1] and not tail) for factor in above]
         if below:
             lead = sum(_position(factor)[0] < _LONG for factor in above)
@@ -97,8 +94,12 @@ class Printer(Indices):
 
     def _arrays(self, arrays: list[Expr], hidden: Hidden, summed: Hidden) -> list[Math]:
         """A product of vectors and matrices. Those that lie along the same free axes multiply entry by entry."""
+        if len(hidden) == 1 and not arrays:
+            return [mark(r"\mathbf{1}", "𝟏")]
         if not summed and not any(isinstance(f, Delta) and self._as_number(f) is None for f in arrays):
-            groups = [[f for f in arrays if f.axes.intersection(hidden) == own] for own in ({*hidden}, *({a} for a in hidden))]
+            groups = [
+                [f for f in arrays if f.axes.intersection(hidden) == own] for own in ({*hidden}, *({a} for a in hidden))
+            ]
             if len(groups[0]) == len(arrays) > 1:
                 return [t.ENTRYWISE.join(self._operand(factor, hidden, factor is arrays[-1]) for factor in arrays)]
             if len(hidden) == 2 and not groups[0]:
@@ -247,6 +248,8 @@ class Printer(Indices):
         if vector and (not has_tensor or (hidden and len(vector) == 1)):
             with suppress(NoMatrixForm):
                 return self._sum_hiding(vector, bound, factors, hidden)
+            if {axis.plate for axis in vector} & {axis.plate for axis in hidden}:
+                raise NoMatrixForm  # a sum over a matrix's columns reads worse than its entries
         return self._sum_hiding((), bound, factors, hidden)
 
     def _is_tensor(self, node: Expr) -> bool:

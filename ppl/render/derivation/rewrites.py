@@ -1,16 +1,19 @@
 """Terms that are not conjugate: a step for each rewrite, and the log joint in the names that those steps define."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ppl.conjugacy.bounds.links import QUADRATURE
+from ppl.conjugacy.bounds import RULES
+from ppl.conjugacy.bounds.links import LOG_NORMAL, QUADRATURE
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import LocalBound, Mean, add
+from ppl.ir.nodes import LocalBound, Mean, add, terms_of
+from ppl.ir.rewrite import replace_nodes, walk
 from ppl.render.derivation import methods
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Definition, Equation, Lead, Paragraph, Relation, Section
 from ppl.render.derivation.presenter import Presenter
-from ppl.render.derivation.rules import RULES, Names, as_written
+from ppl.render.derivation.quantities import Names
 
 _OPENING = (
     "For each of these, the ELBO takes another value in place of its mean, and an update takes a conjugate stand-in. "
@@ -33,22 +36,34 @@ class Rewrites:
         """Those of the log joint."""
 
     def _restated(self, bound: LocalBound, term: Term) -> LocalBound:
-        known = len(self._names.signs)
-        stated = RULES.get(bound.rule, as_written)(bound, term.coefficient, self._names)
+        known, asked = len(self._names.signs), len(self._names.given)
+        expander, rule = self._names.averages.analysis.joint.expander, RULES.get(bound.rule)
+        stated = rule.formula(bound, term, expander, self._names) if rule else self._as_written(bound)
+        named = self._names.averaged(stated.value)
+        varying = add(*filter(expander.mentions_unknown, terms_of(stated.surrogate)))
         sign = -1 if Term.of(self._tidy(bound.exact)).coefficient < 0 else 1
         relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if sign * term.coefficient > 0 else "≤"
-        exact, value, conjugate = (self._tidy(sign * side) for side in (bound.exact, stated.value, stated.conjugate))
-        mean = Equation(Mean(exact), value, relation=relation)
+        exact, value, conjugate = (self._tidy(sign * side) for side in (bound.exact, named, varying))
+        mean = Equation(Mean(exact), value, relation="=" if stated.rule == LOG_NORMAL else relation)
         stand_in = Equation(exact, add(conjugate, CONSTANT), relation=relation)
         new = list(self._names.signs.items())[known:]
         names = tuple(Definition(sign, body, self._algebra.vector(sign.at)) for body, sign in new)
-        words = ("Likewise,",) if bound.rule in self._rules else stated.words
-        self._rules.add(bound.rule)
+        signs = {f"{{{each.letter}}}": each for each in reversed(self._names.given[asked:])}
+        text = (
+            "Likewise," if stated.rule in self._rules else RULES[stated.rule].words if rule else f"By the {bound.rule},"
+        )
+        words = tuple(signs.get(part, part) for part in re.split(r"({.})", text))
+        self._rules.add(stated.rule)
         step = [Paragraph(words, (mean,), "bounds"), Paragraph(("The stand-in is",), (stand_in,), "stand-in")]
         self._steps.setdefault(
             mean, step + [Paragraph((Lead("where", alone="and") if known else _WHERE,), names, "names")] * bool(names)
         )
-        return replace(bound, value=stated.value, surrogate=bound.value + stated.conjugate - Mean(stated.conjugate))
+        return replace(bound, value=named, surrogate=bound.value + varying - Mean(varying))
+
+    def _as_written(self, bound: LocalBound) -> LocalBound:
+        """A bound that has no rule, with a name for each mean that it reads from q."""
+        means = {node: self._names("μ", node) for node in walk(bound.surrogate) if isinstance(node, Mean)}
+        return replace(bound, value=replace_nodes(bound.value, means), surrogate=replace_nodes(bound.surrogate, means))
 
     def sections(self) -> Iterator[Section]:
         if self._steps:

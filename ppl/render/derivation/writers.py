@@ -149,7 +149,10 @@ def equations_as_text(
             left = " " * 4
         indent, note = _columns(mark(left)), _filled(_plain(row.note, notation))
         first, *rest = t.lines(row.right, width - 9 - indent - len(note), _length)
-        lines += [margin + left + first.text, *(margin + " " * (indent + 3) + t.continued(line).text.lstrip() for line in rest)]
+        lines += [
+            margin + left + first.text,
+            *(margin + " " * (indent + 3) + t.continued(line).text.lstrip() for line in rest),
+        ]
         if note:
             lines[-1] += " " * (3 + max(0, noted - _columns(row.right))) + note
         if numbers is not None:
