@@ -133,7 +133,7 @@ def parallel_chains(rng):
             s = Chain("s", Categorical.dist(0.5, over=k), lambda before: Categorical.dist(moves[before]))
         with t:
             Normal("y", ppl.sum(w[s], over=m), sd=1.0, observed=True)
-    return model, {"y": 2 * rng.normal(size=5)}, {"independent": {"s": ["m"]}}
+    return model, {"y": rng.normal([-6, -6, 0, 6, 6], 0.3)}, {"independent": {"s": ["m"]}}
 
 
 def switching_regression(rng):
