@@ -10,6 +10,7 @@ from functools import cached_property
 from ppl.blocks.base.block import Block, Sizes, volume
 from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.bounds.links import QUADRATURE
+from ppl.conjugacy.bounds.restaurant import TABLE_COUNTS
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.complete_conditional import NaturalParameters
 from ppl.conjugacy.elbo import elbo
@@ -170,6 +171,11 @@ def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple
     for variable in reversed(joint.graph.variables.values()):
         for parent in variable.parents:
             height[parent] = max(height.get(parent, 0), height.get(variable.name, 0) + bool(variable.distribution))
+
+    # A step by table counts raises the ELBO only once the Dirichlet that they belong to has followed it.
+    for name, terms in joint.factors.items():
+        if any(isinstance(a, LocalBound) and a.rule == TABLE_COUNTS for term in terms for a in term.atoms):
+            height |= dict.fromkeys(joint.graph.inline(joint.graph[name].log_density()).names - {name}, -1)
 
     def position(block: Block) -> tuple[object, ...]:
         is_selector = any(unknown.is_selector for unknown in block.unknowns)

@@ -88,12 +88,17 @@ class Damper:
         """Sweep with no earlier ELBO to compare with, shortening the step for as long as that helps."""
         best: tuple[Factors, Score] | None = None
         naturals: dict[str, Natural] = {}
+        # With no earlier factor to blend with, only a step along a gradient or from a point can be shortened.
+        blocks = (self.problem.plan.blocks[name] for name in self.names)
+        can_shorten = any(block.anchored or all(u.is_point for u in block.unknowns) for block in blocks)
         while self.can_overshoot:
             with suppress(Improper):
                 tried = self.sweep(q, local_steps, update)
                 if best and not tried[1].bound > best[1].bound:
                     break
                 best, naturals = tried if math.isfinite(tried[1].bound) else None, dict(self._tried)
+            if not can_shorten:
+                break
             self.step /= 4
         self.step, self._tried = 1.0, naturals
         return best or self.sweep(q, local_steps, update)

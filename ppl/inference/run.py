@@ -30,7 +30,7 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.progress import progress_bar
 from ppl.inference.runaway import running_off
-from ppl.inference.stopping import default_tolerance, iterations
+from ppl.inference.stopping import default_tolerance, iterations, only_creeps
 from ppl.inference.threads import workers
 from ppl.ir.functions import LOG_IMPOSSIBLE
 
@@ -153,8 +153,9 @@ def climb(
     default = partial(default_tolerance, problem.observations, parameters)
 
     def has_converged() -> bool:
-        tolerance = default(len(ascent.history)) if options.tol is None else options.tol
-        return tolerance > 0 and ascent.remaining < tolerance
+        if options.tol is not None:
+            return options.tol > 0 and ascent.remaining < options.tol
+        return ascent.remaining < default(len(ascent.history)) or only_creeps(ascent.history, parameters)
 
     def so_far() -> Solution:
         return Solution(problem, ascent.score.q, tuple(ascent.history), not search and has_converged())
@@ -182,10 +183,11 @@ def until_done(
         step()
         return so_far()
 
-    first = so_far()
-    if (left := 0 if first.converged else options.max_sweeps - first.sweeps) <= 0:
-        yield first  # it was resumed at its end
-    for solution, converged in iterations(stepped, first, lambda _, after: not after.converged, left):
+    solution = so_far()  # one name for every solution, so that no earlier one keeps its factors alive
+    if (left := 0 if solution.converged else options.max_sweeps - solution.sweeps) <= 0:
+        yield solution  # it was resumed at its end
+    steps = iterations(stepped, solution, lambda _, after: not after.converged, left)
+    for solution, converged in steps:
         if options.journal:
             options.journal.offer(state, converged or solution.sweeps >= options.max_sweeps)
         yield solution

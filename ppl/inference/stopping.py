@@ -23,6 +23,15 @@ def default_tolerance(observations: float, parameters: float, sweeps: int) -> fl
     return max(polished, 1e-4 * parameters * min(1.0, sweeps / 250) ** 4)
 
 
+def only_creeps(history: Sequence[float], parameters: float) -> bool:
+    """Say whether the last quarter of a long run gained under a thousandth of a nat for each of very many numbers.
+
+    Among so many, a few are always on the move, so the gains never shrink as a geometric series does. That gain moves
+    the average number by a twentieth of its posterior standard deviation.
+    """
+    return len(history) >= 50 and history[-1] - history[-1 - len(history) // 4] < 1e-3 * (parameters - 1e4)
+
+
 def rounding(bound: float, observations: float) -> float:
     """Return the largest change in the ELBO that may be no more than rounding."""
     return 2e-14 * (abs(bound) + 10 * observations + 100)
@@ -63,6 +72,7 @@ def iterations(
     for count in range(most):
         before, state = state, step(state, count)
         is_moving = np.asarray(moving(before, state))
+        del before  # it may be as large as the state, and the next step makes a third
         converged = not is_moving.any()
         if narrow and not converged and not is_moving.all():
             state = narrow(state, is_moving)

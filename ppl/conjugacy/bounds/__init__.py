@@ -9,9 +9,10 @@ list it here.
 from collections.abc import Callable
 from dataclasses import replace
 
-from ppl.conjugacy.bounds import convex, links
+from ppl.conjugacy.bounds import convex, links, restaurant
 from ppl.conjugacy.bounds.convex import split_sums, tangents
 from ppl.conjugacy.bounds.links import local_bounds, quadrature, softmax_bounds
+from ppl.conjugacy.bounds.restaurant import with_table_counts
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term, collect
@@ -23,12 +24,12 @@ REWRITES: list[Callable[[list[Term], Expander], list[Term]]] = [
     quadrature,
     local_bounds,
 ]
-RULES = convex.RULES | links.RULES
+RULES = convex.RULES | links.RULES | restaurant.RULES
 """How a derivation states each bound, by its `rule`. One that is not here is printed as it is written."""
 
 
 def with_bounds(joint: LogJoint) -> LogJoint:
-    factors = {}
+    joint, factors = with_table_counts(joint), {}
     for name, exact in joint.factors.items():
         terms = list(exact)
         for rewrite in REWRITES:

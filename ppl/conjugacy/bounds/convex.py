@@ -4,7 +4,7 @@ The tangent's slope is the mean of an auxiliary variable: a scale for each row o
 of a count that each rate explains. Being a function of the other factors, it is never stored.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ppl.conjugacy.bounds.naming import UNNAMED, BoundRule, Namer
 from ppl.conjugacy.expand import Expander
@@ -71,16 +71,17 @@ def split_sums(terms: list[Term], expander: Expander) -> list[Term]:
     return each_atom(terms, expander.uncertain, rule)
 
 
+def geometric_mean(factors: Iterable[Expr], name: Namer) -> Expr:
+    """Return exp E[log x] for a product x of positive unknowns and their powers."""
+    powers = ((each.base, each.exponent) if isinstance(each, Pow) else (each, 1.0) for each in factors)
+    logs = [apply("maximum", exponent * Mean(log(base)), LOWEST_MEAN_LOG) for base, exponent in powers]
+    return mul(*map(exp, logs)) if name.keeps_digits else exp(add(*logs))
+
+
 def _split_count(exact: Expr, expander: Expander, name: Namer = UNNAMED) -> LocalBound:
     """log ∑ x ≥ ∑ φ log(x / φ), which is tightest at φ = exp(E[log x]) / Z, where its mean is log Z."""
-
-    def geometric_mean(factors: list[Expr]) -> Expr:
-        powers = ((each.base, each.exponent) if isinstance(each, Pow) else (each, 1.0) for each in factors)
-        logs = [apply("maximum", exponent * Mean(log(base)), LOWEST_MEAN_LOG) for base, exponent in powers]
-        return mul(*map(exp, logs)) if name.keeps_digits else exp(add(*logs))
-
     parts = [(part, list(filter(expander.mentions_unknown, part.atoms))) for part in expander.expand(exact.children[0])]
-    means = [mul(part.coefficient, *part.without(unknown).atoms, geometric_mean(unknown)) for part, unknown in parts]
+    means = [mul(part.coefficient, *part.without(own).atoms, geometric_mean(own, name)) for part, own in parts]
     whole, gains = name("Z", add(*(total(mean, part.summed) for mean, (part, _) in zip(means, parts, strict=True)))), []
     for mean, (part, unknown) in zip(means, parts, strict=True):
         share = name("φ", mean / apply("maximum", whole, 1e-300), *part.summed)
@@ -98,6 +99,6 @@ RULES = {
     SPLIT_COUNT: BoundRule(
         "Jensen's inequality splits a count over a sum of rates (Cemgil, 2009). Each rate explains a share of it, such "
         "as {φ}.",
-        lambda bound, _, expander, name: _split_count(bound.exact, expander, name),
+        lambda bound, _, joint, name: _split_count(bound.exact, joint.expander, name),
     ),
 }

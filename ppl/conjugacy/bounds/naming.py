@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-from ppl.conjugacy.expand import Expander
+from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Expr, LocalBound
 
@@ -27,5 +27,5 @@ class BoundRule(NamedTuple):
 
     words: str
     """The rule and its source. A letter in braces stands for the quantity that has that name."""
-    formula: Callable[[LocalBound, Term, Expander, Namer], LocalBound]
-    """Writes a bound again with names, given the term that it is in."""
+    formula: Callable[[LocalBound, Term, LogJoint, Namer], LocalBound]
+    """Writes a bound again with names, given the term and the log joint that it is in."""

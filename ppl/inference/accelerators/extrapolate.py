@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.blocks.base.block import volume
 from ppl.inference.accelerators.base import Accelerator
 from ppl.inference.piecewise import added_up, piecewise
 from ppl.inference.problem import Factors, Problem
@@ -18,7 +19,7 @@ from ppl.numerics.linalg import compact
 
 Coordinates = dict[tuple[str, str], Array]
 
-SWEEPS_REMEMBERED = 6
+SWEEPS_REMEMBERED, MOST_SELECTORS = 6, 50_000
 # Mixing leaps at most this many times as far as a sweep moved. Far out, a bound may have no digits left to refuse it.
 FIRST_REACH, GROWTH = 10.0, 3.0
 
@@ -42,6 +43,9 @@ class Extrapolator(Accelerator):
         if any(u.is_point and u.is_selector for block in blocks for u in block.unknowns):
             return []
         local = {*plan.transient, *(block.name for step in plan.steps if step.alternates for block in step.local)}
+        # Selectors follow their neighbours closely, and very many would cost more to move than to sweep.
+        selectors = (block for block in blocks if all(u.is_selector for u in block.unknowns))
+        local |= {block.name for block in selectors if volume(block.batch_axes, analysis.sizes) > MOST_SELECTORS}
         # A block that is solved before anything reads it gains nothing from being moved.
         return [
             block.name

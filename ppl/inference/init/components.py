@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.unknown import Unknown
-from ppl.ir.nodes import Expr, Pow, Ref, Sum
+from ppl.ir.nodes import Apply, Axis, Expr, Pow, Ref, Sum
 from ppl.ir.rewrite import walk
 
 
@@ -30,7 +30,9 @@ class Components:
     shares: tuple[str, ...] = ()
     """The unknowns that give each member of another plate its own probabilities of the states, or their logits."""
     is_labelled: bool = False
-    """Whether data on the plate tells the components apart, as the nodes of a map or the dates of a change are."""
+    """Whether data on the plate tells the components apart, as it does the nodes of a map or the authors of texts."""
+    is_ordered: bool = False
+    """Whether a prior reads the components' positions, as stick breaking does."""
 
 
 def components_of(joint: LogJoint) -> list[Components]:
@@ -72,9 +74,10 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
         if argument.names & names
         for ref in _refs(argument)
     ]
-    known = (joint.graph[ref.name] for ref in read if ref.name not in joint.unknowns)
+    priors = [(selector, argument) for selector in selectors for argument in _arguments(joint, selector.name)]
+    of_rows = [ref for z, prior in priors if not joint.graph[z.name].first for ref in _refs(prior) if len(ref.at) > 1]
+    known = (joint.graph[ref.name] for ref in read + of_rows if ref.name not in joint.unknowns)
     labels = (axis for variable in known if not variable.ranges_over for axis in variable.axes)
-    priors = ((selector, argument) for selector in selectors for argument in _arguments(joint, selector.name))
     shares = {prior.name for z, prior in priors if isinstance(prior, Ref) and _is_shares(prior, z, joint, positions)}
     return Components(
         plate,
@@ -83,7 +86,15 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
         selectors,
         tuple(sorted(shares)),
         any(joint.graph.plates[axis.plate].members == plate for axis in labels),
+        any(_reads_position(joint, name, plate) for name in positions),
     )
+
+
+def _reads_position(joint: LogJoint, name: str, plate: str) -> bool:
+    atoms = (atom for term in joint.factors.get(name, ()) for atom in term.atoms)
+    arguments = (a for atom in atoms for node in walk(atom) if isinstance(node, Apply) for a in node.arguments)
+    twins = {name for name, other in joint.graph.plates.items() if other.members == plate}
+    return any(isinstance(argument, Axis) and argument.plate in twins for argument in arguments)
 
 
 def _is_shares(prior: Ref, selector: Unknown, joint: LogJoint, positions: Mapping[str, tuple[int, ...]]) -> bool:

@@ -109,10 +109,11 @@ class Forming:
 
     @cached_property
     def tables(self) -> frozenset[str]:
-        """The blocks of the probabilities that a selector picks among, and of the rates that share a count."""
+        """The blocks of the probabilities that selectors pick or are drawn from, and of rates that share a count."""
         context, bounds = self.context, self.problem.analysis.bounds
         rates = {name for bound in bounds if bound.rule == SPLIT_COUNT for name in bound.names}
         picked = {name for each in context.components for name in each.parameters if each.selectors}
+        picked |= {name for each in context.components for name in each.shares if name not in context.fresh}
         alone = (u for block in context.blocks for u in block.unknowns if block.name == u.name)
         free = (u for u in alone if not u.is_point and not u.is_selector)
         return frozenset(u.name for u in free if u.name in rates or (u.name in picked and u.support.high == 1))
@@ -149,7 +150,8 @@ class Forming:
     def settled(self, q: Factors, held: frozenset[str]) -> Factors:
         """Go on solving the blocks that are not `held`, if one update takes them only part of the way."""
         held = (held | self.context.held).difference(self.problem.plan.transient)
-        if not any(self.problem.analysis.reads_itself(b) for b in self.context.blocks if b.name not in held):
+        free = (b for b in self.context.blocks if b.name not in held and not any(u.is_selector for u in b.unknowns))
+        if not any(map(self.problem.analysis.reads_itself, free)):
             return q
         ascent = CoordinateAscent(self.problem, q, held).run(MOST_SWEEPS, resolution(self.problem))
         self.passes += ascent.passes
@@ -159,7 +161,9 @@ class Forming:
         """Take so many sweeps in which tables stand at their means and the `waiting` blocks do not move."""
         context, tables = self.context, self.tables
         selectors = context.blocks_of([z.name for z in context.tied if anneals])
-        doubled = frozenset(n for n in tables - context.fresh.keys() if context.unknowns[n].support is SIMPLEX)
+        # Tables that only fresh blocks follow can take longer steps without setting those swinging.
+        shared = tables - context.fresh.keys() if context.fresh else ()
+        doubled = frozenset(name for name in shared if context.unknowns[name].support is SIMPLEX)
         damper, bound = Damper(self.problem, context.held), -math.inf
         for left, power in zip(reversed(range(sweeps)), np.geomspace(FIRST_POWER, 1, sweeps), strict=True):
             update = FormingUpdate(waiting, {}, tables, doubled if left else frozenset(), selectors, power)

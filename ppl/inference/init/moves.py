@@ -1,13 +1,15 @@
 """Merge, split and birth moves (Ueda, Nakano, Ghahramani and Hinton, 2000; Hughes and Sudderth, 2013).
 
 Sweeps cannot carry a component from where it is redundant to where it is needed, since the ELBO falls on the way. A
-move frees one component, whose work the others take over, and then leaves it empty or starts it somewhere else.
+move frees one component, whose work the others take over, and then leaves it empty or starts it somewhere else. Under a
+stick-breaking prior the components are also sorted by size (Kurihara, Welling and Teh, 2007).
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple, TypeVar
 
@@ -58,6 +60,17 @@ class Mover(ABC):
     def moved(self, move: Move) -> Factors:
         """Return the factors after a move, from which an ascent can start."""
 
+    @abstractmethod
+    def reordered(self, order: Array) -> Factors:
+        """Return the factors with the components in another order."""
+
+    def trials(self) -> list[tuple[Hashable, Callable[[], Factors]]]:
+        """List what is worth trying, likeliest first, each with a key that tells it from the trials of any mover."""
+        order = np.argsort(-self.sizes, kind="stable")
+        is_unsorted = self.components.is_ordered and bool((np.diff(order) < 0).any())
+        sorting = [((self.components.plate, *order), partial(self.reordered, order))] if is_unsorted else []
+        return [*sorting, *(((self.components.plate, move), partial(self.moved, move)) for move in self.moves())]
+
     def expendable(self) -> list[int]:
         """List the components in use, taking the smallest and the most like another by turns."""
         by_size = [int(k) for k in np.argsort(self.sizes, kind="stable") if self.sizes[k]]
@@ -107,16 +120,24 @@ class Relabelling(Mover):
         return _cosines(self.responsibilities.T)
 
     def moved(self, move: Move) -> Factors:
-        name = self.selector.name
-        values = {each: draws[0] for each, draws in self._factor.draw(self.rng, 1).items()}
-        labels = np.array(values[name], np.intp).ravel()
+        return self._relabelled(partial(self._moved_labels, move))
+
+    def reordered(self, order: Array) -> Factors:
+        return self._relabelled(np.argsort(order).take)
+
+    def _relabelled(self, change: Callable[[Array], Array]) -> Factors:
+        """Draw the labels, change them, and solve the rest from them. Modes would pull overlapping states apart."""
+        name, values = self.selector.name, {each: draws[0] for each, draws in self._factor.draw(self.rng, 1).items()}
+        values[name] = change(np.array(values[name], np.intp).ravel()).reshape(np.shape(values[name]))
+        return self.starts.forming.solved_from(self.q, values, {name})
+
+    def _moved_labels(self, move: Move, labels: Array) -> Array:
         seconds = self.responsibilities[labels == move.freed] + 1e-300 * self.sizes
         seconds[:, move.freed] = -1
         labels[labels == move.freed] = seconds.argmax(1)
         if move.host is not None and len(rows := np.flatnonzero(labels == move.host)) > 1:
             labels[rows[self._halves(rows, len(labels)) == 1]] = move.freed
-        values[name] = labels.reshape(np.shape(values[name]))
-        return self.starts.forming.solved_from(self.q, values, {name})
+        return labels
 
     def _halves(self, rows: Array, count: int) -> Array:
         """Cut some rows in two: by 2-means if they have features, and otherwise at random."""
@@ -181,9 +202,22 @@ class Overwriting(Mover):
         edited = self.values.keys() & self.components.positions.keys()
         if move.host is None:
             edited &= {*self.components.parameters, *self.components.shares}
-        values = self.values | {name: self._overwritten(name, move, fresh[name]) for name in sorted(edited)}
-        q = {**self.q, **{name: context.blanks[name].at(values) for name in context.blocks_of(edited)}}
+        values = {name: self._overwritten(name, move, fresh[name]) for name in sorted(edited)}
+        q = self._at(values)
         return q if move.host is None else forming.formed(q, SPLIT_SWEEPS, forming.priors)
+
+    def reordered(self, order: Array) -> Factors:
+        values = {}
+        for name in self.values.keys() & self.components.positions.keys():
+            values[name] = self.values[name]
+            for position in self.components.positions[name]:
+                values[name] = values[name].take(order, position)
+        return self._at(values)
+
+    def _at(self, values: dict[str, Array]) -> Factors:
+        """Return the factors, with the blocks of some variables at new values."""
+        blocks = self.context.blocks_of(values)
+        return {**self.q, **{name: self.context.blanks[name].at(self.values | values) for name in blocks}}
 
     def _overwritten(self, name: str, move: Move, fresh: Array) -> Array:
         unknown, (freed, host) = self.context.unknowns[name], move

@@ -7,7 +7,7 @@ ELBO. The search ends when it has no move left, or has spent its allowance of sw
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import numpy as np
@@ -15,8 +15,8 @@ import numpy as np
 from ppl.blocks.base.factor import Improper
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.init.context import all_components
-from ppl.inference.init.moves import Move, Mover, by_turns, mover_of
-from ppl.inference.init.racing import MOST_SWEEPS, chase, recent_gain, resolution
+from ppl.inference.init.moves import by_turns, mover_of
+from ppl.inference.init.racing import MOST_SWEEPS, chase, resolution
 from ppl.inference.init.strategies import Starts
 from ppl.inference.problem import Factors, Problem
 from ppl.thresholds import thresholds
@@ -24,20 +24,24 @@ from ppl.thresholds import thresholds
 MOST_RACERS, AGREEING = 8, 3
 # ELBOs within this many resolutions of each other are the same maximum.
 SAME = 5.0
-# The search goes round again unless two racers have come within this many nats of the best.
-NEAR = 20.0
-# Where the racers agree, only this many moves may fail.
-FEW_FAILURES = 3
-# With fewer sweeps than the first there is no search, and it never wastes more than the second.
-FEWEST_SWEEPS, MOST_WASTED = 40, 1200
+# The search goes round again unless the two best racers are this near, in nats, and moves did not take the best far.
+NEAR, FAR = 20.0, 100.0
+# How many moves may fail in a round: where the racers agree, and where they do not.
+FEW_FAILURES, MOST_FAILURES = 3, 20
+# A search may waste a sweep for every so many observed values, within these limits.
+VALUES_PER_SWEEP, WASTED_SWEEPS = 8, (200, 1200)
+# A search that could afford fewer sweeps than this is not begun.
+FEWEST_SWEEPS = 40
 # Trials that succeed are not charged, but all trials together take at most this many allowances.
 MOST_ALLOWANCES = 3
+# The best ascent is taken to keep up its latest gain for at most this many sweeps.
+HORIZON = 10
 
 
 def sweep_work(problem: Problem, share: float = 1.0) -> float:
     """Estimate the operations of a sweep on a share of the rows. Python's own work on a block counts as a million."""
     analysis = problem.analysis
-    components = sum(analysis.sizes[each.plate] for each in all_components(problem))
+    components = sum(analysis.sizes[each.plate] for each in all_components(problem) if not each.is_labelled)
     solved = (block for block in analysis.blocks if block.name not in problem.plan.factored)
     products = 16 * problem.observations / share * components + sum(
         block.cost(analysis.sizes).flops for block in solved
@@ -45,10 +49,14 @@ def sweep_work(problem: Problem, share: float = 1.0) -> float:
     return 1e6 * len(analysis.blocks) + share * min(analysis.flops, products)
 
 
-def allowance(work_so_far: float, work_of_sweep: float) -> int:
-    """Return the sweeps that a search may waste: as much work as the fit has taken, within limits."""
-    work = min(max(work_so_far, thresholds.least_search_work), 4 * thresholds.least_search_work)
-    sweeps = min(int(work / work_of_sweep), MOST_WASTED)
+def allowance(problem: Problem, passes: int, sample: Problem | None = None) -> int:
+    """Return the sweeps, of a problem or of its sample, that a search may waste after a fit has taken `passes`.
+
+    It may take as much work as the fit has, within limits. Small data has few nats at stake, and gets fewer sweeps.
+    """
+    work = np.clip(passes * sweep_work(problem), thresholds.least_search_work, 3 * thresholds.least_search_work)
+    each = sweep_work(sample, sample.observations / problem.observations) if sample else sweep_work(problem)
+    sweeps = int(min(work / each, np.clip(problem.observations / VALUES_PER_SWEEP, *WASTED_SWEEPS)))
     return sweeps if sweeps >= FEWEST_SWEEPS else 0
 
 
@@ -65,8 +73,10 @@ class Search:
     def run(self) -> CoordinateAscent:
         while True:
             self._race()
-            self._move(FEW_FAILURES if self._racers_within(self.same) >= AGREEING else math.inf)
-            if self._racers_within(max(NEAR, self.same)) >= 2 or not self._has_sweeps():
+            self._move(FEW_FAILURES if self._racers_within(self.same) >= AGREEING else MOST_FAILURES)
+            second, first = sorted(self.racers)[-2:]
+            is_confirmed = first - second < max(NEAR, self.same) and self.best.score.bound - first < FAR
+            if is_confirmed or not self._has_sweeps():
                 return self.best
 
     def _racers_within(self, nats: float) -> int:
@@ -83,31 +93,33 @@ class Search:
             if self._racers_within(self.same) >= AGREEING or not self._has_sweeps(share):
                 return
 
-    def _move(self, most_failures: float) -> None:
-        failed, moves = set[tuple[str, Move]](), self._moves()
-        while moves and self._has_sweeps() and len(failed) < most_failures:
-            (mover, move), before = moves.pop(0), self.best
-            if (mover.components.plate, move) not in failed:
-                self._try(partial(mover.moved, move))
+    def _move(self, most_failures: int) -> None:
+        """Try moves on the best ascent. After one succeeds the list is made anew, less those that have failed."""
+        failed, trials = set[Hashable](), self._trials()
+        while trials and self._has_sweeps() and len(failed) < most_failures:
+            (key, start), before = trials.pop(0), self.best
+            if key not in failed:
+                self._try(start)
                 if self.best is before:
-                    failed.add((mover.components.plate, move))
+                    failed.add(key)
                 else:
-                    moves, most_failures = self._moves(), math.inf
+                    trials, most_failures = self._trials(), MOST_FAILURES
 
-    def _moves(self) -> list[tuple[Mover, Move]]:
+    def _trials(self) -> list[tuple[Hashable, Callable[[], Factors]]]:
         movers = (mover_of(self.starts, each, self.best.score.q, self.rng) for each in self.context.components)
-        return by_turns(*([(mover, move) for move in mover.moves()] for mover in movers if mover))
+        return by_turns(*(mover.trials() for mover in movers if mover))
 
     def _try(self, start: Callable[[], Factors]) -> float:
         """Climb from a start, keep the ascent if it is the best, and return its ELBO."""
         context, formed = self.context, self.starts.forming.passes
-        # The best may still be rising, and a rival must beat where it is heading.
-        target = self.best.score.bound + self.same + min(5 * recent_gain(self.best), 20 * self.same)
+        target = self.best.score.bound + self.same
         try:
-            rival = chase(CoordinateAscent(context.problem, start(), context.held, context.fresh), target - self.same)
+            rival = chase(CoordinateAscent(context.problem, start(), context.held, context.fresh), target)
         except (Improper, np.linalg.LinAlgError):  # as when a component is left with one row
             self.spent, self.wasted = self.spent + MOST_SWEEPS // 4, self.wasted + MOST_SWEEPS // 4
             return -math.inf
+        # The best may still be rising, and a rival must beat what as many more sweeps would make of it.
+        target += min(len(rival.history), HORIZON) * float(np.diff(self.best.history[-2:]).sum())
         sweeps, has_won = rival.passes + self.starts.forming.passes - formed, target < rival.score.bound < math.inf
         self.spent, self.wasted = self.spent + sweeps, self.wasted + sweeps * (not has_won)
         self.best = rival if has_won else self.best

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,10 +14,13 @@ from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.init.context import InitContext
 from ppl.inference.init.racing import chase
 from ppl.inference.init.sample import sample_of
-from ppl.inference.init.search import Search, allowance, sweep_work
+from ppl.inference.init.search import Search, allowance
 from ppl.inference.init.strategies import JITTER, Starts
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
+
+# Beyond this many operations in a sweep, a method that forms tables itself is not given a searched start.
+LARGE_FLOPS = 2.5e7
 
 
 class Starter:
@@ -35,7 +37,7 @@ class Starter:
         """Return an ascent that has not yet swept. Each attempt starts in another way."""
         if self.earlier:
             return CoordinateAscent(self.problem, self.resumed(self.earlier, rng))
-        return CoordinateAscent(self.problem, self.starts.start(attempt, rng), self.context.held, self.context.fresh)
+        return self._ascent(self.starts.start(attempt, rng))
 
     @property
     def searches(self) -> bool:
@@ -44,24 +46,22 @@ class Starter:
 
     def improved(self, ascent: CoordinateAscent, rng: np.random.Generator) -> CoordinateAscent:
         """Return the highest ascent that a search from a settled one finds, which may be that one."""
-        work = ascent.passes * sweep_work(self.problem)
-        if self.options.init is None and (sample := sample_of(self.problem, rng)):
+        sample = sample_of(self.problem, rng) if self.options.init is None else None
+        if not (sweeps := allowance(self.problem, ascent.passes, sample)):
+            return ascent
+        if not sample:
+            return Search(self.starts, ascent, sweeps, rng).run()
+        on_sample = Starter(sample, self.options)
+        return on_sample.improved_elsewhere(
+            ascent,
+            Solution(self.problem, ascent.score.q, (), False),
+            lambda own: Search(on_sample.starts, own, sweeps, rng).run(),
+            lambda found: self._ascent(self.resumed(Solution(sample, found.score.q, (), False), rng)),
+            rng,
+        )
 
-            def carried(found: CoordinateAscent) -> CoordinateAscent:
-                q = self.resumed(Solution(sample, found.score.q, (), False), rng)
-                return CoordinateAscent(self.problem, q, self.context.held, self.context.fresh)
-
-            sweeps = allowance(work, sweep_work(sample, sample.observations / self.problem.observations))
-            on_sample = Starter(sample, self.options)
-            shared, search = (
-                Solution(self.problem, ascent.score.q, (), False),
-                partial(on_sample._searched, sweeps=sweeps, rng=rng),
-            )
-            return on_sample.improved_elsewhere(ascent, shared, search, carried, rng) if sweeps else ascent
-        return self._searched(ascent, allowance(work, sweep_work(self.problem)), rng)
-
-    def _searched(self, ascent: CoordinateAscent, sweeps: int, rng: np.random.Generator) -> CoordinateAscent:
-        return Search(self.starts, ascent, sweeps, rng).run() if sweeps else ascent
+    def _ascent(self, q: Factors) -> CoordinateAscent:
+        return CoordinateAscent(self.problem, q, self.context.held, self.context.fresh)
 
     def improved_elsewhere(
         self,
@@ -76,8 +76,7 @@ class Starter:
         The `shared` factors move to the sample and are improved there. A better maximum is `carried` back, and is kept
         if it is better on all of the data too.
         """
-        q = self.resumed(shared, rng)
-        own = chase(CoordinateAscent(self.problem, q, self.context.held, self.context.fresh))
+        own = chase(self._ascent(self.resumed(shared, rng)))
         if (found := improve(own)) is own:
             return whole
         rival = chase(carried(found), whole.score.bound)
@@ -86,7 +85,7 @@ class Starter:
     def start(self, rng: np.random.Generator) -> CoordinateAscent:
         """Return a start whose search is already done, for a method that does not climb the ELBO itself."""
         first = self.first(rng)
-        if not self.searches or not allowance(0, sweep_work(self.problem)):
+        if not self.searches or not allowance(self.problem, 0):
             return first
         best = self.improved(chase(first), rng)
         return CoordinateAscent(self.problem, best.q, self.context.held, best.fresh)
@@ -95,7 +94,7 @@ class Starter:
         """Return a start for a method with steps of its own. Large tables come jittered: a sweep would harden them."""
         context = self.context
         is_tables = all(u.is_selector or (u.support is SIMPLEX and not u.is_point) for u in context.unknowns.values())
-        is_large = self.problem.analysis.flops > 2.5e7
+        is_large = self.problem.analysis.flops > LARGE_FLOPS
         if self.options.init is None and is_tables and is_large and not self.starts.seeding.features:
             return context.points(self.starts.placed(rng, context.scales, jitter))
         return self.start(rng).q

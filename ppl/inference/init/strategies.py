@@ -30,8 +30,8 @@ from ppl.numerics.arrays import Array
 
 # A start, and a restart that must differ, lie this far off centre in the coordinates of whatever has no units.
 JITTER, DISPERSION = 0.1, 0.5
-# How many forming sweeps each kind of start is given. Tables of probabilities form more slowly than products.
-SEEDED_SWEEPS, PRODUCT_SWEEPS, TABLE_SWEEPS, ANNEALED_SWEEPS = 8, 8, 14, 24
+# How many forming sweeps each kind of start is given.
+SEEDED_SWEEPS, PRODUCT_SWEEPS, ANNEALED_SWEEPS = 8, 8, 24
 # A spectral start solves the rest in so many sweeps, and gives the products this share of the variance that is left.
 SWEEPS_AT_ZERO, PRODUCT_SHARE = 2, 0.15
 
@@ -57,7 +57,7 @@ class Starts:
         seeded = self.seeding.features.keys() | self.seeding.profiles.keys()
         if seeded - labelled or self._products:
             return [self.from_data, self.annealed, self.from_data, self.at_random]
-        if any(not each.is_labelled for each in context.components) and {z.name for z in context.tied} - labelled:
+        if context.tied and any(not each.selectors for each in context.components):
             return [self.annealed, self.at_random]
         return [self.at_random, self.annealed, *([self.from_data] if seeded else [])]
 
@@ -71,11 +71,11 @@ class Starts:
 
     def at_random(self, rng: np.random.Generator, repeat: int) -> Factors:
         values = self.placed(rng, self.context.scales)
-        return self._formed(values, rng, TABLE_SWEEPS if self.forming.tables else PRODUCT_SWEEPS)
+        return self._formed(values, rng, PRODUCT_SWEEPS if self.context.scales.multiplied else 0)
 
     def annealed(self, rng: np.random.Generator, repeat: int) -> Factors:
         values = self.placed(rng, Scales(self.context.values, noise_share=1.0))
-        return self._formed(values, rng, ANNEALED_SWEEPS if self.context.tied else TABLE_SWEEPS, anneals=True)
+        return self._formed(values, rng, ANNEALED_SWEEPS, anneals=True)
 
     def from_data(self, rng: np.random.Generator, repeat: int) -> Factors:
         if self._products and (values := self._spectral(rng)):

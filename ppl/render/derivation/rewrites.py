@@ -37,10 +37,10 @@ class Rewrites:
 
     def _restated(self, bound: LocalBound, term: Term) -> LocalBound:
         known, asked = len(self._names.signs), len(self._names.given)
-        expander, rule = self._names.averages.analysis.joint.expander, RULES.get(bound.rule)
-        stated = rule.formula(bound, term, expander, self._names) if rule else self._as_written(bound)
+        joint, rule = self._names.averages.analysis.joint, RULES.get(bound.rule)
+        stated = rule.formula(bound, term, joint, self._names) if rule else self._as_written(bound)
         named = self._names.averaged(stated.value)
-        varying = add(*filter(expander.mentions_unknown, terms_of(stated.surrogate)))
+        varying = add(*filter(joint.expander.mentions_unknown, terms_of(stated.surrogate)))
         sign = -1 if Term.of(self._tidy(bound.exact)).coefficient < 0 else 1
         relation: Relation = "≈" if bound.rule == QUADRATURE else "≥" if sign * term.coefficient > 0 else "≤"
         exact, value, conjugate = (self._tidy(sign * side) for side in (bound.exact, named, varying))
