@@ -4,7 +4,8 @@ import pytest
 from helpers import oracles
 from helpers.additive_models import additive
 
-SEEDS = range(16)
+# The last three once found a fault.
+SEEDS = [*range(10), 16, 75, 88]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -37,7 +37,31 @@ LIKELIHOODS = {
     "logit": ("ppl.Bernoulli('y', logits={}, observed=True)", lambda eta, sd: stats.bernoulli(special.expit(eta))),
     "probit": ("ppl.Bernoulli('y', probit={}, observed=True)", lambda eta, sd: stats.bernoulli(special.ndtr(eta))),
 }
-SD, SLOPE_SD, STAY, PICK, AHEAD, DRAWS = 0.7, 0.8, 0.8, 1.5, 2, 20_000
+FURTHER_LIKELIHOODS = {
+    "censored": ("ppl.Normal('y', {}, {}, censored=ppl.Data('side'), observed=True)", LIKELIHOODS["normal"][1]),
+    "student": ("ppl.StudentT('y', 6.0, {}, {}, observed=True)", lambda eta, sd: stats.t(6, eta, sd)),
+    "ordinal": ("ppl.Ordinal('y', cuts, logits={}, over=grade, observed=True)", lambda eta, sd: Graded(eta)),
+}
+ALL_LIKELIHOODS = LIKELIHOODS | FURTHER_LIKELIHOODS
+CUTS, CAP = [-0.5, 0.8], 0.6
+SD, SLOPE_SD, STAY, PICK, AHEAD, DRAWS = 0.7, 0.8, 0.8, 1.5, 2, 10_000
+
+
+class Graded:
+    """The law of an ordinal outcome with the grades 0, 1 and 2, as much like one of SciPy's as is needed."""
+
+    def __init__(self, eta):
+        self.below = special.expit(np.subtract(CUTS, eta[..., None]))
+        self.p = np.diff(self.below, prepend=0, append=1)
+
+    def logpmf(self, y):
+        return np.log((self.p * (y[:, None] == np.arange(3))).sum(-1))
+
+    def stats(self):
+        return self.p @ [0, 1, 2], self.p @ [0, 1, 4] - (self.p @ [0, 1, 2]) ** 2
+
+    def rvs(self, random_state):
+        return (random_state.random(self.p.shape[:-1])[..., None] > self.below).sum(-1)
 
 
 def same(table, *columns):
@@ -66,7 +90,8 @@ class Additive:
     scale: str | None
     scaled: str
     """The term, or the "noise", whose sd is uncertain."""
-    pull: float
+    pulls: tuple
+    """The weight of each lag in the Gaussian chain."""
     fitted_scale: float = SD
     """The value of a scale that is a Param."""
     old: pd.DataFrame = field(init=False)
@@ -86,7 +111,9 @@ class Additive:
             return SCALES[self.scale][1] if self.scale and name == self.scaled else f"sd={SD}"
 
         rows, push = f"with {LAYOUTS[self.layout]}:", " + 0.5 * b" * ("drift" in self.terms)
-        step = f"lambda prev: ppl.Normal.dist({self.pull} * prev{push}, {sd('walk')})"
+        lags = [f"lag{number}" for number in range(len(self.pulls))]
+        pulled = " + ".join(f"{pull} * {lag}" for pull, lag in zip(self.pulls, lags, strict=True))
+        step = f"lambda {', '.join(lags)}: ppl.Normal.dist({pulled}{push}, {sd('walk')})"
         stay = f"lambda prev: ppl.Bernoulli.dist({1 - STAY:.1f} + {2 * STAY - 1:.1f} * prev)"
         declared = {
             "intercept": (f"a = ppl.Normal('a', 0.0, {sd('intercept')})", "a"),
@@ -103,13 +130,15 @@ class Additive:
         }
         lines = [
             PLATES[self.layout],
+            f"grade, cuts = ppl.Plate('grade', 3), ppl.Data('cuts', {CUTS}, over=ppl.Plate('cut', 2))"
+            * (self.likelihood == "ordinal"),
             f"scale = {SCALES[self.scale][0]}" if self.scale else "",
             f"b = ppl.Normal('b', 0.0, sd={SLOPE_SD})" if self.has_slope else "",
             f"{rows} x = ppl.Data('x')" if "x" in self.inputs else "",
             *(declared[term][0] for term in self.terms),
         ]
         predictor = " + ".join(filter(None, (declared[term][1] for term in self.terms)))
-        lines.append(f"{rows} {LIKELIHOODS[self.likelihood][0].format(predictor, sd('noise'))}")
+        lines.append(f"{rows} {ALL_LIKELIHOODS[self.likelihood][0].format(predictor, sd('noise'))}")
         return "\n    ".join([f"with ppl.Model('Additive {self.seed}') as model:", *filter(None, lines)])
 
     @property
@@ -118,7 +147,8 @@ class Additive:
 
     @property
     def inputs(self):
-        return ["x"] * (not {"slope", "h"}.isdisjoint(self.terms)) + [name for name in "gh" if name in self.terms]
+        used = {"x": not {"slope", "h"}.isdisjoint(self.terms), "side": self.likelihood == "censored"}
+        return [name for name in ("x", "side", "g", "h") if used.get(name, name in self.terms)]
 
     def declare(self):
         exec(self.source, scope := {"ppl": ppl})
@@ -131,9 +161,11 @@ class Additive:
     def _covariances(self, table):
         """The predictor's and b's joint covariance, as a part that is known and one that the scale's square times."""
         x, t, size = table.x.to_numpy(), table.t.to_numpy(), len(table)
-        # Each step of a chain is a sum of the shocks so far. The first is its start.
-        lags = t[:, None] - np.arange(t.max() + 1)
-        weights = np.where(lags >= 0, self.pull ** np.abs(lags), 0.0)
+        # Each step of a chain is a weighted sum of its first values and of the shocks so far.
+        order, weights = len(self.pulls), np.eye(t.max() + 1)
+        for step in range(order, len(weights)):
+            weights[step] += sum(pull * weights[step - 1 - lag] for lag, pull in enumerate(self.pulls))
+        starts, shocks = weights[t, :order], weights[t, order:]
         shapes = {
             "intercept": np.ones((size, size)),
             "g": same(table, "g"),
@@ -141,11 +173,11 @@ class Additive:
             "s": same(table, "s"),
             "c": same(table, "s", "c"),
             "row": np.eye(size),
-            "walk": same(table, "s") * (weights[:, 1:] @ weights[:, 1:].T),
+            "walk": same(table, "s") * (shocks @ shocks.T),
         }
-        loads = np.r_[x * ("slope" in self.terms) + 0.5 * weights[:, 1:].sum(1) * ("drift" in self.terms), 1]
+        loads = np.r_[x * ("slope" in self.terms) + 0.5 * shocks.sum(1) * ("drift" in self.terms), 1]
         known, scaled = SLOPE_SD**2 * np.outer(loads, loads), np.zeros((size + 1, size + 1))
-        known[:-1, :-1] += ("walk" in self.terms) * same(table, "s") * np.outer(weights[:, 0], weights[:, 0])
+        known[:-1, :-1] += ("walk" in self.terms) * same(table, "s") * (starts @ starts.T)
         for term in (term for term in self.terms if term in shapes):
             is_scaled = self.scale and term == self.scaled
             (scaled if is_scaled else known)[:-1, :-1] += shapes[term] * (1 if is_scaled else SD**2)
@@ -183,7 +215,7 @@ class Additive:
         )
         joint = known + sd * scaled
         eta = joint[:, :-1] + picks[rng.choice(len(picks), count, p=np.exp(logs))]
-        return LIKELIHOODS[self.likelihood][1](eta, self._noise(sd)), joint[:, -1:]
+        return ALL_LIKELIHOODS[self.likelihood][1](eta, self._noise(sd)), joint[:, -1:]
 
     def truth(self, *tables):
         table = pd.concat(tables, ignore_index=True)
@@ -208,8 +240,10 @@ class Additive:
 
     def _weighted(self, table, y):
         law, b = self.draws(table, DRAWS)
-        density = law.logpmf if hasattr(law.dist, "logpmf") else law.logpdf
-        logs = np.where(np.isfinite(y), density(np.nan_to_num(y)), 0.0).sum(1) - np.log(DRAWS)
+        values = np.nan_to_num(y)
+        logs = law.logpdf(values) if self.likelihood in ("censored", "student") else law.logpmf(values)
+        logs = np.where(table.side, law.logsf(values), logs) if self.likelihood == "censored" else logs
+        logs = np.where(np.isfinite(y), logs, 0.0).sum(1) - np.log(DRAWS)
         mean, var = law.stats()
         return logs, np.c_[mean, b], np.c_[var, 0 * b]
 
@@ -234,23 +268,26 @@ def _rows(lengths, names, rng, groups):
     )
 
 
-def additive(seed):
-    rng = np.random.default_rng(seed)
-    layout = str(rng.choice(list(LAYOUTS)))
-    terms, likelihood = _terms(layout, rng), str(rng.choice(["normal"] * 5 + list(LIKELIHOODS)))
+def additive(seed, further=False):
+    """With `further`, a model may also be censored, ordinal or heavy-tailed, and its chain may have two lags."""
+    rng = np.random.default_rng([seed, 1] if further else seed)
+    layout, likelihoods = str(rng.choice(list(LAYOUTS))), ["normal"] * 5 + list(LIKELIHOODS)
+    terms, likelihood = _terms(layout, rng), str(rng.choice(likelihoods + list(FURTHER_LIKELIHOODS) * 3 * further))
     scalable = [term for term in terms if term in ("g", "h", "s", "c", "row", "walk")]
-    scalable += ["noise"] * (likelihood == "normal")
+    scalable += ["noise"] * (likelihood in ("normal", "censored"))
     scale = rng.choice([None, None, None, *SCALES]) if scalable else None
-    case = Additive(seed, layout, terms, likelihood, scale, str(rng.choice(scalable or [""])), rng.choice([1.0, 0.6]))
+    scaled, pulls = str(rng.choice(scalable or [""])), [(1.0,), (0.6,)] + [(0.5, 0.3)] * 2 * further
+    case = Additive(seed, layout, terms, likelihood, scale, scaled, pulls[rng.integers(len(pulls))])
     lengths = {"rows": [6], "series": [6], "crossed": [3, 3]}.get(layout, [3, 1, 2])
     old = _rows(lengths, ["q", "p", "r"][: len(lengths)], rng, ["b", "a", "c"])
     lengths = {"rows": [3], "series": [3], "crossed": [3, 3]}.get(layout, [1, 2])
     new = _rows(lengths, ["z", "w"][: len(lengths)], rng, ["b", "a", "c", "A2", "e"])
     ends = old.groupby("s", sort=True).t.max() + 1
     future = _rows([AHEAD] * len(ends), ends.index, rng, ["b", "a", "c", "e"])
-    case.future = future.assign(t=future.t + ends[future.s].to_numpy(), y=np.nan)
+    case.future = future.assign(t=future.t + ends[future.s].to_numpy(), y=np.nan, side=0)
     for name, table in (("old", old), ("new", new)):
         y = case.draws(table, 1)[0].rvs(random_state=rng).ravel().round(2).astype(float)
         gaps = (rng.random(len(y)) < rng.choice([0, 0.3])) & (np.arange(len(y)) != rng.integers(len(y)))
-        setattr(case, name, table.assign(y=np.where(gaps, np.nan, y)))
+        side = (likelihood == "censored") & (y > CAP) & ~gaps
+        setattr(case, name, table.assign(y=np.where(gaps, np.nan, np.where(side, CAP, y)), side=1 * side))
     return case

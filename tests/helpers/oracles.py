@@ -23,6 +23,9 @@ import ppl
 # By the accuracy that a posterior claims: how far its mean may be out, in true sds, and its sd, in logs.
 CLAIMS = {"exact": 1e-4, "refined": 0.25, "sampled": 0.3}
 
+GIBBS = {"method": "gibbs", "draws": 300, "warmup": 100, "chains": 2}
+METHODS = [{}, {}, {}, {}, {}, {}, {"refine": False}, {"method": "ep"}, {"method": "em"}, {"method": "svi"}, GIBBS]
+
 
 class Inapplicable(Exception):
     """The model has nothing that a check is about."""
@@ -36,8 +39,8 @@ def require(holds):
 class Trial:
     """A fit of a random model's old rows."""
 
-    def __init__(self, seed, **options):
-        self.case, self.options = additive(seed), options
+    def __init__(self, seed, further=False):
+        self.case, self.options = additive(seed, further), METHODS[seed % len(METHODS)] if further else {}
         self.model, self.rng = self.case.declare(), np.random.default_rng(seed)
         self.fit = self.fitted(self.case.old)
         if self.case.scale == "param":
@@ -74,7 +77,11 @@ class Trial:
 
     def by_row(self, posterior, table):
         """The means and sds of y, in the order of a table's rows."""
-        moments = np.array([posterior.mean, posterior.sd]).reshape(2, -1)
+        moments = np.array([posterior.mean, posterior.sd])
+        if self.case.likelihood == "ordinal":
+            mean = moments[0] @ [0, 1, 2]
+            moments = np.array([mean, np.sqrt(np.maximum(moments[0] @ [0, 1, 4] - mean**2, 0))])
+        moments = moments.reshape(2, -1)
         if self.case.layout != "crossed":
             return moments
         return moments[:, np.argsort(np.lexsort([table.t, table.s]))]
@@ -224,6 +231,32 @@ def a_saved_fit_answers_the_same(trial):
             assert not trial.is_closed or np.allclose(ours[1], theirs[1], rtol=1e-6)
 
 
+def a_weight_is_a_repeat(trial):
+    case, counts = trial.case, np.arange(len(trial.case.old)) % 2 + 1
+    require(case.layout == "rows" and case.has_slope and trial.claim and {"row", "coin"}.isdisjoint(case.terms))
+    weighted = trial.model.fit(case.given(case.old), weights={"n": counts}, **trial.options)
+    repeated = trial.fitted(case.old.loc[case.old.index.repeat(counts)])
+    assert_allclose(*([each["b"].mean, each["b"].sd] for each in (weighted, repeated)), atol=trial.claim)
+
+
+def partitions_change_nothing(trial):
+    import dask.dataframe as dd
+
+    case, options = trial.case, {"refine": False, "max_sweeps": 4, "tol": 0}
+    require(case.layout == "rows" and not trial.options)
+    table = case.given(case.old)
+    ours, theirs = (trial.model.fit(data, **options) for data in (dd.from_pandas(table, 2), table))
+    assert_allclose(ours.elbo, theirs.elbo, atol=1e-6 if theirs.exact else 0.05)
+
+
+def the_reports_can_be_made(trial):
+    assert "nan" not in repr(trial.fit.summary()).lower() or trial.case.scale == "param" or trial.options
+    if trial.claim:
+        exported = trial.fit.to_arviz(draws=5)
+        assert np.isfinite(exported.log_likelihood["y"]).all()
+        assert exported.log_likelihood["y"][0, 0].size == trial.case.old.y.count()
+
+
 CHECKS = [
     elbo_is_the_evidence_or_below_it,
     a_slope_is_as_accurate_as_it_claims,
@@ -237,18 +270,22 @@ CHECKS = [
     new_rows_may_come_in_any_order,
     labels_and_repeats_change_nothing,
     a_saved_fit_answers_the_same,
+    a_weight_is_a_repeat,
+    partitions_change_nothing,
+    the_reports_can_be_made,
 ]
 
 
-def outcomes(seed, **options):
-    """For the fit and each check: "passed", "inapplicable", a `ppl.Error` that refused it, or what went wrong."""
+def outcomes(seed, further=False, every=1):
+    """For the fit and each check: "passed", "inapplicable", or the error. Only one in `every` of the checks is run."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("ignore", FutureWarning)
         try:
-            trial = Trial(seed, **options)
+            trial = Trial(seed, further)
         except Exception as error:
             return {"fit": error}
-        return {"fit": "passed"} | {check.__name__: _outcome(check, trial) for check in CHECKS}
+        return {"fit": "passed"} | {check.__name__: _outcome(check, trial) for check in CHECKS[seed % every :: every]}
 
 
 def _outcome(check, trial):
@@ -263,7 +300,8 @@ def _outcome(check, trial):
 
 def is_documented(error):
     """Whether it is a refusal that the manual lists."""
-    return isinstance(error, ppl.ModelError) and ("`update` cannot" in str(error) or "An update " in str(error))
+    refusals = ("`update` cannot", "An update ", "method=", "cannot be cut into partitions")
+    return isinstance(error, ppl.ModelError) and any(words in str(error) for words in refusals)
 
 
 def word(outcome):
@@ -274,12 +312,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("count", type=int)
     parser.add_argument("--start", type=int, default=0)
+    parser.add_argument("--every", type=int, default=1, help="run one in so many of the checks on each model")
+    parser.add_argument("--further", action="store_true", help="with more likelihoods, lags and methods")
     parser.add_argument("--show", action="store_true")
     arguments, counts = parser.parse_args(), Counter()
     if arguments.show:
-        print(additive(arguments.count))
+        print(additive(arguments.count, arguments.further))
     for seed in [arguments.count] if arguments.show else range(arguments.start, arguments.start + arguments.count):
-        for name, outcome in outcomes(seed).items():
+        for name, outcome in outcomes(seed, arguments.further, arguments.every).items():
             counts[name, word(outcome)] += 1
             if isinstance(outcome, Exception) and arguments.show:
                 print(name, *traceback.format_exception(outcome))

@@ -49,13 +49,15 @@ def as_sample(
                 step = stride if name in large else 1
                 if name not in draws:
                     draws[name] = np.empty(
-                        (DRAWS // step, *drawn.shape[1:]), np.uint8 if unknowns[name].is_selector else float
+                        (DRAWS // step, *drawn.shape[1:]), np.uint16 if unknowns[name].is_selector else float
                     )
                 draws[name][part[part % step == 0] // step] = drawn[part % step == 0]
 
     arrays = {LOG_JOINT: np.zeros((DRAWS, 1))}
     for name, unknown in unknowns.items():
         mean, var = moments[name]
+        if unknown.is_selector and mean.ndim == len(unknown.axes):  # a sample has the share of each of a bit's states
+            mean = np.stack([1 - mean, mean], -1)
         stored = {"mean": mean} if unknown.is_selector else {"mean": mean, "var": var}
         stored["draws"] = (_matched(draws[name], mean, var) if unknown.is_real else draws[name])[:, None]
         stored |= {"trace": np.empty((DRAWS, 1, 0)), "traced": np.empty(0, np.intp)}

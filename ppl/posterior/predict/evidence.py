@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -63,18 +64,24 @@ def _each_alone(posterior: JointPosterior, plate: str, members: Array) -> Iterat
         yield replace(posterior, dataset=replace(own, values=values, seen=seen))
 
 
-def lower_bounds(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis]) -> Array:
-    """Each member's share of the ELBO of `infer`; or the whole of it, if the members are tied together."""
+def lower_bounds(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis], plate: str | None) -> Array:
+    """Each member's share of the ELBO of `infer`. `plate` is that of the members, if it is new.
+
+    Members that share a block of q are inferred one at a time. If their plate is not new, the whole ELBO is given.
+    """
     if posterior.is_sampled:
-        bounds = [lower_bounds(*each, axes) for each in at_each_draw(fitted, posterior)]
-        return np.asarray(np.logaddexp.reduce(bounds) - np.log(len(bounds)))
+        at_draws = [lower_bounds(*each, axes, plate) for each in at_each_draw(fitted, posterior)]
+        return np.asarray(np.logaddexp.reduce(at_draws) - np.log(len(at_draws)))
     posterior = _others_at_priors(fitted, posterior, axes)
     solution, _ = infer(fitted, posterior)
     held = {name for factor in posterior.factors for name in factor.names}
-    try:
+    with suppress(Inexact):
         return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
-    except Inexact:
+    if plate is None:
         return np.asarray(solution.history[-1])
+    alone = _each_alone(posterior, plate, np.arange(posterior.size(plate)))
+    bounds = [infer(fitted, each)[0].history[-1] if each.observed else 0.0 for each in alone]
+    return np.asarray(posterior.dataset.weights.get(plate, 1.0) * np.array(bounds))
 
 
 def _others_at_priors(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis]) -> JointPosterior:

@@ -65,8 +65,9 @@ def score(solution: Solution, posterior: JointPosterior, inherited: Mapping[str,
     members, new = NewMembers(posterior, axes), [axis for axis in axes if not inherited[axis.plate]]
     if is_whole := members.are_tied:
         members, new, axes = NewMembers(posterior, ()), [], ()
-    if (found := _densities(solution, members, new[0].plate if new else None, is_whole)) is None:
-        return lower_bounds(solution.problem, posterior, axes)
+    plate = new[0].plate if new else None
+    if (found := _densities(solution, members, plate, is_whole)) is None:
+        return lower_bounds(solution.problem, posterior, axes, plate)
     counts = mul(*(Ref(axis.plate, (axis,), "weight") for axis in new))
     return np.asarray(found.reshape(evaluator.shape(axes)) * evaluator.value(counts, axes))
 
@@ -126,13 +127,13 @@ def _densities(solution: Solution, members: NewMembers, plate: str | None, is_wh
     if len(hopeful := rough[effective[rough] * MANY_DRAWS / FEW_DRAWS >= FEWEST_EFFECTIVE]):
         found[hopeful], effective[hopeful], _ = average.estimate(hopeful, MANY_DRAWS)
     if len(missed := rough[effective[rough] < FEWEST_EFFECTIVE]):
-        others = _in_the_tail(solution, members, missed, ratios)
+        others = _in_the_tail(solution, members, plate, missed, ratios)
         found[missed] = np.maximum(found[missed], -np.inf if others is None else others)  # each errs low
     return found
 
 
 def _in_the_tail(
-    solution: Solution, members: NewMembers, missed: Array, ratios: Callable[[Array], Array | None]
+    solution: Solution, members: NewMembers, plate: str | None, missed: Array, ratios: Callable[[Array], Array | None]
 ) -> Array | None:
     """The scores of members that lie beyond the draws, by the blocks' own factors, which have tails, or by a bound."""
     plain = members.posterior.untied()
@@ -140,5 +141,5 @@ def _in_the_tail(
         return at_entries(Evaluator(plain), closed, members.axes, missed)
     if (found := ratios(missed)) is not None or not members.has_other_latents:
         return found
-    bounds = lower_bounds(solution.problem, members.posterior, members.axes)
+    bounds = lower_bounds(solution.problem, members.posterior, members.axes, plate)
     return bounds.ravel()[missed] if bounds.ndim == len(members.axes) else None
