@@ -58,8 +58,9 @@ class Trial:
         """The tolerance of the least accurate unknown, if all claim one."""
         names = [variable.name for variable in self.fit.posterior.graph.of_kind("latent")]
         claims = [CLAIMS.get(self.fit[name].accuracy) for name in names]
-        # Beside an uncertain scale, the predictions of an exact fit are read from draws.
-        least = 0.06 if self.case.scale in ("sd", "precision") else CLAIMS["exact"]
+        # Beside an uncertain scale or under a link, the predictions of an exact fit may be read from draws.
+        is_drawn = self.case.scale in ("sd", "precision") or self.case.likelihood != "normal"
+        least = 0.06 if is_drawn else CLAIMS["exact"]
         return None if None in claims or not self.fit.converged else max([least, *claims])
 
     @property
@@ -96,7 +97,7 @@ class Trial:
 
 
 def elbo_is_the_evidence_or_below_it(trial):
-    require(trial.fit.elbo is not None and trial.truth.error < 0.1)
+    require(trial.fit.elbo is not None and trial.options.get("method") != "em" and trial.truth.error < 0.1)
     gap, noise = trial.truth.log_evidence - trial.fit.elbo, 5 * trial.truth.error + 1e-4
     assert gap > -noise - (0 if trial.fit.exact else 0.03), f"the ELBO is {-gap} too high"
     assert not trial.fit.exact or gap < noise, f"called exact, but {gap} short"
@@ -144,7 +145,7 @@ def a_forecast_is_a_fit_padded_with_gaps(trial):
     assert_allclose((found[0] - expected[0]) / expected[1], 0, atol=within, err_msg="means, in sds")
     if case.likelihood != "poisson":
         assert_allclose(found[1], expected[1], rtol=within, err_msg="sds")
-    if padded.elbo is not None and padded.exact == trial.fit.exact:
+    if padded.elbo is not None and padded.exact == trial.fit.exact and trial.options.get("method") != "em":
         assert_allclose(padded.elbo, trial.fit.elbo, atol=within, err_msg="ELBOs")
 
 

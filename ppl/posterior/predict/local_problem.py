@@ -48,5 +48,5 @@ def _taken_apart(graph: Graph, part: FittedFactor, names: list[str]) -> list[tup
         growing = frozenset(
             plate for plate in plates_of(graph[name]) if name not in part.names or plate in part.covered
         )
-        groups[None if name in part.solvable.fixed_points else growing or name].append(name)
+        groups[growing or (None if name in part.solvable.fixed_points else name)].append(name)
     return list(map(tuple, groups.values()))
