@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import derivation_cases as cases
 from helpers import reader
-from helpers.paper_models import PAPERS
+from helpers.paper_models import PAPERS, local_trend
 from helpers.printed import Loops, check_sweep, close, key, probabilities
 from helpers.random_models import random_model
 from scipy import special
@@ -15,7 +15,7 @@ from scipy import special
 import ppl
 from ppl.blocks.kinds import KINDS
 from ppl.ir import nodes
-from ppl.ir.statistics import IndicatorOf, ValueOf
+from ppl.ir.statistics import ENTROPY, IndicatorOf, ValueOf
 from ppl.render.derivation.document import Sign
 
 
@@ -72,20 +72,29 @@ def enumerate_chain(loops, law, section, block):
         loops.store(table, np.tensordot(special.softmax(scores), arrays, 1))
 
 
-def probe_chain(loops, law, block):
-    """The dense Gaussian whose log density is the printed quadratic."""
-    (unknown,) = block.unknowns
-    name, shape = unknown.name, [loops.data.size(axis.plate) for axis in unknown.axes]
+def dense_gaussian(loops, law, unknowns):
+    """The mean and covariance of the Gaussian whose log density is a printed quadratic, with all entries stacked."""
+    shapes = {x.name: [loops.data.size(axis.plate) for axis in x.axes] for x in unknowns}
+    ends = np.cumsum(list(map(math.prod, shapes.values())))
 
     def at(x):
-        loops.values[name] = x.reshape(shape)
+        loops.values |= {
+            name: part.reshape(shapes[name]) for name, part in zip(shapes, np.split(x, ends), strict=False)
+        }
         return loops(law, {})
 
-    units = np.eye(math.prod(shape))
+    units = np.eye(ends[-1])
     covariance = np.linalg.inv([[at(a) + at(b) - at(a + b) - at(0 * a) for a in units] for b in units])
     mean = covariance @ [(at(a) - at(-a)) / 2 for a in units]
-    del loops.values[name]
-    steps, pairs = np.arange(shape[0]), covariance.reshape(shape[0], -1, shape[0], len(units) // shape[0])
+    loops.values.clear()
+    return mean, covariance
+
+
+def probe_chain(loops, law, block):
+    (unknown,) = block.unknowns
+    name, shape = unknown.name, [loops.data.size(axis.plate) for axis in unknown.axes]
+    mean, covariance = dense_gaussian(loops, law, block.unknowns)
+    steps, pairs = np.arange(shape[0]), covariance.reshape(shape[0], -1, shape[0], len(mean) // shape[0])
     loops.store(Sign("m", (name,)), mean.reshape(shape))
     for other, rows in ((name, steps), (block.timeline.lagged[name], loops.data.previous(unknown.axes[0].plate))):
         loops.store(Sign("S", (name, other)), pairs[steps, :, rows].reshape(*shape, *shape[1:]))
@@ -106,6 +115,17 @@ def test_going_forward_and_back_gives_the_marginals_of_the_printed_density(case)
     probe_chain(loops, law, block) if block.anchored else enumerate_chain(loops, law, section, block)
     for left, expected in zip(lefts.values(), recursed, strict=True):
         close(loops.array(later * left, left.at), expected)
+
+
+def test_the_printed_density_of_a_chain_of_two_variables_is_the_librarys():
+    problem, loops, sections = started(local_trend)
+    block = problem.analysis.expectation.block_of["level"]
+    law, *parts = next(section for section in sections if section.block == block.name).statements("update")
+    for part in parts:
+        loops.run(part)
+    (mean, covariance), updated = dense_gaussian(loops, law.right, block.unknowns), problem.update(block, loops.q)
+    close(mean, np.concatenate([updated.expect(ValueOf(x.name)) for x in block.unknowns]))
+    close(np.linalg.slogdet(2 * np.pi * np.e * covariance)[1] / 2, updated.expect(ENTROPY))
 
 
 @pytest.mark.parametrize("name", ["topics", "mixture", "ratings", "mixed_effects", "change_point", "state_space"])

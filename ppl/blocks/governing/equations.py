@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ppl.blocks.governing.block import GoverningBlock
-from ppl.render.derivation.document import Paragraph
+from ppl.render.derivation.document import Paragraph, listing
 from ppl.render.derivation.presenter import Presenter
 
 
@@ -13,5 +13,11 @@ class GoverningPresenter(Presenter):
 
     def paragraphs(self) -> list[Paragraph]:
         return [
-            Paragraph(("They belong to no family. The rest is solved given them, and refinement weighs each value.",))
+            Paragraph(
+                (
+                    *listing(self.whole_density.arguments),
+                    " can be in no family. The rest is solved for each value, and refinement weighs the values.",
+                ),
+                role="update",
+            )
         ]

@@ -19,7 +19,10 @@ class GridPresenter(Presenter):
             terms += self.averages.analysis.joint.expander.opened(term) if is_mixed else [term]
         own = (term for term in terms if not term.names.isdisjoint(self.block.variables))
         law = Equation(log(self.whole_density), add(self.tidy(over_rest.of(own)), CONSTANT))
-        return [Paragraph((GIVE, "a density in no known family:"), (law,), "update"), Paragraph(self._method())]
+        return [
+            Paragraph((GIVE, "a density in no known family:"), (law,), "update"),
+            Paragraph(self._method(), role="update"),
+        ]
 
     def _method(self) -> Sentence:
         return ("It is normalised on a grid, and its expectations are sums over that grid.",)

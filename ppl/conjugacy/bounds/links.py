@@ -118,7 +118,7 @@ def _integrated(function: Expr, predictor: Expr, name: Namer = UNNAMED) -> Local
         return about.bound(LOG_NORMAL, function, mean, mean, mean)
     sd = apply("maximum", about.variance, LEAST_VARIANCE) ** 0.5
     offset, weight = apply("hermite_node", node), apply("hermite_weight", node)
-    points = name("f", about.mean + sd * offset, node)
+    points = name("η", about.mean + sd * offset, node)
     values, slopes = (substitute(f, {hole: points}) for f in (shape, derivative(shape, hole)))
     value, slope, tilt = (total(mul(weight, *parts), [node]) for parts in ([values], [slopes], [offset, slopes]))
     return about.bound(QUADRATURE, function, value, name("g", slope), -name("λ", -tilt / sd))

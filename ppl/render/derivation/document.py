@@ -158,6 +158,10 @@ Role: TypeAlias = Literal[
 ]
 
 
+FRAGMENT: tuple[Role, ...] = ("symbols", "names", "update", "forward", "back", "expectations")
+"""The roles of the paragraphs that give the updates and what defines them."""
+
+
 @dataclass(frozen=True)
 class Paragraph:
     """Words, and then the equations that they lead to."""

@@ -86,6 +86,8 @@ class Expectations:
     def _value(self, mean: Mean) -> Expr | None:
         """The shortest form of an expectation: in the parameters of q, or in other expectations."""
         averages, pair = self._averages, two_residuals(mean.body)
+        if len(blocks := averages.blocks_in(mean.body)) == 1 and not averages.formulas[min(blocks)].has_closed_forms:
+            return None
         if pair and not all(map(self._is_linear, pair)):
             left, right = map(averages.algebra.centred, pair)
             if left and right:

@@ -72,6 +72,11 @@ def opposite(comparison: Apply) -> Apply:
     return Apply("less" if comparison.function == "less_equal" else "less_equal", comparison.arguments[::-1])
 
 
-def given(expr: Expr, gate: Expr) -> Expr:
-    """An expression where a comparison is known to hold."""
-    return substitute(expr, {gate: ONE, opposite(gate): ZERO}) if isinstance(gate, Apply) else expr
+def given(expr: Expr, *gates: Expr) -> Expr:
+    """An expression where these comparisons, or complements of them, hold. Any other gate changes nothing."""
+    known: dict[Expr, Expr] = {}
+    for gate in gates:
+        own, (yes, no) = complement(gate) or gate, (ZERO, ONE) if complement(gate) else (ONE, ZERO)
+        if isinstance(own, Apply) and is_binary(own):
+            known |= {own: yes} | ({opposite(own): no} if is_comparison(own) else {})
+    return substitute(expr, known) if known else expr

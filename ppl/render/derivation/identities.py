@@ -11,7 +11,7 @@ from ppl.graph.model import Graph
 from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Ref, Size, log, terms_of, where
 from ppl.ir.rewrite import substitute
 from ppl.render.derivation.document import PROBABILITY, End, Sign
-from ppl.render.derivation.gates import complement, first_step
+from ppl.render.derivation.gates import complement, first_step, given
 from ppl.render.derivation.matching import shape
 
 _MOST_RELABELLINGS = 128
@@ -21,10 +21,12 @@ def pinned(term: Term, graph: Graph) -> Term:
     """A term with one index put in that a factor pins down, or the same object if there is none.
 
     The sum over t = 1 of x[t] is x[1], the sum over t > 1 of 1 is T - 1, and 1[k = l] x[l] is 1[k = l] x[k]. The
-    probabilities of a variable's states sum to 1.
+    probabilities of a variable's states sum to 1, and a comparison that gates a term holds inside it.
     """
     for atom in term.atoms:
         rest = term.without([atom])
+        if (unguarded := tuple(given(each, atom) for each in rest.atoms)) != rest.atoms:
+            return replace(rest, atoms=()).times(*unguarded, atom)
         match first_step(atom) or atom:
             case Ref(plate, (Axis() as step,), "first") if step in term.summed and not graph.plates[plate].within:
                 if isinstance(atom, Ref):

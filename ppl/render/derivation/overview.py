@@ -67,7 +67,9 @@ def factorisation(analysis: Analysis, presenters: Collection[Presenter]) -> Sect
             paragraphs.append(Paragraph(("It cuts no dependence, so q is the exact posterior.",)))
     else:
         paragraphs.append(Paragraph(("Nothing has a spread, so the ELBO is the log joint itself.",)))
-    if points := declared(graph, (unknown.name for unknown in unknowns if unknown.is_point)):
+    if governing := declared(graph, analysis.choices.governing):
+        paragraphs.append(Paragraph(("All of that is for a given ", *listing(governing), ".")))
+    if points := declared(graph, {each.name for each in unknowns if each.is_point} - {*analysis.choices.governing}):
         paragraphs.append(Paragraph(("The ELBO is maximised over ", *listing(points), " too." if latent else ".")))
     return Section(("The factorisation",), tuple(paragraphs))
 

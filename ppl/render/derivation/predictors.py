@@ -3,14 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import Apply, Expr, Mean, Residual, add, terms_of
 from ppl.ir.rewrite import substitute, walk
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
-from ppl.render.derivation.document import Definition, Equation, Paragraph, Section, Sign, Statement, sides
+from ppl.render.derivation.document import (
+    FRAGMENT,
+    Definition,
+    Equation,
+    Lead,
+    Paragraph,
+    Section,
+    Sign,
+    Statement,
+    sides,
+)
 from ppl.render.derivation.factoring import in_reading_order
 from ppl.render.derivation.matching import Matcher, free_axes, standardised
 
@@ -28,7 +38,7 @@ def with_named_predictors(sections: Sequence[Section], averages: Averages) -> li
     uses = Counter(found for side in exprs for found in _predictors(side, averages))
     often = (f for f in uses if uses[f] >= _OFTEN and not isinstance(f, Apply))
     long = sorted((f for f in often if f.extent[1] >= _LONG), key=lambda f: -f.extent[1])
-    graph = averages.analysis.graph
+    graph, algebra = averages.analysis.graph, averages.algebra
     plates = [*(axis.plate for variable in graph.of_kind("observed") for axis in variable.axes), *graph.plates]
     pending = {}
     for number, body in enumerate(long, 1):
@@ -38,17 +48,28 @@ def with_named_predictors(sections: Sequence[Section], averages: Averages) -> li
         pending[Sign(PREDICTOR, (str(number),), tuple(at))] = body
     definitions = [Definition(sign, body) for sign, body in pending.items()]
 
-    def shortened(paragraph: Paragraph) -> Iterator[Paragraph]:
-        if paragraph.role in _IN_FULL or paragraph.role == "":
-            yield paragraph
-            return
-        statements = tuple(_with_names(statement, definitions, averages.algebra) for statement in paragraph.statements)
-        yield replace(paragraph, statements=statements)
-        used = {n.rebuild(()) for s in statements for side in sides(s) for n in walk(side) if isinstance(n, Sign)}
-        if new := tuple(Definition(sign, pending.pop(sign)) for sign in list(pending) if sign.rebuild(()) in used):
-            yield Paragraph(("with the predictor",), new, paragraph.role)
+    def shortened(paragraph: Paragraph) -> Paragraph:
+        if paragraph.role in _IN_FULL or not paragraph.role:
+            return paragraph
+        return replace(paragraph, statements=tuple(_with_names(s, definitions, algebra) for s in paragraph.statements))
 
-    return [replace(s, paragraphs=tuple(part for p in s.paragraphs for part in shortened(p))) for s in sections]
+    short = [[shortened(paragraph) for paragraph in section.paragraphs] for section in sections]
+    in_updates = {sign for own in short for each in own if each.role in FRAGMENT for sign in _signs_in(each)}
+
+    def with_definitions(paragraph: Paragraph) -> Iterator[Paragraph]:
+        yield paragraph
+        for sign in [sign for sign in pending if sign.rebuild(()) in _signs_in(paragraph)]:
+            words = Lead("with the predictor", alone="with the predictor" if paragraph.role in FRAGMENT else "Write")
+            role = "names" if sign.rebuild(()) in in_updates else paragraph.role
+            yield Paragraph((words,), (Definition(sign, pending.pop(sign)),), role)
+
+    paired = zip(sections, short, strict=True)
+    return [replace(section, paragraphs=tuple(chain(*map(with_definitions, own)))) for section, own in paired]
+
+
+def _signs_in(paragraph: Paragraph) -> set[Expr]:
+    exprs = (side for statement in paragraph.statements for side in sides(statement))
+    return {node.rebuild(()) for expr in exprs for node in walk(expr) if isinstance(node, Sign)}
 
 
 def _predictors(expr: Expr, averages: Averages) -> Iterator[Expr]:

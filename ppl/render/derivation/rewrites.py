@@ -7,11 +7,12 @@ from dataclasses import replace
 from ppl.conjugacy.bounds import RULES
 from ppl.conjugacy.bounds.links import LOG_NORMAL, QUADRATURE
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import LocalBound, Mean, add, terms_of
+from ppl.ir.nodes import LocalBound, Mean, add, factors_of, terms_of
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.render.derivation import methods
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import CONSTANT, Definition, Equation, Lead, Paragraph, Relation, Section
+from ppl.render.derivation.gates import given
 from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.quantities import Names
 
@@ -31,7 +32,7 @@ class Rewrites:
         self._rules: set[str] = set()
         self.terms = [
             replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, LocalBound) else a for a in term.atoms))
-            for term in averages.analysis.terms
+            for term in map(_gated_outside, averages.analysis.terms)
         ]
         """Those of the log joint."""
 
@@ -73,3 +74,11 @@ class Rewrites:
     def closing(self, presenters: Collection[Presenter]) -> Section:
         """The last section. A method that names a `presenter` of its own supplies `terms`, `sections` and this."""
         return methods.closing(self._names.averages, presenters)
+
+
+def _gated_outside(term: Term) -> Term:
+    """A term with the comparisons that gate its local bounds taken out of them, so that their guards can go."""
+    for bound in (atom for atom in term.atoms if isinstance(atom, LocalBound)):
+        gates = [factor for factor in factors_of(bound.exact) if given(factor, factor) != factor]
+        term = term.without([bound]).times(*gates, given(bound, *gates))
+    return term

@@ -11,7 +11,7 @@ from ppl.errors import printable
 from ppl.ir.nodes import Axis, Expr
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.compose import Document
-from ppl.render.derivation.document import Equation, Lead, Paragraph, Sentence, Solve, Statement
+from ppl.render.derivation.document import FRAGMENT, Equation, Lead, Paragraph, Sentence, Solve, Statement
 from ppl.render.derivation.formulas import Printer
 from ppl.render.derivation.matrices import NoMatrixForm
 from ppl.render.derivation.notation import Notation, written
@@ -36,8 +36,6 @@ _PREAMBLE = r"""\documentclass[10pt]{article}
 \setlength{\parskip}{0.5ex}
 \setlength{\emergencystretch}{3em}
 \begin{document}"""
-_FRAGMENT = ("symbols", "names", "update", "forward", "back", "expectations")
-"""The roles of the paragraphs that a fragment keeps."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +125,7 @@ def latex(document: Document, updates_only: bool = False) -> str:
 
 def _fragment(document: Document) -> Iterator[Paragraph]:
     """The updates and what defines them, in words that do not lean on the paragraphs that are left out."""
-    for paragraph in (each for section in document.printed for each in section.paragraphs if each.role in _FRAGMENT):
+    for paragraph in (each for section in document.printed for each in section.paragraphs if each.role in FRAGMENT):
         yield replace(
             paragraph, words=tuple(word.alone if isinstance(word, Lead) else word for word in paragraph.words)
         )
