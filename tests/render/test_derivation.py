@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from helpers import paper_models as papers
-from helpers.derivation_cases import CASES, sticks
+from helpers.derivation_cases import CASES, mixed_effects, sticks, supervised_topics
 
 import ppl
 from ppl.examples import gmm, lda, mf
@@ -88,6 +88,8 @@ def fragment(case, **options):
     [
         (sticks, "a_π[k] = 1 + N[k] for k < K b_π[k] = E[α] + ∑_{k′ > k} N[k′] for k < K"),
         (papers.latent_features, "− 4 ∑_{k′ ≠ k} r[n,k′] E[A[k,d] A[k′,d]]"),
+        (supervised_topics, "r[d,n,k]/N[d]² (1[k = k′] + ∑_{n′ ≠ n} r[d,n′,k′])"),
+        (mixed_effects, "x̃[n,t] = 1[t = level] + 1[t = slope] x[n]"),
         (papers.latent_features, "S⁻¹ = 0.25 I + 4 ∑_n E[z[n] z[n]ᵀ]"),
         (papers.matrix_factorization, "m_u[i] = E[τ] S_u[i] ∑_j o[i,j] y[i,j] E[v[j]]"),
         (papers.matrix_factorization, "The equations for v are those for u, after exchanging u with v and i with j."),

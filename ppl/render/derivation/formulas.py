@@ -195,6 +195,7 @@ class Printer(Indices):
             case Pow(base, exponent):
                 base = base.body if isinstance(base, Residual) else base
                 is_closed = isinstance(base, Ref | Sign | Mean | Add | nodes.Size | Delta)
+                is_closed |= isinstance(base, nodes.SumWithin) and base.body == nodes.ONE
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
             case Array(bound, body):
                 return self.whole(body, bound)

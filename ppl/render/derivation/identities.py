@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, permutations, product
 
-from ppl.conjugacy.terms import Term, collect
+from ppl.conjugacy.terms import Term, collect, resolved
 from ppl.graph.model import Graph
 from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Ref, Size, log, terms_of, where
 from ppl.ir.rewrite import substitute
@@ -112,4 +112,6 @@ def _relabelled(term: Term, ordered: Callable[[Expr], Expr]) -> Iterator[tuple[E
         by_plate.clear()
     for orders in product(*map(permutations, by_plate.values())):
         names = dict(zip(chain(*by_plate.values()), chain(*orders), strict=True))
-        yield tuple(sorted(ordered(substitute(atom, names)) for atom in term.atoms))
+        # Resolving reads what two rows of one parent share through the same row of the two.
+        renamed = resolved(Term.of(*(ordered(substitute(atom, names)) for atom in term.atoms)))
+        yield tuple(sorted(map(ordered, renamed.atoms)))

@@ -11,6 +11,7 @@ from ppl.ir.nodes import LocalBound, Mean, add, factors_of, terms_of
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.render.derivation import methods
 from ppl.render.derivation.averages import Averages
+from ppl.render.derivation.designs import Designs
 from ppl.render.derivation.document import CONSTANT, Definition, Equation, Lead, Paragraph, Relation, Section
 from ppl.render.derivation.gates import given
 from ppl.render.derivation.presenter import Presenter
@@ -30,9 +31,10 @@ class Rewrites:
         self._names, self._algebra, self._tidy = Names(averages), averages.algebra, averages.algebra.tidy
         self._steps: dict[Equation, list[Paragraph]] = {}
         self._rules: set[str] = set()
+        self._designs = Designs(averages)
         self.terms = [
             replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, LocalBound) else a for a in term.atoms))
-            for term in map(_gated_outside, averages.analysis.terms)
+            for term in map(_gated_outside, map(self._designs.gathered, averages.analysis.terms))
         ]
         """Those of the log joint."""
 
@@ -67,6 +69,9 @@ class Rewrites:
         return replace(bound, value=replace_nodes(bound.value, means), surrogate=replace_nodes(bound.surrogate, means))
 
     def sections(self) -> Iterator[Section]:
+        if vectors := self._designs.definitions:
+            words = "The members that a predictor picks by name are read through"
+            yield Section(("The design",), (Paragraph((words,), vectors, "names"),))
         if self._steps:
             steps = (paragraph for step in self._steps.values() for paragraph in step)
             yield Section(("Terms that are not conjugate",), (Paragraph((_OPENING,)), *steps))
