@@ -143,7 +143,7 @@ def test_the_printed_log_joint_and_terms_are_those_of_the_declared_densities(nam
         redraw(block)
     random = graph.of_kind("latent", "observed")
     close([loops(equation.right, {}) for equation in sections[1].statements()], list(map(declared, random)))
-    for block, section in zip(problem.analysis.blocks, sections[3:-1], strict=True):
+    for block, section in zip(problem.analysis.blocks, (each for each in sections if each.block), strict=True):
         (terms,) = section.statements("terms")
         before = sum(map(declared, random)) - loops(terms.right, {})
         redraw(block)
@@ -154,7 +154,7 @@ def test_a_kind_with_no_presenter_prints_its_natural_parameters(monkeypatch):
     for kind in KINDS:
         monkeypatch.setattr(kind, "presenter", "")
     problem, loops, sections = started(cases.topics)
-    for block, section in zip(problem.analysis.blocks, sections[3:-1], strict=True):
+    for block, section in zip(problem.analysis.blocks, (each for each in sections if each.block), strict=True):
         (equation,) = section.statements("update")
         natural = loops.array(equation.right, equation.left.at)
         updated = problem.update(block, loops.q)

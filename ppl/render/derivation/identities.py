@@ -34,7 +34,8 @@ def pinned(term: Term, graph: Graph) -> Term:
                 if all(step not in other.axes for other in rest.atoms):
                     return rest.fixing(step, End(plate)).times(Size(plate) - 1)
             case Apply("less_equal", (last, Axis() as member)) if member in term.summed:
-                if set(terms_of(last)) == {Size(member.plate), Const(-1.0)}:
+                plates = {member.plate, graph.plates[member.plate].members} if member.plate in graph.plates else ()
+                if any(set(terms_of(last)) == {Size(plate), Const(-1.0)} for plate in plates):
                     return rest.fixing(member, End(member.plate, is_last=True))
             case Apply("less", (member, End(plate, True))):
                 return rest.times(Apply("less", (member, Size(plate) - 1)))
