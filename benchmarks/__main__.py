@@ -21,6 +21,8 @@ SUITES = {
     "topic_methods": True,
     "ratings": True,
     "factorization": True,
+    "least_squares": False,
+    "topic_variants": True,
     "relevance": False,
     "same_bound": False,
     "passes": False,
@@ -48,6 +50,7 @@ LAYOUT = """\
 DIR holds a folder for each data set:
   ap, kos, sotu_paragraphs                 counts.npz, a SciPy sparse matrix of documents by words
   filmtrust, movietweetings100k, jester5k  ratings.csv, with the columns user, item and rating
+  sotu_paragraphs                          also docs.csv, with the columns fileid and year
   oilflow                                  train.csv and test.csv
   any other NAME                           NAME.csv, the public data set of that name (see references.py)
 """

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import ppl
 from benchmarks import numpy_sweeps, papers
@@ -129,10 +130,16 @@ def sweep_seconds(case: Case) -> tuple[float, float]:
     """Ours, with the ELBO and the accelerators, and the hand-written one's, from where ours ended."""
     model, data = case.build(**case.sizes)
     ours, fit = time_sweeps(model, data, SWEEPS, refine=False)
-    sweep, theirs = case.by_hand(data, fit), Laps()
-    for _ in range(SWEEPS):
-        theirs(sweep())
-    return ours, theirs.sweep
+    return ours, min(_lap_seconds(case.by_hand(data, fit), threads) for threads in (1, None))
+
+
+def _lap_seconds(sweep: numpy_sweeps.Sweep, threads: int | None) -> float:
+    """Threads can slow BLAS down on small products, so the hand-written sweep is tried with and without them."""
+    laps = Laps()
+    with threadpool_limits(threads):
+        for _ in range(SWEEPS):
+            laps(sweep())
+    return laps.sweep
 
 
 def whole_fit(case: Case) -> Row:
@@ -146,7 +153,8 @@ def whole_fit(case: Case) -> Row:
         return next((n for n in range(1, MOST_SWEEPS) if state() is not None and state.elbo > goal), MOST_SWEEPS)
 
     goal = fit.elbo - CLOSE_NATS
-    theirs, sweeps = timed(loop)
+    with threadpool_limits(1):
+        theirs, sweeps = timed(loop)
     quality = f"ELBO {fit.elbo:.1f} at sweep {fit.sweeps}, by hand at {sweeps}"
     return faster("admixture, whole fit", ours, theirs, target=2, quality=quality, at_least=sweeps == MOST_SWEEPS)
 

@@ -32,14 +32,19 @@ print(peak, sum(mean.nbytes for mean in means))
 """
 
 
-def measure(work: str, build: Callable[[], ppl.Model], data: Any, names: list[str]) -> Row:
-    """Fit `build()` to `data` in a new process, and read the means of `names`."""
+def peak_bytes(build: Callable[[], ppl.Model], data: Any, names: list[str]) -> tuple[int, int, int]:
+    """Fit `build()` in a new process and read the means of `names`. Give its peak, the data's size and the means'."""
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump((build, data, names), file, protocol=5)  # which loads arrays without a copy
         file.flush()
         given = file.tell()
         output = subprocess.check_output([sys.executable, "-W", "ignore", "-c", CHILD, file.name])
     peak, asked = map(int, output.split())
+    return peak, given, asked
+
+
+def measure(work: str, build: Callable[[], ppl.Model], data: Any, names: list[str]) -> Row:
+    peak, given, asked = peak_bytes(build, data, names)
     limit, quality = ALLOWANCE + 3 * (given + asked), f"input {given / MB:.0f} MB, posterior {asked / MB:.0f} MB"
     return within(f"Memory, {work}", round(peak / MB), round(limit / MB), unit="MB", quality=quality)
 

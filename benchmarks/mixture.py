@@ -18,6 +18,8 @@ from ppl.examples import gmm
 
 # (rows, dimensions, components): the speed-up that a sweep should reach.
 TARGETS = {(1_000_000, 2, 10): 30, (500_000, 16, 32): 15, (100_000, 64, 16): 5}
+# Sweeps are also timed on shapes drawn at random, within this factor of each of those, and should then reach these.
+SPREAD, DRAWS, RANDOM_TARGETS = 1.5, 2, (40, 20, 8)
 # (rows, dimensions, components, clusters in the data) for whole fits.
 FIT_SHAPES = ((300_000, 3, 6, 6), (100_000, 8, 12, 7), (100_000, 24, 10, 10))
 SWEEPS, HELD_ROWS, CONCENTRATION, STRENGTH = 8, 50_000, 0.01, 0.01
@@ -71,6 +73,15 @@ def fit_row(size: int, dimensions: int, components: int, clusters: int) -> Row:
     return faster(work, ours, theirs, target=10, quality=quality, as_good=score >= goal - TIE)
 
 
+def random_shapes() -> Iterator[tuple[int, ...]]:
+    """Rows, dimensions, components and the target."""
+    rng = np.random.default_rng(0)
+    for shape, target in zip(TARGETS, RANDOM_TARGETS, strict=True):
+        for _ in range(DRAWS):
+            yield *np.rint(shape * SPREAD ** rng.uniform(-1, 1, 3)).astype(int).tolist(), target
+
+
 def rows(folder: Path | None) -> Iterator[Row]:
     yield from (sweep_row(*shape, target) for shape, target in TARGETS.items())
+    yield from (sweep_row(*shape) for shape in random_shapes())
     yield from (fit_row(*shape) for shape in FIT_SHAPES)

@@ -1,12 +1,16 @@
 """The scorers, the clocks and the verdicts that the benchmarks rest on."""
 
+import ast
+import importlib.util
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import optimize, sparse, stats
 
 from benchmarks import by_hand, gallery
+from benchmarks.__main__ import SUITES
 from benchmarks.report import faster, within
 from benchmarks.scoring import completion_perplexity, halve_documents, mixture_log_density
 from benchmarks.timing import Stopwatch, time_to_reach, trace
@@ -87,3 +91,12 @@ def test_a_hand_written_sweep_stays_where_the_fit_ended(case):
     sweep = case.by_hand(data, fit)
     sweep()
     np.testing.assert_allclose(sweep(), fit[case.variable].mean, atol=0.01)
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_a_suite_finds_what_it_imports_from_the_package(name):
+    specification = importlib.util.find_spec(f"benchmarks.{name}")
+    tree = ast.parse(Path(specification.origin).read_text())
+    own = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module.startswith("ppl")]
+    for node in own:
+        exec(ast.unparse(node), {})

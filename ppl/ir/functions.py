@@ -64,7 +64,7 @@ def _with_shifted_logs(x: Any, shift: float) -> tuple[Any, Any, Any]:
     """log(x + shift), and flat views of x and of it, in the order of memory."""
     logs = np.add(x, shift, dtype=float)
     np.log(logs, out=logs)
-    order = np.argsort(logs.strides)[::-1]
+    order = sorted(range(logs.ndim), key=logs.strides.__getitem__, reverse=True)
     return logs, np.ascontiguousarray(x.transpose(order), dtype=float).ravel(), logs.transpose(order).ravel()
 
 

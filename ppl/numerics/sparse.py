@@ -75,6 +75,8 @@ def outer_into(
 
 
 def _flattened(table: Array, codes: Codes, rows: tuple[int, ...]) -> tuple[Array, Array]:
+    if table.ndim == 2 and len(codes) == 1 and len(rows) == 1:
+        return plain(table), plain(codes[0], rows, np.intp)
     sizes, entry = table.shape[: len(codes)], table.shape[len(codes) :]
     return plain(table).reshape(math.prod(sizes), math.prod(entry)), _flat_codes(codes, sizes, rows)
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from helpers import rule_cases as cases
+from helpers.properties import Trial
 from numpy.testing import assert_allclose
 
 import ppl
+from ppl.blocks.base.factor import Factor
 from ppl.blocks.gaussian.packed import PackedGaussianFactor
-from ppl.ir.statistics import ENTROPY, DeviationOf, ProductOfDeviations
+from ppl.ir.statistics import ENTROPY, DeviationOf, IndicatorOf, ProductOfDeviations
 from ppl.thresholds import thresholds
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning", "ignore::ppl.ConvergenceWarning")
@@ -15,8 +17,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning", "ignore::ppl
 
 def fitted(*features, **forced):
     subject = cases.subject(cases.ratings, "biases", *features, users=21, count=150)
+    rng = np.random.default_rng(0)
+    start = {"u": rng.normal(size=(21, 8)), "v": rng.normal(size=(6, 8))}
     with thresholds.forced(**forced):
-        return subject.model.fit(subject.data, **subject.options, max_sweeps=5, tol=0), subject.data
+        return subject.model.fit(
+            subject.data, **subject.options, init=start, max_sweeps=5, tol=0, refine=False
+        ), subject.data
 
 
 @pytest.mark.parametrize("forced", [{}, {"least_for_kernel": 1, "fewest_local_members": 1, "tile_entries": 900}])
@@ -65,3 +71,14 @@ def test_whole_matrices_from_a_file_are_read(tmp_path):
     loaded = ppl.load(tmp_path / "fit.ppl")
     assert isinstance(loaded.factors["bias_u, u"], PackedGaussianFactor)
     assert_allclose(loaded["u"].cov, fit["u"].cov, atol=1e-14)
+
+
+def test_the_log_normaliser_of_scalars_is_the_sum_of_its_terms():
+    trial = Trial(cases.subject(cases.sparse_factors))
+    for block in (block for block in trial.blocks if block.anchored):
+        before = getattr(trial.q[block.name], "inner", trial.q[block.name])
+        natural = trial.interpreter.natural(block, trial.q)
+        natural = {key: value for key, value in natural.items() if not isinstance(key, IndicatorOf)}
+        solved = before.updated(natural)
+        for factor in (solved, solved.at(solved.modes())):
+            assert_allclose(factor.log_normaliser(natural, before), Factor.log_normaliser(factor, natural, before))

@@ -14,7 +14,8 @@ from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, by_name, subscrip
 from ppl.blocks.base.factor import Factor
 from ppl.blocks.base.layout import StoredLayout, read_axes, read_optional_axis, write_axes
 from ppl.blocks.gaussian.affine import Affine
-from ppl.blocks.gaussian.factor import GaussianFactor, Layout, RegressionOn
+from ppl.blocks.gaussian.factor import GaussianFactor, RegressionOn
+from ppl.blocks.gaussian.layout import Layout
 from ppl.blocks.gaussian.packed import PackedGaussianFactor
 from ppl.blocks.gaussian.scalar import ScalarGaussianFactor
 from ppl.blocks.gaussian.sites import marginalised_site, restricted_site

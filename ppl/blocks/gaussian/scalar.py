@@ -57,9 +57,9 @@ class ScalarGaussianFactor(GaussianFactor):
         return self.arrays["C"][..., 0, 0] if isinstance(statistic, ProductOfDeviations) else super().compute(statistic)
 
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
-        """The log normaliser is (g² / p + log 2 pi - log p) / 2."""
+        """The log normaliser is (g² / p + log 2 pi - log p) / 2, unless all the mass has been put at a point."""
         (name,) = self.layout.axes
-        if natural.keys() != {DeviationOf(name), ProductOfDeviations(name, name)}:
+        if DeviationOf(name) not in natural or not self.arrays["C"].flat[:1].any():
             return super().log_normaliser(natural, previous)
         total = self._entrywise(np.square, spread_to(natural[DeviationOf(name)], self.shape))
         total *= self.arrays["C"][..., 0, 0]

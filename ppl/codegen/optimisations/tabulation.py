@@ -23,13 +23,16 @@ from ppl.thresholds import thresholds
 CELLS_FOR_A_ROW = 3
 # The counts are kept in memory, even where the rows lie on disk.
 MOST_CELLS = 2**22
+# Past this many rows, they may lie in many partitions. Each has a table of its own, which must then be small.
+MANY_ROWS, FEW_CELLS = 2**23, 2**16
 
 
 def tabulated(term: Term, graph: Graph, sizes: Sizes, tilings: Collection[Tiling]) -> Term:
     """Give an equal term that sums over cells and not over rows, if the cells are few and the tiles can cut them."""
     for row in term.summed if term.expr.blocks else ():
         members = _members(term, row, graph) if sizes[row.plate] >= thresholds.least_tabulated else None
-        if not members or volume(members.values(), sizes) > min(CELLS_FOR_A_ROW * sizes[row.plate], MOST_CELLS):
+        most = min(CELLS_FOR_A_ROW * sizes[row.plate], FEW_CELLS if sizes[row.plate] > MANY_ROWS else MOST_CELLS)
+        if not members or volume(members.values(), sizes) > most:
             continue
         picks = [Delta(axis, at) for at, axis in members.items()]
         numbers = [atom for atom in term.atoms if _is_number_of(atom, row)]

@@ -11,11 +11,11 @@ import numpy as np
 
 from ppl.blocks.base.factor import PER_COPY
 from ppl.codegen.plan.sweep import Plan, plan_sweep
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, canonical_binders
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Apply, Axis, ExpectedStatistic, Expr, Max, Member, Ref
-from ppl.ir.rewrite import replace_nodes, walk
+from ppl.ir.rewrite import replace_nodes, substitute, walk
 from ppl.ir.statistics import ENTROPY, Statistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import SPARE
@@ -106,10 +106,11 @@ def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Ta
 
 
 def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tuple[Expr, ...]] | None:
-    """With its subscripts, if the node reads one held moment and nothing else, so that the table is no larger."""
-    moments = {each for each in walk(node) if isinstance(each, ExpectedStatistic)}
-    if len(moments) != 1 or (moment := moments.pop()).block not in held:
+    """Give a node's table and subscripts, if it reads one held statistic and nothing else, and is no larger."""
+    moments = sorted({each for each in walk(node) if isinstance(each, ExpectedStatistic)})
+    if len({(each.block, each.what) for each in moments}) != 1 or moments[0].block not in held:
         return None
+    moment = max(moments, key=lambda each: len(each.axes & node.axes))
     block = plan.blocks[moment.block]
     own = zip(moment.at, block.batch_axes if moment.what in PER_COPY else block.axes(moment.what), strict=True)
     picked = {at: Axis(axis.plate, SPARE + n) for n, (at, axis) in enumerate(own) if not isinstance(at, Axis)}
@@ -117,6 +118,9 @@ def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tup
     if any(isinstance(each, Ref | Member) for each in walk(expr)) or not all(at.axes <= node.axes for at in picked):
         return None
     rest = sorted(expr.axes.difference(picked.values()))
-    if not picked or not {*rest} <= {*moment.at}:
+    if not (picked or isinstance(node, Max)) or not {*rest} <= {*moment.at}:
         return None
-    return _Table(expr, block.name, (*picked.values(), *rest), block.variables), (*picked, *rest)
+    # One table serves all the terms that read it, however they number their axes.
+    names = {axis: Axis(axis.plate, SPARE + len(moment.at) + n) for n, axis in enumerate(rest)}
+    expr = canonical_binders(substitute(expr, names))
+    return _Table(expr, block.name, (*picked.values(), *names.values()), block.variables), (*picked, *rest)
