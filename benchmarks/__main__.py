@@ -31,6 +31,7 @@ SUITES = {
     "intervals": False,
     "em": False,
     "gibbs": True,
+    "sampling": False,
     "analytic": False,
     "sequences": False,
     "mixed": True,

@@ -33,10 +33,13 @@ class Op(IntEnum):
     """out = M' a"""
     POWER = auto()
     EXP = auto()
+    """This and those down to DIGAMMA are the entry-wise functions of the same names."""
     LOG = auto()
     SIGMOID = auto()
     LOG_SIGMOID = auto()
     MINUS_LOG1P = auto()
+    LGAMMA = auto()
+    DIGAMMA = auto()
     ROW_MAX = auto()
     """The largest entry in each of the equal stretches of a."""
     FORWARDS = auto()
@@ -106,7 +109,9 @@ class TapeProgram:
     @property
     def work(self) -> float:
         """Roughly how many nanoseconds one run takes."""
-        return len(self.memory) + len(self.matrices) / 4 + 10 * len(self.instructions) + 4000 * len(self.calls)
+        entries = self.instructions[self.prelude :, [2, 4]].max(1, initial=0).sum()
+        in_python = sum(4000 + 10 * node.size for node in self.calls)
+        return float(entries / 4 + len(self.matrices) / 6 + 10 * len(self.instructions) + in_python)
 
     def addresses(self, nodes: Iterable[Vector]) -> Array:
         """Return where the entries of these nodes lie in memory, one node after another."""

@@ -79,7 +79,7 @@ def mixture():
 )
 def test_the_tape_has_the_log_joint_and_its_gradient(declare, in_python, monkeypatch):
     if in_python:
-        monkeypatch.setattr(tape, "FEWEST_FOR_NUMPY", 0)
+        monkeypatch.setattr(tape, "IN_KERNEL", {})
         monkeypatch.setattr(matrices, "FEWEST_FOR_BLAS", 0)
     with ppl.Model() as model:
         declare()

@@ -30,7 +30,7 @@ class Chain:
     def __init__(self, problem: Problem, q: Factors, seed: Sequence[int]) -> None:
         self.problem, self.streams, self.log_joint = problem, Streams(seed), math.nan
         self.q: dict[str, Any] = _drawing_from(self.streams, q)
-        self._rng = np.random.default_rng([*seed, 1])
+        self.rng = np.random.default_rng([*seed, 1])
 
     @cached_property
     def _turns(self) -> dict[str, list[Problem]]:
@@ -42,15 +42,14 @@ class Chain:
         own = Starter(starter.problem, starter.options, _drawing_from(Streams([*seed, 2]), starter.context.blanks))
         return Chain(starter.problem, own.start(np.random.default_rng([*seed, 3])).q, seed)
 
-    def put(self, values: Mapping[str, Array]) -> frozenset[str]:
-        """Move some whole blocks to these values, and return their names."""
-        names = frozenset(block.name for block in self.problem.analysis.blocks if block.variables[0] in values)
-        self.q |= {name: self.q[name].at(values) for name in names}
-        return names
+    def put(self, values: Mapping[str, Array]) -> None:
+        """Move some whole blocks to these values."""
+        blocks = (block for block in self.problem.analysis.blocks if block.variables[0] in values)
+        self.q |= {block.name: self.q[block.name].at(values) for block in blocks}
 
-    def step(self, held: frozenset[str] = frozenset()) -> None:
-        """Draw each conjugate block that is not held. The sweep itself moves the last colour of a split block."""
-        held = held.union(block.name for block in self.problem.analysis.blocks if not block.is_conjugate)
+    def step(self) -> None:
+        """Draw each conjugate block once. The sweep itself moves the last colour of a split block."""
+        held = frozenset(block.name for block in self.problem.analysis.blocks if not block.is_conjugate)
         for block in self.problem.analysis.blocks:
             for turn, problem in enumerate(self._turns[block.name]):
                 self.q[block.name] = problem.update(block, {**self.q, block.name: self.q[block.name].at_turn(turn)})
@@ -63,7 +62,7 @@ class Chain:
             )
 
     def values(self) -> dict[str, Array]:
-        return {name: draws[0] for factor in self.q.values() for name, draws in factor.draw(self._rng, 1).items()}
+        return {name: draws[0] for factor in self.q.values() for name, draws in factor.draw(self.rng, 1).items()}
 
 
 def _drawing_from(streams: Streams, q: Mapping[str, Factor]) -> dict[str, DrawingFactor]:

@@ -34,7 +34,7 @@ class CollapsedChain(Chain):
         if not all(block.is_conjugate for block in counting.collapse.others):
             self.step()  # a Hamiltonian move comes before the first sweep, and needs states
 
-    def step(self, held: frozenset[str] = frozenset()) -> None:
+    def step(self) -> None:
         from ppl.numerics.kernels.collapsed import visit
 
         counting = self.counting
@@ -43,7 +43,7 @@ class CollapsedChain(Chain):
             self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.bound
         read, self._opening = self.counts if self._opening is None else self._opening, None
         for states, logits in zip(self.states, self._logits, strict=True):
-            draws = states.drawn, states.batch_axes, self._rng.random(len(states.drawn))
+            draws = states.drawn, states.batch_axes, self.rng.random(len(states.drawn))
             if math.isnan(visit(read, self.counts, NO_PROBABILITIES, *draws, logits, *states.rows.arguments())):
                 raise DataError(IMPOSSIBLE)
         if counting.collapse.others:
@@ -56,8 +56,8 @@ class CollapsedChain(Chain):
         integrated = sum(gammaln(a[a > 0]).sum() - gammaln(a.sum(-1)).sum() for a in cells)
         self.log_joint = self._rest_of_log_joint + float(integrated)
         factors = (*tables.values(), *(self.q[block.name] for block in self.counting.collapse.others))
-        values = {name: draws[0] for factor in factors for name, draws in factor.draw(self._rng, 1).items()}
-        return values | {name: value for states in self.states for name, value in states.values(self._rng).items()}
+        values = {name: draws[0] for factor in factors for name, draws in factor.draw(self.rng, 1).items()}
+        return values | {name: value for states in self.states for name, value in states.values(self.rng).items()}
 
 
 class _States:

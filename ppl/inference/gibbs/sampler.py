@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -87,22 +86,17 @@ class Sampler:
                     chain.step()
                 yield self._present()
             return
-        target, scope = self.tuner.target, self.tuner.target.scope
-        for records in self.tuner.batches(count, self.tuner.pace, most=1 if scope.held else most):
-            values = target.values(records)
-            runs = [{name: draws[number] for name, draws in values.items()} for number in range(len(self.chains))]
-            if scope.held:
+        target, is_alone = self.tuner.target, not self.tuner.target.scope.held
+        for records in self.tuner.batches(count, self.tuner.pace, most=most if is_alone else 1):
+            if not is_alone:
                 yield self._present()
-            elif scope.summed:
-                yield from map(partial(self._with_selectors, runs), range(records.table.shape[1]))
-            else:
-                yield Stretch(runs, records["log joint"][..., 0].T)
-
-    def _with_selectors(self, runs: Sequence[Mapping[str, Array]], step: int) -> Stretch:
-        """Draw the selectors that were summed out, given one draw of all the rest."""
-        for chain, run in zip(self.chains, runs, strict=True):
-            chain.step(chain.put({name: draws[step] for name, draws in run.items()}))
-        return self._present()
+                continue
+            runs = []
+            for chain, table in zip(self.chains, records.table, strict=True):
+                own = Records(records.columns, table)
+                runs.append(target.values(own) | target.selectors(own, chain.rng))
+                chain.put({name: draws[-1] for name, draws in runs[-1].items()})
+            yield Stretch(runs, records["log joint"][..., 0].T)
 
     def _present(self) -> Stretch:
         runs = [{name: np.asarray(value)[None] for name, value in chain.values().items()} for chain in self.chains]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ppl.blocks.base.block import Block, volume
@@ -10,7 +10,7 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term, collect, is_indicator, placed, sum_of
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.distributions.constraints import SIMPLEX
-from ppl.ir.nodes import ONE, Binder, Expr, Ref, add, exp, log, total
+from ppl.ir.nodes import ONE, Axis, Binder, Expr, Ref, add, exp, log, total
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.thresholds import thresholds
 
@@ -29,16 +29,20 @@ class MoveScope:
         """The unknowns that the move is conditional on. With none, it samples the posterior by itself."""
         return frozenset(self.analysis.joint.unknowns.keys() - {u.name for u in (*self.moving, *self.summed)})
 
-    def log_density(self, without_prior: Iterable[str] = ()) -> Expr:
+    def _terms(self, without_prior: Collection[str] = ()) -> list[Term]:
+        factors = self.analysis.joint.factors
+        return collect(self._counted(term) for name in factors if name not in without_prior for term in factors[name])
+
+    def log_density(self, without_prior: Collection[str] = ()) -> Expr:
         """Return the terms of the log joint that the move changes, less the densities of some variables."""
-        joint, skipped, names = self.analysis.joint, set(without_prior), {unknown.name for unknown in self.moving}
-        terms = collect(self._counted(t) for name, own in joint.factors.items() if name not in skipped for t in own)
-        parts = []
-        for selector in self.summed:
-            parts.append(_summed_out(selector, [term for term in terms if selector.name in term.names]))
-            terms = [term for term in terms if selector.name not in term.names]
-        parts += [self._with_shares(term).expr for term in terms]
-        return add(*(part for part in parts if part.names & names))
+        terms, gone = self._terms(without_prior), {selector.name for selector in self.summed}
+        parts = [_summed_out(selector, terms) for selector in self.summed]
+        parts += [self._with_shares(term).expr for term in terms if gone.isdisjoint(term.names)]
+        return add(*(part for part in parts if any(unknown.name in part.names for unknown in self.moving)))
+
+    def logits(self, selector: Unknown) -> tuple[Expr, tuple[Axis, ...]]:
+        """Return the log probabilities of a summed selector's states given the rest, up to a constant, with axes."""
+        return _logits(selector, self._terms())
 
     def _counted(self, term: Term) -> Term:
         """A sweep gives weight 0 to members that no observation depends on. A move of everything needs their priors."""
@@ -113,12 +117,17 @@ def _can_sum_out(block: Block, analysis: Analysis) -> bool:
     return _largest_array([Term.of(_summed_out(selector, own))], analysis) <= thresholds.most_for_joint_move
 
 
-def _summed_out(selector: Unknown, terms: Iterable[Term]) -> Expr:
-    """Return ∑_i log ∑_k exp η_ik, for terms that add up to ∑_ik 1[z_i = k] η_ik."""
-    axes = (*selector.axes, fresh_axis(states_of(selector), selector.axes))
-    logits = []
-    for term in terms:
+def _logits(selector: Unknown, terms: Iterable[Term]) -> tuple[Expr, tuple[Axis, ...]]:
+    """Return η_ik and its axes, where the terms in a selector add up to ∑_ik 1[z_i = k] η_ik."""
+    axes, logits = (*selector.axes, fresh_axis(states_of(selector), selector.axes)), []
+    for term in (term for term in terms if selector.name in term.names):
         (indicator,) = (atom for atom in term.atoms if selector.name in atom.names)
         read, state = indicator.children
         logits.append(placed(term.without([indicator]), (*read.children, state), axes))
-    return total(log(total(exp(sum_of(collect(logits, axes))), axes[-1:])), selector.axes)
+    return sum_of(collect(logits, axes)), axes
+
+
+def _summed_out(selector: Unknown, terms: Iterable[Term]) -> Expr:
+    """Return ∑_i log ∑_k exp η_ik."""
+    logits, axes = _logits(selector, terms)
+    return total(log(total(exp(logits), axes[-1:])), selector.axes)

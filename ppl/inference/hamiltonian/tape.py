@@ -22,15 +22,8 @@ from ppl.numerics.programs import Op, Vector, in_order
 Pullback = Callable[[Vector, Vector, int], "Vector | None"]
 """Given a result and the gradient in it, a pullback gives the gradient in the input at some position."""
 
-IN_KERNEL = {
-    "exp": Op.EXP,
-    "log": Op.LOG,
-    "sigmoid": Op.SIGMOID,
-    "log_sigmoid": Op.LOG_SIGMOID,
-    "minus_log1p": Op.MINUS_LOG1P,
-}
-# From this many entries on, NumPy's vectorised functions repay the call to Python.
-FEWEST_FOR_NUMPY = 500
+IN_KERNEL = {op.name.lower(): op for op in Op if Op.EXP <= op <= Op.DIGAMMA}
+"""The functions that the kernel computes. It calls Python for the others."""
 # The relative step of a central difference.
 NUDGE = 1e-6
 
@@ -164,13 +157,13 @@ class Tape:
         if _are_constant(*arguments):
             return self.constant(FUNCTIONS[function](*(argument.table for argument in arguments)))
         size, first = max(argument.size for argument in arguments), arguments[0]
-        if function == "log" and (first.op is Op.EXP or first.table is FUNCTIONS["exp"]):
+        if function == "log" and first.op is Op.EXP:
             return first.inputs[0]
 
         def pullback(_: Vector, g: Vector, n: int) -> Vector:
             return self._summed_to(arguments[n], self.times(g, self._slope(function, arguments, n)))
 
-        if function in IN_KERNEL and size < FEWEST_FOR_NUMPY:
+        if function in IN_KERNEL:
             return self.record(IN_KERNEL[function], size, arguments, pullback)
         return self.call(FUNCTIONS[function], size, arguments, pullback)
 

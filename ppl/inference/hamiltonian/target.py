@@ -7,10 +7,12 @@ The log density of z is the log joint plus the log volumes of the two maps.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import transforms
@@ -21,6 +23,7 @@ from ppl.inference.hamiltonian.standardising import Unstandardised, standardiser
 from ppl.inference.hamiltonian.tape import Pullback, Tape
 from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
+from ppl.numerics.categories import categories
 from ppl.numerics.programs import Op, TapeProgram, Vector
 
 
@@ -142,6 +145,8 @@ class Target:
         watched |= {"position": position, "gradient": list(map(slope, position))}
         for name, own in placed.items():
             watched |= {("free", name): [own.free], ("slope", name): [tape.add(slope(own.offset), own.prior_pull)]}
+        for selector in () if self.scope.held else self.scope.summed:
+            watched["logits", selector.name] = [writer.vector(*self.scope.logits(selector))]
         outputs = [node for nodes in watched.values() for node in nodes]
         self.given = writer.given
         self.program = TapeProgram(position, [*self.first_settings, *self.given], outputs)
@@ -162,3 +167,14 @@ class Target:
         """Return the draws of each variable that moves, draws first."""
         lead = records.table.shape[:-1]
         return {name: records["value", name].reshape(lead + own.shape) for name, own in self.coordinates.items()}
+
+    def selectors(self, records: Records, rng: np.random.Generator) -> dict[str, Array]:
+        """Draw the selectors that were summed out, given each of one chain's draws of all the rest."""
+        shapes = {u.name: [self.data.size(axis.plate) for axis in u.axes] for u in self.scope.summed}
+        ends = np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int)
+        # One row of levels for each draw, so that it does not matter how many are drawn at a time.
+        levels, drawn = np.split(rng.random((len(records.table), ends.max(initial=0))), ends, 1), {}
+        for (name, shape), own in zip(shapes.items(), levels, strict=False):
+            chances = softmax(records["logits", name].reshape(*own.shape, -1), -1)
+            drawn[name] = categories(chances, own).reshape(-1, *shape)
+        return drawn

@@ -37,13 +37,22 @@ def _stretch(x: Any, directions: Any, stretches: Any) -> None:
 
 
 @kernel
+def _run_at(program: Any, x: Any) -> None:
+    """Run the tape at a position, unless its memory is there already, as it often is between two paths."""
+    memory, moved = program[1], 0
+    for i in range(len(x)):
+        moved += memory[i] != x[i]
+        memory[i] = x[i]
+    if moved:
+        run(program)
+
+
+@kernel
 def _evaluate(target: Any, metric: Any, point: Any, scratch: Any) -> float:
     """Return the log density at a point, and set its force: the gradient in whitened coordinates."""
     (program, density, gradient), (scales, directions, stretches) = target, metric
     memory = program[1]
-    for i in range(len(scales)):
-        memory[i] = point[POSITION, i]
-    run(program)
+    _run_at(program, point[POSITION])
     for i in range(len(scales)):
         scratch[i] = scales[i] * memory[gradient[i]]
     _stretch(scratch, directions, stretches)
@@ -154,8 +163,7 @@ def advance(
             accepted, steps, diverged = _transition(target, metric, x, jittered, depth, rng, room)
             step *= math.exp(gains[row * paths + path] * (accepted - aim))
             all_steps, divergences = all_steps + steps, divergences + diverged
-        _copy(x, memory)
-        run(target[0])
+        _run_at(target[0], x)
         for i in range(len(watched)):
             records[row, i] = memory[watched[i]]
     return step, all_steps, divergences

@@ -1,29 +1,16 @@
 """A softmax down the columns of a matrix or along its rows, in one pass."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ppl.numerics.arrays import Array
 from ppl.numerics.kernels.compile import kernel
-from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store, two_to
+from ppl.numerics.kernels.elementary import exp_within_range
+from ppl.numerics.kernels.lanes import WIDTH, load, load_rest, room, spread, store
 
 # A state with a logit this low in one column is likely to be ruled out in its neighbours, and then needs no `exp`.
 RULED_OUT = -1e20
-LOG_TWO = math.log(2)
-TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-
-
-@kernel
-def _exp(x: Any) -> Any:
-    """Give exp(x) as 2**whole exp(rest), for a float or `Lanes` between -700 and 0. Numba's own is not vectorised."""
-    whole = np.rint(x * (1 / LOG_TWO))
-    rest = x - whole * LOG_TWO
-    series = TAYLOR[0] * rest + TAYLOR[1]
-    for coefficient in TAYLOR[2:]:
-        series = series * rest + coefficient
-    return series * two_to(whole)
 
 
 @kernel
@@ -39,7 +26,8 @@ def softmax_columns(logits: Array, lowest: float, out: Array, totals: Array) -> 
         for k in range(len(logits)):
             gap = max(load_rest(logits, (k, n)) - top, lowest)
             is_possible: Any = gap > lowest
-            weight = is_possible if logits[k, n] <= RULED_OUT and not sum(is_possible) else _exp(gap) * is_possible
+            is_skipped = logits[k, n] <= RULED_OUT and not sum(is_possible)
+            weight = is_possible if is_skipped else exp_within_range(gap) * is_possible
             store(out, (k, n), weight)
             total, moment = total + weight, moment + weight * gap
         share = 1.0 / total

@@ -11,13 +11,16 @@ import numba
 import numpy as np
 
 from ppl.numerics.kernels.compile import kernel
+from ppl.numerics.kernels.elementary import exp, log1p_up_to_one, log_of_normal
+from ppl.numerics.kernels.gamma import SHIFT, finish_digamma, start_lgamma
 from ppl.numerics.programs import Op, call_python
 
 # Numba reads plain numbers as constants.
 ADD, ADD_NUMBER, TIMES, TIMES_NUMBER, DOT = map(int, (Op.ADD, Op.ADD_NUMBER, Op.TIMES, Op.TIMES_NUMBER, Op.DOT))
 GATHER, SCATTER, BY_ROWS, BY_COLUMNS = map(int, (Op.GATHER, Op.SCATTER, Op.BY_ROWS, Op.BY_COLUMNS))
-POWER, EXP, LOG, SIGMOID, LOG_SIGMOID = map(int, (Op.POWER, Op.EXP, Op.LOG, Op.SIGMOID, Op.LOG_SIGMOID))
-MINUS_LOG1P, ROW_MAX, FORWARDS, BACKWARDS = map(int, (Op.MINUS_LOG1P, Op.ROW_MAX, Op.FORWARDS, Op.BACKWARDS))
+POWER, ROW_MAX, FORWARDS, BACKWARDS = map(int, (Op.POWER, Op.ROW_MAX, Op.FORWARDS, Op.BACKWARDS))
+EXP, LOG, SIGMOID, LOG_SIGMOID = map(int, (Op.EXP, Op.LOG, Op.SIGMOID, Op.LOG_SIGMOID))
+MINUS_LOG1P, DIGAMMA = map(int, (Op.MINUS_LOG1P, Op.DIGAMMA))
 MATRIX_PRODUCT, CHOLESKY, TRIANGULAR_INVERSE = map(int, (Op.MATRIX_PRODUCT, Op.CHOLESKY, Op.TRIANGULAR_INVERSE))
 LOG_ZERO = -1e30
 
@@ -33,6 +36,49 @@ def _call(handle: int, number: int) -> None:
 def _times(x: float, y: float) -> float:
     """A term with weight 0 counts for nothing, even where it is infinite or undefined."""
     return x * y if (x != 0.0) & (y != 0.0) else 0.0
+
+
+@kernel
+def _logs(x: Any, shift: float, out: Any) -> None:
+    """Fill `out` with log(x + shift). The rare entries that the quick formula cannot take are done again."""
+    unusual = 0
+    for i in range(len(x)):
+        out[i] = log_of_normal(x[i] + shift)
+        unusual += not ((x[i] + shift > 1e-300) & (x[i] < np.inf))
+    for i in range(len(x) if unusual else 0):
+        out[i] = LOG_ZERO if x[i] + shift == 0.0 else math.log(x[i] + shift)
+
+
+@kernel
+def _entrywise(op: int, x: Any, out: Any) -> None:
+    if op == EXP:
+        for i in range(len(x)):
+            out[i] = exp(x[i])
+    elif op == LOG:
+        _logs(x, 0.0, out)
+    elif op == SIGMOID:
+        for i in range(len(x)):
+            out[i] = 1.0 / (1.0 + exp(-x[i]))
+    elif op == LOG_SIGMOID:
+        for i in range(len(x)):
+            out[i] = exp(-abs(x[i]))
+        for i in range(len(x)):
+            out[i] = (x[i] if x[i] < 0 else 0.0) - log1p_up_to_one(out[i])
+    elif op == MINUS_LOG1P:
+        _logs(x, 1.0, out)
+        for i in range(len(x)):
+            near_zero = log1p_up_to_one(x[i])
+            out[i] = -(near_zero if (x[i] >= 0.0) & (x[i] <= 1.0) else out[i])
+    elif op == DIGAMMA:
+        _logs(x, SHIFT, out)
+        finish_digamma(x, out)
+    else:
+        steps, logs = np.empty(len(x)), np.empty(len(x))
+        _logs(x, SHIFT, out)
+        start_lgamma(x, out, steps)
+        _logs(steps, 0.0, logs)
+        for i in range(len(x)):
+            out[i] = out[i] - logs[i] if 0.0 < x[i] < 1e30 else math.lgamma(x[i])
 
 
 @kernel
@@ -117,21 +163,8 @@ def run(program: Any) -> None:
             else:
                 for i in range(n):
                     v[out + i] = v[a + i] ** exponent
-        elif op == EXP:
-            for i in range(n):
-                v[out + i] = math.exp(v[a + i])
-        elif op == LOG:
-            for i in range(n):
-                v[out + i] = LOG_ZERO if v[a + i] == 0.0 else math.log(v[a + i])
-        elif op == SIGMOID:
-            for i in range(n):
-                v[out + i] = 1.0 / (1.0 + math.exp(-v[a + i]))
-        elif op == LOG_SIGMOID:
-            for i in range(n):
-                v[out + i] = min(v[a + i], 0.0) - math.log1p(math.exp(-abs(v[a + i])))
-        elif op == MINUS_LOG1P:
-            for i in range(n):
-                v[out + i] = -math.log1p(v[a + i])
+        elif EXP <= op <= DIGAMMA:
+            _entrywise(op, v[a : a + n], v[out : out + n])
         elif op == ROW_MAX:
             width = m // n
             for i in range(n):
