@@ -178,3 +178,5 @@ def test_the_derivation_has_sites_and_moments_in_place_of_the_elbo():
     assert "f(η[n]) = y[n] log Φ(η[n]) + (1 − y[n]) log Φ(−η[n])" in text and "Matching moments" in text
     assert "∑_n τ[n] x[n] x[n]ᵀ" in text and "Gauss-Hermite" not in text and "entropies" not in text
     assert r"\tau" in derivation.latex(updates_only=True) and "site 0 precision" in derivation.source()
+    with pytest.raises(ppl.ModelError, match="no NumPy module"):
+        derivation.numpy()

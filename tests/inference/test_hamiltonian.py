@@ -118,6 +118,7 @@ def test_the_metric_whitens_a_gaussian_from_few_draws(size):
     assert np.linalg.cond(np.linalg.solve(root, np.linalg.solve(root, covariance).T)) < (2.3 if size < 10 else 10)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("noise", [0.05, 10.0])
 @pytest.mark.parametrize("is_conjugate", [False, True])
 def test_a_funnel_is_sampled_whether_the_data_is_weak_or_strong(noise, is_conjugate):

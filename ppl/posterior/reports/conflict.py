@@ -99,6 +99,9 @@ def _judge(posterior: JointPosterior, variable: Variable) -> Iterator[str]:
         if isinstance(marginal, Elliptical) and (not prior.support.rank or prior.entries()):
             is_far, pull = _against_the_fall(marginal, move, sd, is_vector=bool(prior.support.rank))
         is_far = is_far & (np.abs(pull) > BEYOND_SHRINKAGE)
+    else:
+        # The mean of a precision with a heavy tail stands for a far tighter prior than most of its draws give.
+        is_far &= np.abs(marginal.mean() - centre) > np.sqrt(marginal.var())
     if is_far.mean() >= SHARE:
         worst = np.unravel_index(np.nan_to_num(np.abs(pull)).argmax(), move.shape)
         place = posterior.dataset.describe([axis.plate for axis in variable.axes], list(map(int, worst)))

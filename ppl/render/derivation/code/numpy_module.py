@@ -59,7 +59,7 @@ class NumpyModule:
 
     def _module(self) -> str:
         method, sections = self._analysis.choices.method, self._document.sections
-        if method.draws or method.collapses or method.takes_minibatches:
+        if method.draws or method.collapses or method.takes_minibatches or method.presenter:
             raise NoArrayForm(
                 f"it writes coordinate ascent on all of the data, and {method.name!r} as asked is not that"
             )
