@@ -5,8 +5,12 @@ import pytest
 from scipy import special, stats
 
 import ppl
+from ppl.conjugacy.unknown import Unknown
 from ppl.data.bind import bind
+from ppl.distributions import constraints as c
+from ppl.distributions.transforms import constrain, log_jacobian
 from ppl.inference.hamiltonian import matrices, tape
+from ppl.inference.hamiltonian.constraining import Unconstrained
 from ppl.inference.hamiltonian.metric import fitted_metric, fitted_scales
 from ppl.inference.hamiltonian.scope import scope_of
 from ppl.inference.hamiltonian.target import Target
@@ -15,6 +19,9 @@ from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
+from ppl.ir.nodes import Axis
+from ppl.numerics.kernels.tape import run
+from ppl.numerics.programs import Machine, Op, TapeProgram, Vector
 
 QUICK = {"method": "gibbs", "draws": 2000, "warmup": 200, "chains": 2}
 unmixed = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
@@ -85,10 +92,11 @@ def test_the_tape_has_the_log_joint_and_its_gradient(declare, in_python, monkeyp
         declare()
     first, second = model.simulate(seed=0), model.simulate(seed=1)
     problem = Problem(model.graph, bind(model.graph, {"y": first["y"]}), choices_for(model.graph, method="gibbs"))
-    target, rng = Target(scope := scope_of(problem.analysis), problem.data, first), np.random.default_rng(0)
+    target, rng = Target(scope := scope_of(problem.analysis), problem.data), np.random.default_rng(0)
     walker, logs = Walker(target, rng), []
     walker.place(first, {})
-    walker.restandardise({node: rng.uniform(0.5, 1, node.size) for node in target.first_settings})
+    for standardiser in target.standardisers.values():
+        walker.restandardise(standardiser.settings(*rng.normal(size=(2, 60, standardiser.size))))
     for values in (first, second):
         walker.place(values, {})
         for name, draws in target.values(here := walker.here()).items():
@@ -204,3 +212,39 @@ def test_an_improper_posterior_is_refused_by_name(x):
             ppl.Bernoulli("y", logits=slope * ppl.Data("x"), observed=True)
     with pytest.raises(ppl.ModelError, match="posterior of 'slope' is improper"):
         model.fit({"x": x, "y": [1, 1]}, method="gibbs")
+
+
+def test_a_wall_is_no_divergence():
+    with ppl.Model() as model:
+        top = ppl.Jeffreys("top")
+        with ppl.Plate("n"):
+            ppl.Uniform("u", 0.0, top, observed=True)
+    fit = model.fit({"u": np.linspace(1, 30, 20)}, **QUICK)
+    assert fit.converged
+    assert fit["top"].interval(0.5) == pytest.approx(stats.pareto(20, scale=30).interval(0.5), abs=0.25)
+
+
+@pytest.mark.parametrize(
+    "support", [c.POSITIVE, c.PROPORTION, c.SIMPLEX, c.POSITIVE_DEFINITE, c.CORRELATION, c.increasing_in(c.POSITIVE)]
+)
+def test_the_maps_on_the_tape_are_those_of_the_distributions(support):
+    axes = (Axis("member"), Axis("entry"), Axis("entry", 1))[: 1 + support.rank]
+    coordinates = Unconstrained(Unknown("x", axes, support), Bindings(sizes={"member": 2, "entry": 3}))
+    value, volume = coordinates.constrained(tape.Tape(), x := Vector(Op.INPUT, coordinates.size))
+    machine, gaps = Machine(TapeProgram([x], [], [value, volume])), []
+    for free in np.random.default_rng(0).normal(size=(2, *coordinates.shape)):
+        expected = constrain(free, support)
+        machine[x][:] = coordinates.of(expected)
+        run(machine.whole)
+        np.testing.assert_allclose(machine[value], expected.ravel(), atol=1e-12)
+        gaps.append(machine[volume].item() - log_jacobian(free, expected, support).sum())
+    assert gaps[0] == pytest.approx(gaps[1])
+
+
+def test_a_share_that_the_prior_rules_out_stays_zero():
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 3)
+        shares = ppl.Dirichlet("shares", [0.0, 1.0, 1.0], over=k)
+        ppl.Normal("y", shares @ ppl.Data("levels", [5.0, 0.0, 1.0], over=k), sd=0.3, observed=True)
+    mean = model.fit({"y": 0.9}, **QUICK)["shares"].mean
+    assert mean[0] == 0 and mean[2] == pytest.approx(stats.truncnorm(-3, 1 / 3, 0.9, 0.3).mean(), abs=0.015)

@@ -26,11 +26,13 @@ from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
 from ppl.inference.progress import progress_bar
 from ppl.inference.run import running
+from ppl.numerics.kernels.lazy import expecting
 
 
 def sample(problem: Problem, options: Options, watch: Watch = None, backend: Backend | None = None) -> Solution:
     """Run the chains and keep their draws. `watch` sees the solution so far after each draw that is kept."""
-    with running(problem, options.threads), progress_bar(problem, options) as report:
+    sweeps_in_all = options.chains * (options.warmup + options.draws)
+    with running(problem, options.threads), expecting(sweeps_in_all), progress_bar(problem, options) as report:
         chains, recorder = start_chains(problem, options), Recorder(problem, options.draws, options.chains)
         sampler, is_watched = Sampler(chains), bool(watch and options.callback)
 

@@ -68,7 +68,7 @@ class Sampler:
         )
 
     def _tuner(self, scope: MoveScope) -> Tuner:
-        target = Target(scope, self.problem.data, self.chains[0].values())
+        target = Target(scope, self.problem.data)
         walkers = [(_Interleaved if scope.held else _Alone)(target, chain) for chain in self.chains]
         if not all(np.isfinite(walker.here()["log joint"]).all() for walker in walkers):
             raise DataError(

@@ -163,10 +163,8 @@ class TapeWriter:
         tape, entries, kept = self.tape, self.entries(logits), tuple(sorted(logits.axes - set(bound)))
         codes = self._table(entries.codes, kept, bound)
         firsts, merged = _distinct_rows(codes)
-        table, rows = tape.gather(entries.node, codes[firsts]), np.arange(len(firsts)).repeat(codes.shape[1])
-        highest = tape.row_max(table, len(firsts))
-        sums = tape.scatter(tape.apply("exp", tape.minus(table, tape.gather(highest, rows))), rows, len(firsts))
-        return Entries(tape.add(highest, tape.apply("log", sums)), Named(merged.reshape(self.shape(kept)), kept))
+        sums = tape.log_sum_exp(tape.gather(entries.node, codes[firsts]), len(firsts))
+        return Entries(sums, Named(merged.reshape(self.shape(kept)), kept))
 
     def _of_matrix(self, expr: nodes.LogDet | nodes.Inverse) -> Entries:
         kept = tuple(sorted(expr.body.axes - set(expr.bound)))

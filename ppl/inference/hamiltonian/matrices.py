@@ -41,6 +41,10 @@ class Matrices:
     def diagonal(self) -> Vector:
         return self.tape.gather(self.node, np.einsum("...ii->...i", self._codes))
 
+    @property
+    def identity(self) -> Matrices:
+        return self.like(self.tape.constant(np.broadcast_to(np.eye(self.shape[1]), self.shape)))
+
     def times(self, known: Array | float) -> Matrices:
         """Return the entry-wise product."""
         return self.like(self.tape.times(self.node, self.tape.constant(np.broadcast_to(known, self.shape))))

@@ -62,8 +62,8 @@ def fitted_metric(positions: Array, gradients: Array, scales: Array, singled_out
         rest = float(np.sqrt(left_x / left_g)) if left_x > 0 < left_g else 1.0
     else:
         basis = np.eye(size)
-    variances, directions = _geometric_mean(x @ basis.T, g @ basis.T)
-    variances /= rest
+    variances, vectors = np.linalg.eigh(geometric_mean(x @ basis.T, g @ basis.T))
+    variances, directions = variances.clip(RIDGE) / rest, vectors.T
     kept = np.abs(np.log(variances)) > np.log(WORTH_STRETCHING)
     return Metric(scales * np.sqrt(rest), np.ascontiguousarray(directions[kept] @ basis), np.sqrt(variances[kept]) - 1)
 
@@ -73,12 +73,11 @@ def _components(draws: Array, count: int) -> Array:
     return np.asarray(np.linalg.eigh(draws @ draws.T)[1][:, ::-1][:, :count].T @ draws)
 
 
-def _geometric_mean(x: Array, g: Array) -> tuple[Array, Array]:
-    """Return the eigenvalues and eigenvectors, as rows, of the M that solves M Cov(g) M = Cov(x)."""
-    ridge = RIDGE * np.eye(x.shape[1])
-    values, vectors = np.linalg.eigh(g.T @ g / len(g) + ridge)
-    roots = np.sqrt(values.clip(RIDGE))
-    inner, turned = np.linalg.eigh((vectors * roots).T @ (x.T @ x / len(x) + ridge) @ (vectors * roots))
-    half = (vectors / roots) @ turned * inner.clip(RIDGE**2) ** 0.25
-    variances, directions = np.linalg.eigh(half @ half.T)
-    return variances.clip(RIDGE), directions.T
+def geometric_mean(x: Array, g: Array) -> Array:
+    """Return the M that solves M Cov(g) M = Cov(x), for centred draws x entries, or for each of a stack of those."""
+    of_x, of_g = (each.swapaxes(-1, -2) @ each / x.shape[-2] + RIDGE * np.eye(x.shape[-1]) for each in (x, g))
+    values, vectors = np.linalg.eigh(of_g)
+    roots = np.sqrt(values.clip(RIDGE))[..., None, :]
+    inner, turned = np.linalg.eigh((vectors * roots).swapaxes(-1, -2) @ of_x @ (vectors * roots))
+    half = (vectors / roots) @ turned * inner.clip(RIDGE**2)[..., None, :] ** 0.25
+    return np.asarray(half @ half.swapaxes(-1, -2))

@@ -9,10 +9,13 @@ from ppl.blocks.base.block import Block, volume
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term, collect, is_indicator, placed, sum_of
 from ppl.conjugacy.unknown import Unknown, states_of
+from ppl.distributions import Dirichlet
 from ppl.distributions.constraints import SIMPLEX
-from ppl.ir.nodes import ONE, Axis, Binder, Expr, Ref, add, exp, log, total
+from ppl.ir.nodes import ONE, Axis, Binder, Const, Expr, Ref, add, exp, log, total
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.thresholds import thresholds
+
+LEAST_CONCENTRATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class MoveScope:
 def scope_of(analysis: Analysis) -> MoveScope:
     """Move whatever is not conjugate, and with it each continuous block that adds little to the cost of a gradient.
 
-    A block is left to its exact draws if it is a simplex, or shares a term with a selector that cannot be summed out.
+    A block that shares a term with a selector which cannot be summed out is left to its exact draws.
     """
     joint = analysis.joint
     required = [block for block in analysis.blocks if not block.is_conjugate]
@@ -72,7 +75,7 @@ def scope_of(analysis: Analysis) -> MoveScope:
         added = [term for term in own if not any(other.is_in(term) for other in required)]
         entries = sum(volume(unknown.axes, analysis.sizes) for unknown in block.unknowns)
         return (
-            not any(unknown.support.discrete or unknown.support is SIMPLEX for unknown in block.unknowns)
+            all(_suits_gradients(unknown, analysis) for unknown in block.unknowns)
             and not any(term.names & selectors for term in own)
             and max(_largest_array(added, analysis), 20 * entries) <= thresholds.most_for_joint_move
         )
@@ -85,6 +88,16 @@ def scope_of(analysis: Analysis) -> MoveScope:
     moving, gone = ({name for b in blocks for name in b.variables} for blocks in (required + joining, summed))
     unknowns = [joint.unknowns[name] for name in analysis.graph.variables if name in joint.unknowns]
     return MoveScope(analysis, *(tuple(u for u in unknowns if u.name in names) for names in (moving, gone)))
+
+
+def _suits_gradients(unknown: Unknown, analysis: Analysis) -> bool:
+    """A simplex with a small concentration spans hundreds of orders of magnitude, and is better drawn exactly."""
+    if unknown.support is not SIMPLEX or not isinstance(unknown.prior, Dirichlet):
+        return not unknown.support.discrete and unknown.support is not SIMPLEX
+    concentration = analysis.graph.inline(unknown.prior.concentration)
+    if isinstance(concentration, Const):
+        return concentration.value >= LEAST_CONCENTRATION
+    return not concentration.names.isdisjoint(analysis.joint.unknowns)
 
 
 def _has_idle_members(block: Block, analysis: Analysis) -> bool:

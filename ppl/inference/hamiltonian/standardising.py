@@ -24,6 +24,7 @@ from ppl.distributions import Distribution, LogNormal, MvNormal
 from ppl.graph.model import Graph
 from ppl.inference.hamiltonian.lowering import TapeWriter
 from ppl.inference.hamiltonian.matrices import Matrices
+from ppl.inference.hamiltonian.metric import geometric_mean
 from ppl.inference.hamiltonian.scope import MoveScope
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
@@ -31,6 +32,9 @@ from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Ref, inverse, where
 from ppl.ir.rewrite import substitute, walk
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Op, Vector
+
+# A site's whole matrix is estimated if there are this many draws for each entry of the vector.
+DRAWS_AN_ENTRY = 16
 
 
 class Unstandardised(NamedTuple):
@@ -121,22 +125,32 @@ class ByVector(Standardiser):
     def __init__(self, unknown: Unknown, data: Environment, mean: Expr, covariance: Expr, column: Axis) -> None:
         super().__init__(unknown, data)
         self.mean, self.covariance, self.column, self.width = mean, covariance, column, data.size(column.plate)
+        self.site_precision = Vector(Op.INPUT, self.size * self.width)
 
     @property
     def first_settings(self) -> dict[Vector, Array | float]:
-        return {self.prior_share: 1.0, self.site_precision: 0.0, self.site_slope: 0.0}
+        return {self.site_precision: 0.0, self.site_slope: 0.0}
+
+    def settings(self, free: Array, slopes: Array) -> dict[Vector, Array | float]:
+        """A short vector's site has a whole matrix P. A long one's is diagonal."""
+        x, g = (each.reshape(len(each), -1, self.width).swapaxes(0, 1) for each in (free, slopes))
+        diagonal = np.reshape(super().settings(free, slopes)[self.site_precision], (-1, self.width))
+        precision = diagonal[..., None] * np.eye(self.width)
+        if DRAWS_AN_ENTRY * self.width <= len(free) and np.isfinite(g).all() and x.std(1).all():
+            units = x.std(1, keepdims=True)
+            scaled = (g - g.mean(1, keepdims=True)) * units, (x - x.mean(1, keepdims=True)) / units
+            precision = geometric_mean(*scaled) / units / units.swapaxes(1, 2)
+        slope = np.nan_to_num(g.mean(1) + np.einsum("mij,mj->mi", precision, x.mean(1)))
+        return {self.site_precision: precision.ravel(), self.site_slope: slope.ravel()}
 
     def _conditional(self, writer: TapeWriter) -> tuple[Matrices, Matrices, Matrices, Matrices]:
         """Return m, L, R, and L' (h - P m)."""
         tape, axes, count = writer.tape, self.unknown.axes, self.size // self.width
         mean = Matrices(tape, writer.vector(self.mean, axes), (count, self.width, 1))
-        shape = count, self.width, self.width
-        root = Matrices(tape, writer.vector(self.covariance, (*axes, self.column)), shape).cholesky()
-        by_row = tape.gather(self.site_precision, np.arange(self.size).repeat(self.width))
-        identity = root.like(tape.constant(np.broadcast_to(np.eye(self.width), shape)))
-        precision = identity + root.transposed @ root.like(tape.times(by_row, root.node))
-        slope = mean.like(tape.minus(self.site_slope, tape.times(self.site_precision, mean.node)))
-        return mean, root, precision.cholesky(), root.transposed @ slope
+        site = Matrices(tape, self.site_precision, (count, self.width, self.width))
+        root = site.like(writer.vector(self.covariance, (*axes, self.column))).cholesky()
+        precision = root.identity + root.transposed @ site @ root
+        return mean, root, precision.cholesky(), root.transposed @ (mean.like(self.site_slope) - site @ mean)
 
     def placed(self, scores: Vector, writer: TapeWriter) -> Unstandardised:
         tape, (mean, root, inner, slope) = writer.tape, self._conditional(writer)

@@ -122,9 +122,11 @@ class Tape:
             return self.constant(matrix @ a.table)
         return self.record(op, len(matrix), (a,), lambda _, g, __: self._product(transposed, table, g), table)
 
-    def row_max(self, a: Vector, rows: int) -> Vector:
-        """Return the largest entry of each row. It only guards against overflow, so it counts as a constant."""
-        return self.record(Op.ROW_MAX, rows, (a,))
+    def log_sum_exp(self, a: Vector, count: int) -> Vector:
+        """Return that of each of so many rows. Its largest entry only guards against overflow, and has no gradient."""
+        highest, rows = self.record(Op.ROW_MAX, count, (a,)), np.arange(count).repeat(a.size // max(count, 1))
+        sums = self.scatter(self.apply("exp", self.minus(a, self.gather(highest, rows))), rows, count)
+        return self.add(highest, self.apply("log", sums))
 
     def recurrence(self, offsets: Vector, slopes: Vector, previous: Array) -> Vector:
         """Return x, where x[t] = offsets[t] + slopes[t] x[previous[t]]. A first step is its own `previous`."""
@@ -169,6 +171,8 @@ class Tape:
 
     def _slope(self, function: str, arguments: Sequence[Vector], n: int) -> Vector:
         """A function with no known derivative gets a central difference. The moves stay exact, as they are checked."""
+        if function in ("less", "less_equal"):
+            return self.constant(0.0)
         if function not in SLOPES:
             return self.call(partial(_difference, FUNCTIONS[function], n), max(a.size for a in arguments), arguments)
         holes: dict[Expr, Vector] = {Ref(str(position)): argument for position, argument in enumerate(arguments)}

@@ -8,92 +8,21 @@ The log density of z is the log joint plus the log volumes of the two maps.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
-from ppl.conjugacy.unknown import Unknown
-from ppl.distributions import transforms
-from ppl.distributions.constraints import ANGLE, SIMPLEX
+from ppl.inference.hamiltonian.constraining import Unconstrained
 from ppl.inference.hamiltonian.lowering import TapeWriter
 from ppl.inference.hamiltonian.scope import MoveScope
 from ppl.inference.hamiltonian.standardising import Unstandardised, standardiser_of
-from ppl.inference.hamiltonian.tape import Pullback, Tape
+from ppl.inference.hamiltonian.tape import Tape
 from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import categories
 from ppl.numerics.programs import Op, TapeProgram, Vector
-
-
-class Unconstrained:
-    """A variable's unconstrained coordinates: those entries of `transforms.unconstrain` that a value needs."""
-
-    def __init__(self, unknown: Unknown, start: Array) -> None:
-        self.support, self.shape = unknown.support, np.shape(start)
-        self._is_free, self._others = np.ones(self.shape, bool), np.zeros(self.shape)
-        if self.support is SIMPLEX:
-            # An entry that is 0 stays so, and the first of the others is the unit.
-            is_open = start > 0
-            self._is_unit = is_open & (is_open.cumsum(-1) == 1)
-            self._is_free, self._others = is_open & ~self._is_unit, np.where(is_open, 0.0, transforms.LOWEST_LOG)
-        elif self.support.rank == 2:
-            # A symmetric matrix has a triangle of coordinates, and a correlation matrix none on its diagonal.
-            has_diagonal = transforms.constrain(np.eye(self.shape[-1]), self.support)[0, 0] != 1
-            self._is_free &= np.tri(self.shape[-1], k=0 if has_diagonal else -1, dtype=bool)
-        self.size = int(self._is_free.sum())
-
-    def of(self, value: Array) -> Array:
-        free = np.asarray(transforms.unconstrain(np.asarray(value, float), self.support))
-        if self.support is SIMPLEX:
-            free = free - (free * self._is_unit).sum(-1, keepdims=True)
-        return free[self._is_free]
-
-    def constrained(self, tape: Tape, free: Vector) -> tuple[Vector, Vector]:
-        """Return the value, and the log volume. The usual maps run in the kernel, and the others in Python."""
-        support, low, high = self.support, self.support.low, self.support.high
-        if support is ANGLE:
-            return tape.call(_wrapped, free.size, [free], lambda _, g, __: g), tape.constant(0.0)
-        if support.rank == 2 or support is SIMPLEX or support.increasing:
-            return self._in_python(tape, free)
-        if support.is_unbounded:
-            return free, tape.constant(0.0)
-        if np.isfinite(high - low):
-            value = tape.times(tape.constant(high - low), tape.apply("sigmoid", free))
-            logs = tape.minus(tape.times(tape.constant(2.0), tape.apply("log_sigmoid", free)), free)
-            return tape.add(tape.constant(low), value), tape.sum(logs)
-        edge, sign = (tape.constant(each) for each in ((low, 1.0) if np.isfinite(low) else (high, -1.0)))
-        logs = tape.times(sign, free)
-        return tape.add(edge, tape.times(sign, tape.apply("exp", logs))), tape.sum(logs)
-
-    def _in_python(self, tape: Tape, free: Vector) -> tuple[Vector, Vector]:
-        support, shape, is_free = self.support, self.shape, self._is_free
-
-        def call(
-            function: Callable[..., Array], size: int, *others: Vector, pullback: Pullback | None = None
-        ) -> Vector:
-            def flat(entries: Array, *arrays: Array) -> Array:
-                whole = self._others.copy()
-                whole[is_free] = entries
-                return function(whole, *(array.reshape(shape) for array in arrays)).ravel()
-
-            return tape.call(flat, size, [free, *others], pullback)
-
-        def through_value(_: Vector, g: Vector, __: int) -> Vector:
-            return call(lambda x, slope: transforms.pulled_to_free(x, slope, support)[is_free], self.size, g)
-
-        def through_volume(_: Vector, g: Vector, n: int) -> Vector | None:
-            """The slope in the coordinates is the whole of it."""
-            slope = call(lambda x: transforms.log_jacobian_slope(x, support)[is_free], self.size)
-            return None if n else tape.times(g, slope)
-
-        value = call(lambda x: transforms.constrain(x, support), is_free.size, pullback=through_value)
-        return value, call(lambda x, v: transforms.log_jacobian(x, v, support).sum(), 1, value, pullback=through_volume)
-
-
-def _wrapped(angles: Array) -> Array:
-    return (angles + np.pi) % (2 * np.pi) - np.pi
 
 
 @dataclass(frozen=True)
@@ -110,9 +39,9 @@ class Records:
 class Target:
     """A target has the `program` of the log density and its gradient, and the `inverse` that finds a position."""
 
-    def __init__(self, scope: MoveScope, data: Environment, start: Mapping[str, Array]) -> None:
+    def __init__(self, scope: MoveScope, data: Environment) -> None:
         self.scope, self.data = scope, data
-        self.coordinates = {unknown.name: Unconstrained(unknown, start[unknown.name]) for unknown in scope.moving}
+        self.coordinates = {unknown.name: Unconstrained(unknown, data) for unknown in scope.moving}
         self.standardisers = {u.name: own for u in scope.moving if (own := standardiser_of(u, scope, data))}
         self.inputs = {name: Vector(Op.INPUT, own.size) for name, own in self.coordinates.items()}
         """The position, variable by variable. To the `inverse`, they are the unconstrained coordinates."""

@@ -116,7 +116,11 @@ def _transition(target: Any, metric: Any, x: Any, step: float, depth: int, rng: 
             gain = start - _leapfrog(target, metric, end, step if side else -step, scratch)
             steps += 1
             if not gain > -DIVERGENCE:
-                return accepted / steps, steps, True
+                # A path that runs into a wall where the density is 0 keeps an ordinary momentum, and shows no fault.
+                kinetic = 0.0
+                for i in range(len(x)):
+                    kinetic += momentum[i] ** 2 / 2
+                return accepted / steps, steps, not (gain < -HIGHEST and kinetic < len(x) + DIVERGENCE)
             gain = min(gain, HIGHEST)
             accepted += math.exp(min(gain, 0.0))
             own_log_weight = np.logaddexp(own_log_weight, gain)
