@@ -132,6 +132,8 @@ def test_the_printed_density_of_a_chain_of_two_variables_is_the_librarys():
 def test_the_printed_log_joint_and_terms_are_those_of_the_declared_densities(name):
     problem, loops, sections = started(getattr(cases, name))
     graph, rng = problem.graph, np.random.default_rng(1)
+    for design in (statement for section in sections for statement in section.statements("names")):
+        loops.run(design)
 
     def redraw(block):
         loops.values |= {name: draws[0] for name, draws in loops.q[block.name].draw(rng, 1).items()}
