@@ -248,3 +248,10 @@ def test_a_share_that_the_prior_rules_out_stays_zero():
         ppl.Normal("y", shares @ ppl.Data("levels", [5.0, 0.0, 1.0], over=k), sd=0.3, observed=True)
     mean = model.fit({"y": 0.9}, **QUICK)["shares"].mean
     assert mean[0] == 0 and mean[2] == pytest.approx(stats.truncnorm(-3, 1 / 3, 0.9, 0.3).mean(), abs=0.015)
+
+
+def test_data_that_no_value_allows_is_refused():
+    with ppl.Model() as model:
+        ppl.Uniform("u", 0.0, ppl.Beta("top", 2.0, 2.0), observed=True)
+    with pytest.raises(ppl.DataError, match="no values of 'top' at which the data is possible"):
+        model.fit({"u": 3.0}, method="gibbs")

@@ -70,10 +70,10 @@ class Sampler:
     def _tuner(self, scope: MoveScope) -> Tuner:
         target = Target(scope, self.problem.data)
         walkers = [(_Interleaved if scope.held else _Alone)(target, chain) for chain in self.chains]
-        if not all(np.isfinite(walker.here()["log joint"]).all() for walker in walkers):
+        if not all(walker.find_start() for walker in walkers):
             raise DataError(
-                f"The log joint is not finite where the sampler starts {listed(target.inputs)}. Rescale the data, or "
-                "give values with `init=`."
+                f"The sampler found no values of {listed(target.inputs)} at which the data is possible. Check the "
+                "bounds in the model, or give values with `init=`."
             )
         # A sweep may need the threads for itself.
         return Tuner(walkers, map if scope.held else self.problem.data.map)

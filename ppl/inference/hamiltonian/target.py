@@ -46,6 +46,7 @@ class Target:
         self.inputs = {name: Vector(Op.INPUT, own.size) for name, own in self.coordinates.items()}
         """The position, variable by variable. To the `inverse`, they are the unconstrained coordinates."""
         self.size = sum(node.size for node in self.inputs.values())
+        self.is_log = np.repeat([not u.is_real for u in scope.moving], [node.size for node in self.inputs.values()])
         self.first_settings = {k: v for own in self.standardisers.values() for k, v in own.first_settings.items()}
         self._compile_density()
         self._compile_inverse()

@@ -40,7 +40,6 @@ class Tuner:
         sizes = np.array([node.size for node in self.target.inputs.values()])
         self._few = np.flatnonzero(np.repeat(sizes <= FEW_ENTRIES, sizes))
         self._is_standardised = np.repeat([name in self.target.standardisers for name in self.target.inputs], sizes)
-        self._is_log = np.repeat([not unknown.is_real for unknown in self.target.scope.moving], sizes)
         for walker in walkers:
             steepness = np.abs(walker.here()["gradient"][0])
             walker.metric = Metric.diagonal(1 / np.sqrt(1 + np.nan_to_num(steepness, posinf=0.0)))
@@ -103,11 +102,11 @@ class Tuner:
         for walker, x, g in zip(
             self.walkers, *(_centred(records[key]) for key in ("position", "gradient")), strict=True
         ):
-            walker.metric = Metric.diagonal(fitted_scales(x, g, walker.metric.scales, self._is_log))
+            walker.metric = Metric.diagonal(fitted_scales(x, g, walker.metric.scales, self.target.is_log))
 
     def _metric(self, records: Records) -> None:
         x, g = (np.vstack(list(_centred(records[key]))) for key in ("position", "gradient"))
-        metric = fitted_metric(x, g, fitted_scales(x, g, self.walkers[0].metric.scales, self._is_log), self._few)
+        metric = fitted_metric(x, g, fitted_scales(x, g, self.walkers[0].metric.scales, self.target.is_log), self._few)
         for walker in self.walkers:
             walker.metric = metric
 

@@ -12,9 +12,11 @@ from ppl.inference.hamiltonian.metric import Metric
 from ppl.inference.hamiltonian.target import Records, Target
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
+from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Machine, Vector
 
+MOST_TRIES = 2000
 SEARCH_GAINS = np.geomspace(3.0, 0.5, 12)
 
 
@@ -65,6 +67,24 @@ class Walker:
         values = {name: draws[0] for name, draws in self.target.values(self.here()).items()}
         self._apply(settings)
         self._locate(values)
+
+    def find_start(self) -> bool:
+        """Search at random, on every scale, for a position where the density is not 0. Return whether there is one.
+
+        Each observation that a position rules out lowers its log density alike, which guides the search.
+        """
+        best = np.nan_to_num(self.here()["log density"].item(), nan=-np.inf, neginf=-np.inf)
+        for _ in range(MOST_TRIES):
+            if best > LOG_IMPOSSIBLE:
+                return True
+            before, size = self.position, len(self.position)
+            reach = np.where(self.target.is_log, 30.0, 1e9) ** self.rng.uniform(-0.3, 1)
+            self.position = before + reach * self.rng.standard_normal(size) * (
+                self.rng.random(size) < self.rng.random()
+            )
+            tried = self.here()["log density"].item()
+            best, self.position = (tried, self.position) if best < tried < -LOG_IMPOSSIBLE else (best, before)
+        return False
 
     def find_step(self) -> None:
         """Take single leapfrog steps, and quickly bring their length to the right order of magnitude."""
