@@ -42,6 +42,8 @@ def sum_into(
     `over` has an entry for each member. A weight is divided by its dot with the row's, while that is in cache.
     """
     rows = np.broadcast(*out_codes, *codes, weights).shape
+    if table is None and not np.ndim(weights):
+        return float(weights) * np.bincount(_flat_codes(out_codes, sizes, rows), None, math.prod(sizes)).reshape(sizes)
     members, weights = _flat_codes(out_codes, sizes, rows), plain(weights, rows).ravel()
     if table is None or (over is None and table.size and not any(table.strides[: len(codes)])):
         totals = np.bincount(members, weights, math.prod(sizes)).reshape(sizes).astype(float, copy=False)

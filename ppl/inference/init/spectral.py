@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl.codegen.emit.expression import evaluate_in_tiles
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.symmetries import Monomial
 from ppl.inference.init.centres import Values
@@ -41,12 +42,19 @@ class PickedProduct:
 
     def noise(self, values: Values) -> float:
         """Return the mean squared residual at some values."""
-        weights, residuals = (evaluate(expr, self.rows, values) for expr in (self.weight, self.residual))
-        return float(weights @ residuals**2 / (weights.sum() or 1.0))
+        squares = self._by_row(self.weight * self.residual**2, values).sum()
+        return float(squares / (evaluate(self.weight, self.rows, values).sum() or 1.0))
+
+    def _by_row(self, expr: Expr, values: Values) -> Array:
+        """Evaluate in tiles, so that the vectors that the rows pick are never all gathered."""
+        return evaluate_in_tiles(
+            [expr], self.rows, (), lambda shape, x: np.broadcast_to(x, shape), values, values.problem.graph
+        )
 
     def directions(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
         """Return u and v, each with a mean square of 1, from values at which they are 0. Rare members stay near 0."""
-        from scipy.sparse import csr_array
+        from scipy.sparse import coo_array, diags_array
+        from scipy.sparse.linalg import aslinearoperator
 
         (inner,), known = self.product.known.summed, mul(self.product.known.coefficient, *self.product.known.atoms)
         rank, weights = values.size(inner.plate), np.abs(evaluate(self.weight * known * known, self.rows, values))
@@ -55,8 +63,10 @@ class PickedProduct:
         (i, j), shapes = zip(*(self._members(ref, values) for ref in self.product.refs), strict=True)
         degrees = [np.bincount(at, weights, math.prod(shape)) for at, shape in zip((i, j), shapes, strict=True)]
         scales = [(degree + BUSY * degree.mean()) ** -0.5 for degree in degrees]
-        entries = evaluate(self.weight * known * self.residual, self.rows, values) * scales[0][i] * scales[1][j]
-        left, strengths, right = leading(csr_array((entries, (i, j)), tuple(map(len, scales))), rank, rng, POWER_STEPS)
+        del weights
+        table = coo_array((self._by_row(self.weight * known * self.residual, values), (i, j)), tuple(map(len, scales)))
+        by_row, by_column = (aslinearoperator(diags_array(scale)) for scale in scales)
+        left, strengths, right = leading(by_row @ aslinearoperator(table) @ by_column, rank, rng, POWER_STEPS)
         found = {}
         for ref, vectors, scale, shape in zip(self.product.refs, (left, right), scales, shapes, strict=True):
             side = vectors * scale[:, None] * strengths
