@@ -17,6 +17,7 @@ from ppl.conjugacy.passes.gaps import by_entry, is_seen, placeholder_density, ti
 from ppl.conjugacy.terms import Term, collect
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.censored import Censored
+from ppl.distributions.singular import Singular
 from ppl.graph.dependence import connected
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import Axis, Expr, Ref, add, mul, total
@@ -54,6 +55,8 @@ class LogJoint:
     unused: frozenset[str] = frozenset()
     densities: Mapping[str, Expr] = field(default_factory=dict)
     """The same log densities as they were declared, before they were multiplied out."""
+    constraints: Mapping[str, Expr] = field(default_factory=dict)
+    """For each chain whose steps have no noise in some direction, an expression over its axes that is always 0."""
     expander: Expander = field(init=False)
 
     def __post_init__(self) -> None:
@@ -127,7 +130,14 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
         terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
         factors[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
         densities[variable.name] = total(mul(add(*parts), *counts), variable.batch_axes)
-    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused, densities)
+    constraints = {
+        v.name: with_gaps_filled(graph.inline(v.distribution.constraint(v.ref)), filled)
+        * (1 - v.is_opening)
+        * (Ref(v.name, v.batch_axes, "needed") if v.name in pattern.partly_needed else 1)
+        for v in kept
+        if isinstance(v.distribution, Singular)
+    }
+    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused, densities, constraints)
 
 
 def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:

@@ -10,6 +10,7 @@ from ppl.distributions.constraints import (
     POSITIVE_DEFINITE,
     PROPORTION,
     REAL,
+    SEMIDEFINITE,
     SIMPLEX,
     Constraint,
 )
@@ -27,7 +28,7 @@ def param_unknowns(graph: Graph, kept: list[Variable]) -> dict[str, Unknown]:
     supports: dict[str, Constraint] = {}
     for variable in kept:
         for distribution in variable.distributions:
-            for key, argument in distribution.arguments.items():
+            for key, argument in distribution.written.items():
                 constraint = distribution.constraints()[key]
                 for name, support in _uses(
                     graph.inline(argument), constraint, distribution.axes_of(key, distribution.event), graph
@@ -51,7 +52,7 @@ def _uses(
                 _support(constraint, spans_event=expr.at[-constraint.rank :] == event[: constraint.rank]),
             )
         return
-    for divisor in walk(expr) if constraint is POSITIVE_DEFINITE else ():  # such as a kernel's length scale
+    for divisor in walk(expr) if constraint.rank == 2 else ():  # such as a kernel's length scale
         if isinstance(divisor, nodes.Pow) and divisor.exponent < 0:
             yield from _uses(divisor.base, POSITIVE, event, graph)
     for position, child in enumerate(expr.children):
@@ -64,8 +65,8 @@ def _uses(
 
 
 def _support(constraint: Constraint, spans_event: bool) -> Constraint:
-    if constraint is POSITIVE_DEFINITE:
-        return constraint if spans_event else POSITIVE
+    if constraint in (POSITIVE_DEFINITE, SEMIDEFINITE):
+        return POSITIVE_DEFINITE if spans_event else POSITIVE
     if constraint in (CORRELATION, INCREASING):
         return constraint if spans_event else REAL
     if constraint.high == 1:

@@ -62,6 +62,8 @@ class Partitioner:
         block = first_match(KINDS, unknowns, occurrences, self.joint, self.sizes)
         if isinstance(block, Refusal):
             return block
+        if not all(map(block.keeps_constraints, self.joint.constraints.keys() & names)):
+            return Refusal("its steps have no noise in some direction, which only a whole Gaussian chain can keep to")
         if not set(split) <= set(block.batch_axes):
             return Refusal(f"it cannot be made independent along {listed(axis.plate for axis in split)}")
         lineage = self.joint.graph.lineage

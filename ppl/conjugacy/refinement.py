@@ -55,6 +55,7 @@ def splits(joint: LogJoint, sizes: Sizes) -> list[Split]:
         governing = [unknown for name, unknown in unknowns.items() if name not in rest]
         is_few = sum(volume(unknown.axes, sizes) for unknown in governing) <= MOST_GOVERNING
         is_gaussian = not plate and bool(rest) and all(_can_be_gaussian(unknowns[name], joint) for name in rest)
+        is_gaussian &= rest.isdisjoint(joint.constraints)  # only a chain's own block keeps to those
         is_free = all(_can_govern(unknown, joint) and unknown.name not in rotating for unknown in governing)
         if is_few and is_free and (governing or plate or is_gaussian) and not (is_gaussian and rotating):
             names = tuple(unknown.name for unknown in governing)
@@ -156,5 +157,5 @@ def _members(joint: LogJoint, sizes: Sizes) -> Iterator[tuple[str, set[str]]]:
         terms = (term for terms in joint.factors.values() for term in terms if not names.isdisjoint(term.names))
         members = (member_of(term, names) for term in terms)
         is_apart = all(member is not None and member.names.isdisjoint(joint.unknowns) for member in members)
-        if is_few and is_free and states <= MOST_STATES_OF_MEMBER and is_apart:
+        if is_few and is_free and names.isdisjoint(joint.constraints) and states <= MOST_STATES_OF_MEMBER and is_apart:
             yield plate, names

@@ -11,7 +11,7 @@ from ppl.data.given import plates_of, support_of
 from ppl.data.usage import nodes_of
 from ppl.data.values import first_outside, first_true, shown
 from ppl.distributions import Distribution
-from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, REAL, Constraint
+from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, REAL, SEMIDEFINITE, Constraint
 from ppl.errors import DataError, listed
 from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
@@ -19,6 +19,8 @@ from ppl.ir import nodes
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Apply, Axis, Const, Delta, ExpectedStatistic, Expr, Member, Ref, factors_of
 from ppl.ir.rewrite import fresh_axis, substitute, walk
+
+SINGULAR = " A step's covariance may be singular if its values are declared, as in ppl.Data(name, values, over=...)."
 
 
 def check_arguments(graph: Graph, dataset: Dataset, reading: str | None = None) -> None:
@@ -31,12 +33,15 @@ def check_arguments(graph: Graph, dataset: Dataset, reading: str | None = None) 
         for variable in graph.of_kind("latent", "observed"):
             for distribution in variable.distributions:
                 title = f"{type(distribution).__name__} {variable.name!r}"
-                for key, argument in distribution.arguments.items():
+                is_step = variable.kind == "latent" and bool(variable.first) and distribution is variable.distribution
+                for key, argument in distribution.written.items():
                     argument, constraint = graph.inline(argument), distribution.constraints()[key]
                     if reading is None or reading in argument.names:
-                        checker.argument(
-                            f"`{key}` of {title}", argument, constraint, distribution.axes_of(key, distribution.event)
+                        axes, advice = (
+                            distribution.axes_of(key, distribution.event),
+                            SINGULAR * (is_step and key == "covariance"),
                         )
+                        checker.argument(f"`{key}` of {title}", argument, constraint, axes, advice)
                         if constraint.low < 0 and not variable.ranges_over:  # a category may have probability 0
                             checker.logs(f"`{key}` of {title}", argument)
                 for sentence, margin in distribution.conditions().items():
@@ -62,12 +67,14 @@ class _Checker:
     def knows(self, expr: Expr) -> bool:
         return expr.names <= self.dataset.values.keys()
 
-    def argument(self, what: str, expr: Expr, constraint: Constraint, event: Sequence[Axis]) -> None:
+    def argument(self, what: str, expr: Expr, constraint: Constraint, event: Sequence[Axis], advice: str = "") -> None:
         if isinstance(expr, Apply) and expr.function == "where" and not self.knows(expr.arguments[0]):
             for branch in expr.arguments[1:]:
                 self.argument(what, branch, constraint, event)
             return
         wanted, event = constraint.description, event[: constraint.rank]
+        if constraint is SEMIDEFINITE and not self.knows(expr):
+            return
         if constraint is POSITIVE_DEFINITE:
             scales = [factor for factor in factors_of(expr) if not self._is_definite(factor, event)]
             if len(scales) < len(factors_of(expr)):
@@ -79,7 +86,7 @@ class _Checker:
         typical = all(support_of(variable).low == 0 for variable in unknowns)
         if not unknowns or (typical and constraint.low == 0 and _numbers_in(expr) & self.dataset.values.keys()):
             if problem := self._problem(expr, constraint, event):
-                raise DataError(f"{what} must be {wanted}, but {problem}.")
+                raise DataError(f"{what} must be {wanted}, but {problem}.{advice}")
             return
         for part in self._known_parts(expr):
             if problem := self._problem(part, REAL, ()):

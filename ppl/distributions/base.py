@@ -48,6 +48,8 @@ class Parameter:
     """Whether it only helps to spell another parameter or to read the data, so that array methods do not take it."""
     is_only_spelled: bool = False
     """Whether it cannot be given under its own name."""
+    is_internal: bool = False
+    """Whether the library adds it, so that it is neither checked nor printed."""
     default: Callable[..., Expr] | None = None
     """Its value where it is not given, as a function of the event axes."""
     has_own_plate: bool = False
@@ -139,6 +141,12 @@ class Distribution(ABC):
     def posteriors(cls) -> tuple[type[Family], ...]:
         """The families to try for its posterior. With none, the built-in ones on its support are tried."""
         return ()
+
+    @property
+    def written(self) -> dict[str, Expr]:
+        """The arguments that the user gave."""
+        internal = {name for name, parameter in self.declared().items() if parameter.is_internal}
+        return {key: argument for key, argument in self.arguments.items() if key not in internal}
 
     @property
     def size(self) -> Expr:

@@ -53,6 +53,11 @@ def _each_vector(holds: Array) -> Array:
     return np.ones(holds.shape[:-1], bool) if holds.all() else np.asarray(holds.all(-1))
 
 
+def _semidefinite(x: Array) -> Array:
+    diagonal = np.einsum("...ii->...i", x)
+    return _positive_definite(x + np.eye(x.shape[-1]) * np.where(diagonal == 0, 1e-100, 1e-10 * diagonal)[..., None])
+
+
 def _positive_definite(x: Array) -> Array:
     diagonal = np.einsum("...ii->...i", x)
     usable = np.isfinite(x).all((-1, -2)) & (diagonal > 0).all(-1)
@@ -119,6 +124,7 @@ SIMPLEX = Constraint(
     high=1,
 )
 POSITIVE_DEFINITE = Constraint("a symmetric positive definite matrix", _positive_definite, np.eye, rank=2)
+SEMIDEFINITE = Constraint("a symmetric positive semidefinite matrix", _semidefinite, np.eye, rank=2)
 CORRELATION = Constraint(
     "a correlation matrix",
     lambda x: _positive_definite(x) & (np.abs(np.einsum("...ii->...i", x) - 1) <= 1e-6).all(-1),

@@ -86,7 +86,12 @@ def _is_no_option(family: type[Distribution], key: str, value: object) -> bool:
 
 
 def bind_distribution(
-    family: type[Distribution], name: str, given: Mapping[str, object], over: object, scope: Scope
+    family: type[Distribution],
+    name: str,
+    given: Mapping[str, object],
+    over: object,
+    scope: Scope,
+    is_checked: bool = True,
 ) -> tuple[Distribution, list[Variable]]:
     """The distribution of a variable declared here, and the bare arrays that it needs."""
     title = f"{family.__name__} {name!r}"
@@ -114,11 +119,12 @@ def bind_distribution(
             except ModelError as error:
                 raise ModelError(f"{what}: {error}") from None
             arguments[key] = _as_matrix(*_placed(expression, axes, what, scope), constraint, event)
-        _check(arguments[key], constraint, axes, what, _Declared(scope.graph, arrays))
+        if is_checked:
+            _check(arguments[key], constraint, axes, what, _Declared(scope.graph, arrays))
     declared = _Declared(scope.graph, arrays)
     concentrations = (argument for key, argument in arguments.items() if family.constraints()[key] is CONCENTRATION)
     distribution = family(arguments, tuple(event), mul(*(_allowed(argument, declared) for argument in concentrations)))
-    for sentence, margin in distribution.conditions().items():
+    for sentence, margin in distribution.conditions().items() if is_checked else ():
         if declared.knows(margin) and not (evaluate(margin, sorted(margin.axes), declared) > 0).all():
             raise ModelError(f"{title}: {sentence}.")
     return distribution, arrays

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 from ppl.distributions import Distribution, Flat, Uniform, ordinal
@@ -14,11 +15,12 @@ from ppl.errors import ModelError
 from ppl.graph import scope
 from ppl.graph.arguments import bind_distribution, name_arguments
 from ppl.graph.expression import Expression, as_number, require_known
-from ppl.graph.limits import check_variable
-from ppl.graph.model import Graph, Kind, Variable
+from ppl.graph.limits import HIGHEST_ORDER, check_variable
+from ppl.graph.model import Graph, Kind, Variable, steps_back
 from ppl.graph.names import checked_name, plate_of
+from ppl.graph.noiseless import singular_step
 from ppl.graph.plates import Plate
-from ppl.ir.nodes import Axis, Const, Expr, Ref, is_comparison
+from ppl.ir.nodes import Axis, Const, Expr, is_comparison
 from ppl.ir.rewrite import fresh_axis, substitute, walk
 
 
@@ -30,8 +32,9 @@ class Unnamed:
     given: Mapping[str, object]
     over: Plate | None
 
-    def bound_to(self, variable: Variable, here: scope.Scope) -> Variable:
-        distribution, arrays = bind_distribution(self.family, variable.name, self.given, self.over, here)
+    def bound_to(self, variable: Variable, here: scope.Scope, may_be_singular: bool = False) -> Variable:
+        declared = (self.family, variable.name, self.given, self.over, here)
+        distribution, arrays = (singular_step(*declared) if may_be_singular else None) or bind_distribution(*declared)
         _check_ranges(variable, distribution, here.graph)
         here.graph.variables.update((array.name, array) for array in arrays)
         return replace(
@@ -100,15 +103,19 @@ def Ordered(name: str, distribution: Unnamed, *, over: Plate, observed: bool = F
     return _finish(here, variable)
 
 
-def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], observed: bool = False) -> Expression:
+def Chain(
+    name: str, first: Unnamed, step: Callable[..., Unnamed], observed: bool = False, *, order: int | None = None
+) -> Expression:
     """A Markov chain along the innermost open plate, which restarts in each member of the outer ones.
 
     Args:
         name: The variable's name.
-        first: The distribution of the first step, such as `ppl.Categorical.dist(start)`. For a vector with no
+        first: The distribution of each first value, such as `ppl.Categorical.dist(start)`. For a vector with no
             prior, it is `ppl.Flat.dist(over=plate)`.
-        step: Takes the previous value and gives the distribution of the next.
+        step: Takes the previous values, the latest first, and gives the distribution of the next. In a latent chain,
+            a normal step may have a singular covariance.
         observed: Whether data will be given for it.
+        order: How many previous values there are. By default, as many as `step` has arguments.
     """
     here, variable = _begin(name, _random_kind(name, observed))
     if not here.plates:
@@ -117,6 +124,7 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
         raise ModelError(
             f"Chain {name!r} takes a `.dist(...)`, and then a function from the previous value to another."
         )
+    variable = replace(variable, order=_order(name, step, order))
     before = dict(here.graph.variables)
     if first.family is Flat:  # constant in every entry, so it can start a vector too
         opening = replace(variable, axes=_axes_over(name, first.over or (), here), distribution=Flat({}))
@@ -125,11 +133,11 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
     here.graph.variables[name] = opening
     try:
         along = Axis(here.plates[-1])
-        previous = substitute(opening.ref, {along: Ref(along.plate, (along,), "previous")})
-        following = step(Expression(here.graph, previous, opening.axes))
+        previous = (substitute(opening.ref, {along: steps_back(along, 1 + lag)}) for lag in range(variable.order))
+        following = step(*(Expression(here.graph, value, opening.axes) for value in previous))
         if not isinstance(following, Unnamed):
             raise ModelError(f"The step of chain {name!r} must return a `.dist(...)`, but returned {following!r}.")
-        chain = following.bound_to(variable, here)
+        chain = following.bound_to(variable, here, may_be_singular=not observed)
         if (chain.axes, chain.ranges_over) != (opening.axes, opening.ranges_over):
             raise ModelError(f"The first step of chain {name!r} and the later ones must range over the same plates.")
     except BaseException:
@@ -137,6 +145,24 @@ def Chain(name: str, first: Unnamed, step: Callable[[Expression], Unnamed], obse
         raise
     del here.graph.variables[name]  # so that it comes after the arrays that its step reads
     return _finish(here, replace(chain, first=opening.distribution))
+
+
+def _order(name: str, step: Callable[..., Unnamed], order: int | None) -> int:
+    parameters = inspect.signature(step).parameters.values()
+    required = [
+        p for p in parameters if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+    order = max(1, len(required)) if order is None else order
+    if not isinstance(order, Integral) or not 1 <= order <= HIGHEST_ORDER:
+        raise ModelError(
+            f"The order of chain {name!r} must be a whole number from 1 to {HIGHEST_ORDER}, but is {order!r}. For a "
+            "longer memory, use a vector state with a singular covariance."
+        )
+    try:
+        inspect.signature(step).bind(*range(order))
+    except TypeError:
+        raise ModelError(f"The step of chain {name!r} must take {order} previous values, the latest first.") from None
+    return int(order)
 
 
 def Index(name: str, plate: Plate, value: Any = None) -> Expression:

@@ -9,7 +9,7 @@ from ppl.host import memory_bytes
 from ppl.ir.nodes import Axis, Expr
 
 MOST_VARIABLES, MOST_PLATES, MOST_MEMBERS = 2000, 12, 10**9
-DEEPEST, MOST_NODES = 50, 20_000
+DEEPEST, MOST_NODES, HIGHEST_ORDER = 50, 20_000, 30
 
 
 def check_room(what: str, numbers: float, remedy: str) -> None:

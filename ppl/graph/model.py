@@ -58,6 +58,8 @@ class Variable:
     """The data, or a Param's start, as given in the declaration and unchecked."""
     anonymous: bool = False
     """Whether the variable is a bare array that was passed as an argument."""
+    order: int = 1
+    """How many previous values a chain's step reads, which is also how many steps `first` gives."""
 
     @property
     def ref(self) -> Ref:
@@ -83,14 +85,34 @@ class Variable:
         """The other variables that this one reads."""
         return frozenset[str]().union(*(expr.names for expr in self.reads)) - {self.name}
 
+    @property
+    def is_opening(self) -> Expr:
+        """1 at the steps of a chain that `first` gives. A first step is its own previous one."""
+        return Ref(self.plates[-1], (steps_back(Axis(self.plates[-1]), self.order - 1),), "first")
+
     def log_density(self) -> Expr:
         """The log density of one entry given its parents, log p(x | parents)."""
         assert self.distribution is not None
         density = self.distribution.log_density(self.ref)
         if self.first is None:
             return density
-        along = self.plates[-1]
-        return where(Ref(along, (Axis(along),), "first"), self.first.log_density(self.ref), density)
+        return where(self.is_opening, self.first.log_density(self.ref), density)
+
+
+def steps_back(row: Expr, count: int, plate: str = "") -> Expr:
+    """The subscript of the row so many steps before another. The plate may be left out if the row is an axis."""
+    plate = row.plate if isinstance(row, Axis) else plate
+    for _ in range(count):
+        row = Ref(plate, (row,), "previous")
+    return row
+
+
+def lag_of(row: Expr) -> tuple[Expr, int]:
+    """The row that a subscript counts back from, and by how many steps."""
+    count = 0
+    while isinstance(row, Ref) and row.role == "previous":
+        row, count = row.at[0], count + 1
+    return row, count
 
 
 @dataclass

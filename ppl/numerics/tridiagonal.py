@@ -1,10 +1,11 @@
-"""Symmetric block-tridiagonal systems, in time and memory that are linear in their length.
+"""Symmetric block-banded systems, in time and memory that are linear in their length.
 
-A system is a sum over rows. Each has a matrix and right-hand sides over its pair: its own vector, and then the previous
-row's. Results are laid out by pairs too, with zeros for what comes before a first step.
+A system is a sum over rows. Each has a matrix and right-hand sides over its window: its state, and then the entries
+that no later row reads. Results are laid out by windows too, with zeros for the trailing entries of a first step.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,47 +16,62 @@ from ppl.numerics.linalg import invert, square_root
 from ppl.numerics.sequences import Sequences
 
 
-def eliminate(sequences: Sequences, matrices: Array, sides: Array) -> tuple[Array, Array, Array]:
-    """Give the system after the forward pass, and each row's share of its log determinant (NaN if indefinite)."""
-    swept, sides, own = np.array(matrices, order="C"), np.array(sides, order="C"), _own(matrices)
-    pivots = np.empty((*swept.shape[:-2], own.stop))
-    _run(tridiagonal.eliminate, sequences, swept, sides, pivots[..., None])
-    logdets = np.log(np.where(pivots > 0, pivots, np.nan)).sum(-1)
-    logdets[..., sequences.last] += invert(swept[..., sequences.last, own, own])[1]
-    return swept, sides, logdets
+@dataclass(frozen=True, eq=False)
+class Band:
+    """How the rows of a system overlap."""
 
+    sequences: Sequences
+    onward: Array
+    """The position in the next row's window of each entry of a row's state."""
 
-def solve(sequences: Sequences, swept: Array, sides: Array) -> tuple[Array, Array]:
-    """Give the inverse over each pair of neighbouring steps, and the solution."""
-    last, own = sequences.last, _own(swept)
-    inverse, solution = np.zeros(swept.shape), sides.copy()
-    inverse[..., last, own, own] = final = invert(swept[..., last, own, own])[0]
-    solution[..., last, own, :] = final @ sides[..., last, own, :]
-    _run(tridiagonal.invert_pairs, sequences, swept, inverse)
-    _run(tridiagonal.substitute, sequences, swept, solution)
-    return inverse, solution
+    @property
+    def state(self) -> slice:
+        return slice(len(self.onward))
 
+    def eliminate(self, matrices: Array, sides: Array, multipliers: int = 0) -> tuple[Array, Array, Array]:
+        """Give the system after the forward pass, and each row's share of its log determinant (NaN if indefinite).
 
-def coloured(sequences: Sequences, swept: Array, noise: Array) -> Array:
-    """Turn columns of standard normal noise, a vector for each row, into draws whose precision is the system."""
-    last, own = sequences.last, _own(swept)
-    before = slice(own.stop, None)
-    draws = np.empty((*swept.shape[:-1], noise.shape[-1]))
-    draws[..., before, :] = square_root(swept[..., before, before]) @ noise.take(sequences.previous, -3)
-    draws[..., last, own, :] = square_root(invert(swept[..., last, own, own])[0]) @ noise[..., last, :, :]
-    _run(tridiagonal.substitute, sequences, swept, draws)
-    return draws
+        The last few entries of a window may be Lagrange `multipliers`, whose pivots must be negative.
+        """
+        swept, sides, last = np.array(matrices, order="C"), np.array(sides, order="C"), self.sequences.last
+        trailing = swept.shape[-1] - len(self.onward)
+        signs = np.where(np.arange(trailing) < trailing - multipliers, 1.0, -1.0)
+        pivots = np.full((*swept.shape[:-2], trailing), signs)
+        self._run(tridiagonal.eliminate, swept, sides, pivots[..., None])
+        pivots *= signs
+        logdets = np.log(np.where(pivots > 0, pivots, np.nan)).sum(-1)
+        logdets[..., last] += invert(swept[..., last, self.state, self.state])[1]
+        return swept, sides, logdets
 
+    def solve(self, swept: Array, sides: Array) -> tuple[Array, Array]:
+        """Give the inverse over each window, and the solution."""
+        last, state = self.sequences.last, self.state
+        inverse, solution = np.zeros(swept.shape), sides.copy()
+        inverse[..., last, state, state] = final = invert(swept[..., last, state, state])[0]
+        solution[..., last, state, :] = final @ sides[..., last, state, :]
+        self._run(tridiagonal.invert_windows, swept, inverse)
+        self._run(tridiagonal.substitute, swept, solution)
+        return inverse, solution
 
-def _own(matrices: Array) -> slice:
-    return slice(matrices.shape[-1] // 2)
+    def coloured(self, swept: Array, noise: Array) -> Array:
+        """Turn columns of standard normal noise, a state for each row, into draws whose precision is the system.
 
+        A last row's noise is that of its state. The leading entries of any other's are that of the next row's trailing
+        entries, given that row's state.
+        """
+        last, state, trailing = self.sequences.last, self.state, slice(len(self.onward), None)
+        draws, count = np.zeros((*swept.shape[:-1], noise.shape[-1])), swept.shape[-1] - len(self.onward)
+        earlier = noise[..., :count, :].take(self.sequences.previous, -3)
+        draws[..., trailing, :] = square_root(swept[..., trailing, trailing]) @ earlier
+        draws[..., last, state, :] = square_root(invert(swept[..., last, state, state])[0]) @ noise[..., last, :, :]
+        self._run(tridiagonal.substitute, swept, draws)
+        return draws
 
-def _run(kernel: Callable[..., None], sequences: Sequences, swept: Array, *results: Array) -> None:
-    """The `results` are contiguous, and are filled in place."""
-    arrays = (np.require(swept, float, ["C", "W"]), *results)
-    chains = int(np.prod(swept.shape[:-3]))
-    with np.errstate(all="ignore"):
-        for_work(kernel, sum(array.size for array in arrays) * swept.shape[-1] // 2)(
-            sequences.previous, *(array.reshape(chains, *array.shape[-3:]) for array in arrays)
-        )
+    def _run(self, kernel: Callable[..., None], swept: Array, *results: Array) -> None:
+        """The `results` are contiguous, and are filled in place."""
+        arrays = (np.require(swept, float, ["C", "W"]), *results)
+        chains, trailing = int(np.prod(swept.shape[:-3])), swept.shape[-1] - len(self.onward)
+        with np.errstate(all="ignore"):
+            for_work(kernel, sum(array.size for array in arrays) * trailing)(
+                self.sequences.previous, self.onward, *(array.reshape(chains, *array.shape[-3:]) for array in arrays)
+            )

@@ -29,7 +29,7 @@ def plain(kind: type) -> Form:
     return Form(lambda value, _: kind(value), lambda stored, _: typed(stored, kind))
 
 
-def one_of(what: str, words: Container[str]) -> Form:
+def one_of(what: str, words: Container[Any]) -> Form:
     def read(stored: Any, store: ArrayStore) -> Any:
         require(stored in words, f"an unknown {what}")
         return stored
@@ -86,6 +86,8 @@ class Field(NamedTuple):
     form: Form
     get: Callable[[Any], Any] | None = None
     """How to take it from the object, where it is not an attribute."""
+    optional: bool = False
+    """Whether a file may lack it, which leaves the attribute at its default."""
 
 
 def record(make: Callable[..., Any], /, **fields: Field) -> Form:
@@ -94,11 +96,12 @@ def record(make: Callable[..., Any], /, **fields: Field) -> Form:
     def write(value: Any, store: ArrayStore) -> Any:
         return {
             tag: form.write(get(value) if get else getattr(value, name), store)
-            for name, (tag, form, get) in fields.items()
+            for name, (tag, form, get, _) in fields.items()
         }
 
     def read(stored: Any, store: ArrayStore) -> Any:
-        return make(**{name: field.form.read(stored[field.tag], store) for name, field in fields.items()})
+        present = {name: field for name, field in fields.items() if not field.optional or field.tag in stored}
+        return make(**{name: field.form.read(stored[field.tag], store) for name, field in present.items()})
 
     return Form(write, read)
 

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ppl.distributions.building import built
+from ppl.graph.limits import HIGHEST_ORDER
 from ppl.graph.model import Graph, Kind, PlateInfo, Variable
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
@@ -93,6 +94,9 @@ VARIABLE = record(
     declared=Field("declared", BOOLEAN, lambda variable: variable.value is not None and variable.kind != "param"),
     constant=Field("constant", LABEL, lambda variable: variable.value if np.isscalar(variable.value) else None),
     anonymous=Field("anonymous", BOOLEAN),
+    order=Field(
+        "order", one_of("order of a chain", range(1, HIGHEST_ORDER + 1))._replace(write=INTEGER.write), optional=True
+    ),
 )
 MODEL = record(
     _graph,

@@ -121,6 +121,10 @@ class Block(PosteriorAlgebra, ABC):
         """Known atoms that a statistic has built in, such as a gate that is 0 only where the statistic is."""
         return ()
 
+    def keeps_constraints(self, name: str) -> bool:
+        """Whether its factor holds a chain to the steps that have no noise."""
+        return False
+
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
         """The subscripts that say which copy an entry of a slot belongs to."""
         return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis in self.batch_axes]

@@ -37,7 +37,7 @@ class Timeline:
     unknowns: tuple[Unknown, ...]
     """The block's variables that have a value at each step."""
     lagged: Mapping[str, str]
-    """The name of each one's previous value."""
+    """The name of each one's previous value, and of the one before that, as far back as its order."""
 
     @staticmethod
     def of(unknowns: tuple[Unknown, ...], joint: LogJoint, sizes: Sizes) -> Timeline | None:
@@ -55,19 +55,33 @@ class Timeline:
         while any(name.startswith(prefix) for name in graph.variables):
             prefix += "_"
         stepping, parent = tuple(u for u in unknowns if along in u.axes), graph.plates[along.plate].within
-        return Timeline(along, Axis(parent) if parent else None, stepping, {u.name: prefix + u.name for u in stepping})
+        orders = {u.name: graph[u.name].order if graph[u.name].plates[-1:] == (along.plate,) else 1 for u in stepping}
+        names = (prefix * lag + name for name, order in orders.items() for lag in range(order))
+        return Timeline(along, Axis(parent) if parent else None, stepping, {name: prefix + name for name in names})
+
+    def history(self, name: str) -> list[str]:
+        """The names of a variable at each lag, from 0 up."""
+        return [name, *self.history(self.lagged[name])] if name in self.lagged else [name]
+
+    @property
+    def is_first_order(self) -> bool:
+        return len(self.lagged) == len(self.unknowns)
 
     @property
     def previous_values(self) -> tuple[Unknown, ...]:
-        return tuple(replace(unknown, name=self.lagged[unknown.name]) for unknown in self.unknowns)
+        """The earlier values that a step reads. The oldest come last, since no later step reads them."""
+        values = (replace(unknown, name=name) for unknown in self.unknowns for name in self.history(unknown.name)[1:])
+        return tuple(sorted(values, key=lambda unknown: unknown.name not in self.lagged))
 
     def renamed(self, atoms: tuple[Expr, ...]) -> tuple[Expr, ...]:
         """x[previous[t]] as (previous x)[t]."""
 
         def rename(node: Expr) -> Expr:
             if isinstance(node, Ref) and node.role == "value" and node.name in self.lagged:
-                at = tuple(at.children[0] if self._is_previous(at) else at for at in node.at)
-                return node if at == node.at else Ref(self.lagged[node.name], at)
+                while node.name in self.lagged and any(map(self._is_previous, node.at)):
+                    node = Ref(
+                        self.lagged[node.name], tuple(a.children[0] if self._is_previous(a) else a for a in node.at)
+                    )
             return node
 
         return tuple(transform(atom, rename) for atom in atoms)
@@ -87,7 +101,7 @@ class Timeline:
             read = [subscripts(atom, named) for atom in atoms]
             if len({at[self.along] for _, at in read}) > 1:
                 return CoupledMembers("it couples steps of a chain that need not be neighbours", found)
-            reads.append({"own" if unknown.name in self.lagged else "previous" for unknown, _ in read})
+            reads.append({"previous" if unknown.name in self.lagged.values() else "own" for unknown, _ in read})
         return None if {"previous"} in reads and {"own", "previous"} not in reads else renamed
 
     def batch_axes(self, of_step: tuple[Axis, ...]) -> tuple[Axis, ...]:

@@ -1,7 +1,7 @@
 """What the printed equations of every kind of chain share: a step's previous value, and a pass each way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ppl.blocks.base.chain import ChainBlock, Timeline
@@ -42,4 +42,6 @@ def recursions(name: str, forward: list[Equation], back: list[Equation]) -> list
 def step_value(unknown: Unknown, timeline: Timeline) -> Expr:
     """A variable of one step, which may be a previous value."""
     current = {lagged: name for name, lagged in timeline.lagged.items()}
-    return step_back(Ref(current[unknown.name], unknown.axes), timeline) if unknown.name in current else unknown.ref
+    if unknown.name not in current:
+        return unknown.ref
+    return step_back(step_value(replace(unknown, name=current[unknown.name]), timeline), timeline)

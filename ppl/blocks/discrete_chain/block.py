@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from ppl.blocks.base.block import Block, Cost, Refusal, Sizes, volume
+from ppl.blocks.base.block import Block, Cost, CoupledMembers, Refusal, Sizes, volume
 from ppl.blocks.base.chain import ChainBlock, Timeline
 from ppl.blocks.discrete_chain.branched import BranchedChainFactor
 from ppl.blocks.discrete_chain.factor import DiscreteChainFactor
@@ -39,6 +39,8 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
         if timeline is None or not all(unknown.is_selector for unknown in unknowns):
             return None
         renamed = timeline.in_one_step(occurrences)
+        if renamed is not None and not timeline.is_first_order:
+            return CoupledMembers("it couples steps of a discrete chain that are not neighbours", occurrences[0])
         if not isinstance(renamed, list):
             return renamed
         step = EnumeratedBlock.match(unknowns + timeline.previous_values, renamed, joint, sizes)

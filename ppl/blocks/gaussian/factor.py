@@ -48,6 +48,10 @@ class GaussianFactor(Factor):
         widths = self.layout.widths
         return {"A": np.zeros((*lead, self.layout.groups, widths["A"])), "C": np.zeros((*lead, widths["C"]))}
 
+    def zeros(self) -> dict[str, Array]:
+        """New vectors of zeros, laid out as the means are."""
+        return self._vectors(self.shape)
+
     def _matrix_shapes(self, lead: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
         groups, a, c = self.layout.groups, self.layout.widths["A"], self.layout.widths["C"]
         return {"A": (*lead, groups, a, a), "B": (*lead, groups, a, c), "C": (*lead, c, c)}

@@ -42,7 +42,8 @@ class GaussianChainPresenter(ChainPresenter):
     @property
     def _is_one_vector(self) -> bool:
         """Whether a step is one number or one vector. The smoother is written out only then."""
-        return len(self.block.unknowns) == 1 and len(self.step.inner(self.step.unknowns[0])) <= 1
+        is_plain = self.block.timeline.is_first_order and not self.block.constraints
+        return is_plain and len(self.block.unknowns) == 1 and len(self.step.inner(self.step.unknowns[0])) <= 1
 
     def paragraphs(self) -> list[Paragraph]:
         step, timeline, form = self.step, self.block.timeline, []
@@ -61,10 +62,12 @@ class GaussianChainPresenter(ChainPresenter):
         law = Equation(
             log(self.whole_density), add(*(self.tidy(replace_nodes(part, zeros)) for part in form), CONSTANT)
         )
+        band = "block tridiagonal" if timeline.is_first_order else "banded"
         words = (
-            *("Its precision is block tridiagonal, so a Kalman smoother finds the means ", step.whole("m", ())),
+            *(f"Its precision is {band}, so a Kalman smoother finds the means ", step.whole("m", ())),
             *(" and the parts of the covariance ", step.whole("S", ())),
-            " that pair a step with itself and with the last.",
+            f" that pair a step with itself and with {'the last' if timeline.is_first_order else 'those it reads'}.",
+            " Where a step has no noise, a Lagrange multiplier holds it to its mean." * bool(self.block.constraints),
         )
         smoother = self._smoother([part.left for part in parts]) if self._is_one_vector else []
         return [
@@ -131,7 +134,7 @@ class GaussianChainPresenter(ChainPresenter):
         if not stepping or not set(stepping) <= current.keys():
             return self.step.moment(moment)
         axes = self.block.axes(moment.what)
-        entry = self.step.moment(
+        entry = self.moment(
             ExpectedStatistic(
                 moment.block,
                 type(moment.what)(*(current.get(name, name) for name in moment.what.variables), *moment.what.shared),

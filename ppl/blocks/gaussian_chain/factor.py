@@ -1,40 +1,73 @@
-"""The posterior of Gaussian chains: an arrow whose long part is block tridiagonal instead of block diagonal."""
+"""The posterior of Gaussian chains: an arrow whose long part is block banded instead of block diagonal."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Marginal
 from ppl.blocks.gaussian.factor import ENTROPY_OF_UNIT_NORMAL, GaussianFactor, Solved, solve_border
+from ppl.blocks.gaussian_chain.constraints import with_multipliers
 from ppl.errors import ModelError
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
-from ppl.numerics import tridiagonal
 from ppl.numerics.arrays import Array, spread_to
-from ppl.numerics.linalg import invert, times_vector
+from ppl.numerics.linalg import invert, times_vector, variance_inflation
 from ppl.numerics.sequences import Sequences
+from ppl.numerics.tridiagonal import Band
+from ppl.thresholds import thresholds
 
 # A filtered variance this many times the smoothed one is infinite: a flat prior has met no data yet.
 MOST_FILTERED = 1e9
-# The arrays that have a row for each step, and how many of the axes after that run over its pair of states.
+# The arrays that have a row for each step, and how many of the axes after that run over its window.
 _BY_ROW = {"mean A": 1, "A": 2, "B": 1, "A given C": 2, "slopes": 1, "swept": 2, "past": 0, "anchor": 0}
+_BY_ROW |= {"constraints": 0}
 
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianChainFactor(GaussianFactor):
-    """Each row of the part A is a pair: the state at a step, and then the previous state under its `lagged` names."""
+    """Each row of the part A is a step's window: its own values, and then earlier ones under their `lagged` names.
+
+    The state is the leading part of the window, which the next step reads too. If steps have no noise in some
+    direction, the array "constraints" says so.
+    """
 
     sequences: Sequences
     lagged: Mapping[str, str]
 
+    @cached_property
+    def _band(self) -> Band:
+        positions, slices = np.arange(self.layout.widths["A"]), self.layout.slices
+        state = sorted(self.lagged, key=lambda name: slices[name].start)
+        return Band(self.sequences, np.concatenate([positions[slices[self.lagged[name]]] for name in state]))
+
     @property
     def _state(self) -> slice:
-        """Where a step's own state is in its pair."""
-        return slice(self.layout.widths["A"] // 2)
+        return self._band.state
+
+    @cached_property
+    def _lags(self) -> Array:
+        """How many steps back each entry of a window lies."""
+        lags = np.zeros(self.layout.widths["A"], int)
+        for name, lagged in self.lagged.items():
+            lags[self.layout.slices[lagged]] = lags[self.layout.slices[name]] + 1
+        return lags
+
+    def having(self, **arrays: Array) -> Self:
+        return super().having(**{key: x for key, x in self.arrays.items() if key == "constraints"} | arrays)
+
+    @cached_property
+    def is_well_conditioned(self) -> bool:
+        """Constraints tie a window's entries to one another on purpose, so only those of the state are judged."""
+        if "constraints" not in self.arrays:
+            return super().is_well_conditioned
+        given_c, whole = (self.arrays[key][..., self._state, self._state] for key in ("A given C", "A"))
+        inflations = variance_inflation(self.arrays["C"]), variance_inflation(given_c, np.einsum("...ii->...i", whole))
+        return max(inflations) < thresholds.most_variance_inflation
 
     @property
     def _steps(self) -> int:
@@ -49,11 +82,31 @@ class GaussianChainFactor(GaussianFactor):
 
     def _solve(self, a: Array, b: Array, c: Array, gradient: Mapping[str, Array]) -> Solved:
         a, b, c = (spread_to(part, self.shape + part.shape[len(self.shape) :]) for part in (a, b, c))
-        sides = np.concatenate([gradient["A"][..., None], b], -1)
-        swept, sides, logdets = tridiagonal.eliminate(self.sequences, a, sides)
-        given_c, solution = tridiagonal.solve(self.sequences, swept, sides)
-        shift, slopes = solution[..., 0], solution[..., 1:]
+        system, width, band = [a, b, c, gradient["A"], gradient["C"]], a.shape[-1], self._band
+        exists = self.sequences.positions[1][:, None] >= self._lags if self._lags.max() > 1 else None
+        if exists is not None:
+            # A value from before the start of a sequence stands apart as a standard normal, which changes nothing.
+            apart = (
+                np.diag(np.sign(self._lags) * (np.arange(width) < band.state.stop))
+                * ~self.sequences.follows[:, None, None]
+            )
+            system[0] = a * (exists[..., None] & exists[:, None]) + apart
+            system[1], system[3] = b * exists[..., None], gradient["A"] * exists
+        if (constraints := self.arrays.get("constraints")) is not None:
+            system = with_multipliers(system, constraints, self._means)
+        a, b, c, *pulls = system
+        swept, sides, logdets = band.eliminate(a, np.concatenate([pulls[0][..., None], b], -1), a.shape[-1] - width)
+        given_c, solution = band.solve(swept, sides)
+        if exists is not None:
+            given_c[..., :width, :width] *= exists[..., None] & exists[:, None]
+        shift, slopes, gradient = solution[..., 0], solution[..., 1:], dict(zip("AC", pulls, strict=True))
         arrays, shifts = solve_border(given_c, slopes, shift, b, c, gradient, self.layout.point_entries)
+        if constraints is not None:
+            # The multipliers have done their work. Each constraint takes one dimension from the entropy.
+            arrays |= {key: arrays[key][..., :width, :width] for key in ("A", "A given C")}
+            arrays |= {key: arrays[key][..., :width, :] for key in ("B", "slopes")}
+            shifts["A"], swept = shifts["A"][..., :width], swept[..., :width, :width]
+            logdets += 2 * ENTROPY_OF_UNIT_NORMAL * constraints.any(-1).sum(-1)
         # There is a border only where all sequences are one copy.
         border = arrays["logdet"] if self.sequences.owners is None else 0
         arrays["logdet"] = self.sequences.totals(logdets) + border
@@ -66,14 +119,19 @@ class GaussianChainFactor(GaussianFactor):
             return super().compute(statistic)
         if "swept" not in self.arrays:
             return self.sequences.totals(np.zeros((*self.shape, len(self.sequences))))
-        dimension = self.sequences.lengths * self._state.stop + self.layout.widths["C"] - len(self.layout.point_entries)
+        dimension = (
+            self.sequences.lengths * (self._lags == 0).sum() + self.layout.widths["C"] - len(self.layout.point_entries)
+        )
         return dimension * ENTROPY_OF_UNIT_NORMAL - self.arrays["logdet"] / 2
 
     def at(self, values: Mapping[str, Array]) -> GaussianFactor:
-        previous = {}
+        previous = dict[str, Array]()
         for name, lagged in self.lagged.items():
             axes = self.layout.axes[name]
-            value = spread_to(values[name], self.layout.entries(self._vectors(self.shape), name, self.batch_axes).shape)
+            value = spread_to(
+                previous[name] if name in previous else values[name],
+                self.layout.entries(self._vectors(self.shape), name, self.batch_axes).shape,
+            )
             previous[lagged] = value.take(self.sequences.previous[: self._steps], axes.index(self.layout.eliminated))
         return super().at({**values, **previous})
 
@@ -83,7 +141,7 @@ class GaussianChainFactor(GaussianFactor):
             return super().at_steps(plate, rows, axis_of)
         groups = np.add.outer(np.arange(0, len(self.sequences), self._steps), rows).ravel()
         sequences, arrays, axis = self.sequences.at(groups), dict(self.arrays), len(self.shape)
-        is_kept = sequences.follows[:, None] | (np.arange(2 * self._state.stop) < self._state.stop)
+        is_kept = sequences.follows[:, None] | (np.arange(len(self._lags)) < self._state.stop)
         for key, paired in _BY_ROW.items():
             if isinstance(arrays.get(key), np.ndarray):
                 array = arrays[key].take(groups, axis)
@@ -103,7 +161,7 @@ class GaussianChainFactor(GaussianFactor):
         if "swept" not in self.arrays:
             return np.zeros((n, *self._means["A"].shape))
         noise = rng.standard_normal((*self._means["A"][..., self._state].shape, n))
-        return np.moveaxis(tridiagonal.coloured(self.sequences, self.arrays["swept"], noise), -1, 0)
+        return np.moveaxis(self._band.coloured(self.arrays["swept"], noise), -1, 0)
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
         return self._own(super().draw(rng, n))
@@ -118,7 +176,7 @@ class GaussianChainFactor(GaussianFactor):
             return through_border
         steps, width = self._steps, self._state.stop
         noise = np.tile(np.eye(steps * width).reshape(steps, width, -1), (len(self.sequences) // steps, 1, 1))
-        root = tridiagonal.coloured(self.sequences, self.arrays["swept"], noise)
+        root = self._band.coloured(self.arrays["swept"], noise)
         root = np.moveaxis(self.layout.entries({"A": np.moveaxis(root, -1, 0)}, name, self.batch_axes), 0, -1)
         return through_border + root @ root.swapaxes(-1, -2) * (1 - np.eye(steps))
 
@@ -137,6 +195,7 @@ class GaussianChainFactor(GaussianFactor):
             return self.marginal(name)
         own, past = self._state, self.arrays["past"]
         smoothed = np.einsum("...ii->...i", self.arrays["A"])[..., own]
+        smoothed = np.where(smoothed > 0, smoothed, 1.0)  # values from before the start have none
         # This little makes a flat direction invertible, and changes no other.
         floor = self.flat * np.eye(own.stop) / (1e3 * MOST_FILTERED * smoothed[..., None])
         given_c = invert(self.arrays["swept"][..., own, own] + floor)[0]

@@ -86,6 +86,9 @@ class PointMassBlock(Wrapper):
     def implied(self, slot: ExpectedStatistic) -> tuple[Expr, ...]:
         return self.inner.implied(slot)
 
+    def keeps_constraints(self, name: str) -> bool:
+        return self.inner.keeps_constraints(name)
+
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
         return self.inner.members(slot)
 

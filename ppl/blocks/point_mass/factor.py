@@ -36,7 +36,7 @@ class PointMassFactor(Factor):
     @cached_property
     def inner(self) -> Factor:
         arrays = {key: array for key, array in self.arrays.items() if key != HEIGHT}
-        return replace(self.blank, shape=self.shape, arrays=arrays)
+        return replace(self.blank, shape=self.shape).having(**arrays)
 
     @cached_property
     def values(self) -> dict[str, Array]:

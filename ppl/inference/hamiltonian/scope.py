@@ -63,6 +63,7 @@ def scope_of(analysis: Analysis) -> MoveScope:
     """Move whatever is not conjugate, and with it each continuous block that adds little to the cost of a gradient.
 
     A block that shares a term with a selector which cannot be summed out is left to its exact draws.
+    So is a chain with singular noise.
     """
     joint = analysis.joint
     required = [block for block in analysis.blocks if not block.is_conjugate]
@@ -76,6 +77,7 @@ def scope_of(analysis: Analysis) -> MoveScope:
         entries = sum(volume(unknown.axes, analysis.sizes) for unknown in block.unknowns)
         return (
             all(_suits_gradients(unknown, analysis) for unknown in block.unknowns)
+            and joint.constraints.keys().isdisjoint(block.variables)
             and not any(term.names & selectors for term in own)
             and max(_largest_array(added, analysis), 20 * entries) <= thresholds.most_for_joint_move
         )

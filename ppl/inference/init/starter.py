@@ -107,7 +107,9 @@ class Starter:
             now, then = self.problem.dataset.labels, earlier.problem.dataset.labels
             is_kept = block.name not in self.problem.plan.transient and earlier.factors[block.name].arrays
             if is_kept and all(np.array_equal(now.get(plate, ()), then.get(plate, ())) for plate in plates):
-                kept[block.name] = replace(context.blanks[block.name], arrays=earlier.factors[block.name].arrays)
+                blank, arrays = context.blanks[block.name], earlier.factors[block.name].arrays
+                # What a blank factor holds comes from the present data.
+                kept[block.name] = replace(blank, arrays={**arrays, **blank.arrays} if blank.arrays else arrays)
         if len(context.blocks) > 1 and not kept:
             raise ModelError("The fit given as `init=` has no block in common with this one. Give values by name.")
         q = context.points(self.starts.placed(rng, context.scales)) | kept

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppl.blocks.base.algebra import Entry
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import ONE, Expr
-from ppl.posterior.joint.posterior import JointPosterior
+from ppl.graph.model import Variable
+from ppl.ir.nodes import ONE, ExpectedStatistic, Expr
+from ppl.posterior.joint.posterior import Case, JointPosterior
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,10 @@ class Moments(ABC):
     """Variables that are conditioned on. They stay in the result."""
     matched: bool = False
     """Whether a sum of products of real variables may be taken as normal, with its exact mean and variance."""
-    defining: tuple[str, ...] = ()
-    """The tables of `recursions` whose definitions are being derived, outermost first."""
+    defining: System | None = None
+    """The tables of `recursions` whose definitions are being derived."""
     at_first_step: bool = False
-    """Whether the innermost of those is being derived for the first step of a sequence."""
+    """Whether a definition is being derived for the first steps of a sequence."""
 
     def sources(self, expr: Expr) -> frozenset[int | str]:
         """The independent random things that an expression is made of."""
@@ -44,3 +47,30 @@ class Moments(ABC):
     @abstractmethod
     def noise(self, a: Entry, b: Entry, weight: Expr = ONE) -> list[Term]:
         """The mean covariance of two entries of one variable, given its parents."""
+
+    @abstractmethod
+    def weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
+        """Each case of where an entry comes from, with 1 where it is the one that applies."""
+
+    @abstractmethod
+    def covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
+        """The covariance of two entries, wherever these are the cases that apply to them."""
+
+
+class Table(NamedTuple):
+    """A moment of a chain's entries at each step, and how to derive its definition."""
+
+    chain: Variable
+    entry: ExpectedStatistic
+    define: Callable[[Moments], Expr]
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Tables along one plate that are filled in together, since their definitions read one another."""
+
+    along: str
+    root: str
+    """The number of the table that was asked for."""
+    first_entries: tuple[Entry, ...]
+    tables: dict[str, Table]

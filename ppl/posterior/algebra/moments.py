@@ -196,18 +196,18 @@ class MomentAlgebra(Moments):
         order = list(self.posterior.graph.variables)
         a, b = sorted((a, b), key=lambda entry: -order.index(entry.ref.name))
         terms = []
-        for weight, piece in self._weighted(a):
+        for weight, piece in self.weighted(a):
             if piece.origin == "prior" and self._is_chain(a):
                 terms += [Term.of(weight) * term for term in recursions.covariance_of_step(self, a, b)]
                 continue
             if piece.origin == "prior" and a.ref.name != b.ref.name:
                 terms += [Term.of(weight) * term for term in self._covariance(self.regressed(a), b.expr)]
                 continue
-            for other_weight, other in self._weighted(b) if piece.origin != "data" else ():
-                terms += [Term.of(weight, other_weight) * t for t in self._covariance_in(a, piece, b, other, weight)]
+            for other_weight, other in self.weighted(b) if piece.origin != "data" else ():
+                terms += [Term.of(weight, other_weight) * t for t in self.covariance_in(a, piece, b, other, weight)]
         return terms
 
-    def _covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
+    def covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
         if piece.origin == other.origin == "prior":
             return self._covariance(self.regressed(a), self.regressed(b)) + self.noise(a, b, weight)
         if "prior" in (piece.origin, other.origin) and other.origin != "data":
@@ -224,7 +224,7 @@ class MomentAlgebra(Moments):
             raise Inexact
         return terms
 
-    def _weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
+    def weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
         """Each piece, with 1 where it is the one that applies."""
         rest: Expr = ONE
         for piece in self.posterior.cases(entry.ref):

@@ -6,7 +6,8 @@ Such a step follows its own distribution given the step before, so its moments f
 
 where m and v are the step's mean and variance given its parents. Where m is linear in the previous value, or in the
 indicators of its states, each right side reads the same moment at t - 1, and so defines a table that is filled in a
-step at a time. These are the prediction steps of the Kalman filter and of the forward algorithm.
+step at a time. These are the prediction steps of the Kalman filter and of the forward algorithm. A chain of higher
+order has a table of covariances for each lag.
 """
 
 from __future__ import annotations
@@ -15,19 +16,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
 from ppl.blocks.base.algebra import Entry
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.graph.model import Variable
+from ppl.graph.model import Variable, lag_of, steps_back
 from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, where
-from ppl.ir.rewrite import substitute, transform
+from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
-from ppl.posterior.algebra.base import Moments
+from ppl.posterior.algebra.base import Moments, System, Table
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.joint.evaluator import Evaluator, fixed
 from ppl.posterior.joint.posterior import COMPUTED, SPARE, JointPosterior
@@ -46,11 +48,11 @@ def mean_of_step(moments: Moments, entry: Entry) -> Expr:
 def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term]:
     """The covariance of a chain's entry with any other, wherever that step is predicted.
 
-    The other entry must be on no step, or on the same step and no descendant of this one.
+    The other entry must be on no step, on an earlier one, or on the same step and no descendant of this one.
     """
     graph = moments.posterior.graph
     chain, variable = graph[step.ref.name], graph[other.ref.name]
-    if _row(chain, other, variable) not in (None, _row(chain, step, chain)):
+    if _row(chain, other, variable) is not None and _steps_between(chain, step, chain, other, variable) is None:
         raise Inexact
     own, at = _whole(chain, step, 0)
     partner, free = _whole(variable, other, 1)
@@ -59,7 +61,7 @@ def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term
     at |= {axis: subscript for axis, subscript in free.items() if axis not in tied}
 
     def define(inner: Moments) -> Expr:
-        if variable is not chain:
+        if variable is not chain or _row(chain, other, variable) != _row(chain, step, chain):
             return inner.covariance(inner.regressed(own), partner.expr)
         return inner.covariance(inner.regressed(own), inner.regressed(partner)) + sum_of(inner.noise(own, partner))
 
@@ -79,21 +81,53 @@ def covariance_with_fitted(moments: Moments, step: Entry, other: Entry) -> list[
 
 
 def follows(posterior: JointPosterior, later: Entry, earlier: Entry) -> bool:
-    """Whether one entry is on the step after that of a chain's entry, which happens only inside a recursion."""
-    chain = posterior.graph[earlier.ref.name]
-    row = _row(chain, later, posterior.graph[later.ref.name]) if chain.first else None
-    return row is not None and _row(chain, earlier, chain) == Ref(chain.plates[-1], (row,), "previous")
+    """Whether one entry is on a later step than a chain's entry, which happens only inside a recursion."""
+    chain = posterior.graph[earlier.name]
+    return bool(chain.first and _steps_between(chain, later, posterior.graph[later.name], earlier, chain))
+
+
+def _steps_between(chain: Variable, later: Entry, one: Variable, earlier: Entry, other: Variable) -> int | None:
+    """By how many steps along a chain's plate an entry of one variable follows that of another, if it does."""
+    rows = _row(chain, later, one), _row(chain, earlier, other)
+    if rows[0] is None or rows[1] is None:
+        return None
+    (start, near), (origin, far) = lag_of(rows[0]), lag_of(rows[1])
+    return far - near if start == origin and far >= near else None
 
 
 def covariance_with_previous(moments: Moments, later: Entry, earlier: Entry) -> list[Term]:
     """The covariance of an entry with a chain's previous value, wherever the chain's own step is predicted."""
     posterior, name = moments.posterior, later.ref.name
+    chain = posterior.graph[earlier.name]
+    if not isinstance(_row(chain, later, posterior.graph[name]), Axis):
+        return _covariance_in_the_past(moments, later, earlier)
     if _meet(posterior, predicted=earlier.ref.name, fitted=name):
         raise Inexact
     if "prior" not in posterior.origins(name):
         return []
     unseen = 1 - posterior.seen(later.ref) if name in posterior.dataset.values else 1
     return [Term.of(unseen * moments.covariance(moments.regressed(later), earlier.expr))]
+
+
+def _covariance_in_the_past(moments: Moments, later: Entry, earlier: Entry) -> list[Term]:
+    """The covariance of two previous values of chains, either of which may be observed, fitted or predicted."""
+    posterior, terms = moments.posterior, list[Term]()
+    chain, variable = posterior.graph[earlier.name], posterior.graph[later.name]
+    lag = _steps_between(chain, later, variable, earlier, chain)
+    for weight, case in moments.weighted(later):
+        if case.origin == "prior":
+            terms += [Term.of(weight) * term for term in covariance_of_step(moments, later, earlier)]
+        elif isinstance(case.origin, int):
+            if _meet(posterior, predicted=earlier.name, fitted=later.name):
+                raise Inexact
+            row = _row(chain, later.moved(case.at), variable)
+            assert row and lag
+            for share, other in (each for each in moments.weighted(earlier) if each[1].origin == case.origin):
+                at = list(other.at)
+                at[len(chain.batch_axes) - 1] = steps_back(row, lag, chain.plates[-1])
+                found = moments.covariance_in(later, case, earlier, replace(other, at=tuple(at)), weight)
+                terms += [Term.of(weight, share) * term for term in found]
+    return terms
 
 
 def _meet(posterior: JointPosterior, predicted: str, fitted: str) -> bool:
@@ -128,13 +162,14 @@ def _whole(variable: Variable, entry: Entry, side: int) -> tuple[Entry, dict[Axi
 
 
 def _tied(chain: Variable, step: Entry, subscript: Expr) -> Expr | None:
-    """A subscript in terms of the chain's own axes, if it is the step itself or is the same all along a sequence."""
+    """A subscript in the chain's own axes, if it is this step or an earlier one, or is fixed along a sequence."""
     along, row = Axis(chain.plates[-1]), step.ref.at[len(chain.batch_axes) - 1]
-    if subscript == row:
-        return along
+    (start, near), (origin, far) = lag_of(row), lag_of(subscript)
+    if start == origin and far >= near:
+        return steps_back(along, far - near)
     marks = {axis: Axis(axis.plate, 5 * SPARE) for axis in chain.batch_axes}
     changes: dict[Expr, Expr] = {at: marks[axis] for axis, at in zip(marks, step.ref.at, strict=False) if axis != along}
-    for each in (row, *(row.at if isinstance(row, Ref) and row.role == "previous" else ())):
+    for each in (steps_back(start, lag, along.plate) for lag in range(near + 1)):
         changes[Ref(along.plate, (each,), "parent")] = Ref(along.plate, (marks[along],), "parent")
     marked = substitute(subscript, changes)
     return (
@@ -145,49 +180,82 @@ def _tied(chain: Variable, step: Entry, subscript: Expr) -> Expr | None:
 def _table(
     moments: Moments, entries: tuple[Entry, ...], at: dict[Axis, Expr], define: Callable[[Moments], Expr]
 ) -> Expr:
-    """An entry of the table of some entries' moment. Its definition may read the table itself, at earlier steps."""
-    posterior, axes = moments.posterior, tuple(at)
-    chain = posterior.graph[entries[0].name]
-    is_first = ~Sequences(posterior.dataset.previous(chain.plates[-1])).follows
-    starts_anew = bool(chain.first and chain.first.is_proper) or not posterior.covers(chain.name)[..., is_first].all()
-    key = ("recursion", entries, moments.given, moments.matched, starts_anew)
+    """An entry of the table of some entries' moment. Its definition may read this table and others, at earlier steps.
+
+    A table that is met while another along the same plate is being defined joins that one's system.
+    """
+    posterior, chain = moments.posterior, moments.posterior.graph[entries[0].name]
+    along, system = chain.plates[-1], moments.defining
+    joins = system is not None and system.along == along
+    root, chains = system.root if system and joins else None, (v for v in posterior.graph.variables.values() if v.first)
+    key = ("recursion", entries, moments.given, moments.matched, root, *(_starts_anew(posterior, v) for v in chains))
+    if system and joins and entries == system.first_entries:
+        return system.tables[system.root].entry.rebuild(tuple(at.values()))
     numbers = posterior.memory.setdefault(COMPUTED, {})
     number = numbers.setdefault((posterior.outline, key), str(len(numbers)))
-    table = ExpectedStatistic(COMPUTED, Statistic(number), axes)
+    table = Table(chain, ExpectedStatistic(COMPUTED, Statistic(number), tuple(at)), define)
+    if system and joins:
+        system.tables.setdefault(number, table)
+    elif not attempt(posterior, key, partial(_derived, moments, System(along, number, entries, {number: table}))):
+        raise Inexact
+    return table.entry.rebuild(tuple(at.values()))
 
-    def derive() -> Expr:
-        if math.prod(posterior.size(axis.plate) for axis in axes) > MOST_ENTRIES:
+
+def _starts_anew(posterior: JointPosterior, chain: Variable) -> bool:
+    """Whether a table needs a definition for the steps that `first` gives."""
+    is_opening = Sequences(posterior.dataset.previous(chain.plates[-1])).positions[1] < chain.order
+    return bool(chain.first and chain.first.is_proper) or not posterior.covers(chain.name)[..., is_opening].all()
+
+
+def _derived(moments: Moments, system: System) -> bool:
+    """Define each table of a system, and any that those definitions add to it."""
+    posterior, definitions = moments.posterior, dict[str, Expr]()
+    inner, opening = (replace(moments, defining=system, at_first_step=is_first) for is_first in (False, True))
+    while pending := [number for number in system.tables if number not in definitions]:
+        chain, entry, define = system.tables[pending[0]]
+        if math.prod(posterior.size(axis.plate) for axis in entry.axes) > MOST_ENTRIES:
             raise Inexact
-        inner, along = replace(moments, defining=(*moments.defining, number), at_first_step=False), chain.plates[-1]
         definition = define(inner)
-        if starts_anew:
-            opening = define(replace(inner, at_first_step=True))
-            definition = where(Ref(along, (Axis(along),), "first"), opening, definition)
+        if _starts_anew(posterior, chain):
+            definition = where(chain.is_opening, define(opening), definition)
         if definition.names & moments.given:
             raise Inexact
-        posterior.memory[COMPUTED, number] = partial(_solved, chain.name, table, definition)
-        return definition
+        definitions[pending[0]] = definition
+    within_step = {number: _read_within_step(each, system) for number, each in definitions.items()}
+    try:
+        order = list(TopologicalSorter(within_step).static_order())
+    except CycleError:
+        raise Inexact from None
+    steps = [(system.tables[n].chain.name, system.tables[n].entry, definitions[n]) for n in order]
+    posterior.memory[COMPUTED, system.root] = partial(_solved, system.along, system.root, steps)
+    return True
 
-    is_open = number in moments.defining
-    if (is_open and number != moments.defining[-1]) or (not is_open and attempt(posterior, key, derive) is None):
-        raise Inexact
-    return table.rebuild(tuple(at.values()))
+
+def _read_within_step(definition: Expr, system: System) -> set[str]:
+    """The tables of a system that a definition reads at its own step."""
+    reads = (node for node in walk(definition) if isinstance(node, ExpectedStatistic) and node.block == COMPUTED)
+    return {read.what.name for read in reads if read.what.name in system.tables and Axis(system.along) in read.at}
 
 
-def _solved(name: str, table: ExpectedStatistic, definition: Expr, posterior: JointPosterior) -> Array:
-    """A table, filled in at each step that a chain's factors leave open. Elsewhere it is 0."""
-    along, evaluator = Axis(posterior.graph[name].plates[-1]), Evaluator(posterior)
-    axes = [axis for axis in table.at if isinstance(axis, Axis)]
-    values, position = np.zeros(evaluator.shape(axes)), axes.index(along)
+def _solved(
+    plate: str, wanted: str, tables: Sequence[tuple[str, ExpectedStatistic, Expr]], posterior: JointPosterior
+) -> Array:
+    """One of a system's tables. Each is filled in at the steps that no factor of its chain covers, and is else 0."""
+    along, evaluator = Axis(plate), Evaluator(posterior)
+    axes = {entry.what.name: [axis for axis in entry.at if isinstance(axis, Axis)] for _, entry, _ in tables}
+    values = {f"so far {number}": np.zeros(evaluator.shape(own)) for number, own in axes.items()}
 
     def so_far(node: Expr) -> Expr:
-        is_own = isinstance(node, ExpectedStatistic) and (node.block, node.what) == (table.block, table.what)
-        return fixed("so far", *node.children) if is_own else node
+        if isinstance(node, ExpectedStatistic) and node.block == COMPUTED and node.what.name in axes:
+            return fixed(f"so far {node.what.name}", *node.children)
+        return node
 
-    step = substitute(transform(definition, so_far), {along: fixed("steps", ROWS)})
-    open_rows = np.flatnonzero(~posterior.covers(name).all(tuple(range(position))))
-    for rows in Sequences(posterior.dataset.previous(along.plate)).by_position(open_rows):
-        at_rows = evaluator.given({"so far": values, "steps": rows}, {ROWS.plate: len(rows)})
-        index: tuple[Any, ...] = (*(slice(None),) * position, rows)
-        values[index] = at_rows.value(step, [ROWS if a == along else a for a in axes])
-    return values
+    steps = [substitute(transform(definition, so_far), {along: fixed("steps", ROWS)}) for _, _, definition in tables]
+    is_open = [np.asarray(~posterior.covers(name).reshape(-1, posterior.size(plate)).all(0)) for name, _, _ in tables]
+    for level in Sequences(posterior.dataset.previous(plate)).by_position(np.flatnonzero(np.any(is_open, 0))):
+        for (number, own), step, mask in zip(axes.items(), steps, is_open, strict=True):
+            if len(rows := level[mask[level]]):
+                at_rows = evaluator.given({**values, "steps": rows}, {ROWS.plate: len(rows)})
+                index: tuple[Any, ...] = (*(slice(None),) * own.index(along), rows)
+                values[f"so far {number}"][index] = at_rows.value(step, [ROWS if a == along else a for a in own])
+    return values[f"so far {wanted}"]

@@ -209,12 +209,14 @@ def _chain(
     previous = posterior.dataset.previous(along.plate)
     evaluator = evaluator.given({f"draws of {variable.name}": values, "previous": previous})
     steps = Sequences(previous).by_position(np.arange(len(previous)))
-    for distribution, levels in zip(variable.distributions, (steps[:1], steps[1:]), strict=True):
+    for distribution, levels in zip(
+        variable.distributions, (steps[: variable.order], steps[variable.order :]), strict=True
+    ):
         arguments = [at_rows(_reading_previous(each), along) for each in _arguments(posterior, distribution)]
         for rows in levels:
             step: tuple[Any, ...] = (*leading, rows)
             if not is_known[step].all():
-                require_drawable(variable, is_first_step=rows is steps[0])
+                require_drawable(variable, is_first_step=distribution is variable.first)
                 fresh = _draw(evaluator.on(rows), distribution, arguments, axes, rng)
                 values[step] = np.where(is_known[step], values[step], fresh)
     return values

@@ -112,8 +112,7 @@ class NewMembers:
             given, seen = Ref(variable.name, variable.axes, "given"), self.posterior.seen(variable.ref)
             x = self.states.get(variable.name, given)
             first, *later = (rule(variable, each, x) for each in self._distributions(variable))
-            along = variable.plates[-1] if later else ""
-            density = where(Ref(along, (Axis(along),), "first"), first, *later) if later else first
+            density = where(variable.is_opening, first, *later) if later else first
             if variable.name not in self.states and seen != ONE:
                 density = where(total(seen, variable.axes[len(variable.batch_axes) :]), density, 0)
             elif variable.name in self.states and variable.name in self.posterior.dataset.values:

@@ -139,7 +139,7 @@ def _draw_by_label(evaluator: Evaluator, variable: Variable, values: Array, seed
     if variable.first:
         depth = Sequences(posterior.dataset.previous(variable.plates[-1])).positions[1][entries[:, -1]]
     for step in np.unique(depth):
-        some, prior = entries[depth == step], variable.distributions[-1 if step else 0]
+        some, prior = entries[depth == step], variable.distributions[-1 if step >= variable.order else 0]
         codes = {f"entries along {number}": each for number, each in enumerate(some.T)}
         here = evaluator.given({f"draws of {variable.name}": values, **codes}, {ROWS.plate: len(some)})
         arguments = [

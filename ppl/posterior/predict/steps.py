@@ -33,12 +33,14 @@ def chains_along(graph: Graph, plate: str, names: Collection[str]) -> list[str]:
 
 
 def last_steps(posterior: JointPosterior, plate: str, chains: Collection[str]) -> Array:
-    """The rows of each sequence from the last at which all these chains are observed or fitted, to its end."""
+    """The rows of each sequence from the last few at which all these chains are observed or fitted, to its end."""
     sequences = Sequences(posterior.dataset.previous(plate))
     is_kept = np.zeros(len(sequences), bool)
     for name in chains:
         is_kept |= ~posterior.covers(name).reshape(-1, len(sequences)).all(0)
     is_kept[sequences.previous[is_kept]] = is_kept[sequences.last] = True
+    for _ in range(max((posterior.graph[name].order for name in chains), default=1) - 1):
+        is_kept[sequences.previous[is_kept]] = True
     first, depth = sequences.positions
     start = np.full(len(sequences), len(sequences))
     np.minimum.at(start, first[is_kept], depth[is_kept])

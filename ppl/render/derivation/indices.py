@@ -9,6 +9,7 @@ from itertools import count
 from typing import Self
 
 from ppl.errors import printable
+from ppl.graph.model import lag_of
 from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Member, Ref, Size
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
@@ -58,9 +59,10 @@ class Indices(ABC):
         match subscript:
             case Axis(plate):
                 return [self.scope[part] for part, _ in self.lineage(subscript, plate)]
-            case Ref(_, (row,), "previous"):
+            case Ref(_, _, "previous"):
+                row, lag = lag_of(subscript)
                 *above, own = self.indices(row)
-                return [*above, own + mark("-1", "−1", 1.3)]
+                return [*above, own + mark(f"-{lag}", f"−{lag}", 1.3)]
             case Ref(_, (row,), "parent"):
                 return self.indices(row)[:-1] or [word("parent") + fenced(self.show(row))]
             case End(plate, is_last):
@@ -97,7 +99,9 @@ class Indices(ABC):
             return [_COMMA.join(self.indices(side)[-1:] if denied else self.indices(side)) for side in pair]
 
         if first := first_step(gate):
-            return self.indices(first.at[0])[-1] + (t.EQUALS if first == gate else _ABOVE) + mark("1")
+            row, lag = lag_of(first.at[0])
+            within = calls.COMPARISONS["less_equal"] if lag else t.EQUALS
+            return self.indices(row)[-1] + (within if first == gate else _ABOVE) + mark(str(lag + 1))
         denied = [delta for delta in differing(gate) if self._are_siblings(delta)]
         if pairs := list(map(sides, differing(gate))):
             tuples = (_COMMA.join(side) for side in zip(*pairs, strict=True))

@@ -46,7 +46,12 @@ class Notation:
         self.variables = symbols(self.graph.variables) | dict(self.chosen.variables)
         self.variables |= self._constants()
         self.labels = {name: written(sign) for name, sign in self.variables.items()}
-        self.labels |= {before: raised(self.labels[name], NEGATIVE, "⁻") for name, before in lagged.items()}
+        origins: dict[str, tuple[str, int]] = {}
+        for name, before in lagged.items():
+            origin, lag = origins.get(name, (name, 0))
+            origins[before], count = (origin, lag + 1), str(lag + 1) * (lag > 0)
+            above = "⁻" + count.translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+            self.labels[before] = raised(self.labels[origin], NEGATIVE + mark(count), above)
         self.from_zero = counted_from_zero(self.graph)
         named = [*self.variables.values(), *self.chosen.parameters.values()]
         taken = {sign.base for sign in named if not sign.subscripts}

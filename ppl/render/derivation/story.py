@@ -61,14 +61,20 @@ def _steps(variable: Variable) -> Iterator[Equation]:
         yield Equation(variable.ref, _unnested(variable.expression))
     if variable.first:
         along = Axis(variable.plates[-1])
-        yield Equation(value, _law(variable.first), relation="∼", note=(FIRST, along))
+        yield Equation(
+            value,
+            _law(variable.first),
+            relation="∼",
+            note=(FIRST + f"{variable.order} values of " * (variable.order > 1), along),
+        )
     if variable.distribution:
-        yield Equation(value, _law(variable.distribution), relation="∼", note=(LATER,) if variable.first else ())
+        later = (LATER if variable.order == 1 else "after them",)
+        yield Equation(value, _law(variable.distribution), relation="∼", note=later if variable.first else ())
 
 
 def _law(distribution: Distribution) -> Call:
     positional = [name for name, parameter in distribution.declared().items() if not parameter.keyword]
-    names = sorted(distribution.arguments, key=lambda name: name not in positional)
+    names = sorted(distribution.written, key=lambda name: name not in positional)
     arguments = tuple(array(_unnested(distribution.arguments[name]), distribution.event) for name in names)
     return Call(type(distribution).__name__, arguments, tuple(name for name in names if name not in positional))
 
