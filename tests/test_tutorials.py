@@ -77,3 +77,15 @@ def test_08_your_own(found):
     assert np.sum((found.low < found.truth["lambda"]) & (found.truth["lambda"] < found.high)) >= 7
     for name, truth in {"heat": 0.5, "damp": 1.5}.items():
         assert abs(found.sampled[name].mean - truth) < 3 * found.sampled[name].sd
+
+
+def test_09_formula(found):
+    slopes = np.linalg.lstsq(found.design, found.table["mass"])[0]
+    assert_allclose(found.fit["b"].mean, slopes, atol=0.02)
+    assert (
+        found.checks.loc["flipper", "Chinstrap"] > 0.99
+        and found.checks.loc["flipper + species"].between(0.3, 0.7).all()
+    )
+    assert found.ranking.index[0] == "flipper + species" and not found.ranking["warning"].any()
+    assert found.ranking["elpd_diff"].iloc[1] > 2 * found.ranking["dse"].iloc[1]
+    assert found.gap.mean == pytest.approx(slopes[3] - slopes[2], abs=0.02) and found.chance > 0.99

@@ -110,7 +110,7 @@ def _constrained(free: Expr, support: Constraint) -> tuple[Expr, Expr]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Marked(Expr):
-    """A predictor, which the sums and products around it must not merge with their own parts."""
+    """A predictor less its offset, which the sums and products around it must not merge with their own parts."""
 
     body: Expr
 
@@ -171,12 +171,27 @@ class _Reader:
                 return add(*map(marked, terms))
             if degree == 1 and not isinstance(node, nodes.Mul | nodes.Residual):
                 found.add(node)
-                return _Marked(node)
+                return _Marked(node) + self._offset(node)
             if isinstance(node, nodes.Binder):
                 raise TooManyPredictors
             return node.rebuild(tuple(map(marked, node.children)))
 
         return marked(expr), found
+
+    def _offset(self, linear: Expr) -> Expr:
+        """The value of a linear part where the unknowns are 0, such as the seen entries of an input that has gaps."""
+
+        def at_zero(node: Expr) -> Expr:
+            match node:
+                case Ref(name, _, "value") if name in self.names:
+                    return nodes.ZERO
+                case (
+                    nodes.Sum(_, nodes.ZERO) | nodes.Residual(nodes.ZERO) | Apply("where", (_, nodes.ZERO, nodes.ZERO))
+                ):
+                    return nodes.ZERO
+            return node
+
+        return transform(linear, at_zero)
 
     def _parted(self, parts: tuple[Expr, ...]) -> tuple[list[Expr], list[Expr]]:
         """The parts that read none of the unknowns, and those that do."""

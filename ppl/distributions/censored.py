@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ppl.distributions.base import Distribution, Parameter
-from ppl.distributions.constraints import Array, Constraint, interval
+from ppl.distributions.constraints import POSITIVE, Array, Constraint, interval
 from ppl.distributions.variants import Variant
-from ppl.ir.nodes import ZERO, Expr, add, apply, where
+from ppl.ir.nodes import ONE, ZERO, Expr, Pow, Residual, add, apply, where
+from ppl.ir.rewrite import walk
 
 SIDE = Constraint(
     "0 (exact), 1 (the truth is above) or -1 (below)", lambda x: np.isin(x, (-1, 0, 1)), lambda _: 0.0, low=-1, high=1
@@ -88,17 +89,18 @@ class Censored(Variant):
 
     def log_density(self, x: Expr) -> Expr:
         inner, cases, step = self.inner, self.cases(x), float(self.support.discrete)
-        is_open = any(
-            np.isfinite(e) and not self.support.holds(np.array(e)) for e in (self.support.low, self.support.high)
-        )
-        # Every case is computed on every row, so each must be finite there.
-        inside = where(cases["exact"], x, self.support.example(1)) if is_open else x
+        # Every case is computed on every row, so a density that divides by x or squares its log is kept from 0.
+        # A lower end of 0 is then no end.
+        steep = (n for n in walk(inner.log_density(x)) if isinstance(n, Pow | Residual) and x in walk(n))
+        has_lower = apply("less", 0, x) if self.support is POSITIVE and any(steep) else ONE
+        end = where(has_lower, self._end(x), where(cases["between"], self._end(x), 1))
+        x = where(has_lower, x, end / 2 if "until" in self.arguments else 1)
         endless = 0 if "until" not in self.arguments else step * apply("equal", self.arguments.get("censored", ZERO), 0)
         likelihoods = {
-            "exact": inner.log_density(inside),
-            "above": inner.log_sf(x - endless),
+            "exact": inner.log_density(x),
+            "above": has_lower * inner.log_sf(x - endless),
             "below": inner.log_cdf(x - step),
-            "between": inner.log_between(x - step, self._end(x)),
+            "between": inner.log_between(x - step, end, has_lower=has_lower),
         }
         return add(*(cases[case] * likelihood for case, likelihood in likelihoods.items() if case not in self.unmet))
 

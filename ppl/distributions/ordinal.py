@@ -77,8 +77,9 @@ def _log_probability(scale: Distribution, cuts: Expr, event: tuple[Axis, ...], c
     cut, top = event[1], Size(event[1].plate)
     is_first, is_last = apply("equal", code, 0), apply("equal", code, top)
     # Every case is computed at every level, so an end that has no cut is put one unit past the other.
-    below = total(apply("equal", cut, apply("maximum", code - 1, 0)) * cuts, [cut]) - is_first
-    above = total(apply("equal", cut, apply("minimum", code, top - 1)) * cuts, [cut]) + is_last
+    is_under, is_over = apply("equal", code, cut + 1), apply("equal", code, cut)
+    below = total((is_under + is_first * is_over) * cuts, [cut]) - is_first
+    above = total((is_over + is_last * is_under) * cuts, [cut]) + is_last
     return scale.log_between(below, above, has_lower=1 - is_first, has_upper=1 - is_last)
 
 

@@ -4,6 +4,7 @@ MAIN = ("lda", "gmm", "mf")
 GALLERY = (
     *("regression", "selection", "robust", "softmax"),
     *("slopes", "pooling", "clinics"),
+    *("lifetimes", "party", "items"),
     *("hmm", "kalman", "changepoint"),
     *("pca", "nmf", "raters", "communities"),
 )

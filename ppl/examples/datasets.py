@@ -23,5 +23,15 @@ def fertility() -> pd.DataFrame:
     return _table("fertility")
 
 
+def flies() -> pd.DataFrame:
+    """The genotype of 163 fruit flies, the days that each was seen to live, and 1 if it was lost before it died."""
+    return _table("flies")
+
+
+def voters() -> pd.DataFrame:
+    """The answers of 944 people in the 1996 American National Election Study, as the codes in data/README.md."""
+    return _table("voters")
+
+
 def _table(name: str) -> pd.DataFrame:
     return pd.read_csv(FOLDER / f"{name}.csv.xz", keep_default_na=False)

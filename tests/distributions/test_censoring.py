@@ -76,6 +76,31 @@ def test_gaps_weights_and_every_kind_of_record_match_quadrature():
     assert "until" in str(model.derive()) and "Exponential" in model.diagram(distributions=True)._repr_svg_()
 
 
+@pytest.mark.parametrize(
+    ("declare", "twin"),
+    [
+        (lambda a, **rest: ppl.LogNormal("t", a, sd=1.0, **rest), lambda a: stats.lognorm(1, scale=np.exp(a))),
+        (
+            lambda a, **rest: ppl.Weibull("t", 0.7, scale=ppl.exp(a), **rest),
+            lambda a: stats.weibull_min(0.7, 0, np.exp(a)),
+        ),
+        (lambda a, **rest: ppl.Gamma("t", 0.7, rate=ppl.exp(-a), **rest), lambda a: stats.gamma(0.7, 0, np.exp(a))),
+    ],
+)
+def test_a_range_may_begin_at_zero(declare, twin):
+    with ppl.Model() as model:
+        a = ppl.Normal("a", 0.0, sd=1.0)
+        with ppl.Plate("row"):
+            declare(a, until=ppl.Data("end"), observed=True)
+
+    def log_density(a):
+        law = twin(a)
+        return stats.norm.logpdf(a) + law.logpdf(2) + law.logcdf(3) + np.log(law.sf(1) - law.sf(4))
+
+    fit = model.fit({"t": [2.0, 0, 0, 1], "end": [2.0, np.inf, 3, 4]})
+    assert_allclose([fit["a"].mean, fit["a"].sd, fit.elbo], by_quadrature(log_density, -4, 6), atol=0.02)
+
+
 def test_late_entry_is_truncation_by_row():
     fit = lifetimes(censored="alive", lower="entry").fit(TIMES | {"entry": [1.0, 1, 0, 3, 0]})
     assert fit.exact and fit["rate"].params == pytest.approx({"shape": 4.0, "rate": 5.5})

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from ppl import cli, examples
 from ppl.examples import (
@@ -15,8 +15,11 @@ from ppl.examples import (
     communities,
     datasets,
     hmm,
+    items,
     kalman,
+    lifetimes,
     nmf,
+    party,
     pca,
     pooling,
     raters,
@@ -126,3 +129,40 @@ def test_raters():
 def test_communities():
     found = communities.demo()["z"].mode
     assert len(set(zip(found, communities.GROUPS, strict=True))) == len(set(found)) == 3
+
+
+def test_lifetimes():
+    fit, flies = lifetimes.demo(), datasets.flies()
+
+    def loss(theta):
+        law = stats.weibull_min(theta[0], scale=np.where(flies["genotype"] == "control", *theta[1:]))
+        return -np.where(flies["lost"], law.logsf(flies["days"]), law.logpdf(flies["days"])).sum()
+
+    shape, *scales = optimize.minimize(loss, [4.0, 60.0, 30.0]).x
+    assert_allclose([fit["shape"].mean, *fit["scale"].mean], [shape, *scales], rtol=0.02)
+    assert_allclose(fit["alive"].mean, stats.weibull_min.sf(lifetimes.DAYS, shape, scale=np.c_[scales]), atol=0.015)
+
+
+def test_party():
+    ordinal = pytest.importorskip("statsmodels.miscmodels.ordinal_model")
+    fit, table = party.demo(), party.data()
+    peer = ordinal.OrderedModel(table["party"], table[party.INPUTS], distr="logit").fit(method="bfgs", disp=False)
+    assert_allclose(fit["b"].mean, peer.params[:4], atol=0.02)
+    assert_allclose(fit["b"].sd, peer.bse[:4], rtol=0.08)
+
+
+def test_items():
+    fit, answers = items.demo(), items.data()["answer"].to_numpy()
+    traits, weights = np.polynomial.hermite_e.hermegauss(40)
+    counts = np.bincount(np.ravel_multi_index(answers.T, (3, 3, 3)), minlength=27)
+
+    def loss(theta):
+        below = special.expit(theta[3:].reshape(3, 2) - np.multiply.outer(traits, theta[:3])[..., None])
+        patterns = np.einsum("n,na,nb,nc->abc", weights, *np.diff(below, prepend=0, append=1).swapaxes(0, 1))
+        return (
+            -counts @ np.log(np.abs(patterns.ravel())) + ((theta[:3] - 1) ** 2).sum() / 2 + (theta[3:] ** 2).sum() / 18
+        )
+
+    mode = optimize.minimize(loss, [2.0, 2, 1, *[-1, 1] * 3]).x
+    for name, expected in {"discrimination": mode[:3], "cuts": mode[3:].reshape(3, 2)}.items():
+        assert np.all(np.abs(fit[name].mean - expected) < 0.4 * fit[name].sd)

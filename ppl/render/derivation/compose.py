@@ -42,6 +42,10 @@ _TAKEN = Lead("The updates take from it", alone="Its expectations are")
 _SPECIAL_FUNCTIONS = {
     "digamma": "Here ψ is the digamma function, the derivative of log Γ.",
     "multidigamma": "Here Γ with a subscript is the multivariate gamma function, and ψ the derivative of its log.",
+    "log1mexp": "Here log1mexp(x) is log(1 − exp x).",
+    "log_gamma_cdf": "Here log_gamma_cdf(a, u) is log P(X ≤ exp u) for X ∼ Gamma(a, 1).",
+    "log_gamma_sf": "Here log_gamma_sf(a, u) is log P(X > exp u) for X ∼ Gamma(a, 1).",
+    "log_beta_cdf": "Here log_beta_cdf(a, b, u) is log P(X ≤ sigmoid u) for X ∼ Beta(a, b).",
 }
 
 

@@ -19,6 +19,7 @@ from ppl.render.derivation.gates import (
     first_step,
     is_comparison,
     is_condition,
+    is_equality,
     is_gate,
     opposite,
     two_residuals,
@@ -305,12 +306,16 @@ class Printer(Indices):
                 return calls.LOG + fenced(shown) if "/" in shown.text else calls.SPACED_LOG + shown
             case Apply("where", (condition, *choices)):
                 return calls.function("where", [self._argument(condition), *map(self.show, choices)])
-        if is_comparison(expr):
+        if is_comparison(expr) or is_equality(expr):
             return calls.indicator(self.condition(expr))
         return calls.function(expr.function, list(map(self.show, expr.arguments)))
 
     def _argument(self, expr: Expr) -> Math:
-        return self.condition(expr) if isinstance(expr, Delta) or is_comparison(expr) else self.show(expr)
+        return (
+            self.condition(expr)
+            if isinstance(expr, Delta) or is_comparison(expr) or is_equality(expr)
+            else self.show(expr)
+        )
 
 
 def _off_diagonal(entry: Expr, axis: Axis) -> Array | None:
@@ -329,7 +334,7 @@ def _position(factor: Expr) -> tuple[int, bool]:
         return 0, isinstance(factor, nodes.Size)
     if isinstance(factor, Sum):
         return _LONG + 2, False
-    if isinstance(factor, Apply | nodes.LogDet) and not is_comparison(factor):
+    if isinstance(factor, Apply | nodes.LogDet) and not is_comparison(factor) and not is_equality(factor):
         return _LONG + 1, not isinstance(factor, Apply) or factor.function == "log"
     if any(isinstance(node, Residual | Sum) for node in walk(factor)):
         return _LONG, False

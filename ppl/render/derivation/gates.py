@@ -34,11 +34,16 @@ def is_comparison(atom: Expr) -> bool:
     return isinstance(atom, Apply) and atom.function in ("less", "less_equal")
 
 
+def is_equality(atom: Expr) -> bool:
+    """Whether a factor is 1 where two numbers are equal."""
+    return isinstance(atom, Apply) and atom.function == "equal"
+
+
 def is_binary(atom: Expr) -> bool:
     """Whether a factor is always 0 or 1, and so equals its own square."""
     own = complement(atom) or atom
     is_mask = isinstance(own, Ref) and own.role in MASKS
-    return is_mask or isinstance(own, Delta) or is_comparison(own) or bool(differing(atom))
+    return is_mask or isinstance(own, Delta) or is_comparison(own) or is_equality(own) or bool(differing(atom))
 
 
 def is_condition(atom: Expr) -> bool:

@@ -10,7 +10,7 @@ from typing import Self
 
 from ppl.errors import printable
 from ppl.graph.model import lag_of
-from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Member, Ref, Size
+from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Member, Ref, Size
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import End
@@ -132,6 +132,8 @@ class Indices(ABC):
         """The plate that an expression is a member of, unless it is a plain number."""
         if isinstance(side, Axis | Member | End):
             return side.plate
+        if isinstance(side, Add) and len(moved := [term for term in side.terms if not isinstance(term, Const)]) == 1:
+            return self._plate_of(moved[0])
         if isinstance(side, Ref) and side.role in ("previous", "parent"):
             return side.name
         variable = self.notation.graph.variables.get(side.name) if isinstance(side, Ref) else None

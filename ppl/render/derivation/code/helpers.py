@@ -3,6 +3,7 @@
 SCIPY = (
     *("digamma", "gammaln", "multigammaln", "poch", "i0e", "i1e"),
     *("erfcx", "ndtr", "log_ndtr", "expit", "log_expit", "logsumexp", "softmax"),
+    *("gammainc", "gammaincc", "betainc"),
 )
 """The names that a module may import from `scipy.special`."""
 
