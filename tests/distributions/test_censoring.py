@@ -218,3 +218,12 @@ def test_impossible_records_are_refused(data, message):
 def test_declarations_that_have_no_meaning_are_refused(declare, message):
     with ppl.Model(), pytest.raises(ppl.ModelError, match=message):
         declare()
+
+
+def test_a_statistic_that_cancels_in_its_prior_is_still_read():
+    with ppl.Model() as model:
+        scale = ppl.LogNormal("scale", 1.0, sd=1.0)
+        ppl.Weibull("t", ppl.Gamma("shape", 4000.0, rate=2000.0), scale=scale, observed=True)
+    law = stats.lognorm(1, scale=np.e)
+    expected = by_quadrature(lambda s: law.logpdf(s) + stats.weibull_min.logpdf(2, 2, scale=s), 0, 60)[0]
+    assert model.fit({"t": 2.0})["scale"].mean == pytest.approx(expected, rel=0.03)

@@ -156,13 +156,15 @@ def test_items():
     traits, weights = np.polynomial.hermite_e.hermegauss(40)
     counts = np.bincount(np.ravel_multi_index(answers.T, (3, 3, 3)), minlength=27)
 
-    def loss(theta):
-        below = special.expit(theta[3:].reshape(3, 2) - np.multiply.outer(traits, theta[:3])[..., None])
-        patterns = np.einsum("n,na,nb,nc->abc", weights, *np.diff(below, prepend=0, append=1).swapaxes(0, 1))
-        return (
-            -counts @ np.log(np.abs(patterns.ravel())) + ((theta[:3] - 1) ** 2).sum() / 2 + (theta[3:] ** 2).sum() / 18
-        )
+    def parameters(theta):
+        return np.exp(theta[:3]), np.c_[theta[3:6], theta[3:6] + np.exp(theta[6:])]
 
-    mode = optimize.minimize(loss, [2.0, 2, 1, *[-1, 1] * 3]).x
-    for name, expected in {"discrimination": mode[:3], "cuts": mode[3:].reshape(3, 2)}.items():
+    def loss(theta):
+        slopes, cuts = parameters(theta)
+        below = special.expit(cuts - np.multiply.outer(traits, slopes)[..., None])
+        patterns = np.einsum("n,na,nb,nc->abc", weights, *np.diff(below, prepend=0, append=1).swapaxes(0, 1))
+        return -counts @ np.log(patterns.ravel()) + ((slopes - 1) ** 2).sum() / 2 + (cuts**2).sum() / 18
+
+    mode = parameters(optimize.minimize(loss, np.zeros(9)).x)
+    for name, expected in zip(("discrimination", "cuts"), mode, strict=True):
         assert np.all(np.abs(fit[name].mean - expected) < 0.4 * fit[name].sd)

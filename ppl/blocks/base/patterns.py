@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -12,7 +12,7 @@ from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import canonical_binders
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Member, Ref, Size, mul
+from ppl.ir.nodes import Apply, Axis, Binder, ExpectedStatistic, Expr, Member, Pow, Ref, Size, mul
 from ppl.ir.rewrite import fresh_axes, replace_nodes, walk
 from ppl.ir.statistics import Statistic
 
@@ -26,7 +26,23 @@ def patterns_of(unknowns: tuple[Unknown, ...], occurrences: list[Occurrence], jo
         if strangers := sorted(mul(*found.atoms).names & joint.unknowns.keys() - names):
             return Refusal(f"it cannot be separated from {strangers[0]!r}", found)
     patterns = sorted({abstracted(sorted(found.atoms), unknowns)[:2] for found in occurrences})
+    patterns += sorted({abstracted([atom], unknowns)[:2] for atom in _alone(names, occurrences, joint)} - {*patterns})
     return {f"statistic {number}": pattern for number, pattern in enumerate(patterns, 1)}
+
+
+def _alone(names: set[str], occurrences: list[Occurrence], joint: LogJoint) -> Iterator[Expr]:
+    """The functions of these unknowns that are a term by themselves.
+
+    One may cancel when a square is multiplied out, as log x does in a LogNormal with mean 1, and is then no occurrence.
+    """
+    for term in (term for source in {found.source for found in occurrences} for term in joint.factors[source]):
+        atoms = list(filter(joint.expander.mentions_unknown, term.atoms))
+        if (
+            len(atoms) == 1
+            and isinstance(atoms[0], Apply | Pow | Ref)
+            and atoms[0].names & joint.unknowns.keys() <= names
+        ):
+            yield atoms[0]
 
 
 def slot_of(atoms: tuple[Expr, ...], block: Block, patterns: Patterns) -> ExpectedStatistic:
