@@ -13,7 +13,11 @@ from ppl.render.derivation.code.numpy_module import NumpyModule
 def load(text):
     """The module's `fit`, once its imports are seen to be NumPy's and SciPy's alone."""
     imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
-    assert {getattr(node, "module", node.names[0].name) for node in imports} <= {"numpy", "scipy.special"}
+    assert {getattr(node, "module", node.names[0].name) for node in imports} <= {
+        "numpy",
+        "scipy.special",
+        "scipy.optimize",
+    }
     exec(text, scope := {})
     return scope["fit"]
 

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from helpers import paper_models as papers
-from helpers.derivation_cases import CASES, mixed_effects, sticks, supervised_topics
+from helpers.derivation_cases import CASES, after_one_sweep, mixed_effects, sticks, supervised_topics
 
 import ppl
 from ppl.examples import gmm, lda, mf
@@ -102,6 +102,13 @@ def fragment(case, **options):
 )
 def test_an_update_reads_as_its_paper_has_it(case, expected):
     assert expected in fragment(case)
+
+
+def test_a_fit_that_was_saved_without_its_rows_rules_no_coincidence_out(tmp_path):
+    fit = after_one_sweep(papers.blocks_without_loops)
+    fit.save(tmp_path / "fit.ppl", data=False)
+    assert "take it that o[n,n] = 0" in str(fit.derivation)
+    assert "o[n,n] (y[n,n] E[log B[k,k]]" in str(ppl.load(tmp_path / "fit.ppl").derivation)
 
 
 def test_symbols_give_the_books_equations_with_each_value_once():

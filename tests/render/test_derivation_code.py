@@ -80,6 +80,13 @@ def test_the_mixture_is_short_and_finds_the_librarys_optimum_from_its_own_start(
         load(text)(x, start={"mean": 0})
 
 
+def test_a_point_with_no_closed_form_is_climbed_to_the_librarys_optimum():
+    model, data = cases.learned_shape(np.random.default_rng(0))[:2]
+    (q, bounds), fit = load(model.derive().numpy())(data["x"], sweeps=60), model.fit(data, tol=1e-9)
+    assert bounds[-1] == pytest.approx(fit.elbo, abs=1e-6)
+    assert q["alpha"] == pytest.approx(fit["alpha"].mean, rel=1e-3)
+
+
 def test_topics_are_short_and_take_plain_arrays():
     doc, model = np.arange(120) % 6, lda.model(topics=2)
     word = 3 * (doc % 2) + np.random.default_rng(0).integers(3, size=120)
@@ -93,7 +100,7 @@ def test_topics_are_short_and_take_plain_arrays():
 @pytest.mark.parametrize(
     ("case", "options", "reason"),
     [
-        (cases.learned_shape, {}, r"the update of 'alpha' \(Point\) is not printed as formulas"),
+        (papers.local_trend, {}, r"the update of 'level', 'slope' \(Gaussian chain\) is not printed as formulas"),
         (cases.shape_on_a_grid, {}, "the update of 'alpha'|has no closed form"),
         (cases.topics, {"method": "gibbs"}, "it writes coordinate ascent"),
         (cases.topics, {"collapse": True}, "it writes coordinate ascent"),

@@ -5,12 +5,14 @@ pairs, less the pairs that coincide, plus their second moments. Since T = T 1[kâ
 cancels what was taken away, no update then seems to read its own result.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.passes.self_coupling import members_read, twin_of
 from ppl.conjugacy.terms import Term, each, resolved
+from ppl.errors import DataError
 from ppl.graph.model import Graph
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate_named
@@ -40,8 +42,10 @@ class Coincidences:
         elif not (isinstance(atom, Ref) and atom.role == "seen" and len(set(atom.at)) < len(atom.at) and self.data):
             return False
         atom, _ = standardised(atom)
-        if atom not in self.ruled_out and (self.data is None or not evaluate_named(atom, self.data).array.any()):
-            self.ruled_out[atom] = None
+        # Where there is data but its rows are not at hand, nothing is ruled out.
+        with suppress(DataError):
+            if atom not in self.ruled_out and (self.data is None or not evaluate_named(atom, self.data).array.any()):
+                self.ruled_out[atom] = None
         return atom in self.ruled_out
 
 

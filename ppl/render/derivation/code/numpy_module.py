@@ -12,6 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppl.blocks.base.block import Block
+from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError, listed, printable
 from ppl.ir.functions import HERMITE_NODES
 from ppl.ir.nodes import BIT, Apply, Axis, Const, Expr, Mean, Member, Ref, add, factors_of, log
@@ -27,7 +29,22 @@ from ppl.render.derivation.document import Definition, Equation, Section, Sign, 
 from ppl.render.derivation.story import FIRST, LAST
 
 _RESERVED = (*HELPERS, *SCIPY, "np", "rng", "fit", "elbo", "bounds", "start", "sweeps", "seed", "solved", "energy")
-_BUILT_INS = ("entropy", "float", "int", "range", "reversed", "dict", "max", "sum", "len", "zip", "list", "ValueError")
+_BUILT_INS = (
+    "entropy",
+    "entries",
+    "minimize",
+    "float",
+    "int",
+    "range",
+    "reversed",
+    "dict",
+    "max",
+    "sum",
+    "len",
+    "zip",
+    "list",
+    "ValueError",
+)
 _WIDTH, _INDENT = 108, "    "
 _FIT = '''\
 """Run coordinate ascent. Return the parameters of q by name, and the ELBO after each sweep.
@@ -138,6 +155,8 @@ class NumpyModule:
         """A block's update. Members that share a term take turns, so that each step raises the ELBO."""
         block = self._analysis.expectation.block_of[section.variables[0].name]
         fixed, updates = {axis: self._index(axis) for axis in split}, sweep.updates(section)
+        if (objective := sweep.objective(section)) and self._can_climb(block):
+            return [*self._comment(updates[0]), *self._climbed(block.unknowns[0], objective), ""]
         assignments = [each if isinstance(each, Solve) else sweep.assignment(each) for each in updates]
         forward, back = sweep.recursions(section)
         lefts = {each.left.rebuild(()) for each in assignments if isinstance(each, Equation)}
@@ -153,6 +172,22 @@ class NumpyModule:
         for axis, index in reversed(fixed.items()):
             lines = [f"for {index} in range({self._writer().size(axis.plate)}):", *_indented(lines)]
         return [*lines, ""]
+
+    def _can_climb(self, block: Block) -> bool:
+        """Whether a block is one array of positive or of real numbers, with an objective that stays as it is."""
+        support = block.unknowns[0].support
+        is_open = support.low in (0, -np.inf) and support.high == np.inf and support.rank == 0
+        return len(block.unknowns) == 1 and is_open and not self._analysis.reads_itself(block)
+
+    def _climbed(self, point: Unknown, objective: Expr) -> list[str]:
+        """A point with no closed form, found by SciPy's quasi-Newton method. A positive one is sought by its log."""
+        name, _ = self._target(point.ref, {})
+        function = self.names.claim((name, "cost"), f"cost_of_{name}")
+        into, back = ("log", "np.exp") if point.support.low == 0 else ("", "")
+        body = [f"nonlocal {name}", f"{name} = {back}(entries.reshape(np.shape({name})))"]
+        body += _assigned("return", self._writer().over(-objective, ()), " ")
+        found = f"minimize({function}, np.ravel({into}({name})), jac='3-point').x"
+        return [f"def {function}(entries):", *_indented(body), "", f"{function}({found})  # sets {name}"]
 
     def _named(self, statements: Iterable[Statement | Expr]) -> list[str]:
         """The quantities of local bounds that some statements read. They are held while the statements run."""
@@ -277,7 +312,8 @@ def _with_imports(fit: str, title: str) -> str:
     helpers = list(dict.fromkeys(HELPERS[name].replace("{nodes}", str(HERMITE_NODES)) for name in used(HELPERS, fit)))
     special = sorted(used(SCIPY, "\n".join([fit, *helpers])))
     head = ['"""Mean-field variational inference by coordinate ascent."""', "", f"# The model: {printable(title)}", ""]
-    head += ["import numpy as np", *[f"from scipy.special import {', '.join(special)}"] * bool(special)]
+    head += ["import numpy as np", *["from scipy.optimize import minimize"] * bool(used(["minimize"], fit))]
+    head += [*[f"from scipy.special import {', '.join(special)}"] * bool(special)]
     return "\n\n\n".join(["\n".join(head), *helpers, fit]) + "\n"
 
 

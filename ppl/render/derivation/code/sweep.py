@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Mean, Pow, Ref, add, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute, walk
 from ppl.render.derivation.compose import Document
-from ppl.render.derivation.document import Definition, Equation, Part, Section, Sign, Solve, Statement, sides
+from ppl.render.derivation.document import Call, Definition, Equation, Part, Section, Sign, Solve, Statement, sides
 from ppl.render.derivation.expectations import means_in
 
 
@@ -30,6 +30,14 @@ def counts(document: Document) -> dict[Expr, Definition]:
 def updates(section: Section) -> list[Statement]:
     """A block's own equations, without its counts and without the recursions of a chain."""
     return [statement for statement in section.statements("update") if not isinstance(statement, Definition)]
+
+
+def objective(section: Section) -> Expr | None:
+    """The function that a block of points maximises, where that is all that its update says."""
+    match updates(section):
+        case [Equation(Call("f"), function)]:
+            return function
+    return None
 
 
 def recursions(section: Section) -> tuple[list[Equation], list[Equation]]:
