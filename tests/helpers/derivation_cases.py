@@ -364,7 +364,27 @@ def two_coins(rng):
     return model, {"heads": rng.integers(5, size=5)}, {}
 
 
+def survival(rng):
+    with ppl.Model() as model:
+        with (d := ppl.Plate("d", 2)):
+            w = ppl.Normal("w", 0.0, sd=1.0)
+        with ppl.Plate("n"):
+            rate = ppl.exp(ppl.Data("x", over=d) @ w)
+            ppl.Exponential("t", rate=rate, censored=ppl.Data("alive"), observed=True)
+    return model, {"x": rng.normal(size=(5, 2)), "t": rng.exponential(size=5), "alive": [0, 1, 0, 0, 1]}, {}
+
+
+def grades(rng):
+    with ppl.Model() as model:
+        grade, cut, slope = ppl.Plate("grade", 3), ppl.Plate("cut", 2), ppl.Normal("b", 0.0, sd=1.0)
+        cuts = ppl.Data("cuts", [-1.0, 0.5], over=cut)
+        with ppl.Plate("n"):
+            ppl.Ordinal("y", cuts, logits=slope * ppl.Data("x"), over=grade, observed=True)
+    return model, {"x": rng.normal(size=5), "y": [0, 1, 2, 2, 1]}, {}
+
+
 CASES = [
+    *(survival, grades),
     *(topics, weighted_topics, mixture, weighted_mixture, mixture_with_gaps, ratings, regression, scaled_regression),
     *(split_regression, hierarchical_mean, factors_with_gaps, mixed_effects, point_mixture, sticks, two_selectors),
     *(gated_factors, gated_precision, spike_and_slab, spike_with_its_slab, change_point, graph_blocks),

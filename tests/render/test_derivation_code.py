@@ -16,6 +16,7 @@ from ppl import examples
 from ppl.examples import gmm, lda
 
 SERVED = [
+    *(cases.survival, cases.grades),
     *(cases.weighted_topics, cases.mixture_with_gaps, cases.ratings, cases.scaled_regression, cases.point_mixture),
     *(cases.sticks, cases.change_point, cases.hidden_markov, cases.state_space, cases.logistic, *papers.PAPERS),
 ]

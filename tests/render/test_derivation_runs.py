@@ -36,7 +36,7 @@ def test_a_sweep_of_the_printed_updates_is_the_librarys(case):
     assert reader.check_text(problem, document) > 5
 
 
-@pytest.mark.parametrize("seed", [0, 1, 4, 10, 13, 14, 18, 23, 24, 26, 32, 38, 49, 54])
+@pytest.mark.parametrize("seed", [0, 1, 4, 10, 13, 14, 18, 23, 24, 26, 32, 38, 49, 54, 126])
 def test_a_random_model_is_right_as_printed(seed):
     subject = random_model(seed, 1 + seed % 5)
     fit = subject.declare(ppl).fit(subject.data, **subject.options, max_sweeps=1, tol=0, refine=False)

@@ -124,7 +124,7 @@ class Printer(Indices):
             return self._operand(expr.body, hidden, is_last)
         if isinstance(denied := complement(expr), Apply) and is_comparison(denied):
             return self._operand(opposite(denied), hidden, is_last)
-        if first_step(expr) or differing(expr):
+        if first_step(expr) or differing(expr) or (denied and is_equality(denied)):
             if not expr.axes.isdisjoint(hidden):
                 raise NoMatrixForm
             return calls.indicator(self.condition(expr))
@@ -270,6 +270,8 @@ class Printer(Indices):
             is_lookup = isinstance(factor, Delta) and isinstance(factor.right, Ref) and factor.right.axes & set(shown)
             match factor:
                 case Delta(left, Ref(plate, _, "parent") as parent) if is_lookup and left in scope:
+                    if not left.axes.isdisjoint(hidden):
+                        raise NoMatrixForm  # each entry sums over its own rows
                     ancestors = self.lineage(parent, parent_of(self.notation.graph, plate) or "")
                     scope |= zip((part for part, _ in ancestors), self.indices(left), strict=True)
                 case _ if (

@@ -14,7 +14,7 @@ from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Member, Ref, Size
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import End
-from ppl.render.derivation.gates import differing, first_step
+from ppl.render.derivation.gates import complement, differing, first_step
 from ppl.render.derivation.notation import Notation, parent_of, written
 from ppl.render.derivation.typeset import Math, fenced, mark, word
 from ppl.render.names import latex_text
@@ -108,9 +108,11 @@ class Indices(ABC):
             return _DIFFERS.join(fenced(each) if "," in each.text and "[" not in each.text else each for each in tuples)
         if isinstance(gate, Delta):
             return t.EQUALS.join(sides(gate))
+        if unequal := complement(gate):
+            return _DIFFERS.join(map(self.show, self._counted(unequal)))
         assert isinstance(gate, Apply)
         left, right = self._counted(gate)
-        if right in summed and left not in summed:
+        if gate.function in _REVERSED and (isinstance(left, Const) or (right in summed and left not in summed)):
             return self.show(right) + _REVERSED[gate.function] + self.show(left)
         return self.show(left) + calls.COMPARISONS[gate.function] + self.show(right)
 

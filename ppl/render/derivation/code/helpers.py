@@ -32,11 +32,11 @@ def sum_by(members, rows, shape):
     np.add.at(sums, members, rows)
     return sums''',
     "with_gaps": '''\
-def with_gaps(x):
+def with_gaps(x, harmless=None):
     """The array with a harmless value in place of each NaN, and 1 wherever it had none."""
     x = np.asarray(x, float)
     seen = ~np.isnan(x)
-    return np.where(seen, x, x[seen][0]), 1.0 * seen''',
+    return np.where(seen, x, x[seen][0] if harmless is None else harmless), 1.0 * seen''',
     "previous_rows": '''\
 def previous_rows(parents):
     """For each row, the one before it with the same parent. A first row is its own."""

@@ -68,7 +68,8 @@ class Inputs:
             kind = "int" if self._holds_codes(ref) else "float"
             comment = f"  # {printable(self._meaning(ref))}"
             if ref.role == "value" and ref.name in self.gapped:
-                yield f"{name(ref)}, {name(Ref(ref.name, role='seen'))} = with_gaps({name(ref)}){comment}"
+                fill = f", np.eye(np.shape({name(ref)})[-1])" * (ref.name in self.notation.algebra.symmetric)
+                yield f"{name(ref)}, {name(Ref(ref.name, role='seen'))} = with_gaps({name(ref)}{fill}){comment}"
                 yield from [f"{name(ref)} = {name(ref)}.astype(int)"] * (kind == "int")
             else:
                 yield f"{name(ref)} = np.asarray({name(ref)}, {kind}){comment}"
