@@ -81,6 +81,7 @@ def _along(
     sampled = SampledMembers(whole_data, summaries, options.seed)
     row_sample: RowSample = partitions.then(RowSample.of, whole_data, sampled).total()
 
+    whole_data = replace(whole_data, pattern=replace(whole_data.pattern, partly_needed=row_sample.partly_needed))
     pattern = replace(whole_data.pattern, unused=frozenset(row_sample.unused))
     analysis = compiler.analysis(pattern, whole_data.sizes, choices)
     along = partial(Batching, analysis, cut.plate, plates_within(graph, cut.plate))

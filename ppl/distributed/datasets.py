@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.blocks.base.block import Sizes, volume
 from ppl.conjugacy.batches import plates_within
-from ppl.conjugacy.log_joint import Pattern
+from ppl.conjugacy.log_joint import Pattern, relevant
 from ppl.data.bind import require_evidence
 from ppl.data.dataset import Dataset
 from ppl.data.digest import digest
@@ -23,6 +23,7 @@ from ppl.distributed.labels import SharedMembers
 from ppl.distributed.per_partition import Partitions, PerPartition
 from ppl.errors import DataError
 from ppl.graph.model import Graph, PlateInfo
+from ppl.inference.needed import needed_entries
 from ppl.inference.pattern import counting, gaps_of, used_members
 from ppl.inference.problem import Outline, Problem
 from ppl.ir.nodes import cells_of
@@ -187,12 +188,20 @@ class WholeData:
     def used(self, dataset: Dataset) -> dict[str, Array]:
         return used_members(self.cut.graph, dataset, self.pattern)
 
+    def needed(self, dataset: Dataset) -> dict[str, Array]:
+        """The steps that some observation depends on, for the unknowns of whole sequences that end in gaps."""
+        masks = needed_entries(self.cut.graph, dataset, relevant(self.cut.graph, self.pattern))
+        return {name: mask for name, mask in masks.items() if self.cut.divides(name)}
+
     def finished(self, partition: PartitionData, used: Mapping[str, Array | None]) -> PartitionData:
         """A partition that is ready to sweep. `used` masks each plate with unused members, or is None if it is cut."""
         dataset = self.imposed(partition.dataset)
         own = self.used(dataset) if any(mask is None for mask in used.values()) else {}
         masks = {plate: own[plate] if mask is None else mask for plate, mask in used.items()}
-        return PartitionData(partition.number, dataset, counting(dataset, masks))
+        graph, needed = self.cut.graph, self.needed(dataset) if self.pattern.partly_needed else {}
+        shapes = {name: [dataset.size(a.plate) for a in graph[name].batch_axes] for name in self.pattern.partly_needed}
+        needed = {name: needed.get(name, np.broadcast_to(True, shape)) for name, shape in shapes.items()}
+        return PartitionData(partition.number, dataset, replace(counting(dataset, masks), needed=needed))
 
 
 def _check_size(plate: PlateInfo, size: int, may_be_fewer: bool) -> None:

@@ -57,6 +57,8 @@ class RowSample:
     """A mask on each shared plate, of the members that some observation depends on."""
     unused_rows: frozenset[str]
     """The cut plates that have unused members."""
+    partly_needed: frozenset[str]
+    """The unknowns that have steps after the last observation of a sequence."""
     samples: list[Dataset]
 
     @staticmethod
@@ -71,13 +73,13 @@ class RowSample:
                 sampled.of(partition.number)
             )
         unused_rows = frozenset(plate for plate in cut.plates if plate in used and not used[plate].all())
-        return RowSample(
-            {plate: mask for plate, mask in used.items() if plate not in cut.plates}, unused_rows, [sample]
-        )
+        shared = {plate: mask for plate, mask in used.items() if plate not in cut.plates}
+        return RowSample(shared, unused_rows, frozenset(whole_data.needed(dataset)), [sample])
 
     def __add__(self, other: RowSample) -> RowSample:
         used = {plate: mask | other.used[plate] for plate, mask in self.used.items()}
-        return RowSample(used, self.unused_rows | other.unused_rows, self.samples + other.samples)
+        needed = self.partly_needed | other.partly_needed
+        return RowSample(used, self.unused_rows | other.unused_rows, needed, self.samples + other.samples)
 
     def sample(self, cut: CutPlate) -> Dataset:
         """The sample as one dataset. Gaps are filled anew, since a partition may have had nothing to fill them from."""

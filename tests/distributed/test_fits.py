@@ -213,3 +213,17 @@ def test_memory_does_not_grow_with_the_rows(large):
 def test_the_derivation_is_that_of_the_whole_data():
     frame = cases.ratings()
     assert MF.derive(cases.table(frame)).source() == MF.derive(frame).source()
+
+
+def test_steps_after_a_sequence_ends_are_no_evidence():
+    with ppl.Model() as model:
+        q = ppl.Gamma("q", 1.0, rate=1.0)
+        with ppl.Plate("s"), ppl.Plate("t"):
+            x = ppl.Chain("x", ppl.Normal.dist(0.0, sd=3.0), lambda prev: ppl.Normal.dist(prev, precision=q))
+            ppl.Normal("y", x, sd=1.0, observed=True)
+    y = np.random.default_rng(0).normal(size=(4, 8)).cumsum(1)
+    y[0, 2:] = y[1, 4:] = np.nan
+    ours, theirs = (model.fit({"y": each}, refine=False, tol=1e-12) for each in (cases.array(y, (2, 2)), y))
+    assert ours["q"].params["shape"] == pytest.approx(1 + (1 + 3 + 7 + 7) / 2)
+    assert ours.elbo == pytest.approx(theirs.elbo)
+    np.testing.assert_allclose(ours["x"].sd.compute(), theirs["x"].sd, rtol=1e-4)

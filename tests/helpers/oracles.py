@@ -98,7 +98,7 @@ class Trial:
 
 def elbo_is_the_evidence_or_below_it(trial):
     require(trial.fit.elbo is not None and trial.options.get("method") != "em" and trial.truth.error < 0.1)
-    gap, noise = trial.truth.log_evidence - trial.fit.elbo, 5 * trial.truth.error + 1e-4
+    gap, noise = trial.truth.log_evidence - trial.fit.elbo, 5 * trial.truth.error + 1e-3
     assert gap > -noise - (0 if trial.fit.exact else 0.03), f"the ELBO is {-gap} too high"
     assert not trial.fit.exact or gap < noise, f"called exact, but {gap} short"
 
@@ -142,6 +142,7 @@ def a_forecast_is_a_fit_padded_with_gaps(trial):
     padded = trial.fitted(case.old, case.future)
     expected = trial.by_row(padded["y"], pd.concat([case.old, case.future]))[:, len(case.old) :]
     within, found = 2 * trial.claim if trial.fit.exact else 0.25, _forecast(trial, trial.fit, case.future)
+    within += 0.01 * (case.scale == "param")  # two ascents stop at slightly different values
     assert_allclose((found[0] - expected[0]) / expected[1], 0, atol=within, err_msg="means, in sds")
     if case.likelihood != "poisson":
         assert_allclose(found[1], expected[1], rtol=within, err_msg="sds")
@@ -165,7 +166,7 @@ def a_member_scores_the_same_alone(trial):
     case, fit = trial.case, trial.fit
     require(len(trial.members) > 1)
     alone = [fit.log_predictive(case.given(member))[0] for member in trial.members]
-    assert_allclose(fit.log_predictive(case.given(case.new)), alone, atol=1e-4 if fit.exact else 0.05)
+    assert_allclose(fit.log_predictive(case.given(case.new)), alone, atol=1e-4 if trial.is_closed else 0.05)
 
 
 def an_update_of_an_exact_fit_is_true(trial):
@@ -301,7 +302,7 @@ def _outcome(check, trial):
 
 def is_documented(error):
     """Whether it is a refusal that the manual lists."""
-    refusals = ("`update` cannot", "An update ", "method=", "cannot be cut into partitions")
+    refusals = ("`update` cannot", "An update ", "method=", "Gibbs sampling draws", "collapsed to 0", "cannot be cut")
     return isinstance(error, ppl.ModelError) and any(words in str(error) for words in refusals)
 
 

@@ -34,7 +34,7 @@ from ppl.posterior.joint.given import as_points
 from ppl.posterior.joint.posterior import COMPUTED, JointPosterior, padded
 from ppl.posterior.predict.members import NewMembers, Rule
 
-FEW_DRAWS, MANY_DRAWS = 512, 8192
+FEW_DRAWS, MANY_DRAWS, MOST_DRAWS = 512, 8192, 65_536
 # How many numbers the draws of a batch, or their densities, may take.
 MOST_NUMBERS = 2**22
 
@@ -76,7 +76,8 @@ class MonteCarlo:
 
     def estimate(self, entries: Array, draws: int) -> Estimate:
         """The estimates for the members at some flat positions."""
-        draws = min([draws, *(f.sample.count(f.names) for f in self.members.posterior.factors if f.sample)])
+        stored = (f.sample.count(f.names) for f in self.members.posterior.factors if f.sample and not self.drawn)
+        draws = min([draws, *stored])  # going through stored draws again helps only with fresh ones beside them
         posterior, sums = self.members.posterior, np.full((2, len(entries)), -np.inf)
         rows = max(math.prod(map(posterior.size, plates_of(posterior.graph[name]))) for name in posterior.observed)
         step = max(1, MOST_NUMBERS // (rows * COST_OF_INTEGRAL ** nesting(self.density)))

@@ -28,12 +28,14 @@ from ppl.posterior.joint.evaluator import Evaluator
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.predict.evidence import log_evidence_ratios, lower_bounds
 from ppl.posterior.predict.members import NewMembers
-from ppl.posterior.predict.monte_carlo import FEW_DRAWS, MANY_DRAWS, MonteCarlo
+from ppl.posterior.predict.monte_carlo import FEW_DRAWS, MANY_DRAWS, MOST_DRAWS, MonteCarlo
 
 TOLERATED_ERROR = 0.01
 """The standard error, in nats, above which a member is given more draws."""
 FEWEST_EFFECTIVE = 30
 """An average that rests on fewer draws than this has missed where the integrand is."""
+ENOUGH_EFFECTIVE = 400
+"""A member whose own latents are drawn is given the most draws if it rests on fewer than this."""
 MOST_OWN_LATENTS = 40
 MOST_FOR_RATIOS = 2000
 """An exact fit of more observations than this is so sure that draws, which are far quicker, score most members well."""
@@ -126,6 +128,8 @@ def _densities(solution: Solution, members: NewMembers, plate: str | None, is_wh
         return found
     if len(hopeful := rough[effective[rough] * MANY_DRAWS / FEW_DRAWS >= FEWEST_EFFECTIVE]):
         found[hopeful], effective[hopeful], _ = average.estimate(hopeful, MANY_DRAWS)
+    if average.drawn and len(noisy := hopeful[effective[hopeful] < ENOUGH_EFFECTIVE]):
+        found[noisy], effective[noisy], _ = average.estimate(noisy, MOST_DRAWS)
     if len(missed := rough[effective[rough] < FEWEST_EFFECTIVE]):
         others = _in_the_tail(solution, members, plate, missed, ratios)
         found[missed] = np.maximum(found[missed], -np.inf if others is None else others)  # each errs low
