@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,9 @@ from ppl.blocks.base.factor import Factor
 from ppl.numerics.arrays import Array
 
 Rows = slice | Array
+
+# Rows that come in runs this long fill whole cache lines.
+LONG_RUN = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,12 @@ class Tile:
     """The data's own arrays, by identity. Where their rows must be picked out, that is done once."""
     _picked: dict[tuple[int, str, int], Array] = field(default_factory=dict)
 
+    @cached_property
+    def _in_runs(self) -> set[str]:
+        """The plates whose rows mostly follow one another, and so are as quick to pick out again as to keep."""
+        listed = ((plate, rows) for plate, rows in self.members.items() if not isinstance(rows, slice))
+        return {plate for plate, rows in listed if np.count_nonzero(np.diff(rows) != 1) * LONG_RUN < len(rows)}
+
     def rows(self, plate: str) -> Rows:
         return self.members[plate]
 
@@ -90,7 +100,7 @@ class Tile:
         rows, key = self.members[plate], (id(array), plate, axis)
         if isinstance(rows, slice):
             return array[(slice(None),) * axis + (rows,)]
-        if id(array) not in self.unchanging:
+        if id(array) not in self.unchanging or plate in self._in_runs:
             return array.take(rows, axis)
         if key not in self._picked:
             self._picked[key] = _narrowed(array.take(rows, axis))

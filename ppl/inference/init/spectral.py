@@ -53,8 +53,7 @@ class PickedProduct:
 
     def directions(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
         """Return u and v, each with a mean square of 1, from values at which they are 0. Rare members stay near 0."""
-        from scipy.sparse import coo_array, diags_array
-        from scipy.sparse.linalg import aslinearoperator
+        from scipy.sparse import coo_array
 
         (inner,), known = self.product.known.summed, mul(self.product.known.coefficient, *self.product.known.atoms)
         rank, weights = values.size(inner.plate), np.abs(evaluate(self.weight * known * known, self.rows, values))
@@ -64,9 +63,10 @@ class PickedProduct:
         degrees = [np.bincount(at, weights, math.prod(shape)) for at, shape in zip((i, j), shapes, strict=True)]
         scales = [(degree + BUSY * degree.mean()) ** -0.5 for degree in degrees]
         del weights
-        table = coo_array((self._by_row(self.weight * known * self.residual, values), (i, j)), tuple(map(len, scales)))
-        by_row, by_column = (aslinearoperator(diags_array(scale)) for scale in scales)
-        left, strengths, right = leading(by_row @ aslinearoperator(table) @ by_column, rank, rng, POWER_STEPS)
+        entries = scales[0][i]
+        entries *= scales[1][j]
+        entries *= self._by_row(self.weight * known * self.residual, values)
+        left, strengths, right = leading(coo_array((entries, (i, j)), tuple(map(len, scales))), rank, rng, POWER_STEPS)
         found = {}
         for ref, vectors, scale, shape in zip(self.product.refs, (left, right), scales, shapes, strict=True):
             side = vectors * scale[:, None] * strengths
