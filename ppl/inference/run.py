@@ -24,7 +24,7 @@ from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.conditioning import deflated, ill_conditioned
 from ppl.inference.driver import Watch
 from ppl.inference.init.copies import copied_components
-from ppl.inference.init.racing import has_settled
+from ppl.inference.init.racing import is_ready_for_search
 from ppl.inference.journal import State
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Solution
@@ -162,7 +162,7 @@ def climb(
 
     def step() -> None:
         nonlocal ascent, search
-        if search and (has_converged() or has_settled(ascent)):
+        if search and (has_converged() or is_ready_for_search(ascent)):
             found, search = search(ascent), None
             if found is not ascent:
                 found.follow(ascent)

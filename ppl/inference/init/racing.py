@@ -32,6 +32,11 @@ def has_settled(ascent: CoordinateAscent, most: int = MOST_SWEEPS) -> bool:
     return len(ascent.history) >= most or not recent_gain(ascent) > resolution(ascent.problem)
 
 
+def is_ready_for_search(ascent: CoordinateAscent) -> bool:
+    """Say whether a first ascent is close enough to its maximum to set the ELBO that all rivals must beat."""
+    return len(ascent.history) >= MOST_SWEEPS or not recent_gain(ascent) > resolution(ascent.problem) / 10
+
+
 def chase(ascent: CoordinateAscent, target: float = -math.inf, most: int = MOST_SWEEPS) -> CoordinateAscent:
     """Sweep until the ascent has settled, or has no hope of passing the `target` ELBO."""
 

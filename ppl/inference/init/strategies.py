@@ -18,8 +18,10 @@ import numpy as np
 from ppl.blocks.base.factor import Factor
 from ppl.conjugacy.bounds.convex import SPLIT_COUNT
 from ppl.conjugacy.unknown import Unknown, states_of
+from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import constrain, unconstrain
-from ppl.inference.init.context import InitContext
+from ppl.inference.init.components import Components
+from ppl.inference.init.context import InitContext, differs_along
 from ppl.inference.init.forming import Forming
 from ppl.inference.init.scales import Scales
 from ppl.inference.init.seeding import Seeding
@@ -54,12 +56,20 @@ class Starts:
         """The strategies that apply, in the order in which attempts take them."""
         context = self.context
         labelled = {z.name for each in context.components if each.is_labelled for z in each.selectors}
+        if any(map(self._has_leaning_tables, context.components)):
+            return [self.at_random, self.from_data, self.annealed]
         seeded = self.seeding.features.keys() | self.seeding.profiles.keys()
         if seeded - labelled or self._products:
             return [self.from_data, self.annealed, self.from_data, self.at_random]
         if context.tied and any(not each.selectors for each in context.components):
             return [self.annealed, self.at_random]
         return [self.at_random, self.annealed, *([self.from_data] if seeded else [])]
+
+    def _has_leaning_tables(self, components: Components) -> bool:
+        """Say whether the priors of probabilities say which state is which, as for raters who are mostly right."""
+        context = self.context
+        tables = (name for name in components.parameters if context.unknowns[name].support is SIMPLEX)
+        return bool(components.selectors) and any(differs_along(context.values.of[name], components.positions[name][:1]) for name in tables)
 
     def start(self, attempt: int, rng: np.random.Generator) -> Factors:
         """Return the factors that an attempt begins with."""
