@@ -114,6 +114,7 @@ class Extrapolator(Accelerator):
 
 def _products(*arrays: Array) -> tuple[Array, Array, Any]:
     """Of ends and then their steps: the steps' products, how far each end lies along the last, and its square."""
+    arrays = tuple(map(np.asarray, arrays))  # a checkpoint gives a single number back as a float
     count, order = len(arrays) // 2, np.argsort(arrays[-1].strides)[::-1]
     flat = [array.transpose(order).ravel() for array in arrays]  # in the order of memory, so nothing is copied
     ends, steps, products = flat[:count], flat[count:], np.empty((count, count))
