@@ -36,7 +36,11 @@ def param_unknowns(graph: Graph, kept: list[Variable]) -> dict[str, Unknown]:
                     if constraint.discrete:
                         raise ModelError(f"Param {name!r} cannot be `{key}` of {variable.name!r}, a whole number.")
                     supports[name] = max(supports.get(name, REAL), support, key=_NARROWING.index)
-    params = (variable for variable in graph.of_kind("param") if variable.name in supports)
+    params = [variable for variable in graph.of_kind("param") if variable.name in supports]
+    for param in (param for param in params if param.is_simplex):
+        if supports[param.name] not in (REAL, POSITIVE, PROPORTION, SIMPLEX):
+            raise ModelError(f"Param {param.name!r} is declared a simplex, but its use needs other values.")
+        supports[param.name] = SIMPLEX
     return {param.name: Unknown(param.name, param.axes, supports[param.name], is_point=True) for param in params}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ppl.data.cells import Cells, Span
 from ppl.data.keys import from_tuples
 from ppl.data.labels import Array
-from ppl.distributions.constraints import REAL, Constraint
+from ppl.distributions.constraints import REAL, SIMPLEX, Constraint
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph, Variable
 
@@ -18,7 +18,7 @@ def plates_of(variable: Variable) -> tuple[str, ...]:
 def support_of(variable: Variable) -> Constraint:
     """The values that a variable may be given."""
     if variable.distribution is None:
-        return REAL
+        return SIMPLEX if variable.is_simplex else REAL
     return variable.distribution.observable if variable.kind == "observed" else variable.distribution.support
 
 

@@ -83,10 +83,18 @@ def Data(name: str, value: Any = None, *, over: Plate | tuple[Plate, ...] = ()) 
     return _finish(here, replace(variable, axes=_axes_over(name, over, here), value=_known(name, value)))
 
 
-def Param(name: str, init: Any = None, *, over: Plate | tuple[Plate, ...] = ()) -> Expression:
-    """An unknown with no prior, set to maximise the bound. Its support follows from its use."""
+def Param(name: str, init: Any = None, *, over: Plate | tuple[Plate, ...] = (), simplex: bool = False) -> Expression:
+    """An unknown with no prior, set to maximise the bound.
+
+    Its support follows from its use. With `simplex=True` it is probabilities, which add up to 1 along the last `over`.
+    """
     here, variable = _begin(name, "param")
-    return _finish(here, replace(variable, axes=_axes_over(name, over, here), value=_known(name, init)))
+    if not isinstance(simplex, bool):
+        raise ModelError(f"`simplex=` of Param {name!r} must be True or False, but got {simplex!r}.")
+    if simplex and over == ():
+        raise ModelError(f"Param {name!r} is a simplex, so it needs `over=`, the plate along which it adds up to 1.")
+    axes = _axes_over(name, over, here)
+    return _finish(here, replace(variable, axes=axes, value=_known(name, init), is_simplex=simplex))
 
 
 def Ordered(name: str, distribution: Unnamed, *, over: Plate, observed: bool = False) -> Expression:

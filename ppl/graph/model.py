@@ -58,6 +58,8 @@ class Variable:
     """The data, or a Param's start, as given in the declaration and unchecked."""
     anonymous: bool = False
     """Whether the variable is a bare array that was passed as an argument."""
+    is_simplex: bool = False
+    """Whether a Param was declared to be probabilities along its last axis."""
     order: int = 1
     """How many previous values a chain's step reads, which is also how many steps `first` gives."""
 

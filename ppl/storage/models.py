@@ -94,6 +94,7 @@ VARIABLE = record(
     declared=Field("declared", BOOLEAN, lambda variable: variable.value is not None and variable.kind != "param"),
     constant=Field("constant", LABEL, lambda variable: variable.value if np.isscalar(variable.value) else None),
     anonymous=Field("anonymous", BOOLEAN),
+    is_simplex=Field("simplex", BOOLEAN, optional=True),
     order=Field(
         "order", one_of("order of a chain", range(1, HIGHEST_ORDER + 1))._replace(write=INTEGER.write), optional=True
     ),

@@ -90,3 +90,33 @@ def test_such_a_fit_is_saved_and_infers_new_groups(draws, tmp_path):
     fit.save(tmp_path / "fit.ppl")
     new = ppl.load(tmp_path / "fit.ppl").infer({"y": [[0, 1, 1]]})
     assert new["theta"].mean[0] == pytest.approx((3 * fit["beta"].mean + [1, 2]) / 6, abs=0.005)
+
+
+def test_a_param_that_is_declared_a_simplex_maximises_the_evidence(draws, tmp_path):
+    rows, counts = draws
+    logs = log_evidence(counts, 3 * SHARES)
+    fit = groups(lambda k: ppl.Param("beta", over=k, simplex=True)).fit({"y": rows})
+    assert fit["beta"].mean == pytest.approx(SHARES[logs.argmax()], abs=1e-3)
+    assert fit.elbo == pytest.approx(logs.max(), abs=1e-3)
+    fit.save(tmp_path / "fit.ppl")
+    loaded = ppl.load(tmp_path / "fit.ppl")
+    assert loaded.infer({"y": [[0]]})["theta"].mean[0] == pytest.approx((3 * fit["beta"].mean + [1, 0]) / 4)
+
+
+def test_a_declared_simplex_weighs_the_inputs_of_a_regression():
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    y = x @ [0.9, 0.5]
+    with ppl.Model() as model:
+        d = ppl.Plate("d")
+        w = ppl.Param("w", over=d, simplex=True)
+        with ppl.Plate("n"):
+            ppl.Normal("y", ppl.Data("x", over=d) @ w, sd=1.0, observed=True)
+    best = np.square(y[:, None] - x @ SHARES.T).sum(0).argmin()
+    assert model.fit({"x": x, "y": y})["w"].mean == pytest.approx(SHARES[best], abs=1e-3)
+    with pytest.raises(ppl.DataError, match="'w'"):
+        model.fit({"x": x, "y": y}, init={"w": [0.9, 0.5]})
+
+
+def test_a_simplex_needs_an_axis():
+    with ppl.Model(), pytest.raises(ppl.ModelError, match="needs `over=`"):
+        ppl.Param("p", simplex=True)

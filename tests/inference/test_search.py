@@ -113,3 +113,12 @@ def test_each_restart_begins_somewhere_else(name):
 
 def test_an_easy_fit_spends_few_sweeps_on_the_search():
     assert trace(lambda **options: mixture().fit({"x": X}, refine=False, **options))[-1].count < 100
+
+
+def test_a_seeded_selector_does_not_hide_an_overshooting_step():
+    with ppl.Model() as model:
+        level = ppl.Normal("level", 0.0, sd=5.0)
+        with ppl.Plate("n"):
+            ppl.Poisson("y", ppl.exp(level + 1.5 * ppl.Bernoulli("z", 0.5)), observed=True)
+    fit = model.fit({"y": [450, 2008, 440, 2020, 460]}, refine=False)
+    assert fit["level"].mean == pytest.approx(np.log(450), abs=0.02)

@@ -51,8 +51,8 @@ class PointBlock(Block):
         if len(unknowns) == 1 and (formula := _closed_form(unknowns[0], coefficients, joint)):
             is_noise = any(unknowns[0].name in precision.names for _, precision in noise_precisions(joint))
             return cls(unknowns, (), statistics, formula, {}, is_noise)
-        if any(unknown.support in (SIMPLEX, POSITIVE_DEFINITE) for unknown in unknowns):
-            return Refusal("a matrix or a vector of probabilities needs a maximum in closed form", occurrences[0])
+        if any(unknown.support is POSITIVE_DEFINITE for unknown in unknowns):
+            return Refusal("a matrix needs a maximum in closed form", occurrences[0])
         try:
             return cls(unknowns, (), statistics, None, {u.name: _gradient(u, coefficients) for u in unknowns})
         except NotDifferentiable:

@@ -129,13 +129,17 @@ class Forming:
         """Put the blocks of the named variables at their `values`, and solve the others once from there."""
         context, held = self.context, self.context.blocks_of(names)
         blocks = [block for block in context.blocks if block.name in held]
-        pinned = {b.name: {n: values[n] for n in b.variables} for b in blocks if b.name in self.problem.plan.transient}
+        # A pinned block's terms are missing from the ELBO, so where that must judge a step the block is kept instead.
+        transient = held.intersection(self.problem.plan.transient)
+        kept = transient if self.problem.analysis.overshooting else frozenset[str]()
+        pinned = {b.name: {n: values[n] for n in b.variables} for b in blocks if b.name in transient - kept}
         q = {**q, **{name: context.blanks[name].at(values) for name in held - pinned.keys()}}
         # A variable that is held only for sharing a block would look to its prior as if it had no spread.
         waiting |= self._priors_of({u.name for b in blocks for u in b.unknowns if not u.is_selector} - names)
         update = FormingUpdate(waiting | held, pinned, self.tables if at_means else frozenset())
         self.passes += 1
-        q = Damper(self.problem, context.held).first_sweep(q, FRESH_STEPS, update)[0]
+        q = Damper(self.problem, context.held | kept).first_sweep(q, FRESH_STEPS, update)[0]
+        q = {**q, **{name: context.blanks[name] for name in self.problem.plan.transient}}
         is_labelled = any(context.unknowns[name].is_selector for name in names - context.given.keys())
         return {b.name: self._softened(b, q[b.name]) for b in context.blocks} if is_labelled else q
 

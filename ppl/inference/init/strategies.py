@@ -69,7 +69,9 @@ class Starts:
         """Say whether the priors of probabilities say which state is which, as for raters who are mostly right."""
         context = self.context
         tables = (name for name in components.parameters if context.unknowns[name].support is SIMPLEX)
-        return bool(components.selectors) and any(differs_along(context.values.of[name], components.positions[name][:1]) for name in tables)
+        return bool(components.selectors) and any(
+            differs_along(context.values.of[name], components.positions[name][:1]) for name in tables
+        )
 
     def start(self, attempt: int, rng: np.random.Generator) -> Factors:
         """Return the factors that an attempt begins with."""
