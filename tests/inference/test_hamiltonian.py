@@ -255,3 +255,31 @@ def test_data_that_no_value_allows_is_refused():
         ppl.Uniform("u", 0.0, ppl.Beta("top", 2.0, 2.0), observed=True)
     with pytest.raises(ppl.DataError, match="no values of 'top' at which the data is possible"):
         model.fit({"u": 3.0}, method="gibbs")
+
+
+def test_a_vector_chain_is_integrated_out_while_its_scales_move():
+    steps, grid = 12, np.linspace(0.005, 4, 200)
+    y = np.array([0.3, 0.1, 1.2, 1.9, np.nan, 3.9, 4.1, 6.0, 6.4, 8.8, 9.5, 11.9])
+    with ppl.Model() as model:
+        d, (drift, noise) = ppl.Plate("d", 2), (ppl.HalfNormal(name, scale=1.0) for name in ("drift", "noise"))
+        e = ppl.Plate("e", like=d)
+        a, first = ppl.Data("a", [[1.0, 1.0], [0.0, 1.0]], over=(d, e)), ppl.MvNormal.dist(0.0, covariance=1.0, over=d)
+        with ppl.Plate("t"):
+            x = ppl.Chain(
+                "x", first, lambda p: ppl.MvNormal.dist(ppl.sum(a * p[e], over=e), covariance=drift**2, over=d)
+            )
+            ppl.Normal("y", x[0], sd=noise, observed=True)
+    fit, seen = model.fit({"y": y}, **QUICK), ~np.isnan(y)
+    level, lags = np.tri(steps), np.tril(np.subtract.outer(*[np.arange(steps)] * 2))
+    start, later = (level[:, part] @ level[:, part].T + lags[:, part] @ lags[:, part].T for part in np.s_[:1, 1:])
+    prior = start + grid[:, None, None, None] ** 2 * later
+    covariances = prior[..., seen, :][..., seen] + grid[:, None, None] ** 2 * np.eye(seen.sum())
+    solved = np.linalg.solve(covariances, y[seen])
+    logs = -(solved @ y[seen] + np.linalg.slogdet(covariances)[1] + grid[:, None] ** 2 + grid**2) / 2
+    weights = special.softmax(logs)
+    for name, own in (("drift", weights.sum(1)), ("noise", weights.sum(0))):
+        sd = np.sqrt(np.cov(grid, aweights=own, ddof=0))
+        assert fit[name].mean == pytest.approx(own @ grid, abs=0.07 * sd)
+        assert fit[name].sd == pytest.approx(sd, rel=0.08)
+    gap = (weights * (prior[..., 4, seen] * solved).sum(-1)).sum()
+    assert fit["x"].mean[4, 0] == pytest.approx(gap, abs=0.03) and fit.summary().table["ess"].min() > 2500

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -24,6 +24,15 @@ from ppl.numerics.arrays import Array
 MOST_TURNS = 2000
 # Past this, one draw of one block would take minutes.
 MOST_FLOPS = 3e11
+
+
+class Stretch(NamedTuple):
+    """Some consecutive draws of all chains."""
+
+    runs: Sequence[Mapping[str, Array]]
+    """For each chain, the values of each unknown, draws first."""
+    log_joints: Array
+    """Draws x chains."""
 
 
 class Chain:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ppl.errors import DataError, listed
-from ppl.inference.gibbs.chain import Chain
+from ppl.inference.gibbs.chain import Chain, Stretch
+from ppl.inference.gibbs.marginal import MarginalSampler, paths_to_integrate
 from ppl.inference.hamiltonian.scope import MoveScope, scope_of
 from ppl.inference.hamiltonian.target import Records, Target
 from ppl.inference.hamiltonian.tuning import Tuner
@@ -24,24 +24,29 @@ SLOW = 0.55
 MOST_DIVERGENT = 0.05
 
 
-class Stretch(NamedTuple):
-    """Some consecutive draws of all chains."""
-
-    runs: Sequence[Mapping[str, Array]]
-    """For each chain, the values of each unknown, draws first."""
-    log_joints: Array
-    """Draws x chains."""
-
-
 class Sampler:
     def __init__(self, chains: Sequence[Chain]) -> None:
         self.chains, self.problem = chains, chains[0].problem
         self.tuner: Tuner | None = None
+        self.marginal: MarginalSampler | None = None
 
     def warm_up(self, length: int) -> Iterator[int]:
         """Take and drop so many draws, and yield how many each batch had."""
+        scope = scope_of(self.problem.analysis)
+        if length >= SHORTEST_TRIED and (paths := paths_to_integrate(self.problem, scope)):
+            yield from self._tuned(scope, tried := round(TRIAL * length))
+            length, self.marginal = length - tried, MarginalSampler.of(self.chains, paths)
+        if self.marginal:
+            self.tuner = None
+            self.marginal.warm_up()
+            yield length
+        else:
+            yield from self._tuned(scope, length)
+
+    def _tuned(self, scope: MoveScope, length: int) -> Iterator[int]:
+        """Warm up by sweeps, and by a Hamiltonian move if one is needed."""
         analysis = self.problem.analysis
-        scope, is_needed = scope_of(analysis), not all(block.is_conjugate for block in analysis.blocks)
+        is_needed = not all(block.is_conjugate for block in analysis.blocks)
         if not is_needed and not scope.held and len(analysis.blocks) > 1 and length >= SHORTEST_TRIED:
             trial = []
             for batch in self.draws(round(TRIAL * length)):
@@ -52,6 +57,8 @@ class Sampler:
             self.tuner = self._tuner(scope)
             yield from self.tuner.warm_up(length)
             self.tuner.forget()
+            for chain, walker in zip(self.chains, self.tuner.walkers if not scope.held else (), strict=False):
+                chain.put({name: draws[0] for name, draws in walker.target.values(walker.here()).items()})
             return
         for _ in range(length):
             for chain in self.chains:
@@ -80,6 +87,9 @@ class Sampler:
 
     def draws(self, count: int, most: float = math.inf) -> Iterator[Stretch]:
         """Yield so many draws of each chain, at `most` so many at a time."""
+        if self.marginal:
+            yield from self.marginal.draws(count, most)
+            return
         if self.tuner is None:
             for _ in range(count):
                 for chain in self.chains:
