@@ -93,6 +93,11 @@ ONE_TERM = {
     ),
     "count": (lambda x: ppl.Poisson("y", ppl.exp(x), observed=True), 40, lambda x: stats.poisson.pmf(40, np.exp(x))),
     "censored": (lambda x: ppl.Normal("y", x, sd=0.5, censored=1, observed=True), 3.0, stats.norm(3, 0.5).cdf),
+    "interval": (
+        lambda x: ppl.Normal("y", x, sd=0.5, until=4.0, observed=True),
+        3.0,
+        lambda x: special.ndtr(2 * (4 - x)) - special.ndtr(2 * (3 - x)),
+    ),
     "heavy": (lambda x: ppl.StudentT("y", 4.0, x, sd=1.0, observed=True), 2.0, stats.t(4, 2).pdf),
     "pointed": (lambda x: ppl.Laplace("y", x, scale=1.0, observed=True), 2.0, stats.laplace(2).pdf),
 }

@@ -19,6 +19,8 @@ from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
 
 QUADRATURE, POLYA_GAMMA, TRUNCATED_NORMAL, BOHNING = "quadrature", "Polya-Gamma", "truncated normal", "Böhning"
 LOG_NORMAL = "log-normal mean"
+PREDICTOR = Ref("\0predictor")
+"""Stands for the value of a term's predictor."""
 # Keeps the curvature, which is a difference of slopes, defined where the predictor has no spread.
 LEAST_VARIANCE = 1e-10
 
@@ -72,6 +74,21 @@ def _predictors(expr: Expr, expander: Expander) -> Iterator[Expr | None]:
         yield None
 
 
+def _line(part: Expr, predictor: Expr, expander: Expander) -> Expr | None:
+    """A linear part as a known offset plus or minus the `PREDICTOR`, if it is that, as the ends of an interval are."""
+    if part == predictor:
+        return PREDICTOR
+    offsets = ((sign, expander.normal_form(part - sign * predictor)) for sign in (1, -1))
+    return next((offset + sign * PREDICTOR for sign, offset in offsets if not expander.mentions_unknown(offset)), None)
+
+
+def _in_predictor(function: Expr, predictor: Expr, expander: Expander) -> Expr:
+    """A function of one predictor, as an expression in `PREDICTOR`."""
+    shape = replace_nodes(function, {predictor: PREDICTOR})
+    lines = {part: _line(part, predictor, expander) for part in _predictors(shape, expander) if part}
+    return replace_nodes(shape, {part: line for part, line in lines.items() if line})
+
+
 def quadrature(terms: list[Term], expander: Expander) -> list[Term]:
     """Any smooth function of one Gaussian predictor, by Gauss-Hermite quadrature (Opper and Archambeau, 2009)."""
     groups: dict[tuple[Expr, Term], list[Term]] = defaultdict(list)
@@ -79,8 +96,8 @@ def quadrature(terms: list[Term], expander: Expander) -> list[Term]:
     for term in terms:
         curved = [atom for atom in term.atoms if isinstance(atom, Apply) and expander.uncertain(atom)]
         predictors = {found for atom in curved for found in _predictors(atom, expander)}
-        predictor = predictors.pop() if len(predictors) == 1 else None
-        if predictor is None:
+        predictor = None if None in predictors else min(filter(None, predictors), default=None)
+        if predictor is None or not all(_line(other, predictor, expander) for other in filter(None, predictors)):
             kept.append(term)
             continue
         # What weighs a row, or gates it, stays outside. The data that shapes its likelihood goes in.
@@ -93,7 +110,7 @@ def quadrature(terms: list[Term], expander: Expander) -> list[Term]:
     for (predictor, outside), group in groups.items():
         function = _collected([term.without(outside.atoms) for term in group], expander)
         try:
-            kept.append(outside.times(_integrated(function, predictor)))
+            kept.append(outside.times(_integrated(function, predictor, expander)))
         except NotDifferentiable:
             kept += group
     return kept
@@ -108,10 +125,10 @@ def _collected(terms: list[Term], expander: Expander) -> Expr:
     return add(*(mul(sum_of(collect(parts)), *curved) for curved, parts in known.items()))
 
 
-def _integrated(function: Expr, predictor: Expr, name: Namer = UNNAMED) -> LocalBound:
+def _integrated(function: Expr, predictor: Expr, expander: Expander, name: Namer = UNNAMED) -> LocalBound:
     """The slope and curvature are the exact derivatives of the rule's own value, so that they agree with it."""
-    about, node, hole = _Predictor(predictor, name), Axis(NODES), Ref("\0predictor")
-    shape = replace_nodes(function, {predictor: hole})
+    about, node, hole = _Predictor(predictor, name), Axis(NODES), PREDICTOR
+    shape = _in_predictor(function, predictor, expander)
     reading = [factor for factor in nodes.factors_of(shape) if hole.name in factor.names]
     if reading == [exp(hole)] and not name.keeps_digits:
         mean = substitute(shape, {exp(hole): name("λ", exp(about.mean + about.variance / 2))})
@@ -204,12 +221,12 @@ RULES = {
         f"Gauss-Hermite quadrature, with the {HERMITE_NODES} nodes and weights of a standard normal. Under q the "
         "predictor is normal, with mean {μ} and variance {v}. The term's mean slope is {g}, and its mean curvature is "
         "minus {λ} (Opper and Archambeau, 2009).",
-        lambda bound, _, __, name: _integrated(bound.exact, _predictor_of(bound), name),
+        lambda bound, _, joint, name: _integrated(bound.exact, _predictor_of(bound), joint.expander, name),
     ),
     LOG_NORMAL: BoundRule(
         "Under q the predictor is normal, with mean {μ} and variance {v}, so its exponential has the mean {λ}. A fit "
         "takes that mean by quadrature, which agrees to six digits while the variance is under 16.",
-        lambda bound, _, __, name: _integrated(bound.exact, _predictor_of(bound), name),
+        lambda bound, _, joint, name: _integrated(bound.exact, _predictor_of(bound), joint.expander, name),
     ),
     POLYA_GAMMA: BoundRule(
         "The bound of Jaakkola and Jordan (2000): a quadratic that touches the term at ±{ξ}. Twice {λ} is the mean of "

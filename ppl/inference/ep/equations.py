@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from ppl.inference.ep.sites import PREDICTOR, ScalarTerms, is_gaussian, scalar_terms
+from ppl.conjugacy.bounds.links import PREDICTOR
+from ppl.inference.ep.sites import ScalarTerms, is_gaussian, scalar_terms
 from ppl.ir.nodes import ONE, Expr, LocalBound, Mean, Ref, Residual, add, exp, log, mul
 from ppl.ir.rewrite import replace_nodes
 from ppl.render.derivation.averages import Averages

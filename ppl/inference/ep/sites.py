@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.bounds.links import PREDICTOR
 from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.errors import ModelError, listed
@@ -14,9 +15,6 @@ from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Expr, LocalBound, Ref, Residual
 from ppl.ir.rewrite import replace_nodes
-
-PREDICTOR = Ref("\0predictor")
-"""Stands for the value of a term's predictor."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.conjugacy.bounds.links import PREDICTOR
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.inference.ep.sites import PREDICTOR, ScalarTerms
+from ppl.inference.ep.sites import ScalarTerms
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate

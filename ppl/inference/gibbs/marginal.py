@@ -32,8 +32,10 @@ MOST_NUMBERS = 12
 STEPS_A_DRAW, DRAWS_AT_ONCE = 4, 100
 # The points to which the proposal is fitted take at most this many solves.
 MOST_SOLVES = 8000
-# The proposal has this many narrow components, and this many times the weight of one on a wide one in the middle.
-NARROW, WIDE, BANDWIDTH, DEGREES_OF_FREEDOM = 200, 50, 0.5, 5
+# The proposal has this many narrow components, of this width. A chain would stick wherever they are too thin, as in the
+# long tail of a scale's log, so wide components in the middle cover the rest.
+NARROW, BANDWIDTH, DEGREES_OF_FREEDOM = 200, 0.5, 4
+WIDE = np.repeat([1.2, 3.0], 40)
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,8 @@ class Proposal:
         mean, size = found.weights @ found.points, found.points.shape[1]
         axes = np.linalg.cholesky((found.weights * (found.points - mean).T) @ (found.points - mean))
         narrow = np.linalg.solve(axes, (rng.choice(found.points, NARROW, p=found.weights) - mean).T).T
-        centres = np.vstack([math.sqrt(1 - BANDWIDTH**2) * narrow, np.zeros((WIDE, size))])
-        return Proposal(Gaussian(mean, axes), centres, np.repeat([BANDWIDTH, 1.2], [NARROW, WIDE]))
+        centres = np.vstack([math.sqrt(1 - BANDWIDTH**2) * narrow, np.zeros((len(WIDE), size))])
+        return Proposal(Gaussian(mean, axes), centres, np.append(np.full(NARROW, BANDWIDTH), WIDE))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         picks, df = rng.integers(len(self.widths), size=count), DEGREES_OF_FREEDOM
