@@ -14,6 +14,7 @@ from scipy import special
 
 import ppl
 from ppl.blocks.kinds import KINDS
+from ppl.examples import pooling
 from ppl.ir import nodes
 from ppl.ir.statistics import ENTROPY, IndicatorOf, ValueOf
 from ppl.render.derivation.document import Sign
@@ -177,6 +178,16 @@ def test_newton_steps_climb_the_printed_objective():
         loops.values["alpha"] = np.asarray(best * factor)
         heights.append(loops(objective.right, {}))
     assert heights[0] < heights[1] > heights[2]
+
+
+def test_given_the_number_on_a_grid_the_rest_has_its_conjugate_update():
+    errors, y, spread = np.array([1.0, 2.0, 0.5]), np.array([1.0, -2.0, 0.3]), 1.7
+    problem, loops, sections = started(lambda rng: (pooling.model(), {"y": y, "error": errors}, {}))
+    loops.values["tau"] = np.asarray(spread)
+    for statement in next(section for section in sections if section.block).statements("update"):
+        loops.run(statement)
+    prior = problem.graph["mu"].distribution.arguments["sd"].value ** 2 + spread**2 * np.eye(3)
+    close(loops.tables["m", ("theta",)], prior @ np.linalg.solve(prior + np.diag(errors**2), y))
 
 
 def test_a_grid_holds_the_printed_density():

@@ -13,10 +13,9 @@ from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
 from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, Ref, add, total
 from ppl.ir.rewrite import substitute, transform
 from ppl.ir.statistics import IndicatorOf
-from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array, listing
+from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.matching import subscripts_of
-from ppl.render.derivation.presenter import GIVE, Presenter
-from ppl.render.derivation.story import declared
+from ppl.render.derivation.presenter import GIVE, Presenter, presenter_for
 
 
 @dataclass(frozen=True)
@@ -111,10 +110,15 @@ def _is_entry(node: Expr, of: Expr) -> bool:
 class GridMixturePresenter(GridPresenter):
     block: GridMixture
 
+    def paragraphs(self) -> list[Paragraph]:
+        """The joint density, and then the update of the rest for any one value of the number."""
+        (law, method), number = super().paragraphs(), Ref(self.block.grid.variables[0])
+        inner = presenter_for(self.block.inner, replace(self.averages, held=self.block.name), self.terms)
+        conditional = replace(inner.density, given=(number,))
+        (update,) = inner.paragraphs()
+        words = (conditional if word == inner.density else word for word in update.words if word is not GIVE)
+        return [law, replace(update, words=("Given ", number, " it is conjugate: ", *words)), method]
+
     def _method(self) -> Sentence:
-        (number,), inner = self.block.grid.variables, self.block.inner
-        rest = listing(declared(self.averages.analysis.graph, inner.variables))
-        return (
-            *("For each value of ", Ref(number), f" on a grid, it is {inner.family} in ", *rest),
-            ". That is solved exactly, and its normaliser weighs the value.",
-        )
+        number = Ref(self.block.grid.variables[0])
+        return "That is solved for each value of ", number, " on a grid, and its normaliser weighs the value."
