@@ -64,7 +64,9 @@ def test_the_module_reaches_the_librarys_bound_from_the_same_start(case):
 
 @pytest.mark.parametrize("name", sorted(set(examples.GALLERY) - GALLERY.keys()))
 def test_the_rest_of_the_gallery_has_a_grid_and_says_so(name):
-    with pytest.raises(ppl.ModelError, match=r"\(Grid.*is not printed as formulas|has no closed form"):
+    with pytest.raises(
+        ppl.ModelError, match=r"\((Grid|Weighted points).*is not printed as formulas|has no closed form"
+    ):
         importlib.import_module(f"ppl.examples.{name}").model().derive().numpy()
 
 
