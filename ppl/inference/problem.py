@@ -204,6 +204,8 @@ class Solution:
     sample: Sample | None = None
     """A sampler's draws, which stand for the posterior in place of the factors."""
     refinement: Refinement | None = None
+    remembered: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What has been worked out from this solution, and would be dear to work out again."""
     estimate: float | None = None
     """An estimate of the log evidence, from a method that has no bound on it."""
 

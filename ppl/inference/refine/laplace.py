@@ -53,7 +53,7 @@ class ModeSearch:
         for _ in range(self.most_rounds):
             logs = log_density(here.at(self.spacing * stencil(size)))
             is_finite = np.asarray(np.isfinite(logs).all(-1))
-            slope, curvature = _differences(np.where(is_finite[..., None], logs, 0.0), size, self.spacing)
+            slope, curvature = differences(np.where(is_finite[..., None], logs, 0.0), size, self.spacing)
             bends, turn = np.linalg.eigh(curvature) if size > 1 else (curvature[..., 0], np.ones(curvature.shape))
             stretch = np.where(is_finite[..., None], np.maximum(np.abs(bends), MOST_GROWTH**-2) ** -0.5, RETREAT)
             step = stretch * (slope[..., None] * turn).sum(-2)
@@ -82,7 +82,7 @@ def stencil(size: int) -> Array:
     return np.concatenate([np.zeros((1, size)), forwards, -forwards])
 
 
-def _differences(logs: Array, size: int, spacing: float) -> tuple[Array, Array]:
+def differences(logs: Array, size: int, spacing: float) -> tuple[Array, Array]:
     """The gradient and minus the Hessian, by central differences of the values on a `stencil`."""
     forwards, backwards = np.split(logs[..., 1:] - logs[..., :1], 2, -1)
     bends, (rows, columns) = -(forwards + backwards) / spacing**2, np.triu_indices(size, 1)

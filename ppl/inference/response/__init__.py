@@ -15,6 +15,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from ppl.inference.response.overshoot import without_overshoot
 from ppl.blocks.base.factor import Improper
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.refinement import rotating_factors
@@ -191,9 +192,17 @@ def _measured(solution: Solution, subjects: list[_Subject], refused: Mapping[str
         if fills(number) and _is_covariance(among(settled, [*kept, number])):
             kept.append(number)
     lost = {subject.name: UNIDENTIFIED for number, subject in enumerate(subjects) if number not in kept}
-    return Response(
-        tuple(subjects[n].name for n in kept), among(direct, kept), among(settled, kept), {**refused, **lost}
-    )
+    subjects, direct, settled = [subjects[n] for n in kept], among(direct, kept), among(settled, kept)
+    if subjects and solution.problem.observations < thresholds.fewest_unrefined:
+        ends = np.cumsum([subject.per_sd.size for subject in subjects])
+
+        def shift(weights: Array) -> float | None:
+            parts = zip(subjects, np.split(weights, ends), strict=False)
+            tilt = _together(each.tilt(own.reshape(each.per_sd.shape)) for each, own in parts)
+            return sweep.shift(tilt, lambda q: float(weights @ read(q)))
+
+        settled = without_overshoot(direct, settled, shift)
+    return Response(tuple(subject.name for subject in subjects), direct, settled, {**refused, **lost})
 
 
 def _together(tilts: Iterable[Tilt]) -> Tilt:

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from contextlib import suppress
+from ppl.blocks.base.factor import Improper
 from ppl.blocks.base.factor import Natural
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.response.gmres import RecycledGMRES
@@ -17,6 +19,7 @@ Tilt = Mapping[str, Natural]
 """By block. It is of the size that moves a mean by about one standard deviation."""
 
 STEP, TOLERANCE = 3e-4, 1e-5
+MOST_SWEEPS, SETTLED = 150, 0.01
 MOST_PRODUCTS, FEWEST_PRODUCTS = 600, 60
 # A unit is at least these shares of its own entry and of the largest in its array, or it would magnify rounding.
 OF_ENTRY, OF_ARRAY = 1e-6, 1e-10
@@ -59,6 +62,20 @@ class Linearised:
             return {**self.q, **{name: self.problem.update(self.blocks[name], q, update) for name in tilt}}
 
         return _slope(lambda step: read(updated(step)))
+
+    def shift(self, tilt: Tilt, read: Callable[[Factors], float]) -> float | None:
+        """How far a reading moves under the whole of a tilt, with no linearising; `None` if it does not settle."""
+        q, readings = self.q, [read(self.q)]
+        with suppress(Improper):
+            for _ in range(MOST_SWEEPS):
+                readings.append(read(q := self._sweep(q, tilt, 1.0)))
+                if len(readings) > 3:
+                    earlier, last = np.diff(readings[-3:])
+                    # Steps that shrink by a steady factor have this much left to go (Aitken).
+                    left = last**2 / (earlier - last) if abs(last) < abs(earlier) else np.inf if last else 0.0
+                    if abs(left) + abs(last) <= SETTLED * abs(readings[-1] - readings[0]):
+                        return float(readings[-1] + left - readings[0])
+        return None
 
     @cached_property
     def _completed(self) -> Factors:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from ppl.posterior.marginals.standard_error import standard_error
 from ppl.blocks.base.marginals import Marginal
 from ppl.data.labels import as_array
 from ppl.errors import ModelError, printable, unused
@@ -109,6 +110,11 @@ class Posterior:
     @_reading
     def sd(self) -> Any:
         return np.sqrt(self._variance())
+
+    @cached_property
+    def se(self) -> Any:
+        """The standard error of a `Param` or another point estimate, with all that has a posterior integrated out."""
+        return standard_error(self.quantity, self.name)[()]
 
     @cached_property
     @_reading
