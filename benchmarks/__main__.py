@@ -29,6 +29,7 @@ SUITES = {
     "counts": True,
     "logistic": False,
     "intervals": False,
+    "calibration": False,
     "em": False,
     "gibbs": True,
     "sampling": False,

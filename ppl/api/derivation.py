@@ -5,6 +5,7 @@ from typing import Any
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis, analyse
+from ppl.conjugacy.refinement import Split
 from ppl.errors import ModelError
 from ppl.graph.model import Graph
 from ppl.inference.methods import source_of
@@ -19,8 +20,8 @@ from ppl.render.derivation.subject import Symbols, restated
 class Derivation:
     """The blocks of q, their update equations, and the code that runs them. `str()` gives it as terminal text."""
 
-    def __init__(self, outline: Outline, data: Environment | None = None) -> None:
-        (self._compiler, self._pattern, self._analysis), self._data = outline, data
+    def __init__(self, outline: Outline, data: Environment | None = None, split: Split | None = None) -> None:
+        (self._compiler, self._pattern, self._analysis), self._data, self._split = outline, data, split
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -68,12 +69,12 @@ class Derivation:
 
     @cached_property
     def _document(self) -> Document:
-        return compose(restated(self._analysis, self._analysed, self._data, symbols=False))
+        return compose(restated(self._analysis, self._analysed, self._data, symbols=False), self._split)
 
     def _with(self, symbols: Symbols) -> Document:
         if symbols is False:
             return self._document
-        return compose(restated(self._analysis, self._analysed, self._data, symbols))
+        return compose(restated(self._analysis, self._analysed, self._data, symbols), self._split)
 
     def _analysed(self, graph: Graph) -> Analysis:
         """The analysis of a copy of the model, for the same data and choices."""

@@ -108,7 +108,8 @@ class Fit:
     def derivation(self) -> Derivation:
         """The blocks and updates that this fit used, which may depend on the sizes and gaps of its data."""
         problem = self.solution.problem
-        return Derivation(problem.outline._replace(analysis=undeflated(problem)), problem.data)
+        split = self.solution.refinement.split if self.solution.refinement else None
+        return Derivation(problem.outline._replace(analysis=undeflated(problem)), problem.data, split)
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""

@@ -28,6 +28,7 @@ from ppl.inference.init import Starter
 from ppl.inference.methods import choices_for, require_suited, solve
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
+from ppl.inference.refine.routes import likeliest_split
 from ppl.inference.run import running
 from ppl.posterior.marginals.simulate import simulate
 from ppl.posterior.reports.conflict import conflict
@@ -128,7 +129,7 @@ class Model:
             problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
             outline, bound = problem.outline, problem.data
         require_suited(outline.analysis)
-        return Derivation(outline, bound)
+        return Derivation(outline, bound, likeliest_split(outline, bound is not None))
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""

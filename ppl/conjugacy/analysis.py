@@ -68,6 +68,11 @@ class Analysis:
     def overshooting(self) -> frozenset[str]:
         """The blocks whose update may lower the bound."""
         curved = frozenset[str]().union(*(bound.names for bound in self.bounds if bound.rule == QUADRATURE))
+        # A bound touches where it is tightest on average, but not once one of its own unknowns weighs it.
+        for term in self.terms:
+            for bound in (atom for atom in term.atoms if isinstance(atom, LocalBound)):
+                is_weighed = not term.without([bound]).names.isdisjoint(bound.names & self.joint.unknowns.keys())
+                curved |= bound.names if is_weighed else set()
         return frozenset(block.name for block in self.blocks if block.split or not curved.isdisjoint(block.variables))
 
     def reads_itself(self, block: Block) -> bool:

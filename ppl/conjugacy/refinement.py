@@ -7,7 +7,7 @@ This module finds such splits from the log joint and the sizes. It sees no value
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ppl.blocks.base.block import Sizes, volume
 from ppl.conjugacy.log_joint import LogJoint
@@ -35,7 +35,7 @@ class Split:
     """The plate whose members are independent given g. Without one, any `rest` is solved by the blocks' updates."""
     is_nested: bool = False
     """Whether some of g governs the members of a plate that are also in g, which gives q(g) the shape of a funnel."""
-    is_gaussian: bool = field(default=False, compare=False)
+    is_gaussian: bool = False
     """Whether the rest is continuous, and may be one Gaussian in unconstrained coordinates."""
 
     @property

@@ -5,7 +5,7 @@ Where q is exact given the points, that is the observed information of the margi
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class Curvature(NamedTuple):
 
 def curvature(solution: Solution) -> Curvature:
     """Measure the curvature in all the continuous point estimates together, by central differences."""
+    solution = _with_points_apart(solution)
     problem, q = solution.problem, solution.factors
     blocks = [block for block in problem.analysis.blocks if any(unknown.is_point for unknown in block.unknowns)]
     unknowns = [unknown for block in blocks for unknown in block.unknowns]
@@ -69,6 +70,23 @@ def curvature(solution: Solution) -> Curvature:
     bends, turn = np.linalg.eigh(np.nan_to_num(differences(logs, len(centre), SPACING)[1], posinf=0.0, neginf=0.0))
     is_bent, directions = bends > LEAST_BEND, turn.T * units
     return Curvature(coordinates, centre, directions[is_bent] / np.sqrt(bends[is_bent, None]), directions[~is_bent])
+
+
+def _with_points_apart(solution: Solution) -> Solution:
+    """A point that is solved jointly with a posterior cannot be held, so it is given a block of its own."""
+    problem, choices = solution.problem, solution.problem.analysis.choices
+    mixed = [block for block in problem.analysis.blocks if len({u.is_point for u in block.unknowns}) > 1]
+    if not (points := [u.name for block in mixed for u in block.unknowns if u.is_point]):
+        return solution
+    others = (tuple(name for name in group if name not in points) for group in choices.blocks)
+    apart = problem.with_choices(replace(choices, blocks=(*filter(None, others), *((name,) for name in points))))
+    with running(problem):
+        values = {name: x for q in problem.completed(solution.factors).values() for name, x in q.modes().items()}
+        starts = {block.name: block.prepare(apart.data) for block in apart.analysis.blocks}
+        starts = {name: q if name in apart.plan.transient else q.at(values) for name, q in starts.items()}
+        kept = (name for name in starts if name in solution.factors and name not in apart.plan.transient)
+        starts |= {name: solution.factors[name] for name in kept if solution.factors[name].arrays}
+    return replace(solution, problem=apart, factors=starts)
 
 
 def _highest(solution: Solution, points: Factors) -> float:

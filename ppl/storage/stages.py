@@ -51,6 +51,7 @@ SPLIT = record(
     rest=Field("rest", NAMES),
     plate=Field("plate", optional(TEXT)),
     is_nested=Field("nested", BOOLEAN),
+    is_gaussian=Field("gaussian", BOOLEAN),
 )
 REFINEMENT = record(
     lambda elbo, effective, **fields: Refinement(elbo=float(elbo), effective=float(effective), **fields),

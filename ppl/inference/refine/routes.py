@@ -8,10 +8,11 @@ from functools import cache
 
 import numpy as np
 
+from ppl.blocks.base.block import volume
 from ppl.conjugacy.log_joint import LogJoint, log_joint
 from ppl.conjugacy.refinement import Split, splits
 from ppl.distributions.transforms import unconstrain
-from ppl.inference.problem import Problem
+from ppl.inference.problem import Outline, Problem
 from ppl.inference.refine import few_numbers, many_numbers
 from ppl.inference.refine.conditional import Solver, Values
 from ppl.inference.refine.coordinates import Coordinates
@@ -19,6 +20,7 @@ from ppl.inference.refine.gaussian import SparseGaussian
 from ppl.inference.refine.members import Members
 from ppl.inference.refine.merging import Merged, merged
 from ppl.inference.refine.swept import Swept
+from ppl.thresholds import thresholds
 
 # Importance weights alone can follow this many numbers; and this many if their posterior is nearly Gaussian.
 FEW, SEVERAL = 16, 40
@@ -48,6 +50,22 @@ def exact_joint(problem: Problem) -> LogJoint:
 def splits_of(problem: Problem) -> list[Split]:
     sizes = problem.analysis.sizes
     return problem.compiler.once((Split, problem.analysis), lambda: splits(exact_joint(problem), sizes))
+
+
+def likeliest_split(outline: Outline, has_data: bool) -> Split | None:
+    """The split by which a fit would most likely be refined, judged from the sizes alone."""
+    analysis = outline.analysis
+    if not analysis.choices.refine or (not analysis.choices.governing and (analysis.is_exact or not has_data)):
+        return None
+    joint = log_joint(analysis.graph, outline.pattern)
+    observed = sum(volume(variable.axes, analysis.sizes) for variable in analysis.graph.of_kind("observed"))
+    if not analysis.choices.governing and (analysis.choices.point or observed >= thresholds.fewest_unrefined):
+        return None
+
+    def rank(split: Split) -> tuple[bool, bool]:
+        return split.is_nested, sum(volume(joint.unknowns[name].axes, analysis.sizes) for name in split.governing) > FEW
+
+    return min(splits(joint, analysis.sizes), key=rank, default=None)
 
 
 def routes(problem: Problem, start: Values) -> Iterator[Route]:

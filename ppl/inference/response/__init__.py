@@ -15,7 +15,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from ppl.inference.response.overshoot import without_overshoot
 from ppl.blocks.base.factor import Improper
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.refinement import rotating_factors
@@ -26,6 +25,7 @@ from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
 from ppl.inference.response.linearised import Linearised, Tilt
+from ppl.inference.response.overshoot import without_overshoot
 from ppl.inference.response.tilts import added
 from ppl.inference.run import climb, running
 from ppl.numerics.arrays import Array

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
-from contextlib import suppress
-from ppl.blocks.base.factor import Improper
-from ppl.blocks.base.factor import Natural
+from ppl.blocks.base.factor import Improper, Natural
 from ppl.inference.problem import Factors, Problem
 from ppl.inference.response.gmres import RecycledGMRES
 from ppl.inference.response.tilts import tilting

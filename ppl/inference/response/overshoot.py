@@ -1,7 +1,7 @@
 """A check on linear response where it adds the most.
 
-Near a point at which the ELBO would have two peaks, it is flat to second order. The slope of a mean is then huge, though
-the mean cannot go far. So the slope is compared with what a tilt of full size does.
+Near a point at which the ELBO would have two peaks, it is flat to second order. The slope of a mean is then huge,
+though the mean cannot go far. So the slope is compared with what a tilt of full size does.
 """
 
 from __future__ import annotations

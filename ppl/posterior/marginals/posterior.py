@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from ppl.posterior.marginals.standard_error import standard_error
 from ppl.blocks.base.marginals import Marginal
 from ppl.data.labels import as_array
 from ppl.errors import ModelError, printable, unused
@@ -24,6 +23,7 @@ from ppl.posterior.marginals.derived import Derived
 from ppl.posterior.marginals.display import as_html, as_text
 from ppl.posterior.marginals.leading import leading
 from ppl.posterior.marginals.quantity import Quantity
+from ppl.posterior.marginals.standard_error import standard_error
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from ppl.errors import ModelError
-from ppl.inference.problem import Problem
 from ppl.inference.standard_errors import Curvature, curvature
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
@@ -22,7 +19,8 @@ def standard_error(quantity: Quantity, name: str) -> Array:
     posterior = quantity.posterior
     factors = [factor for factor in posterior.factors if not quantity.expr.names.isdisjoint(factor.names)]
     known = posterior.dataset.values.keys() - posterior.dataset.seen.keys()
-    points = {u.name for f in factors for u in f.block.unknowns if u.is_point and not f.sample and not u.support.discrete}
+    unknowns = (unknown for factor in factors if not factor.sample for unknown in factor.block.unknowns)
+    points = {unknown.name for unknown in unknowns if unknown.is_point and not unknown.support.discrete}
     if not points or not quantity.expr.names <= points | known:
         raise ModelError(f"{name!r} is not a continuous point estimate, so it has no standard error. Read `.sd`.")
     solution = factors[0].source

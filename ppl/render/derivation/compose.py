@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.batches import batching_of
 from ppl.conjugacy.collapse import collapse_of
+from ppl.conjugacy.refinement import Split
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.nodes import Apply, Delta, Expr, Ref, add, log
 from ppl.ir.rewrite import walk
@@ -33,6 +34,7 @@ from ppl.render.derivation.notation import Notation, role_sign, symmetric_matric
 from ppl.render.derivation.others import Coincidences
 from ppl.render.derivation.predictors import with_named_predictors
 from ppl.render.derivation.presenter import Presenter, presenter_for
+from ppl.render.derivation.refinement import refinement
 from ppl.render.derivation.rewrites import Rewrites
 from ppl.render.derivation.stochastic import estimated, minibatches
 from ppl.render.derivation.story import declared, story
@@ -71,8 +73,8 @@ class Document:
         return self.subject.analysis.graph.name
 
 
-def compose(subject: Subject) -> Document:
-    """Derive everything that a document says."""
+def compose(subject: Subject, split: Split | None = None) -> Document:
+    """Derive everything that a document says. With a `split`, that ends in a refinement."""
     analysis, joint = subject.analysis, subject.analysis.joint
     graph = analysis.graph
     algebra = Algebra(graph, _vector_plates(analysis), symmetric_matrices(graph), joint.weighted | joint.unused)
@@ -98,6 +100,7 @@ def compose(subject: Subject) -> Document:
     opening = story(graph, subject.numbers, [*subject.notes, *map(_assumption, ruled_out)])
     sections = (opening, *_explained(_with_expectations(body, expectations, expected, averages)))
     printed = tuple(with_named_predictors(written_once(sections, algebra), averages))
+    printed += (refinement(split, graph),) if split else ()
     start = tuple(equation for presenter in presenters.values() for equation in presenter.start())
     signs = [sign for section in (*sections, *printed) for sign in _signs(section)]
     lagged = {name: lag for presenter in presenters.values() for name, lag in presenter.lagged.items()}
