@@ -182,10 +182,17 @@ def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple
         if any(isinstance(a, LocalBound) and a.rule == TABLE_COUNTS for term in terms for a in term.atoms):
             height |= dict.fromkeys(joint.graph.inline(joint.graph[name].log_density()).names - {name}, -1)
 
+    # The mean of other numbers' prior must wait until they differ, or its scale would collapse about their one start.
+    others = {u.name for b in blocks for u in b.unknowns if not u.is_selector and not b.anchored and not u.is_point}
+    waiting = {
+        parent for name in others for expr in joint.graph[name].reads for parent in joint.graph.inline(expr).names
+    }
+
     def position(block: Block) -> tuple[object, ...]:
         is_selector = any(unknown.is_selector for unknown in block.unknowns)
         lowest = min(height.get(name, 0) for name in block.variables)
         # What all rows share, such as an overall mean, goes before the members that would otherwise absorb it.
-        return not is_selector, not block.anchored, lowest, bool(block.batch_axes), -block.cost(sizes).flops, block.name
+        is_early = bool(block.anchored - waiting)
+        return not is_selector, not is_early, lowest, bool(block.batch_axes), -block.cost(sizes).flops, block.name
 
     return tuple(sorted(blocks, key=position))

@@ -21,6 +21,8 @@ from ppl.ir.rewrite import walk
 
 # g has at most this many numbers, and is left this many where the larger variables can join a Gaussian rest.
 MOST_GOVERNING, FEW_GOVERNING = 300, 12
+# A model with a categorical latent and more numbers than this has too many modes for one set of points.
+MOST_OF_COMPONENTS = 32
 # Each member is integrated over a product of rules, one for each number, in each joint state of its discrete latents.
 MOST_NUMBERS_OF_MEMBER, MOST_STATES_OF_MEMBER = 2, 16
 
@@ -50,10 +52,11 @@ def splits(joint: LogJoint, sizes: Sizes) -> list[Split]:
         return []
     rotating = rotating_factors(joint)
     linear, selectors = _linear_reals(joint, sizes), {name for name, u in unknowns.items() if u.is_selector}
+    most = MOST_OF_COMPONENTS if any(unknown.states for unknown in unknowns.values()) else MOST_GOVERNING
     rests = (selectors, linear, _with_larger_numbers(linear, joint, sizes))
     for plate, rest in (*((None, rest) for rest in rests if rest), *_members(joint, sizes), (None, set[str]())):
         governing = [unknown for name, unknown in unknowns.items() if name not in rest]
-        is_few = sum(volume(unknown.axes, sizes) for unknown in governing) <= MOST_GOVERNING
+        is_few = sum(volume(unknown.axes, sizes) for unknown in governing) <= most
         is_gaussian = not plate and bool(rest) and all(_can_be_gaussian(unknowns[name], joint) for name in rest)
         is_gaussian &= rest.isdisjoint(joint.constraints)  # only a chain's own block keeps to those
         is_free = all(_can_govern(unknown, joint) and unknown.name not in rotating for unknown in governing)

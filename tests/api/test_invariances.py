@@ -94,7 +94,7 @@ def test_tight_clusters_far_apart_keep_their_width(diagonal, paths):
             z = ppl.Categorical("z", 0.5, over=k)
             ppl.MvNormal("x", mu[z], precision=precision[z], observed=True)
     noise = np.random.default_rng(0).normal(0, 1e-3, (2, 50, 2))
-    fit = model.fit({"x": np.concatenate([noise[0], noise[1] + 1e6])})
+    fit = model.fit({"x": np.concatenate([noise[0], noise[1] + 1e6])}, refine=False)
     found = fit["precision"].mean[fit["mu"].mean[:, 0].argsort()]
     variances = 1 / found if diagonal else np.einsum("kdd->kd", np.linalg.inv(found))
     # The prior is worth two rows, and the uncertain centre costs one.
@@ -102,7 +102,7 @@ def test_tight_clusters_far_apart_keep_their_width(diagonal, paths):
 
 
 def best_bound(model, data, **options):
-    return pytest.approx(model.fit(data, tol=TIGHT, **options).elbo, abs=1e-6)
+    return pytest.approx(model.fit(data, tol=TIGHT, refine=False, **options).elbo, abs=1e-6)
 
 
 @pytest.mark.parametrize("example", [mixture, ratings])
@@ -112,7 +112,7 @@ def test_shuffled_rows(example, paths):
         subject.declare(ppl),
         {k: np.random.default_rng(0).permutation(v) for k, v in subject.data.items()},
     )
-    assert model.fit(shuffled, tol=TIGHT).elbo == best_bound(model, subject.data)
+    assert model.fit(shuffled, tol=TIGHT, refine=False).elbo == best_bound(model, subject.data)
 
 
 def test_counts_lists_and_a_shuffled_long_table(paths):
@@ -121,7 +121,9 @@ def test_counts_lists_and_a_shuffled_long_table(paths):
     lists = [np.repeat(np.arange(len(row)), row).tolist() for row in counts]
     doc, word = np.random.default_rng(0).permutation([(d, w) for d, words in enumerate(lists) for w in words]).T
     expected = best_bound(model, subject.data)
-    assert [model.fit(data, tol=TIGHT).elbo for data in ({"w": lists}, {"doc": doc, "w": word})] == [expected] * 2
+    assert [model.fit(data, tol=TIGHT, refine=False).elbo for data in ({"w": lists}, {"doc": doc, "w": word})] == [
+        expected
+    ] * 2
 
 
 def test_sparse_and_dense_counts(paths):
@@ -134,7 +136,7 @@ def test_sparse_and_dense_counts(paths):
         with row, column:
             ppl.Poisson("y", a * b, observed=True)
     y = np.random.default_rng(0).poisson(0.5, (6, 5))
-    assert model.fit({"y": sparse.csr_array(y)}, tol=TIGHT).elbo == best_bound(model, {"y": y})
+    assert model.fit({"y": sparse.csr_array(y)}, tol=TIGHT, refine=False).elbo == best_bound(model, {"y": y})
 
 
 @pytest.mark.parametrize("method", ["vb", "map"])
@@ -162,8 +164,8 @@ def test_splitting_copies_that_never_meet_keeps_a_bound_for_each_state():
 def test_weights_repeated_rows_and_rows_that_are_all_gaps(paths):
     model, x, weights = gmm.model(3, concentration=1.0), mixture().data["x"], np.arange(30) % 4
     expected, repeated = best_bound(model, {"x": x}, weights={"n": weights}), x.repeat(weights, 0)
-    assert model.fit({"x": repeated}, tol=TIGHT).elbo == expected
-    assert model.fit({"x": np.insert(repeated, [0, 7, 7], np.nan, 0)}, tol=TIGHT).elbo == expected
+    assert model.fit({"x": repeated}, tol=TIGHT, refine=False).elbo == expected
+    assert model.fit({"x": np.insert(repeated, [0, 7, 7], np.nan, 0)}, tol=TIGHT, refine=False).elbo == expected
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

@@ -120,7 +120,7 @@ LARGE = {mixture: (20_000,), topics: (400, 1000, 30_000), ratings: (500, 300, 20
 )
 def test_another_spelling_has_the_same_plan_work_and_optimum(example, respelled):
     small, large, models = example().data, example(*LARGE[example]).data, (example().declare(ppl), respelled())
-    original, other = (model.fit(small, tol=1e-9).elbo for model in models)
+    original, other = (model.fit(small, tol=1e-9, refine=False).elbo for model in models)
     assert other == pytest.approx(original, abs=1e-6)
     original, other = (outline(problem_of(model, large)) for model in models)
     assert other == original

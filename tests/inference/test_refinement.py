@@ -263,3 +263,27 @@ def test_past_the_budget_a_fit_falls_back_and_says_so(force):
     force(most_response_flops=1)
     fit = groups().fit({"g": GROUP, "y": Y})
     assert fit["s"].accuracy == "mean field" and "left at mean field" in str(fit.summary())
+
+
+def test_an_offset_deep_inside_a_predictor_counts():
+    with ppl.Model() as model:
+        mu, tau, s = Normal("mu", 0.0, sd=3.0), HalfNormal("tau", scale=1.0), HalfNormal("s", scale=2.0)
+        with Plate("g") as g:
+            z = Normal("z", 7.0, sd=1.0)
+        with Plate("n"):
+            Normal("y", mu + tau * (z[Index("g", g)] - 7), sd=s, observed=True)
+    fit, truth = model.fit({"g": GROUP, "y": Y}), groups_exactly(GROUP, Y)[1]
+    for name in ("mu", "tau"):
+        assert_close(fit[name], truth[name])
+
+
+def test_the_scale_of_scales_does_not_collapse_at_the_start():
+    rng = np.random.default_rng(0)
+    with ppl.Model() as model:
+        centre, spread = Normal("centre", 0.0, sd=1.0), HalfNormal("spread", scale=1.0)
+        with Plate("g"):
+            sd = ppl.LogNormal("sd", centre, sd=spread)
+            with Plate("n"):
+                Normal("y", 0.0, sd=sd, observed=True)
+    fit = model.fit({"y": (y := rng.normal(0, rng.lognormal(0, 0.7, (20, 1)), (20, 200)))})
+    assert fit.converged and fit["spread"].mean == pytest.approx(np.log(y.std(1)).std(ddof=1), rel=0.1)

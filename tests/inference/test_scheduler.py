@@ -245,5 +245,5 @@ def test_a_selector_with_one_possible_state_fits_as_an_index_does():
     words = np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5], [0.25] * 4])
     counts = sparse.csr_array(np.random.default_rng(0).multinomial(20, words[by]))
     fit = authored(False).fit({"w": counts, "by": np.eye(3)[by]}, blocks=[["x"], ["z"]])
-    assert fit.elbo == pytest.approx(authored(True).fit({"w": counts, "by": by}).elbo, abs=1e-3)
+    assert fit.elbo == pytest.approx(authored(True).fit({"w": counts, "by": by}, refine=False).elbo, abs=1e-3)
     assert np.array_equal(np.ravel(fit["x"].mode), by[counts.tocoo().row])

@@ -15,7 +15,7 @@ from ppl.numerics.arrays import Array
 
 T = TypeVar("T")
 # A gradient takes about this many times the work of a value.
-WORK_OF_GRADIENT = 3
+WORK_OF_GRADIENT = 2
 
 
 @dataclass

@@ -14,7 +14,8 @@ from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.importance import WeightedPoints
 from ppl.numerics.arrays import Array
 
-DRAWS = 2048
+# A model of fewer numbers than `TINY` has twice the draws, as they cost next to nothing.
+DRAWS, TINY = 2048, 32
 # Variables with more entries than this keep fewer draws, down to one in `MOST_STRIDE`, to stay within `MOST_NUMBERS`.
 SMALL, MOST_NUMBERS, MOST_STRIDE = 256, 2**21, 8
 # The draws of a point are spread over this many standard deviations of g, divided by the root of the effective count.
@@ -35,12 +36,13 @@ def as_sample(
     moments = {name: _mixed([(weights, value, np.zeros(value.shape))]) for name, value in values.items()}
     for name in rest:
         moments[name] = _mixed([_averaged(weights[own], *each.moments(name)) for own, each in conditionals])
+    count = DRAWS * (2 if sum(mean.size for mean, _ in moments.values()) < TINY else 1)
     large = {name for name in rest if moments[name][0].size > SMALL}
-    numbers = DRAWS * sum(moments[name][0].size for name in large)
+    numbers = count * sum(moments[name][0].size for name in large)
     stride = min(MOST_STRIDE, 2 ** max(0, math.ceil(math.log2(max(numbers, 1) / MOST_NUMBERS))))
 
     # Systematic resampling gives each point its share of the draws, to within one.
-    picks = rng.permutation(np.searchsorted(weights.cumsum(), (np.arange(DRAWS) + 0.5) / DRAWS))
+    picks = rng.permutation(np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count))
     draws = coordinates.values(_spread_out(found, picks, rng))[0]
     for own, conditional in conditionals:
         places = np.flatnonzero(np.isin(picks, own))
@@ -49,18 +51,18 @@ def as_sample(
                 step = stride if name in large else 1
                 if name not in draws:
                     draws[name] = np.empty(
-                        (DRAWS // step, *drawn.shape[1:]), np.uint16 if unknowns[name].is_selector else float
+                        (count // step, *drawn.shape[1:]), np.uint16 if unknowns[name].is_selector else float
                     )
                 draws[name][part[part % step == 0] // step] = drawn[part % step == 0]
 
-    arrays = {LOG_JOINT: np.zeros((DRAWS, 1))}
+    arrays = {LOG_JOINT: np.zeros((count, 1))}
     for name, unknown in unknowns.items():
         mean, var = moments[name]
         if unknown.is_selector and mean.ndim == len(unknown.axes):  # a sample has the share of each of a bit's states
             mean = np.stack([1 - mean, mean], -1)
         stored = {"mean": mean} if unknown.is_selector else {"mean": mean, "var": var}
         stored["draws"] = (_matched(draws[name], mean, var) if unknown.is_real else draws[name])[:, None]
-        stored |= {"trace": np.empty((DRAWS, 1, 0)), "traced": np.empty(0, np.intp)}
+        stored |= {"trace": np.empty((count, 1, 0)), "traced": np.empty(0, np.intp)}
         arrays |= {f"{key} {name}": array for key, array in stored.items()}
     return Sample(
         batch_axes=(),

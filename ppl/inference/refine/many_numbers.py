@@ -23,13 +23,14 @@ FEWEST_POINTS, MOST_POINTS = 256, 2048
 LEAST_SHARE = 0.25
 # A Gaussian that is taken as it is may have log weights of this variance, for each of its numbers.
 MOST_MISFIT = 0.1
-CHAINS, WARM_UP, MOVES, USUAL_LEAPS, MOST_LEAPS, ENOUGH = 64, 10, 16, 8, 24, 600
-GRADIENTS_FOR_MOVES = CHAINS * (WARM_UP + MOVES) * USUAL_LEAPS
+CHAINS, USUAL_LEAPS, MOST_LEAPS = 128, 4, 24
+# The chains start near their target, so a few moves do much. They make more where those can be afforded.
+FEWEST_MOVES, USUAL_MOVES, MOST_MOVES, ENOUGH = 6, 18, 40, 800
 
 
 def least_points(size: int, needs_moves: bool) -> float:
     """About how many points' work the cheapest result takes."""
-    gradients = USUAL_STEPS * max(FEWEST_FIXED, 2 * size) + needs_moves * GRADIENTS_FOR_MOVES
+    gradients = USUAL_STEPS * max(FEWEST_FIXED, 2 * size) + needs_moves * CHAINS * USUAL_MOVES * USUAL_LEAPS
     return WORK_OF_GRADIENT * gradients + max(FEWEST_POINTS, 2 * size)
 
 
@@ -39,16 +40,17 @@ def points_by_gradient(density: Density, start: Gaussian, rng: np.random.Generat
     if not (fitted := _fitted_gaussian(density, start, rng)):
         return None
     density.start_from(fitted.centre)
-    count = int(np.clip(density.affordable / 8, FEWEST_POINTS, MOST_POINTS))
+    count = int(np.clip(density.affordable / 24, FEWEST_POINTS, MOST_POINTS))
     z = _standard_points(max(count, 3 * size), size, rng)
     log_gaussian = -((z**2).sum(1) + size * math.log(2 * math.pi)) / 2 - np.linalg.slogdet(fitted.axes)[1]
     weighted = WeightedPoints.of(fitted.at(z), density.kept(fitted.at(z)) - log_gaussian)
     if weighted.effective >= max(LEAST_SHARE * len(z), FEWEST_POINTS):
         return weighted
-    if density.affordable >= WORK_OF_GRADIENT * GRADIENTS_FOR_MOVES:
+    starts = z[np.isfinite(weighted.log_weights)][:CHAINS]
+    if len(starts) and (moves := density.affordable // (WORK_OF_GRADIENT * CHAINS * USUAL_LEAPS)) >= FEWEST_MOVES:
         density.forget()
-        points, effective = _moved(density, fitted, z[np.isfinite(weighted.log_weights)][:CHAINS], rng)
-        log_weights = np.where(np.isfinite(density.kept(points)), 0.0, -np.inf)
+        points, gradients, effective = _moved(density, fitted, starts, int(min(moves, USUAL_MOVES)), rng)
+        log_weights = np.where(np.isfinite(density.kept(points)), _balancing(gradients), -np.inf)
         return WeightedPoints(points, log_weights, effective, weighted.log_integral)
     if not weighted.log_weights.var() < 1 + MOST_MISFIT * size:
         return None
@@ -88,20 +90,36 @@ def _fitted_gaussian(density: Density, start: Gaussian, rng: np.random.Generator
     return best
 
 
-def _moved(density: Density, about: Gaussian, z: Array, rng: np.random.Generator) -> tuple[Array, float]:
-    """Run a chain from each standard point. Return their later states, and the least effective size of any number."""
+def _balancing(gradients: Array) -> Array:
+    """Log weights under which the gradients have a mean of about 0, as they do under the density itself.
+
+    As a control variate, that takes most of the Monte Carlo error out of the means (Mira, Solgi and Imparato, 2013).
+    """
+    centred = gradients - gradients.mean(0)
+    slopes = np.linalg.lstsq(centred.T @ centred / len(centred), gradients.mean(0))[0]
+    return np.log(np.maximum(1 - centred @ slopes, 0.05))
+
+
+def _moved(
+    density: Density, about: Gaussian, z: Array, least: int, rng: np.random.Generator
+) -> tuple[Array, Array, float]:
+    """Run a chain from each standard point, for at least some moves, of which the first third tune the step.
+
+    Returns the later states, the gradients at them, and the least effective size of any number.
+    """
 
     def with_gradients(z: Array) -> tuple[Array, Array]:
         logs, gradients = density.with_gradients(about.at(z))
         return logs, gradients @ about.axes
 
-    (logs, gradients), step, states, effective = with_gradients(z), 1 / z.shape[1] ** 0.25, [], 0.0
-    for move in range(WARM_UP + 4 * MOVES):
+    (logs, gradients), step, states, effective = with_gradients(z), 1.5 / z.shape[1] ** 0.25, [], 0.0
+    kept_gradients = []
+    for move in range(MOST_MOVES):
         # Steps of many lengths let a chain into, and out of, places that are narrower than the rest.
         lengths = step * np.exp(rng.uniform(-1, 0.3, (len(z), 1)))
         momenta, there, slopes = rng.standard_normal(z.shape), z, gradients
         energy = (momenta**2).sum(1) / 2 - logs
-        for _ in range(leaps := min(math.ceil(2.5 / step), MOST_LEAPS)):
+        for _ in range(leaps := min(math.ceil(2.2 / step), MOST_LEAPS)):
             momenta = momenta + lengths / 2 * slopes
             there = there + lengths * momenta
             reached, slopes = with_gradients(there)
@@ -110,12 +128,14 @@ def _moved(density: Density, about: Gaussian, z: Array, rng: np.random.Generator
         moves = rng.random(len(z)) < chances
         logs = np.where(moves, reached, logs)
         z, gradients = np.where(moves[:, None], there, z), np.where(moves[:, None], slopes, gradients)
-        if move < WARM_UP:
-            step *= math.exp(1.5 * (chances.mean() - 0.8))
+        if move < least // 3:
+            step *= math.exp(2 * (chances.mean() - 0.8))
             continue
         states.append(about.at(z))
-        if len(states) >= MOVES:
+        kept_gradients.append(gradients)
+        if move + 1 >= least or density.affordable < 0:
             effective = float(np.nan_to_num(effective_size(np.array(states))).min())
-            if effective >= ENOUGH or density.affordable < len(z) * (WORK_OF_GRADIENT * leaps + 2 * MOVES):
+            if effective >= ENOUGH or density.affordable < len(z) * (WORK_OF_GRADIENT * leaps + len(states)):
                 break
-    return np.concatenate(states[::-1][:: math.ceil(len(states) / (2 * MOVES))]), effective
+    every = -math.ceil(len(states) * len(z) / MOST_POINTS)
+    return np.concatenate(states[::every]), np.concatenate(kept_gradients[::every]), effective

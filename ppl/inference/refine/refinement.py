@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
@@ -35,6 +36,8 @@ from ppl.thresholds import thresholds
 STARTING_DRAWS = 128
 # A model that has no other way to be fitted may take this many times the usual work.
 NEEDED = 10
+# A route that has begun may take this many times the budget, since what it needs is known only by trying.
+OVERRUN = 3
 # One with components, which linear response serves well unless its data is small, may take this share of it.
 SHARE_FOR_COMPONENTS = 0.05
 MOST_SHORTFALL = 0.3
@@ -44,7 +47,7 @@ LEAST_EFFECTIVE = 25
 
 def refined(solution: Solution, options: Options) -> Solution:
     """Return a converged solution with its refinement, if it is wanted and there is one to be had."""
-    problem, rng = solution.problem, np.random.default_rng(options.seed)
+    problem = solution.problem
     choices, unknowns = problem.analysis.choices, problem.analysis.joint.unknowns
     is_wanted = choices.refine and not choices.deflated and solution.converged and not solution.is_exact
     is_small = problem.observations < thresholds.fewest_unrefined
@@ -55,7 +58,10 @@ def refined(solution: Solution, options: Options) -> Solution:
         factors = problem.completed(solution.factors)
         if has_empty_component(problem, factors):
             return solution
-        start = {name: x for factor in factors.values() for name, x in factor.draw(rng, STARTING_DRAWS).items()}
+        # Each factor has its own stream, so that the draws of g do not depend on how many rows there are.
+        rngs = (np.random.default_rng([options.seed, crc32(ascii(name).encode())]) for name in factors)
+        draws = (factor.draw(rng, STARTING_DRAWS) for factor, rng in zip(factors.values(), rngs, strict=True))
+        start = {name: x for each in draws for name, x in each.items()}
         refinement = _refinement(problem, start, options.seed, budget, solution.history[-1])
     return replace(solution, refinement=refinement)
 
@@ -107,10 +113,10 @@ def _refinement(problem: Problem, start: Values, seed: int, budget: float, floor
         if route.least_work > min(budget, budget + spare):
             continue
         draws = route.coordinates.vectors(start, (len(next(iter(start.values()))),))
-        density = Density(route.solver, route.coordinates, budget)
+        density = Density(route.solver, route.coordinates, OVERRUN * budget)
         density.is_allowed = one_labelling(density, unknowns, draws)
         points = _points(route, density, _first_guess(draws, seed), seed)
-        spare -= budget - density.budget
+        spare -= OVERRUN * budget - density.budget
         # The refined family holds the blocks' own, so an ELBO well below theirs means that some mass was missed.
         is_lower = points and not route.uses_gradient and points.log_integral < floor - MOST_SHORTFALL
         if points and points.effective >= LEAST_EFFECTIVE and np.isfinite(points.log_integral) and not is_lower:
