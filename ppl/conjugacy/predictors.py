@@ -17,7 +17,7 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import Constraint
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
+from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, transform
 
 MOST_PREDICTORS = 8

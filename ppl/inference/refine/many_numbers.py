@@ -25,7 +25,7 @@ LEAST_SHARE = 0.25
 MOST_MISFIT = 0.1
 CHAINS, USUAL_LEAPS, MOST_LEAPS = 128, 4, 24
 # The chains start near their target, so a few moves do much. They make more where those can be afforded.
-FEWEST_MOVES, USUAL_MOVES, MOST_MOVES, ENOUGH = 6, 18, 40, 800
+FEWEST_MOVES, USUAL_MOVES, MOST_MOVES, ENOUGH_BY_MOVE = 6, 18, 40, 45
 
 
 def least_points(size: int, needs_moves: bool) -> float:
@@ -49,7 +49,9 @@ def points_by_gradient(density: Density, start: Gaussian, rng: np.random.Generat
     starts = z[np.isfinite(weighted.log_weights)][:CHAINS]
     if len(starts) and (moves := density.affordable // (WORK_OF_GRADIENT * CHAINS * USUAL_LEAPS)) >= FEWEST_MOVES:
         density.forget()
-        points, gradients, effective = _moved(density, fitted, starts, int(min(moves, USUAL_MOVES)), rng)
+        points, gradients, effective = _moved(
+            density, fitted, starts, int(np.clip(moves // 4, FEWEST_MOVES, USUAL_MOVES)), rng
+        )
         log_weights = np.where(np.isfinite(density.kept(points)), _balancing(gradients), -np.inf)
         return WeightedPoints(points, log_weights, effective, weighted.log_integral)
     if not weighted.log_weights.var() < 1 + MOST_MISFIT * size:
@@ -135,7 +137,9 @@ def _moved(
         kept_gradients.append(gradients)
         if move + 1 >= least or density.affordable < 0:
             effective = float(np.nan_to_num(effective_size(np.array(states))).min())
-            if effective >= ENOUGH or density.affordable < len(z) * (WORK_OF_GRADIENT * leaps + len(states)):
+            if effective >= ENOUGH_BY_MOVE * least or density.affordable < len(z) * (
+                WORK_OF_GRADIENT * leaps + len(states)
+            ):
                 break
     every = -math.ceil(len(states) * len(z) / MOST_POINTS)
     return np.concatenate(states[::every]), np.concatenate(kept_gradients[::every]), effective
