@@ -11,6 +11,8 @@ from ppl.thresholds import thresholds
 
 # A kernel beats BLAS for up to this many vectors, if their sums and the matrix's rows are at least this long.
 MOST_THIN, SHORTEST_THIN = 24, 48
+# From this many rows on, a table's sum is taken as a matrix product.
+LONG_TABLE = 1000
 
 
 class _Roles(NamedTuple):
@@ -73,9 +75,8 @@ def _matrix_product(left: Array, right: Array) -> Array:
         return left @ right
     from ppl.numerics.kernels.thin import combine_rows, dot_rows
 
-    matrix, out = matrix.view(), np.zeros((len(left), right.shape[1]))
-    matrix.flags.writeable = False  # so that fewer signatures are compiled
-    (combine_rows if by_rows else dot_rows)(plain(left), matrix, out)
+    out = np.zeros((len(left), right.shape[1]))
+    (combine_rows if by_rows else dot_rows)(plain(left), read_only(matrix), out)
     return out
 
 
@@ -96,6 +97,19 @@ def _contract_repeated(spec: str, *operands: Array) -> Array:
     result = result * math.prod(size for axis, size in sizes.items() if axis not in present and axis not in out)
     result = np.asarray(result)[(*(slice(None) if axis in present else None for axis in out), ...)]
     return result if present >= set(out) else np.broadcast_to(result, [sizes[axis] for axis in out])
+
+
+def sum_over(array: Array, axes: tuple[int, ...]) -> Array:
+    """Give `array.sum(axes)`. BLAS adds up the rows of a long table several times faster than NumPy does."""
+    is_long_table = axes == (0,) and array.ndim == 2 and len(array) >= LONG_TABLE and array.dtype == float
+    return np.ones(len(array)) @ array if is_long_table and array.flags.forc else array.sum(axes)
+
+
+def read_only(array: Array) -> Array:
+    """Give a view that cannot be written, so that a kernel compiles one signature for memory and for mapped files."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def plain(array: Any, shape: tuple[int, ...] | None = None, dtype: type = float) -> Array:

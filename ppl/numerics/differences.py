@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.numerics.arrays import Array
-from ppl.numerics.dense import plain
+from ppl.numerics.dense import plain, read_only
 
 # Cancellation may cost up to six of the sixteen digits.
 MOST_CANCELLATION = 1e6
@@ -69,7 +69,7 @@ class Differences:
     """`Differences` stands for the (k, n, d) array rows[n] - table[k], which is never built."""
 
     def __init__(self, rows: Array, centres: Centres) -> None:
-        self.rows, self.centres = plain(rows), centres
+        self.rows, self.centres = read_only(np.ascontiguousarray(rows, float)), centres
         self.monomials = 0
         """A form has needed this many. Sums that follow are likely to need the same, and can then share one pass."""
 

@@ -13,6 +13,7 @@ import numpy as np
 from ppl.blocks.base.marginals import Marginal
 from ppl.ir.statistics import ENTROPY, LOG_NORMALISER, Statistic
 from ppl.numerics.arrays import Array, summed_to
+from ppl.numerics.dense import sum_over
 from ppl.numerics.sparse import Codes, sum_into
 
 Natural: TypeAlias = Mapping[Statistic, Any]
@@ -119,7 +120,7 @@ class Factor(ABC):
         if (key := (statistic, summed)) not in self._expected:  # a held factor is asked every sweep
             repeats = math.prod(mean.shape[axis] for axis in summed if not mean.strides[axis])
             once = tuple(slice(1 if axis in summed and not step else None) for axis, step in enumerate(mean.strides))
-            self._expected[key] = mean[once].sum(summed) * repeats
+            self._expected[key] = sum_over(mean[once], summed) * repeats
         return self._expected[key]
 
     def arrays_from_marginals(self, marginal: Callable[[tuple[str, ...]], Array]) -> dict[str, Array]:
