@@ -22,6 +22,7 @@ from ppl.errors import DataError, ModelError
 from ppl.graph.expression import Expression
 from ppl.ir.nodes import Axis, Expr
 from ppl.numerics.arrays import Array
+from ppl.posterior.joint.censoring import with_true_values
 from ppl.posterior.joint.posterior import JointPosterior
 from ppl.posterior.marginals.posterior import Posterior
 from ppl.posterior.marginals.quantity import Quantity
@@ -143,7 +144,7 @@ def renumbered(posterior: JointPosterior, starts: Mapping[str, int]) -> JointPos
 
 
 def _posterior(fit: Any, name: str, expr: Expr, axes: tuple[Axis, ...]) -> Posterior:
-    return Posterior(name, Quantity(fit.posterior, expr, axes))
+    return Posterior(name, Quantity(with_true_values(fit.posterior, expr.names), expr, axes))
 
 
 def require_apart(name: str, expr: Expr, cut: CutPlate) -> None:

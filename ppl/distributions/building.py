@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from ppl.distributions.base import Distribution
 from ppl.distributions.censored import Censored
 from ppl.distributions.ordinal import Ordered
+from ppl.distributions.relative import Relative
 from ppl.distributions.truncated import Truncated
 from ppl.ir.nodes import ONE, Axis, Expr
 
@@ -26,5 +27,5 @@ def built(
     family: type[Distribution], arguments: Mapping[str, Expr], event: tuple[Axis, ...], allowed: Expr = ONE
 ) -> Distribution:
     """The distribution whose `plain()` class is this family. A scalar family along a plate is `Ordered`."""
-    kind = with_options(family, arguments)
+    kind = Relative.of(with_options(family, arguments), arguments)
     return (Ordered.of(kind, ()) if event and not family.event_rank() else kind)(arguments, event, allowed)

@@ -50,13 +50,18 @@ class StudentT(Distribution):
         return np.asarray(mean + special.stdtrit(df, probability) / np.sqrt(precision))
 
 
-class Laplace(Distribution):
-    """A Laplace distribution with a mean and `scale=`, its mean distance from there."""
+class _LocationScale(Distribution):
+    """A distribution of the form mean + scale z."""
 
-    tag = "Laplace"
     support = REAL
     mean = Parameter(REAL, symbol="m")
     scale = Parameter(POSITIVE, keyword=True, symbol="b")
+
+
+class Laplace(_LocationScale):
+    """A Laplace distribution with a mean and `scale=`, its mean distance from there."""
+
+    tag = "Laplace"
 
     def log_density(self, x: Expr) -> Expr:
         residual = Residual(x - self.mean)
@@ -81,13 +86,10 @@ class Laplace(Distribution):
         return np.asarray(mean - np.sign(probability - 0.5) * scale * np.log1p(-abs(2 * probability - 1)))
 
 
-class Cauchy(Distribution):
+class Cauchy(_LocationScale):
     """A Cauchy distribution, with half of its mass within `scale=` of its centre `mean`."""
 
     tag = "Cauchy"
-    support = REAL
-    mean = Parameter(REAL, symbol="m")
-    scale = Parameter(POSITIVE, keyword=True, symbol="s")
 
     def log_density(self, x: Expr) -> Expr:
         residual = Residual(x - self.mean)
@@ -114,13 +116,10 @@ class Cauchy(Distribution):
         return np.asarray(mean + scale * np.tan(np.pi * (probability - 0.5)))
 
 
-class Logistic(Distribution):
+class Logistic(_LocationScale):
     """A logistic distribution, whose CDF is sigmoid((x - mean) / scale)."""
 
     tag = "Logistic"
-    support = REAL
-    mean = Parameter(REAL, symbol="m")
-    scale = Parameter(POSITIVE, keyword=True, symbol="s")
 
     def log_density(self, x: Expr) -> Expr:
         return self.log_cdf(x) + self.log_sf(x) - log(self.scale)

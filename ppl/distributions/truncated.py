@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -56,9 +57,13 @@ class Bounded(Distribution):
             found["no value may be above `upper`"] = apply("less_equal", x, upper)
         return found
 
-    def log_inside(self, x: Expr) -> Expr:
-        """0 within the bounds that the support does not already hold, and log 0 outside them."""
-        return log(mul(*Bounded.conditions_on(self, x).values()))
+    @abstractmethod
+    def log_density_inside(self, x: Expr) -> Expr:
+        """The log density of a value that is within the bounds."""
+
+    def log_density(self, x: Expr) -> Expr:
+        """It is log 0 outside any bound that the support does not already hold."""
+        return self.log_density_inside(x) + log(mul(*Bounded.conditions_on(self, x).values()))
 
     def clipped(self, x: Expr) -> Expr:
         """The value held to the range in which the CDF rises from 0 to 1."""
@@ -75,8 +80,8 @@ class Uniform(Bounded):
     lower = Parameter(REAL, symbol="a")
     upper = Parameter(REAL, symbol="b")
 
-    def log_density(self, x: Expr) -> Expr:
-        return self.log_inside(x) - log(self.upper - self.lower)
+    def log_density_inside(self, x: Expr) -> Expr:
+        return -log(self.upper - self.lower)
 
     def log_cdf(self, x: Expr) -> Expr:
         return log(self.clipped(x) - self.lower) - log(self.upper - self.lower)
@@ -120,9 +125,9 @@ class Truncated(Bounded, Variant):
             return inner.log_sf(above) if above else inner.log_cdf(up_to) if up_to else ZERO
         return inner.log_between(above, up_to)
 
-    def log_density(self, x: Expr) -> Expr:
+    def log_density_inside(self, x: Expr) -> Expr:
         normaliser = self._log_mass() if self.base.is_proper else ZERO
-        return self.inner.log_density(x) - normaliser + self.log_inside(x)
+        return self.inner.log_density(x) - normaliser
 
     def log_cdf(self, x: Expr) -> Expr:
         return self._log_mass(up_to=self.clipped(x)) - self._log_mass()

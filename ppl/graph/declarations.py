@@ -10,7 +10,8 @@ from ppl.distributions import Distribution, Flat, Uniform, ordinal
 from ppl.distributions.building import options_of, with_options
 from ppl.distributions.censored import Censored
 from ppl.distributions.constraints import MEMBER
-from ppl.distributions.truncated import Bounded
+from ppl.distributions.relative import Relative
+from ppl.distributions.truncated import BOUNDS, Bounded
 from ppl.errors import ModelError
 from ppl.graph import scope
 from ppl.graph.arguments import bind_distribution, name_arguments
@@ -58,9 +59,11 @@ class Declaration:
         self, name: str, *arguments: Any, over: Plate | None = None, observed: bool = False, **keywords: Any
     ) -> Expression:
         here, variable = _begin(name, _random_kind(name, observed))
-        return _finish(
-            here, self._unnamed(f"{self.__name__} {name!r}", arguments, over, keywords).bound_to(variable, here)
-        )
+        unnamed = self._unnamed(f"{self.__name__} {name!r}", arguments, over, keywords)
+        varies = any(isinstance(unnamed.given.get(key), Expression) for key in BOUNDS)
+        if varies and not observed and issubclass(unnamed.family, Bounded) and not unnamed.family.support.discrete:
+            return _between_bounds(unnamed, variable, here)
+        return _finish(here, unnamed.bound_to(variable, here))
 
     def dist(self, *arguments: Any, over: Plate | None = None, **keywords: Any) -> Unnamed:
         """The distribution with no name, for a `Chain` or an `Ordered`."""
@@ -216,6 +219,17 @@ def _refuse_comparisons_of_unknowns(variable: Variable, graph: Graph) -> None:
             require_known(Expression(graph, node, tuple(sorted(node.axes))), "A comparison")
 
 
+def _between_bounds(unnamed: Unnamed, variable: Variable, here: scope.Scope) -> Expression:
+    """A latent variable whose bounds vary, as a Deterministic of its position between them, which is the unknown."""
+    given = {**unnamed.given, "relative": 1.0}
+    hidden = _begin(f"{variable.name}.position", "latent")[1]
+    hidden = Unnamed(Relative.of(unnamed.family, given), given, unnamed.over).bound_to(hidden, here)
+    assert isinstance(hidden.distribution, Relative)
+    return _finish(
+        here, replace(variable, kind="deterministic", expression=hidden.distribution.value(_finish(here, hidden).node))
+    )
+
+
 def _check_ranges(variable: Variable, distribution: Distribution, graph: Graph) -> None:
     """Refuse censoring that is not a known fact about data, and bounds that a posterior could not keep to."""
     title, arguments = f"{type(distribution).__name__} {variable.name!r}", distribution.arguments
@@ -228,8 +242,7 @@ def _check_ranges(variable: Variable, distribution: Distribution, graph: Graph) 
     for key, bound in bounded.bounds.items() if isinstance(bounded, Bounded) else ():
         if variable.kind == "latent" and not isinstance(bound, Const):
             raise ModelError(
-                f"`{key}` of the latent {title} must be a plain number. For a bound that varies, declare the distance "
-                "from it, and add the two in a ppl.Deterministic."
+                f"`{key}` of the latent {title} must be a plain number in a Chain, in an Ordered, or for a count."
             )
         if distribution.support.discrete and isinstance(bound, Const) and not bound.value.is_integer():
             raise ModelError(f"`{key}` of {title} must be a whole number, but got {bound.value:g}.")

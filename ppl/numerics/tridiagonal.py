@@ -71,7 +71,8 @@ class Band:
         """The `results` are contiguous, and are filled in place."""
         arrays = (np.require(swept, float, ["C", "W"]), *results)
         chains, trailing = int(np.prod(swept.shape[:-3])), swept.shape[-1] - len(self.onward)
+        onward = self.onward.astype(np.uintp)  # so that compiled code need not allow for negative positions
         with np.errstate(all="ignore"):
             for_work(kernel, sum(array.size for array in arrays) * trailing)(
-                self.sequences.previous, self.onward, *(array.reshape(chains, *array.shape[-3:]) for array in arrays)
+                self.sequences.previous, onward, *(array.reshape(chains, *array.shape[-3:]) for array in arrays)
             )

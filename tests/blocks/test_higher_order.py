@@ -111,7 +111,7 @@ def test_a_fit_its_draws_and_its_forecast_are_those_of_dense_algebra(signal, tmp
     so_far = conditioned(covariance, np.where(np.arange(len(Y)) <= 8, Y, np.nan))
     if signal in (ar2, companion_form):
         assert np.ravel(fit["x"].filtered.mean[8])[0] == pytest.approx(so_far[1][8])
-    assert "Kalman" in str(model.derive()) and "x" in model.diagram(unroll=4)._repr_svg_()
+    assert "Kalman" in str(model.derive())
 
 
 @pytest.mark.parametrize("signal", [ar2, companion_form])
@@ -212,6 +212,11 @@ def test_what_could_break_a_constraint_is_refused():
         built(straight_line)[0].fit({"y": Y}, independent={"x": ["t"]})
     with pytest.raises(ppl.DataError, match="same directions"):
         built(arma)[0].fit({"y": Y, "Q": np.eye(2)})
+
+
+def test_a_diagram_has_an_edge_for_each_lag():
+    edges = built(ar2)[0].diagram(unroll=3, hide=["y", "signal"]).edges
+    assert edges == [("x[1]", "x[3]"), ("x[2]", "x[3]")]
 
 
 def test_a_discrete_chain_of_order_two_is_counted():

@@ -101,6 +101,14 @@ def test_a_range_may_begin_at_zero(declare, twin):
     assert_allclose([fit["a"].mean, fit["a"].sd, fit.elbo], by_quadrature(log_density, -4, 6), atol=0.02)
 
 
+def test_a_dask_table_whose_partitions_have_different_kinds_of_record():
+    frames = pytest.importorskip("dask.dataframe")
+    table = pd.DataFrame({"t": [1.0, 2, 1, 1], "alive": [0, 0, 1, 0]})
+    fit = lifetimes(censored="alive").fit(frames.from_pandas(table, 2))
+    assert fit["rate"].params == pytest.approx({"shape": 5.0, "rate": 6.0})
+    assert_allclose(fit["t"].mean.compute(), [1, 2, 2.5, 1], atol=0.1)
+
+
 def test_late_entry_is_truncation_by_row():
     fit = lifetimes(censored="alive", lower="entry").fit(TIMES | {"entry": [1.0, 1, 0, 3, 0]})
     assert fit.exact and fit["rate"].params == pytest.approx({"shape": 4.0, "rate": 5.5})
@@ -174,6 +182,32 @@ def test_a_bounded_latent_matches_quadrature(declare, twin):
     expected = by_quadrature(lambda m: twin.logpdf(m) + stats.norm.logpdf(y[:, None], m).sum(0), low, high)
     assert_allclose([fit["mu"].mean, fit["mu"].sd, fit.elbo], expected, 2e-3)
     assert low <= fit["mu"].sample(500).min() and fit["mu"].sample(500).max() <= high
+
+
+@pytest.mark.parametrize(
+    ("declare", "twin"),
+    [
+        (lambda a: ppl.Uniform("b", 0, 1 - a), lambda a: stats.uniform(0, 1 - a)),
+        (lambda a: ppl.Normal("b", 0.0, sd=0.5, lower=a), lambda a: stats.truncnorm(2 * a, np.inf, 0, 0.5)),
+        (lambda a: ppl.Exponential("b", rate=2.0, upper=a), lambda a: stats.truncexpon(2 * a, scale=0.5)),
+    ],
+)
+def test_a_latent_with_an_unknown_bound_matches_quadrature(declare, twin, tmp_path):
+    with ppl.Model() as model:
+        ppl.Normal("y", declare(ppl.Beta("a", 2.0, 2.0)), sd=0.2, observed=True)
+    model.fit({"y": 0.6}).save(tmp_path / "fit.ppl")
+    fit, levels = ppl.load(tmp_path / "fit.ppl"), (np.arange(200) + 0.5) / 200
+    a = stats.beta.ppf(levels, 2, 2)[:, None]
+    b = twin(a).ppf(levels)
+    p = stats.norm.pdf(0.6, b, 0.2)
+    expected = [(p * a).sum() / p.sum(), (p * b).sum() / p.sum(), np.log(p.mean())]
+    assert_allclose([fit["a"].mean, fit["b"].mean, fit.elbo], expected, atol=0.02)
+    assert twin((drawn := model.simulate())["a"]).pdf(drawn["b"]) > 0 and "position" in str(model.derive())
+
+
+def test_an_update_refuses_a_kind_of_record_that_would_break_conjugacy():
+    with pytest.raises(ppl.DataError, match="censored below, which no row of the fit was"):
+        lifetimes(censored="alive").fit(TIMES).update({"t": [1.0], "alive": [-1]})
 
 
 def test_flat_bounds_keep_conjugacy():

@@ -82,7 +82,7 @@ def invert_windows(previous: Array, onward: Array, swept: Array, inverse: Array)
                 for j in range(i + 1):
                     total = swept[chain, t, i, j] if j >= state else 0.0
                     for k in range(state):
-                        total -= swept[chain, t, i, k] * inverse[chain, t, k, j]
+                        total -= swept[chain, t, i, k] * inverse[chain, t, j, k]
                     inverse[chain, t, i, j] = inverse[chain, t, j, i] = total
             for i in range(state):
                 for j in range(state):

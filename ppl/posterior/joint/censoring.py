@@ -13,6 +13,7 @@ from ppl.graph.model import Graph, Variable
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import apply
 from ppl.posterior.joint.posterior import JointPosterior
+from ppl.posterior.joint.withheld import Withheld
 
 
 def with_true_values(posterior: JointPosterior, names: Collection[str]) -> JointPosterior:
@@ -21,7 +22,9 @@ def with_true_values(posterior: JointPosterior, names: Collection[str]) -> Joint
     Given the parents, that is the true value's posterior, since nothing else reads it.
     """
     for variable in (posterior.graph[name] for name in sorted(names) if name in posterior.dataset.values):
-        if isinstance(variable.distribution, Censored):
+        if isinstance(variable.distribution, Censored) and not isinstance(
+            posterior.dataset.values[variable.name], Withheld
+        ):
             posterior = _uncensored(posterior, variable, variable.distribution)
     return posterior
 

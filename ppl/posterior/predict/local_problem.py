@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.choices import Choices
 from ppl.data.given import plates_of
+from ppl.errors import DataError, listed
 from ppl.graph.model import Graph
+from ppl.inference.pattern import gaps_of
 from ppl.inference.problem import Problem
 from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
 
 def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
     choices = posterior.remember(("choices", fitted.analysis), lambda: _choices(fitted, posterior))
+    require_known_records(fitted, posterior, choices.kept)
     return Problem(fitted.compiler, posterior.dataset, choices)
+
+
+def require_known_records(fitted: Problem, posterior: JointPosterior, blocks: Sequence[Block]) -> None:
+    """Refuse a kind of censoring that the fit never met, if it would bring new statistics to one of these blocks."""
+    graph = posterior.graph
+    for name, case in sorted(
+        fitted.pattern.unmet - gaps_of(graph, posterior.dataset).unmet if fitted.pattern.unmet else ()
+    ):
+        read = graph.inline(graph[name].log_density()).names if name in posterior.observed else frozenset()
+        if fixed := read.intersection(n for block in blocks for n in block.variables if n not in block.anchored):
+            raise DataError(
+                f"The new data has {name!r} censored {case}, which no row of the fit was, so the posterior of "
+                f"{listed(sorted(fixed))} has no place for it. Fit all the rows together."
+            )
 
 
 def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:

@@ -23,6 +23,7 @@ from ppl.ir.nodes import ZERO, Axis, Expr, Ref, add, total
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import JointPosterior, LikelihoodSites, fitted_factors, padded
 from ppl.posterior.predict.fixed import known_means
+from ppl.posterior.predict.local_problem import require_known_records
 from ppl.posterior.update.likelihood_sites import learning, likelihood_sites
 
 
@@ -55,6 +56,7 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
             f"An update needs conjugate sums of the earlier rows, and {listed(governing)} have none. Fit all the rows "
             "together; `init=fit` starts from this fit."
         )
+    require_known_records(earlier.problem, posterior, earlier.problem.analysis.blocks)
     kept = frozenset(name for part in posterior.factors for name in part.names)
     summed = posterior.sites if posterior.sites and posterior.sites.kept == kept else likelihood_sites(earlier, kept)
     problem = _posed(earlier.problem, posterior, summed)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ppl.conjugacy.terms import Term
 from ppl.distributions import Distribution
 from ppl.distributions.ordinal import Ordered
+from ppl.distributions.relative import Relative
 from ppl.graph.model import Graph, Variable
 from ppl.ir.nodes import ONE, Axis, Const, Expr, Ref, Size, Sum, SumWithin, factors_of
 from ppl.ir.rewrite import transform
@@ -74,8 +75,8 @@ def _steps(variable: Variable) -> Iterator[Equation]:
 
 
 def _law(distribution: Distribution) -> Call:
-    if isinstance(distribution, Ordered):
-        return Call("Ordered", (_law(distribution.inner),))
+    if isinstance(distribution, Ordered | Relative):
+        return Call("Ordered" if isinstance(distribution, Ordered) else "PositionIn", (_law(distribution.inner),))
     positional = [name for name, parameter in distribution.declared().items() if not parameter.keyword]
     names = sorted(distribution.written, key=lambda name: name not in positional)
     arguments = tuple(array(_unnested(distribution.arguments[name]), distribution.event) for name in names)
