@@ -4,15 +4,15 @@ import pytest
 from helpers import oracles
 from helpers.additive_models import additive
 
-# The last three once found a fault.
-SEEDS = [*range(10), 16, 75, 88]
+# All but the first few once found a fault.
+SEEDS, FURTHER_SEEDS = [3, 4, 7, 8, 9, 16, 75, 88], [11, 63, 648]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_each_call_agrees_with_its_oracle(seed):
-    for outcome in oracles.outcomes(seed).values():
+@pytest.mark.parametrize(("seed", "further"), [(s, False) for s in SEEDS] + [(s, True) for s in FURTHER_SEEDS])
+def test_each_call_agrees_with_its_oracle(seed, further):
+    for outcome in oracles.outcomes(seed, further).values():
         if isinstance(outcome, Exception) and not oracles.is_documented(outcome):
-            outcome.add_note(str(additive(seed)))
+            outcome.add_note(str(additive(seed, further)))
             raise outcome
 
 

@@ -159,7 +159,8 @@ def a_score_is_a_ratio_of_evidences(trial):
     error = max(truth.error for truth in truths)
     require(error < 0.05)
     expected = np.array([truth.log_evidence for truth in truths]) - trial.truth.log_evidence
-    assert_allclose(scores, expected, atol=trial.claim + 5 * error)
+    # An average over draws may be left with a standard error of 0.05.
+    assert_allclose(scores, expected, atol=(trial.claim if trial.is_closed else max(trial.claim, 0.15)) + 5 * error)
 
 
 def a_member_scores_the_same_alone(trial):

@@ -152,7 +152,8 @@ class GaussianChainFactor(GaussianFactor):
 
     def without(self, names: Collection[str]) -> GaussianFactor | None:
         """Only the border can be kept apart."""
-        return super().without({*names, *self.lagged.values()}) if self.lagged.keys() <= {*names} else None
+        gone = {*names, *self.lagged.values()}
+        return super().without(gone) if self.lagged.keys() <= gone else None
 
     def _own(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if name not in self.lagged.values()}

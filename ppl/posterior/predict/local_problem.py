@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.choices import Choices
+from ppl.conjugacy.log_joint import Pattern
+from ppl.conjugacy.method import MEAN_FIELD
 from ppl.data.given import plates_of
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph
@@ -17,6 +20,8 @@ from ppl.posterior.joint.posterior import FittedFactor, JointPosterior
 
 
 def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
+    if any(unknown.is_drawn for unknown in fitted.analysis.joint.unknowns.values()):  # none of its draws is held
+        fitted = variational(fitted)
     choices = posterior.remember(("choices", fitted.analysis), lambda: _choices(fitted, posterior))
     require_known_records(fitted, posterior, choices.kept)
     return Problem(fitted.compiler, posterior.dataset, choices)
@@ -34,6 +39,13 @@ def require_known_records(fitted: Problem, posterior: JointPosterior, blocks: Se
                 f"The new data has {name!r} censored {case}, which no row of the fit was, so the posterior of "
                 f"{listed(sorted(fixed))} has no place for it. Fit all the rows together."
             )
+
+
+def variational(sampled: Problem) -> Problem:
+    """A sampler's problem, with the blocks that variational Bayes would have."""
+    problem, choices = copy.copy(sampled), replace(sampled.analysis.choices, method=MEAN_FIELD, collapse=False, kept=())
+    problem.analysis = sampled.compiler.analysis(Pattern(), sampled.dataset.sizes, choices)
+    return problem
 
 
 def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:

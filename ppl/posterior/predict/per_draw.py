@@ -5,20 +5,18 @@ Holding the rest at its means would lose its uncertainty, and the means of facto
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ppl.conjugacy.log_joint import Pattern
-from ppl.conjugacy.method import MEAN_FIELD
 from ppl.inference.draws.record import Recorder
 from ppl.inference.problem import Problem, Solution
 from ppl.posterior.joint.draws import sample
 from ppl.posterior.joint.given import with_factor
 from ppl.posterior.joint.groups import SampledGroup
 from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
+from ppl.posterior.predict.local_problem import variational
 
 # How many of the sampler's draws are held in turn: fewer once they would come to more than this many numbers.
 MOST_HELD, FEWEST_HELD, MOST_NUMBERS = 200, 25, 2**23
@@ -31,9 +29,7 @@ def _count(posterior: JointPosterior) -> int:
 
 def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[Problem, JointPosterior]]:
     """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
-    (part,), problem = posterior.factors, copy.copy(fitted)
-    choices = replace(fitted.analysis.choices, method=MEAN_FIELD, collapse=False, kept=())
-    problem.analysis = fitted.compiler.analysis(Pattern(), fitted.dataset.sizes, choices)
+    (part,), problem = posterior.factors, variational(fitted)
     blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
     blanks = [block.prepare(fitted.data) for block in blocks]
     unread = {
