@@ -109,7 +109,7 @@ class Fit:
         """The blocks and updates that this fit used, which may depend on the sizes and gaps of its data."""
         problem = self.solution.problem
         split = self.solution.refinement.split if self.solution.refinement else None
-        return Derivation(problem.outline._replace(analysis=undeflated(problem)), problem.data, split)
+        return Derivation(problem.outline._replace(analysis=undeflated(problem)), problem.all_rows, split)
 
     def __getitem__(self, key: str | Expression) -> Posterior:
         """The marginal posterior of a variable, by its name, or of an expression in the model's variables."""

@@ -127,7 +127,7 @@ class Model:
             outline, bound = Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)), None
         else:
             problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
-            outline, bound = problem.outline, problem.data
+            outline, bound = problem.outline, problem.all_rows
         require_suited(outline.analysis)
         return Derivation(outline, bound, likeliest_split(outline, bound is not None))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 from ppl.blocks.base.affine import BeginChanges, ChangesOfVariables
 from ppl.blocks.base.block import Sizes
@@ -30,7 +30,7 @@ from ppl.distributed.task import RoundTask
 from ppl.errors import DataError
 from ppl.inference.init.centres import centres
 from ppl.inference.problem import Factors, Problem, Runner
-from ppl.ir.bindings import Environment
+from ppl.ir.bindings import Environment, Leaf
 from ppl.ir.nodes import Axis, Expr
 
 
@@ -63,6 +63,10 @@ class PartitionedProblem(Problem):
     @property
     def observations(self) -> float:
         return self._observations
+
+    @property
+    def all_rows(self) -> Environment:
+        return _RowsElsewhere(self.whole.data)
 
     @property
     def frame(self) -> Dataset:
@@ -160,6 +164,20 @@ class PartitionedProblem(Problem):
             return q, 0.0
         result = self.whole.runner(round_.rest)(q, with_sums)
         return (result[0], result[1].bound) if isinstance(result, tuple) else (result, 0.0)
+
+
+class _RowsElsewhere(NamedTuple):
+    """The sizes of data that lies in partitions, and none of its arrays."""
+
+    sizes: Environment
+
+    def size(self, plate: str) -> int:
+        return self.sizes.size(plate)
+
+    def array(self, leaf: Leaf) -> Any:
+        raise DataError(
+            "This needs all of the rows in memory, but they lie in partitions. Call `.compute()` on the data."
+        )
 
 
 def _unsolved(problem: Problem, name: str, is_transient: bool) -> Factor:

@@ -123,6 +123,11 @@ class Problem:
         return self.dataset.count(variable.name for variable in self.graph.of_kind("observed"))
 
     @property
+    def all_rows(self) -> Environment:
+        """The whole of the data. Where that is not in memory, reading an array of it raises a `DataError`."""
+        return self.data
+
+    @property
     def frame(self) -> Dataset:
         """A dataset with all the members of every plate, though perhaps not their values."""
         return self.dataset

@@ -303,7 +303,9 @@ class Reader:
         if self.take(r"\("):
             x = self.sum()
             if self.take(" if "):
-                condition = self.closed(self.condition if re.match(r"[^()]* [<≤=] ", self.text) else self.sum, " else ")
+                condition = self.closed(
+                    self.condition if re.match(r"[^()]* [<≤=>≥≠] ", self.text) else self.sum, " else "
+                )
                 other = self.closed(self.sum, ")")
                 return lambda at: x(at) if condition(at) else other(at)
             return self.closed(lambda: x, ")")

@@ -4,6 +4,7 @@ import importlib
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 from helpers import derivation_cases as cases
@@ -209,3 +210,12 @@ def test_no_index_is_free_on_the_right_alone(case):
             for side in equation.args
         )
         assert {symbol for symbol in right - left if symbol.name[0] in "ijknt"} == set()
+
+
+def test_rows_in_partitions_are_never_passed_off_as_the_arguments():
+    dask_frames = pytest.importorskip("dask.dataframe")
+    model, data, _ = cases.ratings(np.random.default_rng(0))
+    derivation = model.derive(dask_frames.from_pandas(pd.DataFrame(data), 2))
+    assert callable(load(derivation.numpy()))
+    with pytest.raises(ppl.DataError, match="lie in partitions"):
+        derivation.numpy_arguments()

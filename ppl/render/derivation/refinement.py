@@ -15,8 +15,8 @@ def refinement(split: Split, graph: Graph) -> Section:
     )
     conditional, paragraphs = Call("q", rest, given=g), []
     if rest:
-        given: Sentence = ("Given ", *listing(g), ", ") if g else ("Taken together, ",)
-        words = ("Where it is affordable, q is then refined. ", *given, *listing(rest), _how(split))
+        given: Sentence = ("Given ", *listing(g), ", the rest, which is ") if g else ("Taken together, ",)
+        words = ("Where it is affordable, q is then refined. ", *given, *listing(rest), "," * bool(g), _how(split))
         paragraphs.append(Paragraph(words))
     if g:
         elbo = Call("L", g)
