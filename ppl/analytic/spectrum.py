@@ -24,7 +24,7 @@ class Spectrum:
     prior_variance: float | None
 
     def shrunk(self, sd: Array | float) -> Shrunk:
-        """The singular values in units of the noise."""
+        """The solution for noise of this sd, in units of the noise."""
         if self.prior_variance is None:
             return self.shape.with_learned_prior(self.values / sd)
         return self.shape.with_prior(self.values / sd, self.prior_variance / sd)

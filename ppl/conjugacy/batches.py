@@ -56,7 +56,7 @@ class Batching:
         return [axis for axis in axes if axis.plate in self.plates]
 
     def batches(self, sizes: Sizes) -> int:
-        """The members in a batch: by default, enough to leave the work on the rows well above the cost of a step."""
+        """The default number of batches: as many as leave the work on the rows well above the cost of a step."""
         solving = sum(block.cost(self.whole.sizes).flops for block in self.shared)
         affordable = max(4, min(MOST_BATCHES, (self.whole.flops - solving) / (ROW_WORK * solving)))
         return max(1, min(int(affordable), sizes[self.plate] // LEAST_BATCH))

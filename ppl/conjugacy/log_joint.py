@@ -64,7 +64,7 @@ class LogJoint:
 
     @cached_property
     def products(self) -> list[tuple[str, Term]]:
-        """Each factor's terms that mention an unknown, with residuals multiplied out: what blocks are matched to."""
+        """The terms that mention an unknown, with residuals multiplied out: what blocks are matched to."""
         return [
             (name, product)
             for name, terms in self.factors.items()
