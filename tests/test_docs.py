@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import ppl.analytic
+import ppl.extend
+from ppl.api.derivation import Derivation
 from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.bounds import REWRITES
 from ppl.examples import GALLERY, MAIN
+from ppl.posterior.marginals.posterior import Posterior
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -58,7 +62,7 @@ def test_the_readme_shows_the_librarys_own_diagram_and_updates():
     assert set(blocks(PAGES[0], "text")[0].splitlines()) <= set(printed)
 
 
-def test_the_additions_of_the_contributing_page_give_the_true_answers():
+def test_the_additions_of_the_contributing_page_give_the_true_answers(tmp_path):
     scope = run(blocks(ROOT / "docs" / "contributing.md", "python"))
     evidence = special.betaln(32, 12) - special.betaln(2, 2)
     assert evidence - 2 < scope["match_fit"].elbo < evidence
@@ -68,6 +72,8 @@ def test_the_additions_of_the_contributing_page_give_the_true_answers():
     assert scope["bag_fit"].elbo == pytest.approx(special.logsumexp(logs))
     assert scope["bag_fit"]["coins"].mean == pytest.approx(special.softmax(logs) @ coins)
     assert "Block coins: Count" in str(scope["bag"].derive())
+    scope["bag_fit"].save(tmp_path / "bag")
+    assert ppl.load(tmp_path / "bag")["coins"].mean == scope["bag_fit"]["coins"].mean
 
 
 def test_the_main_path_shows_the_real_output_of_each_stage(capsys):
@@ -85,6 +91,14 @@ def test_the_main_path_shows_the_real_output_of_each_stage(capsys):
 def test_the_lme4_example_gives_the_analysis_of_variance():
     fit = run(blocks(ROOT / "docs" / "coming-from.md", "python"))["fit"]
     assert [fit["within"].mean, fit["between"].mean] == pytest.approx([2, 8], abs=0.01)
+
+
+@pytest.mark.parametrize("owner", [ppl, ppl.extend, ppl.analytic, ppl.Model, ppl.Fit, Posterior, Derivation])
+def test_every_public_name_is_in_the_manual(owner):
+    names = getattr(owner, "__all__", None) or [name for name in vars(owner) if not name.startswith("_")]
+    hidden = re.search(r'"!\^\((.*?)\)\$"', (ROOT / "zensical.toml").read_text(encoding="utf-8"))[1].split("|")
+    words = set(re.findall(r"\w+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    assert len(names) > 2 and not set(names) - words - set(hidden)
 
 
 def test_the_site_lists_every_page():
