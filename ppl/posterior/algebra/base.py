@@ -23,7 +23,7 @@ class Moments(ABC):
     """Variables that are conditioned on. They stay in the result."""
     matched: bool = False
     """Whether a sum of products of real variables may be taken as normal, with its exact mean and variance."""
-    defining: System | None = None
+    defining: Recursion | None = None
     """The tables of `recursions` whose definitions are being derived."""
     at_first_step: bool = False
     """Whether a definition is being derived for the first steps of a sequence."""
@@ -57,7 +57,7 @@ class Moments(ABC):
         """The covariance of two entries, wherever these are the cases that apply to them."""
 
 
-class Table(NamedTuple):
+class MomentTable(NamedTuple):
     """A moment of a chain's entries at each step, and how to derive its definition."""
 
     chain: Variable
@@ -66,11 +66,11 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class Recursion:
     """Tables along one plate that are filled in together, since their definitions read one another."""
 
     along: str
     root: str
     """The number of the table that was asked for."""
     first_entries: tuple[Entry, ...]
-    tables: dict[str, Table]
+    tables: dict[str, MomentTable]

@@ -29,7 +29,7 @@ from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
-from ppl.posterior.algebra.base import Moments, System, Table
+from ppl.posterior.algebra.base import Moments, MomentTable, Recursion
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.joint.evaluator import Evaluator, fixed
 from ppl.posterior.joint.posterior import COMPUTED, SPARE, JointPosterior
@@ -193,10 +193,10 @@ def _table(
         return system.tables[system.root].entry.rebuild(tuple(at.values()))
     numbers = posterior.memory.setdefault(COMPUTED, {})
     number = numbers.setdefault((posterior.outline, key), str(len(numbers)))
-    table = Table(chain, ExpectedStatistic(COMPUTED, Statistic(number), tuple(at)), define)
+    table = MomentTable(chain, ExpectedStatistic(COMPUTED, Statistic(number), tuple(at)), define)
     if system and joins:
         system.tables.setdefault(number, table)
-    elif not attempt(posterior, key, partial(_derived, moments, System(along, number, entries, {number: table}))):
+    elif not attempt(posterior, key, partial(_derived, moments, Recursion(along, number, entries, {number: table}))):
         raise Inexact
     return table.entry.rebuild(tuple(at.values()))
 
@@ -207,7 +207,7 @@ def _starts_anew(posterior: JointPosterior, chain: Variable) -> bool:
     return bool(chain.first and chain.first.is_proper) or not posterior.covers(chain.name)[..., is_opening].all()
 
 
-def _derived(moments: Moments, system: System) -> bool:
+def _derived(moments: Moments, system: Recursion) -> bool:
     """Define each table of a system, and any that those definitions add to it."""
     posterior, definitions = moments.posterior, dict[str, Expr]()
     inner, opening = (replace(moments, defining=system, at_first_step=is_first) for is_first in (False, True))
@@ -231,7 +231,7 @@ def _derived(moments: Moments, system: System) -> bool:
     return True
 
 
-def _read_within_step(definition: Expr, system: System) -> set[str]:
+def _read_within_step(definition: Expr, system: Recursion) -> set[str]:
     """The tables of a system that a definition reads at its own step."""
     reads = (node for node in walk(definition) if isinstance(node, ExpectedStatistic) and node.block == COMPUTED)
     return {read.what.name for read in reads if read.what.name in system.tables and Axis(system.along) in read.at}
