@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor, Natural, Tilter
 from ppl.blocks.base.marginals import Gridded, Marginal
-from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Search
+from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Grid, Search
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
@@ -91,7 +91,9 @@ class GridFactor(Factor):
         low, high = self.arrays["free"][..., 0], self.arrays["free"][..., -1]
         low, high = low - 2.0 * (low == high), high + 2.0 * (low == high)
         search, doubts = Search(self.name, log_density, not self.support.is_unbounded, self.flat), {}
-        if self.is_alone:
+        if "missed" in self.arrays and (grid := self._unchanged(search)):
+            doubts = {"missed": self.arrays["missed"]}
+        elif self.is_alone:
             grid, missed = search.all_modes(low, high)
             doubts = {"missed": np.asarray(missed, float)}
         else:
@@ -100,6 +102,18 @@ class GridFactor(Factor):
         jacobian = self.log_density({}, grid.points)
         entropy = log_total - (p * np.where(p > 0, grid.log_density - jacobian, 0.0)).sum(-1)
         return self.having(free=grid.points, p=p, entropy=np.asarray(entropy), **doubts)
+
+    def _unchanged(self, search: Search) -> Grid | None:
+        """The present grid, if the density on it is the one whose modes were already sought."""
+        grid = Grid(self.arrays["free"], self._widths, search.logs(self.arrays["free"]))
+        p, _ = softmax(grid.log_density + np.log(grid.widths), -1)
+        return grid if np.allclose(p, self.arrays["p"], rtol=1e-6, atol=1e-12) else None
+
+    @property
+    def _widths(self) -> Array:
+        """The width of the cell around each point."""
+        gaps = np.diff(self.arrays["free"], prepend=-np.inf, append=np.inf)
+        return np.minimum(gaps[..., 1:], gaps[..., :-1])
 
     def compute(self, statistic: Statistic) -> Array:
         if statistic == ENTROPY:
@@ -115,9 +129,7 @@ class GridFactor(Factor):
 
     def drawn_at(self, points: Array, rng: np.random.Generator) -> Array:
         """A value from the cell around each of these points."""
-        free = self.arrays["free"]
-        gaps = np.diff(free, prepend=-np.inf, append=np.inf)
-        cells = (free, np.minimum(gaps[..., 1:], gaps[..., :-1]))
+        cells = (self.arrays["free"], self._widths)
         centre, width = (np.take_along_axis(each[None], points[..., None], -1)[..., 0] for each in cells)
         return self._values(centre + rng.uniform(-0.5, 0.5, points.shape) * width)
 

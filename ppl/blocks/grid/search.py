@@ -57,7 +57,8 @@ class Search:
     flat: bool
     """Whether the prior is improper, so that a tail may never end."""
 
-    def _logs(self, points: Array) -> Array:
+    def logs(self, points: Array) -> Array:
+        """The log density at some points, and -inf wherever it cannot be computed."""
         logs = np.nan_to_num(self.log_density(points), nan=-np.inf, neginf=-np.inf)
         return np.where(self.is_log & (np.abs(points) > FURTHEST_LOG), -np.inf, logs)
 
@@ -68,7 +69,7 @@ class Search:
         """
         for _ in range(MOST_MOVES):
             points = np.moveaxis(np.linspace(low, high, POINTS), 0, -1)
-            logs = np.where(_inside(points, known or ()), -np.inf, self._logs(points))
+            logs = np.where(_inside(points, known or ()), -np.inf, self.logs(points))
             if self.flat and self.is_log and (np.abs(points).max() > FURTHEST_LOG or _has_plateau(logs, high - low)):
                 break
             matters, spacing = logs >= logs.max(-1, keepdims=True) - DEPTH, (high - low) / (POINTS - 1)
@@ -98,7 +99,7 @@ class Search:
                 windows.append(self._next_window(scan, best, has_one, windows))
                 is_peak &= np.arange(scan.shape[-1]) != best[..., None]
         points, widths = _shared_among(windows)
-        return Grid(points, widths, self._logs(points)), np.asarray(is_peak.any(-1))
+        return Grid(points, widths, self.logs(points)), np.asarray(is_peak.any(-1))
 
     def _next_window(self, scan: Array, best: Array, has_one: Array, earlier: list[Window]) -> Window:
         """A member with no other peak in the scan goes over its first window again, which counts for nothing."""
@@ -122,7 +123,7 @@ class Search:
         logs = [np.full(scan.shape, -np.inf) for scan in scans]
         for scan, own in zip(scans, logs, strict=True):
             with suppress(Improper):
-                own[...] = self._logs(scan)
+                own[...] = self.logs(scan)
         order = np.argsort(points := np.concatenate(scans, -1), -1)
         return np.take_along_axis(points, order, -1), np.take_along_axis(np.concatenate(logs, -1), order, -1)
 
