@@ -43,6 +43,8 @@ class Sizeless:
 
 
 def plus(a, b):
+    if isinstance(b, float | int) and b == 0:  # as an empty sum is, whatever its shape
+        return a
     if isinstance(a, Sizeless) and isinstance(b, Sizeless):
         return Sizeless(a.is_matrix, a.scale + b.scale)
     a, b = (x.of(len(np.atleast_1d(other))) if isinstance(x, Sizeless) else x for x, other in ((a, b), (b, a)))

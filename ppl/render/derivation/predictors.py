@@ -91,6 +91,8 @@ def _with_names(statement: Statement, definitions: list[Definition], algebra: Al
             for definition, sign in product(definitions, (1, -1)):
                 parts = [sign * term.expr for term in algebra.terms(definition.right)]
                 for found, rest in Matcher().among(parts, terms, {}):
+                    if isinstance(expr, Residual) and not rest:
+                        return sign * Residual(substitute(definition.left, found))
                     others = map(named, terms_of(algebra.tidy(add(*rest))))
                     return expr.rebuild((in_reading_order([sign * substitute(definition.left, found), *others]),))
         return expr.rebuild(tuple(map(named, expr.children))) if expr.children else expr
