@@ -43,7 +43,7 @@ class Sizeless:
 
 
 def plus(a, b):
-    if isinstance(b, float | int) and b == 0:  # as an empty sum is, whatever its shape
+    if np.isscalar(b) and b == 0:  # as an empty sum is, whatever its shape
         return a
     if isinstance(a, Sizeless) and isinstance(b, Sizeless):
         return Sizeless(a.is_matrix, a.scale + b.scale)
