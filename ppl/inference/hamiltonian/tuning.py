@@ -22,9 +22,9 @@ LONGEST_CALL, MOST_RECORDED = 2e8, 2**22
 # Paths that diverge more often than this get shorter steps.
 TOLERATED_DIVERGENCES, CAUTIOUS_ACCEPTANCES = 0.004, (0.9, 0.96)
 # Paths are added between draws until no coordinate has a higher autocorrelation than this, as far as the limits allow.
-MOST_CORRELATION, MOST_PATHS, MOST_NANOSECONDS_A_DRAW = 0.3, 10, 5e6
+MOST_CORRELATION, MOST_PATHS, MOST_NANOSECONDS_A_DRAW = 0.2, 10, 5e6
 # Visits to a heavy tail are rare and long, and decide a standard deviation. So such a target gets more paths, if cheap.
-HEAVY_KURTOSIS, PATHS_FOR_TAILS, NANOSECONDS_FOR_TAILS = 15.0, 8, 1e6
+HEAVY_KURTOSIS, PATHS_FOR_TAILS, NANOSECONDS_FOR_TAILS = 12.0, 8, 1e6
 # A variable with no more entries than this may govern many others, so the metric always looks along its coordinates.
 FEW_ENTRIES = 12
 # No data holds a draw this many times from 1.
@@ -150,7 +150,7 @@ def _centred(draws: Array) -> Array:
 
 
 def _has_heavy_tails(draws: Array) -> bool:
-    """Whether some entry of a small variable, or one entry in ten of a large one, has a high kurtosis."""
+    """Whether some entry of a small variable, or one entry in a hundred of a large one, has a high kurtosis."""
     squares = (draws - draws.mean((0, 1))) ** 2
     is_heavy = (squares**2).mean((0, 1)) > HEAVY_KURTOSIS * squares.mean((0, 1)) ** 2
-    return bool(is_heavy.sum() > is_heavy.size // 10)
+    return bool(is_heavy.sum() > is_heavy.size // 100)
