@@ -130,7 +130,8 @@ class Tuner:
         by_chance = math.sqrt(2 * math.log(self.target.size + 1) / (x.shape[0] * x.shape[1]))
         worst = float(correlations.max(initial=0.0))
         wanted = math.log(MOST_CORRELATION) / math.log(np.clip(worst - by_chance * (1 - worst), 0.01, 0.99))
-        each = self.target.program.work * np.mean([walker.leapfrogs / walker.paths for walker in self.walkers])
+        leapfrog = self.target.program.work + 3 * self.target.size + self.walkers[0].metric.directions.size / 3
+        each = leapfrog * np.mean([walker.leapfrogs / walker.paths for walker in self.walkers])
         paths = min(math.ceil(wanted), MOST_PATHS, int(MOST_NANOSECONDS_A_DRAW / each))
         if any(_has_heavy_tails(draws) for draws in self.target.values(records).values()):
             paths = max(paths, min(PATHS_FOR_TAILS, int(NANOSECONDS_FOR_TAILS / each)))
