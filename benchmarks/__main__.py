@@ -37,6 +37,7 @@ SUITES = {
     "sequences": False,
     "mixed": True,
     "optima": True,
+    "planted": False,
     "references": True,
     "prediction": True,
     "calls": False,

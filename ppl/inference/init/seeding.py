@@ -66,6 +66,8 @@ class Seeding:
 
         for z, arrays in ((context.unknowns[name], arrays) for name, arrays in self.features.items()):
             seeds[z.name] = labels(arrays, context.values.shape(z), context.values.size(states_of(z)))
+            if not z.states:  # a switch's two states need not be alike, so attempts take each way round in turn
+                seeds[z.name] = seeds[z.name] ^ ((int(seeds[z.name].flat[0]) + attempt) % 2)
         for u, arrays in ((context.unknowns[name], arrays) for name, arrays in self.profiles.items()):
             members, states = context.values.shape(u)
             shares = np.eye(states)[labels(arrays, (members,), states)] * (1 - SPREAD_SHARE) + SPREAD_SHARE / states
