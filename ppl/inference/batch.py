@@ -61,7 +61,7 @@ def batched_graph(graph: Graph, given: Collection[str] = ()) -> Graph:
     return Graph(graph.name, {BATCH.plate: PlateInfo(BATCH.plate), **graph.plates}, variables)
 
 
-class Batch:
+class BatchOfProblems:
     """A model and its data, analysed once for batches of about `size` instances.
 
     The factors of a batch have the instances along their first axis, so `factor.take(BATCH.plate, ...)` picks some.
@@ -72,7 +72,7 @@ class Batch:
     ) -> None:
         """`given` has a valid value, for one instance, of each variable that is to be data."""
         self._graph, self._dataset, names = compiler.graph, dataset, frozenset(given)
-        batched = compiler.once((Batch, names), lambda: Compiler(batched_graph(compiler.graph, names)))
+        batched = compiler.once((BatchOfProblems, names), lambda: Compiler(batched_graph(compiler.graph, names)))
         values = {name: np.broadcast_to(value, (size, *np.shape(value))) for name, value in given.items()}
         self._first = Problem(batched, self._repeated(dataset, size, values), choices)
 

@@ -31,7 +31,7 @@ from ppl.inference.batch import BATCH
 from ppl.inference.refine.conditional import Values, at_points
 from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.merging import Merged
-from ppl.inference.refine.sites import Rows, Sites
+from ppl.inference.refine.sites import PredictorRows, QuadraticSites
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Expr
@@ -68,7 +68,7 @@ class SparseGaussian:
     """The solver. Its arrays over x, or over the nonzeros of the precision, have the points along their first axis."""
 
     def __init__(
-        self, data: Environment, unknowns: Sequence[Unknown], constant: Expr, rows: list[Rows], start: Values
+        self, data: Environment, unknowns: Sequence[Unknown], constant: Expr, rows: list[PredictorRows], start: Values
     ) -> None:
         """It raises `TooManyPredictors` if the precision would be too large to factorise at many points."""
         self.data, self.unknowns, self._constant = data, {u.name: u for u in unknowns}, constant
@@ -86,7 +86,7 @@ class SparseGaussian:
             raise TooManyPredictors
         self.pattern = pattern
         self._places = {each: np.ascontiguousarray(pattern.places(*pair)) for each, pair in ends.items()}
-        self._sites, self._height = list[Sites](), -np.inf
+        self._sites, self._height = list[QuadraticSites](), -np.inf
         nodes = sum(each.count * (len(cubature(each.width)[0]) + 5 * each.width**2) for each in self._smooth)
         self._step_work = nodes + pairs / 3 + pattern.flops / 10 + 5 * len(pattern.rows)
         self._steps, self._solves = 10 * (USUAL_STEPS if self._smooth else 1), 10
@@ -100,7 +100,7 @@ class SparseGaussian:
         entries = Coordinates(unknowns, merged.data).entries
         try:
             constant, terms = row_functions(joint, split.rest, merged.data.sizes)
-            rows = [Rows(term, entries, split.governing, merged.data) for term in terms]
+            rows = [PredictorRows(term, entries, split.governing, merged.data) for term in terms]
             return SparseGaussian(merged.data, unknowns, at_points(constant, split.governing), rows, start)
         except (TooManyPredictors, NotDifferentiable):
             return None
@@ -131,7 +131,9 @@ class SparseGaussian:
     def solve(self, governing: Values, count: int) -> GaussianConditional:
         return self._ascend(governing, count, MOST_STEPS)[0]
 
-    def _ascend(self, governing: Values, count: int, most_steps: int) -> tuple[GaussianConditional, list[Sites]]:
+    def _ascend(
+        self, governing: Values, count: int, most_steps: int
+    ) -> tuple[GaussianConditional, list[QuadraticSites]]:
         """Each point keeps a step only if that raises its own ELBO, and otherwise tries a shorter one."""
         points = self._bindings(governing, np.arange(count))
         exact = self._exact_part(points)
@@ -165,7 +167,9 @@ class SparseGaussian:
                 break
         return GaussianConditional(self, self._anchor, best, elbos, gaps), kept
 
-    def _step(self, points: Environment, natural: _Natural, sites: list[Sites]) -> tuple[Array, Array, list[Sites]]:
+    def _step(
+        self, points: Environment, natural: _Natural, sites: list[QuadraticSites]
+    ) -> tuple[Array, Array, list[QuadraticSites]]:
         """Add sites to `natural`. Return the ELBO of that q, its gap, and the sites that a full step would give."""
         from ppl.numerics.kernels.predictors import gather_covariances
 
@@ -205,7 +209,9 @@ class SparseGaussian:
                 natural.matrix[:, self.pattern.diagonal] += 1e-8 * column**2
         return natural
 
-    def _add(self, natural: _Natural, rows: Rows, coefficients: Array, height: Array, sites: Sites) -> None:
+    def _add(
+        self, natural: _Natural, rows: PredictorRows, coefficients: Array, height: Array, sites: QuadraticSites
+    ) -> None:
         """Add sites that are written about the anchor, where their sum is `height`."""
         from ppl.numerics.kernels.predictors import scatter
 
@@ -214,7 +220,7 @@ class SparseGaussian:
         places = self._places[rows]
         scatter(rows.owners, rows.columns, places, coefficients, slopes, precisions, natural.vector, natural.matrix)
 
-    def _predictors(self, rows: Rows, coefficients: Array, x: Array, count: int) -> Array:
+    def _predictors(self, rows: PredictorRows, coefficients: Array, x: Array, count: int) -> Array:
         from ppl.numerics.kernels.predictors import gather_means
 
         means = np.zeros((rows.width, count, rows.count))
@@ -226,14 +232,14 @@ class SparseGaussian:
         return Bindings(self.data, values=values, sizes={BATCH.plate: len(points)})
 
 
-def _is_dense(rows: Rows) -> bool:
+def _is_dense(rows: PredictorRows) -> bool:
     return rows.is_quadratic and rows.width == 1 and rows.count <= MOST_DENSE and len(rows.owners) >= FEWEST_IN_DENSE
 
 
-def _pulling(centres: Array) -> Sites:
-    """Sites that hold the predictors near some values, so that q is proper whatever the functions are."""
+def _pulling(centres: Array) -> QuadraticSites:
+    """QuadraticSites that hold the predictors near some values, so that q is proper whatever the functions are."""
     precisions = np.multiply.outer(FIRST_PRECISION * np.eye(len(centres)), np.ones(centres.shape[1:]))
-    return Sites(centres, np.zeros(centres.shape), precisions)
+    return QuadraticSites(centres, np.zeros(centres.shape), precisions)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ MOST_MISFIT = 3.0
 JITTER, LEAST_VARIANCE = 1e-6, 1e-14
 
 
-class Sites(NamedTuple):
+class QuadraticSites(NamedTuple):
     """For each point and row, the function b'(eta - c) - (eta - c)' W (eta - c) / 2 of its predictors eta."""
 
     centres: Array
@@ -38,24 +38,24 @@ class Sites(NamedTuple):
     precisions: Array
     """W, of shape (predictors, predictors, points, rows)."""
 
-    def about(self, centres: Array) -> tuple[Array, Sites]:
+    def about(self, centres: Array) -> tuple[Array, QuadraticSites]:
         """The sum over rows of the sites at other centres, and the same quadratics written about those."""
         shift = centres - self.centres
         slopes = self.slopes - (self.precisions * shift).sum(1)
-        return ((self.slopes + slopes) * shift).sum((0, 2)) / 2, Sites(centres, slopes, self.precisions)
+        return ((self.slopes + slopes) * shift).sum((0, 2)) / 2, QuadraticSites(centres, slopes, self.precisions)
 
-    def towards(self, other: Sites, shares: Array) -> Sites:
+    def towards(self, other: QuadraticSites, shares: Array) -> QuadraticSites:
         """Move each point's sites a share of the way to others."""
         if (shares == 1).all():
             return other
         own, share = self.about(other.centres)[1], shares[:, None]
-        return Sites(other.centres, *(a + share * (b - a) for a, b in zip(own[1:], other[1:], strict=True)))
+        return QuadraticSites(other.centres, *(a + share * (b - a) for a, b in zip(own[1:], other[1:], strict=True)))
 
-    def take(self, points: Array) -> Sites:
-        return Sites(*(array.take(points, -2) for array in self))
+    def take(self, points: Array) -> QuadraticSites:
+        return QuadraticSites(*(array.take(points, -2) for array in self))
 
 
-class Rows:
+class PredictorRows:
     """A `RowFunction` on its data: which entries of x each row reads, and the function at many points g."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Rows:
     def _by_row(self, expr: Expr, axes: tuple[Axis, ...], values: Environment) -> Array:
         return evaluate(expr, axes, values).reshape(values.size(BATCH.plate) if BATCH in axes else 1, self.count, -1)
 
-    def expansion(self, centres: Array, points: Environment) -> tuple[Array, Sites]:
+    def expansion(self, centres: Array, points: Environment) -> tuple[Array, QuadraticSites]:
         """A quadratic function is its own site. Return its sum over rows at these centres, and that site."""
         slopes = [derivative(self._function, each) for each in self._arguments]
         bends = [[-derivative(slope, each) for each in self._arguments] for slope in slopes]
@@ -108,10 +108,10 @@ class Rows:
         def at_centres(exprs: list[Expr]) -> Array:
             return np.concatenate([self._at(expr, centres[:, None], points) for expr in exprs], dtype=float)
 
-        sites = Sites(centres, at_centres(slopes), np.stack([at_centres(row) for row in bends]))
+        sites = QuadraticSites(centres, at_centres(slopes), np.stack([at_centres(row) for row in bends]))
         return at_centres([self._function]).sum((0, 2)), sites
 
-    def projection(self, means: Array, covariances: Array, points: Environment) -> tuple[Array, Array, Sites]:
+    def projection(self, means: Array, covariances: Array, points: Environment) -> tuple[Array, Array, QuadraticSites]:
         """Return the sums over rows of E f and of log E exp(f - site), and the sites that fit f best under q.
 
         A site has the mean gradient and Hessian of f. Those come from the values of f alone, by Stein's identities: in
@@ -132,7 +132,11 @@ class Rows:
             gaps = np.log(np.tensordot(weights, np.exp(values.clip(max=MOST_MISFIT), out=values), 1)).sum(1)
         value, slopes, bends = np.split(moments, [1, 1 + self.width])
         half = _solve_transposed(root, bends.reshape(root.shape)).swapaxes(0, 1)
-        return value.sum((0, 2)), gaps, Sites(means, _solve_transposed(root, slopes), _solve_transposed(root, half))
+        return (
+            value.sum((0, 2)),
+            gaps,
+            QuadraticSites(means, _solve_transposed(root, slopes), _solve_transposed(root, half)),
+        )
 
     def _at(self, expr: Expr, arguments: Array, points: Environment) -> Array:
         """`arguments` has the shape (predictors, nodes, points, rows), and the result has the last three."""

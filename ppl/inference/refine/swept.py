@@ -9,7 +9,7 @@ import numpy as np
 from ppl.blocks.base.block import volume
 from ppl.conjugacy.choices import Choices
 from ppl.errors import ModelError, NotConjugateError
-from ppl.inference.batch import BATCH, Batch
+from ppl.inference.batch import BATCH, BatchOfProblems
 from ppl.inference.problem import Compiler, Factors, Problem
 from ppl.inference.refine.conditional import Values
 from ppl.inference.refine.gradients import gradient_of
@@ -44,7 +44,7 @@ class SweptConditional:
 class Swept:
     """Given g the blocks are conjugate and share no term, so one update solves each exactly."""
 
-    def __init__(self, batch: Batch, rest: Values) -> None:
+    def __init__(self, batch: BatchOfProblems, rest: Values) -> None:
         self._batch, self._rest, analysis = batch, rest, batch.analysis
         self._factor_of = {name: block.name for block in analysis.blocks for name in block.variables}
         rows = max(volume(term.summed, analysis.sizes) for term in analysis.terms) / NOMINAL_BATCH
@@ -56,7 +56,7 @@ class Swept:
     def of(compiler: Compiler, merged: Merged, governing: Values, rest: Values) -> Swept | None:
         """Return the solver, if the rest is exact given g. `governing` and `rest` hold a typical value of each."""
         try:
-            batch = Batch(compiler, merged.data, NOMINAL_BATCH, governing, Choices())
+            batch = BatchOfProblems(compiler, merged.data, NOMINAL_BATCH, governing, Choices())
         except (ModelError, NotConjugateError):  # The first is for a batch that would be too large.
             return None
         return Swept(batch, rest) if batch.analysis.is_exact else None
