@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor, Natural, Tilter
 from ppl.blocks.base.marginals import Gridded, Marginal
-from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Grid, Search
+from ppl.blocks.grid.search import FURTHEST_LOG, POINTS, Grid, GridSearch
 from ppl.distributions import Categorical
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
@@ -90,7 +90,7 @@ class GridFactor(Factor):
         """The factor with this log density, on a grid that has moved from the present one to where the mass is."""
         low, high = self.arrays["free"][..., 0], self.arrays["free"][..., -1]
         low, high = low - 2.0 * (low == high), high + 2.0 * (low == high)
-        search, doubts = Search(self.name, log_density, not self.support.is_unbounded, self.flat), {}
+        search, doubts = GridSearch(self.name, log_density, not self.support.is_unbounded, self.flat), {}
         if "missed" in self.arrays and (grid := self._unchanged(search)):
             doubts = {"missed": self.arrays["missed"]}
         elif self.is_alone:
@@ -103,7 +103,7 @@ class GridFactor(Factor):
         entropy = log_total - (p * np.where(p > 0, grid.log_density - jacobian, 0.0)).sum(-1)
         return self.having(free=grid.points, p=p, entropy=np.asarray(entropy), **doubts)
 
-    def _unchanged(self, search: Search) -> Grid | None:
+    def _unchanged(self, search: GridSearch) -> Grid | None:
         """The present grid, if the density on it is the one whose modes were already sought."""
         grid = Grid(self.arrays["free"], self._widths, search.logs(self.arrays["free"]))
         p, _ = softmax(grid.log_density + np.log(grid.widths), -1)

@@ -47,7 +47,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class GridSearch:
     """A search for the mass of the variable `name`, whose log density is known up to a constant."""
 
     name: str
