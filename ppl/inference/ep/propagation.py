@@ -23,7 +23,7 @@ from ppl.errors import ConvergenceWarning
 from ppl.inference.backend import Backend
 from ppl.inference.driver import Watch, sweep_source
 from ppl.inference.ep.sites import ScalarTerms, scalar_terms, site_names, with_sites
-from ppl.inference.ep.tilting import Normals, Sites, Tilting
+from ppl.inference.ep.tilting import GaussianSites, Normals, Tilting
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.progress import progress_bar
@@ -39,10 +39,10 @@ SHORTEST_STEP, RECOVERY = 2.0**-10, 1.15
 class Approximation(NamedTuple):
     """Sites, and all that follows from them."""
 
-    sites: Sequence[Sites]
+    sites: Sequence[GaussianSites]
     q: Factors
     marginals: Sequence[Normals]
-    matched: Sequence[Sites]
+    matched: Sequence[GaussianSites]
     """The sites after a whole step."""
     log_evidence: float
 
@@ -59,7 +59,7 @@ class Propagation:
         self.change = math.inf if found else 0.0
         """How far a whole step would have moved a predictor, at the last sweep."""
 
-    def _solved(self, sites: Sequence[Sites], q: Factors) -> Approximation:
+    def _solved(self, sites: Sequence[GaussianSites], q: Factors) -> Approximation:
         arrays = {
             name: array.reshape(tilting.shape)
             for number, (own, tilting) in enumerate(zip(sites, self._tiltings, strict=True))

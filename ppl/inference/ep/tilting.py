@@ -28,20 +28,20 @@ class Normals(NamedTuple):
     sd: Array
 
 
-class Sites(NamedTuple):
+class GaussianSites(NamedTuple):
     """For each row, the log of its site: slope (η - centre) - precision (η - centre)² / 2."""
 
     centre: Array
     slope: Array
     precision: Array
 
-    def about(self, centre: Array) -> Sites:
+    def about(self, centre: Array) -> GaussianSites:
         """Return the same sites, but for a constant."""
-        return Sites(centre, self.slope - self.precision * (centre - self.centre), self.precision)
+        return GaussianSites(centre, self.slope - self.precision * (centre - self.centre), self.precision)
 
-    def towards(self, other: Sites, step: float) -> Sites:
+    def towards(self, other: GaussianSites, step: float) -> GaussianSites:
         _, *own = self.about(other.centre)
-        return Sites(other.centre, *(a + step * (b - a) for a, b in zip(own, other[1:], strict=True)))
+        return GaussianSites(other.centre, *(a + step * (b - a) for a, b in zip(own, other[1:], strict=True)))
 
 
 class Tilting:
@@ -83,9 +83,9 @@ class Tilting:
         rows = np.flatnonzero((q.sd > 0) & (self._powers > 0))
         return [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
 
-    def first_sites(self, q: Normals) -> Sites:
+    def first_sites(self, q: Normals) -> GaussianSites:
         """Return the quadratics that variational Bayes takes: the mean slope and curvature of f, by Stein's lemma."""
-        (z, weights), sites = gauss_hermite(HERMITE_NODES), Sites(q.mean, *np.zeros((2, len(q.mean))))
+        (z, weights), sites = gauss_hermite(HERMITE_NODES), GaussianSites(q.mean, *np.zeros((2, len(q.mean))))
         for rows in self._chunks(q):
             logs = self._logs(q, rows, z)
             logs = logs - (logs @ weights)[:, None]
@@ -93,7 +93,7 @@ class Tilting:
             sites.precision[rows] = np.maximum(-logs @ (weights * z * z), 0) / q.sd[rows] ** 2
         return sites
 
-    def matched(self, q: Normals, sites: Sites) -> tuple[Sites, float]:
+    def matched(self, q: Normals, sites: GaussianSites) -> tuple[GaussianSites, float]:
         """Return the sites that would give each predictor its tilted moments, and the share of the log evidence.
 
         The tilted density is q(η) exp(f(η)) / site(η). Written so, it needs no cavity, which may be improper.
@@ -115,4 +115,4 @@ class Tilting:
             evidence += float(self._repeats[rows] @ (logs - np.log(2 * np.pi) / 2))
             slope[rows] += mean / variance / q.sd[rows] / self._powers[rows]
             precision[rows] += (1 / variance - 1) / q.sd[rows] ** 2 / self._powers[rows]
-        return Sites(centre, slope, precision), evidence
+        return GaussianSites(centre, slope, precision), evidence
