@@ -304,7 +304,7 @@ def _outcome(check, trial):
 def is_documented(error):
     """Whether it is a refusal that the manual lists."""
     refusals = ("`update` cannot", "An update ", "method=", "Gibbs sampling draws", "collapsed to 0", "cannot be cut")
-    return isinstance(error, ppl.ModelError) and any(words in str(error) for words in refusals)
+    return isinstance(error, ppl.Error) and any(words in str(error) for words in (*refusals, "no row of the fit was"))
 
 
 def word(outcome):

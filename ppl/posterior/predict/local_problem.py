@@ -12,7 +12,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import Pattern
 from ppl.conjugacy.method import MEAN_FIELD
 from ppl.data.given import plates_of
-from ppl.errors import DataError, listed
+from ppl.errors import DataError, ModelError, listed
 from ppl.graph.model import Graph
 from ppl.inference.pattern import gaps_of
 from ppl.inference.problem import Problem
@@ -24,7 +24,17 @@ def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
         fitted = variational(fitted)
     choices = posterior.remember(("choices", fitted.analysis), lambda: _choices(fitted, posterior))
     require_known_records(fitted, posterior, choices.kept)
-    return Problem(fitted.compiler, posterior.dataset, choices)
+    try:
+        return Problem(fitted.compiler, posterior.dataset, choices)
+    except ModelError as error:
+        apart = {name for group in choices.blocks for name in group}
+        points = [n for f in posterior.factors for n in f.block.fixed_points if posterior.graph[n].kind == "latent"]
+        if apart.isdisjoint(points):
+            raise
+        raise ModelError(
+            f"New members cannot be solved apart from the point estimates of {listed(points)}, which were found "
+            "together. Fit all the rows together, or fit with method='vb'."
+        ) from error
 
 
 def require_known_records(fitted: Problem, posterior: JointPosterior, blocks: Sequence[Block]) -> None:
