@@ -14,7 +14,7 @@ from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.start import starter_on_sample
 from ppl.errors import ModelError
 from ppl.inference.init import Starter
-from ppl.inference.minibatches import Batch, Batches
+from ppl.inference.minibatches import Batches, Minibatch
 from ppl.inference.options import Options
 
 MOST_SHARES = 2**17
@@ -42,11 +42,11 @@ class PartitionedBatches(Batches):
             total = {plate: sum(own[plate] for own in sizes.values()) for plate in sizes[min(sizes)]}
             self._batches.append(problem.batch(share.among(sizes), total, self.count))
 
-    def everything(self) -> Batch:
-        return Batch(self.problem, self.problem.unsolved)
+    def everything(self) -> Minibatch:
+        return Minibatch(self.problem, self.problem.unsolved)
 
-    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
-        return (Batch(self._batches[n], self._batches[n].unsolved) for n in rng.permutation(self.count))
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Minibatch]:
+        return (Minibatch(self._batches[n], self._batches[n].unsolved) for n in rng.permutation(self.count))
 
     def starter(self, rng: np.random.Generator) -> Starter:
         return starter_on_sample(self.problem, self.options)

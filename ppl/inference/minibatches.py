@@ -41,7 +41,7 @@ def plan_of_step(compiler: Compiler, batching: Batching, batches: int) -> Plan:
     return compiler.once((batching, batches), planned)
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     problem: Problem
     local: Factors
     """Where its own blocks start, with no state favoured."""
@@ -62,16 +62,16 @@ class Batches(ABC):
         """Whether one sweep is too few to solve the local blocks."""
 
     @abstractmethod
-    def everything(self) -> Batch: ...
+    def everything(self) -> Minibatch: ...
 
     @abstractmethod
-    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Minibatch]:
         """One pass."""
 
     @abstractmethod
     def starter(self, rng: np.random.Generator) -> Starter: ...
 
-    def step(self, batch: Batch, plan: Plan, shared: Factors, adjust: Adjust, local_steps: int) -> Factors:
+    def step(self, batch: Minibatch, plan: Plan, shared: Factors, adjust: Adjust, local_steps: int) -> Factors:
         """The shared factors after one step, whose estimates of the natural parameters pass through `adjust`."""
         q = self._nearly_solved(batch, shared, local_steps)
         q = batch.problem.runner(plan)(q, adjusting(shared, adjust), local_steps)
@@ -88,7 +88,7 @@ class Batches(ABC):
             ]  # the bound is taken before those blocks are solved
         return whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[1]
 
-    def _nearly_solved(self, batch: Batch, shared: Factors, local_steps: int) -> Factors:
+    def _nearly_solved(self, batch: Minibatch, shared: Factors, local_steps: int) -> Factors:
         """One more sweep finishes the local blocks."""
         q: Factors = {**shared, **batch.local}
         for _ in range(local_steps - 1 if self._is_iterated else 0):
@@ -105,14 +105,14 @@ class DrawnBatches(Batches):
         self._subsets = Subsets(problem.graph, problem.data.dataset, batching.plate, batching.owners)
         self._centres = centres(problem).of
 
-    def everything(self) -> Batch:
+    def everything(self) -> Minibatch:
         return self._whole
 
     @cached_property
-    def _whole(self) -> Batch:
+    def _whole(self) -> Minibatch:
         return self._batch(self.problem.data.dataset, {})
 
-    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Minibatch]:
         return map(self._of, np.array_split(rng.permutation(self.members), self.count))
 
     def starter(self, rng: np.random.Generator) -> Starter:
@@ -121,14 +121,14 @@ class DrawnBatches(Batches):
         sample = rng.permutation(self.members)[: max(STARTING_MEMBERS, self.members // self.count)]
         return Starter(self._of(sample).problem, self.options)
 
-    def _of(self, members: Array) -> Batch:
+    def _of(self, members: Array) -> Minibatch:
         return self._batch(*self._subsets.of(np.sort(members)))
 
-    def _batch(self, dataset: Dataset, rows: Mapping[str, Array]) -> Batch:
+    def _batch(self, dataset: Dataset, rows: Mapping[str, Array]) -> Minibatch:
         labels = {**dataset.labels, self.batching.population: range(self.members)}
         problem = self.problem.on(replace(dataset, labels=labels))
         local = {block.name: block.prepare(problem.data) for block in self.batching.local}
         for block in (block for block in self.batching.local if block.name not in self.plan.transient):
             values = {name: self._subsets.taken(name, self._centres[name], rows) for name in block.variables}
             local[block.name] = local[block.name].at(values)
-        return Batch(problem, local)
+        return Minibatch(problem, local)

@@ -17,7 +17,7 @@ from ppl.inference.cavi import FRESH_STEPS
 from ppl.inference.damping import blended
 from ppl.inference.driver import ASCENT_OPTIONS, Driver
 from ppl.inference.journal import State
-from ppl.inference.minibatches import Batch, Batches, plan_of_step
+from ppl.inference.minibatches import Batches, Minibatch, plan_of_step
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
 from ppl.inference.run import Run, ascend, ascents, check_bound, until_done
@@ -84,7 +84,7 @@ class Average:
             self._step(batch, self.batches.plan, self.rate)
             self._steps += 1
 
-    def _step(self, batch: Batch, plan: Plan, rate: float, local_steps: int = FRESH_STEPS) -> None:
+    def _step(self, batch: Minibatch, plan: Plan, rate: float, local_steps: int = FRESH_STEPS) -> None:
         def blend(name: str, estimate: Natural) -> Natural:
             self._naturals[name] = blended(self._naturals.get(name), estimate, rate)
             return self._naturals[name]

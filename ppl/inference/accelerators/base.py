@@ -47,7 +47,7 @@ class Accelerator(ABC):
 
 
 @dataclass(frozen=True)
-class Moments:
+class MomentReader:
     """Evaluates expressions in the data and the expected statistics of some factors, over all of the rows."""
 
     problem: Problem

@@ -113,7 +113,7 @@ class Extrapolator(Accelerator):
 
 
 def _products(*arrays: Array) -> tuple[Array, Array, Any]:
-    """Of ends and then their steps: the steps' products, how far each end lies along the last, and its square."""
+    """Take ends and then steps. Return the steps' products, each end's place along the last step, and its size."""
     arrays = tuple(map(np.asarray, arrays))  # a checkpoint gives a single number back as a float
     count, order = len(arrays) // 2, np.argsort(arrays[-1].strides)[::-1]
     flat = [array.transpose(order).ravel() for array in arrays]  # in the order of memory, so nothing is copied
@@ -142,7 +142,7 @@ def coordinates(q: Factors, names: Iterable[str]) -> Coordinates:
 
 
 def _distinct(whole: Coordinates) -> Coordinates:
-    """With one entry for what many copies share."""
+    """Return the coordinates with one entry for what many members share."""
     return {key: piecewise(lambda own: compact(own, own.ndim), array) for key, array in whole.items()}
 
 

@@ -15,7 +15,7 @@ from ppl.codegen.plan.sweep import blocks_read
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions import Gamma, InverseGamma
-from ppl.inference.accelerators.base import Accelerator, Moments
+from ppl.inference.accelerators.base import Accelerator, MomentReader
 from ppl.inference.piecewise import piecewise
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.nodes import ExpectedStatistic
@@ -47,7 +47,7 @@ def with_rate(factor: Factor, rate: Array) -> Factor:
 
 
 def _echoes(analysis: Analysis) -> dict[str, list[Term]]:
-    """For each precision that governs no data, the variances in its update."""
+    """Find the variances in the update of each precision that governs no data."""
     found = {}
     for block in filter(is_gamma, analysis.blocks):
         factors = [name for name, terms in analysis.joint.factors.items() if any(map(block.is_in, terms))]
@@ -76,7 +76,7 @@ class MacKayUpdate(Accelerator):
         self._memory["power"] *= SETBACK
 
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
-        moments, leapt = Moments(self.problem, swept), {}
+        moments, leapt = MomentReader(self.problem, swept), {}
         for name, before in self._memory["before"].items() if self.is_rested() else ():
             terms = self.echoes[name]
             if all(swept[block].arrays for term in terms for block in blocks_read(term)):

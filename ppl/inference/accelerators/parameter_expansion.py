@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.blocks.base.affine import ChangesOfVariables
 from ppl.conjugacy.symmetries import Finder, Prior, Rotation, Shift, twin
-from ppl.inference.accelerators.base import Accelerator, Moments
+from ppl.inference.accelerators.base import Accelerator, MomentReader
 from ppl.inference.accelerators.mackay import is_gamma, shape_and_rate, with_rate
 from ppl.inference.problem import Factors
 from ppl.ir.bindings import Bindings, unsubscripted
@@ -64,8 +64,8 @@ class ParameterExpansion(Accelerator):
         readers = sum(any(map(block.is_in, terms)) for terms in analysis.joint.factors.values())
         return block.name if is_gamma(block) and readers == 2 else None
 
-    def _rotate(self, rotation: Rotation, moments: Moments, affine: ChangesOfVariables) -> Factors:
-        """Gives the precisions that follow."""
+    def _rotate(self, rotation: Rotation, moments: MomentReader, affine: ChangesOfVariables) -> Factors:
+        """Rotate both sides of a product, and return the factors of the precisions that follow the move."""
         k, priors = rotation.axis, [prior for side in rotation.sides for prior in side]
         learned = [self._learned(prior, k) for prior in priors]
         size, first = self.problem.data.size(k.plate), len(rotation.sides[0])
@@ -88,7 +88,7 @@ class ParameterExpansion(Accelerator):
 
 
 @dataclass(frozen=True)
-class _Moving(Moments):
+class _Moving(MomentReader):
     """Each move sees the means that the earlier ones have left."""
 
     affine: ChangesOfVariables
@@ -99,7 +99,7 @@ class _Moving(Moments):
         return self.problem.evaluate(expr, axes, Bindings(self.problem.data, factors=self.q, arrays=means))
 
 
-def _shift(shift: Shift, moments: Moments, affine: ChangesOfVariables) -> None:
+def _shift(shift: Shift, moments: MomentReader, affine: ChangesOfVariables) -> None:
     """The priors are quadratic in the shift."""
     (top, own), axes = shift.priors, [shift.axis] if shift.axis else []
     assert top

@@ -15,7 +15,7 @@ from ppl.codegen.runtime.updates import Recording
 from ppl.conjugacy.collapse import Group
 from ppl.errors import DataError
 from ppl.inference.collapsed.plan import collapse_for, plan_of_rest
-from ppl.inference.collapsed.rows import Rows
+from ppl.inference.collapsed.rows import CountedRows
 from ppl.inference.collapsed.tables import Tables
 from ppl.inference.problem import Factors, Problem
 from ppl.numerics.arrays import Array
@@ -47,7 +47,7 @@ class Counting:
             for table in self.collapse.tables
         }
         """With the counts that no latent variable decides."""
-        self.rows = [Rows(g, self.tables, _evidence(g, self.first), problem.data) for g in self.collapse.groups]
+        self.rows = [CountedRows(g, self.tables, _evidence(g, self.first), problem.data) for g in self.collapse.groups]
         if any((np.diff(rows.options) == 0).any() for rows in self.rows):
             raise DataError(IMPOSSIBLE)
         self.first_logits, self.first = self.logits(self.first), self.first._replace(naturals={})

@@ -14,7 +14,7 @@ from ppl.errors import DataError
 from ppl.inference.backend import Backend
 from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting, Rest
 from ppl.inference.collapsed.plan import collapse_for, collapsed_source
-from ppl.inference.collapsed.rows import Rows
+from ppl.inference.collapsed.rows import CountedRows
 from ppl.inference.driver import Driver
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
@@ -78,7 +78,7 @@ class CVB0:
         self.rest, self.rest_has_settled = iterate(sweep, self.rest, is_moving, most_sweeps)
         self._logits = self.counting.logits(self.rest)
 
-    def _visit(self, rows: Rows, r: Array, logits: Array) -> float:
+    def _visit(self, rows: CountedRows, r: Array, logits: Array) -> float:
         """Each lane sees the others' rows as they were before the sweep. Their number depends on the data alone."""
         from ppl.numerics.kernels.collapsed import visit
 

@@ -21,7 +21,7 @@ from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 
 
-class Rows:
+class CountedRows:
     """A row is a member of the selectors' plates. An option is a joint state of all of them but the inner one."""
 
     def __init__(self, group: Group, tables: Tables, evidence: Natural, data: Environment) -> None:

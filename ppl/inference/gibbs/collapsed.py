@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from ppl.conjugacy.log_joint import weights_of
 from ppl.errors import DataError
 from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
-from ppl.inference.collapsed.rows import Rows
+from ppl.inference.collapsed.rows import CountedRows
 from ppl.inference.gibbs.chain import Chain
 from ppl.inference.problem import Factors
 from ppl.ir.evaluate import evaluate
@@ -63,7 +63,7 @@ class CollapsedChain(Chain):
 class _States:
     """A state for each repeat of each row, numbered along the row's options."""
 
-    def __init__(self, rows: Rows, counting: Counting) -> None:
+    def __init__(self, rows: CountedRows, counting: Counting) -> None:
         from ppl.numerics.kernels.collapsed import UNDRAWN
 
         problem, axes = counting.problem, rows.group.blocks[0].batch_axes

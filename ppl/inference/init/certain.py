@@ -11,7 +11,7 @@ from ppl.numerics.arrays import Array
 
 
 def certain_states(problem: Problem) -> dict[str, Array]:
-    """By block, for those that are kept and are one such selector. No sweep could change them, so none need try."""
+    """Return the states of each kept block that is one such selector. No sweep could change them, so none need try."""
     found = {}
     for block in problem.analysis.blocks:
         unknown, *others = block.unknowns

@@ -17,7 +17,7 @@ from ppl.ir.rewrite import walk
 
 
 @dataclass(frozen=True)
-class Components:
+class ComponentPlate:
     """The members of one plate, as components of a mixture or of a sum."""
 
     plate: str
@@ -35,7 +35,7 @@ class Components:
     """Whether a prior reads the components' positions, as stick breaking does."""
 
 
-def components_of(joint: LogJoint) -> list[Components]:
+def components_of(joint: LogJoint) -> list[ComponentPlate]:
     """List the states of each latent selector, and then the terms of each sum of products of unknowns."""
     by_plate = defaultdict(list)
     for unknown in joint.unknowns.values():
@@ -46,7 +46,7 @@ def components_of(joint: LogJoint) -> list[Components]:
     for plate, names in _sums_of_products(joint):
         factors[plate] |= names
     sums = ((plate, names) for plate, names in factors.items() if plate not in by_plate)
-    return found + [Components(plate, _positions(joint, plate), tuple(sorted(names))) for plate, names in sums]
+    return found + [ComponentPlate(plate, _positions(joint, plate), tuple(sorted(names))) for plate, names in sums]
 
 
 def _positions(joint: LogJoint, plate: str) -> dict[str, tuple[int, ...]]:
@@ -65,7 +65,7 @@ def _refs(expr: Expr) -> Iterator[Ref]:
     return (node for node in walk(expr) if isinstance(node, Ref) and node.role == "value")
 
 
-def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Components:
+def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> ComponentPlate:
     names, positions = {selector.name for selector in selectors}, _positions(joint, plate)
     read = [
         ref
@@ -79,7 +79,7 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
     known = (joint.graph[ref.name] for ref in read + of_rows if ref.name not in joint.unknowns)
     labels = (axis for variable in known if not variable.ranges_over for axis in variable.axes)
     shares = {prior.name for z, prior in priors if isinstance(prior, Ref) and _is_shares(prior, z, joint, positions)}
-    return Components(
+    return ComponentPlate(
         plate,
         positions,
         tuple(sorted({ref.name for ref in read} & positions.keys())),

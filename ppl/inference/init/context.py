@@ -14,7 +14,7 @@ from ppl.data.bind import bind_value
 from ppl.errors import ModelError
 from ppl.inference.init.centres import centres
 from ppl.inference.init.certain import certain_states
-from ppl.inference.init.components import Components, components_of
+from ppl.inference.init.components import ComponentPlate, components_of
 from ppl.inference.init.scales import Scales
 from ppl.inference.problem import Problem
 from ppl.numerics.arrays import Array
@@ -48,7 +48,7 @@ class InitContext:
         given = {name: bind_value(graph, name, value, self.problem.dataset) for name, value in values.items()}
         return {name: value for name, value in given.items() if name in self.values.of}
 
-    def _is_tied(self, components: Components, chosen: set[str]) -> bool:
+    def _is_tied(self, components: ComponentPlate, chosen: set[str]) -> bool:
         """One value for all components, as in `Param("mu", 0.0)`, leaves them tied unless `init=` chose every one."""
         if chosen and components.parameters and chosen.issuperset(components.parameters):
             return False
@@ -98,8 +98,8 @@ class InitContext:
         return Scales(self.values)
 
 
-def all_components(problem: Problem) -> list[Components]:
-    return problem.compiler.once((problem.analysis, Components), lambda: components_of(problem.analysis.joint))
+def all_components(problem: Problem) -> list[ComponentPlate]:
+    return problem.compiler.once((problem.analysis, ComponentPlate), lambda: components_of(problem.analysis.joint))
 
 
 def differs_along(array: Array, axes: tuple[int, ...]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl.blocks.base.block import volume
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.inference.init.components import Components
+from ppl.inference.init.components import ComponentPlate
 from ppl.inference.init.context import all_components
 from ppl.inference.problem import Problem, Solution
 from ppl.ir.bindings import Bindings
@@ -41,7 +41,7 @@ def copied_components(solution: Solution) -> str | None:
     return None
 
 
-def _could_differ(problem: Problem, components: Components) -> bool:
+def _could_differ(problem: Problem, components: ComponentPlate) -> bool:
     """States that no data descends from, or that have hardly any rows, are rightly all as their prior has them."""
     if not components.selectors or components.is_labelled:
         return False
@@ -50,7 +50,7 @@ def _could_differ(problem: Problem, components: Components) -> bool:
     return rows >= FEWEST_ROWS and not problem.graph.ancestry(observed).isdisjoint(components.parameters)
 
 
-def _alike(solution: Solution, components: Components) -> Array | None:
+def _alike(solution: Solution, components: ComponentPlate) -> Array | None:
     """Say for each pair of components whether they are copies, by the parameters that all rows share."""
     problem, alike = solution.problem, None
     local = problem.plan.transient.keys() | problem.partitioned
@@ -75,7 +75,7 @@ def _alike(solution: Solution, components: Components) -> Array | None:
     return alike
 
 
-def _rows_of_states(solution: Solution, components: Components) -> Array:
+def _rows_of_states(solution: Solution, components: ComponentPlate) -> Array:
     """The expected number of rows in each state."""
     problem, selector = solution.problem, components.selectors[0]
     state = fresh_axis(selector.states or components.plate, selector.axes)

@@ -19,7 +19,7 @@ from scipy import special
 from ppl.blocks.base.factor import Factor
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import SIMPLEX
-from ppl.inference.init.components import Components
+from ppl.inference.init.components import ComponentPlate
 from ppl.inference.init.strategies import Starts, perturbed
 from ppl.inference.problem import Factors
 from ppl.numerics.arrays import Array
@@ -43,7 +43,7 @@ class Move(NamedTuple):
 class Mover(ABC):
     """A mover lists and makes the moves of one plate of components, from the factors `q`."""
 
-    def __init__(self, starts: Starts, components: Components, q: Factors, rng: np.random.Generator) -> None:
+    def __init__(self, starts: Starts, components: ComponentPlate, q: Factors, rng: np.random.Generator) -> None:
         self.starts, self.context, self.components, self.q, self.rng = starts, starts.context, components, q, rng
 
     @property
@@ -235,7 +235,7 @@ class Overwriting(Mover):
         return value / value.sum(-1, keepdims=True) if unknown.support is SIMPLEX else value
 
 
-def mover_of(starts: Starts, components: Components, q: Factors, rng: np.random.Generator) -> Mover | None:
+def mover_of(starts: Starts, components: ComponentPlate, q: Factors, rng: np.random.Generator) -> Mover | None:
     """Return the mover that suits some components, unless the data or a given value has fixed their meaning."""
     context, problem = starts.context, starts.problem
     names = {selector.name for selector in components.selectors}

@@ -60,7 +60,7 @@ def allowance(problem: Problem, passes: int, sample: Problem | None = None) -> i
     return sweeps if sweeps >= FEWEST_SWEEPS else 0
 
 
-class Search:
+class OptimumSearch:
     """One search from a settled ascent. `best` is the highest ascent so far."""
 
     def __init__(self, starts: Starts, first: CoordinateAscent, sweeps: int, rng: np.random.Generator) -> None:

@@ -14,7 +14,7 @@ from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.init.context import InitContext
 from ppl.inference.init.racing import chase
 from ppl.inference.init.sample import sample_of
-from ppl.inference.init.search import Search, allowance
+from ppl.inference.init.search import OptimumSearch, allowance
 from ppl.inference.init.strategies import JITTER, Starts
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
@@ -50,12 +50,12 @@ class Starter:
         if not (sweeps := allowance(self.problem, ascent.passes, sample)):
             return ascent
         if not sample:
-            return Search(self.starts, ascent, sweeps, rng).run()
+            return OptimumSearch(self.starts, ascent, sweeps, rng).run()
         on_sample = Starter(sample, self.options)
         return on_sample.improved_elsewhere(
             ascent,
             Solution(self.problem, ascent.score.q, (), False),
-            lambda own: Search(on_sample.starts, own, sweeps, rng).run(),
+            lambda own: OptimumSearch(on_sample.starts, own, sweeps, rng).run(),
             lambda found: self._ascent(self.resumed(Solution(sample, found.score.q, (), False), rng)),
             rng,
         )

@@ -20,7 +20,7 @@ from ppl.conjugacy.bounds.convex import SPLIT_COUNT
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.distributions.constraints import SIMPLEX
 from ppl.distributions.transforms import constrain, unconstrain
-from ppl.inference.init.components import Components
+from ppl.inference.init.components import ComponentPlate
 from ppl.inference.init.context import InitContext, differs_along
 from ppl.inference.init.forming import Forming
 from ppl.inference.init.scales import Scales
@@ -65,7 +65,7 @@ class Starts:
             return [self.annealed, self.at_random]
         return [self.at_random, self.annealed, *([self.from_data] if seeded else [])]
 
-    def _has_leaning_tables(self, components: Components) -> bool:
+    def _has_leaning_tables(self, components: ComponentPlate) -> bool:
         """Say whether the priors of probabilities say which state is which, as for raters who are mostly right."""
         context = self.context
         tables = (name for name in components.parameters if context.unknowns[name].support is SIMPLEX)
