@@ -15,7 +15,7 @@ from ppl.posterior.joint.posterior import Case, JointPosterior
 
 
 @dataclass(frozen=True)
-class Moments(ABC):
+class MomentRules(ABC):
     """The methods take inlined expressions, and raise `Inexact` where only draws can tell."""
 
     posterior: JointPosterior
@@ -62,7 +62,7 @@ class MomentTable(NamedTuple):
 
     chain: Variable
     entry: ExpectedStatistic
-    define: Callable[[Moments], Expr]
+    define: Callable[[MomentRules], Expr]
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,14 +23,14 @@ from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.ir.statistics import Statistic
 from ppl.posterior.algebra import recursions
-from ppl.posterior.algebra.base import Moments
+from ppl.posterior.algebra.base import MomentRules
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.nonlinear import covariance_of_functions, mean_of_function
 from ppl.posterior.joint.posterior import Case
 
 
 @dataclass(frozen=True)
-class MomentAlgebra(Moments):
+class MomentAlgebra(MomentRules):
     """The rules for sums, products, selections and single entries."""
 
     _means: dict[Expr, Expr] = field(default_factory=dict, init=False)

@@ -19,7 +19,7 @@ from ppl.graph.model import Variable
 from ppl.ir import nodes
 from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
-from ppl.posterior.algebra.base import Moments
+from ppl.posterior.algebra.base import MomentRules
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import SPARE, JointPosterior
@@ -27,7 +27,7 @@ from ppl.posterior.joint.posterior import SPARE, JointPosterior
 INFINITY = nodes.Const(float("inf"))
 
 
-def mean_of_function(moments: Moments, expr: Expr) -> Expr:
+def mean_of_function(moments: MomentRules, expr: Expr) -> Expr:
     if isinstance(expr, nodes.Inverse):
         return _mean_of_inverse(moments, expr)
     _require_smooth(expr)
@@ -43,7 +43,7 @@ def mean_of_function(moments: Moments, expr: Expr) -> Expr:
     return total(quadrature.weight(node) * at_nodes(moments, core, node)(expr), [node])
 
 
-def covariance_of_functions(moments: Moments, a: Expr, b: Expr) -> list[Term]:
+def covariance_of_functions(moments: MomentRules, a: Expr, b: Expr) -> list[Term]:
     if a == b and isinstance(a, nodes.Pow) and isinstance(a.base, Ref):
         with suppress(Inexact):
             (_, first), (is_finite, second) = (
@@ -62,7 +62,7 @@ def _require_smooth(*exprs: Expr) -> None:
         raise Inexact
 
 
-def core_of(moments: Moments, *exprs: Expr) -> Expr:
+def core_of(moments: MomentRules, *exprs: Expr) -> Expr:
     """The smallest part of these expressions that holds all their randomness."""
 
     def path(expr: Expr) -> list[Expr]:
@@ -78,7 +78,7 @@ def core_of(moments: Moments, *exprs: Expr) -> Expr:
     return common[-1]
 
 
-def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]:
+def at_nodes(moments: MomentRules, core: Expr, node: Axis) -> Callable[[Expr], Expr]:
     """What puts the quantiles of a random quantity in its place."""
     if is_normal(moments, core):
         value = moments.mean(core) + moments.covariance(core, core) ** 0.5 * quadrature.score(node)
@@ -93,7 +93,7 @@ def at_nodes(moments: Moments, core: Expr, node: Axis) -> Callable[[Expr], Expr]
     return lambda expr: moments.mean(replace_nodes(expr, {core: value}))
 
 
-def is_normal(moments: Moments, expr: Expr, granted: str | None = None) -> bool:
+def is_normal(moments: MomentRules, expr: Expr, granted: str | None = None) -> bool:
     """Whether an expression is linear in variables that are jointly normal, or may be taken to be, as `granted` is."""
     random = [child for child in expr.children if moments.sources(child)]
     if not moments.sources(expr):
@@ -108,7 +108,7 @@ def is_normal(moments: Moments, expr: Expr, granted: str | None = None) -> bool:
     return is_linear and all(is_normal(moments, child, granted) for child in random)
 
 
-def _is_normal_variable(moments: Moments, name: str) -> bool:
+def _is_normal_variable(moments: MomentRules, name: str) -> bool:
     posterior, variable = moments.posterior, moments.posterior.graph[name]
     for origin in posterior.origins(name):
         if origin == "prior":
@@ -123,7 +123,7 @@ def _is_normal_variable(moments: Moments, name: str) -> bool:
     return True
 
 
-def _is_normal_given_parents(moments: Moments, variable: Variable) -> bool:
+def _is_normal_given_parents(moments: MomentRules, variable: Variable) -> bool:
     """Whether a variable is normal about a normal mean. A chain is, if each step is when the one before it is."""
     graph = moments.posterior.graph
     # Uncertain noise thickens the tails of every step to come, so a chain is never only taken to be normal.
@@ -164,7 +164,7 @@ def family_of(
     return block, parameters, event
 
 
-def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
+def _mean_of_inverse(moments: MomentRules, expr: nodes.Inverse) -> Expr:
     matrix = expr.body
     if not isinstance(matrix, Ref) or matrix.at[-2:] != expr.bound:
         raise Inexact
@@ -176,7 +176,7 @@ def _mean_of_inverse(moments: Moments, expr: nodes.Inverse) -> Expr:
     return moments.mean(where(apply("less", 0, excess), inverse / excess, INFINITY))
 
 
-def log_mean_exp(moments: Moments, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
+def log_mean_exp(moments: MomentRules, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
     """Whether it is finite, and log E[exp(expr)], where `expr` is linear in one copy's statistics.
 
     It is the change in the family's log normaliser, so it gives the predictive density of any conjugate pair.

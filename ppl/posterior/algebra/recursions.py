@@ -29,7 +29,7 @@ from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.statistics import Statistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
-from ppl.posterior.algebra.base import Moments, MomentTable, Recursion
+from ppl.posterior.algebra.base import MomentRules, MomentTable, Recursion
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.joint.evaluator import Evaluator, fixed
 from ppl.posterior.joint.posterior import COMPUTED, SPARE, JointPosterior
@@ -39,13 +39,13 @@ MOST_ENTRIES = 2**25
 ROWS = Axis("\0steps")
 
 
-def mean_of_step(moments: Moments, entry: Entry) -> Expr:
+def mean_of_step(moments: MomentRules, entry: Entry) -> Expr:
     """The mean of a chain's entry, or of the indicator of a category's state, wherever that step is predicted."""
     own, at = _whole(moments.posterior.graph[entry.ref.name], entry, 0)
     return _table(moments, (own,), at, lambda inner: inner.mean(inner.regressed(own)))
 
 
-def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term]:
+def covariance_of_step(moments: MomentRules, step: Entry, other: Entry) -> list[Term]:
     """The covariance of a chain's entry with any other, wherever that step is predicted.
 
     The other entry must be on no step, on an earlier one, or on the same step and no descendant of this one.
@@ -60,7 +60,7 @@ def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term
     partner = partner.moved(tuple(substitute(axis, tied) for axis in partner.ref.at))
     at |= {axis: subscript for axis, subscript in free.items() if axis not in tied}
 
-    def define(inner: Moments) -> Expr:
+    def define(inner: MomentRules) -> Expr:
         if variable is not chain or _row(chain, other, variable) != _row(chain, step, chain):
             return inner.covariance(inner.regressed(own), partner.expr)
         return inner.covariance(inner.regressed(own), inner.regressed(partner)) + sum_of(inner.noise(own, partner))
@@ -69,7 +69,7 @@ def covariance_of_step(moments: Moments, step: Entry, other: Entry) -> list[Term
     return [Term.of(_table(moments, (own, partner), at, define), *signs)]
 
 
-def covariance_with_fitted(moments: Moments, step: Entry, other: Entry) -> list[Term]:
+def covariance_with_fitted(moments: MomentRules, step: Entry, other: Entry) -> list[Term]:
     """The covariance of a chain's entry with another, wherever the step is predicted and a factor covers the other."""
     posterior, chain = moments.posterior, moments.posterior.graph[step.ref.name]
     row = _row(chain, other, posterior.graph[other.ref.name])
@@ -95,7 +95,7 @@ def _steps_between(chain: Variable, later: Entry, one: Variable, earlier: Entry,
     return far - near if start == origin and far >= near else None
 
 
-def covariance_with_previous(moments: Moments, later: Entry, earlier: Entry) -> list[Term]:
+def covariance_with_previous(moments: MomentRules, later: Entry, earlier: Entry) -> list[Term]:
     """The covariance of an entry with a chain's previous value, wherever the chain's own step is predicted."""
     posterior, name = moments.posterior, later.ref.name
     chain = posterior.graph[earlier.name]
@@ -109,7 +109,7 @@ def covariance_with_previous(moments: Moments, later: Entry, earlier: Entry) -> 
     return [Term.of(unseen * moments.covariance(moments.regressed(later), earlier.expr))]
 
 
-def _covariance_in_the_past(moments: Moments, later: Entry, earlier: Entry) -> list[Term]:
+def _covariance_in_the_past(moments: MomentRules, later: Entry, earlier: Entry) -> list[Term]:
     """The covariance of two previous values of chains, either of which may be observed, fitted or predicted."""
     posterior, terms = moments.posterior, list[Term]()
     chain, variable = posterior.graph[earlier.name], posterior.graph[later.name]
@@ -178,7 +178,7 @@ def _tied(chain: Variable, step: Entry, subscript: Expr) -> Expr | None:
 
 
 def _table(
-    moments: Moments, entries: tuple[Entry, ...], at: dict[Axis, Expr], define: Callable[[Moments], Expr]
+    moments: MomentRules, entries: tuple[Entry, ...], at: dict[Axis, Expr], define: Callable[[MomentRules], Expr]
 ) -> Expr:
     """An entry of the table of some entries' moment. Its definition may read this table and others, at earlier steps.
 
@@ -207,7 +207,7 @@ def _starts_anew(posterior: JointPosterior, chain: Variable) -> bool:
     return bool(chain.first and chain.first.is_proper) or not posterior.covers(chain.name)[..., is_opening].all()
 
 
-def _derived(moments: Moments, system: Recursion) -> bool:
+def _derived(moments: MomentRules, system: Recursion) -> bool:
     """Define each table of a system, and any that those definitions add to it."""
     posterior, definitions = moments.posterior, dict[str, Expr]()
     inner, opening = (replace(moments, defining=system, at_first_step=is_first) for is_first in (False, True))
