@@ -28,11 +28,11 @@ class Thresholds:
     fewest_unbuilt_residuals: int = 20_000
     """A residual with fewer entries than this is quicker to build than to expand."""
     least_for_kernel: int = 20_000
-    """With fewer numbers to touch than this, NumPy is done before a kernel would have loaded."""
+    """The fewest numbers for which a kernel is used. With fewer, NumPy is done before it would have loaded."""
     least_for_thin_product: int = 2**16
-    """From this many entries on, a matrix is multiplied with a few vectors by a kernel, and not by BLAS."""
+    """The fewest entries for which a matrix is multiplied with a few vectors by a kernel, and not by BLAS."""
     fewest_matrices_for_kernel: int = 128
-    """From this many small matrices, a kernel whose vector lanes run across the batch beats LAPACK."""
+    """The fewest small matrices for which a kernel whose vector lanes run across the batch beats LAPACK."""
     smallest_matrix_product: int = 64
     """A batch of matrix products that each take fewer operations than this is faster as one einsum."""
     least_for_compiling: int = 1500
@@ -44,19 +44,19 @@ class Thresholds:
     least_sampled_numbers: int = 2**20
     """The sample of Dask data on which a start is found holds at least this many numbers."""
     sampled_per_unknown: int = 24
-    """That sample also holds this many numbers for each unknown that the partitions share."""
+    """The numbers that the sample also holds for each unknown that the partitions share."""
     least_local_move: float = 1e-2
     """A new member has converged once no mean of its moves by this many standard deviations in an update."""
     fewest_for_preview: int = 2000
-    """With fewer entries than this, a posterior is read whole even to show its first rows."""
+    """The fewest entries for which a posterior's first rows are shown without reading it whole."""
     least_factorised: int = 2**17
     """Terms that range over fewer entries than this do not repay the search for their common multipliers."""
     least_tabulated: int = 2**13
-    """From this many rows on, those that only pick entries of tables are counted into a table of their own."""
+    """The fewest rows for which those that only pick entries of tables are counted into a table of their own."""
     rows_for_a_member: int = 8
-    """With this many rows for each member of a plate, rows are summed into members before they meet their tables."""
+    """The rows for each member of a plate from which rows are summed into members before they meet their tables."""
     narrowest_packed: int = 8
-    """From this many entries on, each member of a Gaussian block keeps only one triangle of its covariance."""
+    """The fewest entries for which each member of a Gaussian block keeps only one triangle of its covariance."""
     most_block_bytes: int = 10**9
     """A merged block of q may take this much memory."""
     least_search_work: float = 4e9
@@ -74,7 +74,7 @@ class Thresholds:
     most_variance_inflation: float = 1e11
     """A Gaussian with a variance this many times its conditional variance has few digits left, and is deflated."""
     fewest_unrefined: int = 50_000
-    """From this many observed values, a fit that has blocks of its own is not refined."""
+    """The fewest observed values for which a fit that has blocks of its own is not refined."""
     most_refining_work: float = 1e9
     """Refinement may take this many evaluations of the density of one row."""
     most_response_flops: float = 5e8

@@ -56,7 +56,7 @@ class LogJoint:
     densities: Mapping[str, Expr] = field(default_factory=dict)
     """The same log densities as they were declared, before they were multiplied out."""
     constraints: Mapping[str, Expr] = field(default_factory=dict)
-    """For each chain whose steps have no noise in some direction, an expression over its axes that is always 0."""
+    """An expression that is always 0, over the axes of each chain whose steps have no noise in some direction."""
     expander: Expander = field(init=False)
 
     def __post_init__(self) -> None:

@@ -188,7 +188,7 @@ class PlateMembers:
         )
 
     def followed_by(self, labels: Array, parents: Codes | None) -> PlateMembers:
-        """These members and some more."""
+        """The plate with some more members after its own."""
         whole, may_be_codes = joined([as_array(self.labels), labels]), isinstance(self.labels, range)
         if self.parents is not None:
             parents = np.concatenate([self.parents, np.full(len(labels), -1) if parents is None else parents])
@@ -201,7 +201,7 @@ class PlateMembers:
         )
 
     def with_unseen(self, span: Span) -> PlateMembers:
-        """These members, and then the others that a span lists, in its order."""
+        """The plate's own members, and then the others that a span lists, in its order."""
         codes = None if self.goes_by_position(span) else self.find(span)
         if codes is None or span.labels is None or not (unseen := codes < 0).any():
             return self

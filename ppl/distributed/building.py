@@ -1,4 +1,4 @@
-"""From Dask data to a problem, in three passes: for the labels, for the gaps and sizes, and for a sample."""
+"""Building a problem from Dask data, in three passes: for the labels, for the gaps and sizes, and for a sample."""
 
 from __future__ import annotations
 

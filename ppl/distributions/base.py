@@ -51,7 +51,7 @@ class Parameter:
     is_internal: bool = False
     """Whether the library adds it, so that it is neither checked nor printed."""
     default: Callable[..., Expr] | None = None
-    """Its value where it is not given, as a function of the event axes."""
+    """The parameter's value where it is not given, as a function of the event axes."""
     has_own_plate: bool = False
     """Whether it is a vector along another plate than `over=`. That plate's axis is the last of the event axes."""
     name: str = field(init=False)
@@ -86,7 +86,7 @@ class Distribution(ABC):
     """
 
     arguments: Mapping[str, Expr]
-    """As the user spelled them."""
+    """The arguments, as the user spelled them."""
     event: tuple[Axis, ...] = ()
     allowed: Expr = ONE
     """0 at each entry of the value that a known zero in a concentration holds at 0, and 1 at the others."""
@@ -96,7 +96,7 @@ class Distribution(ABC):
     has_moments: ClassVar[bool] = True
     """Whether `moments` has a closed form. If not, it gives NaN, and draws stand in."""
     tag: ClassVar[str]
-    """Its name in a saved file, which never changes. A user's distribution need not give one: it is the class's."""
+    """The distribution's name in a saved file, which never changes. By default it is the class's name."""
 
     def __post_init__(self) -> None:  # noqa: B027
         """A class whose support depends on its arguments narrows it here."""
@@ -203,7 +203,7 @@ class Distribution(ABC):
 
     @abstractmethod
     def log_density(self, x: Expr) -> Expr:
-        """With every constant."""
+        """The log density at x, with every constant."""
 
     @abstractmethod
     def moments(self) -> tuple[Expr, Expr]:

@@ -52,7 +52,7 @@ class Censored(Variant):
         return interval(whole.low, whole.high, whole, is_closed=True, holds_edges=True)
 
     def cases(self, x: Expr) -> dict[str, Expr]:
-        """For each kind of record, an expression that is 1 on its rows and 0 on the others."""
+        """An expression for each kind of record, which is 1 on its rows and 0 on the others."""
         side = self.arguments.get("censored", ZERO)
         above, below, exact = apply("less", 0, side), apply("less", side, 0), apply("equal", side, 0)
         between: Expr = ZERO

@@ -54,7 +54,7 @@ class VonMises(Family):
         return {key: self.resultant * statistic for key, statistic in self.statistics(self.mean).items()}
 
     def moments(self) -> tuple[Expr, Expr]:
-        """Those of the angle taken within half a turn of its mode."""
+        """The mean and variance of the angle, taken within half a turn of its mode."""
         return self.mode(), apply("angle_variance", self.concentration)
 
     def mode(self) -> Expr:

@@ -24,7 +24,7 @@ from ppl.numerics.categories import categories
 
 
 def _softmax(logits: Expr, axis: Axis) -> Expr:
-    """In logs, where large logits do not overflow."""
+    """The softmax, written in logs so that large logits do not overflow."""
     return exp(logits - log(total(exp(logits), [axis])))
 
 
@@ -91,7 +91,7 @@ class Categorical(Distribution):
         return log(substitute(self.p, {self.event[0]: x}))
 
     def moments(self) -> tuple[Expr, Expr]:
-        """Those of the indicator of each member."""
+        """The mean and variance of the indicator of each member."""
         return self.p, self.p * (1 - self.p)
 
     @classmethod

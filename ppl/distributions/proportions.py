@@ -103,7 +103,7 @@ class Dirichlet(Family):
         return {"log x": log_x, "positive x": apply("less", 0, self.concentration)}
 
     def entropy(self, x: Expr, means: Mapping[str, Expr]) -> Expr:
-        """That of the entries that are not 0."""
+        """The entropy of the entries that are not 0."""
         concentration = where(self.concentration, self.concentration, 1)
         energy = total((concentration - 1) * means["log x"], self.event)
         return total(lgamma(concentration), self.event) - lgamma(self.strength) - energy

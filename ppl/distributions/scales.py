@@ -18,7 +18,7 @@ LEAST_DRAW = 1e-150
 
 
 class ScaleFamily(Family):
-    """Its statistics are x to a `power`, which is gamma or Wishart, and the log of x or of its determinant."""
+    """A family of scales. Its statistics are x to a `power`, which is gamma or Wishart, and log x or log det x."""
 
     power: ClassVar[int]
     precision_key: ClassVar[str]

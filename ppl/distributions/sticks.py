@@ -44,7 +44,7 @@ class BetaSticks(Family):
         return taken * exp(self._summed(log(left), before=True))
 
     def log_density(self, x: Expr) -> Expr:
-        """For the sticks that `from_natural` gives, in which each b follows from the a's after it."""
+        """The log density of the sticks that `from_natural` gives, in which each b follows from the a's after it."""
         normaliser = lgamma(self.a + self.b) - lgamma(self.a) - lgamma(self.b)
         return total((self.a - 1) * log(x) + where(self.is_broken, normaliser, 0), self.event)
 

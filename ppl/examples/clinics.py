@@ -9,7 +9,7 @@ BASE, EFFECT, SPREAD = -0.5, 1.0, 0.8
 
 
 def model() -> ppl.Model:
-    """In formula notation, cured ~ treated + (1 | clinic)."""
+    """The model that a formula writes as cured ~ treated + (1 | clinic)."""
     with ppl.Model("Logistic mixed model") as clinics:
         clinic = ppl.Plate("clinic")
         base, effect = ppl.Normal("base", 0.0, sd=5.0), ppl.Normal("effect", 0.0, sd=5.0)

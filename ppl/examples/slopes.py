@@ -9,7 +9,7 @@ LINE, COVARIANCE, NOISE = np.array([10.0, 2.0]), np.array([[4.0, 0.6], [0.6, 0.2
 
 
 def model() -> ppl.Model:
-    """In formula notation, y ~ day + (day | subject)."""
+    """The model that a formula writes as y ~ day + (day | subject)."""
     with ppl.Model("Random slopes") as slopes:
         subject, term = ppl.Plate("subject"), ppl.Plate("term", ["intercept", "day"])
         beta, sigma = ppl.Param("beta", over=term), ppl.Param("sigma")

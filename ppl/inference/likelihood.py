@@ -90,7 +90,7 @@ class Likelihood:
         )
 
     def posterior(self, values: Values) -> Solution:
-        """That of the latents given these parameters. Transient blocks are solved only when they are read."""
+        """The posterior of the latents given these parameters. Transient blocks are solved only when read."""
         problem = self._at(values)
         is_solved = self._q.keys() <= problem.plan.transient.keys()
         return Solution(problem, self._q if is_solved else problem.sweep(self._q)[1].q, (), converged=True)

@@ -97,7 +97,7 @@ class Batches(ABC):
 
 
 class DrawnBatches(Batches):
-    """Of data in memory, drawn afresh in each pass."""
+    """Batches of data in memory, drawn afresh in each pass."""
 
     def __init__(self, problem: Problem, options: Options) -> None:
         batching = problem.compiler.batching(problem.analysis)

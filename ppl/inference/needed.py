@@ -20,7 +20,7 @@ from ppl.numerics.sequences import Sequences
 
 
 def needed_entries(graph: Graph, dataset: Dataset, kept: Sequence[Variable]) -> dict[str, Array]:
-    """For each unknown along a chain that has entries which nothing observed depends on, a mask of the others.
+    """A mask of the entries that something observed depends on, for each unknown along a chain that has others.
 
     None is listed if all their arguments are known, since those entries are then evidence about nothing.
     """

@@ -84,7 +84,7 @@ def _is_partly_missing(variable: Variable, seen: Array) -> bool:
 
 
 def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, Array]:
-    """For each plate that latent variables repeat along, the members that something observed lies on or reads."""
+    """The members that something observed lies on or reads, for each plate that latent variables repeat along."""
     kept = relevant(graph, pattern)
     latent = {v.name for v in kept if v.kind == "latent" or v.name in pattern.absent | pattern.missing}
     read = {name for variable in kept for name in graph.inline(variable.log_density()).names - {variable.name}}

@@ -141,7 +141,7 @@ class Problem:
         return digest(self.dataset)
 
     def evaluate(self, expr: Expr, axes: Sequence[Axis], moments: Environment) -> Any:
-        """On all of the rows."""
+        """An expression's value on all of the rows."""
         return evaluate(expr, axes, moments)
 
     def changes_of_variables(self, kind: BeginChanges, q: Factors) -> ChangesOfVariables:
@@ -201,7 +201,7 @@ class Refinement:
 class Solution:
     problem: Problem
     factors: Factors
-    """By block. A transient block's has no values until `problem.completed` gives it them."""
+    """The factors of q, by block. A transient block's has no values until `problem.completed` gives it them."""
     history: tuple[float, ...]
     converged: bool
     unscored: int = 0

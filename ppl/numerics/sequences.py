@@ -40,14 +40,14 @@ class Sequences:
 
     @cached_property
     def positions(self) -> tuple[Array, Array]:
-        """For each row, the first row of its sequence, and how many rows come before it there."""
+        """The first row of each row's sequence, and how many rows come before it there."""
         first, depth = self.previous, self.follows.astype(np.intp)
         while (first != first[first]).any():
             first, depth = first[first], depth + depth[first]
         return first, depth
 
     def by_position(self, rows: Array) -> list[Array]:
-        """These rows in groups: those that come earliest in their sequences, those that come next, and so on."""
+        """The rows in groups: those that come earliest in their sequences, those that come next, and so on."""
         depth = self.positions[1][rows]
         order = np.argsort(depth, kind="stable")
         return np.split(rows[order], np.flatnonzero(np.diff(depth[order])) + 1) if len(rows) else []

@@ -47,7 +47,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
 
 
 def to_state(contents: Contents) -> tuple[Record, list[Array]]:
-    """For pickle: the same document, which holds no generated code and no cache."""
+    """The state for pickle: the same document, which holds no generated code and no cache."""
     store = Pickled()
     return write_fit(contents, store, data=True), store.arrays
 

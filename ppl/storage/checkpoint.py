@@ -51,7 +51,7 @@ def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
 
 
 def _fingerprints(problem: Problem, options: Options) -> dict[str, str]:
-    """By the words for a difference."""
+    """The fingerprints of a fit, each under the words that name a difference in it."""
     graph, analysis, init = problem.graph, problem.analysis, options.init
     densities = {v.name: graph.inline(v.log_density()).key for v in graph.of_kind("latent", "observed")}
     if isinstance(init, Mapping):

@@ -23,7 +23,7 @@ from ppl.storage.stages import FACTOR, SAMPLE, read_factor
 
 
 def endings_of(posterior: JointPosterior) -> dict[str, JointPosterior]:
-    """For each plate with chains, the factors that lie on it and its data, both cut down to the last steps."""
+    """The factors and the data on each plate with chains, both cut down to the last steps."""
     graph, found = posterior.graph, {}
     for plate in sorted({v.plates[-1] for v in graph.variables.values() if v.first} & posterior.dataset.labels.keys()):
         chains = chains_along(graph, plate, graph.variables)

@@ -84,7 +84,7 @@ def _position(item: object, among: Sequence[object]) -> int:
 def _write_part(
     part: FittedFactor, solutions: list[Solution], selections: list[Selection], store: ArrayStore
 ) -> Iterator[Record]:
-    """Its variables that are left out become a part of their own."""
+    """The records of a fitted factor. Its variables that are left out become a part of their own."""
     stage, response = (
         _position(part.source, solutions),
         part.block.response if isinstance(part.block, ResponseGroup) else None,

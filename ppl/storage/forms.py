@@ -82,7 +82,7 @@ class Field(NamedTuple):
     """One entry of a `record`."""
 
     tag: str
-    """Its key in the file. It never changes, whatever the attribute comes to be called."""
+    """The field's key in the file. It never changes, whatever the attribute comes to be called."""
     form: Form
     get: Callable[[Any], Any] | None = None
     """How to take it from the object, where it is not an attribute."""

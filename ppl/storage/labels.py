@@ -115,7 +115,7 @@ def imported(base: type[T], what: str, module: str, name: str) -> type[T]:
 
 
 def subclasses(base: type[T]) -> Iterator[type[T]]:
-    """Of classes that were defined again, the latest comes last."""
+    """All subclasses of a class. Of those that were defined again, the latest comes last."""
     for kind in base.__subclasses__():
         yield kind
         yield from subclasses(kind)

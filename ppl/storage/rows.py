@@ -24,7 +24,7 @@ class Selection:
 
     has_rows: bool
     factors: Mapping[str, Factor]
-    """By block, for those that are not left out."""
+    """The factors that are not left out, by block."""
     hidden: frozenset[str]
     """The unknowns whose posteriors are left out."""
 

@@ -112,7 +112,7 @@ class DeflatedBlock(Wrapper):
         )
 
     def _members(self, unknown: Unknown, data: Environment) -> Array:
-        """For each entry of a variable, the number of the inner block's independent member that it is in."""
+        """The number of the inner block's independent member that each entry of a variable is in."""
         number, shape = np.zeros((), np.intp), [data.size(axis.plate) for axis in unknown.axes]
         for at in sorted(self.inner.members(self.inner.slot((unknown.ref,)))):
             codes = evaluate(at, unknown.axes, data).astype(np.intp)

@@ -58,9 +58,9 @@ class DeflatedFactor(Composite):
     """
 
     members: Mapping[str, Array] = field(repr=False)
-    """For each variable, the independent member that each of its entries is in."""
+    """The independent member that each entry of each variable is in."""
     quadratics: Mapping[str, Mapping[Statistic, tuple[list[int], list[int]]]] = field(repr=False)
-    """For each variable, the statistics that pair it with itself, with the einsum labels of their diagonals."""
+    """The statistics that pair each variable with itself, with the einsum labels of their diagonals."""
     flat: bool = False
     """Whether a prior is improper, so that only the data can make the posterior proper."""
 

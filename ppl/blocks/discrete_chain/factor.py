@@ -40,7 +40,7 @@ class DiscreteChainFactor(Factor):
 
     @property
     def _count(self) -> int:
-        """That of the joint states."""
+        """The number of joint states."""
         return math.prod(self.states.values())
 
     def _is_pair(self, names: Sequence[str]) -> bool:

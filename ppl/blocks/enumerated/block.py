@@ -31,7 +31,7 @@ from ppl.ir.statistics import IndicatorOf, Statistic
 @dataclass(frozen=True)
 class EnumeratedBlock(Block):
     cliques: Mapping[str, tuple[str, ...]]
-    """For each variable, in the order of elimination: itself, and the later ones that it is coupled to by then."""
+    """Each variable's clique, in the order of elimination: itself, and the later ones it is coupled to by then."""
 
     tag = "Enumerated"
     presenter = "ppl.blocks.enumerated.equations:EnumeratedPresenter"

@@ -20,13 +20,13 @@ from ppl.numerics.softmax import cross_entropy, one_hot, softmax, softmax_with_e
 
 @dataclass(frozen=True, kw_only=True)
 class EnumeratedFactor(Factor):
-    """For each variable it holds a table of its probabilities given those of its clique that are eliminated later.
+    """A discrete posterior, as a table for each variable given those of its clique that are eliminated later.
 
     The statistic IndicatorOf(a, b) is the indicator of a's state and b's.
     """
 
     states: Mapping[str, int]
-    """In the order of elimination."""
+    """The number of states of each variable, in the order of elimination."""
     cliques: Mapping[str, tuple[str, ...]]
     """Each starts with its own variable, and goes on in the order of elimination."""
     binary: frozenset[str] = frozenset()

@@ -128,7 +128,7 @@ def _candidates(unknown: Unknown) -> tuple[type[Family], ...]:
 
 @lru_cache(maxsize=REMEMBERED)
 def _subscripts(statistic: Expr, atom: Expr) -> Mapping[Axis, Expr] | None:
-    """Those at which the atom reads the statistic, if it does."""
+    """The subscripts at which the atom reads the statistic, if it does."""
     at = {axis: subscript for axis, subscript in _placed(statistic, atom) if axis in statistic.axes}
     is_same = at.keys() == statistic.axes and canonical_binders(substitute(statistic, at)) == canonical_binders(atom)
     return at if is_same else None

@@ -56,7 +56,7 @@ def _parameters(kind: type[Family], batch_axes: int, present: tuple[str, ...]) -
 
 @dataclass(frozen=True, kw_only=True)
 class FamilyFactor(Factor):
-    """Its arrays are the family's usual parameters, or else "x", the one value of a point."""
+    """A posterior in a declared family. Its arrays are the usual parameters, or else "x", the value of a point."""
 
     name: str
     kind: type[Family]

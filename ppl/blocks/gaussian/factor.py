@@ -62,7 +62,7 @@ class GaussianFactor(Factor):
 
     @property
     def dimension(self) -> int:
-        """That of one copy."""
+        """The number of entries in one member."""
         return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
 
     def dense_covariance(self) -> Array:

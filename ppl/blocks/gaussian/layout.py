@@ -67,7 +67,7 @@ class Layout:
         return self._views[x, y, shared].of(matrices)
 
     def products(self, left: Array, right: Array, batch_axes: tuple[str, ...], x: str, y: str, *shared: str) -> Array:
-        """Those of two variables' entries, laid out as `pairs` are."""
+        """The products of two variables' entries, laid out as `pairs` are."""
         labels = [
             [(axis, side * (axis not in (*batch_axes, *shared))) for axis in self.axes[name]]
             for name, side in ((x, "x"), (y, "y"))

@@ -72,7 +72,7 @@ class GridFactor(Factor):
         return evaluate(transform(pattern, on_grid), (*axes, Axis(GRID)), bindings)
 
     def _labels(self, key: str) -> tuple[list[int], list[int]]:
-        """For einsum: those of a tabulated statistic, and those of the grid."""
+        """The einsum labels of a tabulated statistic, and those of the grid."""
         _, axes, batch_axes = self.patterns[key]
         return list(range(len(axes) + 1)), [*map(axes.index, batch_axes), len(axes)]
 

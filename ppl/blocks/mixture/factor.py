@@ -32,7 +32,7 @@ class MixtureFactor(Composite):
     name: str
     """The name of s."""
     orders: Mapping[str, tuple[int, ...]]
-    """For each inner variable, the transposition that takes it from the axes of s first to its own order."""
+    """The transposition that takes each inner variable from the axes of s first to its own order."""
 
     role: ClassVar[str]
     """The key of the factor of s among the `parts`."""
@@ -224,7 +224,7 @@ class GridMixtureFactor(MixtureFactor):
         return points, self.grid.drawn_at(points, rng)
 
     def tilter(self, name: str) -> Tilter | None:
-        """Of the inner factors, only a Gaussian is the same combination of its statistics at every point."""
+        """A variable's tilter. Of the inner factors, only a Gaussian is tilted alike at every point."""
         if name == self.name:
             return self.grid.tilter(name)
         return self.inner.tilter(name) if isinstance(self.inner, GaussianFactor) else None

@@ -83,7 +83,7 @@ class NormalWishartBlock(Block):
 
     @property
     def power(self) -> int:
-        """That of the declared variable which is the precision."""
+        """The power of the declared variable that is the precision."""
         return self._scale_family.power
 
     @property

@@ -95,7 +95,7 @@ class NormalWishartFactor(Composite):
         return self._uncancelled(linear, about_anchor)
 
     def _uncancelled(self, linear: Array, about_anchor: Array) -> Array:
-        """From a far anchor, rounding can take away more squares than there were.
+        """The coefficient, guarded against rounding, which far from an anchor can take away too many squares.
 
         Such a copy keeps its squares about the old anchor for now. The next sweep starts from near, and is exact.
         """

@@ -28,7 +28,7 @@ TOWARDS_ZERO = 1e-3
 
 @dataclass(frozen=True, kw_only=True)
 class PointFactor(Factor):
-    """Its arrays are the values."""
+    """Point estimates, whose arrays are their values."""
 
     variables: Mapping[str, tuple[tuple[Axis, ...], Constraint]]
     natural_axes: Mapping[Statistic, tuple[Axis, ...]]

@@ -26,7 +26,7 @@ from ppl.ir.statistics import Statistic, ValueOf
 @dataclass(frozen=True)
 class PointMassBlock(Wrapper):
     terms: tuple[Term, ...] = field(compare=False, repr=False)
-    """Those that it is in. They tell which copies meet, if it is split."""
+    """The terms that the block is in. They tell which members meet, if it is split."""
 
     tag = "Settled"
     presenter = "ppl.blocks.point_mass.equations:PointMassPresenter"

@@ -49,7 +49,7 @@ class PointMassPresenter(Presenter):
 
 
 def _given_the_rest(word: str | Expr) -> str | Expr:
-    """With nothing to average over, a factor of q is a complete conditional."""
+    """The wording for a complete conditional, which a factor of q is when there is nothing to average over."""
     if isinstance(word, Call) and word.name == "q":
         return replace(word, name="p", given=(*word.given, Call("rest", ())))
     return Lead("That is ", GIVE.alone) if word is GIVE else word

@@ -26,7 +26,7 @@ LEAST_UNDER_FLAT = 1e-150
 
 @dataclass(frozen=True, kw_only=True)
 class PointMassFactor(Factor):
-    """Its arrays are those of the `blank` factor with all its mass at the value."""
+    """A point mass. Its arrays are those of the `blank` factor with all its mass at the value."""
 
     blank: Factor
     supports: Mapping[str, Constraint]
@@ -46,7 +46,7 @@ class PointMassFactor(Factor):
     def updated(self, natural: Natural) -> Self: ...
 
     def _only(self, colour: int, values: Mapping[str, Array]) -> dict[str, Array]:
-        """These values for the entries of one colour, and the current ones for the rest."""
+        """The given values for the entries of one colour, and the current ones for the rest."""
         return {name: np.where(self.colours[name] == colour, values[name], self.values[name]) for name in values}
 
     def at(self, values: Mapping[str, Array]) -> Self:
@@ -128,7 +128,7 @@ class AtMode(PointMassFactor):
         }
 
     def _check(self, name: str, point: Factor, natural: Natural) -> None:
-        """At an edge, a negative power of the variable is infinite. A simplex may have such a peak at every corner."""
+        """Refuse a mode at an edge, where a negative power is infinite. A simplex may have one at every corner."""
         own = {key: value for key, value in natural.items() if not isinstance(key, DeviationOf | ProductOfDeviations)}
         try:
             is_finite = bool((np.abs(point.log_normaliser(own, point)) < -LOG_ZERO / 1e12).all())

@@ -60,7 +60,7 @@ class AtDraw(DrawingFactor, PointMassFactor):
         return np.broadcast_to(0.0, self.shape + self.sequences) if statistic == ENTROPY else super().compute(statistic)
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
-        """Of a copy that stands for several members, that of any one of them."""
+        """The current draw. A member that stands for several gives that of any one of them."""
         return super().draw(rng, n) if self.repeats is None else self.inner.draw(rng, n)
 
     def take(self, plate: str, members: slice | Array) -> Self:

@@ -115,7 +115,7 @@ def _contents(exprs: tuple[Expr, ...], order: tuple[Axis, ...]) -> _Contents:
 
 class _Compiled(NamedTuple):
     prepare: Callable[[Environment, list[Array]], Callable[[Tile | None], list[Array]]]
-    """From the leaves' arrays, it computes what no tile changes, and returns the function of a tile."""
+    """A function of the leaves' arrays that computes what no tile changes, and returns the function of a tile."""
     largest: float
     """The numbers in the largest temporary, over all tiles."""
 

@@ -99,7 +99,7 @@ class Pass:
     outputs: dict[str, Value] = field(default_factory=dict)
     """The code of each result in the tile maps to the variable that holds the whole result."""
     sums: Sums = field(default_factory=Sums)
-    """These sums will be whole once the pass has run."""
+    """The sums that will be whole once the pass has run."""
     factors: dict[str, Value] = field(default_factory=dict)
     """Each block that is solved here has a factor for the tile's own members."""
     loop: list[Line] = field(default_factory=list)
@@ -120,7 +120,7 @@ class StepFunction:
     known: dict[str, Value] = field(default_factory=dict)
     lowered: dict[tuple[Expr, frozenset[Axis]], Value] = field(default_factory=dict)
     passes: dict[Tiling, Pass] = field(default_factory=dict)
-    """These passes are still open to more sums."""
+    """The passes that are still open to more sums."""
 
 
 class Program:

@@ -66,7 +66,7 @@ class Plan:
     transient_terms: Mapping[Term, Tiling] = field(default_factory=dict)
     """Each term that reads a transient block maps to that block's tiling."""
     factored: frozenset[str] = frozenset()
-    """These transient blocks are written out in those terms, and never solved."""
+    """The transient blocks that are written out in those terms, and never solved."""
 
 
 def plan_sweep(analysis: Analysis, held: frozenset[str] = frozenset()) -> Plan:

@@ -48,7 +48,7 @@ class _Predictor:
 
 
 def _degree(expr: Expr, expander: Expander) -> int | None:
-    """That of a polynomial in Gaussians. A point counts for nothing; any other unknown makes it more than linear."""
+    """The degree of a polynomial in Gaussians. A point adds nothing; any other unknown makes it nonlinear."""
     gaussians = {
         u.name for u in expander.unknowns.values() if u.is_real and not u.is_point and not isinstance(u.prior, Family)
     }

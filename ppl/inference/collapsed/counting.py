@@ -32,7 +32,7 @@ class Rest(NamedTuple):
     bound: float
     """Only the terms of those blocks."""
     naturals: Mapping[str, Natural]
-    """Of the tables and the selectors, without the counts."""
+    """The natural parameters of the tables and the selectors, without the counts."""
 
 
 class Counting:
@@ -46,7 +46,7 @@ class Counting:
             table.name: self.blanks[table.name].updated(self.first.naturals[table.name]).arrays["concentration"]
             for table in self.collapse.tables
         }
-        """With the counts that no latent variable decides."""
+        """The tables' priors, with the counts that no latent variable decides."""
         self.rows = [CountedRows(g, self.tables, _evidence(g, self.first), problem.data) for g in self.collapse.groups]
         if any((np.diff(rows.options) == 0).any() for rows in self.rows):
             raise DataError(IMPOSSIBLE)

@@ -38,7 +38,7 @@ class CountedRows:
                 allowed &= possible.reshape(*self.shape, *spread)
         self.row, *states = np.nonzero(allowed.reshape(-1, *allowed.shape[len(self.shape) :]))
         self.states = dict(zip(outer, states, strict=True))
-        """With `row`, what each option stands for."""
+        """The states that each option stands for, together with `row`."""
         self.options = np.searchsorted(self.row, np.arange(math.prod(self.shape) + 1))
         self.states_in_all = len(self.row) * self.width
         self.most_states = int(np.diff(self.options).max(initial=1)) * self.width
@@ -78,7 +78,7 @@ class CountedRows:
             yield options[kept], starts[kept], -amounts[kept] if region.is_totals else amounts[kept], loads[kept]
 
     def logits(self, evidence: Natural) -> Array:
-        """For each option, and for each of its states if they differ. With no evidence, it has no rows."""
+        """The logits of each option, and of each of its states if they differ. With no evidence there are no rows."""
         total = np.zeros((len(self.row) if evidence else 0, 1))
         for (_, *names), logits in evidence.items():
             table = np.broadcast_to(logits, (*self.shape, *(self.sizes[name] for name in names)))

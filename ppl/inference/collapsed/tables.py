@@ -26,7 +26,7 @@ class Region:
     start: int
 
     def view(self, counts: Array) -> Array:
-        """Its cells, with the axes in their declared order."""
+        """The table's cells, with the axes in their declared order."""
         order = sorted(range(len(self.shape)), key=lambda axis: axis == self.inner)
         cells = counts[self.start : self.start + math.prod(self.shape)]
         return cells.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order))

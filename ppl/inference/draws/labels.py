@@ -27,7 +27,7 @@ class Symmetry:
     selectors: tuple[str, ...]
     """The variables whose values are its members."""
     axes: Mapping[str, list[int]]
-    """For each variable, the positions of the axes that lie on it."""
+    """The positions of each variable's axes that lie on the plate."""
     guide: str
     """The selector by which draws are compared."""
 

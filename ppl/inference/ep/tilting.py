@@ -29,7 +29,7 @@ class Normals(NamedTuple):
 
 
 class GaussianSites(NamedTuple):
-    """For each row, the log of its site: slope (η - centre) - precision (η - centre)² / 2."""
+    """The log of each row's site: slope (η - centre) - precision (η - centre)² / 2."""
 
     centre: Array
     slope: Array

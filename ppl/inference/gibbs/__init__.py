@@ -71,7 +71,7 @@ def start_chains(problem: Problem, options: Options) -> list[Chain]:
 
 
 def _resumed(earlier: Solution, starter: Starter, seed: Sequence[int]) -> Chain:
-    """At a draw from a fit by any method."""
+    """A chain that starts at a draw from a fit by any method."""
     problem, rng = starter.problem, np.random.default_rng([*seed, 3])
     factors = [earlier.sample] if earlier.sample else earlier.problem.completed(earlier.factors).values()
     values = {name: draws[0] for factor in factors for name, draws in factor.draw(rng, 1).items()}

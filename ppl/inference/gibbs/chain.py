@@ -30,7 +30,7 @@ class Stretch(NamedTuple):
     """Some consecutive draws of all chains."""
 
     runs: Sequence[Mapping[str, Array]]
-    """For each chain, the values of each unknown, draws first."""
+    """The values of each unknown in each chain, draws first."""
     log_joints: Array
     """Draws x chains."""
 
@@ -47,7 +47,7 @@ class Chain:
 
     @staticmethod
     def started(starter: Starter, seed: Sequence[int]) -> Chain:
-        """From a start of its own, found by the same rules as for any other method."""
+        """A chain at a start of its own, found by the same rules as for any other method."""
         own = Starter(starter.problem, starter.options, _drawing_from(Streams([*seed, 2]), starter.context.blanks))
         return Chain(starter.problem, own.start(np.random.default_rng([*seed, 3])).q, seed)
 

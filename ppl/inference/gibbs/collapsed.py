@@ -78,7 +78,7 @@ class _States:
         return np.bincount(first + self.drawn, np.repeat(1 / self.repeats, self.repeats), self.rows.states_in_all)
 
     def values(self, rng: np.random.Generator) -> dict[str, Array]:
-        """Of a row that stands for several members, those of any one of them."""
+        """The current values. A row that stands for several members gives those of any one of them."""
         option, inner = np.divmod(self.drawn[self.batch_axes[:-1] + rng.integers(self.repeats)], self.rows.width)
         values = {name: states[self.rows.options[:-1] + option] for name, states in self.rows.states.items()}
         values |= {self.rows.group.inner: inner} if self.rows.group.inner else {}

@@ -16,7 +16,7 @@ from ppl.numerics.arrays import Array
 
 
 def turns_of(problem: Problem, q: Mapping[str, DrawingFactor]) -> dict[str, list[Problem]]:
-    """For each block, the problem to solve it in at each turn but the last, which is the sweep's."""
+    """The problem to solve each block in, at each turn but the last, which is the sweep's."""
     found = {}
     for block in problem.analysis.blocks:
         factor = q[block.name]

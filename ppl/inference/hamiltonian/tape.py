@@ -237,7 +237,7 @@ def _is_all(node: Vector, value: float) -> bool:
 
 
 def _larger_first(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    """Of two of a size, a constant goes last."""
+    """Two vectors, the larger first. Of two of a size, a constant goes last."""
     return (b, a) if (b.size != 1, b.op is not Op.CONSTANT) > (a.size != 1, a.op is not Op.CONSTANT) else (a, b)
 
 

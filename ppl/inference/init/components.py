@@ -22,7 +22,7 @@ class ComponentPlate:
 
     plate: str
     positions: Mapping[str, tuple[int, ...]]
-    """For each unknown that has a value for each component, the positions of its axes on the plate."""
+    """The positions of the axes on the plate, for each unknown that has a value for each component."""
     parameters: tuple[str, ...]
     """The unknowns that say what a component is like: those that a selector picks, or the factors of the products."""
     selectors: tuple[Unknown, ...] = ()

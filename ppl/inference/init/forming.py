@@ -51,7 +51,7 @@ class FormingUpdate:
     """Transient blocks have no factor to wait at, so they are given values."""
     at_means: frozenset[str] = frozenset()
     doubled: frozenset[str] = frozenset()
-    """These vectors of probabilities take twice their step, in logs."""
+    """The vectors of probabilities that take twice their step, in logs."""
     annealed: frozenset[str] = frozenset()
     power: float = 1.0
 

@@ -45,7 +45,7 @@ class Seeding:
 
     @cached_property
     def profiles(self) -> dict[str, list[Array]]:
-        """For each variable of shares, a summary of each member's rows, such as the words of a document."""
+        """A summary of each member's rows, such as the words of a document, for each variable of shares."""
         rng, found = np.random.default_rng(self.seed), {}
         for each in self.context.components:
             for u in (self.context.unknowns[name] for name in each.shares if each.positions[name] == (1,)):

@@ -29,7 +29,7 @@ class Merged(NamedTuple):
     data: Dataset
     joint: LogJoint
     owners: dict[str, Array]
-    """For each plate that shrank, the merged member that stands for each original one."""
+    """The merged member that stands for each original one, for each plate that shrank."""
 
 
 def merged(compiler: Compiler, dataset: Dataset, apart: Collection[str]) -> Merged:

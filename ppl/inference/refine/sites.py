@@ -29,7 +29,7 @@ JITTER, LEAST_VARIANCE = 1e-6, 1e-14
 
 
 class QuadraticSites(NamedTuple):
-    """For each point and row, the function b'(eta - c) - (eta - c)' W (eta - c) / 2 of its predictors eta."""
+    """The function b'(eta - c) - (eta - c)' W (eta - c) / 2 of the predictors eta, for each point and row."""
 
     centres: Array
     """c, of shape (predictors, points, rows)."""

@@ -51,7 +51,7 @@ class Response:
     direct: Array
     """The covariance that q has."""
     settled: Array
-    """That with the dependences put back."""
+    """The response with the dependences put back."""
     refused: Mapping[str, str]
     """Variables that cannot be corrected, each with the reason."""
 
@@ -110,7 +110,7 @@ def affordable(solution: Solution) -> tuple[list[str], list[str]]:
 
 
 def respond(solution: Solution, names: Collection[str] | None = None) -> Response:
-    """For these variables together. By default, for as many of the smallest as are cheap."""
+    """The linear response of these variables together. By default, of as many of the smallest as are cheap."""
     problem, budget = solution.problem, MOST_UNASKED if names is None else MOST_ASKED
     chosen, refused = [], {}
     for name in (name for name in correctable(problem) if names is None or name in names):
@@ -210,5 +210,5 @@ def _together(tilts: Iterable[Tilt]) -> Tilt:
 
 
 def _is_covariance(matrix: Array) -> bool:
-    """At a saddle of the bound, some direction has a negative variance."""
+    """Whether a matrix is a covariance. At a saddle of the ELBO, some direction has a negative variance."""
     return bool(np.isfinite(matrix).all() and np.linalg.eigvalsh(matrix)[0] > -1e-2)

@@ -15,7 +15,7 @@ from ppl.inference.response.tilts import tilting
 from ppl.numerics.arrays import Array
 
 Tilt = Mapping[str, Natural]
-"""By block. It is of the size that moves a mean by about one standard deviation."""
+"""A change of natural parameters, by block, of the size that moves a mean by about one standard deviation."""
 
 STEP, TOLERANCE = 3e-4, 1e-5
 MOST_SWEEPS, SETTLED = 150, 0.01

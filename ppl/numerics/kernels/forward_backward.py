@@ -106,7 +106,7 @@ def filter_in_logs(previous: Array, logs: Array, log_moves: Array, highest: Arra
 
 
 def smooth_in_logs(previous: Array, logs: Array, log_moves: Array, p: Array, pairs: Array) -> None:
-    """From forward messages, turn the filtered probabilities `p` into marginals, and add up `pairs`."""
+    """Turn the filtered probabilities `p` into marginals, from the forward messages, and add up `pairs`."""
     states, chains, rows = p.shape
     weights = np.empty(states)
     for chain in range(chains):

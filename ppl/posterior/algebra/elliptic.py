@@ -125,7 +125,7 @@ class Elliptic:
         return reads[0]
 
     def log_density(self, x: Expr, seen: Expr = ONE) -> Expr:
-        """Of those entries of a vector that are `seen`."""
+        """The log density of those entries of a vector that are `seen`."""
         residual: Expr = nodes.Residual(x - self.location)
         unit = ONE if self.df is None else self.df  # it divides the small matrix, and not each distance
         if self.event:
@@ -145,7 +145,7 @@ class Elliptic:
         return log_sum_exp(log(self.weight) + density, self.components)
 
     def solved(self, evaluator: Evaluator, axes: Sequence[Axis], solve: Callable[..., Array]) -> Array:
-        """For each entry, `solve` of the components' axes, weights, locations, scales and degrees of freedom."""
+        """The result, for each entry, of `solve` on the components' axes, weights, locations, scales and df."""
         exprs = [self.weight, self.location, self.spread**0.5, *([self.df] if self.df else [])]
         own = [axis for axis in axes if any(axis in expr.axes for expr in exprs)]
         summed = tuple(range(len(own), len(own) + len(self.components)))

@@ -87,7 +87,7 @@ def follows(posterior: JointPosterior, later: Entry, earlier: Entry) -> bool:
 
 
 def _steps_between(chain: Variable, later: Entry, one: Variable, earlier: Entry, other: Variable) -> int | None:
-    """By how many steps along a chain's plate an entry of one variable follows that of another, if it does."""
+    """The number of steps by which an entry of one variable follows that of another along a chain, if any."""
     rows = _row(chain, later, one), _row(chain, earlier, other)
     if rows[0] is None or rows[1] is None:
         return None

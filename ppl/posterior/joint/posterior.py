@@ -51,7 +51,7 @@ class FittedFactor:
     """The factors of q's own blocks, if this one joins them by refinement or by linear response."""
 
     def only(self, names: Collection[str]) -> FittedFactor:
-        """For just those of its variables."""
+        """The fitted factor of just these of its variables."""
         kept = tuple(name for name in self.names if name in names)
         plates = {axis.plate for name in kept for axis in self.block.unknown(name).axes}
         return replace(self, names=kept, covered={p: mask for p, mask in self.covered.items() if p in plates})
@@ -123,7 +123,7 @@ class LikelihoodSites:
 
     kept: frozenset[str]
     natural: Mapping[str, Mapping[Statistic, Array]]
-    """For each block, the coefficient that the rows give each of its statistics."""
+    """The coefficient that the rows give each statistic of each block."""
     constant: float
 
 
@@ -139,7 +139,7 @@ class JointPosterior:
     sites: LikelihoodSites | None = field(default=None, repr=False)
     """What a fit that was saved without its rows has in their place."""
     endings: Mapping[str, JointPosterior] = field(default_factory=dict, repr=False)
-    """For such a fit, the posterior on the last steps of the chains along each plate, from which forecasts go on."""
+    """The posterior on the last steps of the chains along each plate, from which such a fit's forecasts go on."""
 
     @staticmethod
     def of(solution: Solution) -> JointPosterior:
@@ -182,7 +182,7 @@ class JointPosterior:
         return replace(self, factors=tuple(own for factor in self.factors for own in apart(factor)))
 
     def forgetting(self, name: str) -> JointPosterior:
-        """With no data and no factor for a variable, so that it is a replicate."""
+        """The posterior with no data and no factor for a variable, so that it is a replicate."""
         values, seen = ({k: v for k, v in d.items() if k != name} for d in (self.dataset.values, self.dataset.seen))
         parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.factors)
         return replace(self, dataset=replace(self.dataset, values=values, seen=seen), factors=tuple(parts))
@@ -192,7 +192,7 @@ class JointPosterior:
         return Ref(ref.name, ref.at, "seen") if ref.name in self.dataset.seen else ONE
 
     def cases(self, ref: Ref) -> list[Case]:
-        """In order of precedence. The last one applies everywhere."""
+        """The sources of a variable's entry, in order of precedence. The last one applies everywhere."""
         pieces = [Case("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
         for number, part in enumerate(self.factors):
             if ref.name in part.names:

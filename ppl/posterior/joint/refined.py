@@ -36,7 +36,7 @@ class RefinedFactor(Sample):
         return self.marginal(name).mean()
 
     def filtered(self, name: str) -> Marginal:
-        """As the chain's own block has it, with the other blocks averaged over."""
+        """The filtered marginal as the chain's own block has it, with the other blocks averaged over."""
         return self.own[name].factor.filtered(name) if name in self.own else super().filtered(name)  # type: ignore[attr-defined]
 
 

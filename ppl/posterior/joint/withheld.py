@@ -11,7 +11,7 @@ from ppl.posterior.joint.posterior import JointPosterior
 
 
 class Withheld(NDArrayOperatorsMixin):
-    """In place of an array or a factor. It may be passed around, and any use of it says why it is not there."""
+    """A stand-in for an array or a factor. It may be passed around, and any use of it says why it is not there."""
 
     def __init__(self, what: str) -> None:
         self.what = what

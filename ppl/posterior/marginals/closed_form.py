@@ -122,7 +122,7 @@ class Predictive(_WithLaw):
 
     @cached_property
     def _probabilities(self) -> Array | None:
-        """Of each count from 0 up, on the last axis, as far as leaves out next to nothing."""
+        """The probability of each count from 0 up, on the last axis, as far as leaves out next to nothing."""
         distribution = self.distribution
         if not distribution or distribution.support is not COUNT:
             return None
@@ -150,7 +150,7 @@ class Predictive(_WithLaw):
 
 @dataclass
 class Indicator(Derived):
-    """That of each state of a category that has neither data nor a factor."""
+    """The indicator of each state of a category that has neither data nor a factor."""
 
     matched: bool = True
 

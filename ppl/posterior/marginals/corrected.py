@@ -180,7 +180,7 @@ def _corrected(posterior: JointPosterior, response: Response) -> JointPosterior:
 
 
 def _unseen(posterior: JointPosterior) -> Dataset:
-    """With no partly seen variable, so that each is read from its factor alone."""
+    """The data with no partly seen variable, so that each is read from its factor alone."""
     values = {name: array for name, array in posterior.dataset.values.items() if name not in posterior.dataset.seen}
     return replace(posterior.dataset, values=values, seen={})
 

@@ -37,9 +37,9 @@ class Derived(Marginal):
     """Inlined."""
     axes: tuple[Axis, ...]
     matched: bool = False
-    """As for `MomentAlgebra`."""
+    """The option of the same name in `MomentAlgebra`."""
     _tails: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
-    """By rank from each end: the low draw and the high one."""
+    """The low draw and the high one, by rank from each end."""
 
     family = "Derived"
     params = MappingProxyType[str, Array]({})

@@ -27,7 +27,7 @@ class MaskedMarginal(Marginal):
 
     @cached_property
     def params(self) -> dict[str, Array]:  # type: ignore[override]
-        """Those of the patch's family, which are NaN wherever an entry is of another."""
+        """The parameters of the patch's family, which are NaN wherever an entry is of another."""
         rest = self.rest.params if self.rest.family == self.patch.family else {}
         is_by_entry = all(
             value.ndim >= self.mask.ndim or {*self.mask.shape[value.ndim :]} == {1}

@@ -94,7 +94,7 @@ class Posterior:
     @cached_property
     @_reading
     def mean(self) -> Any:
-        """For a category, its probabilities."""
+        """The posterior mean. That of a category is its probabilities."""
         return self._marginal.own_mean()[()]
 
     @cached_property

@@ -47,7 +47,7 @@ def _one_row_each(dataset: Dataset) -> Dataset:
 
 
 def _nested(posterior: JointPosterior, name: str, values: Any) -> Any:
-    """As `fit` takes it."""
+    """A variable's values, nested as `fit` takes them."""
     axes = posterior.graph[name].axes
     for plate in reversed(posterior.graph.lineage(axes[0].plate)[1:]) if axes else ():
         parents = posterior.dataset.parents[plate]

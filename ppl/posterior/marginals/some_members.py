@@ -46,7 +46,7 @@ class _Taken(Marginal):
         return self.quantity.predicted()
 
     def of(self, array: Array, lead: int = 0) -> Array:
-        """These members of an array whose axes, after the `lead`, are the quantity's."""
+        """The chosen members of an array whose axes, after the `lead`, are the quantity's."""
         for axis, plate in enumerate(self.quantity.dims, lead):
             if plate in self.members and axis < array.ndim:
                 array = array.take(self.members[plate], axis)

@@ -34,7 +34,7 @@ class FixedFactor:
 
     @cached_property
     def points(self) -> Factor:
-        """At the fit's means where it has any, and elsewhere at a start."""
+        """A point mass at the fit's means where it has any, and elsewhere at a start."""
         return self.blank.at(self.means)
 
     @property
@@ -74,12 +74,12 @@ class FixedFactor:
 
 
 def known_to(held: Mapping[str, FixedFactor], data: Workspace) -> Bindings:
-    """For expressions in the data and in the moments of blocks that are held whole."""
+    """The bindings for expressions in the data and in the moments of blocks that are held whole."""
     return Bindings(data, factors={name: hold.start() for name, hold in held.items() if hold.is_whole})
 
 
 def fixed_factors(problem: Problem, posterior: JointPosterior) -> dict[str, FixedFactor]:
-    """For every block, by its name. One that is wholly new has no parts."""
+    """The fixed factor of every block, by its name. One that is wholly new has no parts."""
     values, found = known_means(problem, posterior), {}
     for block in problem.analysis.blocks:
         parts = tuple(part for part in posterior.factors if block.variables[0] in part.names)

@@ -59,7 +59,7 @@ def variational(sampled: Problem) -> Problem:
 
 
 def _choices(fitted: Problem, posterior: JointPosterior) -> Choices:
-    """With the fit's blocks, except where one joins what is held to what is new: that one is taken apart."""
+    """The fit's own blocks, except where one joins what is held to what is new: that one is taken apart."""
     graph, kept, groups = posterior.graph, list[Block](), list[tuple[str, ...]]()
     unplaced = {name for name in graph.ancestry(posterior.observed) if graph[name].kind != "observed"}
     split = dict(fitted.analysis.choices.independent)

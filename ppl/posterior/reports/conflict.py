@@ -70,7 +70,7 @@ def _unknown_parents(posterior: JointPosterior, variable: Variable) -> list[Vari
 
 
 def _marginal(posterior: JointPosterior, variable: Variable) -> Marginal:
-    """For a member that no data speaks of, the factor echoes the prior, which is no conflict."""
+    """A variable's marginal. Where no data speaks of a member it echoes the prior, which is no conflict."""
     return posterior.factors[int(posterior.origins(variable.name)[0])].marginal(variable.name)
 
 

@@ -60,7 +60,7 @@ def to_arviz(posterior: JointPosterior, names: str | Collection[str] | None, dra
 def _arrays(
     posterior: JointPosterior, variables: list[Variable], observed: list[Variable], count: int, seed: int
 ) -> dict[tuple[str, str], tuple[Array, tuple[Axis, ...]]]:
-    """By group and variable, an array with its axes. All but the data have the same joint draws first."""
+    """An array with its axes, by group and variable. All but the data have the same joint draws first."""
     check_whole("seed", seed, 0)
     graph, rng = posterior.graph, np.random.default_rng([seed, 2])
     sizes = [_size(posterior, variable) for variable in (*variables, *observed, *observed)]
@@ -159,5 +159,5 @@ def _coords(posterior: JointPosterior, axes: tuple[Axis, ...], taken: Collection
 
 
 def _free(name: str, taken: Collection[str]) -> str:
-    """In a tree, a slash would start a branch."""
+    """A name that is not taken, and has no slash, which in a tree would start a branch."""
     return unused(name.replace("/", "_"), ("chain", "draw", *taken))

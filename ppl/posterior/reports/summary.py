@@ -31,9 +31,9 @@ class Summary:
     table: pd.DataFrame
     """A row for each entry shown: variable, entry, family, mean, sd, the low and high of an interval, accuracy."""
     omitted: dict[str, int]
-    """For each variable that is too large to show whole, how many entries are left out."""
+    """The number of entries left out of each variable that is too large to show whole."""
     components: dict[str, list[object]]
-    """For each plate of mixture components or factors, the labels of those that survived."""
+    """The labels of the survivors, for each plate of mixture components or factors."""
     sizes: dict[str, int]
     cuts: tuple[str, ...] = ()
     """A sentence for each dependence that q leaves out."""

@@ -20,7 +20,7 @@ from ppl.posterior.update.sites import natural_parameters_from
 
 
 def learning(parts: tuple[FittedFactor, ...]) -> list[FittedFactor]:
-    """Those that go on learning. Params keep their values, since a point has no statistics to sum."""
+    """The factors that go on learning. Params keep their values, since a point has no statistics to sum."""
     return [part for part in parts if {*part.names} - {*part.solvable.fixed_points}]
 
 
@@ -57,7 +57,7 @@ def likelihood_sites(earlier: Solution, kept: frozenset[str]) -> LikelihoodSites
 
 
 def sites_of_rows(solution: Solution, posterior: JointPosterior, rows: set[str]) -> LikelihoodSites | None:
-    """For a later update in which all members of the plates `rows` are new, if the fit can be updated at all."""
+    """The sites for a later update in which all members of the plates `rows` are new, if there can be one."""
     if solution.bound is not None and posterior.stems_from(solution) and not posterior.untied().is_sampled:
         variables = (posterior.graph[name] for part in posterior.factors for name in part.names)
         with suppress(Error):

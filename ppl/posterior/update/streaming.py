@@ -122,7 +122,7 @@ def _choices(earlier: Problem, posterior: JointPosterior) -> Choices:
 
 
 def _ascent(problem: Problem, posterior: JointPosterior) -> CoordinateAscent:
-    """From the earlier factors, under which what is wholly new is solved first."""
+    """An ascent from the earlier factors, under which what is wholly new is solved first."""
     values, q = known_means(problem, posterior), {}
     for block in problem.analysis.blocks:
         blank = block.prepare(problem.data)

@@ -34,7 +34,7 @@ class CollapsedPresenter:
     collapse: Collapse
     averages: Averages
     terms: list[Term]
-    """Those of the whole log joint."""
+    """The terms of the whole log joint."""
 
     @property
     def is_sampler(self) -> bool:
@@ -50,7 +50,7 @@ class CollapsedPresenter:
         return states
 
     def _prior(self, table: Block, cell: Iterable[Expr]) -> Expr:
-        """With the counts that no latent variable decides."""
+        """A table's prior, with the counts that no latent variable decides."""
         (unknown,), joint = table.unknowns, self.collapse.rest.joint
         assert unknown.prior is not None
         below = (term for name, terms in joint.factors.items() if name != unknown.name for term in terms)
@@ -135,7 +135,7 @@ class CollapsedPresenter:
         return gain - total(lgamma(whole + own) - lgamma(whole), free[:-1])
 
     def _evidence(self, group: Group, states: dict[str, Axis]) -> Expr:
-        """From the terms that are not counts."""
+        """The evidence for some states, from the terms that are not counts."""
         tables = {name for table in self.collapse.tables for name in table.variables}
         terms, parts = [term for term in self.terms if tables.isdisjoint(term.names)], list[Expr]()
         for block in (each.conditional for each in group.blocks):
@@ -153,7 +153,7 @@ class CollapsedPresenter:
 
 
 def _exponential(exponent: Expr) -> Expr:
-    """With each plain log taken out as a factor."""
+    """The exponential of a sum, with each plain log taken out as a factor."""
     parts = exponent.terms if isinstance(exponent, Add) else (exponent,)
     logs = [part for part in parts if isinstance(part, Apply) and part.function == "log"]
     return mul(*(part.arguments[0] for part in logs), exp(add(*(part for part in parts if part not in logs))))

@@ -21,7 +21,7 @@ class Sign(Expr):
     """The variables that it belongs to. They are shown where the letter alone would be ambiguous."""
     at: tuple[Expr, ...] = ()
     symmetric: bool = False
-    """In its last two subscripts."""
+    """Whether it is symmetric in its last two subscripts."""
     whole: bool = False
     """Whether it is the whole vector or matrix that other signs with this letter are the parts of."""
 
@@ -52,7 +52,7 @@ class Call(Expr):
     name: str
     arguments: tuple[Expr, ...]
     keywords: tuple[str, ...] = ()
-    """Those of the last arguments."""
+    """The keywords of the last arguments."""
     given: tuple[Expr, ...] = ()
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:

@@ -93,7 +93,7 @@ def _sums(term: Term, vectors: Set[str]) -> Iterator[Term]:
 
 
 def _preference(part: Term) -> tuple[bool, bool, bool, str]:
-    """Of parts that are shared equally often, sums and gates go before other factors, and sizes last."""
+    """The order among parts that are shared equally often: sums and gates, other factors, and sizes last."""
     is_size = any(isinstance(atom, Size) for atom in part.atoms)
     return all(map(is_gate, part.atoms)), bool(part.summed), not is_size, part.expr.key
 

@@ -31,9 +31,9 @@ class Letters:
 
     variables: Mapping[str, Symbol] = field(default_factory=dict)
     indices: Mapping[str, Symbol] = field(default_factory=dict)
-    """By plate."""
+    """The index letter of each plate."""
     parameters: Mapping[tuple[str, tuple[str, ...]], Symbol] = field(default_factory=dict)
-    """For the parameters of q, by the usual letter and the owners of their `Sign`."""
+    """The symbols for the parameters of q, by the usual letter and the owners of their `Sign`."""
 
 
 class Notation:
@@ -60,7 +60,7 @@ class Notation:
         taken |= {index.base for plate, index in self.indices.items() if plate in plates}
         self.sizes = {plate: self._size(plate, taken) for plate in self.indices}
         self.lengths = {plate: self.sizes[plate] for plate in self.indices if parent_of(self.graph, plate)}
-        """For each ragged plate, the symbol of the number of rows in one parent."""
+        """The symbol of the number of rows in one parent, for each ragged plate."""
         self.sizes |= {plate: fenced(written(Symbol(plate)), "|") for plate in self.lengths}
         # A count is never without an index or a label, so it can stand beside a size N.
         taken |= {size.text for size in self.sizes.values()} - {COUNT} | {n.text for n in self.lengths.values()}

@@ -26,7 +26,7 @@ class Coincidences:
 
     graph: Graph
     data: Environment | None = None
-    """With no data, two columns of indices are taken never to agree in a row."""
+    """The data. Without it, two columns of indices are taken never to agree in a row."""
     ruled_out: dict[Expr, None] = field(default_factory=dict)
     """The factors that were taken to be 0 everywhere, which the derivation must state."""
 

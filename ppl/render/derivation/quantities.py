@@ -20,7 +20,7 @@ class Names(Namer):
 
     averages: Averages
     signs: dict[Expr, Sign] = field(default_factory=dict)
-    """By definition. Each reads only earlier ones."""
+    """The sign of each quantity, by its definition. Each reads only earlier ones."""
     given: list[Sign] = field(default_factory=list)
     """Every sign that was handed out, in order."""
 

@@ -36,7 +36,7 @@ class Rewrites:
             replace(term, atoms=tuple(self._restated(a, term) if isinstance(a, LocalBound) else a for a in term.atoms))
             for term in map(_gated_outside, map(self._designs.gathered, averages.analysis.terms))
         ]
-        """Those of the log joint."""
+        """The local bounds of the log joint."""
 
     def _restated(self, bound: LocalBound, term: Term) -> LocalBound:
         known, asked = len(self._names.signs), len(self._names.given)

@@ -37,7 +37,7 @@ def story(graph: Graph, numbers: Mapping[str, Expr], assumptions: Iterable[Sente
 
 
 def declared(graph: Graph, names: Iterable[str]) -> tuple[Ref, ...]:
-    """These variables, whole, in the order declared. Any that the model does not declare come last."""
+    """The named variables, whole, in the order declared. Any that the model does not declare come last."""
     position = {name: number for number, name in enumerate(graph.variables)}
     return tuple(map(Ref, sorted(names, key=lambda name: (position.get(name, len(position)), name))))
 

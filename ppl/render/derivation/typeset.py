@@ -17,7 +17,7 @@ class Piece:
     latex: str
     text: str
     width: float
-    """As LaTeX sets it, roughly, in ems."""
+    """The width as LaTeX sets it, roughly, in ems."""
     tall: bool = False
     depth: int | None = None
     """How much it costs to start a line here, if that is allowed."""

@@ -44,7 +44,7 @@ class Row:
 
     left: Math
     right: Math
-    """From the relation on."""
+    """The equation from its relation on."""
     note: Sentence = ()
     hidden: tuple[Axis, ...] = ()
     """The axes of the rows and the columns, if both sides are vectors or matrices."""

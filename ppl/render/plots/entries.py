@@ -55,7 +55,7 @@ def density(marginal: Posterior) -> Picture:
 
 
 def _quantiles(marginal: Posterior) -> Array | None:
-    """At each of `LEVELS`, where they have a closed form."""
+    """The quantiles at each of `LEVELS`, where they have a closed form."""
     law = marginal.quantity.marginal()
     if marginal.family in ("Derived", "Draws") or law.quantile(0.5) is None:
         return None

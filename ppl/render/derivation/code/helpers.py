@@ -39,7 +39,7 @@ def with_gaps(x, harmless=None):
     return np.where(seen, x, x[seen][0] if harmless is None else harmless), 1.0 * seen''',
     "previous_rows": '''\
 def previous_rows(parents):
-    """For each row, the one before it with the same parent. A first row is its own."""
+    """The row before each row that has the same parent. A first row is its own."""
     previous, order = np.arange(len(parents)), np.argsort(parents, kind="stable")
     follows = parents[order[1:]] == parents[order[:-1]]
     previous[order[1:][follows]] = order[:-1][follows]
