@@ -72,7 +72,7 @@ class Fit:
     @property
     def elbo(self) -> float | None:
         """The lower bound on the log evidence, in nats and with every constant; `None` if the method has none."""
-        return self.solution.bound
+        return self.solution.elbo
 
     @property
     def log_evidence(self) -> float | None:

@@ -242,4 +242,4 @@ def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, opt
 
 
 def _report(callback: Callable[[Progress], object], fit_of: Callable[[Solution], Fit], solution: Solution) -> None:
-    callback(Progress(solution.sweeps, solution.bound, partial(fit_of, solution)))
+    callback(Progress(solution.sweeps, solution.elbo, partial(fit_of, solution)))

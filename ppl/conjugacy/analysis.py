@@ -57,7 +57,7 @@ class Analysis:
 
     @cached_property
     def terms(self) -> list[Term]:
-        return collect(term for terms in self.joint.factors.values() for term in terms)
+        return collect(term for terms in self.joint.terms.values() for term in terms)
 
     @cached_property
     def bounds(self) -> list[LocalBound]:
@@ -133,7 +133,11 @@ def _analysed(joint: LogJoint, sizes: Sizes | None, known: Sizes, choices: Choic
     check_states(joint, known if sizes else {**dict.fromkeys(known, 1), **_declared_sizes(graph)})
     blocks, decisions = Partitioner(joint, known, sizes is not None, choices).partition()
     return Analysis(
-        _weigh_only_copies(joint, blocks), _in_sweep_order(blocks, joint, known), tuple(decisions), choices, known
+        _weigh_only_independent_members(joint, blocks),
+        _in_sweep_order(blocks, joint, known),
+        tuple(decisions),
+        choices,
+        known,
     )
 
 
@@ -151,7 +155,7 @@ def _declared_sizes(graph: Graph) -> dict[str, int]:
     return {plate.name: plate.size for plate in graph.plates.values() if plate.size} | BUILT_IN_SIZES
 
 
-def _weigh_only_copies(joint: LogJoint, blocks: list[Block]) -> LogJoint:
+def _weigh_only_independent_members(joint: LogJoint, blocks: list[Block]) -> LogJoint:
     """Idle members get weight 0, unless a block is joint along their plate: then it sums them out exactly."""
     inner = {
         plate
@@ -166,8 +170,8 @@ def _weigh_only_copies(joint: LogJoint, blocks: list[Block]) -> LogJoint:
     def unweighted(term: Term) -> Term:
         return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in dropped])
 
-    factors = {name: tuple(map(unweighted, terms)) for name, terms in joint.factors.items()}
-    return replace(joint, factors=factors, unused=joint.unused - dropped) if dropped else joint
+    factors = {name: tuple(map(unweighted, terms)) for name, terms in joint.terms.items()}
+    return replace(joint, terms=factors, unused=joint.unused - dropped) if dropped else joint
 
 
 def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple[Block, ...]:
@@ -178,7 +182,7 @@ def _in_sweep_order(blocks: list[Block], joint: LogJoint, sizes: Sizes) -> tuple
             height[parent] = max(height.get(parent, 0), height.get(variable.name, 0) + bool(variable.distribution))
 
     # A step by table counts raises the ELBO only once the Dirichlet that they belong to has followed it.
-    for name, terms in joint.factors.items():
+    for name, terms in joint.terms.items():
         if any(isinstance(a, LocalBound) and a.rule == TABLE_COUNTS for term in terms for a in term.atoms):
             height |= dict.fromkeys(joint.graph.inline(joint.graph[name].log_density()).names - {name}, -1)
 

@@ -98,7 +98,7 @@ class Sampled(Analysis):
 def batching_of(analysis: Analysis) -> Batching:
     """Batches along the plate that leaves least to be shared. Raises the reason if no plate can be batched."""
     graph, sizes = analysis.graph, analysis.sizes
-    observed = (v for v in graph.of_kind("observed") if v.name in analysis.joint.factors)
+    observed = (v for v in graph.of_kind("observed") if v.name in analysis.joint.terms)
     data = max(observed, key=lambda variable: volume(variable.axes, sizes), default=None)
     if data is None or not data.batch_axes:
         raise ModelError("method='svi' takes minibatches of a plate, and no observed variable is in one. Use 'vb'.")

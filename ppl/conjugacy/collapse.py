@@ -95,8 +95,8 @@ def collapse_of(analysis: Analysis) -> Collapse:
         raise ModelError(f"{why} Fit without {'`collapse=`' if len(reasons) == len(found) else 'collapsing it'}.")
     counts = [count for counted in found.values() if not isinstance(counted, str) for count in counted]
     gone, joint = {count.term for count in counts}, analysis.joint
-    factors = {name: tuple(term for term in terms if term not in gone) for name, terms in joint.factors.items()}
-    rest = replace(analysis, joint=replace(joint, factors=factors))
+    factors = {name: tuple(term for term in terms if term not in gone) for name, terms in joint.terms.items()}
+    rest = replace(analysis, joint=replace(joint, terms=factors))
     tables = tuple(block for block in analysis.blocks if block.variables[0] in found.keys() - reasons.keys())
     collapse = Collapse(tables, _groups(counts, analysis), rest)
     _check_rest(collapse)
@@ -111,11 +111,9 @@ def _counts(name: str, analysis: Analysis) -> list[Count] | str:
     family = block.conditional.exponential_family(name)
     if len(block.variables) > 1 or not (family and family.kind is Dirichlet):
         return "only a variable whose conditional is a Dirichlet can be"
-    if hyper := sorted(
-        frozenset[str]().union(*(t.names for t in joint.factors[name])) & joint.unknowns.keys() - {name}
-    ):
+    if hyper := sorted(frozenset[str]().union(*(t.names for t in joint.terms[name])) & joint.unknowns.keys() - {name}):
         return f"its prior depends on the unknown {listed(hyper)}, and must be known"
-    terms = (term for terms in joint.factors.values() for term in terms if name in term.names)
+    terms = (term for terms in joint.terms.values() for term in terms if name in term.names)
     counts = [_count(term, name, analysis) for term in terms if term.names & joint.unknowns.keys() != {name}]
     reason = next((count for count in counts if isinstance(count, str)), None)
     return reason or [c for c in counts if isinstance(c, Count)] or "no latent variable is counted in it"

@@ -60,7 +60,7 @@ def not_worth_coupling(block: Block, joint: LogJoint, sizes: Sizes) -> tuple[Axi
         return ()
     bounded = {
         name
-        for name, terms in joint.factors.items()
+        for name, terms in joint.terms.items()
         if any(isinstance(atom, LocalBound) and block.is_in(atom) for term in terms for atom in term.atoms)
     }
     return tuple(axis for axis in sorted(axes) if _is_tied_alike(block, axis, occurrences, bounded))

@@ -185,7 +185,7 @@ def _unmatched(joint: LogJoint, kinds: list[type[Block]] = KINDS) -> set[str]:
 def _unmatched_with(changed: tuple[Variable, ...], joint: LogJoint, choices: Choices) -> set[str] | None:
     graph = replace(joint.graph, variables=joint.graph.variables | {variable.name: variable for variable in changed})
     observed = frozenset(variable.name for variable in graph.of_kind("observed"))
-    absent, missing = observed.difference(joint.factors), observed.intersection(joint.unknowns)
+    absent, missing = observed.difference(joint.terms), observed.intersection(joint.unknowns)
     try:
         exact = log_joint(graph, Pattern(absent, missing, weighted=joint.weighted, unused=joint.unused))
         points = (name for name, unknown in joint.unknowns.items() if unknown.is_point and not unknown.is_drawn)

@@ -49,7 +49,7 @@ class LogJoint:
 
     graph: Graph
     unknowns: Mapping[str, Unknown]
-    factors: Mapping[str, tuple[Term, ...]]
+    terms: Mapping[str, tuple[Term, ...]]
     """The terms of each variable's log density, summed over its plates."""
     weighted: frozenset[str] = frozenset()
     unused: frozenset[str] = frozenset()
@@ -67,7 +67,7 @@ class LogJoint:
         """The terms that mention an unknown, with residuals multiplied out: what blocks are matched to."""
         return [
             (name, product)
-            for name, terms in self.factors.items()
+            for name, terms in self.terms.items()
             for product in collect(part for term in terms for part in self.expander.opened(term))
             if not self.unknowns.keys().isdisjoint(product.names)
         ]
@@ -116,7 +116,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
         if v.distribution and (v.kind == "latent" or v.name in pattern.absent | imputed)
     }
     filled = {name for name in imputed if not unknowns[name].is_selector}
-    expander, factors, densities = Expander(unknowns), {}, {}
+    expander, by_variable, densities = Expander(unknowns), {}, {}
     for variable in kept:
         parts = [with_gaps_filled(graph.inline(part), filled) for part in _cases(variable)]
         counts = weights_of(variable.batch_axes, graph, pattern.weighted | pattern.unused)
@@ -128,7 +128,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
         elif variable.name in pattern.missing:
             counts.append(is_seen(variable))
         terms = (term for part in parts for term in expander.expand(mul(part, *counts)))
-        factors[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
+        by_variable[variable.name] = tuple(collect(term.over(variable.batch_axes) for term in terms))
         densities[variable.name] = total(mul(add(*parts), *counts), variable.batch_axes)
     constraints = {
         v.name: with_gaps_filled(graph.inline(v.distribution.constraint(v.ref)), filled)
@@ -137,7 +137,7 @@ def log_joint(graph: Graph, pattern: Pattern) -> LogJoint:
         for v in kept
         if isinstance(v.distribution, Singular)
     }
-    return LogJoint(graph, unknowns, factors, pattern.weighted, pattern.unused, densities, constraints)
+    return LogJoint(graph, unknowns, by_variable, pattern.weighted, pattern.unused, densities, constraints)
 
 
 def relevant(graph: Graph, pattern: Pattern) -> list[Variable]:

@@ -38,7 +38,7 @@ def _drawn(joint: LogJoint, choices: Choices) -> LogJoint:
     observed = {variable.name for variable in joint.graph.of_kind("observed")}
     factors = {
         name: tuple(Term(choices.likelihood_power if name in observed else 1.0) * term for term in terms)
-        for name, terms in joint.factors.items()
+        for name, terms in joint.terms.items()
     }
     unknowns = {name: replace(unknown, is_point=True, is_drawn=True) for name, unknown in joint.unknowns.items()}
-    return replace(joint, unknowns=unknowns, factors=factors)
+    return replace(joint, unknowns=unknowns, terms=factors)

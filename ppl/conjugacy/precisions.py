@@ -25,7 +25,7 @@ def precision_powers(term: Term, joint: LogJoint) -> Iterator[tuple[Ref, float]]
 def noise_precisions(joint: LogJoint) -> Iterator[tuple[str, Expr]]:
     """Yield each Gaussian, observed or itself a point, whose precision has point estimates, with that part of it."""
     points = {name for name, u in joint.unknowns.items() if u.is_point and not u.is_drawn and not u.is_selector}
-    for name, terms in joint.factors.items():
+    for name, terms in joint.terms.items():
         for term in terms if name in points or joint.graph[name].kind == "observed" else ():
             others = [atom for atom in term.atoms if not isinstance(atom, Residual)]
             scales = [atom for atom in others if set() < atom.names & joint.unknowns.keys() <= points]

@@ -88,7 +88,7 @@ def _reads(expr: Expr, names: Collection[str]) -> list[Ref]:
 def _arguments(joint: LogJoint) -> Iterator[Expr]:
     """Every node of the arguments of the densities in the log joint."""
     graph = joint.graph
-    return (node for name in joint.factors for argument in graph[name].reads for node in walk(graph.inline(argument)))
+    return (node for name in joint.terms for argument in graph[name].reads for node in walk(graph.inline(argument)))
 
 
 def _parents(name: str, joint: LogJoint) -> set[str]:
@@ -157,7 +157,7 @@ def _members(joint: LogJoint, sizes: Sizes) -> Iterator[tuple[str, set[str]]]:
         is_few = sum(volume(u.axes[1:], sizes) for u in numbers) <= MOST_NUMBERS_OF_MEMBER
         is_free = all(u.is_real or not (u.support.discrete or u.support.rank or u.support is ANGLE) for u in numbers)
         names = {unknown.name for unknown in own}
-        terms = (term for terms in joint.factors.values() for term in terms if not names.isdisjoint(term.names))
+        terms = (term for terms in joint.terms.values() for term in terms if not names.isdisjoint(term.names))
         members = (member_of(term, names) for term in terms)
         is_apart = all(member is not None and member.names.isdisjoint(joint.unknowns) for member in members)
         if is_few and is_free and names.isdisjoint(joint.constraints) and states <= MOST_STATES_OF_MEMBER and is_apart:

@@ -103,9 +103,9 @@ class Rotation:
 class Finder:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.joint, self.block_of = analysis, analysis.joint, analysis.expectation.block_of
-        self.sums = [found for name in self.joint.factors for found in predictors(self.joint, name)]
+        self.sums = [found for name in self.joint.terms for found in predictors(self.joint, name)]
         uses = Counter(ref.name for found in self.sums for monomial in found for ref in monomial.refs)
-        readers = Counter(name for child in self.joint.factors for name in self._read_by(child))
+        readers = Counter(name for child in self.joint.terms for name in self._read_by(child))
         gaussians = (block for block in analysis.blocks if block.changes_of_variables and not block.split)
         latent = (name for block in gaussians for name in block.variables if self.joint.graph[name].kind != "observed")
         self.movable = {name for name in latent if uses[name] == readers[name] == 1}

@@ -163,7 +163,7 @@ class PartitionedProblem(Problem):
         if round_.rest is None:
             return q, 0.0
         result = self.whole.runner(round_.rest)(q, with_sums)
-        return (result[0], result[1].bound) if isinstance(result, tuple) else (result, 0.0)
+        return (result[0], result[1].elbo) if isinstance(result, tuple) else (result, 0.0)
 
 
 class _RowsElsewhere(NamedTuple):

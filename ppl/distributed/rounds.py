@@ -76,9 +76,7 @@ class RoundPlanner:
             return [term for terms in self.plan.naturals[name].values() for term in terms]
 
         own = [term for block in step.local + step.shared for term in terms(block.name) if wanted(term)]
-        read = frozenset[str]().union(
-            *map(blocks_read, own + [t for t in self.plan.bound if step.scores and wanted(t)])
-        )
+        read = frozenset[str]().union(*map(blocks_read, own + [t for t in self.plan.elbo if step.scores and wanted(t)]))
         in_tiles = read & (self.plan.transient.keys() - self.straddling)
         return read.union(*(blocks_read(term) for name in in_tiles for term in terms(name)))
 
@@ -87,7 +85,7 @@ class RoundPlanner:
         naturals = [(name, t) for name, table in self.plan.naturals.items() for terms in table.values() for t in terms]
         return frozenset(
             term
-            for name, term in (*naturals, *(("", term) for term in self.plan.bound))
+            for name, term in (*naturals, *(("", term) for term in self.plan.elbo))
             if any(axis.plate in self.plates for axis in term.axes) or blocks_read(term) & self.local
         )
 
@@ -102,10 +100,10 @@ class RoundPlanner:
         shared = tuple(block for block in last.shared if block.name not in self.local)
         rows = self._only(lambda name, term: name in self.local or term in self._on_rows)
         summed = tuple(block for block in last.shared if block.name in self.local or rows.naturals[block.name])
-        there = replace(last, shared=summed, scores=last.scores if rows.bound else None)
+        there = replace(last, shared=summed, scores=last.scores if rows.elbo else None)
         rows = replace(rows, steps=tuple(s for s in (*earlier, there) if s.local or s.shared or s.scores))
         rest = self._only(lambda name, term: name not in self.local and term not in self._on_rows)
-        here = Step(shared=shared, scores=last.scores if rest.bound else None)
+        here = Step(shared=shared, scores=last.scores if rest.elbo else None)
         solved = frozenset(block.name for step in rows.steps for block in step.local + step.shared)
         return Round(
             write_source(replace(rows, sizes=self.sizes), self.graph) if rows.steps else None,
@@ -128,7 +126,7 @@ class RoundPlanner:
         return replace(
             plan,
             naturals=naturals,
-            bound=[term for term in plan.bound if wanted("", term)],
+            elbo=[term for term in plan.elbo if wanted("", term)],
             transient={name: tiling for name, tiling in plan.transient.items() if name not in self.straddling},
             transient_terms={
                 t: tiling for t, tiling in plan.transient_terms.items() if not blocks_read(t) & self.straddling

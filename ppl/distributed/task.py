@@ -36,6 +36,6 @@ class RoundTask:
         result = module.sweep(data, partition.known[self.source], q, recording, self.local_steps)
         q, score = result if isinstance(result, tuple) else (result, None)
         solved = {(name, is_scored): (score.q if is_scored else q)[name] for name, is_scored in self.wanted}
-        return (recording.naturals, score.bound if score else 0.0), {
+        return (recording.naturals, score.elbo if score else 0.0), {
             key: f.having(**f.arrays) for key, f in solved.items()
         }

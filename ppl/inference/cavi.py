@@ -52,14 +52,14 @@ class PlainAscent:
     @property
     def remaining(self) -> float:
         """The gain in the ELBO that is estimated to be left, in nats."""
-        return remaining_gain(self.history, rounding(self.score.bound, self._observations))
+        return remaining_gain(self.history, rounding(self.score.elbo, self._observations))
 
     def _sweep(self, q: Factors, local_steps: int = WARM_STEPS) -> tuple[Factors, Score]:
         return self.problem.sweep(q, self.held, local_steps=local_steps)
 
     def _keep(self, q: Factors, score: Score) -> None:
         self.q, self.score = q, score
-        self.history.append(score.bound)
+        self.history.append(score.elbo)
 
 
 class CoordinateAscent(PlainAscent):
@@ -97,18 +97,18 @@ class CoordinateAscent(PlainAscent):
     def remaining(self) -> float:
         if self.fresh:
             return math.inf
-        return remaining_gain(self.history[self._settled :], rounding(self.score.bound, self._observations))
+        return remaining_gain(self.history[self._settled :], rounding(self.score.elbo, self._observations))
 
     def follow(self, earlier: CoordinateAscent) -> None:
         """Take over from an ascent that ended lower. The whole of this one becomes one more entry of its history."""
-        self.history, self.passes = [*earlier.history, self.score.bound], earlier.passes + self.passes
+        self.history, self.passes = [*earlier.history, self.score.elbo], earlier.passes + self.passes
         self._settled = len(earlier.history)
 
     def _step_afresh(self) -> bool:
         """Try a sweep in which the local blocks forget where they were, and return whether it was kept."""
-        before = self.score.bound
+        before = self.score.elbo
         is_kept = self._attempt({**self.q, **self.fresh}, FRESH_STEPS)
-        if not is_kept or self.score.bound - before < STALLED * self._observations:
+        if not is_kept or self.score.elbo - before < STALLED * self._observations:
             self.fresh, self._settled = {}, len(self.history) - 1
         return is_kept
 
@@ -142,7 +142,7 @@ class CoordinateAscent(PlainAscent):
             if not self.history:
                 raise
             return False
-        if is_kept := not self.history or self.score.bound <= score.bound < math.inf:
+        if is_kept := not self.history or self.score.elbo <= score.elbo < math.inf:
             self._keep(following, score)
         return is_kept
 

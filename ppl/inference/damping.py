@@ -94,9 +94,9 @@ class Damper:
         while self.can_overshoot:
             with suppress(Improper):
                 tried = self.sweep(q, local_steps, update)
-                if best and not tried[1].bound > best[1].bound:
+                if best and not tried[1].elbo > best[1].elbo:
                     break
-                best, naturals = tried if math.isfinite(tried[1].bound) else None, dict(self._tried)
+                best, naturals = tried if math.isfinite(tried[1].elbo) else None, dict(self._tried)
             if not can_shorten:
                 break
             self.step /= 4

@@ -96,7 +96,7 @@ class Likelihood:
         return Solution(problem, self._q if is_solved else problem.sweep(self._q)[1].q, (), converged=True)
 
     def __call__(self, values: Values) -> float:
-        return self._at(values).sweep(self._q)[1].bound
+        return self._at(values).sweep(self._q)[1].elbo
 
     def _at(self, values: Values) -> Problem:
         return self._problem.on(_with(self._problem.data.dataset, values))

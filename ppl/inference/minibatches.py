@@ -36,7 +36,7 @@ def plan_of_step(compiler: Compiler, batching: Batching, batches: int) -> Plan:
     def planned() -> Plan:
         plan = plan_sweep(batching.sampled(batches))
         steps = tuple(replace(step, scores=None) for step in plan.steps if step.local or step.shared)
-        return replace(plan, steps=steps, bound=[])
+        return replace(plan, steps=steps, elbo=[])
 
     return compiler.once((batching, batches), planned)
 

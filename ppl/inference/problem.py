@@ -225,5 +225,5 @@ class Solution:
         return len(self.history) + self.unscored
 
     @property
-    def bound(self) -> float | None:
+    def elbo(self) -> float | None:
         return self.refinement.elbo if self.refinement else self.history[-1] if self.history else None

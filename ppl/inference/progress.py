@@ -27,7 +27,7 @@ def progress_bar(problem: Problem, options: Options) -> Iterator[Callable[[Solut
             done = solution.sweeps - 1
             bar = tqdm(desc=problem.graph.name, unit=" sweeps", initial=done, leave=False, disable=_hidden(options))
         if bar is not None:
-            bar.set_postfix_str("" if solution.bound is None else f"ELBO {solution.bound:,.2f}", refresh=False)
+            bar.set_postfix_str("" if solution.elbo is None else f"ELBO {solution.elbo:,.2f}", refresh=False)
             bar.update(max(solution.sweeps - bar.n, 1))
 
     try:

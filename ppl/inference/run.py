@@ -169,7 +169,7 @@ def climb(
                 ascent = found
                 return
         ascent.step()
-        check_bound(ascent.score.bound)
+        check_bound(ascent.score.elbo)
 
     return until_done(step, so_far, options, lambda: ascent.state() | {"will search": bool(search)})
 
@@ -227,7 +227,7 @@ def _bound(solution: Solution) -> float:
         return solution.history[-1]
     problem = solution.problem
     blanks = {name: solution.factors[name].having() for name in problem.plan.transient}
-    return problem.sweep({**solution.factors, **blanks})[1].bound
+    return problem.sweep({**solution.factors, **blanks})[1].elbo
 
 
 def check_bound(bound: float) -> None:

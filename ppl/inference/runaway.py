@@ -62,11 +62,11 @@ class _Probe:
         ascent = CoordinateAscent(self.problem, self._at(values), frozenset(self.block_of[name] for name in values))
         best = self.solution.history[-1]
         try:
-            if ascent.run(1).score.bound > best - HOPELESS:
+            if ascent.run(1).score.elbo > best - HOPELESS:
                 ascent.run(FOLLOWING_SWEEPS)
         except (Improper, np.linalg.LinAlgError):
             return math.inf
-        return best - ascent.score.bound if math.isfinite(ascent.score.bound) else math.inf
+        return best - ascent.score.elbo if math.isfinite(ascent.score.elbo) else math.inf
 
     def real_runaways(self) -> list[str]:
         """Push out all that lie inside a link, and fit them again. What does not come back is the direction."""

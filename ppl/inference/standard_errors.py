@@ -96,7 +96,7 @@ def _highest(solution: Solution, points: Factors) -> float:
     try:
         for _ in range(MOST_SWEEPS):
             before, (q, score) = elbo, solution.problem.sweep(q, frozenset(points))
-            if not (elbo := score.bound) - before > LEAST_GAIN + 1e-15 * abs(elbo):
+            if not (elbo := score.elbo) - before > LEAST_GAIN + 1e-15 * abs(elbo):
                 break
     except Improper:
         return -np.inf

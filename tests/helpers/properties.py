@@ -171,13 +171,13 @@ def code_matches_interpreter(trial):
     for constants in ({}, LARGE_DATA_PATHS, LARGE_DATA_PATHS | {"least_tabulated": 1}):
         with running(problem, threads=1), thresholds.forced(**constants):
             plan = plan_sweep(problem.analysis)
-            if "least_tabulated" in constants and (plan.naturals, plan.bound) == planned:
+            if "least_tabulated" in constants and (plan.naturals, plan.elbo) == planned:
                 continue
-            planned, module = (plan.naturals, plan.bound), load(write_source(plan, problem.graph))
+            planned, module = (plan.naturals, plan.elbo), load(write_source(plan, problem.graph))
             factors, score = module.sweep(problem.data, module.prepare(problem.data), q, local_steps=LOCAL_STEPS)
         expected, bound = trial.interpreter.sweep(plan, q, LOCAL_STEPS)
         _assert_same(factors, expected, q.keys() - plan.transient.keys())
-        np.testing.assert_allclose(score.bound, bound, rtol=1e-9, atol=1e-9, err_msg=f"with {constants}")
+        np.testing.assert_allclose(score.elbo, bound, rtol=1e-9, atol=1e-9, err_msg=f"with {constants}")
 
 
 @np.errstate(all="ignore")
@@ -190,7 +190,7 @@ def source_runs_by_hand(trial):
     exec("\n".join(recipe), scope := scope | {"model": start, "your_data": subject.data})
     with running(trial.problem):
         factors = trial.problem.completed(scope["score"].q)
-    assert scope["score"].bound == pytest.approx(trial.interpreter.bound(factors), rel=1e-9, abs=1e-9)
+    assert scope["score"].elbo == pytest.approx(trial.interpreter.bound(factors), rel=1e-9, abs=1e-9)
 
 
 def bound_never_falls(trial):

@@ -51,7 +51,7 @@ def test_a_move_along_symmetries_keeps_each_cell_and_raises_the_bound():
         return q["mu"].expect(ValueOf("mu")) + a[i] + b[j] + (u[i] * v[j]).sum(1)
 
     assert_allclose(cells(moved), cells(solution.factors))
-    assert problem.sweep(moved, frozenset(moved))[1].bound > solution.bound + 0.1
+    assert problem.sweep(moved, frozenset(moved))[1].elbo > solution.elbo + 0.1
 
 
 def test_a_variable_that_is_read_twice_is_not_moved():

@@ -22,7 +22,7 @@ Natural: TypeAlias = Mapping[Statistic, Any]
 Tilter: TypeAlias = Callable[[Array], Natural]
 """A map from a weight for each entry of a variable to the natural parameters that best imitate their weighted sum."""
 
-PER_COPY = (ENTROPY, LOG_NORMALISER)
+PER_MEMBER = (ENTROPY, LOG_NORMALISER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +81,12 @@ class Factor(ABC):
         total, batch_axes = self.expect(ENTROPY), len(self.shape)
         for statistic, coefficient in natural.items():
             products = np.moveaxis(
-                coefficient * self.about(previous, statistic), self.copy_axes(statistic), range(batch_axes)
+                coefficient * self.about(previous, statistic), self.batch_positions(statistic), range(batch_axes)
             )
             total = total + summed_to(products, batch_axes)
         return total
 
-    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+    def batch_positions(self, statistic: Statistic) -> Sequence[int]:
         """The positions of the batch axes among a statistic's axes."""
         return range(len(self.shape))
 
@@ -169,7 +169,7 @@ class Factor(ABC):
 class Score(NamedTuple):
     """The bound, and the factors that it is the bound of."""
 
-    bound: float
+    elbo: float
     q: Mapping[str, Factor]
 
 

@@ -35,7 +35,7 @@ def _alone(names: set[str], occurrences: list[Occurrence], joint: LogJoint) -> I
 
     One may cancel when a square is multiplied out, as log x does in a LogNormal with mean 1, and is then no occurrence.
     """
-    for term in (term for source in {found.source for found in occurrences} for term in joint.factors[source]):
+    for term in (term for source in {found.source for found in occurrences} for term in joint.terms[source]):
         atoms = list(filter(joint.expander.mentions_unknown, term.atoms))
         if (
             len(atoms) == 1

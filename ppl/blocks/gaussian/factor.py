@@ -132,7 +132,7 @@ class GaussianFactor(Factor):
         covariance = self.layout.pairs(matrices, *statistic[1:])
         return spread_to(np.asarray(compact(covariance, len(self.shape)), order="C"), covariance.shape)
 
-    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
+    def batch_positions(self, statistic: Statistic) -> Sequence[int]:
         if isinstance(statistic, ProductOfDeviations):
             return range(len(self.shape))
         return [self.layout.axes[statistic.variable].index(plate) for plate in self.batch_axes]

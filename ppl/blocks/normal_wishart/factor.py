@@ -112,8 +112,10 @@ class NormalWishartFactor(Composite):
             return self.scale.expect(ENTROPY) + conditional - self._log_gain * self.scale.expect(self._log)
         return (self.unit if isinstance(statistic, ValueOf | ProductOfDeviations) else self.scale).expect(statistic)
 
-    def copy_axes(self, statistic: Statistic) -> Sequence[int]:
-        return (self.unit if isinstance(statistic, DeviationOf) else self.scale).copy_axes(statistic)[: len(self.shape)]
+    def batch_positions(self, statistic: Statistic) -> Sequence[int]:
+        return (self.unit if isinstance(statistic, DeviationOf) else self.scale).batch_positions(statistic)[
+            : len(self.shape)
+        ]
 
     def about(self, previous: Factor, statistic: Statistic) -> Array:
         if not isinstance(statistic, DeviationOf | ProductOfDeviations):

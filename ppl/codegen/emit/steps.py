@@ -34,7 +34,7 @@ class StepWriter:
             self._take_later_sums(position, step.tiling)
         wanted = [(block, key) for block in step.shared for key in self.plan.naturals[block.name]]
         sums = [(self.plan.naturals[block.name][key], block.axes(key)) for block, key in wanted]
-        sums += [(list(self.plan.bound), ())] if step.scores == "before" else []
+        sums += [(list(self.plan.elbo), ())] if step.scores == "before" else []
         totals, known = self.passes.totals(sums, bool(step.local)), list[Part]()
         if step.scores == "before":
             function.body.append(Line(f"score = Score(float({self.passes.finish(totals.pop(), 'elbo')}), dict(q))"))
@@ -50,7 +50,7 @@ class StepWriter:
             self.program.forget(block.name)
             known += [(step.through_naturals[block.name, key], [natural[key]]) for key in natural if step.reuses(block)]
         if step.scores == "after":
-            (parts,) = self.passes.totals([(step.rest_of(self.plan.bound), ())], False)
+            (parts,) = self.passes.totals([(step.rest_of(self.plan.elbo), ())], False)
             function.body.append(Line(f"score = Score(float({self.passes.finish(parts + known, 'elbo')}), q)"))
         return [*function.body, Line("return q, score" if step.scores else "return q")]
 
@@ -63,7 +63,7 @@ class StepWriter:
         for step in self.plan.steps[position:]:
             changing |= {block.name for block in step.local} - local
             terms = [term for block in step.shared for each in self.plan.naturals[block.name].values() for term in each]
-            for term in (*terms, *(self.plan.bound if step.scores == "before" else ())):
+            for term in (*terms, *(self.plan.elbo if step.scores == "before" else ())):
                 if lies_in_tiles(term, tiling, local) and term not in self.plan.transient_terms:
                     self.passes.take_early(term, tiling, changing)
             changing |= {block.name for block in step.shared}

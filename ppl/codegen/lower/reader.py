@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from ppl.blocks.base.factor import PER_COPY
+from ppl.blocks.base.factor import PER_MEMBER
 from ppl.codegen.emit.program import Program, Value, maps, named, tupled
 from ppl.codegen.lower.arrays import Arrays
 from ppl.codegen.plan.sweep import Plan
@@ -77,7 +77,7 @@ class Reader(Arrays, ABC):
         factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
         positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
         arguments = ", ".join([repr(moment.what), *([f"summed={positions}"] if summed else [])])
-        axes = block.batch_axes if moment.what in PER_COPY else block.axes(moment.what)
+        axes = block.batch_axes if moment.what in PER_MEMBER else block.axes(moment.what)
         at = [at for at in moment.at if at not in summed]
         plates = [axis.plate for position, axis in enumerate(axes) if position not in positions]
         hint = _hint(moment, block.variables)

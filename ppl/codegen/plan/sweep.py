@@ -58,7 +58,7 @@ class Plan:
 
     steps: tuple[Step, ...]
     naturals: Mapping[str, NaturalParameters]
-    bound: Sequence[Term]
+    elbo: Sequence[Term]
     transient: Mapping[str, Tiling]
     """Transient blocks are never kept: each pass that needs one solves it again, a tile at a time."""
     blocks: Mapping[str, Block]

@@ -30,9 +30,9 @@ RULES = convex.RULES | links.RULES | restaurant.RULES
 
 def with_bounds(joint: LogJoint) -> LogJoint:
     joint, factors = with_table_counts(joint), {}
-    for name, exact in joint.factors.items():
+    for name, exact in joint.terms.items():
         terms = list(exact)
         for rewrite in REWRITES:
             terms = rewrite(terms, joint.expander)
         factors[name] = exact if terms == list(exact) else tuple(collect(terms))
-    return joint if factors == joint.factors else replace(joint, factors=factors)
+    return joint if factors == joint.terms else replace(joint, terms=factors)

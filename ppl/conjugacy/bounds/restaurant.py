@@ -33,12 +33,12 @@ LEAST_CONCENTRATION = 1e-12
 
 def with_table_counts(joint: LogJoint) -> LogJoint:
     """Replace the density of each latent Dirichlet whose concentration holds unknown probabilities."""
-    factors = dict(joint.factors)
+    factors = dict(joint.terms)
     for x in joint.unknowns.values():
         if bound := _table_counts(x, joint):
             weights = weights_of(x.batch_axes, joint.graph, joint.weighted | joint.unused)
             factors[x.name] = tuple(collect([Term.of(*weights, bound).over(x.batch_axes)]))
-    return joint if factors == joint.factors else replace(joint, factors=factors)
+    return joint if factors == joint.terms else replace(joint, terms=factors)
 
 
 def _table_counts(x: Unknown, joint: LogJoint, name: Namer = UNNAMED) -> LocalBound | None:
@@ -96,7 +96,7 @@ def _draws(x: Unknown, joint: LogJoint) -> Expr | None:
     """Return N for each member of x, unless its children do something other than draw from it."""
     own_plates = {plate for axis in x.batch_axes for plate in joint.graph.lineage(axis.plate)}
     counts = []
-    for term in (t for name, terms in joint.factors.items() if name != x.name for t in terms if x.name in t.names):
+    for term in (t for name, terms in joint.terms.items() if name != x.name for t in terms if x.name in t.names):
         atom, *others = (atom for atom in term.atoms if x.name in atom.names)
         ref = next(node for node in walk(atom) if isinstance(node, Ref) and node.name == x.name)
         if others or atom != log(ref):

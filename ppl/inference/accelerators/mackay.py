@@ -50,7 +50,7 @@ def _echoes(analysis: Analysis) -> dict[str, list[Term]]:
     """Find the variances in the update of each precision that governs no data."""
     found = {}
     for block in filter(is_gamma, analysis.blocks):
-        factors = [name for name, terms in analysis.joint.factors.items() if any(map(block.is_in, terms))]
+        factors = [name for name, terms in analysis.joint.terms.items() if any(map(block.is_in, terms))]
         terms = [term for terms in analysis.updates[block.name].values() for term in terms]
         variances = [
             t

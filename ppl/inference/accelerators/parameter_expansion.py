@@ -61,7 +61,7 @@ class ParameterExpansion(Accelerator):
         if not isinstance(precision, ExpectedStatistic) or precision.at != (axis,):
             return None
         block = self.problem.plan.blocks[precision.block]
-        readers = sum(any(map(block.is_in, terms)) for terms in analysis.joint.factors.values())
+        readers = sum(any(map(block.is_in, terms)) for terms in analysis.joint.terms.values())
         return block.name if is_gamma(block) and readers == 2 else None
 
     def _rotate(self, rotation: Rotation, moments: MomentReader, affine: ChangesOfVariables) -> Factors:

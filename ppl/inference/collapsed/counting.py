@@ -29,7 +29,7 @@ class Rest(NamedTuple):
     """After a sweep of what is not collapsed."""
 
     others: dict[str, Factor]
-    bound: float
+    elbo: float
     """Only the terms of those blocks."""
     naturals: Mapping[str, Natural]
     """The natural parameters of the tables and the selectors, without the counts."""
@@ -63,7 +63,7 @@ class Counting:
         recording = Recording(self.blanks, {name: {} for name in self.blanks})
         sweep = self.problem.runner(plan_of_rest(self.problem.compiler, self.problem.analysis))
         q, score = sweep({**q, **self.blanks, **selectors}, recording)
-        return Rest({block.name: q[block.name] for block in self.collapse.others}, score.bound, recording.naturals)
+        return Rest({block.name: q[block.name] for block in self.collapse.others}, score.elbo, recording.naturals)
 
     def logits(self, rest: Rest) -> list[Array]:
         return [rows.logits(_evidence(rows.group, rest)) for rows in self.rows]

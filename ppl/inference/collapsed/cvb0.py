@@ -68,12 +68,12 @@ class CVB0:
 
         def sweep(rest: Rest, count: int) -> Rest:
             rest = self.counting.rest(rest.others | selectors)
-            check_bound(rest.bound)
-            elbos.append(rest.bound)
+            check_bound(rest.elbo)
+            elbos.append(rest.elbo)
             return rest
 
         def is_moving(before: Rest, after: Rest) -> bool:
-            return remaining_gain(elbos, rounding(after.bound, observations)) >= default_tolerance(observations, 1, 0)
+            return remaining_gain(elbos, rounding(after.elbo, observations)) >= default_tolerance(observations, 1, 0)
 
         self.rest, self.rest_has_settled = iterate(sweep, self.rest, is_moving, most_sweeps)
         self._logits = self.counting.logits(self.rest)

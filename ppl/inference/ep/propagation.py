@@ -74,7 +74,7 @@ class Propagation:
         q = gaussian.completed(q)
         marginals = [tilting.marginals(q) for tilting in self._tiltings]
         results = [t.matched(m, own) for t, m, own in zip(self._tiltings, marginals, sites, strict=True)]
-        evidence = score.bound + sum(share for _, share in results)
+        evidence = score.elbo + sum(share for _, share in results)
         return Approximation(sites, q, marginals, [matched for matched, _ in results], evidence)
 
     def sweep(self) -> None:

@@ -41,7 +41,7 @@ def scalar_terms(analysis: Analysis) -> list[ScalarTerms]:
     """Return the terms that are not Gaussian, by predictor. A model that has any other kind of term is refused."""
     _require_gaussian(analysis)
     expander, groups = analysis.joint.expander, defaultdict[tuple[str, Expr, Term], list[Expr]](list)
-    for variable, terms in analysis.joint.factors.items():
+    for variable, terms in analysis.joint.terms.items():
         for term in (term for term in terms if not is_gaussian(term)):
             weights = [atom for atom in term.atoms if isinstance(atom, Ref) and atom.role == "weight"]
             atoms = (atom.exact if isinstance(atom, LocalBound) else atom for atom in term.without(weights).atoms)
@@ -110,7 +110,7 @@ def site_names(number: int) -> tuple[str, ...]:
 def with_sites(analysis: Analysis, found: Iterable[ScalarTerms]) -> Analysis:
     """Return the analysis of the Gaussian model in which sites replace these terms. Its blocks are the same."""
     joint, variables = analysis.joint, dict(analysis.graph.variables)
-    factors = {name: list(filter(is_gaussian, terms)) for name, terms in joint.factors.items()}
+    factors = {name: list(filter(is_gaussian, terms)) for name, terms in joint.terms.items()}
     for number, likelihood in enumerate(found):
         plates, names = tuple(axis.plate for axis in likelihood.axes), site_names(number)
         variables |= {name: Variable(name, "data", plates, likelihood.axes, anonymous=True) for name in names}
@@ -120,4 +120,4 @@ def with_sites(analysis: Analysis, found: Iterable[ScalarTerms]) -> Analysis:
         factors[likelihood.variable] += likelihood.terms_with(site, joint.expander)
     graph = Graph(analysis.graph.name, analysis.graph.plates, variables)
     collected = {name: tuple(collect(terms)) for name, terms in factors.items()}
-    return replace(analysis, joint=replace(joint, graph=graph, factors=collected))
+    return replace(analysis, joint=replace(joint, graph=graph, terms=collected))

@@ -63,8 +63,8 @@ class Chain:
             for turn, problem in enumerate(self._turns[block.name]):
                 self.q[block.name] = problem.update(block, {**self.q, block.name: self.q[block.name].at_turn(turn)})
         q, score = self.problem.sweep(self.q, held)
-        self.q, self.log_joint = dict(q), score.bound
-        if math.isnan(score.bound):
+        self.q, self.log_joint = dict(q), score.elbo
+        if math.isnan(score.elbo):
             raise DataError(
                 "A draw is too extreme to compute with. Rescale the data, or narrow any very vague prior that "
                 "little data speaks to."

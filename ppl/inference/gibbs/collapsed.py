@@ -40,7 +40,7 @@ class CollapsedChain(Chain):
         counting = self.counting
         if counting.collapse.others:
             rest = counting.rest(self.q)
-            self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.bound
+            self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.elbo
         read, self._opening = self.counts if self._opening is None else self._opening, None
         for states, logits in zip(self.states, self._logits, strict=True):
             draws = states.drawn, states.batch_axes, self.rng.random(len(states.drawn))

@@ -33,7 +33,7 @@ class MoveScope:
         return frozenset(self.analysis.joint.unknowns.keys() - {u.name for u in (*self.moving, *self.summed)})
 
     def _terms(self, without_prior: Collection[str] = ()) -> list[Term]:
-        factors = self.analysis.joint.factors
+        factors = self.analysis.joint.terms
         return collect(self._counted(term) for name in factors if name not in without_prior for term in factors[name])
 
     def log_density(self, without_prior: Collection[str] = ()) -> Expr:

@@ -69,7 +69,7 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
     names, positions = {selector.name for selector in selectors}, _positions(joint, plate)
     read = [
         ref
-        for child in joint.factors.keys() - names
+        for child in joint.terms.keys() - names
         for argument in _arguments(joint, child)
         if argument.names & names
         for ref in _refs(argument)
@@ -91,7 +91,7 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
 
 
 def _reads_position(joint: LogJoint, name: str, plate: str) -> bool:
-    atoms = (atom for term in joint.factors.get(name, ()) for atom in term.atoms)
+    atoms = (atom for term in joint.terms.get(name, ()) for atom in term.atoms)
     arguments = (a for atom in atoms for node in walk(atom) if isinstance(node, Apply) for a in node.arguments)
     twins = {name for name, other in joint.graph.plates.items() if other.members == plate}
     return any(isinstance(argument, Axis) and argument.plate in twins for argument in arguments)
@@ -105,7 +105,7 @@ def _is_shares(prior: Ref, selector: Unknown, joint: LogJoint, positions: Mappin
 
 def _sums_of_products(joint: LogJoint) -> Iterator[tuple[str, set[str]]]:
     """Yield each plate that an argument sums over, if unknowns on it multiply one another and no data lies on it."""
-    sums = (n for name in joint.factors for a in _arguments(joint, name) for n in walk(a) if isinstance(n, Sum))
+    sums = (n for name in joint.terms for a in _arguments(joint, name) for n in walk(a) if isinstance(n, Sum))
     for node, axis in ((each, axis) for each in sums for axis in each.bound):
         names = {ref.name for ref in _refs(node.body) if axis in ref.at}
         is_squared = any(isinstance(part, Pow) and axis in part.axes for part in walk(node.body))

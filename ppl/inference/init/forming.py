@@ -81,7 +81,7 @@ class Forming:
 
     def __init__(self, context: InitContext) -> None:
         self.context, self.problem, self.passes = context, context.problem, 0
-        factors = self.problem.analysis.joint.factors
+        factors = self.problem.analysis.joint.terms
         of_data = (term for name in factors.keys() & self.problem.dataset.values.keys() for term in factors[name])
         self._read_by_data = frozenset[str]().union(*(term.names for term in of_data))
 
@@ -187,11 +187,11 @@ class Forming:
         """Take one sweep. These updates need not raise the ELBO, so a step that lowers it is cut only so far."""
         following, score = (damper.sweep if bound > -math.inf else damper.first_sweep)(q, steps, update)
         self.passes += 1
-        while damper.can_overshoot and not score.bound >= bound:
-            if damper.step < SHORTEST_STEP and math.isfinite(score.bound):
+        while damper.can_overshoot and not score.elbo >= bound:
+            if damper.step < SHORTEST_STEP and math.isfinite(score.elbo):
                 break
             damper.shorten()
             following, score = damper.sweep(q, steps, update)
             self.passes += 1
         damper.keep()
-        return following, score.bound
+        return following, score.elbo

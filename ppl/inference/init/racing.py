@@ -41,7 +41,7 @@ def chase(ascent: CoordinateAscent, target: float = -math.inf, most: int = MOST_
     """Sweep until the ascent has settled, or has no hope of passing the `target` ELBO."""
 
     def is_running(*_: object) -> bool:
-        is_hopeless = ascent.score.bound + OPTIMISM * recent_gain(ascent) < target
+        is_hopeless = ascent.score.elbo + OPTIMISM * recent_gain(ascent) < target
         return not is_hopeless and not has_settled(ascent, most)
 
     if is_running():

@@ -48,7 +48,7 @@ class Scales:
         )
         self.shapes = frozenset[str]().union(*(atom.names for atom in gammas))
         """Unknowns with no units, such as degrees of freedom."""
-        for name in reversed(list(self.joint.factors)):
+        for name in reversed(list(self.joint.terms)):
             is_data = name in values.problem.dataset.values
             if is_data and self._squares(name) and name not in spreads:
                 self.spreads[name] = self._observed_spread(name)
@@ -67,7 +67,7 @@ class Scales:
 
     def _squares(self, name: str) -> list[Term]:
         """The terms of a density that square a residual, those inside a heavy tail included."""
-        terms = list(self.joint.factors.get(name, ()))
+        terms = list(self.joint.terms.get(name, ()))
         tails = [
             atom for term in terms for atom in term.atoms if isinstance(atom, LocalBound) and atom.rule == SCALE_MIXTURE
         ]

@@ -66,7 +66,7 @@ class OptimumSearch:
     def __init__(self, starts: Starts, first: CoordinateAscent, sweeps: int, rng: np.random.Generator) -> None:
         self.starts, self.context, self.best, self.rng = starts, starts.context, first, rng
         self.allowed, self.spent, self.wasted = sweeps, 0, 0
-        self.racers = [first.score.bound]
+        self.racers = [first.score.elbo]
         """The ELBO that each start has reached."""
         self.same = SAME * resolution(first.problem)
 
@@ -75,12 +75,12 @@ class OptimumSearch:
             self._race()
             self._move(FEW_FAILURES if self._racers_within(self.same) >= AGREEING else MOST_FAILURES)
             second, first = sorted(self.racers)[-2:]
-            is_confirmed = first - second < max(NEAR, self.same) and self.best.score.bound - first < FAR
+            is_confirmed = first - second < max(NEAR, self.same) and self.best.score.elbo - first < FAR
             if is_confirmed or not self._has_sweeps():
                 return self.best
 
     def _racers_within(self, nats: float) -> int:
-        return sum(bound > self.best.score.bound - nats for bound in self.racers)
+        return sum(bound > self.best.score.elbo - nats for bound in self.racers)
 
     def _has_sweeps(self, share: float = 1.0) -> bool:
         return self.wasted < share * self.allowed and self.spent < share * MOST_ALLOWANCES * self.allowed
@@ -112,7 +112,7 @@ class OptimumSearch:
     def _try(self, start: Callable[[], Factors]) -> float:
         """Climb from a start, keep the ascent if it is the best, and return its ELBO."""
         context, formed = self.context, self.starts.forming.passes
-        target = self.best.score.bound + self.same
+        target = self.best.score.elbo + self.same
         try:
             rival = chase(CoordinateAscent(context.problem, start(), context.held, context.fresh), target)
         except (Improper, np.linalg.LinAlgError):  # as when a component is left with one row
@@ -120,7 +120,7 @@ class OptimumSearch:
             return -math.inf
         # The best may still be rising, and a rival must beat what as many more sweeps would make of it.
         target += min(len(rival.history), HORIZON) * float(np.diff(self.best.history[-2:]).sum())
-        sweeps, has_won = rival.passes + self.starts.forming.passes - formed, target < rival.score.bound < math.inf
+        sweeps, has_won = rival.passes + self.starts.forming.passes - formed, target < rival.score.elbo < math.inf
         self.spent, self.wasted = self.spent + sweeps, self.wasted + sweeps * (not has_won)
         self.best = rival if has_won else self.best
-        return rival.score.bound
+        return rival.score.elbo

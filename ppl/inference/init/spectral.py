@@ -85,9 +85,9 @@ class PickedProduct:
 def picked_products(joint: LogJoint, settled: Set[str]) -> Iterator[PickedProduct]:
     """Yield those whose residual reads no selector, and none of the `settled` unknowns."""
     excluded = settled | {name for name, unknown in joint.unknowns.items() if unknown.is_selector}
-    for name in (name for name in joint.factors if name not in joint.unknowns and len(joint.graph[name].axes) == 1):
+    for name in (name for name in joint.terms if name not in joint.unknowns and len(joint.graph[name].axes) == 1):
         rows = joint.graph[name].axes
-        squares = [term for term in joint.factors[name] if sum(isinstance(a, Residual) for a in term.atoms) == 2]
+        squares = [term for term in joint.terms[name] if sum(isinstance(a, Residual) for a in term.atoms) == 2]
         if len(squares) != 1 or squares[0].axes != set(rows):
             continue
         residual = next(atom for atom in squares[0].atoms if isinstance(atom, Residual)).body

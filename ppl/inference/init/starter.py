@@ -79,8 +79,8 @@ class Starter:
         own = chase(self._ascent(self.resumed(shared, rng)))
         if (found := improve(own)) is own:
             return whole
-        rival = chase(carried(found), whole.score.bound)
-        return rival if rival.score.bound > whole.score.bound else whole
+        rival = chase(carried(found), whole.score.elbo)
+        return rival if rival.score.elbo > whole.score.elbo else whole
 
     def start(self, rng: np.random.Generator) -> CoordinateAscent:
         """Return a start whose search is already done, for a method that does not climb the ELBO itself."""

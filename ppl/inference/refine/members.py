@@ -92,7 +92,7 @@ class Members:
         self._unweighted = replace(self.data, weights={p: w for p, w in self.data.weights.items() if p not in lineage})
         self._start = self._first_guess(start, spread)
         nodes = len(self.states) * len(self.rule.nodes)
-        terms = [term for own in joint.factors.values() for term in own]
+        terms = [term for own in joint.terms.values() for term in own]
         whole = max(volume(term.summed, self.data.sizes) for term in terms)
         rows = max((volume(t.summed, self.data.sizes) for t in terms if not t.names.isdisjoint(split.rest)), default=0)
         rows += self.count
@@ -226,7 +226,7 @@ def _parted(joint: LogJoint, split: Split) -> tuple[Expr, dict[Expr, Expr]]:
         return node.rebuild((*node.at, *([NODE] if node.name in split.rest else []), BATCH))
 
     groups = defaultdict[Expr | None, list[Term]](list)
-    for term in (term for terms in joint.factors.values() for term in terms):
+    for term in (term for terms in joint.terms.values() for term in terms):
         groups[None if term.names.isdisjoint(split.rest) else member_of(term, split.rest)].append(term)
     sums = {member: transform(_summed(terms, member, joint), at_points) for member, terms in groups.items()}
     return sums.get(None, add()), {member: expr for member, expr in sums.items() if member is not None}

@@ -68,11 +68,11 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
             ExpectedStatistic(numbers[node.block], node.what, node.at) if isinstance(node, ExpectedStatistic) else node
         )
 
-    others = {n for name, own in analysis.joint.factors.items() if name not in names for t in own for n in t.names}
+    others = {n for name, own in analysis.joint.terms.items() if name not in names for t in own for n in t.names}
     blocks = [block for block in analysis.blocks if names >= {*block.variables}]
     solved = [block for block in blocks if block.name in transient and others.isdisjoint(block.variables)]
     gone = {name for block in solved for name in block.variables}
-    densities = (t for name, own in analysis.joint.factors.items() if name in names for t in own if not gone & t.names)
+    densities = (t for name, own in analysis.joint.terms.items() if name in names for t in own if not gone & t.names)
     terms = [part for term in densities for part in analysis.expectation.of(term)]
     for block in blocks:
         what = LOG_NORMALISER if block in solved else ENTROPY

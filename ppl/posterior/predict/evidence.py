@@ -76,7 +76,7 @@ def lower_bounds(fitted: Problem, posterior: JointPosterior, axes: Sequence[Axis
     solution, _ = infer(fitted, posterior)
     held = {name for factor in posterior.factors for name in factor.names}
     with suppress(Inexact):
-        return share(solution, solution.problem.analysis.joint.factors.keys() - held, [axis.plate for axis in axes])
+        return share(solution, solution.problem.analysis.joint.terms.keys() - held, [axis.plate for axis in axes])
     if plate is None:
         return np.asarray(solution.history[-1])
     alone = _each_alone(posterior, plate, np.arange(posterior.size(plate)))

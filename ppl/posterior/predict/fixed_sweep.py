@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.blocks.base.factor import PER_COPY
+from ppl.blocks.base.factor import PER_MEMBER
 from ppl.codegen.plan.sweep import Plan, plan_sweep
 from ppl.conjugacy.terms import Term, canonical_binders
 from ppl.inference.problem import Factors, Problem
@@ -52,7 +52,7 @@ def sweep_given(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[.
     def plan() -> Plan:
         whole = problem.compiler.plan(analysis, names)
         steps = tuple(replace(step, scores=None) for step in whole.steps if step.local or step.shared)
-        return replace(whole, steps=steps, bound=[])
+        return replace(whole, steps=steps, elbo=[])
 
     run = _runner(problem, held, (analysis, "held sweep", names), plan)
     return lambda problem, q, steps: {name: factor for name, factor in run(problem, q, steps).items() if name in q}
@@ -64,12 +64,12 @@ def elbo_given(problem: Problem, held: Mapping[str, FixedFactor], q: Factors) ->
 
     def plan() -> Plan:
         names = {name for hold in held.values() for name in hold.block.variables}
-        joint = replace(analysis.joint, factors={n: t for n, t in analysis.joint.factors.items() if n not in names})
+        joint = replace(analysis.joint, terms={n: t for n, t in analysis.joint.terms.items() if n not in names})
         whole = plan_sweep(replace(analysis, joint=joint), solved)
         entropies = {ExpectedStatistic(name, ENTROPY, hold.block.batch_axes) for name, hold in held.items()}
-        return replace(whole, bound=[term for term in whole.bound if entropies.isdisjoint(term.atoms)])
+        return replace(whole, elbo=[term for term in whole.elbo if entropies.isdisjoint(term.atoms)])
 
-    return float(_runner(problem, held, (analysis, "bound given", frozenset(held), solved), plan)(problem, q)[1].bound)
+    return float(_runner(problem, held, (analysis, "bound given", frozenset(held), solved), plan)(problem, q)[1].elbo)
 
 
 def _runner(
@@ -98,9 +98,9 @@ def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Ta
 
     free = {name: natural for name, natural in plan.naturals.items() if name not in held}
     naturals = {name: {key: list(map(rewritten, terms)) for key, terms in each.items()} for name, each in free.items()}
-    read = {*plan.bound, *(term for natural in free.values() for terms in natural.values() for term in terms)}
+    read = {*plan.elbo, *(term for natural in free.values() for terms in natural.values() for term in terms)}
     passing = {rewritten(term): tiling for term, tiling in plan.transient_terms.items() if term in read}
-    plan = replace(plan, naturals=naturals, bound=list(map(rewritten, plan.bound)), transient_terms=passing)
+    plan = replace(plan, naturals=naturals, elbo=list(map(rewritten, plan.elbo)), transient_terms=passing)
     tables: dict[str, Any] = {name: table for table, name in names.items()}
     return replace(plan, blocks={**plan.blocks, **tables}), tables
 
@@ -112,7 +112,7 @@ def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tup
         return None
     moment = max(moments, key=lambda each: len(each.axes & node.axes))
     block = plan.blocks[moment.block]
-    own = zip(moment.at, block.batch_axes if moment.what in PER_COPY else block.axes(moment.what), strict=True)
+    own = zip(moment.at, block.batch_axes if moment.what in PER_MEMBER else block.axes(moment.what), strict=True)
     picked = {at: Axis(axis.plate, SPARE + n) for n, (at, axis) in enumerate(own) if not isinstance(at, Axis)}
     expr = replace_nodes(node, picked)
     if any(isinstance(each, Ref | Member) for each in walk(expr)) or not all(at.axes <= node.axes for at in picked):

@@ -33,7 +33,7 @@ def ranked(solutions: Mapping[Hashable, Solution]) -> pd.DataFrame:
                 f"Bounds compare only on the same observations, but those of {first!r} and {name!r} differ. Fit both "
                 "to the same rows in the same order, on the same scale: LogNormal on y, not Normal on log y."
             )
-    bounds = np.array([each.estimate if each.bound is None else each.bound for each in solutions.values()])
+    bounds = np.array([each.estimate if each.elbo is None else each.elbo for each in solutions.values()])
     columns = {
         "elbo": bounds,
         "difference": bounds - bounds.max(),
@@ -64,7 +64,7 @@ def require_proper(variables: Iterable[Variable], subject: str) -> None:
 
 def _require_evidence(name: Hashable, solution: Solution) -> None:
     problem = solution.problem
-    if solution.bound is None and solution.estimate is None:
+    if solution.elbo is None and solution.estimate is None:
         raise ModelError(f"{name!r} has no bound to compare. Fit it with method='vb', or use fit.waic().")
     require_proper(relevant(problem.graph, problem.pattern), f"The bound of {name!r}")
     if points := [u.name for u in problem.analysis.joint.unknowns.values() if u.is_point and u.prior]:

@@ -54,7 +54,7 @@ def _of_each(likelihood: Likelihood, values: dict[str, Array]) -> Array:
     with np.errstate(all="ignore"):
         solution = likelihood.posterior(values)
         try:
-            return share(solution, solution.problem.analysis.joint.factors.keys(), [likelihood.plate])
+            return share(solution, solution.problem.analysis.joint.terms.keys(), [likelihood.plate])
         except Inexact:
             raise ModelError(
                 f"WAIC needs independent observations, but {listed(likelihood.latents)} ties the members of "

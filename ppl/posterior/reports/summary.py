@@ -85,7 +85,7 @@ def status(solution: Solution) -> str:
     name, is_exact, converged = solution.problem.graph.name, solution.is_exact, solution.converged
     if sample := solution.sample:
         return f"Fit of {name!r}: {sample.chains} x {sample.length:,} Gibbs draws, {'not ' * (not converged)}mixed"
-    bound = "no bound" if solution.bound is None else f"{_objective(solution)} {solution.bound:,.3f}"
+    bound = "no bound" if solution.elbo is None else f"{_objective(solution)} {solution.elbo:,.3f}"
     if solution.estimate is not None:
         bound = f"log evidence {'' if is_exact else 'about '}{solution.estimate:,.3f}"
     sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweeps"

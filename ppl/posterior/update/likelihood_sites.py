@@ -41,7 +41,7 @@ def likelihood_sites(earlier: Solution, kept: frozenset[str]) -> LikelihoodSites
     with running(problem):
         for part in parts:
             block = part.solvable
-            own = natural_parameters_from(problem, q, block, frozenset(joint.factors) - kept)
+            own = natural_parameters_from(problem, q, block, frozenset(joint.terms) - kept)
             counts = mul(*weights_of(block.batch_axes, problem.graph, joint.weighted | joint.unused))
             weights = evaluate(counts, block.batch_axes, problem.data)
             if part.names != block.variables or block.fixed_points:
@@ -58,7 +58,7 @@ def likelihood_sites(earlier: Solution, kept: frozenset[str]) -> LikelihoodSites
 
 def sites_of_rows(solution: Solution, posterior: JointPosterior, rows: set[str]) -> LikelihoodSites | None:
     """The sites for a later update in which all members of the plates `rows` are new, if there can be one."""
-    if solution.bound is not None and posterior.stems_from(solution) and not posterior.untied().is_sampled:
+    if solution.elbo is not None and posterior.stems_from(solution) and not posterior.untied().is_sampled:
         variables = (posterior.graph[name] for part in posterior.factors for name in part.names)
         with suppress(Error):
             kept = (v.name for v in variables if v.kind != "observed" and rows.isdisjoint(plates_of(v)))

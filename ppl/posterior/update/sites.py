@@ -23,7 +23,7 @@ def natural_parameters_from(problem: Problem, q: Factors, block: Block, names: f
     analysis = problem.analysis
 
     def plan() -> Plan:
-        terms = [term for name, own in analysis.joint.factors.items() if name in names for term in own]
+        terms = [term for name, own in analysis.joint.terms.items() if name in names for term in own]
         naturals = natural_parameters(block, terms, analysis.expectation)
         blocks = {other.name: other for other in analysis.blocks}
         return Plan((Step(shared=(block,)),), {block.name: naturals}, [], {}, blocks, analysis.sizes)

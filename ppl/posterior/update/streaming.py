@@ -49,7 +49,7 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
     """`posterior` is carried to the new rows."""
     if not posterior.observed:
         raise DataError("The new data has no observed value to learn from.")
-    if earlier.bound is None:
+    if earlier.elbo is None:
         raise ModelError("An update needs a fit that has a bound. Fit with method='vb', and without `collapse=`.")
     if governing := earlier.problem.analysis.choices.governing:
         raise ModelError(

@@ -53,7 +53,7 @@ class CollapsedPresenter:
         """A table's prior, with the counts that no latent variable decides."""
         (unknown,), joint = table.unknowns, self.collapse.rest.joint
         assert unknown.prior is not None
-        below = (term for name, terms in joint.factors.items() if name != unknown.name for term in terms)
+        below = (term for name, terms in joint.terms.items() if name != unknown.name for term in terms)
         known = presenter_for(table.conditional, self.averages, [t for t in below if unknown.name in t.names])
         prior = add(joint.graph.inline(unknown.prior.arguments["concentration"]), *known.naturals.values())
         return substitute(prior, dict(zip(unknown.axes, cell, strict=True)))

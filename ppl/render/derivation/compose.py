@@ -130,7 +130,7 @@ def _blocks(presenters: Mapping[str, Presenter], averages: Averages) -> Iterator
     for name, presenter in presenters.items():
         refs = declared(analysis.graph, presenter.block.variables)
         read = frozenset[str]().union(*(term.names for term in presenter.own_terms)) - {*presenter.block.variables}
-        blanket = declared(analysis.graph, read & {*analysis.joint.factors, *analysis.joint.unknowns})
+        blanket = declared(analysis.graph, read & {*analysis.joint.terms, *analysis.joint.unknowns})
         words: Sentence = ("The Markov blanket is ", *listing(blanket), ", and the") if blanket else ("The",)
         own_terms = add(presenter.tidy(sum_of(presenter.own_terms)), CONSTANT)
         conditional = Equation(log(Call("p", refs, given=(Call("rest", ()),))), own_terms)

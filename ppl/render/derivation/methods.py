@@ -41,7 +41,7 @@ def opening(averages: Averages, presenters: Collection[Presenter]) -> tuple[Sect
         return (Section(("The objective",), (Paragraph(goal),)),)
     if not points:
         return (overview.factorisation(analysis, presenters),)
-    joint = Mean(log(Call("p", declared(graph, analysis.joint.factors))))
+    joint = Mean(log(Call("p", declared(graph, analysis.joint.terms))))
     expected = averages.of(term for term in analysis.terms if any(ref.names <= term.names for ref in points))
     steps = "The E step finds q with the points held. The M step holds q, and maximises the terms of "
     objective = Equation(Call("Q", points), averages.algebra.tidy(expected))

@@ -22,7 +22,7 @@ BOUND = Call("bound", ())
 
 def log_joint(analysis: Analysis, algebra: Algebra) -> Section:
     """The log joint, one variable's density a line."""
-    graph, factors, equations = analysis.graph, analysis.joint.factors, []
+    graph, factors, equations = analysis.graph, analysis.joint.terms, []
     for name, terms in factors.items():
         read = frozenset[str]().union(*(term.names for term in terms))
         parents = declared(graph, read & {*factors, *analysis.joint.unknowns} - {name})
@@ -115,7 +115,7 @@ def bound(analysis: Analysis, algebra: Algebra, presenters: Collection[Presenter
                 sum_over_members(presenter.block, analysis.joint).times(algebra.tidy(each)).expr
             )
             entropies[Call("H", (Call("q", latent),))] = whole
-    joint = log(Call("p", declared(analysis.graph, analysis.joint.factors)))
+    joint = log(Call("p", declared(analysis.graph, analysis.joint.terms)))
     equations = [Equation(BOUND, add(Mean(joint) if entropies else joint, *entropies))]
     equations += [Equation(left, right) for left, right in entropies.items() if right is not None]
     words: Sentence = ("A sweep updates ", *series(steps, " and then "), ". ") if steps else ()

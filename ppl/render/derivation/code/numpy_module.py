@@ -61,7 +61,7 @@ class NumpyModule:
     def __init__(self, document: Document) -> None:
         self._document, self._analysis = document, document.subject.analysis
         self.names = Identifiers(document.notation, (*_RESERVED, *_BUILT_INS))
-        factors = self._analysis.joint.factors.values()
+        factors = self._analysis.joint.terms.values()
         leaves = (node for terms in factors for term in terms for node in walk(term.expr) if isinstance(node, Ref))
         self.inputs = Inputs(document.notation, self.names, frozenset(r.name for r in leaves if r.role == "seen"))
         self._counts = sweep.counts(document)
