@@ -12,6 +12,8 @@ from numpy.random import Generator
 from scipy import sparse
 
 import ppl
+from ppl.examples.items import ITEMS
+from ppl.examples.party import INPUTS
 from ppl.examples.softmax import BODY
 
 
@@ -162,3 +164,23 @@ def communities(rng: Generator, rows: int) -> Any:
     nodes = int(rows**0.5) + 1
     (i, j), group = np.nonzero(~np.eye(nodes, dtype=bool)), rng.integers(3, size=nodes)
     return pd.DataFrame({"i": i, "j": j, "edge": rng.random(len(i)) < np.where(group[i] == group[j], 0.5, 0.15)})
+
+
+@simulator
+def lifetimes(rng: Generator, rows: int) -> Any:
+    genotype = rng.integers(2, size=rows)
+    days = np.array([55.0, 25.0])[genotype] * rng.weibull(3.5, rows)
+    return pd.DataFrame({"genotype": genotype, "days": days.clip(max=60), "lost": 1 * (days > 60)})
+
+
+@simulator
+def party(rng: Generator, rows: int) -> Any:
+    table = pd.DataFrame(rng.normal(size=(rows, len(INPUTS))), columns=INPUTS)
+    leaning = rng.logistic(table.to_numpy() @ np.linspace(1.5, 0, len(INPUTS)))
+    return table.assign(party=np.digitize(leaning, np.linspace(-2, 2, 6)))
+
+
+@simulator
+def items(rng: Generator, rows: int) -> Any:
+    trait = rng.normal(size=(max(rows // len(ITEMS), 20), 1))
+    return {"answer": np.digitize(rng.logistic(trait * np.linspace(1, 2, len(ITEMS))), [-0.7, 0.7])}

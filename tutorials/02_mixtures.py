@@ -13,6 +13,8 @@
 # one number in the prior, and the change is sudden.
 
 # %%
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 
@@ -48,9 +50,11 @@ sparse.plot("pi")
 
 # %% [markdown]
 # With a large concentration, all eight stay in use, and several share each cluster. The area of a circle is its
-# component's weight.
+# component's weight. Components that share a cluster end as copies of one another, and `fit` warns of that. Here it is
+# what we are after.
 
 # %%
+warnings.filterwarnings("ignore", ".*copies of one another")
 dense = mixture(5.0).fit({"x": x})
 
 _, panels = plt.subplots(1, 2, figsize=(7, 3.3), sharex=True, sharey=True, layout="constrained")

@@ -37,7 +37,9 @@ def singular_step(
     covariance = graph.inline(step.covariance if isinstance(step, MvNormal) else step.moments()[1])
     is_diagonal = not step.event or covariance == ZERO or Delta(*step.event) in factors_of(covariance)
     axes = step.event[: 1 if is_diagonal else 2]
-    factors = (f for f in factors_of(covariance) if not (step.event and f == Delta(*step.event)))
+    factors = [f for f in factors_of(covariance) if not (step.event and f == Delta(*step.event))]
+    if not is_diagonal and any(f.axes >= set(axes) and not _may_vanish(f, graph) for f in factors):
+        return None  # an unknown matrix is positive definite
     vanishing = mul(*(f for f in factors if _may_vanish(f, graph) and (is_diagonal or f.axes & set(axes))))
     if (typical := _typical(vanishing, axes, graph)) is None or not np.isfinite(typical).all():
         return None

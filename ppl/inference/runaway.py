@@ -80,7 +80,9 @@ class _Probe:
         try:
             again = CoordinateAscent(self.problem, pushed, others.difference(self.problem.plan.transient))
             there = self._values(again.run(RETURNING_SWEEPS).score.q, names)
-        except (Improper, np.linalg.LinAlgError):
+        except Improper as failure:  # so far out that the ELBO has no curvature left
+            return [name for name in names if name in failure.names]
+        except np.linalg.LinAlgError:
             return []
         moves = {name: there[name] - here[name] for name in names}
         stayed = [name for name, x in here.items() if (moves[name] * x > (REAL_PUSH - 1) / 2 * x * x).any()]

@@ -160,8 +160,9 @@ def test_a_local_bound_touches_its_function_and_stays_on_one_side(declare):
                 return convert(body).subs(at)
             case nodes.Size():
                 return 3
-            case nodes.Binder((axis,), body):
-                entries = [convert(substitute(body, {axis: nodes.lift(k)})) for k in range(3)]
+            case nodes.Binder(axes, body):
+                places = product(map(nodes.lift, range(3)), repeat=len(axes))
+                entries = [convert(substitute(body, dict(zip(axes, at, strict=True)))) for at in places]
                 return sum(entries) if isinstance(node, nodes.Sum) else sympy.Max(*entries)
 
     terms = analyse(model.graph, Pattern()).terms

@@ -13,6 +13,7 @@ from scipy import sparse
 
 import ppl
 from ppl import examples
+from ppl.examples import party
 
 ROWS = 24
 
@@ -40,6 +41,9 @@ def _table(name):
         "nmf": {"x": counts},
         "raters": {"item": other, "rater": group, "answer": (other + bits * (group > 1)) % 3},
         "communities": {"i": other, "j": (other + 1 + group) % 6, "edge": bits},
+        "lifetimes": {"genotype": group, "days": 40 * np.exp(y / 3), "lost": bits * (other < 2)},
+        "party": {"x": np.resize(x.T, (len(party.INPUTS), ROWS)).T, "party": np.arange(ROWS) % 7},
+        "items": {"answer": counts[:, :3] % 3},
     }[name]
 
 
@@ -105,7 +109,7 @@ HARDSHIPS = [*CHANGES, *COMPONENTS]
 def _kind(variable):
     if variable.kind != "observed":
         return variable.kind
-    return {"Poisson": "count", "Bernoulli": "label", "Categorical": "label"}.get(
+    return {"Poisson": "count", "Bernoulli": "label", "Categorical": "label", "Ordinal": "label"}.get(
         type(variable.distribution).__name__, "real"
     )
 

@@ -25,6 +25,7 @@ MOST_RACERS, AGREEING = 8, 3
 # ELBOs within this many resolutions of each other are the same maximum.
 SAME = 5.0
 # The search goes round again unless the two best racers are this near, in nats, and moves did not take the best far.
+# It also does while racers neither agree nor all lie that close, which is the sign of many maxima.
 NEAR, FAR = 20.0, 100.0
 # How many moves may fail in a round: where the racers agree, and where they do not.
 FEW_FAILURES, MOST_FAILURES = 3, 20
@@ -76,7 +77,8 @@ class OptimumSearch:
             self._move(FEW_FAILURES if self._racers_within(self.same) >= AGREEING else MOST_FAILURES)
             second, first = sorted(self.racers)[-2:]
             is_confirmed = first - second < max(NEAR, self.same) and self.best.score.elbo - first < FAR
-            if is_confirmed or not self._has_sweeps():
+            is_rugged = self._racers_within(self.same) < AGREEING and self._racers_within(FAR) < len(self.racers)
+            if (is_confirmed and not is_rugged) or not self._has_sweeps():
                 return self.best
 
     def _racers_within(self, nats: float) -> int:

@@ -28,7 +28,7 @@ from ppl.posterior.joint.posterior import SPARE, JointPosterior
 
 
 @dataclass(frozen=True)
-class StateMixture:
+class EllipticalMixture:
     """Expressions for each component, with its weight."""
 
     components: tuple[Axis, ...]
@@ -36,7 +36,7 @@ class StateMixture:
     exprs: tuple[Expr, ...]
 
 
-def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> StateMixture:
+def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> EllipticalMixture:
     """One component for each joint state of the selectors, which must be independent of all that is left."""
     axes, indicators = list[Axis](), list[Expr]()
     while selector := next((found for expr in exprs for found in moments.selectors(expr)), None):
@@ -45,7 +45,7 @@ def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = 
         exprs = tuple(substitute(expr, {selector: axes[-1]}) for expr in exprs)
     if any(moments.sources(mul(*indicators)) & moments.sources(expr) for expr in exprs):
         raise Inexact
-    return StateMixture(tuple(axes), moments.mean(mul(*indicators)), exprs)
+    return EllipticalMixture(tuple(axes), moments.mean(mul(*indicators)), exprs)
 
 
 def axes_of(*exprs: Expr) -> frozenset[Axis]:
