@@ -101,7 +101,7 @@ def stays_put(model, data, options, fit):
     method = options.get("method")
     options = options | ({"method": "vb"} if method == "svi" else {})
     gain = model.fit(data, **options, init=fit, max_sweeps=20, tol=0, threads=1).elbo - fit.elbo
-    noise = 0.1 if "refined" in set(fit.summary().to_frame()["accuracy"]) else 0.0  # its ELBO is a Monte Carlo estimate
+    noise = 0.1 if fit.solution.refinement else 0.0  # its ELBO is a Monte Carlo estimate
     assert gain < MOST_GAIN.get(method, 0.02) + noise, f"it is called converged, but then gains {gain}"
 
 
