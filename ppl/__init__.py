@@ -20,7 +20,7 @@ from ppl.graph.expression import Expression
 from ppl.graph.operations import cos, exp, identity, log, sigmoid, sin, sqrt, sum, survival, where
 from ppl.graph.plates import Plate
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 Bernoulli = Declaration(_distributions.Bernoulli)
 Beta = Declaration(_distributions.Beta)
