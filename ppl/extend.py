@@ -6,7 +6,8 @@ from ppl.distributions import Distribution, Family, Parameter, Spelling, constra
 from ppl.distributions.constraints import Constraint
 from ppl.errors import ModelError, listed
 from ppl.graph.declarations import Declaration
-from ppl.ir.nodes import PI, Expr, apply, digamma, exp, inverse, lgamma, log, logdet, total, where
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import PI, Expr, apply, digamma, exp, lgamma, log, total, where
 
 
 def distribution(family: type[Distribution]) -> Declaration:

@@ -25,7 +25,9 @@ from ppl.conjugacy.refinement import stand_ins
 from ppl.conjugacy.terms import Term, collect
 from ppl.errors import ModelError, NotConjugateError
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BUILT_IN_SIZES, LocalBound, Ref
+from ppl.ir.nodes import Ref
+from ppl.ir.plates import BUILT_IN_SIZES
+from ppl.ir.variational import LocalBound
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,9 @@ from ppl.blocks.base.block import Block, Cost, Sizes, volume
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, occurrences_of
 from ppl.conjugacy.tables import Key, key_of, widest
-from ppl.ir.nodes import Axis, Expr, LocalBound, Mean, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import LocalBound, Mean
 
 # From this many members on, one direction among them is a small part of their posterior.
 MANY_MEMBERS = 32

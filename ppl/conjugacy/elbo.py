@@ -11,8 +11,8 @@ from ppl.blocks.base.block import Block
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.conjugacy.terms import Term, collect, each
-from ppl.ir.nodes import ExpectedStatistic
 from ppl.ir.statistics import ENTROPY
+from ppl.ir.variational import ExpectedStatistic
 
 
 def elbo(terms: Iterable[Term], blocks: Iterable[Block], joint: LogJoint, expectation: Expectation) -> list[Term]:

@@ -11,8 +11,9 @@ from ppl.conjugacy.terms import Term, canonical_binders, collect, is_indicator, 
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError, listed
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Delta, Expr, LocalBound, Pow, Ref, Residual, log, power
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Delta, Expr, Pow, Ref, log, power
 from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
+from ppl.ir.variational import LocalBound, Residual
 
 MOST_TERMS = 100_000
 # A few selectors gate a whole density. More stay within its sums and products, where they meet two at a time.

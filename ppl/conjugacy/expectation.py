@@ -19,8 +19,9 @@ from ppl.conjugacy.passes.centring import Centring, residual_of_means
 from ppl.conjugacy.passes.self_coupling import untwinned
 from ppl.conjugacy.passes.spelling import spelled_for
 from ppl.conjugacy.terms import Term, collect, each, sum_of
-from ppl.ir.nodes import ExpectedStatistic, Expr, LocalBound, Mean, Ref, Residual
+from ppl.ir.nodes import Expr, Ref
 from ppl.ir.statistics import ValueOf
+from ppl.ir.variational import ExpectedStatistic, LocalBound, Mean, Residual
 
 
 class Expectation(Factorisation):

@@ -6,8 +6,10 @@ from functools import partial
 
 from ppl.conjugacy.terms import Term
 from ppl.ir import nodes
+from ppl.ir.matrices import Inverse, LogDet
 from ppl.ir.nodes import PI, Expr, Ref, apply, digamma, exp, lgamma, log, where
 from ppl.ir.rewrite import fresh_axes, substitute
+from ppl.ir.variational import Residual
 
 # The relative step of a central difference, which is then right to about ten digits.
 STEP = 1e-5
@@ -80,11 +82,11 @@ def pulled_back(expr: Expr, weight: Term, names: Collection[str]) -> Iterator[tu
         yield from pulled_back(
             substitute(expr.body, fresh), replace(weight, summed=(*weight.summed, *fresh.values())), names
         )
-    elif isinstance(expr, nodes.LogDet | nodes.Inverse):
+    elif isinstance(expr, LogDet | Inverse):
         # d log|A| = tr(A⁻¹ dA), and d A⁻¹ = -A⁻¹ dA A⁻¹.
         fresh = fresh_axes(expr.bound, weight.axes | expr.axes | set(weight.summed))
         row, column = fresh.values()
-        inverse = partial(nodes.Inverse, expr.bound, expr.body)
+        inverse = partial(Inverse, expr.bound, expr.body)
         slope = -inverse((expr.at[0], row)) * inverse((column, expr.at[1])) if expr.at else inverse((column, row))
         summed = replace(weight.times(slope), summed=(*weight.summed, row, column))
         yield from pulled_back(substitute(expr.body, fresh), summed, names)
@@ -100,7 +102,7 @@ def derivative(expr: Expr, variable: Ref) -> Expr:
 
 def _slopes(expr: Expr) -> list[Expr]:
     match expr:
-        case nodes.Add() | nodes.Residual():
+        case nodes.Add() | Residual():
             return [nodes.ONE] * len(expr.children)
         case nodes.Mul(factors):
             return [nodes.mul(*factors[:position], *factors[position + 1 :]) for position in range(len(factors))]

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from ppl.blocks.base.block import Sizes
 from ppl.conjugacy.terms import Term, canonical_binders
-from ppl.ir.nodes import ZERO, Delta, Expr, Ref, Sum, cells_of
+from ppl.ir.nodes import ZERO, Delta, Expr, Ref, Sum
+from ppl.ir.plates import cells_of
 from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Expr, Inverse, Pow, Ref, Residual, mul
+from ppl.ir.matrices import Inverse
+from ppl.ir.nodes import Expr, Pow, Ref, mul
+from ppl.ir.variational import Residual
 
 
 def is_squared_residual(term: Term) -> bool:

@@ -19,6 +19,7 @@ from ppl.distributions.constraints import Constraint
 from ppl.ir import nodes
 from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, transform
+from ppl.ir.variational import Residual
 
 MOST_PREDICTORS = 8
 SMOOTH = 3
@@ -131,7 +132,7 @@ class _Reader:
         match expr:
             case Ref():
                 return 1
-            case nodes.Add() | nodes.Sum() | nodes.Residual():
+            case nodes.Add() | nodes.Sum() | Residual():
                 return max(map(self.degree, expr.children))
             case nodes.Mul(factors):
                 return min(sum(map(self.degree, factors)), SMOOTH)
@@ -172,7 +173,7 @@ class _Reader:
                     raise TooManyPredictors
                 terms = (substitute(total(node.body, others), {axis: lift(code)}) for code in range(size))
                 return add(*map(marked, terms))
-            if degree == 1 and not isinstance(node, nodes.Mul | nodes.Residual):
+            if degree == 1 and not isinstance(node, nodes.Mul | Residual):
                 found.add(node)
                 return _Marked(node) + self._offset(node)
             if isinstance(node, nodes.Binder):
@@ -188,9 +189,7 @@ class _Reader:
             match node:
                 case Ref(name, _, "value") if name in self.names:
                     return nodes.ZERO
-                case (
-                    nodes.Sum(_, nodes.ZERO) | nodes.Residual(nodes.ZERO) | Apply("where", (_, nodes.ZERO, nodes.ZERO))
-                ):
+                case nodes.Sum(_, nodes.ZERO) | Residual(nodes.ZERO) | Apply("where", (_, nodes.ZERO, nodes.ZERO)):
                     return nodes.ZERO
             return node
 

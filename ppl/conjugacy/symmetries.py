@@ -16,8 +16,9 @@ from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Normal
-from ppl.ir.nodes import Apply, Axis, Expr, Pow, Ref, Residual
+from ppl.ir.nodes import Apply, Axis, Expr, Pow, Ref
 from ppl.ir.rewrite import substitute
+from ppl.ir.variational import Residual
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.variational import ExpectedStatistic
 
 Key = frozenset[Expr]
 """A key holds the subscripts through which rows read a table: one map, or some of several crossed axes."""

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER, Constraint
-from ppl.ir.nodes import BIT, Axis, Ref
+from ppl.ir.nodes import Axis, Ref
+from ppl.ir.plates import BIT
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from ppl.graph.limits import check_room
 from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Apply, Axis, Const, Delta, ExpectedStatistic, Expr, Member, Ref, factors_of
+from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Member, Ref, factors_of
 from ppl.ir.rewrite import fresh_axis, substitute, walk
+from ppl.ir.variational import ExpectedStatistic
 
 SINGULAR = " A step's covariance may be singular if its values are declared, as in ppl.Data(name, values, over=...)."
 

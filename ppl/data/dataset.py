@@ -13,7 +13,9 @@ from ppl.data.mapped import copied
 from ppl.data.nonzeros import Nonzeros
 from ppl.data.steps import previous_steps
 from ppl.errors import DataError, suggestion
-from ppl.ir.nodes import ExpectedStatistic, Member, Ref, cells_of
+from ppl.ir.nodes import Member, Ref
+from ppl.ir.plates import cells_of
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

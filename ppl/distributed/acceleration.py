@@ -14,8 +14,9 @@ from ppl.distributed.per_partition import PerPartition
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings, Environment, unsubscripted
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Add, Axis, ExpectedStatistic, Expr, add
+from ppl.ir.nodes import Add, Axis, Expr, add
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 

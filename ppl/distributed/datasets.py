@@ -26,7 +26,7 @@ from ppl.graph.model import Graph, PlateInfo
 from ppl.inference.needed import needed_entries
 from ppl.inference.pattern import counting, gaps_of, used_members
 from ppl.inference.problem import Outline, Problem
-from ppl.ir.nodes import cells_of
+from ppl.ir.plates import cells_of
 
 
 class PartitionData:

@@ -10,7 +10,7 @@ from ppl.codegen.emit.source import write_source
 from ppl.codegen.plan.sweep import Plan, Step, blocks_read
 from ppl.conjugacy.batches import Batching
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import cells_of
+from ppl.ir.plates import cells_of
 
 Key = tuple[str, bool]
 """A block's name, and whether this is its factor as it was when the ELBO was taken, before its update."""

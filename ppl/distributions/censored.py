@@ -11,8 +11,9 @@ import numpy as np
 from ppl.distributions.base import Distribution, Parameter
 from ppl.distributions.constraints import POSITIVE, Array, Constraint, interval
 from ppl.distributions.variants import Variant
-from ppl.ir.nodes import ONE, ZERO, Expr, Pow, Residual, add, apply, where
+from ppl.ir.nodes import ONE, ZERO, Expr, Pow, add, apply, where
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import Residual
 
 SIDE = Constraint(
     "0 (exact), 1 (the truth is above) or -1 (below)", lambda x: np.isin(x, (-1, 0, 1)), lambda _: 0.0, low=-1, high=1

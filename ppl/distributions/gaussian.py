@@ -15,8 +15,10 @@ from ppl.distributions.constraints import (
     REAL_VECTOR,
     Array,
 )
-from ppl.ir.nodes import PI, Axis, Delta, Expr, Residual, add, apply, factors_of, inverse, log, logdet, total
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import PI, Axis, Delta, Expr, add, apply, factors_of, log, total
 from ppl.ir.rewrite import substitute
+from ppl.ir.variational import Residual
 
 SPREADS = {"variance": Spelling(POSITIVE, lambda v: 1 / v), "sd": Spelling(POSITIVE, lambda sd: sd**-2)}
 

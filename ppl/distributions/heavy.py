@@ -8,7 +8,8 @@ from scipy import special
 from ppl.distributions.base import Distribution, Parameter
 from ppl.distributions.constraints import POSITIVE, REAL, Array
 from ppl.distributions.gaussian import Normal
-from ppl.ir.nodes import PI, Expr, Residual, apply, lgamma, lift, log, where
+from ppl.ir.nodes import PI, Expr, apply, lgamma, lift, log, where
+from ppl.ir.variational import Residual
 
 
 class StudentT(Distribution):

@@ -8,7 +8,8 @@ from scipy import special
 
 from ppl.distributions.base import Distribution, Family, Parameter, positive_part
 from ppl.distributions.constraints import CORRELATION, POSITIVE, POSITIVE_DEFINITE, Array
-from ppl.ir.nodes import Delta, Expr, apply, digamma, inverse, lgamma, log, logdet, total, where
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import Delta, Expr, apply, digamma, lgamma, log, total, where
 from ppl.ir.rewrite import substitute
 from ppl.numerics.wishart import entry_quantiles
 

@@ -15,21 +15,10 @@ import numpy as np
 from ppl.distributions.base import Distribution, Parameter, Spelling
 from ppl.distributions.constraints import NONNEGATIVE, REAL, SEMIDEFINITE, Array
 from ppl.distributions.gaussian import MvNormal, Normal
-from ppl.ir.nodes import (
-    ONE,
-    PI,
-    Delta,
-    Expr,
-    Residual,
-    apply,
-    factors_of,
-    inverse,
-    log,
-    logdet,
-    mul,
-    total,
-)
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import ONE, PI, Delta, Expr, apply, factors_of, log, mul, total
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.variational import Residual
 from ppl.numerics.linalg import square_root, times_vector
 
 # A covariance has no noise in a direction if its variance there is under this share of its largest.

@@ -24,23 +24,9 @@ from ppl.graph.model import Graph, Variable
 from ppl.graph.names import plate_of
 from ppl.graph.scope import Scope
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import (
-    ONE,
-    Apply,
-    Axis,
-    Const,
-    Delta,
-    ExpectedStatistic,
-    Expr,
-    Member,
-    Ref,
-    Size,
-    Sum,
-    apply,
-    factors_of,
-    mul,
-)
+from ppl.ir.nodes import ONE, Apply, Axis, Const, Delta, Expr, Member, Ref, Size, Sum, apply, factors_of, mul
 from ppl.ir.rewrite import fresh_axis, substitute, transform, walk
+from ppl.ir.variational import ExpectedStatistic
 
 
 def name_arguments(

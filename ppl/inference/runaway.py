@@ -16,7 +16,8 @@ from ppl.blocks.base.factor import Improper
 from ppl.conjugacy.precisions import is_squared_residual, noise_precisions, precision_powers
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.problem import Factors, Solution
-from ppl.ir.nodes import Apply, LocalBound
+from ppl.ir.nodes import Apply
+from ppl.ir.variational import LocalBound
 from ppl.numerics.arrays import Array
 
 Values = Mapping[str, Array]

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
-from ppl.ir.nodes import ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.nodes import Expr, Member, Ref
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 
 Leaf: TypeAlias = Ref | ExpectedStatistic | Member
 

@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from ppl.ir import nodes
 from ppl.ir.bindings import Environment, summed
 from ppl.ir.functions import FUNCTIONS, LARGE
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref, factors_of
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Axis, Expr, Member, Ref, factors_of
 from ppl.ir.statistics import ProductOfDeviations
+from ppl.ir.variational import ExpectedStatistic, Residual
 from ppl.numerics.dense import contract
 from ppl.numerics.linalg import inverse_of
 
@@ -106,7 +108,7 @@ def _compile(expr: Expr) -> _Compiled:
             return entrywise(FUNCTIONS[function])
         case nodes.Delta():
             return entrywise(lambda left, right: np.equal(left, right).astype(float))
-        case nodes.Residual(body):
+        case Residual(body):
             return _compile(body)
         case nodes.Sum():
             return _sum(expr)
@@ -194,9 +196,9 @@ def _reduce(expr: nodes.Binder) -> _Compiled:
     body = partial(evaluate, expr.body, (*kept, *expr.bound))
     if isinstance(expr, nodes.Max):
         return _Compiled(lambda environment: body(environment).max(tuple(range(-len(expr.bound), 0))), kept)
-    if isinstance(expr, nodes.LogDet):
+    if isinstance(expr, LogDet):
         return _Compiled(lambda environment: np.linalg.slogdet(body(environment))[1], kept)
-    if isinstance(expr, nodes.Inverse):
+    if isinstance(expr, Inverse):
         return _index(lambda environment: inverse_of(body(environment)), (*kept, *expr.at))
 
     def sums_by_parent(environment: Environment) -> Any:

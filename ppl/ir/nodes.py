@@ -2,6 +2,7 @@
 
 Every expression is a scalar: `mu[k, d]` stands for one entry, and its free axes say over what it ranges.
 A subscript is itself an expression: an `Axis`, a `Member`, a constant code, or a `Ref` that holds codes.
+The nodes for determinants and inverses are in `matrices`, and those that refer to q are in `variational`.
 """
 
 from __future__ import annotations
@@ -13,8 +14,7 @@ from hashlib import sha256
 from typing import ClassVar, Literal, TypeAlias
 
 from ppl.ir.cached import cached
-from ppl.ir.functions import FUNCTIONS, HERMITE_NODES
-from ppl.ir.statistics import Statistic
+from ppl.ir.functions import FUNCTIONS
 
 LONGEST_KEY = 2000
 
@@ -64,8 +64,7 @@ class Expr:
     @cached
     def blocks(self) -> frozenset[str]:
         """The blocks whose expected statistics are read."""
-        own = [self.block] if isinstance(self, ExpectedStatistic) else []
-        return frozenset(own).union(*[child.blocks for child in self.children])
+        return frozenset().union(*[child.blocks for child in self.children])
 
     @cached
     def extent(self) -> tuple[int, int]:
@@ -175,18 +174,6 @@ class Ref(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExpectedStatistic(Expr):
-    """An entry of an array that a block's posterior supplies, such as an expected statistic."""
-
-    block: str
-    what: Statistic
-    at: tuple[Expr, ...]
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return ExpectedStatistic(self.block, self.what, children)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Add(Expr):
     terms: tuple[Expr, ...]
 
@@ -234,54 +221,6 @@ class Delta(Expr):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Residual(Expr):
-    """A difference that is kept whole, because multiplying it out would cancel digits."""
-
-    body: Expr
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return Residual(children[0])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Deviation(Expr):
-    """A variable less its anchor, which is its current posterior mean."""
-
-    of: Ref
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        assert isinstance(children[0], Ref)
-        return Deviation(children[0])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Mean(Expr):
-    """The mean under the current q. To an update it is a known number."""
-
-    body: Expr
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return Mean(children[0])
-
-    @cached
-    def names(self) -> frozenset[str]:
-        return frozenset()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LocalBound(Expr):
-    """An `exact` expression that is not conjugate, the `value` taken for its mean, and the `surrogate` for updates."""
-
-    rule: str
-    exact: Expr
-    value: Expr
-    surrogate: Expr
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return LocalBound(self.rule, *children)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Binder(Expr):
     """A node that consumes the `bound` axes of its body, and may be read `at` subscripts of its own."""
 
@@ -316,35 +255,8 @@ class Max(Binder):
     """The largest entry along the bound axes."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LogDet(Binder):
-    """The log determinant of the matrix whose rows and columns are the bound axes."""
-
-    def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return logdet(children[0], *self.bound)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Inverse(Binder):
-    """Entry `at` of the inverse of the matrix whose rows and columns are the bound axes."""
-
-
 ZERO, ONE = Const(0.0), Const(1.0)
 PI = Apply("pi", ())
-BIT = ""
-"""The plate of the two values of a binary variable. No user's plate has this name."""
-NODES = "\0node"
-"""The plate of the nodes of Gauss-Hermite quadrature."""
-GRID = "\0grid"
-"""The plate of the points of a number's grid."""
-DIRECTIONS = "\0direction"
-"""The plate of the loose directions of a deflated Gaussian."""
-BUILT_IN_SIZES = {BIT: 2, GRID: 64, NODES: HERMITE_NODES, DIRECTIONS: 16}
-
-
-def cells_of(name: str) -> str:
-    """The hidden plate of the nonzeros of a variable's matrix."""
-    return f"\0cells of {name}"
 
 
 def lift(value: Operand) -> Expr:
@@ -465,29 +377,3 @@ def total(body: Operand, over: Iterable[Axis]) -> Expr:
     """Sum over whole plates."""
     body, bound = lift(body), tuple(over)
     return Sum(bound, body, ()) if bound and body != ZERO else body
-
-
-def _split_matrix(matrix: Expr, row: Axis, column: Axis) -> tuple[Expr, Expr | None, Expr]:
-    """A matrix as its scalar multiple, its diagonal if it is diagonal, and the rest."""
-    scalars = [factor for factor in factors_of(matrix) if not factor.axes & {row, column}]
-    rest = [factor for factor in factors_of(matrix) if factor not in scalars]
-    diagonal = [factor for factor in rest if factor != Delta(row, column)]
-    return mul(*scalars), mul(*diagonal) if len(diagonal) < len(rest) else None, mul(*rest)
-
-
-def logdet(matrix: Expr, row: Axis, column: Axis) -> Expr:
-    scalar, diagonal, rest = _split_matrix(matrix, row, column)
-    if isinstance(rest, Inverse) and set(rest.at) == {row, column}:
-        return Size(row.plate) * log(scalar) - logdet(rest.body, *rest.bound)
-    core = LogDet((row, column), rest, ()) if diagonal is None else total(log(diagonal), [row])
-    return Size(row.plate) * log(scalar) + core
-
-
-def inverse(matrix: Expr, row: Axis, column: Axis) -> Expr:
-    """The inverse, with the same two axes."""
-    scalar, diagonal, rest = _split_matrix(matrix, row, column)
-    if diagonal is not None:
-        return Delta(row, column) / (scalar * diagonal)
-    if isinstance(rest, Inverse) and rest.at == rest.bound == (row, column):
-        return rest.body / scalar
-    return Inverse((row, column), rest, (row, column)) / scalar

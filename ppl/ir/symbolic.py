@@ -7,6 +7,7 @@ import sympy
 
 from ppl.ir import nodes
 from ppl.ir.nodes import Expr, apply
+from ppl.ir.variational import Residual
 
 _HALF = sympy.Rational(1, 2)
 
@@ -96,7 +97,7 @@ def to_sympy(expr: Expr, other: Callable[[Expr], Any]) -> Any:
                 return sympy.Mul(*map(convert, factors))
             case nodes.Pow(base, exponent):
                 return convert(base) ** number(exponent)
-            case nodes.Residual(body):
+            case Residual(body):
                 return convert(body)
             case nodes.Apply(function, arguments) if function in IN_SYMPY:
                 return IN_SYMPY[function](*map(convert, arguments))

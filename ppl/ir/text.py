@@ -1,7 +1,8 @@
 """An expression on one line, close to how its author typed it. For messages, and for looking at terms."""
 
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Axis, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of, mul, power
+from ppl.ir.nodes import Add, Axis, Const, Delta, Expr, Mul, Pow, Ref, factors_of, mul, power
+from ppl.ir.variational import ExpectedStatistic, Residual
 
 
 def as_text(expr: Expr) -> str:
@@ -27,7 +28,7 @@ def as_text(expr: Expr) -> str:
             return f"-{_operand(-expr)}" if _is_negative(expr) else _product(factors_of(expr))
         case Residual(body):
             return as_text(body)
-        case nodes.ExpectedStatistic(block, statistic):
+        case ExpectedStatistic(block, statistic):
             return statistic.expectation(block)
         case Delta(left, right):
             return f"({as_text(left)} == {as_text(right)})"

@@ -15,7 +15,7 @@ from ppl.errors import listed
 from ppl.graph.model import Graph
 from ppl.inference.methods import DRIVERS
 from ppl.inference.problem import Compiler, Outline
-from ppl.ir.nodes import BUILT_IN_SIZES
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.storage.array_store import ArrayStore, Record, require
 from ppl.storage.forms import BOOLEAN, NAME_SET, NAMES, TEXT, Field, many, names, record, row, typed
 

@@ -11,6 +11,8 @@ from ppl.graph.limits import HIGHEST_ORDER
 from ppl.graph.model import Graph, Kind, PlateInfo, Variable
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.variational import Residual
 from ppl.posterior.joint.withheld import Withheld
 from ppl.storage import forms
 from ppl.storage.array_store import require
@@ -36,12 +38,12 @@ _NODES: dict[str, tuple[type, dict[str, Form]]] = {
     "power": (nodes.Pow, {"base": EXPR, "exponent": NUMBER}),
     "apply": (nodes.Apply, {"function": one_of("function", FUNCTIONS), "arguments": EXPRS}),
     "same": (nodes.Delta, {"left": EXPR, "right": EXPR}),
-    "residual": (nodes.Residual, {"body": EXPR}),
+    "residual": (Residual, {"body": EXPR}),
     "sum": (nodes.Sum, _BINDER),
     "sum within": (nodes.SumWithin, _BINDER),
     "max": (nodes.Max, _BINDER),
-    "log determinant": (nodes.LogDet, _BINDER),
-    "inverse": (nodes.Inverse, _BINDER),
+    "log determinant": (LogDet, _BINDER),
+    "inverse": (Inverse, _BINDER),
 }
 NODES: dict[str, Form] = {tag: row(kind, **parts) for tag, (kind, parts) in _NODES.items()}
 TAGS: dict[type, str] = {kind: tag for tag, (kind, _) in _NODES.items()}

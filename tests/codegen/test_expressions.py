@@ -13,8 +13,10 @@ from ppl.data.dataset import Dataset
 from ppl.ir import nodes
 from ppl.ir.bindings import Bindings, unsubscripted
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, ExpectedStatistic, Member, Ref, exp, log, same, total, where
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Axis, Member, Ref, exp, log, same, total, where
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic, Residual
 
 with ppl.Model() as MODEL, ppl.Plate("g") as group, ppl.Plate("n", within=group):
     ppl.Data("y")
@@ -44,7 +46,7 @@ z, parent = Ref("z", (n,)), Ref("n", (n,), "parent")
 
 
 def residual(entry):
-    return nodes.Residual(Ref("x", (n, entry)) - Ref("mu", (k, entry)))
+    return Residual(Ref("x", (n, entry)) - Ref("mu", (k, entry)))
 
 
 LEAVES = [
@@ -57,8 +59,8 @@ LEAVES = [
     MASK,
     nodes.Size("n"),
     nodes.Const(-0.5),
-    nodes.Inverse((d, e), Ref("M", (z, d, e)), (e, d)),
-    nodes.LogDet((d, e), Ref("M", (k, d, e)), ()),
+    Inverse((d, e), Ref("M", (z, d, e)), (e, d)),
+    LogDet((d, e), Ref("M", (k, d, e)), ()),
     total(Ref("M", (k, d, e)) * residual(d) * residual(e), [d, e]),
 ]
 

@@ -20,6 +20,7 @@ from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Ref, apply
 from ppl.ir.rewrite import substitute
 from ppl.ir.symbolic import IN_SYMPY, from_sympy, to_sympy
+from ppl.ir.variational import LocalBound, Mean
 
 X, POINT = sympy.Symbol("x", positive=True), 1.7
 
@@ -156,7 +157,7 @@ def test_a_local_bound_touches_its_function_and_stays_on_one_side(declare):
         match node:
             case Ref(name, indices):
                 return symbols.get(name, 2 + sum(map(convert, indices)) ** 2)
-            case nodes.Mean(body):
+            case Mean(body):
                 return convert(body).subs(at)
             case nodes.Size():
                 return 3
@@ -166,7 +167,7 @@ def test_a_local_bound_touches_its_function_and_stays_on_one_side(declare):
                 return sum(entries) if isinstance(node, nodes.Sum) else sympy.Max(*entries)
 
     terms = analyse(model.graph, Pattern()).terms
-    bounds = [(term, atom) for term in terms for atom in term.atoms if isinstance(atom, nodes.LocalBound)]
+    bounds = [(term, atom) for term in terms for atom in term.atoms if isinstance(atom, LocalBound)]
     assert bounds
     for term, bound in bounds:
         slack = (convert(bound.exact) - convert(bound.surrogate)) * np.sign(term.coefficient)

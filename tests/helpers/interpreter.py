@@ -3,8 +3,9 @@
 from ppl.conjugacy.terms import sum_of
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import ExpectedStatistic, add, terms_of
+from ppl.ir.nodes import add, terms_of
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import ExpectedStatistic
 
 
 def _blocks_read(expr):

@@ -14,7 +14,7 @@ from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.grid.factor import GridFactor
 from ppl.blocks.mixture.factor import GridMixtureFactor, StateMixtureFactor
 from ppl.blocks.normal_wishart.factor import NormalWishartFactor
-from ppl.ir.nodes import GRID
+from ppl.ir.plates import GRID
 from ppl.ir.statistics import IndicatorOf, ValueOf
 
 

@@ -9,9 +9,12 @@ from helpers.interpreter import Interpreter
 from ppl.conjugacy.terms import sum_of
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
-from ppl.ir.nodes import Axis, Mean, Ref
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Axis, Ref
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import ValueOf
+from ppl.ir.variational import ExpectedStatistic, Mean, Residual
 from ppl.render.derivation.document import Call, Definition, End, Equation, Sign, Solve
 from ppl.render.derivation.expectations import means_in
 from ppl.render.derivation.story import FIRST, LAST, LATER
@@ -59,7 +62,7 @@ class Loops:
                 return self.wholes[owners, codes(indices)]
             case Sign():
                 return self.tables[key(expr)][codes(expr.at)]
-            case nodes.ExpectedStatistic(block, what, indices):
+            case ExpectedStatistic(block, what, indices):
                 return self.q[block].expect(what)[codes(indices)]
             case Mean(body):
                 if body not in self.means:
@@ -79,7 +82,7 @@ class Loops:
                 return np.float64(self(base, at)) ** exponent
             case nodes.Delta(left, right):
                 return float(self(left, at) == self(right, at))
-            case nodes.Residual(body):
+            case Residual(body):
                 return self(body, at)
             case nodes.Apply("gaussian_entropy", (covariance,)):
                 return np.linalg.slogdet(2 * np.pi * np.e * self(covariance, at))[1] / 2
@@ -92,9 +95,9 @@ class Loops:
                 return weights @ self.array(body, [row], at)
             case nodes.Max(bound, body):
                 return self.array(body, bound, at).max()
-            case nodes.LogDet(bound, body):
+            case LogDet(bound, body):
                 return np.linalg.slogdet(self.array(body, bound, at))[1]
-            case nodes.Inverse(bound, body, indices):
+            case Inverse(bound, body, indices):
                 return np.linalg.inv(self.array(body, bound, at))[codes(indices)]
         raise TypeError(expr)
 
@@ -104,7 +107,7 @@ class Loops:
     def put(self, left, axes, array, at=None):
         """Set the entries of a table that `left` names, as these axes vary. A number among its subscripts is a bit."""
         tables = self.tables if isinstance(left, Sign) else self.values
-        plates = [index.name if isinstance(index, Ref) else getattr(index, "plate", nodes.BIT) for index in left.at]
+        plates = [index.name if isinstance(index, Ref) else getattr(index, "plate", BIT) for index in left.at]
         table = tables.setdefault(key(left), np.zeros([self.data.size(plate) for plate in plates]))
         for entry, value in zip(self.entries(axes), np.ravel(array), strict=True):
             table[tuple(int(self(index, (at or {}) | entry)) for index in left.at)] = value
@@ -115,8 +118,8 @@ class Loops:
             self.solve(statement)
             return
         left, right = statement.left, statement.right
-        if isinstance(left, nodes.Inverse):
-            left, right = left.body, nodes.Inverse(left.bound, right, left.at)
+        if isinstance(left, Inverse):
+            left, right = left.body, Inverse(left.bound, right, left.at)
         elif isinstance(left, nodes.Pow):
             left, right = left.base, right ** (1 / left.exponent)
         if isinstance(left, Sign | Ref):

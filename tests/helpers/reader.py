@@ -13,8 +13,10 @@ from helpers.printed import Loops, key
 from scipy import special
 
 from ppl.ir.functions import FUNCTIONS
-from ppl.ir.nodes import BIT, Mean, Ref
+from ppl.ir.nodes import Ref
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import Mean
 from ppl.render.derivation import writers
 from ppl.render.derivation.document import CONSTANT, Call, Equation, Sign, sides
 from ppl.render.derivation.formulas import Printer

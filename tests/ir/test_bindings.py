@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from ppl.data.dataset import Dataset
 from ppl.ir.bindings import Bindings, unsubscripted
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, ExpectedStatistic, Ref, total
+from ppl.ir.nodes import Axis, Ref, total
 from ppl.ir.statistics import ValueOf
+from ppl.ir.variational import ExpectedStatistic
 
 n, k = Axis("n"), Axis("k")
 x, mean = Ref("x", (n,)), ExpectedStatistic("mu", ValueOf("mu"), (k,))

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from ppl.data.dataset import Dataset
 from ppl.ir import nodes
 from ppl.ir.evaluate import evaluate
+from ppl.ir.matrices import inverse, logdet
 from ppl.ir.nodes import ONE, ZERO, Add, Apply, Axis, Const, Delta, Mul, Pow, Ref, total
 from ppl.ir.rewrite import fresh_axes, substitute, transform, walk
 
@@ -58,7 +59,7 @@ def M(row, column):
         (nodes.same(Const(1.0), Const(2.0)), ZERO),
         (total(0, [i]), ZERO),
         (total(x, []), x),
-        (nodes.inverse(nodes.inverse(M(i, j), i, j), i, j), M(i, j)),
+        (inverse(inverse(M(i, j), i, j), i, j), M(i, j)),
     ],
 )
 def test_constructors_fold(built, folded):
@@ -102,9 +103,9 @@ def test_substitution_does_not_capture():
 
 
 def test_an_inverse_is_read_at_the_substituted_subscripts():
-    inverse, expected = nodes.inverse(M(i, j), i, j), np.linalg.inv(ARRAYS["M"])
-    assert_allclose(evaluate(substitute(inverse, {i: j, j: i}), [i, j], DATA), expected.T)
-    assert_allclose(evaluate(substitute(inverse, {j: i}), [i], DATA), np.diag(expected))
+    inverted, expected = inverse(M(i, j), i, j), np.linalg.inv(ARRAYS["M"])
+    assert_allclose(evaluate(substitute(inverted, {i: j, j: i}), [i, j], DATA), expected.T)
+    assert_allclose(evaluate(substitute(inverted, {j: i}), [i], DATA), np.diag(expected))
 
 
 axes = st.sampled_from(AXES)
@@ -140,8 +141,8 @@ def test_substituting_subscripts_is_indexing_the_value(expr, targets, through_co
     ],
 )
 def test_log_determinant_and_inverse(matrix, array):
-    assert_allclose(evaluate(nodes.logdet(matrix, i, j), [], DATA), np.log(np.linalg.det(array)))
-    assert_allclose(evaluate(nodes.inverse(matrix, i, j), [i, j], DATA), np.linalg.inv(array))
+    assert_allclose(evaluate(logdet(matrix, i, j), [], DATA), np.log(np.linalg.det(array)))
+    assert_allclose(evaluate(inverse(matrix, i, j), [i, j], DATA), np.linalg.inv(array))
 
 
 def test_a_sum_counts_an_axis_that_its_body_lacks():

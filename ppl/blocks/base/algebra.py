@@ -15,8 +15,9 @@ from ppl.blocks.base.marginals import Marginal
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Family
-from ppl.ir.nodes import ONE, Axis, Delta, ExpectedStatistic, Expr, Ref, same, where
+from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref, same, where
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 Site: TypeAlias = dict[Statistic, Array]

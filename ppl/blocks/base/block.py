@@ -20,9 +20,10 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.nodes import ONE, Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import ONE, Axis, Expr, Ref
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 
 Sizes = Mapping[str, int]
 

@@ -21,9 +21,10 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.sequences import Sequences
 
 Step = TypeVar("Step", bound=Block)

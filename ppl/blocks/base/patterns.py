@@ -12,9 +12,10 @@ from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import canonical_binders
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Apply, Axis, Binder, ExpectedStatistic, Expr, Member, Pow, Ref, Size, mul
+from ppl.ir.nodes import Apply, Axis, Binder, Expr, Member, Pow, Ref, Size, mul
 from ppl.ir.rewrite import fresh_axes, replace_nodes, walk
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 
 Patterns = Mapping[str, tuple[Expr, tuple[Axis, ...]]]
 """Each statistic by name, over axes of its own."""

@@ -27,9 +27,11 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import DIRECTIONS, Axis, Deviation, ExpectedStatistic, Expr, Ref, Residual, add, terms_of
+from ppl.ir.nodes import Axis, Expr, Ref, add, terms_of
+from ppl.ir.plates import DIRECTIONS
 from ppl.ir.rewrite import replace_nodes, walk
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import Deviation, ExpectedStatistic, Residual
 from ppl.numerics.arrays import Array
 
 _DIRECTION = Axis(DIRECTIONS)

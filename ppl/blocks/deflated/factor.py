@@ -21,7 +21,7 @@ from ppl.blocks.base.composite import Composite
 from ppl.blocks.base.factor import Factor, Improper, Natural
 from ppl.blocks.base.marginals import Elliptical, Marginal
 from ppl.errors import ModelError
-from ppl.ir.nodes import BUILT_IN_SIZES, DIRECTIONS
+from ppl.ir.plates import BUILT_IN_SIZES, DIRECTIONS
 from ppl.ir.statistics import ENTROPY, DeviationOf, Statistic, ValueOf
 from ppl.numerics.arrays import Array
 from ppl.numerics.linalg import invert

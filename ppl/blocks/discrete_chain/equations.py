@@ -6,7 +6,8 @@ from functools import cached_property
 from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_back, step_value
 from ppl.blocks.discrete_chain.block import DiscreteChainBlock
 from ppl.blocks.enumerated.equations import EnumeratedPresenter, margin
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, add, exp, log, mul, total
+from ppl.ir.nodes import Axis, Delta, Expr, Ref, add, exp, log, mul, total
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import CONSTANT, PAIRS, PROBABILITY, Call, Equation, Paragraph, Sign, noise, series
 from ppl.render.derivation.presenter import GIVE
 from ppl.render.derivation.story import FIRST, LAST, LATER

@@ -15,17 +15,10 @@ from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import (
-    ONE,
-    Axis,
-    Delta,
-    ExpectedStatistic,
-    Expr,
-    Ref,
-    mul,
-)
+from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref, mul
 from ppl.ir.rewrite import fresh_axis
 from ppl.ir.statistics import IndicatorOf, Statistic
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ from functools import cached_property
 
 from ppl.blocks.enumerated.block import EnumeratedBlock
 from ppl.conjugacy.terms import sum_of
-from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, apply, exp, log, total
+from ppl.ir.nodes import ONE, ZERO, Axis, Delta, Expr, apply, exp, log, total
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.ir.statistics import IndicatorOf, Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import PROBABILITY, Call, Equation, Paragraph, Sentence, Sign, noise
 from ppl.render.derivation.presenter import GIVE, Presenter
 from ppl.render.derivation.tables import logits

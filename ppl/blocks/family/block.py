@@ -17,16 +17,10 @@ from ppl.conjugacy.terms import REMEMBERED, Term, canonical_binders
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import FAMILIES, Dirichlet, Family
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import (
-    Axis,
-    ExpectedStatistic,
-    Expr,
-    Ref,
-    same,
-    total,
-)
+from ppl.ir.nodes import Axis, Expr, Ref, same, total
 from ppl.ir.rewrite import fresh_axis, substitute
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ from functools import cached_property
 
 from ppl.blocks.family.block import FamilyBlock
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import ONE, ZERO, Axis, ExpectedStatistic, Expr, Inverse, factors_of, inverse
+from ppl.ir.matrices import Inverse, inverse
+from ppl.ir.nodes import ONE, ZERO, Axis, Expr, factors_of
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.gates import given
 from ppl.render.derivation.notation import letter_of

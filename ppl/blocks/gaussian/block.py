@@ -26,18 +26,10 @@ from ppl.conjugacy.unknown import Unknown
 from ppl.errors import listed
 from ppl.ir.bindings import Environment
 from ppl.ir.cached import cached
-from ppl.ir.nodes import (
-    Axis,
-    Deviation,
-    ExpectedStatistic,
-    Expr,
-    Ref,
-    Residual,
-    mul,
-    same,
-)
+from ppl.ir.nodes import Axis, Expr, Ref, mul, same
 from ppl.ir.rewrite import fresh_axes
 from ppl.ir.statistics import DeviationOf, ProductOfDeviations, Statistic, ValueOf
+from ppl.ir.variational import Deviation, ExpectedStatistic, Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.linalg import LARGEST_FOR_KERNEL
 from ppl.thresholds import thresholds

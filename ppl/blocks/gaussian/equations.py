@@ -9,9 +9,11 @@ from itertools import combinations_with_replacement
 from ppl.blocks.gaussian.block import GaussianBlock, label
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir import nodes
-from ppl.ir.nodes import ZERO, Apply, Axis, ExpectedStatistic, Expr, Ref, add, inverse, log, logdet, mul, same, total
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import ZERO, Apply, Axis, Expr, Ref, add, log, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute
 from ppl.ir.statistics import ProductOfDeviations, Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import (
     Call,
     Equation,

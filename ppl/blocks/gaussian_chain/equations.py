@@ -7,23 +7,10 @@ from functools import cached_property
 from ppl.blocks.base.chain_equations import ChainPresenter, recursions, step_back, step_value
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.gaussian_chain.block import GaussianChainBlock
-from ppl.ir.nodes import (
-    PI,
-    ZERO,
-    Apply,
-    Axis,
-    ExpectedStatistic,
-    Expr,
-    Ref,
-    Size,
-    add,
-    inverse,
-    log,
-    logdet,
-    mul,
-    total,
-)
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import PI, ZERO, Apply, Axis, Expr, Ref, Size, add, log, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sign
 from ppl.render.derivation.presenter import GIVE
 from ppl.render.derivation.story import FIRST, LAST, LATER

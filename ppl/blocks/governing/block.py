@@ -20,8 +20,9 @@ from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError, listed
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Expr
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array, spread_to
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ppl.ir.nodes import LocalBound, Residual, add, log
+from ppl.ir.nodes import add, log
+from ppl.ir.variational import LocalBound, Residual
 from ppl.render.derivation.document import CONSTANT, Equation, Paragraph, Sentence
 from ppl.render.derivation.presenter import GIVE, Presenter
 

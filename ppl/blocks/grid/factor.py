@@ -16,7 +16,8 @@ from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import GRID, Axis, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.plates import GRID
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import ENTROPY, Statistic, ValueOf
 from ppl.numerics.arrays import Array, spread_to

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
-from ppl.ir.nodes import BUILT_IN_SIZES, GRID
+from ppl.ir.plates import BUILT_IN_SIZES, GRID
 from ppl.numerics.arrays import Array
 
 POINTS = BUILT_IN_SIZES[GRID]

@@ -10,9 +10,11 @@ from ppl.blocks.grid.equations import GridPresenter
 from ppl.blocks.mixture.over_grid import GridMixture
 from ppl.blocks.mixture.over_states import StateMixture
 from ppl.blocks.normal_wishart.equations import NormalWishartPresenter
-from ppl.ir.nodes import BIT, ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, Ref, add, total
+from ppl.ir.nodes import ONE, ZERO, Axis, Delta, Expr, Ref, add, total
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import substitute, transform
 from ppl.ir.statistics import IndicatorOf
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, Sentence, Sign, array
 from ppl.render.derivation.matching import subscripts_of
 from ppl.render.derivation.presenter import GIVE, Presenter, presenter_for

@@ -19,7 +19,7 @@ from ppl.blocks.base.marginals import Marginal, Mixture
 from ppl.blocks.gaussian.factor import GaussianFactor
 from ppl.blocks.grid.factor import GridFactor
 from ppl.blocks.grid.search import POINTS
-from ppl.ir.nodes import GRID
+from ppl.ir.plates import GRID
 from ppl.ir.statistics import ENTROPY, DeviationOf, IndicatorOf, Statistic, ValueOf
 from ppl.numerics.arrays import Array, summed_to
 from ppl.numerics.categories import FEW_STATES

@@ -16,9 +16,11 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import Occurrence, restricted
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import GRID, Axis, ExpectedStatistic, Expr, Mean
+from ppl.ir.nodes import Axis, Expr
+from ppl.ir.plates import GRID
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic, Mean
 
 
 @dataclass(frozen=True)

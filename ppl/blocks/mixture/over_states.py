@@ -24,17 +24,10 @@ from ppl.conjugacy.passes.self_coupling import reads_one_member, sums_members
 from ppl.conjugacy.terms import Term, is_indicator
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import (
-    ONE,
-    Axis,
-    Delta,
-    ExpectedStatistic,
-    Expr,
-    LocalBound,
-    Ref,
-)
+from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
 from ppl.ir.statistics import IndicatorOf, Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic, LocalBound
 
 
 @dataclass(frozen=True)

@@ -23,17 +23,11 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import ScaleFamily
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import (
-    ZERO,
-    Axis,
-    ExpectedStatistic,
-    Expr,
-    Ref,
-    inverse,
-    mul,
-)
+from ppl.ir.matrices import inverse
+from ppl.ir.nodes import ZERO, Axis, Expr, Ref, mul
 from ppl.ir.rewrite import fresh_axis, substitute
 from ppl.ir.statistics import ENTROPY, Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 

@@ -7,8 +7,10 @@ from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.gaussian.equations import GaussianPresenter
 from ppl.blocks.normal_wishart.block import NormalWishartBlock
 from ppl.conjugacy.terms import Term, each, is_indicator
-from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Ref, add, inverse, log, logdet, total
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import ONE, Expr, Ref, add, log, total
 from ppl.ir.rewrite import transform
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import Call, Equation, Paragraph, array
 from ppl.render.derivation.presenter import GIVE, Presenter
 

@@ -17,9 +17,11 @@ from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import POSITIVE, POSITIVE_DEFINITE, PROPORTION, SIMPLEX
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Pow, inverse, log, logdet, total
+from ppl.ir.matrices import inverse, logdet
+from ppl.ir.nodes import Axis, Expr, Pow, log, total
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

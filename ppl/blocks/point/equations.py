@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from ppl.blocks.point.block import PointBlock
-from ppl.ir.nodes import ZERO, ExpectedStatistic, Expr, Pow, power
+from ppl.ir.nodes import ZERO, Expr, Pow, power
 from ppl.ir.rewrite import substitute, transform
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import Call, Equation, Lead, Paragraph
 from ppl.render.derivation.presenter import Presenter
 from ppl.render.derivation.starts import typical

@@ -16,8 +16,9 @@ from ppl.distributions.constraints import Constraint
 from ppl.distributions.transforms import constrain, pulled_to_free, unconstrain
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Expr
 from ppl.ir.statistics import ENTROPY, Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array, spread_to
 
 NEWTON_STEPS, MOST_PROBES = 20, 16

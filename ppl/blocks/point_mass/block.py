@@ -19,8 +19,9 @@ from ppl.conjugacy.markov_blanket import Occurrence
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.ir.bindings import Environment
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.ir.statistics import Statistic, ValueOf
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

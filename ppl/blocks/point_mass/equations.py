@@ -6,8 +6,9 @@ from functools import cached_property
 
 from ppl.blocks.family.equations import FamilyPresenter
 from ppl.blocks.point_mass.block import PointMassBlock
-from ppl.ir.nodes import Apply, ExpectedStatistic, Expr
+from ppl.ir.nodes import Apply, Expr
 from ppl.ir.rewrite import transform
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.document import Call, Equation, Lead, Paragraph, listing
 from ppl.render.derivation.presenter import GIVE, Presenter
 from ppl.render.derivation.starts import typical

@@ -24,8 +24,9 @@ from ppl.graph.model import Graph
 from ppl.ir import nodes
 from ppl.ir.bindings import Environment, Leaf, unsubscripted
 from ppl.ir.evaluate import as_numbers, evaluate_named
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Member, Ref
+from ppl.ir.nodes import Axis, Expr, Member, Ref
 from ppl.ir.rewrite import substitute
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
 

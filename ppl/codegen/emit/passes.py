@@ -18,7 +18,8 @@ from ppl.codegen.optimisations.members import sent_to_members, sent_to_owners, w
 from ppl.codegen.optimisations.work import Work
 from ppl.codegen.plan.tiling import Tiling, sends
 from ppl.conjugacy.terms import Term, collect
-from ppl.ir.nodes import Axis, ExpectedStatistic, Sum
+from ppl.ir.nodes import Axis, Sum
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 MOST_TILES_FOR_THREADS = 32

@@ -14,8 +14,9 @@ from ppl.codegen.optimisations.running import through_running_sums
 from ppl.codegen.optimisations.second_moments import second_moments, summed_second_moments
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Size
+from ppl.ir.nodes import Axis, Delta, Expr, Ref, Size
 from ppl.ir.rewrite import fresh_axis
+from ppl.ir.variational import ExpectedStatistic
 
 MOST_CONSTANTS_BY_ROW = 2**15
 

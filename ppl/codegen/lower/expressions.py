@@ -10,7 +10,10 @@ from ppl.codegen.lower.reader import Reader
 from ppl.codegen.lower.terms import as_term, is_count_table
 from ppl.conjugacy.terms import Term
 from ppl.ir import nodes
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.matrices import LogDet
+from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.plates import cells_of
+from ppl.ir.variational import ExpectedStatistic, Residual
 
 READERS = {"value": "values", "given": "values", "parent": "parents", "weight": "weights"}
 
@@ -33,14 +36,14 @@ class Lowering(Reader):
             case Ref(name, at, role):
                 array = Value(f"data.{READERS.get(role, role)}({name!r})", label=name)
                 of_variable = role in ("value", "given", "seen", "needed", "diagonal")
-                own = nodes.cells_of(name) if role in ("count", "row", "column") else name
+                own = cells_of(name) if role in ("count", "row", "column") else name
                 plates = [axis.plate for axis in self.graph[name].axes[: len(at)]] if of_variable else [own]
                 return self._indexed(array, at, plates, hint=name if role == "value" else f"{name} {role}")
             case ExpectedStatistic():
                 return self.moment(expr)
             case nodes.Add(terms):
                 return self.sum([as_term(term) for term in terms])
-            case nodes.Residual(body):
+            case Residual(body):
                 return self.sum([as_term(term) for term in nodes.terms_of(body)], "residual")
             case nodes.Sum() if is_count_table(expr):
                 return self.constant(Term.of(expr.body).over(expr.bound))
@@ -84,7 +87,7 @@ class Lowering(Reader):
         if isinstance(expr, nodes.Max):
             return self.summed(body, kept, "max")
         matrix = self.aligned(body, [*kept, *expr.bound])
-        if isinstance(expr, nodes.LogDet):
+        if isinstance(expr, LogDet):
             return self.assign("logdet", f"np.linalg.slogdet({matrix})[1]", kept, body)
         inverse = self.assign("inverse", f"inverse_of({matrix})", [*kept, *expr.bound], body)
         return self.read_at(inverse, dict(zip(expr.bound, expr.at, strict=True)))

@@ -13,7 +13,8 @@ from ppl.codegen.plan.sweep import Plan
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.ir import nodes
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Expr
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 TILE = Value("tile", tiled=True)

@@ -10,8 +10,9 @@ from __future__ import annotations
 from ppl.blocks.base.block import volume
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import ExpectedStatistic, Ref
+from ppl.ir.nodes import Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from ppl.codegen.emit.program import Value
 from ppl.codegen.lower.reader import Reader
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import Axis, Expr, Residual, add, mul, terms_of
+from ppl.ir.nodes import Axis, Expr, add, mul, terms_of
 from ppl.ir.rewrite import substitute
+from ppl.ir.variational import Residual
 from ppl.thresholds import thresholds
 
 # The products of a row's entries are only worth listing if the table has a member for every so many entries.

@@ -16,8 +16,9 @@ from ppl.codegen.lower.terms import appearing, nodes_in_sweeps
 from ppl.codegen.optimisations.work import Work
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term, canonical_binders, sum_of
-from ppl.ir.nodes import Apply, Axis, Delta, ExpectedStatistic, Expr, Ref, Residual
+from ppl.ir.nodes import Apply, Axis, Delta, Expr, Ref
 from ppl.ir.rewrite import fresh_axes
+from ppl.ir.variational import ExpectedStatistic, Residual
 from ppl.thresholds import thresholds
 
 

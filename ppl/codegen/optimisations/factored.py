@@ -20,9 +20,10 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.tables import Key, key_of, widest
 from ppl.conjugacy.terms import Term, canonical_binders, resolved, sum_of
 from ppl.distributions.constraints import BINARY
-from ppl.ir.nodes import ONE, ZERO, Axis, Delta, ExpectedStatistic, Expr, Max, Ref, apply, exp, log, mul, total
+from ppl.ir.nodes import ONE, ZERO, Axis, Delta, Expr, Max, Ref, apply, exp, log, mul, total
 from ppl.ir.rewrite import fresh_axes, substitute, walk
 from ppl.ir.statistics import LOG_NORMALISER, IndicatorOf
+from ppl.ir.variational import ExpectedStatistic
 
 # The product of the tables' smallest entries must not underflow.
 LOWEST_LOG_PRODUCT = -690.0

@@ -16,8 +16,9 @@ from ppl.codegen.plan.tiling import Tiling, sends
 from ppl.conjugacy.tables import subscripts_along
 from ppl.conjugacy.terms import Term, canonical_binders
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref, Residual, mul, total
+from ppl.ir.nodes import Axis, Delta, Expr, Ref, mul, total
 from ppl.ir.rewrite import fresh_axis
+from ppl.ir.variational import ExpectedStatistic, Residual
 from ppl.thresholds import thresholds
 
 

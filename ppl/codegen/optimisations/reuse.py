@@ -15,8 +15,8 @@ from ppl.blocks.base.block import Block, volume
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import ExpectedStatistic
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from ppl.codegen.emit.program import Value, named
 from ppl.codegen.lower.reader import Reader
 from ppl.codegen.lower.terms import axes_of
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul, terms_of
+from ppl.ir.nodes import Axis, Expr, factors_of, mul, terms_of
 from ppl.ir.statistics import ProductOfDeviations
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 

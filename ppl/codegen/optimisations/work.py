@@ -8,7 +8,8 @@ from ppl.blocks.base.block import Sizes, volume
 from ppl.codegen.lower.order import CALL, Operand, cheapest_order
 from ppl.codegen.lower.terms import as_term
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Add, Axis, ExpectedStatistic, Expr, Mul, Ref, Sum
+from ppl.ir.nodes import Add, Axis, Expr, Mul, Ref, Sum
+from ppl.ir.variational import ExpectedStatistic
 
 
 class Work:

@@ -20,8 +20,9 @@ from ppl.conjugacy.complete_conditional import NaturalParameters
 from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term, each
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Size, add, mul
+from ppl.ir.nodes import Axis, Expr, Size, add, mul
 from ppl.ir.statistics import LOG_NORMALISER, Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.thresholds import thresholds
 
 # A table of probabilities this many times smaller than its data costs little to keep.

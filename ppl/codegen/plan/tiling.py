@@ -9,8 +9,9 @@ from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.nonzeros import on_nonzeros
 from ppl.conjugacy.terms import Term, each
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import Axis, Delta, Expr, Ref
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.variational import ExpectedStatistic
 
 
 @dataclass(frozen=True)

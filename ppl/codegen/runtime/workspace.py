@@ -15,8 +15,10 @@ import numpy as np
 from ppl.codegen.runtime.tiles import Placed, Rowwise, Tile, cut
 from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BUILT_IN_SIZES, ExpectedStatistic, Member, Ref, Role
+from ppl.ir.nodes import Member, Ref, Role
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]

@@ -10,7 +10,8 @@ from ppl.conjugacy.bounds.naming import UNNAMED, BoundRule, Namer
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Add, Apply, Expr, LocalBound, Mean, Mul, Pow, Sum, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Add, Apply, Expr, Mul, Pow, Sum, add, apply, exp, log, mul, total
+from ppl.ir.variational import LocalBound, Mean
 
 SCALE_MIXTURE, SPLIT_COUNT = "scale mixture", "split count"
 CONVEX = ("minus_log1p", "minus_sqrt")

@@ -14,8 +14,10 @@ from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Family
 from ppl.ir import nodes
 from ppl.ir.functions import HERMITE_NODES
-from ppl.ir.nodes import NODES, Apply, Axis, Expr, LocalBound, Mean, Ref, Residual, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Apply, Axis, Expr, Ref, add, apply, exp, log, mul, total
+from ppl.ir.plates import NODES
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute, walk
+from ppl.ir.variational import LocalBound, Mean, Residual
 
 QUADRATURE, POLYA_GAMMA, TRUNCATED_NORMAL, BOHNING = "quadrature", "Polya-Gamma", "truncated normal", "Böhning"
 LOG_NORMAL = "log-normal mean"

@@ -5,7 +5,8 @@ from typing import ClassVar, NamedTuple
 
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, LocalBound
+from ppl.ir.nodes import Axis, Expr
+from ppl.ir.variational import LocalBound
 
 
 class Namer:

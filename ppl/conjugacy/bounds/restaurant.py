@@ -23,8 +23,9 @@ from ppl.conjugacy.terms import Term, collect, placed, sum_of
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Dirichlet
 from ppl.distributions.constraints import SIMPLEX
-from ppl.ir.nodes import ONE, Expr, LocalBound, Mean, Pow, Ref, add, apply, digamma, lgamma, log, mul, total
+from ppl.ir.nodes import ONE, Expr, Pow, Ref, add, apply, digamma, lgamma, log, mul, total
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import LocalBound, Mean
 
 TABLE_COUNTS = "table counts"
 # A concentration is kept above this, where an entry has long ceased to matter.

@@ -20,7 +20,8 @@ from ppl.conjugacy.expand import Expander, multiply_into
 from ppl.conjugacy.factorisation import Factorisation
 from ppl.conjugacy.passes.self_coupling import is_twin, untwinned
 from ppl.conjugacy.terms import REMEMBERED, Term, collect, each, resolved, sum_of
-from ppl.ir.nodes import ZERO, Add, Axis, Deviation, ExpectedStatistic, Expr, Ref, Residual, Sum, mul, terms_of
+from ppl.ir.nodes import ZERO, Add, Axis, Expr, Ref, Sum, mul, terms_of
+from ppl.ir.variational import Deviation, ExpectedStatistic, Residual
 
 Peel = Callable[[Term], tuple[list[Term], list[Term]]]
 """Splits a monomial of a residual into what stays inside it and what comes out."""

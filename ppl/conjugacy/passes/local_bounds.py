@@ -10,7 +10,7 @@ from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.factorisation import Factorisation
 from ppl.conjugacy.passes.spelling import is_as_declared
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import LocalBound
+from ppl.ir.variational import LocalBound
 
 
 def with_surrogates(term: Term, block: Block, expander: Expander) -> list[Term]:

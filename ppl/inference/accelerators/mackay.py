@@ -18,9 +18,9 @@ from ppl.distributions import Gamma, InverseGamma
 from ppl.inference.accelerators.base import Accelerator, MomentReader
 from ppl.inference.piecewise import piecewise
 from ppl.inference.problem import Factors, Problem
-from ppl.ir.nodes import ExpectedStatistic
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import ProductOfDeviations
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 # A leap multiplies a precision by no more than this. None is taken in the first sweeps, while what it governs forms.

@@ -15,9 +15,10 @@ from ppl.inference.accelerators.base import Accelerator, MomentReader
 from ppl.inference.accelerators.mackay import is_gamma, shape_and_rate, with_rate
 from ppl.inference.problem import Factors
 from ppl.ir.bindings import Bindings, unsubscripted
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Expr
 from ppl.ir.rewrite import walk
 from ppl.ir.statistics import ValueOf
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 NEWTON_STEPS = 4

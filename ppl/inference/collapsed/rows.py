@@ -15,9 +15,10 @@ from ppl.inference.collapsed.tables import Tables
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, factors_of, mul
+from ppl.ir.nodes import Axis, Expr, factors_of, mul
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 

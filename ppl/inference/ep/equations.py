@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ppl.conjugacy.bounds.links import PREDICTOR
 from ppl.inference.ep.sites import ScalarTerms, is_gaussian, scalar_terms
-from ppl.ir.nodes import ONE, Expr, LocalBound, Mean, Ref, Residual, add, exp, log, mul
+from ppl.ir.nodes import ONE, Expr, Ref, add, exp, log, mul
 from ppl.ir.rewrite import replace_nodes
+from ppl.ir.variational import LocalBound, Mean, Residual
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Definition, Equation, Paragraph, Section, Sign
 from ppl.render.derivation.expectations import deviation

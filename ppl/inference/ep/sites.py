@@ -13,8 +13,9 @@ from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.errors import ModelError, listed
 from ppl.graph.model import Graph, Variable
 from ppl.ir import nodes
-from ppl.ir.nodes import Axis, Expr, LocalBound, Ref, Residual
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.ir.rewrite import replace_nodes
+from ppl.ir.variational import LocalBound, Residual
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from ppl.inference.problem import Factors, Problem
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import HERMITE_NODES
-from ppl.ir.nodes import Axis, Expr, Mean, Ref, Residual, mul
+from ppl.ir.nodes import Axis, Expr, Ref, mul
+from ppl.ir.variational import Mean, Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import gauss_hermite, moments
 

@@ -19,7 +19,9 @@ from ppl.inference.hamiltonian.tape import Tape
 from ppl.ir import nodes
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import Named, evaluate, evaluate_named
+from ppl.ir.matrices import Inverse, LogDet
 from ppl.ir.nodes import Axis, Expr, Ref, factors_of, mul, total
+from ppl.ir.variational import Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Op, Vector
 
@@ -97,14 +99,14 @@ class TapeWriter:
                 return reduce(partial(self._entrywise, partial(self.tape.operation, expr)), operands)
             case nodes.Apply("log", (nodes.Sum(bound, nodes.Apply("exp", (logits,))),)):
                 return self._log_sum_exp(logits, bound)
-            case nodes.Apply() | nodes.Pow() | nodes.Residual():
+            case nodes.Apply() | nodes.Pow() | Residual():
                 return self._entrywise(partial(self.tape.operation, expr), *map(self.entries, expr.children))
             case nodes.Sum(bound, body):
                 return self._sum(factors_of(body), bound)
             case nodes.SumWithin((row,), body, (parent,)):
                 own = nodes.same(parent, Ref(row.plate, (row,), "parent")) * Ref(row.plate, (row,), "weight")
                 return self._sum(factors_of(own * body), (row,))
-            case nodes.LogDet() | nodes.Inverse():
+            case LogDet() | Inverse():
                 return self._of_matrix(expr)
         names = sorted(expr.names & self.values.keys())
         raise ModelError(f"The sampler cannot take the gradient of the log joint in {listed(names)}.")
@@ -166,12 +168,12 @@ class TapeWriter:
         sums = tape.log_sum_exp(tape.gather(entries.node, codes[firsts]), len(firsts))
         return Entries(sums, Named(merged.reshape(self.shape(kept)), kept))
 
-    def _of_matrix(self, expr: nodes.LogDet | nodes.Inverse) -> Entries:
+    def _of_matrix(self, expr: LogDet | Inverse) -> Entries:
         kept = tuple(sorted(expr.body.axes - set(expr.bound)))
         shape = self.shape((*kept, *expr.bound))
         stack = math.prod(shape[:-2]), shape[-2], shape[-1]
         matrices = Matrices(self.tape, self.vector(expr.body, (*kept, *expr.bound)), stack)
-        if isinstance(expr, nodes.LogDet):
+        if isinstance(expr, LogDet):
             return self._whole(matrices.log_determinant(), kept)
         places = Bindings(self.data, values={"": np.arange(matrices.node.size).reshape(shape)})
         return Entries(matrices.inverse().node, evaluate_named(Ref("", (*kept, *expr.at)), places))

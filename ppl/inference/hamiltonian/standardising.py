@@ -28,7 +28,8 @@ from ppl.inference.hamiltonian.metric import geometric_mean
 from ppl.inference.hamiltonian.scope import MoveScope
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Ref, inverse, where
+from ppl.ir.matrices import Inverse, inverse
+from ppl.ir.nodes import ZERO, Axis, Expr, Ref, where
 from ppl.ir.rewrite import substitute, walk
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Op, Vector

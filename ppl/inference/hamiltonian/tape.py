@@ -16,6 +16,7 @@ from ppl.conjugacy.gradient import SLOPES
 from ppl.ir import nodes
 from ppl.ir.functions import FUNCTIONS
 from ppl.ir.nodes import Expr, Ref
+from ppl.ir.variational import Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Op, Vector, in_order
 
@@ -189,7 +190,7 @@ class Tape:
         match expr:
             case nodes.Const(value):
                 return self.constant(value)
-            case nodes.Add() | nodes.Residual():
+            case nodes.Add() | Residual():
                 return self.add(*operands)
             case nodes.Mul():
                 return self.times(*operands)

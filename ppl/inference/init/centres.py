@@ -11,7 +11,8 @@ from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Distribution
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import ExpectedStatistic, Member, Ref
+from ppl.ir.nodes import Member, Ref
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 

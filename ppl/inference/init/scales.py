@@ -17,7 +17,9 @@ from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.inference.init.centres import Values
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.nodes import Apply, Delta, Expr, Inverse, LocalBound, Pow, Ref, Residual, mul
+from ppl.ir.matrices import Inverse
+from ppl.ir.nodes import Apply, Delta, Expr, Pow, Ref, mul
+from ppl.ir.variational import LocalBound, Residual
 from ppl.numerics.arrays import Array
 
 # The noise starts at this share of the data's variance, so that weak structure can form before it is weighed.

@@ -17,7 +17,8 @@ from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.symmetries import Monomial
 from ppl.inference.init.centres import Values
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Axis, Expr, Ref, Residual, mul
+from ppl.ir.nodes import Axis, Expr, Ref, mul
+from ppl.ir.variational import Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.spectral import leading
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from ppl.blocks.base.algebra import Entry
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Variable
-from ppl.ir.nodes import ONE, ExpectedStatistic, Expr
+from ppl.ir.nodes import ONE, Expr
+from ppl.ir.variational import ExpectedStatistic
 from ppl.posterior.joint.posterior import Case, JointPosterior
 
 

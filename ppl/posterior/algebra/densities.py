@@ -14,8 +14,10 @@ from ppl.blocks.base.algebra import MarginalParameter
 from ppl.data.given import support_of
 from ppl.distributions import Distribution, MvNormal, Normal
 from ppl.distributions.constraints import BINARY, MEMBER
-from ppl.ir.nodes import GRID, ONE, ZERO, Apply, Axis, ExpectedStatistic, Expr, Ref, add, log, where
+from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Expr, Ref, add, log, where
+from ppl.ir.plates import GRID
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.variational import ExpectedStatistic
 from ppl.posterior.algebra.elliptic import Elliptic, components_of, log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.integrals import RANGES, LogMeanExp, unknown

@@ -16,8 +16,10 @@ from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.distributions.scales import ScaleFamily
 from ppl.ir import nodes
+from ppl.ir.matrices import Inverse, inverse, logdet
 from ppl.ir.nodes import ONE, PI, Axis, Delta, Expr, Ref, exp, lgamma, log, mul, total, where
 from ppl.ir.rewrite import fresh_axis, substitute, walk
+from ppl.ir.variational import Residual
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.moments import MomentAlgebra
@@ -108,7 +110,7 @@ class Elliptic:
         expander, power = Expander({scale.name: block.unknowns[0]}), block.kind.power
         count, rate = parameters.values()
         df = count - nodes.Size(matrix[0].plate) + 1 if matrix else 2 * count
-        typical = (nodes.inverse(rate, *matrix) if power > 0 else rate) / df if matrix else rate / count
+        typical = (inverse(rate, *matrix) if power > 0 else rate) / df if matrix else rate / count
         terms = [_at_typical(term, scale.name, power, typical, matrix) for term in expander.expand(self.spread)]
         return replace(self, spread=sum_of(terms), df=df)
 
@@ -126,15 +128,15 @@ class Elliptic:
 
     def log_density(self, x: Expr, seen: Expr = ONE) -> Expr:
         """The log density of those entries of a vector that are `seen`."""
-        residual: Expr = nodes.Residual(x - self.location)
+        residual: Expr = Residual(x - self.location)
         unit = ONE if self.df is None else self.df  # it divides the small matrix, and not each distance
         if self.event:
             row, column = self.event
             matrix = where(seen * substitute(seen, {row: column}), self.spread, Delta(row, column))
             residual = where(seen, residual, 0)
-            product = nodes.inverse(matrix * unit, row, column) * residual * substitute(residual, {row: column})
+            product = inverse(matrix * unit, row, column) * residual * substitute(residual, {row: column})
             distance = total(product, self.event)
-            size, volume = total(seen, [row]), nodes.logdet(matrix, row, column)
+            size, volume = total(seen, [row]), logdet(matrix, row, column)
         else:
             distance, size, volume = residual**2 / (self.spread * unit), ONE, log(self.spread)
         if self.df is None:
@@ -164,7 +166,7 @@ def _scales_of(moments: MomentAlgebra, expr: Expr) -> frozenset[str]:
 def _at_typical(term: Term, name: str, power: int, typical: Expr, matrix: tuple[Axis, ...]) -> Term:
     """A term with a typical variance for the inverse of the precision `name ** power`, which it must have once."""
     match [atom for atom in term.atoms if name in atom.names]:
-        case [nodes.Inverse(_, Ref(), at) as atom] if power == 1:
+        case [Inverse(_, Ref(), at) as atom] if power == 1:
             pass
         case [Ref(_, at) as atom] if power == -1:
             pass

@@ -10,8 +10,9 @@ import numpy as np
 
 from ppl.distributions.constraints import POSITIVE, PROBABILITY, REAL
 from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
-from ppl.ir.nodes import ZERO, Axis, ExpectedStatistic, Expr, Ref, SumWithin
+from ppl.ir.nodes import ZERO, Axis, Expr, Ref, SumWithin
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import log_integrals
 from ppl.posterior.joint.evaluator import Evaluator, fixed

@@ -19,9 +19,11 @@ from ppl.distributions import Distribution, MvNormal
 from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.graph.model import Variable
 from ppl.ir import nodes
-from ppl.ir.nodes import BIT, ONE, Apply, Axis, Binder, Delta, ExpectedStatistic, Expr, Ref, mul, same, total, where
+from ppl.ir.nodes import ONE, Apply, Axis, Binder, Delta, Expr, Ref, mul, same, total, where
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic, Residual
 from ppl.posterior.algebra import recursions
 from ppl.posterior.algebra.base import MomentRules
 from ppl.posterior.algebra.inexact import Inexact
@@ -57,7 +59,7 @@ class MomentAlgebra(MomentRules):
 
     def _is_linear(self, expr: Expr) -> bool:
         is_choice = isinstance(expr, Apply) and expr.function == "where" and not self.sources(expr.arguments[0])
-        return is_choice or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin | nodes.Residual)
+        return is_choice or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin | Residual)
 
     def _mean_of_dependent(self, factors: list[Expr]) -> Expr:
         if len(factors) == 1:

@@ -17,8 +17,10 @@ from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import MvNormal, Normal, Wishart
 from ppl.graph.model import Variable
 from ppl.ir import nodes
-from ppl.ir.nodes import Axis, Binder, ExpectedStatistic, Expr, Ref, add, apply, exp, log, mul, same, total, where
+from ppl.ir.matrices import Inverse, inverse
+from ppl.ir.nodes import Axis, Binder, Expr, Ref, add, apply, exp, log, mul, same, total, where
 from ppl.ir.rewrite import fresh_axis, replace_nodes, substitute
+from ppl.ir.variational import ExpectedStatistic
 from ppl.posterior.algebra.base import MomentRules
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint import quadrature
@@ -28,7 +30,7 @@ INFINITY = nodes.Const(float("inf"))
 
 
 def mean_of_function(moments: MomentRules, expr: Expr) -> Expr:
-    if isinstance(expr, nodes.Inverse):
+    if isinstance(expr, Inverse):
         return _mean_of_inverse(moments, expr)
     _require_smooth(expr)
     core = core_of(moments, expr)
@@ -164,7 +166,7 @@ def family_of(
     return block, parameters, event
 
 
-def _mean_of_inverse(moments: MomentRules, expr: nodes.Inverse) -> Expr:
+def _mean_of_inverse(moments: MomentRules, expr: Inverse) -> Expr:
     matrix = expr.body
     if not isinstance(matrix, Ref) or matrix.at[-2:] != expr.bound:
         raise Inexact
@@ -172,8 +174,8 @@ def _mean_of_inverse(moments: MomentRules, expr: nodes.Inverse) -> Expr:
     if block.kind is not Wishart:
         raise Inexact
     excess = parameters["df"] - nodes.Size(event[0].plate) - 1
-    inverse = substitute(nodes.inverse(parameters["scale"], *event), dict(zip(event, expr.at, strict=True)))
-    return moments.mean(where(apply("less", 0, excess), inverse / excess, INFINITY))
+    entry = substitute(inverse(parameters["scale"], *event), dict(zip(event, expr.at, strict=True)))
+    return moments.mean(where(apply("less", 0, excess), entry / excess, INFINITY))
 
 
 def log_mean_exp(moments: MomentRules, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:

@@ -24,9 +24,10 @@ import numpy as np
 from ppl.blocks.base.algebra import Entry
 from ppl.conjugacy.terms import Term, sum_of
 from ppl.graph.model import Variable, lag_of, steps_back
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, where
+from ppl.ir.nodes import Axis, Expr, Ref, where
 from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
 from ppl.posterior.algebra.base import MomentRules, MomentTable, Recursion

@@ -12,9 +12,11 @@ from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, cells_of
+from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.plates import cells_of
 from ppl.ir.rewrite import transform
 from ppl.ir.statistics import ENTROPY, LOG_NORMALISER
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.joint.evaluator import Evaluator

@@ -13,7 +13,7 @@ from ppl.errors import listed
 from ppl.graph.limits import check_room
 from ppl.inference.problem import Solution
 from ppl.inference.run import running
-from ppl.ir.nodes import BUILT_IN_SIZES
+from ppl.ir.plates import BUILT_IN_SIZES
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from ppl.distributions import Distribution
 from ppl.errors import ModelError, check_whole, listed
 from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref
+from ppl.ir.nodes import Axis, Expr, Ref
 from ppl.ir.rewrite import transform
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import from_rows
 from ppl.numerics.sequences import Sequences

@@ -13,9 +13,10 @@ from ppl.codegen.emit.expression import Finish, evaluate_in_tiles
 from ppl.graph.limits import check_room, within_memory
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import Named
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Expr
 from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint import quadrature
 from ppl.posterior.joint.posterior import JointPosterior

@@ -18,8 +18,9 @@ from ppl.codegen.runtime.workspace import Workspace
 from ppl.data.dataset import Dataset
 from ppl.graph.model import Graph
 from ppl.inference.problem import Solution
-from ppl.ir.nodes import ONE, ExpectedStatistic, Expr, Member, Ref, mul, where
+from ppl.ir.nodes import ONE, Expr, Member, Ref, mul, where
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.cache import FactorCache
 from ppl.posterior.joint.completion import Completion

@@ -7,8 +7,9 @@ from ppl.blocks.base.algebra import (
     OfMarginal,
 )
 from ppl.blocks.base.marginals import Marginal
-from ppl.ir.nodes import Axis, ExpectedStatistic
+from ppl.ir.nodes import Axis
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import gauss_hermite
 

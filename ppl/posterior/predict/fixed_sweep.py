@@ -14,9 +14,10 @@ from ppl.codegen.plan.sweep import Plan, plan_sweep
 from ppl.conjugacy.terms import Term, canonical_binders
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Apply, Axis, ExpectedStatistic, Expr, Max, Member, Ref
+from ppl.ir.nodes import Apply, Axis, Expr, Max, Member, Ref
 from ppl.ir.rewrite import replace_nodes, substitute, walk
 from ppl.ir.statistics import ENTROPY, Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.posterior import SPARE
 from ppl.posterior.predict.fixed import FixedFactor, known_to

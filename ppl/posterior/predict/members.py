@@ -15,7 +15,8 @@ from ppl.distributions import Distribution
 from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.graph.model import Variable
 from ppl.ir import nodes
-from ppl.ir.nodes import BIT, ONE, Axis, Delta, Expr, Ref, add, log, same, total, where
+from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref, add, log, same, total, where
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, walk
 from ppl.posterior.algebra.densities import entries_read, log_predictive, over_entry, require_separable, scales_in
 from ppl.posterior.algebra.elliptic import log_sum_exp

@@ -22,8 +22,9 @@ from ppl.data.labels import label_at
 from ppl.data.steps import previous_steps
 from ppl.distributions import Distribution
 from ppl.graph.model import Variable
-from ppl.ir.nodes import Axis, Delta, ExpectedStatistic, Expr
+from ppl.ir.nodes import Axis, Delta, Expr
 from ppl.ir.rewrite import substitute, transform
+from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.sequences import Sequences
 from ppl.posterior.algebra.inexact import Inexact

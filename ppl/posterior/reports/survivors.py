@@ -11,7 +11,8 @@ from ppl.conjugacy.log_joint import weights_of
 from ppl.data.given import plates_of
 from ppl.data.labels import label_at
 from ppl.graph.model import Variable
-from ppl.ir.nodes import BUILT_IN_SIZES, Axis, Ref, Sum, factors_of, mul
+from ppl.ir.nodes import Axis, Ref, Sum, factors_of, mul
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.ir.rewrite import walk
 from ppl.numerics.arrays import Array
 from ppl.posterior.joint.evaluator import Evaluator

@@ -11,8 +11,11 @@ from functools import reduce
 from ppl.conjugacy.terms import Term, collect, each, is_indicator
 from ppl.graph.model import Graph
 from ppl.ir import nodes
-from ppl.ir.nodes import BIT, ONE, ZERO, Add, Axis, Delta, Expr, Mean, Pow, Ref, Residual, Size, Sum, mul, power
+from ppl.ir.matrices import Inverse
+from ppl.ir.nodes import ONE, ZERO, Add, Axis, Delta, Expr, Pow, Ref, Size, Sum, mul, power
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import substitute, transform, walk
+from ppl.ir.variational import LocalBound, Mean, Residual
 from ppl.render.derivation import identities
 from ppl.render.derivation.document import End, Sign
 from ppl.render.derivation.factoring import arranged, common_scale
@@ -75,7 +78,7 @@ class Algebra:
         if isinstance(node, Delta):
             kinds = {variable.kind if (variable := self.graph.read_by(side)) else None for side in node.children}
             return type(node.left) is type(node.right) and (not is_indicator(node) or kinds == {"index"})
-        return isinstance(node, nodes.Inverse) or (isinstance(node, Sign) and node.symmetric)
+        return isinstance(node, Inverse) or (isinstance(node, Sign) and node.symmetric)
 
     def _open(self, expr: Expr) -> list[Term]:
         match expr:
@@ -97,7 +100,7 @@ class Algebra:
             case Pow(base, exponent):
                 whole = self._factor(base).expr
                 return [] if whole == ZERO and exponent > 0 else [Term.of(power(whole, exponent))]
-            case nodes.LocalBound(exact=exact):
+            case LocalBound(exact=exact):
                 return self._open(exact)
             case Mean(body):
                 scale, rest = self._scaled(terms := self.terms(body), sign_only=len(terms) > 1)

@@ -7,8 +7,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import Axis, Delta, Expr, Member, Ref, Residual, add, total
+from ppl.ir.nodes import Axis, Delta, Expr, Member, Ref, add, total
 from ppl.ir.rewrite import fresh_axis, walk
+from ppl.ir.variational import Residual
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Definition, Sign
 from ppl.render.derivation.matching import standardised

@@ -5,8 +5,9 @@ from itertools import product
 
 from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import ZERO, Add, Axis, Expr, Mean, Ref, Residual, add
+from ppl.ir.nodes import ZERO, Add, Axis, Expr, Ref, add
 from ppl.ir.rewrite import fresh_axis, replace_nodes, walk
+from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Definition
 from ppl.render.derivation.gates import differing, two_residuals

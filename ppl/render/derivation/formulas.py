@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 from ppl.conjugacy.terms import is_indicator
 from ppl.ir import nodes
-from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Mean, Mul, Pow, Ref, Residual, Sum, factors_of, mul
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Mul, Pow, Ref, Sum, factors_of, mul
 from ppl.ir.rewrite import fresh_axis, walk
+from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation import calls
 from ppl.render.derivation import typeset as t
 from ppl.render.derivation.document import Array, Call, End, Sign
@@ -153,7 +155,7 @@ class Printer(Indices):
                 return self._sum((row,), (Delta(parent, Ref(row.plate, (row,), "parent")), *factors_of(body)), hidden)
             case Delta(left, right) if hidden and set(hidden) == {left, right}:
                 return self.notation.identity
-            case nodes.Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
+            case Inverse(bound, body, at) if set(at) == set(hidden) or not hidden:
                 matrix = self.whole(body, bound)
                 inverse = t.powered(matrix if isinstance(body, Ref | Sign) else fenced(matrix), -1)
                 return inverse if hidden else t.subscripted(fenced(inverse), [self.show(index) for index in at])
@@ -200,7 +202,7 @@ class Printer(Indices):
                 return t.powered(self._operand(base) if is_closed else fenced(self.show(base)), exponent)
             case Array(bound, body):
                 return self.whole(body, bound)
-            case nodes.LogDet(bound, body):
+            case LogDet(bound, body):
                 return calls.LOG + fenced(self.whole(body, bound), "|")
             case nodes.Max(bound, body):
                 inner, new = self.opening(bound)
@@ -336,7 +338,7 @@ def _position(factor: Expr) -> tuple[int, bool]:
         return 0, isinstance(factor, nodes.Size)
     if isinstance(factor, Sum):
         return _LONG + 2, False
-    if isinstance(factor, Apply | nodes.LogDet) and not is_comparison(factor) and not is_equality(factor):
+    if isinstance(factor, Apply | LogDet) and not is_comparison(factor) and not is_equality(factor):
         return _LONG + 1, not isinstance(factor, Apply) or factor.function == "log"
     if any(isinstance(node, Residual | Sum) for node in walk(factor)):
         return _LONG, False

@@ -1,8 +1,9 @@
 """Recognising the factors of a product: those that are 0 or 1, those that say how much a row counts, and residuals."""
 
 from ppl.conjugacy.terms import is_indicator
-from ppl.ir.nodes import ONE, ZERO, Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, Residual, factors_of
+from ppl.ir.nodes import ONE, ZERO, Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, factors_of
 from ppl.ir.rewrite import substitute
+from ppl.ir.variational import Residual
 from ppl.render.derivation.document import PAIRS, PROBABILITY, Sign
 
 MASKS = ("seen", "needed", "first")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from string import ascii_lowercase
 
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BUILT_IN_SIZES
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.render.names import Symbol, is_letter, symbol
 
 # As initials, o, e, p and f would read as 0, Euler's number, a density and a function. i and j go out in turn.

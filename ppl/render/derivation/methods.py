@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from ppl.blocks.base.block import Block
 from ppl.conjugacy.analysis import Analysis
-from ppl.ir.nodes import Mean, log
+from ppl.ir.nodes import log
+from ppl.ir.variational import Mean
 from ppl.render.derivation import overview
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing, series

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ppl.distributions import Distribution
 from ppl.distributions.constraints import POSITIVE_DEFINITE
 from ppl.graph.model import Graph
-from ppl.ir.nodes import BIT, BUILT_IN_SIZES, Ref, factors_of
+from ppl.ir.nodes import Ref, factors_of
+from ppl.ir.plates import BIT, BUILT_IN_SIZES
 from ppl.ir.rewrite import walk
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Sign

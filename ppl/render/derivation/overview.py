@@ -10,8 +10,9 @@ from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.partition import Decision
 from ppl.conjugacy.terms import sum_of
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Axis, Expr, Mean, Ref, add, log, mul, total, where
+from ppl.ir.nodes import Axis, Expr, Ref, add, log, mul, total, where
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import Mean
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing, series
 from ppl.render.derivation.presenter import Presenter

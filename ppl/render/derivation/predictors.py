@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import chain, product
 
 from ppl.conjugacy.terms import sum_of
-from ppl.ir.nodes import Apply, Expr, Mean, Residual, add, terms_of
+from ppl.ir.nodes import Apply, Expr, add, terms_of
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation.algebra import Algebra
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import (

@@ -10,8 +10,9 @@ from ppl.conjugacy.complete_conditional import complete_conditional
 from ppl.conjugacy.markov_blanket import markov_blanket
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
-from ppl.ir.nodes import Axis, ExpectedStatistic, Expr, Ref, mul
+from ppl.ir.nodes import Axis, Expr, Ref, mul
 from ppl.ir.statistics import Statistic
+from ppl.ir.variational import ExpectedStatistic
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Call, Equation, Lead, Paragraph, Sign, array
 from ppl.render.derivation.story import declared

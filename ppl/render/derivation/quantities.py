@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from ppl.conjugacy.bounds.naming import Namer
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Axis, Expr, Mean, Sum, factors_of, mul, total
+from ppl.ir.nodes import Axis, Expr, Sum, factors_of, mul, total
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.variational import Mean
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.document import Sign
 from ppl.render.derivation.expectations import deviation

@@ -2,7 +2,8 @@
 
 from ppl.conjugacy.refinement import Split
 from ppl.graph.model import Graph
-from ppl.ir.nodes import Mean, exp, log
+from ppl.ir.nodes import exp, log
+from ppl.ir.variational import Mean
 from ppl.render.derivation.document import Call, Equation, Paragraph, Section, Sentence, listing
 from ppl.render.derivation.story import declared
 

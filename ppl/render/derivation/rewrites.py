@@ -7,8 +7,9 @@ from dataclasses import replace
 from ppl.conjugacy.bounds import RULES
 from ppl.conjugacy.bounds.links import LOG_NORMAL, QUADRATURE
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import LocalBound, Mean, add, factors_of, terms_of
+from ppl.ir.nodes import add, factors_of, terms_of
 from ppl.ir.rewrite import replace_nodes, walk
+from ppl.ir.variational import LocalBound, Mean
 from ppl.render.derivation import methods
 from ppl.render.derivation.averages import Averages
 from ppl.render.derivation.designs import Designs

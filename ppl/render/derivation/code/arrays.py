@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 from ppl.errors import ModelError
 from ppl.ir import nodes
-from ppl.ir.nodes import BUILT_IN_SIZES, Apply, Axis, Const, Delta, Expr, Mean, Pow, Ref, Sum, factors_of, mul, total
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Apply, Axis, Const, Delta, Expr, Pow, Ref, Sum, factors_of, mul, total
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.ir.rewrite import fresh_axis, substitute
+from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation.code.identifiers import Identifiers
 from ppl.render.derivation.document import Call, End, Sign
 from ppl.render.derivation.notation import Notation
@@ -122,7 +125,7 @@ class ArrayWriter:
                 return ArrayCode(f"{self.size(plate)} - 1", binding=SUM) if is_last else ArrayCode("0")
             case Ref() | Sign() | Mean() | nodes.Member():
                 return self.entry(*self.leaf(expr))
-            case nodes.Residual(body):
+            case Residual(body):
                 return self.write(body)
             case nodes.Add(terms):
                 signs = [-1 if nodes.constant_and_factors([term])[0] < 0 else 1 for term in terms]
@@ -209,9 +212,9 @@ class ArrayWriter:
                 weight = self.notation.algebra.tidy(Ref(row.plate, (row,), "weight"))
                 sums = total(mul(Delta(parent, Ref(row.plate, (row,), "parent")), weight, body), [row])
                 return self.entry(self.write(sums).aligned((*kept, parent)).within(ATOM), (*kept, at))
-            case nodes.Inverse(bound, body, at):
+            case Inverse(bound, body, at):
                 return self.entry(f"np.linalg.inv({self.over(body, (*kept, *bound))})", (*kept, *at))
-            case nodes.LogDet(bound, body):
+            case LogDet(bound, body):
                 return self._reduced("np.linalg.slogdet({})[1]", bound, body)
             case nodes.Max(bound, body):
                 return self._reduced("np.max({}, axis={})", bound, body)

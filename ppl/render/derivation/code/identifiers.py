@@ -5,8 +5,10 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 
-from ppl.ir.nodes import Apply, Expr, Inverse, LogDet, Mean, Member, Pow, Ref, Residual
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Apply, Expr, Member, Pow, Ref
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation.document import Sign
 from ppl.render.derivation.gates import two_residuals
 from ppl.render.derivation.notation import Notation, parent_of

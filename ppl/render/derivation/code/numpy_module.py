@@ -16,8 +16,10 @@ from ppl.blocks.base.block import Block
 from ppl.conjugacy.unknown import Unknown
 from ppl.errors import ModelError, listed, printable
 from ppl.ir.functions import HERMITE_NODES
-from ppl.ir.nodes import BIT, Apply, Axis, Const, Expr, Mean, Member, Ref, add, factors_of, log
+from ppl.ir.nodes import Apply, Axis, Const, Expr, Member, Ref, add, factors_of, log
+from ppl.ir.plates import BIT
 from ppl.ir.rewrite import walk
+from ppl.ir.variational import Mean
 from ppl.render.derivation import typeset, writers
 from ppl.render.derivation.code import sweep
 from ppl.render.derivation.code.arrays import ArrayCode, ArrayWriter, NoArrayForm, subscripts

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ppl.ir.nodes import ZERO, Axis, Expr, Inverse, Mean, Pow, Ref, add, mul, same, total
+from ppl.ir.matrices import Inverse
+from ppl.ir.nodes import ZERO, Axis, Expr, Pow, Ref, add, mul, same, total
 from ppl.ir.rewrite import fresh_axes, substitute, walk
+from ppl.ir.variational import Mean
 from ppl.render.derivation.compose import Document
 from ppl.render.derivation.document import Call, Definition, Equation, Part, Section, Sign, Solve, Statement, sides
 from ppl.render.derivation.expectations import means_in

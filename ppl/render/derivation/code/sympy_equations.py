@@ -13,8 +13,11 @@ from typing import Any
 import sympy
 
 from ppl.ir import nodes
-from ppl.ir.nodes import BUILT_IN_SIZES, Axis, Delta, Expr, Mean, Ref, total
+from ppl.ir.matrices import Inverse, LogDet
+from ppl.ir.nodes import Axis, Delta, Expr, Ref, total
+from ppl.ir.plates import BUILT_IN_SIZES
 from ppl.ir.symbolic import to_sympy
+from ppl.ir.variational import Mean
 from ppl.render.derivation.code import sweep
 from ppl.render.derivation.code.identifiers import Identifiers
 from ppl.render.derivation.compose import Document
@@ -140,7 +143,7 @@ class _Converter:
             body *= weight * sympy.KroneckerDelta(inner.convert(Ref(row.plate, (row,), "parent")), self.convert(parent))
         if isinstance(node, nodes.Sum | nodes.SumWithin):
             return sympy.Sum(body, *((index, 0, size - 1) for index, size in zip(indices, sizes, strict=True)))
-        if isinstance(node, nodes.Inverse | nodes.LogDet):
+        if isinstance(node, Inverse | LogDet):
             matrix = sympy.FunctionMatrix(*sizes, sympy.Lambda(tuple(indices), body))
             at = tuple(map(self.convert, node.at))
             return sympy.Inverse(matrix)[at] if at else sympy.log(sympy.Determinant(matrix))
