@@ -146,3 +146,17 @@ def test_larger_counts_cost_nothing():
     subject = topics(*LARGE[topics])
     model, counts = subject.declare(ppl), subject.data["w"]
     assert numbers_made(model, {"w": 1000 * counts}) == pytest.approx(numbers_made(model, {"w": counts}), rel=0.01)
+
+
+@pytest.mark.parametrize("inputs", [20, 150, 400, 1000])
+def test_a_gram_matrix_of_the_data_is_taken_once_however_wide(inputs):
+    with ppl.Model() as model:
+        d, tau = ppl.Plate("d"), ppl.Gamma("tau", 1.0, rate=1.0)
+        with d:
+            w = ppl.Normal("w", 0.0, precision=ppl.Gamma("alpha", 1.0, rate=1.0))
+        with ppl.Plate("n"):
+            ppl.Normal("y", ppl.Data("x", over=d) @ w, precision=tau, observed=True)
+    source = model.derive({"x": np.ones((3000, inputs)), "y": np.ones(3000)}).source()
+    once, each_sweep = source.split("\ndef update", 1)
+    assert "'nd,nD->dD'" in once
+    assert "'nd,nD->dD'" not in each_sweep

@@ -144,8 +144,9 @@ class PassWriter:
         # A sum that only the data is in joins the tiles' own, and can then be taken once for all sweeps.
         of_data = set(term.summed) - axes_of(atom for atom in term.atoms if atom.blocks) - sends(term).keys()
         inside, outside = split(term, tiling.cut(term) | (set() if sends(term) else of_data))
-        # What is left after that sum must be no larger than the work of the whole term.
-        left, work = self.lower.volume(inside.expr.axes), self._work.of(term)
+        # What is left after that sum must be no larger than the work of the whole term, or than its result.
+        left = self.lower.volume(inside.expr.axes)
+        work = max(self._work.of(term), self.lower.volume(term.expr.axes))
         # Nor may a table of third or higher moments of the data take longer to build than many sweeps would.
         is_dear = (
             len(inside.expr.axes) > 2

@@ -41,7 +41,8 @@ def merged(compiler: Compiler, dataset: Dataset, apart: Collection[str]) -> Merg
         arrays = ((name, array) for each in (dataset.values, dataset.seen) for name, array in each.items())
         own = [np.moveaxis(x, plates_of(graph[n]).index(plate), 0) for n, x in arrays if plate in plates_of(graph[n])]
         own += [dataset.parents[plate]] if plate in dataset.parents else []
-        if own and size:
+        # One column that has too many values settles it, without sorting whole rows.
+        if own and size and all(len(np.unique(x.reshape(size, -1)[:, :1])) <= MOST_LEFT * size for x in own):
             table = np.ascontiguousarray(np.concatenate([x.reshape(size, -1) for x in own], 1, dtype=float))
             rows = table.view(np.dtype((np.void, table.strides[0])))[:, 0]
             _, kept, owners = np.unique(rows, return_index=True, return_inverse=True)
