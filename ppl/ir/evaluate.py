@@ -8,7 +8,6 @@ from string import ascii_letters
 from typing import Any, NamedTuple
 
 import numpy as np
-import opt_einsum
 from numpy.typing import NDArray
 
 from ppl.ir import nodes
@@ -18,7 +17,7 @@ from ppl.ir.matrices import Inverse, LogDet
 from ppl.ir.nodes import Axis, Expr, Member, Ref, factors_of
 from ppl.ir.statistics import ProductOfDeviations
 from ppl.ir.variational import ExpectedStatistic, Residual
-from ppl.numerics.dense import contract
+from ppl.numerics.dense import contract_all
 from ppl.numerics.linalg import inverse_of
 
 
@@ -164,12 +163,11 @@ def _sum(expr: nodes.Sum) -> _Compiled:
         "".join(ascii_letters[present.index(a)] for a in axes) for axes in (*(o.axes for o in operands), kept)
     )
     spec = f"{','.join(inputs)}->{output}"
-    einsum: Any = contract if len(operands) == 2 else lambda _, *arrays: _planned(spec, *map(np.shape, arrays))(*arrays)
 
     def run(environment: Environment) -> Any:
         arrays = [np.asarray(operand.run(environment)) for operand in operands]
         is_large = len(arrays) > 1 and math.prod(map(np.size, arrays)) > 1e5
-        total = (einsum if is_large else np.einsum)(spec, *arrays)
+        total = contract_all(spec, *arrays) if is_large else np.einsum(spec, *arrays)
         return total * float(
             math.prod(environment.size(axis.plate) for axis in expr.bound if axis not in expr.body.axes)
         )
@@ -186,9 +184,6 @@ def _summed_alone(factor: Expr, alone: set[Axis]) -> _Compiled:
     assert isinstance(factor, ExpectedStatistic)
     positions = tuple(position for position, axis in enumerate(axes) if axis in alone)
     return _Compiled(partial(summed, factor, positions), tuple(axis for axis in axes if axis not in alone))
-
-
-_planned = lru_cache(maxsize=256)(opt_einsum.contract_expression)
 
 
 def _reduce(expr: nodes.Binder) -> _Compiled:

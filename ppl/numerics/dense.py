@@ -1,12 +1,14 @@
 """Contractions of dense arrays, lowered to matrix products."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.numerics.arrays import Array
+from ppl.numerics.order import Operand, Order, cheapest_order, operands_in
 from ppl.thresholds import thresholds
 
 # A kernel beats BLAS for up to this many vectors, if their sums and the matrix's rows are at least this long.
@@ -57,6 +59,37 @@ def contract(spec: str, left: Array, right: Array) -> Array:
     a, b = a.reshape(*batch, m, length), b.reshape(*batch, length, n)
     product = a @ b if batch else _matrix_product(a, b) if m <= n else _matrix_product(b.T, a.T).T
     return product.reshape(batch + rows + columns).transpose(roles.out)
+
+
+def contract_all(spec: str, *arrays: Array) -> Array:
+    """Compute `np.einsum` of any number of operands, two at a time and in the cheapest order."""
+    operands = list(arrays)
+    for pair, left, right in _pairs(spec, *map(np.shape, arrays)):
+        operands.append(contract(pair, operands[left], operands[right]))
+    return operands[-1]
+
+
+@lru_cache(maxsize=1024)
+def _pairs(spec: str, *shapes: tuple[int, ...]) -> list[tuple[str, int, int]]:
+    """List each contraction, with the positions of its two operands. Its result takes the next position."""
+    *inputs, out = spec.replace("->", ",").split(",")
+    lengths = dict(zip("".join(inputs), chain(*shapes), strict=True))
+    pairs: list[tuple[str, int, int]] = []
+
+    def position(order: Order) -> int:
+        if isinstance(order, int):
+            return order
+        left, right = map(position, order)
+        later = out + "".join(inputs[n] for n in set(range(len(shapes))).difference(operands_in(order)))
+        kept = "".join(axis for axis in dict.fromkeys(inputs[left] + inputs[right]) if axis in later)
+        inputs.append(out if len(pairs) + 2 == len(shapes) else kept)
+        pairs.append((f"{inputs[left]},{inputs[right]}->{inputs[-1]}", left, right))
+        return len(inputs) - 1
+
+    position(
+        cheapest_order([Operand(frozenset(axes), True) for axes in inputs], frozenset(out), lengths.__getitem__)[1]
+    )
+    return pairs
 
 
 def _matrix_product(left: Array, right: Array) -> Array:

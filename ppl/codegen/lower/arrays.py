@@ -9,8 +9,8 @@ from itertools import groupby
 
 from ppl.blocks.base.block import Sizes
 from ppl.codegen.emit.program import Program, Value, named
-from ppl.codegen.lower.order import Operand, Order, cheapest_order, operands_in
 from ppl.ir.nodes import Axis, Expr
+from ppl.numerics.order import Operand, Order, cheapest_order, operands_in
 
 
 class Arrays:

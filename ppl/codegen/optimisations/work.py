@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ppl.blocks.base.block import Sizes, volume
-from ppl.codegen.lower.order import CALL, Operand, cheapest_order
 from ppl.codegen.lower.terms import as_term
 from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Add, Axis, Expr, Mul, Ref, Sum
 from ppl.ir.variational import ExpectedStatistic
+from ppl.numerics.order import CALL, Operand, cheapest_order
 
 
 class Work:
