@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 
-from ppl.conjugacy.terms import Term, canonical_binders, collect, is_indicator, sum_of
-from ppl.conjugacy.unknown import Unknown
+from ppl.conjugacy.identities import Gate, Identities, Summand
+from ppl.conjugacy.terms import Term, canonical_binders, collect, sum_of
+from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.errors import ModelError, listed
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Binder, Delta, Expr, Pow, Ref, log, power
-from ppl.ir.rewrite import fresh_axes, fresh_axis, replace_nodes, substitute
+from ppl.ir.nodes import ONE, ZERO, Apply, Binder, Delta, Expr, Pow, Ref, log, power
+from ppl.ir.rewrite import replace_nodes
 from ppl.ir.variational import LocalBound, Residual
 
 MOST_TERMS = 100_000
@@ -23,13 +24,21 @@ MOST_SWITCHES = 10
 _POLYNOMIAL = (nodes.Add, nodes.Mul, nodes.Sum, nodes.SumWithin, Residual)
 
 
-class Expander:
+class Expander(Identities):
+    """Multiplies out expressions in the unknowns of one log joint, and remembers the results."""
+
     def __init__(self, unknowns: Mapping[str, Unknown]) -> None:
         self.unknowns = unknowns
         self._expanded: dict[Expr, list[Term]] = {}
 
     def mentions_unknown(self, expr: Expr) -> bool:
         return not self.unknowns.keys().isdisjoint(expr.names)
+
+    def is_selector(self, ref: Ref) -> bool:
+        return ref.role == "value" and ref.name in self.unknowns and self.unknowns[ref.name].is_selector
+
+    def states(self, selector: Ref) -> str:
+        return states_of(self.unknowns[selector.name])
 
     def uncertain(self, expr: Expr) -> bool:
         """Whether it mentions an unknown that is no point."""
@@ -38,9 +47,9 @@ class Expander:
     def expand(self, expr: Expr) -> list[Term]:
         """Terms whose atoms are known expressions, indicators, whole residuals and functions of unknowns."""
         if expr not in self._expanded:
-            selectors = list(dict.fromkeys(self._selectors(expr, frozenset())))
+            selectors = list(dict.fromkeys(self.selectors(expr)))
             is_crowded = len(selectors) > FEW_SELECTORS and isinstance(expr, _POLYNOMIAL)
-            terms = self._gate(expr, selectors) if selectors and not is_crowded else self._open(expr)
+            terms = self._gated(expr, selectors) if selectors and not is_crowded else self._open(expr)
             self._expanded[expr] = collect(map(self._merge_powers, terms), expr.axes)
         return self._expanded[expr]
 
@@ -57,49 +66,31 @@ class Expander:
     def with_surrogates(self, term: Term, bounds: list[LocalBound]) -> list[Term]:
         return multiply_into(term.without(bounds), [self.expand(bound.surrogate) for bound in bounds])
 
-    def _selectors(self, expr: Expr, bound: frozenset[Axis]) -> Iterator[Ref]:
-        """The discrete unknowns that have one value throughout `expr`, innermost first."""
-        if not self.mentions_unknown(expr) or is_indicator(expr):
-            return
-        inner = bound | set(expr.bound) if isinstance(expr, Binder) else bound
-        for child in expr.children:
-            yield from self._selectors(child, inner)
-        if isinstance(expr, Ref) and expr.role == "value" and expr.name in self.unknowns:  # noqa: SIM102
-            if self.unknowns[expr.name].is_selector and not expr.axes & bound:
-                yield expr
-
-    def _gate(self, expr: Expr, selectors: list[Ref]) -> list[Term]:
-        """f(z) is the sum over k of 1[z = k] f(k). This takes the first selector."""
+    def _gated(self, expr: Expr, selectors: list[Ref]) -> list[Term]:
+        """Gate on the first selector. A Bernoulli's two states are written out, and what they share is not gated."""
         switches = [ref.name for ref in selectors if self.unknowns[ref.name].states is None]
         if len(switches) > MOST_SWITCHES:
             raise ModelError(
                 f"One function reads {len(switches)} Bernoulli variables ({listed(switches)}), and the joint states of "
                 f"at most {MOST_SWITCHES} are summed over. Put them on a plate, and use ppl.sum."
             )
-        selector, states = selectors[0], self.unknowns[selectors[0].name].states
-        if states is not None:
-            state = fresh_axis(states, expr.axes)
-            gate = Term.of(Delta(selector, state))
-            return [(gate * term).over([state]) for term in self.expand(substitute(expr, {selector: state}))]
-        off, on = (collect(self.expand(substitute(expr, {selector: value})), expr.axes) for value in (ZERO, ONE))
-        gated = [Term.of(Delta(selector, ZERO)) * term for term in off if term not in on]
-        return gated + [term if term in off else Term.of(Delta(selector, ONE)) * term for term in on]
+        if (selector := selectors[0]).name not in switches:
+            gate = self.gate(selector, expr.axes)
+            return [(Term.of(gate.indicator) * term).over(gate.axes) for term in self.expand(gate.given(expr))]
+        is_off, is_on = Gate(selector, ZERO), Gate(selector, ONE)
+        off, on = (collect(self.expand(gate.given(expr)), expr.axes) for gate in (is_off, is_on))
+        gated = [Term.of(is_off.indicator) * term for term in off if term not in on]
+        return gated + [term if term in off else Term.of(is_on.indicator) * term for term in on]
 
     def _open(self, expr: Expr) -> list[Term]:
         if isinstance(expr, nodes.Mul):
             return multiply_into(Term(), [self.expand(factor) for factor in expr.factors])
         if not self.mentions_unknown(expr):
             return [Term.of(expr)]
-        match expr:
-            case nodes.Add(terms):
-                return [part for term in terms for part in self.expand(term)]
-            case nodes.Sum() | nodes.SumWithin():
-                return self._open_sum(expr)
-            case Residual(body):
-                return [Term.of(Residual(self.normal_form(body)))]
-            case Apply("where", (condition, yes, no)) if not self.mentions_unknown(condition):
-                truth = _truth(condition)
-                return self.expand(truth * yes) + self.expand((1 - truth) * no)
+        if isinstance(expr, Residual):
+            return [Term.of(Residual(self.normal_form(expr.body)))]
+        if self.is_linear(expr):
+            return [term for summand in self.summands(expr) for term in self._open_summand(summand)]
         if branches := self._branches(expr):
             return self.expand(branches)
         match expr:
@@ -111,13 +102,11 @@ class Expander:
                 return [Term.of(nodes.apply(function, *map(self.normal_form, arguments)))]
         return [Term.of(expr)]
 
-    def _open_sum(self, expr: Binder) -> list[Term]:
-        names = fresh_axes(expr.bound, expr.axes)
-        body = substitute(expr.body, names)
-        if isinstance(expr, nodes.SumWithin):
-            (row,) = names.values()
-            body *= Delta(expr.at[0], Ref(row.plate, (row,), "parent")) * Ref(row.plate, (row,), "weight")
-        return [term.over(names.values()) for term in self.expand(body)]
+    def _open_summand(self, summand: Summand) -> list[Term]:
+        body, over, parent = summand
+        if parent is not None:
+            body *= Delta(parent, Ref(over[0].plate, over, "parent")) * Ref(over[0].plate, over, "weight")
+        return [term.over(over) for term in self.expand(body)] if over else self.expand(body)
 
     def _branches(self, expr: Expr) -> Expr | None:
         """f(where(c, a, b)) as where(c, f(a), f(b)), if a known condition chooses between unknowns."""
@@ -204,11 +193,3 @@ def multiply_into(term: Term, sums: Iterable[list[Term]]) -> list[Term]:
 
 def _base_and_exponent(atom: Expr, times: float = 1.0) -> tuple[Expr, float]:
     return (atom.base, atom.exponent * times) if isinstance(atom, Pow) else (atom, times)
-
-
-def _truth(condition: Expr) -> Expr:
-    """1 where the condition is not 0."""
-    is_binary = (isinstance(condition, Ref) and condition.role in ("seen", "needed", "first")) or (
-        isinstance(condition, Apply) and condition.function.startswith("less")
-    )
-    return condition if is_binary else nodes.where(condition, 1, 0)

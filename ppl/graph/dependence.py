@@ -5,13 +5,15 @@ Importing NetworkX takes longer than many a fit, so it is imported only for a qu
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     import networkx as nx
 
+Item = TypeVar("Item")
 Name = TypeVar("Name", str, int)
 Parents: TypeAlias = Mapping[str, frozenset[str]]
 """A directed acyclic graph, as the parents of each node."""
@@ -30,6 +32,17 @@ def connected(links: Iterable[Iterable[Name]]) -> list[tuple[Name, ...]]:
             nx.add_path(graph, group)
         groups = set(map(frozenset, nx.connected_components(graph)))
     return sorted(tuple(sorted(group)) for group in groups)
+
+
+def linked(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
+    """Groups of items, in their own order, where two that have a link in common are in the same group."""
+    listed, holders = list(items), defaultdict[Hashable, list[int]](list)
+    for number, item in enumerate(listed):
+        for link in links(item):
+            holders[link].append(number)
+    shared = [numbers for numbers in holders.values() if len(numbers) > 1]
+    alone = ([number] for number in set(range(len(listed))).difference(*shared))
+    return [[listed[number] for number in group] for group in connected([*shared, *alone])]
 
 
 def ancestry(parents: Parents, names: Set[str]) -> set[str]:

@@ -267,6 +267,11 @@ def is_comparison(expr: Expr) -> bool:
     return isinstance(expr, Apply) and expr.function in ("less", "less_equal")
 
 
+def is_mask(expr: Expr) -> bool:
+    """Whether it is an entry of one of the library's own arrays of 0 and 1."""
+    return isinstance(expr, Ref) and expr.role in ("seen", "needed", "first")
+
+
 def factors_of(expr: Expr) -> tuple[Expr, ...]:
     return expr.factors if isinstance(expr, Mul) else (expr,)
 

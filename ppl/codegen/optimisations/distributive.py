@@ -16,7 +16,7 @@ from ppl.codegen.lower.terms import appearing, nodes_in_sweeps
 from ppl.codegen.optimisations.work import Work
 from ppl.codegen.plan.tiling import sends
 from ppl.conjugacy.terms import Term, canonical_binders, sum_of
-from ppl.ir.nodes import Apply, Axis, Delta, Expr, Ref
+from ppl.ir.nodes import Axis, Delta, Expr, Ref, is_comparison
 from ppl.ir.rewrite import fresh_axes
 from ppl.ir.variational import ExpectedStatistic, Residual
 from ppl.thresholds import thresholds
@@ -34,11 +34,10 @@ def _is_plain(term: Term) -> bool:
     """Say whether a term is a dense product. Other rules must see the others as they are."""
     for node in nodes_in_sweeps(term.atoms):
         joins_rows = isinstance(node, Delta) and any(isinstance(side, Ref) for side in node.children)
-        compares = isinstance(node, Apply) and node.function.startswith("less")
         maps_a_sum = isinstance(node, Ref | ExpectedStatistic) and any(
             isinstance(at, Ref) and not at.axes.isdisjoint(term.summed) for at in node.at
         )
-        if joins_rows or compares or maps_a_sum or (isinstance(node, Residual) and len(node.axes) > 2):
+        if joins_rows or is_comparison(node) or maps_a_sum or (isinstance(node, Residual) and len(node.axes) > 2):
             return False
     return bool(term.expr.blocks) and not sends(term)
 

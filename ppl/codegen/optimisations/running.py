@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ppl.codegen.emit.program import Value, named
 from ppl.codegen.lower.reader import Reader
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Apply, Axis, Const, Expr
+from ppl.ir.nodes import Apply, Axis, Const, Expr, is_comparison
 from ppl.ir.rewrite import replace_nodes, walk
 
 Contract = Callable[[Term, Sequence[Value]], Value]
@@ -49,5 +49,4 @@ def _part(lower: Reader, term: Term, row: Axis, beyond: Value, given: Sequence[V
 
 
 def _compares_vectors(node: Expr) -> bool:
-    is_test = isinstance(node, Apply) and node.function in ("less", "less_equal")
-    return is_test and len(node.axes) == 2 and all(len(side.axes) == 1 for side in node.children)
+    return is_comparison(node) and len(node.axes) == 2 and all(len(side.axes) == 1 for side in node.children)

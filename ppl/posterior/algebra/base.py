@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ppl.blocks.base.algebra import Entry
+from ppl.conjugacy.identities import Identities
 from ppl.conjugacy.terms import Term
+from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.graph.model import Variable
-from ppl.ir.nodes import ONE, Expr
+from ppl.ir.nodes import ONE, Expr, Ref
+from ppl.ir.plates import BIT
 from ppl.ir.variational import ExpectedStatistic
 from ppl.posterior.joint.posterior import Case, JointPosterior
 
 
 @dataclass(frozen=True)
-class MomentRules(ABC):
+class MomentRules(Identities):
     """The methods take inlined expressions, and raise `Inexact` where only draws can tell."""
 
     posterior: JointPosterior
@@ -32,6 +35,17 @@ class MomentRules(ABC):
     def sources(self, expr: Expr) -> frozenset[int | str]:
         """The independent random things that an expression is made of."""
         return self.posterior.sources(expr.names, self.given)
+
+    def mentions_unknown(self, expr: Expr) -> bool:
+        return bool(self.sources(expr))
+
+    def is_selector(self, ref: Ref) -> bool:
+        variable = self.posterior.graph.read_by(ref)
+        is_discrete = variable and variable.distribution and variable.distribution.support in (MEMBER, BINARY)
+        return bool(is_discrete) and self.mentions_unknown(Ref(ref.name))
+
+    def states(self, selector: Ref) -> str:
+        return self.posterior.graph[selector.name].ranges_over or BIT
 
     @abstractmethod
     def mean(self, expr: Expr) -> Expr:
@@ -54,7 +68,7 @@ class MomentRules(ABC):
         """Each case of where an entry comes from, with 1 where it is the one that applies."""
 
     @abstractmethod
-    def covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
+    def covariance_in(self, a: Entry, case: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
         """The covariance of two entries, wherever these are the cases that apply to them."""
 
 

@@ -18,7 +18,7 @@ from ppl.distributions.scales import ScaleFamily
 from ppl.ir import nodes
 from ppl.ir.matrices import Inverse, inverse, logdet
 from ppl.ir.nodes import ONE, PI, Axis, Delta, Expr, Ref, exp, lgamma, log, mul, total, where
-from ppl.ir.rewrite import fresh_axis, substitute, walk
+from ppl.ir.rewrite import substitute, walk
 from ppl.ir.variational import Residual
 from ppl.numerics.arrays import Array
 from ppl.posterior.algebra.inexact import Inexact
@@ -41,10 +41,9 @@ class EllipticalMixture:
 def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> EllipticalMixture:
     """One component for each joint state of the selectors, which must be independent of all that is left."""
     axes, indicators = list[Axis](), list[Expr]()
-    while selector := next((found for expr in exprs for found in moments.selectors(expr)), None):
-        axes.append(fresh_axis(moments.states(selector), [*taken, *axes, *axes_of(*exprs, *indicators)]))
-        indicators.append(Delta(selector, axes[-1]))
-        exprs = tuple(substitute(expr, {selector: axes[-1]}) for expr in exprs)
+    while selector := next((found for expr in exprs for found in moments.selectors(expr, as_numbers=False)), None):
+        gate = moments.gate(selector, [*taken, *axes, *axes_of(*exprs, *indicators)])
+        axes, indicators, exprs = [*axes, *gate.axes], [*indicators, gate.indicator], tuple(map(gate.given, exprs))
     if any(moments.sources(mul(*indicators)) & moments.sources(expr) for expr in exprs):
         raise Inexact
     return EllipticalMixture(tuple(axes), moments.mean(mul(*indicators)), exprs)

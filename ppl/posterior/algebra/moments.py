@@ -1,7 +1,8 @@
 """Means and covariances of expressions under a posterior, as expressions in its arrays.
 
-Sums are linear, independent factors multiply, and a variable with no factor is averaged over its parents. Covariances
-are never differences of raw moments, so they lose no digits to a large offset.
+Sums are opened and selectors are gated by the analyser's own `identities`. Independent factors multiply, and a variable
+with no factor of q is averaged over its parents. Covariances are never differences of raw moments, so they lose no
+digits to a large offset.
 """
 
 from __future__ import annotations
@@ -14,16 +15,16 @@ from ppl.blocks.base.algebra import (
     Entry,
     MarginalMean,
 )
+from ppl.conjugacy.identities import Summand
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.distributions import Distribution, MvNormal
-from ppl.distributions.constraints import BINARY, MEMBER
+from ppl.graph.dependence import linked
 from ppl.graph.model import Variable
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, Apply, Axis, Binder, Delta, Expr, Ref, mul, same, total, where
-from ppl.ir.plates import BIT
-from ppl.ir.rewrite import fresh_axes, fresh_axis, substitute
+from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref, mul, same, total, where
+from ppl.ir.rewrite import substitute
 from ppl.ir.statistics import Statistic
-from ppl.ir.variational import ExpectedStatistic, Residual
+from ppl.ir.variational import ExpectedStatistic
 from ppl.posterior.algebra import recursions
 from ppl.posterior.algebra.base import MomentRules
 from ppl.posterior.algebra.inexact import Inexact
@@ -47,19 +48,15 @@ class MomentAlgebra(MomentRules):
 
     def _mean(self, expr: Expr) -> Expr:
         if entry := self.entry(expr):
-            *earlier, last = ((piece, self._mean_in(entry, piece)) for piece in self.posterior.cases(entry.ref))
+            *earlier, last = ((case, self._mean_in(entry, case)) for case in self.posterior.cases(entry.ref))
             return reduce(lambda rest, each: where(each[0].applies, each[1], rest), reversed(earlier), last[1])
-        if not self.sources(expr) or self._is_linear(expr):
+        if not self.sources(expr) or self.is_linear(expr):
             return expr.rebuild(tuple(map(self.mean, expr.children)))
         if isinstance(expr, nodes.Pow) and expr.exponent == 2:
             return self._mean_of_dependent([expr.base] * 2)
         if isinstance(expr, nodes.Mul):
-            return mul(*(self._mean_of_dependent(group) for group, _ in self._independent(expr, ONE)))
+            return mul(*(self._mean_of_dependent(group) for (group,) in self._independent(expr)))
         return mean_of_function(self, expr)
-
-    def _is_linear(self, expr: Expr) -> bool:
-        is_choice = isinstance(expr, Apply) and expr.function == "where" and not self.sources(expr.arguments[0])
-        return is_choice or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin | Residual)
 
     def _mean_of_dependent(self, factors: list[Expr]) -> Expr:
         if len(factors) == 1:
@@ -77,42 +74,26 @@ class MomentAlgebra(MomentRules):
         is_known = self.posterior.origins(ref.name) == ["data"]
         return None if is_known or any(map(self.sources, ref.at)) else Entry(ref, state)
 
-    def selectors(self, expr: Expr, bound: frozenset[Axis] = frozenset()) -> Iterator[Ref]:
-        """The random selectors that have one value throughout `expr` and act other than as numbers, innermost first."""
-        if not self.sources(expr) or self.entry(expr):
-            return
-        inner = bound | set(expr.bound) if isinstance(expr, Binder) else bound
-        for child in expr.children:
-            variable, entry = self.posterior.graph.read_by(child), self.entry(child)
-            if not (variable and variable.distribution and entry):
-                yield from self.selectors(child, inner)
-            elif variable.distribution.support in (MEMBER, BINARY) and not child.axes & inner:
-                yield from [] if isinstance(expr, nodes.Add | nodes.Mul | Binder) else [entry.ref]
-
-    def states(self, selector: Ref) -> str:
-        return self.posterior.graph[selector.name].ranges_over or BIT
-
     def _gated(self, expr: Expr, centre: Expr = nodes.ZERO) -> Expr:
-        """f(z) as the sum over k of 1[z = k] (f(k) - centre)."""
-        selector = next(self.selectors(expr), None)
-        if selector is None:
-            return expr
-        state = fresh_axis(self.states(selector), expr.axes)
-        return total(Delta(selector, state) * (substitute(expr, {selector: state}) - centre), [state])
+        """f(z) - centre, as the sum over k of 1[z = k] (f(k) - centre). With no selector z, it is just f."""
+        for selector in self.selectors(expr, as_numbers=False):
+            gate = self.gate(selector, expr.axes)
+            return total(gate.indicator * (gate.given(expr) - centre), gate.axes)
+        return expr
 
-    def _mean_in(self, entry: Entry, piece: Case) -> Expr:
+    def _mean_in(self, entry: Entry, case: Case) -> Expr:
         name, state = entry.ref.name, entry.state
         is_category = self.posterior.graph[name].ranges_over is not None
-        if piece.origin == "data":
-            value = Ref(name, piece.at, "given")
+        if case.origin == "data":
+            value = Ref(name, case.at, "given")
             return value if state is None else Delta(state, value)
-        if piece.origin == "prior" and self._is_chain(entry):
+        if case.origin == "prior" and self._is_chain(entry):
             mean = recursions.mean_of_step(self, entry)
-        elif piece.origin == "prior":
+        elif case.origin == "prior":
             mean = self.mean(self._declared(entry)[0])
         else:
             mean = ExpectedStatistic(
-                str(piece.origin), MarginalMean(name), (*piece.at, *([state] if is_category and state else []))
+                str(case.origin), MarginalMean(name), (*case.at, *([state] if is_category and state else []))
             )
         if is_category and state is None:
             raise Inexact
@@ -142,44 +123,36 @@ class MomentAlgebra(MomentRules):
     def _is_chain(self, entry: Entry) -> bool:
         return self.posterior.graph[entry.ref.name].first is not None
 
-    def _independent(self, a: Expr, b: Expr) -> list[tuple[list[Expr], list[Expr]]]:
-        """The factors of two products, in groups that share no source."""
-        groups: list[tuple[frozenset[int | str], list[Expr], list[Expr]]] = []
-        for left, right in [*(([f], []) for f in nodes.factors_of(a)), *(([], [f]) for f in nodes.factors_of(b))]:
-            sources = self.sources(mul(*left, *right))
-            for met in [group for group in groups if group[0] & sources]:
-                groups.remove(met)
-                sources, left, right = sources | met[0], met[1] + left, met[2] + right
-            groups.append((sources, left, right))
-        return [(left, right) for _, left, right in groups if left or b != ONE]
+    def _independent(self, *products: Expr) -> list[tuple[list[Expr], ...]]:
+        """The factors of some products, in groups that are independent. A group has a list for each product."""
+        factors = [(side, factor) for side, each in enumerate(products) for factor in nodes.factors_of(each)]
+        groups = linked(factors, lambda pair: self.sources(pair[1]))
+        return [
+            tuple([factor for at, factor in group if at == side] for side in range(len(products))) for group in groups
+        ]
 
     def _covariance(self, a: Expr, b: Expr) -> list[Term]:
         if self.sources(a).isdisjoint(self.sources(b)):
             return []
         for x, y in ((a, b), (b, a)):
-            if any(self.selectors(x)):
+            if any(self.selectors(x, as_numbers=False)):
                 return self._covariance(self._gated(x, self.mean(x)), y)
-            if self._is_linear(x):
-                return self._covariance_of_linear(x, y)
-        groups = self._independent(a, b)
-        if len([group for group in groups if group != ([], [ONE])]) > 1:
+            if self.is_linear(x):
+                return [term for part in self.summands(x, y.axes) for term in self._covariance_of_summand(part, y)]
+        if len(groups := self._independent(a, b)) > 1:
             return self._covariance_of_products([(mul(*left), mul(*right)) for left, right in groups])
         left, right = self.entry(a), self.entry(b)
         return self._covariance_of_entries(left, right) if left and right else covariance_of_functions(self, a, b)
 
-    def _covariance_of_linear(self, x: Expr, y: Expr) -> list[Term]:
-        if isinstance(x, Apply):
-            condition, yes, no = x.arguments
-            chosen = where(self.mean(condition), 1, 0)
-            return self._covariance(chosen * yes, y) + self._covariance((1 - chosen) * no, y)
-        if not isinstance(x, Binder):
-            return [term for child in x.children for term in self._covariance(child, y)]
-        names = fresh_axes(x.bound, x.axes | y.axes)
-        body = substitute(x.body, names)
+    def _covariance_of_summand(self, summand: Summand, y: Expr) -> list[Term]:
+        """Cov[∑_i x_i, y] = ∑_i Cov[x_i, y]."""
+        body, over, parent = summand
+        if not over:
+            return self._covariance(body, y)
         terms = collect(self._covariance(body, y), body.axes | y.axes)
-        if isinstance(x, nodes.Sum):
-            return collect((term.over(names.values()) for term in terms), x.axes | y.axes)
-        return [_within(term, names[x.bound[0]], x.at[0]) for term in terms]
+        if parent is None:
+            return collect((term.over(over) for term in terms), body.axes.difference(over) | y.axes)
+        return [_within(term, over[0], parent) for term in terms]
 
     def _covariance_of_products(self, pairs: list[tuple[Expr, Expr]]) -> list[Term]:
         """E[ab] - E[a]E[b] telescopes, one independent pair at a time."""
@@ -198,40 +171,40 @@ class MomentAlgebra(MomentRules):
         order = list(self.posterior.graph.variables)
         a, b = sorted((a, b), key=lambda entry: -order.index(entry.ref.name))
         terms = []
-        for weight, piece in self.weighted(a):
-            if piece.origin == "prior" and self._is_chain(a):
+        for weight, case in self.weighted(a):
+            if case.origin == "prior" and self._is_chain(a):
                 terms += [Term.of(weight) * term for term in recursions.covariance_of_step(self, a, b)]
                 continue
-            if piece.origin == "prior" and a.ref.name != b.ref.name:
+            if case.origin == "prior" and a.ref.name != b.ref.name:
                 terms += [Term.of(weight) * term for term in self._covariance(self.regressed(a), b.expr)]
                 continue
-            for other_weight, other in self.weighted(b) if piece.origin != "data" else ():
-                terms += [Term.of(weight, other_weight) * t for t in self.covariance_in(a, piece, b, other, weight)]
+            for other_weight, other in self.weighted(b) if case.origin != "data" else ():
+                terms += [Term.of(weight, other_weight) * t for t in self.covariance_in(a, case, b, other, weight)]
         return terms
 
-    def covariance_in(self, a: Entry, piece: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
-        if piece.origin == other.origin == "prior":
+    def covariance_in(self, a: Entry, case: Case, b: Entry, other: Case, weight: Expr) -> list[Term]:
+        if case.origin == other.origin == "prior":
             return self._covariance(self.regressed(a), self.regressed(b)) + self.noise(a, b, weight)
-        if "prior" in (piece.origin, other.origin) and other.origin != "data":
-            fresh, fitted = (a, b) if piece.origin == "prior" else (b, a)
+        if "prior" in (case.origin, other.origin) and other.origin != "data":
+            fresh, fitted = (a, b) if case.origin == "prior" else (b, a)
             if self._is_chain(fresh):
                 return recursions.covariance_with_fitted(self, fresh, fitted)
             return self._covariance(self.regressed(fresh), fitted.expr)
-        if piece.origin != other.origin or self.posterior.is_point(a.ref.name, piece.origin):
+        if case.origin != other.origin or self.posterior.is_point(a.ref.name, case.origin):
             return []
-        assert isinstance(piece.origin, int)
-        block = self.posterior.factors[piece.origin].block
-        terms = block.covariance(a.moved(piece.at), b.moved(other.at), _Reader(self, piece.origin))
+        assert isinstance(case.origin, int)
+        block = self.posterior.factors[case.origin].block
+        terms = block.covariance(a.moved(case.at), b.moved(other.at), _Reader(self, case.origin))
         if terms is None:
             raise Inexact
         return terms
 
     def weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
-        """Each piece, with 1 where it is the one that applies."""
+        """Each case, with 1 where it is the one that applies."""
         rest: Expr = ONE
-        for piece in self.posterior.cases(entry.ref):
-            yield rest * piece.applies, piece
-            rest *= 1 - piece.applies
+        for case in self.posterior.cases(entry.ref):
+            yield rest * case.applies, case
+            rest *= 1 - case.applies
 
     def regressed(self, entry: Entry) -> Expr:
         mean = self._declared(entry)[0]
@@ -252,7 +225,7 @@ class MomentAlgebra(MomentRules):
             variance = self._declared(a)[1] * a.sign * b.sign
         else:
             variance = self._at(a, _covariance_matrix(self._distribution(variable)), b.ref.at[-1])
-        # A variance may be infinite where the piece does not apply.
+        # A variance may be infinite where the case does not apply.
         return [together.times(where(weight, self.mean(variance), 0))]
 
 

@@ -102,12 +102,8 @@ def is_normal(moments: MomentRules, expr: Expr, granted: str | None = None) -> b
         return True
     if isinstance(expr, Ref):
         return not random and (expr.name == granted or _is_normal_variable(moments, expr.name))
-    if isinstance(expr, nodes.Apply):
-        is_linear = expr.function == "where" and expr.arguments[0] not in random
-    else:
-        is_product = isinstance(expr, nodes.Mul) and (len(random) == 1 or moments.matched)
-        is_linear = is_product or isinstance(expr, nodes.Add | nodes.Sum | nodes.SumWithin)
-    return is_linear and all(is_normal(moments, child, granted) for child in random)
+    is_product = isinstance(expr, nodes.Mul) and (len(random) == 1 or moments.matched)
+    return (is_product or moments.is_linear(expr)) and all(is_normal(moments, child, granted) for child in random)
 
 
 def _is_normal_variable(moments: MomentRules, name: str) -> bool:

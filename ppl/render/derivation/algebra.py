@@ -12,14 +12,14 @@ from ppl.conjugacy.terms import Term, collect, each, is_indicator
 from ppl.graph.model import Graph
 from ppl.ir import nodes
 from ppl.ir.matrices import Inverse
-from ppl.ir.nodes import ONE, ZERO, Add, Axis, Delta, Expr, Pow, Ref, Size, Sum, mul, power
+from ppl.ir.nodes import ONE, ZERO, Add, Axis, Delta, Expr, Pow, Ref, Size, Sum, is_comparison, mul, power
 from ppl.ir.plates import BIT
 from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.variational import LocalBound, Mean, Residual
 from ppl.render.derivation import identities
 from ppl.render.derivation.document import End, Sign
 from ppl.render.derivation.factoring import arranged, common_scale
-from ppl.render.derivation.gates import complement, differing, first_step, is_binary, is_comparison
+from ppl.render.derivation.gates import complement, differing, first_step, is_binary
 
 _LOWEST_LOG, _TINY = -300.0, 1e-10
 

@@ -12,12 +12,12 @@ from ppl.conjugacy.analysis import Analysis
 from ppl.conjugacy.expand import multiply_into
 from ppl.conjugacy.passes.self_coupling import members_read, separated, twin_of, untwinned
 from ppl.conjugacy.terms import Term, each, is_indicator, sum_of
+from ppl.graph.dependence import linked
 from ppl.ir.nodes import Axis, Expr, Ref, mul, total
 from ppl.ir.rewrite import transform, walk
 from ppl.ir.statistics import ValueOf
 from ppl.ir.variational import ExpectedStatistic, LocalBound, Mean, Residual
 from ppl.render.derivation.algebra import Algebra
-from ppl.render.derivation.factoring import linked
 from ppl.render.derivation.gates import is_gate
 from ppl.render.derivation.others import Coincidences, over_the_others
 

@@ -1,18 +1,15 @@
 """Arranging a sum of products as a person would: what terms share is written once, outside the sums that lack it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Set
 from dataclasses import replace
 from functools import reduce
 from operator import and_
-from typing import TypeVar
 
 from ppl.conjugacy.terms import Term, collect, is_indicator
-from ppl.graph.dependence import connected
+from ppl.graph.dependence import linked
 from ppl.ir.nodes import Add, Axis, Const, Expr, Size, Sum, add, factors_of, mul, terms_of, total
 from ppl.render.derivation.gates import is_condition, is_gate
-
-Item = TypeVar("Item")
 
 
 def arranged(terms: list[Term], vectors: Set[str]) -> Expr:
@@ -29,14 +26,6 @@ def common_scale(terms: list[Term]) -> float:
     """The number to take out of a bracket: the terms' size if they share it, and their sign if all are negative."""
     sizes = {abs(term.coefficient) for term in terms}
     return (sizes.pop() if len(sizes) == 1 else 1) * (-1 if all(term.coefficient < 0 for term in terms) else 1)
-
-
-def linked(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
-    """Groups of items, where two that have a link in common are in the same group."""
-    listed = list(items)
-    numbers: dict[Hashable, int] = {}
-    pairs = [[n, *(numbers.setdefault(link, n) for link in links(item))] for n, item in enumerate(listed)]
-    return [[listed[n] for n in sorted(group)] for group in connected(pairs)]
 
 
 def _factored(terms: list[Term], vectors: Set[str]) -> list[Term]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ppl.conjugacy.terms import is_indicator
 from ppl.ir import nodes
 from ppl.ir.matrices import Inverse, LogDet
-from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Mul, Pow, Ref, Sum, factors_of, mul
+from ppl.ir.nodes import Add, Apply, Axis, Const, Delta, Expr, Mul, Pow, Ref, Sum, factors_of, is_comparison, mul
 from ppl.ir.rewrite import fresh_axis, walk
 from ppl.ir.variational import Mean, Residual
 from ppl.render.derivation import calls
@@ -19,7 +19,6 @@ from ppl.render.derivation.gates import (
     complement,
     differing,
     first_step,
-    is_comparison,
     is_condition,
     is_equality,
     is_gate,

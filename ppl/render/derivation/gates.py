@@ -1,13 +1,10 @@
 """Recognising the factors of a product: those that are 0 or 1, those that say how much a row counts, and residuals."""
 
 from ppl.conjugacy.terms import is_indicator
-from ppl.ir.nodes import ONE, ZERO, Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, factors_of
+from ppl.ir.nodes import ONE, ZERO, Add, Apply, Const, Delta, Expr, Mul, Pow, Ref, factors_of, is_comparison, is_mask
 from ppl.ir.rewrite import substitute
 from ppl.ir.variational import Residual
 from ppl.render.derivation.document import PAIRS, PROBABILITY, Sign
-
-MASKS = ("seen", "needed", "first")
-"""The roles of the known arrays whose entries are 0 or 1."""
 
 
 def complement(expr: Expr) -> Expr | None:
@@ -31,10 +28,6 @@ def differing(gate: Expr) -> list[Delta]:
     return deltas if len(deltas) == len(factors) else []
 
 
-def is_comparison(atom: Expr) -> bool:
-    return isinstance(atom, Apply) and atom.function in ("less", "less_equal")
-
-
 def is_equality(atom: Expr) -> bool:
     """Whether a factor is 1 where two numbers are equal."""
     return isinstance(atom, Apply) and atom.function == "equal"
@@ -43,8 +36,7 @@ def is_equality(atom: Expr) -> bool:
 def is_binary(atom: Expr) -> bool:
     """Whether a factor is always 0 or 1, and so equals its own square."""
     own = complement(atom) or atom
-    is_mask = isinstance(own, Ref) and own.role in MASKS
-    return is_mask or isinstance(own, Delta) or is_comparison(own) or is_equality(own) or bool(differing(atom))
+    return is_mask(own) or isinstance(own, Delta) or is_comparison(own) or is_equality(own) or bool(differing(atom))
 
 
 def is_condition(atom: Expr) -> bool:
@@ -62,7 +54,7 @@ def is_gate(atom: Expr) -> bool:
     if negated := complement(atom):
         return is_gate(negated)
     if isinstance(atom, Ref):
-        return atom.role in (*MASKS, "weight")
+        return is_mask(atom) or atom.role == "weight"
     return isinstance(atom, Sign) and atom.letter in (PROBABILITY, PAIRS)
 
 
