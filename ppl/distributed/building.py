@@ -81,8 +81,9 @@ def _along(
     sampled = SampledMembers(whole_data, summaries, options.seed)
     row_sample: RowSample = partitions.then(RowSample.of, whole_data, sampled).total()
 
-    whole_data = replace(whole_data, pattern=replace(whole_data.pattern, partly_needed=row_sample.partly_needed))
-    pattern = replace(whole_data.pattern, unused=frozenset(row_sample.unused))
+    pattern = replace(whole_data.pattern, partly_needed=row_sample.partly_needed.union(row_sample.needed))
+    whole_data = replace(whole_data, pattern=pattern, shared_steps=row_sample.needed)
+    pattern = replace(pattern, unused=frozenset(row_sample.unused))
     analysis = compiler.analysis(pattern, whole_data.sizes, choices)
     along = partial(Batching, analysis, cut.plate, plates_within(graph, cut.plate))
     if reason := why_uncut(batching := compiler.once((analysis, CutPlate, cut.plate), along)):
@@ -91,6 +92,7 @@ def _along(
     outline, sample = Outline(compiler, pattern, analysis), row_sample.sample(cut)
     whole = _without_rows(sample, whole_data, keys, row_sample.unused)
     counted = counting(whole, {plate: mask for plate, mask in row_sample.unused.items() if mask is not None})
+    counted = replace(counted, needed=row_sample.needed)
     sample = replace(sample, labels=whole.labels) if sampled.share == 1 else sample
     on_sample = _sized(outline, sample, sampled).on(
         sample, whole_data.finished(PartitionData(0, sample, sample), row_sample.unused).counted

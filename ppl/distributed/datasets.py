@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -149,6 +149,8 @@ class WholeData:
     pattern: Pattern
     sizes: Mapping[str, int]
     """The sizes of the plates, with the hidden plate of each matrix that is stored by its nonzeros."""
+    shared_steps: Mapping[str, Array] = field(default_factory=dict)
+    """The steps of shared unknowns that an observation in any partition depends on, where those are not all."""
 
     @staticmethod
     def of(summaries: Sequence[DataSummary], cut: CutPlate, is_keyed: bool) -> WholeData:
@@ -189,9 +191,8 @@ class WholeData:
         return used_members(self.cut.graph, dataset, self.pattern)
 
     def needed(self, dataset: Dataset) -> dict[str, Array]:
-        """The steps that some observation depends on, for the unknowns of whole sequences that end in gaps."""
-        masks = needed_entries(self.cut.graph, dataset, relevant(self.cut.graph, self.pattern))
-        return {name: mask for name, mask in masks.items() if self.cut.divides(name)}
+        """The steps that some observation in this dataset depends on, for the unknowns that have others."""
+        return needed_entries(self.cut.graph, dataset, relevant(self.cut.graph, self.pattern))
 
     def finished(self, partition: PartitionData, used: Mapping[str, Array | None]) -> PartitionData:
         """A partition that is ready to sweep. `used` masks each plate with unused members, or is None if it is cut."""
@@ -201,7 +202,8 @@ class WholeData:
         graph, needed = self.cut.graph, self.needed(dataset) if self.pattern.partly_needed else {}
         shapes = {name: [dataset.size(a.plate) for a in graph[name].batch_axes] for name in self.pattern.partly_needed}
         needed = {name: needed.get(name, np.broadcast_to(True, shape)) for name, shape in shapes.items()}
-        return PartitionData(partition.number, dataset, replace(counting(dataset, masks), needed=needed))
+        counted = replace(counting(dataset, masks), needed={**needed, **self.shared_steps})
+        return PartitionData(partition.number, dataset, counted)
 
 
 def _check_size(plate: PlateInfo, size: int, may_be_fewer: bool) -> None:

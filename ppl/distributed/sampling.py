@@ -58,7 +58,9 @@ class RowSample:
     unused_rows: frozenset[str]
     """The cut plates that have unused members."""
     partly_needed: frozenset[str]
-    """The unknowns that have steps after the last observation of a sequence."""
+    """The unknowns on the cut plates that have steps after the last observation of a sequence."""
+    needed: Mapping[str, Array]
+    """For each shared unknown along a chain that has other steps, those that some observation depends on."""
     samples: list[Dataset]
 
     @staticmethod
@@ -74,12 +76,16 @@ class RowSample:
             )
         unused_rows = frozenset(plate for plate in cut.plates if plate in used and not used[plate].all())
         shared = {plate: mask for plate, mask in used.items() if plate not in cut.plates}
-        return RowSample(shared, unused_rows, frozenset(whole_data.needed(dataset)), [sample])
+        needed = whole_data.needed(dataset)
+        own = frozenset(filter(cut.divides, needed))
+        return RowSample(shared, unused_rows, own, {name: needed[name] for name in needed.keys() - own}, [sample])
 
     def __add__(self, other: RowSample) -> RowSample:
         used = {plate: mask | other.used[plate] for plate, mask in self.used.items()}
-        needed = self.partly_needed | other.partly_needed
-        return RowSample(used, self.unused_rows | other.unused_rows, needed, self.samples + other.samples)
+        either = {name: mask | other.needed[name] for name, mask in self.needed.items() if name in other.needed}
+        needed = {name: mask for name, mask in either.items() if not mask.all()}
+        unused_rows, partly_needed = self.unused_rows | other.unused_rows, self.partly_needed | other.partly_needed
+        return RowSample(used, unused_rows, partly_needed, needed, self.samples + other.samples)
 
     def sample(self, cut: CutPlate) -> Dataset:
         """The sample as one dataset. Gaps are filled anew, since a partition may have had nothing to fill them from."""

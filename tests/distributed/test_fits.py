@@ -136,6 +136,20 @@ def test_gaps_in_some_partitions_and_members_that_nothing_observes():
     np.testing.assert_allclose(ours["z"].mean.compute(), theirs["z"].mean, atol=1e-8)
 
 
+def test_steps_of_a_shared_chain_after_its_last_observation_in_any_partition_are_no_evidence():
+    with ppl.Model() as model:
+        tau, r, t = ppl.Gamma("tau", 2.0, rate=1.0), ppl.Plate("r"), ppl.Plate("t")
+        with r, t:
+            w = ppl.Chain("w", ppl.Normal.dist(0.0, sd=1.0), lambda last: ppl.Normal.dist(last, precision=tau))
+        with ppl.Plate("n"), r, t:
+            ppl.Normal("y", w, sd=0.5, observed=True)
+    y = np.random.default_rng(0).normal(size=(6, 2, 12))
+    y[:, 1, 4:] = y[:3, 1, 2:] = y[3:, 0, 9:] = np.nan
+    ours, theirs = (swept(model, {"y": each}) for each in (da.from_array(y, chunks=(3, 2, 12)), y))
+    assert_same_course(ours, theirs)
+    assert ours["tau"].params["shape"] == pytest.approx(2 + (11 + 3) / 2)
+
+
 def test_a_partition_whose_documents_are_all_empty():
     counts = cases.counts().tolil()
     counts[:6] = 0

@@ -144,7 +144,8 @@ def a_forecast_is_a_fit_padded_with_gaps(trial):
     within, found = 2 * trial.claim if trial.fit.exact else 0.25, _forecast(trial, trial.fit, case.future)
     within += 0.01 * (case.scale == "param")  # two ascents stop at slightly different values
     assert_allclose((found[0] - expected[0]) / expected[1], 0, atol=within, err_msg="means, in sds")
-    if case.likelihood != "poisson":
+    # A forecast gives a new group its prior, where a fit by EM gives it a point.
+    if case.likelihood != "poisson" and trial.options.get("method") != "em":
         assert_allclose(found[1], expected[1], rtol=within, err_msg="sds")
     if padded.elbo is not None and padded.exact == trial.fit.exact and trial.options.get("method") != "em":
         assert_allclose(padded.elbo, trial.fit.elbo, atol=within, err_msg="ELBOs")
@@ -279,8 +280,8 @@ CHECKS = [
 ]
 
 
-def outcomes(seed, further=False, every=1):
-    """For the fit and each check: "passed", "inapplicable", or the error. Only one in `every` of the checks is run."""
+def outcomes(seed, further=False, most=None):
+    """For the fit and each check: "passed", "inapplicable", or the error. It stops once `most` checks have applied."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         warnings.simplefilter("ignore", FutureWarning)
@@ -288,7 +289,11 @@ def outcomes(seed, further=False, every=1):
             trial = Trial(seed, further)
         except Exception as error:
             return {"fit": error}
-        return {"fit": "passed"} | {check.__name__: _outcome(check, trial) for check in CHECKS[seed % every :: every]}
+        found, first = {}, seed % len(CHECKS)
+        for check in CHECKS[first:] + CHECKS[:first]:
+            if sum(outcome != "inapplicable" for outcome in found.values()) != most:
+                found[check.__name__] = _outcome(check, trial)
+        return {"fit": "passed"} | found
 
 
 def _outcome(check, trial):
@@ -315,14 +320,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("count", type=int)
     parser.add_argument("--start", type=int, default=0)
-    parser.add_argument("--every", type=int, default=1, help="run one in so many of the checks on each model")
+    parser.add_argument("--most", type=int, help="how many of the checks that apply to run on each model, by turns")
     parser.add_argument("--further", action="store_true", help="with more likelihoods, lags and methods")
     parser.add_argument("--show", action="store_true")
     arguments, counts = parser.parse_args(), Counter()
     if arguments.show:
         print(additive(arguments.count, arguments.further))
     for seed in [arguments.count] if arguments.show else range(arguments.start, arguments.start + arguments.count):
-        for name, outcome in outcomes(seed, arguments.further, arguments.every).items():
+        for name, outcome in outcomes(seed, arguments.further, arguments.most).items():
             counts[name, word(outcome)] += 1
             if isinstance(outcome, Exception) and arguments.show:
                 print(name, *traceback.format_exception(outcome))

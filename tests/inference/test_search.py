@@ -46,7 +46,9 @@ def bad_starts():
         yield
 
 
-@pytest.mark.parametrize(("name", "seed"), [("poisson_tensor", 2), ("switching_autoregression", 0)])
+@pytest.mark.parametrize(
+    ("name", "seed"), [("poisson_tensor", 2), ("switching_autoregression", 0), ("independent_factors", 5)]
+)
 def test_a_default_fit_is_as_high_as_one_from_the_planted_values(name, seed):
     model, data, planted = papers.build(name, seed)
     fit = model.fit(data, refine=False)
@@ -122,3 +124,19 @@ def test_a_seeded_selector_does_not_hide_an_overshooting_step():
             ppl.Poisson("y", ppl.exp(level + 1.5 * ppl.Bernoulli("z", 0.5)), observed=True)
     fit = model.fit({"y": [450, 2008, 440, 2020, 460]}, refine=False)
     assert fit["level"].mean == pytest.approx(np.log(450), abs=0.02)
+
+
+@pytest.mark.parametrize("init", [None, {"precision": np.tile([25.0, 0.25], (3, 1))}], ids=["default", "planted"])
+def test_each_group_keeps_its_own_states_apart(init):
+    """The sources of an ICA are such groups. Fresh starts of local blocks must not put their states back alike."""
+    with ppl.Model() as model:
+        source, c = ppl.Plate("source"), ppl.Plate("c", 2)
+        with source:
+            pi = ppl.Dirichlet("pi", 2.0, over=c)
+            with c:
+                precision = ppl.Gamma("precision", 1.0, rate=0.1)
+        with ppl.Plate("n"), source:
+            ppl.Normal("s", 0.0, precision=precision[ppl.Categorical("z", pi)], observed=True)
+    rng = np.random.default_rng(0)
+    fit = model.fit({"s": rng.normal(0, rng.choice([0.2, 2.0], (600, 3)))}, init=init, refine=False)
+    assert np.sort(fit["precision"].mean) == pytest.approx(np.tile([0.25, 25.0], (3, 1)), rel=0.3)

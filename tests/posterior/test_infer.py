@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, special
+from scipy import optimize, sparse, special
 
+import ppl
 from ppl.examples import lda
 
 
@@ -40,3 +41,37 @@ def test_a_member_stops_where_it_would_alone(corpus):
     together = fit.infer({"w": sparse.csr_array(counts)})["theta"].mean
     for row in (0, 7, 19):
         assert_allclose(fit.infer({"w": sparse.csr_array(counts[[row]])})["theta"].mean[0], together[row], rtol=1e-9)
+
+
+def counts_in_groups(nested):
+    with ppl.Model() as model:
+        a, g = ppl.Normal("a", 0.0, sd=2.0), ppl.Plate("g")
+        with g:
+            u = ppl.Normal("u", 0.0, sd=2.0)
+        if nested:
+            with g, ppl.Plate("n", within=g):
+                ppl.Poisson("y", ppl.exp(a + u), observed=True)
+        else:
+            with ppl.Plate("n"):
+                ppl.Poisson("y", ppl.exp(a + u[ppl.Index("g", g)]), observed=True)
+    return model
+
+
+OLD, NEW = {"g": [*"aabbcc"], "y": [2, 4, 3, 1, 5, 3]}, {"g": ["z", "z"], "y": [50_000, 50_000]}
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("method", ["vb", "em"])
+def test_a_new_group_far_above_its_prior_is_found(nested, method):
+    """A whole Newton step from the prior's mean would take the log rate to thousands."""
+    fit = counts_in_groups(nested).fit(OLD, method=method)
+    mode = optimize.brentq(lambda u: 100_000 - 2 * np.exp(fit["a"].mean + u) - u / 4, 0, 20)
+    new = fit.infer(NEW)["u"]
+    assert_allclose([new.mean[-1], new.sd[-1]], [mode, 100_000**-0.5], rtol=0.01)
+
+
+def test_an_update_or_a_warm_start_finds_a_group_far_above_its_prior():
+    model = counts_in_groups(nested=True)
+    fit = model.fit(OLD, refine=False)
+    for later in (fit.update(NEW), model.fit({key: OLD[key] + NEW[key] for key in OLD}, init=fit, refine=False)):
+        assert later["a"].mean + later["u"].mean[-1] == pytest.approx(np.log(50_000), abs=1e-3)

@@ -117,7 +117,10 @@ def propagate(problem: Problem, options: Options, watch: Watch, backend: Backend
         check_bound(run.now.log_evidence)
 
         def so_far() -> Solution:
-            return Solution(problem, run.now.q, (), run.change < tolerance, run.sweeps, estimate=run.now.log_evidence)
+            evidence = run.now.log_evidence
+            bounds = (evidence,) * problem.analysis.is_exact  # with nothing to approximate, it is the ELBO too
+            unscored = run.sweeps - len(bounds)
+            return Solution(problem, run.now.q, bounds, run.change < tolerance, unscored, estimate=evidence)
 
         try:
             for solution in until_done(run.sweep, so_far, options):

@@ -88,10 +88,21 @@ class InitContext:
 
     @cached_property
     def fresh(self) -> dict[str, Factor]:
-        """The blocks that alternate with a selector inside each tile, at values that favour no state."""
+        """The blocks that alternate with a selector inside each tile, at values that favour no state.
+
+        A group's own parameters of the states are not among them: put back at their centres, the states would be alike.
+        """
         local = (block for step in self.problem.plan.steps if step.alternates for block in step.local)
         free = (block for block in local if not block.anchored and block.name not in self.held)
-        return {block.name: self.blanks[block.name].at(self.values.of) for block in free}
+        forgetful = (block for block in free if not any(map(self._describes_states, block.unknowns)))
+        return {block.name: self.blanks[block.name].at(self.values.of) for block in forgetful}
+
+    def _describes_states(self, unknown: Unknown) -> bool:
+        """Say whether many members of a selector share an unknown, and a child of theirs reads it beside them."""
+        selectors = {z.name for z in self.unknowns.values() if z.is_selector and not {*z.axes} <= {*unknown.axes}}
+        terms = self.problem.analysis.joint.terms
+        read = (term.names - {child} for child in terms for term in terms[child])
+        return any(unknown.name in names and names & selectors for names in read)
 
     @cached_property
     def scales(self) -> Scales:

@@ -117,7 +117,7 @@ class Relabelling(Mover):
 
     @cached_property
     def likeness(self) -> Array:
-        return _cosines(self.responsibilities.T)
+        return cosines(self.responsibilities.T)
 
     def moved(self, move: Move) -> Factors:
         return self._relabelled(partial(self._moved_labels, move))
@@ -183,7 +183,7 @@ class Overwriting(Mover):
     @cached_property
     def likeness(self) -> Array:
         tables = (rows - rows.mean(1, keepdims=True) for rows in map(self._by_component, self._described_by))
-        return np.max([np.zeros((len(self.sizes),) * 2), *map(_cosines, tables)], axis=0)
+        return np.max([np.zeros((len(self.sizes),) * 2), *map(cosines, tables)], axis=0)
 
     @property
     def _is_signed(self) -> bool:
@@ -252,7 +252,7 @@ def by_turns(*lists: list[Item]) -> list[Item]:
     return [item for items in zip_longest(*lists) for item in items if item is not None]
 
 
-def _cosines(rows: Array) -> Array:
+def cosines(rows: Array) -> Array:
     """The cosine between each pair of rows, with 0 on the diagonal."""
     products = rows @ rows.T
     lengths = np.sqrt(products.diagonal()).clip(1e-150)

@@ -17,6 +17,7 @@ from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.init.context import all_components
 from ppl.inference.init.moves import by_turns, mover_of
 from ppl.inference.init.racing import MOST_SWEEPS, chase, resolution
+from ppl.inference.init.recutting import recuts
 from ppl.inference.init.strategies import Starts
 from ppl.inference.problem import Factors, Problem
 from ppl.thresholds import thresholds
@@ -108,8 +109,10 @@ class OptimumSearch:
                     trials, most_failures = self._trials(), MOST_FAILURES
 
     def _trials(self) -> list[tuple[Hashable, Callable[[], Factors]]]:
-        movers = (mover_of(self.starts, each, self.best.score.q, self.rng) for each in self.context.components)
-        return by_turns(*(mover.trials() for mover in movers if mover))
+        q, plates = self.best.score.q, self.context.components
+        cuts = [trial for each in plates for trial in recuts(self.starts, each, q, self.rng)]
+        movers = (mover_of(self.starts, each, q, self.rng) for each in plates)
+        return cuts + by_turns(*(mover.trials() for mover in movers if mover))
 
     def _try(self, start: Callable[[], Factors]) -> float:
         """Climb from a start, keep the ascent if it is the best, and return its ELBO."""

@@ -11,6 +11,7 @@ from ppl.blocks.base.factor import Factor
 from ppl.distributions.constraints import SIMPLEX
 from ppl.errors import ModelError
 from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
+from ppl.inference.damping import Damper
 from ppl.inference.init.context import InitContext
 from ppl.inference.init.racing import chase
 from ppl.inference.init.sample import sample_of
@@ -113,4 +114,4 @@ class Starter:
         if len(context.blocks) > 1 and not kept:
             raise ModelError("The fit given as `init=` has no block in common with this one. Give values by name.")
         q = context.points(self.starts.placed(rng, context.scales)) | kept
-        return self.problem.sweep(q, frozenset(kept), local_steps=FRESH_STEPS)[0]
+        return Damper(self.problem, frozenset(kept)).first_sweep(q, FRESH_STEPS)[0]

@@ -1,17 +1,21 @@
 """Coordinate ascent on the blocks of new members, in which each member stops as soon as it has converged.
 
-The ascent is plain and has a fixed start, so that no member's course depends on what else is in the batch.
+The ascent is plain and has a fixed start, so that no member's course depends on what else is in the batch. Only where
+plain steps overshoot, as Newton's do towards a count far above its prior mean, are they damped by the ELBO of all.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ppl.blocks.base.block import Block
+from ppl.blocks.base.factor import Improper, Score
+from ppl.codegen.runtime.updates import Update, coordinate_update
 from ppl.data.subsets import Subsets
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.options import Options
@@ -21,7 +25,7 @@ from ppl.inference.stopping import iterate
 from ppl.ir.nodes import Axis, Ref
 from ppl.numerics.arrays import Array
 from ppl.posterior.predict.fixed import FixedFactor
-from ppl.posterior.predict.fixed_sweep import sweep_given
+from ppl.posterior.predict.fixed_sweep import elbo_given, sweep_given
 from ppl.thresholds import thresholds
 
 # The updates in each round. Rounds lengthen as members leave, since each has a fixed cost.
@@ -34,18 +38,57 @@ Round = Callable[[Problem, Factors, int], Factors]
 def solve_local(problem: Problem, fixed: Mapping[str, FixedFactor]) -> tuple[Factors, bool]:
     """Return the factors of all blocks, with the fit's members fixed, and whether the new members have converged."""
     free = [each for each in fixed.values() if not each.is_whole]
+    if problem.analysis.overshooting.isdisjoint(each.block.name for each in free):
+        return _plain_ascent(problem, fixed)
+    if any(each.factors for each in free) or not any(each.block.split for each in free):
+        with suppress(Improper):
+            q, converged = _plain_ascent(problem, fixed)
+            means = (q[each.block.name].marginal(n).mean() for each in free for n in each.block.anchored)
+            if converged and all(np.isfinite(mean).all() for mean in means):
+                return q, True
+    return _damped_ascent(problem, fixed)
+
+
+def _start(problem: Problem, fixed: Mapping[str, FixedFactor]) -> Factors:
+    """The first factors. Where the fit has no member of a free block, sweeps need not keep the transient ones."""
+    whole = frozenset(name for name, each in fixed.items() if each.is_whole)
+    is_mixed = any(each.factors and not each.is_whole for each in fixed.values())
+    transient = () if is_mixed else problem.compiler.plan(problem.analysis, whole).transient
+    return {name: each.blank if name in transient else each.start() for name, each in fixed.items()}
+
+
+def _damped_ascent(problem: Problem, fixed: Mapping[str, FixedFactor]) -> tuple[Factors, bool]:
+    whole, q = frozenset(name for name, each in fixed.items() if each.is_whole), _start(problem, fixed)
+    if any(each.factors and not each.is_whole for each in fixed.values()):
+        problem = _PartlyFixed(problem, fixed)
+    *_, last = climb(CoordinateAscent(problem, q, whole), Options())
+    return last.factors, last.converged
+
+
+class _PartlyFixed(Problem):
+    """A problem in which some blocks have fixed members beside new ones, and every sweep leaves those as they are."""
+
+    def __init__(self, problem: Problem, fixed: Mapping[str, FixedFactor]) -> None:
+        self._pose(problem.outline, problem.dataset, problem.data.dataset)
+        self.fixed = fixed
+
+    def sweep(
+        self, q: Factors, held: frozenset[str] = frozenset(), update: Update = coordinate_update, local_steps: int = 1
+    ) -> tuple[Factors, Score]:
+        q = _block_by_block([each for name, each in self.fixed.items() if name not in held], self, q, 1, update)
+        return q, Score(elbo_given(self, {name: each for name, each in self.fixed.items() if each.is_whole}, q), q)
+
+
+def _plain_ascent(problem: Problem, fixed: Mapping[str, FixedFactor]) -> tuple[Factors, bool]:
+    free, q = [each for each in fixed.values() if not each.is_whole], _start(problem, fixed)
     whole = {name: each for name, each in fixed.items() if each.is_whole}
     blocks, analysis = [each.block for each in free], problem.analysis
     # Blocks that share no term are solved in one step.
     is_coupled = any(analysis.reads_itself(a) or analysis.coupled(a, b) for a in blocks for b in blocks)
     if any(each.factors for each in free):
-        q, one_round = {name: each.start() for name, each in fixed.items()}, partial(_block_by_block, free)
+        one_round = partial(_block_by_block, free)
         return _converged(problem, q, one_round, blocks, None) if is_coupled else (one_round(problem, q, 1), True)
     plan = problem.compiler.plan(analysis, frozenset(whole))
-    q = {name: each.blank if name in plan.transient else each.start() for name, each in fixed.items()}
-    if any(block.split for block in blocks):
-        *_, last = climb(CoordinateAscent(problem, q, frozenset(whole)), Options())
-        return last.factors, last.converged
     sweep, kept = sweep_given(problem, whole), [block for block in blocks if block.name not in plan.transient]
     if not (is_coupled and kept):
         return sweep(problem, q, 1), True
@@ -59,11 +102,13 @@ def _repeated(sweep: Round, problem: Problem, q: Factors, steps: int) -> Factors
     return q
 
 
-def _block_by_block(free: Sequence[FixedFactor], problem: Problem, q: Factors, steps: int) -> Factors:
+def _block_by_block(
+    free: Sequence[FixedFactor], problem: Problem, q: Factors, steps: int, update: Update = coordinate_update
+) -> Factors:
     """A block that has fixed members beside new ones is solved whole, and the fixed ones are then put back."""
     q = dict(q)
     for each in [*free] * steps:
-        q[each.block.name] = each.imposed(problem.update(each.block, q))
+        q[each.block.name] = each.imposed(problem.update(each.block, q, update))
     return q
 
 

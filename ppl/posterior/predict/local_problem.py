@@ -26,15 +26,21 @@ def local_problem(fitted: Problem, posterior: JointPosterior) -> Problem:
     require_known_records(fitted, posterior, choices.kept)
     try:
         return Problem(fitted.compiler, posterior.dataset, choices)
-    except ModelError as error:
-        apart = {name for group in choices.blocks for name in group}
-        points = [n for f in posterior.factors for n in f.block.fixed_points if posterior.graph[n].kind == "latent"]
-        if apart.isdisjoint(points):
+    except ModelError:
+        points = {name for part in posterior.factors for name in part.block.fixed_points}
+        if points.isdisjoint(name for group in choices.blocks for name in group):
             raise
-        raise ModelError(
-            f"New members cannot be solved apart from the point estimates of {listed(points)}, which were found "
-            "together. Fit all the rows together, or fit with method='vb'."
-        ) from error
+        return Problem(fitted.compiler, posterior.dataset, _without_joint_points(fitted, posterior, choices, points))
+
+
+def _without_joint_points(fitted: Problem, posterior: JointPosterior, choices: Choices, points: set[str]) -> Choices:
+    """Points that Newton's method found together cannot move apart. So their new members get a posterior instead."""
+    graph = posterior.graph
+    grown = {name for name in points if graph[name].kind == "latent" and not posterior.covers(name).all()}
+    estimates = (u.name for u in fitted.analysis.joint.unknowns.values() if u.is_point and u.name not in grown)
+    together = [group for group in choices.blocks if points.isdisjoint(group)]
+    alone = [(name,) for group in choices.blocks if group not in together for name in group]
+    return replace(choices, method=MEAN_FIELD, point=tuple(sorted(estimates)), blocks=(*together, *alone))
 
 
 def require_known_records(fitted: Problem, posterior: JointPosterior, blocks: Sequence[Block]) -> None:

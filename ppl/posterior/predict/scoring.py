@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ppl.data.given import plates_of, support_of
-from ppl.distributions.constraints import BINARY, MEMBER
+from ppl.distributions.constraints import BINARY, MEMBER, REAL
 from ppl.errors import DataError, listed
 from ppl.graph.model import Variable
 from ppl.inference.problem import Solution
@@ -35,7 +35,7 @@ TOLERATED_ERROR = 0.01
 FEWEST_EFFECTIVE = 30
 """An average that rests on fewer draws than this has missed where the integrand is."""
 ENOUGH_EFFECTIVE = 400
-"""A member whose own latents are drawn is given the most draws if it rests on fewer than this."""
+"""A member is given the most draws if it rests on fewer than this."""
 MOST_OWN_LATENTS = 40
 MOST_FOR_RATIOS = 2000
 """An exact fit of more observations than this is so sure that draws, which are far quicker, score most members well."""
@@ -80,9 +80,14 @@ def _has_ratios(solution: Solution, members: NewMembers) -> bool:
     return solution.is_exact and any(isinstance(source, int) for source in sources)
 
 
-def _has_few_latents(solution: Solution, members: NewMembers) -> bool:
-    """Whether the fit is accurate, and its own members had so few latents each that draws could find them."""
-    if not (members.posterior.is_sampled or _has_ratios(solution, members)):
+def _has_few_latents(solution: Solution, members: NewMembers, is_small: bool) -> bool:
+    """Whether the fit's own members had so few latents each that draws could find them, and draws are worth taking.
+
+    They are after an accurate fit. So they are for random effects after a small fit, whose doubts make a bound loose.
+    """
+    graph, plates = members.posterior.graph, {axis.plate for axis in members.axes}
+    are_effects = all(support_of(v) is REAL and plates & {*graph.lineage(a.plate)} for v in members.own for a in v.axes)
+    if not (members.posterior.is_sampled or _has_ratios(solution, members) or (is_small and are_effects)):
         return False
     entries = sum(_entries(solution, variable) for variable in members.own)
     return entries <= MOST_OWN_LATENTS * math.prod(solution.problem.frame.size(axis.plate) for axis in members.axes)
@@ -119,7 +124,7 @@ def _densities(solution: Solution, members: NewMembers, plate: str | None, is_wh
     is_sure = values > MOST_FOR_RATIOS and not members.has_other_latents
     if is_exact and not is_sure and (found := ratios(everyone)) is not None:
         return found
-    if (average := MonteCarlo.of(members, _has_few_latents(solution, members))) is None:
+    if (average := MonteCarlo.of(members, _has_few_latents(solution, members, values <= MOST_FOR_RATIOS))) is None:
         return ratios(everyone) if is_exact else None
     found, effective, _ = first = average.estimate(everyone, FEW_DRAWS)
     rough = np.flatnonzero(first.error > TOLERATED_ERROR)
@@ -128,7 +133,8 @@ def _densities(solution: Solution, members: NewMembers, plate: str | None, is_wh
         return found
     if len(hopeful := rough[effective[rough] * MANY_DRAWS / FEW_DRAWS >= FEWEST_EFFECTIVE]):
         found[hopeful], effective[hopeful], _ = average.estimate(hopeful, MANY_DRAWS)
-    if average.drawn and len(noisy := hopeful[effective[hopeful] < ENOUGH_EFFECTIVE]):
+    has_more = average.drawn or not posterior.is_sampled
+    if has_more and len(noisy := hopeful[effective[hopeful] < ENOUGH_EFFECTIVE]):
         found[noisy], effective[noisy], _ = average.estimate(noisy, MOST_DRAWS)
     if len(missed := rough[effective[rough] < FEWEST_EFFECTIVE]):
         others = _in_the_tail(solution, members, plate, missed, ratios)

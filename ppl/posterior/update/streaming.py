@@ -16,6 +16,7 @@ from ppl.distributions.constraints import REAL
 from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
 from ppl.graph.model import Variable
 from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
+from ppl.inference.damping import Damper
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Problem, Solution
 from ppl.inference.run import climb, running
@@ -136,6 +137,6 @@ def _ascent(problem: Problem, posterior: JointPosterior) -> CoordinateAscent:
     points = frozenset(block.name for block in problem.analysis.blocks if block.fixed_points)
     old = frozenset(block.name for block in problem.analysis.blocks if staying >= {*block.variables})
     if not problem.analysis.is_exact and len(old) < len(q):
-        q = dict(problem.sweep(q, old, local_steps=FRESH_STEPS)[0])
+        q = dict(Damper(problem, old).first_sweep(q, FRESH_STEPS)[0])
     transient = problem.compiler.plan(problem.analysis, points).transient
     return CoordinateAscent(problem, {**q, **{name: q[name].having() for name in transient}}, points)
