@@ -12,7 +12,7 @@ from ppl.conjugacy.terms import Term, canonical_binders, collect, sum_of
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.errors import ModelError, listed
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, ZERO, Apply, Binder, Delta, Expr, Pow, Ref, log, power
+from ppl.ir.nodes import ONE, ZERO, Apply, Binder, Delta, Expr, Pow, Ref, base_and_exponent, log, power
 from ppl.ir.rewrite import replace_nodes
 from ppl.ir.variational import LocalBound, Residual
 
@@ -141,7 +141,7 @@ class Expander(Identities):
         monomial = self._monomial(base)
         if monomial and all(map(self.is_positive, monomial[1])):
             known, unknown = monomial
-            raised = [power(*_base_and_exponent(atom, exponent)) for atom in unknown]
+            raised = [power(own, times * exponent) for own, times in map(base_and_exponent, unknown)]
             return [Term.of(power(known, exponent), *raised)]
         if exponent == 2:
             return multiply_into(Term(), [self.expand(base)] * 2)
@@ -152,7 +152,7 @@ class Expander(Identities):
         if not monomial or not all(map(self.is_positive, monomial[1])):
             return [Term.of(log(self.normal_form(argument)))]
         terms = [Term.of(log(monomial[0]))]
-        for base, exponent in map(_base_and_exponent, monomial[1]):
+        for base, exponent in map(base_and_exponent, monomial[1]):
             logs = self.expand(base.arguments[0]) if isinstance(base, Apply) else [Term.of(log(base))]
             terms += [Term(exponent) * term for term in logs]
         return terms
@@ -167,7 +167,7 @@ class Expander(Identities):
             and not (isinstance(atom, Ref) and self.unknowns[atom.name].is_real)
         ]
         exponents = defaultdict[Expr, float](float)
-        for base, exponent in map(_base_and_exponent, merged):
+        for base, exponent in map(base_and_exponent, merged):
             exponents[base] += exponent
         rates = [base for base in exponents if isinstance(base, Apply) and base.function == "exp"]
         if [exponents[rate] for rate in rates] not in ([], [1.0]):
@@ -189,7 +189,3 @@ def multiply_into(term: Term, sums: Iterable[list[Term]]) -> list[Term]:
         return [a * b for a in left for b in right]
 
     return [product.over(term.summed) for product in reduce(multiply, sums, [replace(term, summed=())])]
-
-
-def _base_and_exponent(atom: Expr, times: float = 1.0) -> tuple[Expr, float]:
-    return (atom.base, atom.exponent * times) if isinstance(atom, Pow) else (atom, times)

@@ -18,6 +18,7 @@ class Factorisation:
     def __init__(self, expander: Expander, blocks: Iterable[Block]) -> None:
         self.expander = expander
         self.block_of = {name: block for block in blocks for name in block.variables}
+        self.block_names = {name: block.name for name, block in self.block_of.items()}
 
     def blocks_in(self, term: Term) -> list[Block]:
         """The blocks that a term mentions."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.terms import Term
 from ppl.ir.matrices import Inverse
-from ppl.ir.nodes import Expr, Pow, Ref, mul
+from ppl.ir.nodes import Expr, Ref, base_and_exponent, mul
 from ppl.ir.variational import Residual
 
 
@@ -17,8 +17,7 @@ def is_squared_residual(term: Term) -> bool:
 
 def precision_powers(term: Term, joint: LogJoint) -> Iterator[tuple[Ref, float]]:
     """Yield each unknown that multiplies a squared residual, with its power: 1 for a precision, and -2 for an sd."""
-    for atom in term.atoms:
-        base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1.0)
+    for base, exponent in map(base_and_exponent, term.atoms):
         base, exponent = (base.body, -1.0) if isinstance(base, Inverse) else (base, exponent)
         if isinstance(base, Ref) and base.role == "value" and base.name in joint.unknowns:
             yield base, exponent

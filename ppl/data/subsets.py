@@ -19,6 +19,11 @@ from ppl.ir.nodes import Ref
 Array = NDArray[Any]
 
 
+def with_population(dataset: Dataset, population: str, size: int) -> Dataset:
+    """The data as a sample of so many members, to which a stochastic step scales its sums up."""
+    return replace(dataset, labels={**dataset.labels, population: range(size)})
+
+
 class Subsets:
     """A source of subsets. Rows are sorted by their owners once, so that a subset costs only its own rows."""
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ppl.conjugacy.batches import Batching, why_unsampled
-from ppl.data.subsets import Subsets
-from ppl.distributed.datasets import PartitionData, PartitionedRows, with_population
+from ppl.data.subsets import Subsets, with_population
+from ppl.distributed.datasets import PartitionData, PartitionedRows
 from ppl.distributed.problem import PartitionedProblem
 from ppl.distributed.start import starter_on_sample
 from ppl.errors import ModelError
@@ -64,7 +64,8 @@ class _Dealer:
         run, subsets = self.runs[partition.number], Subsets(self.graph, partition.counted, self.plate, self.owners)
         order = np.random.default_rng([self.seed, partition.number]).permutation(run.stop - run.start)
         members = (np.sort(order[(place - run.start) % self.count :: self.count]) for place in range(self.count))
-        shares = [with_population(subsets.of(m)[0], self.plate, self.population) if len(m) else None for m in members]
+        # Each share is its own population, since the driver scales the sums up.
+        shares = [with_population(subsets.of(m)[0], self.population, len(m)) if len(m) else None for m in members]
         sizes = [
             share and {p: n for p, n in share.sizes.items() if p in (self.plate, *self.owners)} for share in shares
         ]

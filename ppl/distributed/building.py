@@ -13,7 +13,8 @@ from ppl.conjugacy.batches import Batching, plates_within, why_tied, why_uncut
 from ppl.conjugacy.choices import Choices
 from ppl.data.dataset import Dataset
 from ppl.data.labels import Array, Labels, joined, simplified
-from ppl.distributed.datasets import CutPlate, DataSummary, PartitionData, PartitionedRows, WholeData, with_population
+from ppl.data.subsets import with_population
+from ppl.distributed.datasets import CutPlate, DataSummary, PartitionData, PartitionedRows, WholeData
 from ppl.distributed.inputs import PartitionedInput, with_partitioned_input
 from ppl.distributed.labels import LabelSummary, summarise_labels
 from ppl.distributed.left_in_partitions import LeftInPartitions
@@ -106,7 +107,7 @@ def _along(
     rows = PartitionedRows(partitions, sizes, inputs, cut, keys is not None)
     apart = sample.count(v.name for v in graph.of_kind("observed") if not cut.divides(v.name))
     return PartitionedProblem(
-        outline.on(whole, with_population(counted, cut.plate, batching.population)),
+        outline.on(whole, with_population(counted, batching.population, counted.size(cut.plate))),
         on_sample,
         sampled.everywhere(),
         batching,
@@ -119,9 +120,8 @@ def _finished(
     partition: PartitionData, whole_data: WholeData, unused: Mapping[str, Array | None], population: str
 ) -> PartitionData:
     partition = whole_data.finished(partition, unused)
-    return PartitionData(
-        partition.number, partition.dataset, with_population(partition.counted, whole_data.cut.plate, population)
-    )
+    counted = with_population(partition.counted, population, partition.counted.size(whole_data.cut.plate))
+    return PartitionData(partition.number, partition.dataset, counted)
 
 
 def _placed(partitions: PerPartition, size: int) -> PerPartition:

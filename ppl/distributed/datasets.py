@@ -214,8 +214,3 @@ def _check_size(plate: PlateInfo, size: int, may_be_fewer: bool) -> None:
             f"The data has {size} entries along plate {plate.name!r}, "
             f"which has {plate.size} members in its declaration."
         )
-
-
-def with_population(dataset: Dataset, plate: str, population: str) -> Dataset:
-    """The data as its own population, so that a stochastic step does not scale its rows up."""
-    return replace(dataset, labels={**dataset.labels, population: range(dataset.size(plate))})

@@ -93,8 +93,7 @@ class PartitionedProblem(Problem):
         return digest(self.rows.sizes, self.rows.partitions.then(PartitionData.fingerprint).collected())
 
     def changes_of_variables(self, kind: BeginChanges, q: Factors) -> ChangesOfVariables:
-        block_of = {name: block.name for name, block in self.analysis.expectation.block_of.items()}
-        return PartitionedChanges(kind, q, block_of)
+        return PartitionedChanges(kind, q, self.analysis.expectation.block_names)
 
     def stored(self, state: Any) -> Any:
         return gathered(state, self.rows.where)

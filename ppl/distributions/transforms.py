@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ppl.distributions.constraints import CORRELATION, POSITIVE_DEFINITE, Array, Constraint
+from ppl.distributions.constraints import CORRELATION, POSITIVE_DEFINITE, SIMPLEX, Array, Constraint
 from ppl.ir.functions import log, log_sigmoid
 
 # Keeps an entry that is exactly 0 at 0, and finite on the way.
@@ -46,6 +46,44 @@ def constrain(free: Array, constraint: Constraint) -> Array:
     if np.isfinite(high - low):
         return np.asarray(low + (high - low) * special.expit(free))
     return np.asarray(low + np.exp(free) if np.isfinite(low) else high - np.exp(-free))
+
+
+def wrapped(angles: Array) -> Array:
+    """The same angles, between -π and π."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+class FreeEntries:
+    """The entries of `unconstrain` that a value needs. With the others held at 0, the map is one to one.
+
+    A matrix needs its lower triangle. A simplex needs the log ratio of each `allowed` entry to a reference, which is
+    the first of them or else the last.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], support: Constraint, allowed: Array | bool = True, to_first: bool = False
+    ) -> None:
+        self.shape, self.support, self.mask = shape, support, np.full(shape, allowed)
+        if support is SIMPLEX:
+            places = self.mask.cumsum(-1)
+            self._is_reference = self.mask & (places == (1 if to_first else places[..., -1:]))
+            self.mask &= ~self._is_reference
+        elif support.rank == 2:
+            self.mask &= np.tri(shape[-1], k=-1 if support is CORRELATION else 0, dtype=bool)
+        self.size = int(self.mask.sum())
+
+    def of(self, value: Array) -> Array:
+        """The free entries of a value, as a vector. Any leading axes are kept."""
+        free = np.asarray(unconstrain(np.asarray(value, float), self.support))
+        if self.support is SIMPLEX:
+            free = free - (free * self._is_reference).sum(-1, keepdims=True)
+        return free[..., self.mask]
+
+    def padded(self, vectors: Array) -> Array:
+        """The argument of `constrain` that has these free entries."""
+        free = np.zeros(vectors.shape[:-1] + self.shape)
+        free[..., self.mask] = vectors
+        return free
 
 
 def log_jacobian(free: Array, value: Array, constraint: Constraint) -> Array:

@@ -222,7 +222,7 @@ def _allowed(concentration: Expr, declared: _Declared) -> Expr:
 
 def _check(argument: Expr, constraint: Constraint, event: list[Axis], what: str, declared: _Declared) -> None:
     """Refuse an argument that is wrong whatever the data. The rest is checked when the data arrives."""
-    plain = all(isinstance(factor, Const | Delta) for factor in factors_of(argument))
+    plain = not argument.names and all(isinstance(factor, Const | Delta) for factor in factors_of(argument))
     sized = all(axis.plate in declared.sizes for axis in event) or constraint is not PROBABILITIES
     if sized and (plain or declared.knows(argument)):
         # One entry of a number or of a multiple of the identity speaks for all.

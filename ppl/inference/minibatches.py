@@ -16,7 +16,7 @@ from ppl.codegen.plan.sweep import Plan, plan_sweep
 from ppl.codegen.runtime.updates import adjusting
 from ppl.conjugacy.batches import Batching
 from ppl.data.dataset import Dataset
-from ppl.data.subsets import Subsets
+from ppl.data.subsets import Subsets, with_population
 from ppl.inference.cavi import FRESH_STEPS
 from ppl.inference.init import Starter
 from ppl.inference.init.centres import centres
@@ -125,8 +125,7 @@ class DrawnBatches(Batches):
         return self._batch(*self._subsets.of(np.sort(members)))
 
     def _batch(self, dataset: Dataset, rows: Mapping[str, Array]) -> Minibatch:
-        labels = {**dataset.labels, self.batching.population: range(self.members)}
-        problem = self.problem.on(replace(dataset, labels=labels))
+        problem = self.problem.on(with_population(dataset, self.batching.population, self.members))
         local = {block.name: block.prepare(problem.data) for block in self.batching.local}
         for block in (block for block in self.batching.local if block.name not in self.plan.transient):
             values = {name: self._subsets.taken(name, self._centres[name], rows) for name in block.variables}

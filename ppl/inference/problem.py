@@ -146,7 +146,7 @@ class Problem:
 
     def changes_of_variables(self, kind: BeginChanges, q: Factors) -> ChangesOfVariables:
         """Begin affine changes to the variables of some factors, wherever their members lie."""
-        return kind(q, {name: block.name for name, block in self.analysis.expectation.block_of.items()})
+        return kind(q, self.analysis.expectation.block_names)
 
     def stored(self, state: Any) -> Any:
         """A method's state, with each of its arrays at hand. `restored` puts them back where they were."""

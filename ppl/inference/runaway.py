@@ -46,7 +46,7 @@ class _Probe:
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.problem, self.joint = solution, solution.problem, solution.problem.analysis.joint
-        self.block_of = {name: block.name for name, block in self.problem.analysis.expectation.block_of.items()}
+        self.block_of = self.problem.analysis.expectation.block_names
         self.estimates = [u for u in self.joint.unknowns.values() if u.is_point and u.is_flat]
 
     def _values(self, q: Factors, names: list[str]) -> dict[str, Array]:

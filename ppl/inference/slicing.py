@@ -11,7 +11,7 @@ import numpy as np
 from ppl.blocks.base.factor import Improper
 from ppl.data.given import support_of
 from ppl.distributions.constraints import ANGLE
-from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain
+from ppl.distributions.transforms import LOWEST_LOG, constrain, log_jacobian, unconstrain, wrapped
 from ppl.graph.model import Variable
 from ppl.numerics.arrays import Array
 
@@ -53,7 +53,7 @@ class SliceSampler:
 
     def _constrained(self, name: str, free: Array) -> Array:
         support = self.supports[name]
-        return np.array((free + np.pi) % (2 * np.pi) - np.pi if support is ANGLE else constrain(free, support))
+        return np.array(wrapped(free) if support is ANGLE else constrain(free, support))
 
     def _along(self, name: str, free: Array, entry: tuple[int, ...], tried: float) -> float:
         """Return the log density of the unconstrained coordinates, with one entry at `tried`."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from ppl.blocks.base.factor import Improper
 from ppl.errors import ModelError, listed
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.problem import Factors, Solution
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.laplace import differences, stencil
 from ppl.inference.run import running
 from ppl.numerics.arrays import Array

@@ -276,6 +276,10 @@ def factors_of(expr: Expr) -> tuple[Expr, ...]:
     return expr.factors if isinstance(expr, Mul) else (expr,)
 
 
+def base_and_exponent(expr: Expr) -> tuple[Expr, float]:
+    return (expr.base, expr.exponent) if isinstance(expr, Pow) else (expr, 1.0)
+
+
 def terms_of(expr: Expr) -> tuple[Expr, ...]:
     return expr.terms if isinstance(expr, Add) else () if expr == ZERO else (expr,)
 

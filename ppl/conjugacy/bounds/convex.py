@@ -10,7 +10,7 @@ from ppl.conjugacy.bounds.naming import UNNAMED, BoundRule, Namer
 from ppl.conjugacy.expand import Expander
 from ppl.conjugacy.gradient import SLOPES
 from ppl.conjugacy.terms import Term
-from ppl.ir.nodes import Add, Apply, Expr, Mul, Pow, Sum, add, apply, exp, log, mul, total
+from ppl.ir.nodes import Add, Apply, Expr, Mul, Sum, add, apply, base_and_exponent, exp, log, mul, total
 from ppl.ir.variational import LocalBound, Mean
 
 SCALE_MIXTURE, SPLIT_COUNT = "scale mixture", "split count"
@@ -74,7 +74,7 @@ def split_sums(terms: list[Term], expander: Expander) -> list[Term]:
 
 def geometric_mean(factors: Iterable[Expr], name: Namer) -> Expr:
     """Return exp E[log x] for a product x of positive unknowns and their powers."""
-    powers = ((each.base, each.exponent) if isinstance(each, Pow) else (each, 1.0) for each in factors)
+    powers = map(base_and_exponent, factors)
     logs = [apply("maximum", exponent * Mean(log(base)), LOWEST_MEAN_LOG) for base, exponent in powers]
     return mul(*map(exp, logs)) if name.keeps_digits else exp(add(*logs))
 

@@ -23,11 +23,12 @@ from ppl.errors import ConvergenceWarning
 from ppl.inference.backend import Backend
 from ppl.inference.driver import Watch, sweep_source
 from ppl.inference.ep.sites import ScalarTerms, scalar_terms, site_names, with_sites
-from ppl.inference.ep.tilting import GaussianSites, Normals, Tilting
+from ppl.inference.ep.tilting import Normals, Tilting
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.progress import progress_bar
 from ppl.inference.run import check_bound, climb, running, until_done
+from ppl.numerics.sites import QuadraticSites
 
 # By default it has converged once a whole step moves no predictor by this many standard deviations.
 TOLERANCE = 1e-6
@@ -39,10 +40,10 @@ SHORTEST_STEP, RECOVERY = 2.0**-10, 1.15
 class Approximation(NamedTuple):
     """Sites, and all that follows from them."""
 
-    sites: Sequence[GaussianSites]
+    sites: Sequence[QuadraticSites]
     q: Factors
     marginals: Sequence[Normals]
-    matched: Sequence[GaussianSites]
+    matched: Sequence[QuadraticSites]
     """The sites after a whole step."""
     log_evidence: float
 
@@ -59,7 +60,7 @@ class Propagation:
         self.change = math.inf if found else 0.0
         """How far a whole step would have moved a predictor, at the last sweep."""
 
-    def _solved(self, sites: Sequence[GaussianSites], q: Factors) -> Approximation:
+    def _solved(self, sites: Sequence[QuadraticSites], q: Factors) -> Approximation:
         arrays = {
             name: array.reshape(tilting.shape)
             for number, (own, tilting) in enumerate(zip(sites, self._tiltings, strict=True))

@@ -17,6 +17,7 @@ from ppl.ir.nodes import Axis, Expr, Ref, mul
 from ppl.ir.variational import Mean, Residual
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import gauss_hermite, moments
+from ppl.numerics.sites import QuadraticSites
 
 ROW, POINT = Axis("row"), Axis("point")
 ROWS_AT_ONCE = 2048
@@ -27,22 +28,6 @@ class Normals(NamedTuple):
 
     mean: Array
     sd: Array
-
-
-class GaussianSites(NamedTuple):
-    """The log of each row's site: slope (η - centre) - precision (η - centre)² / 2."""
-
-    centre: Array
-    slope: Array
-    precision: Array
-
-    def about(self, centre: Array) -> GaussianSites:
-        """Return the same sites, but for a constant."""
-        return GaussianSites(centre, self.slope - self.precision * (centre - self.centre), self.precision)
-
-    def towards(self, other: GaussianSites, step: float) -> GaussianSites:
-        _, *own = self.about(other.centre)
-        return GaussianSites(other.centre, *(a + step * (b - a) for a, b in zip(own, other[1:], strict=True)))
 
 
 class Tilting:
@@ -84,24 +69,23 @@ class Tilting:
         rows = np.flatnonzero((q.sd > 0) & (self._powers > 0))
         return [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
 
-    def first_sites(self, q: Normals) -> GaussianSites:
+    def first_sites(self, q: Normals) -> QuadraticSites:
         """Return the quadratics that variational Bayes takes: the mean slope and curvature of f, by Stein's lemma."""
-        (z, weights), sites = gauss_hermite(HERMITE_NODES), GaussianSites(q.mean, *np.zeros((2, len(q.mean))))
+        (z, weights), (slope, precision) = gauss_hermite(HERMITE_NODES), np.zeros((2, len(q.mean)))
         for rows in self._chunks(q):
             logs = self._logs(q, rows, z)
             logs = logs - (logs @ weights)[:, None]
-            sites.slope[rows] = logs @ (weights * z) / q.sd[rows]
-            sites.precision[rows] = np.maximum(-logs @ (weights * z * z), 0) / q.sd[rows] ** 2
-        return sites
+            slope[rows] = logs @ (weights * z) / q.sd[rows]
+            precision[rows] = np.maximum(-logs @ (weights * z * z), 0) / q.sd[rows] ** 2
+        return QuadraticSites.of_one_predictor(q.mean, slope, precision)
 
-    def matched(self, q: Normals, sites: GaussianSites) -> tuple[GaussianSites, float]:
+    def matched(self, q: Normals, sites: QuadraticSites) -> tuple[QuadraticSites, float]:
         """Return the sites that would give each predictor its tilted moments, and the share of the log evidence.
 
         The tilted density is q(η) exp(f(η)) / site(η). Written so, it needs no cavity, which may be improper.
         """
-        centre, slope, precision = (array.copy() for array in sites.about(q.mean))
-        shift = q.mean - sites.centre
-        heights = shift * (sites.slope - sites.precision * shift / 2)
+        heights, centred = sites.about(q.mean[None])
+        centre, slope, precision = (array.flatten() for array in centred)
 
         def log_tilted(rows: Array, z: Array) -> Array:
             offsets = q.sd[rows, None] * z
@@ -116,4 +100,4 @@ class Tilting:
             evidence += float(self._repeats[rows] @ (logs - np.log(2 * np.pi) / 2))
             slope[rows] += mean / variance / q.sd[rows] / self._powers[rows]
             precision[rows] += (1 / variance - 1) / q.sd[rows] ** 2 / self._powers[rows]
-        return GaussianSites(centre, slope, precision), evidence
+        return QuadraticSites.of_one_predictor(centre, slope, precision), evidence

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.gibbs.chain import Chain, Stretch
 from ppl.inference.hamiltonian.scope import MoveScope
 from ppl.inference.hamiltonian.standardising import standardiser_of
 from ppl.inference.problem import Problem
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.density import Density
 from ppl.inference.refine.few_numbers import points_by_value
 from ppl.inference.refine.importance import WeightedPoints

@@ -8,55 +8,41 @@ import numpy as np
 
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import ANGLE, CORRELATION, SIMPLEX
-from ppl.distributions.transforms import LOWEST_LOG, unconstrain
+from ppl.distributions.transforms import LOWEST_LOG, FreeEntries, wrapped
 from ppl.inference.hamiltonian.matrices import Matrices
 from ppl.inference.hamiltonian.tape import Tape
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import ONE
-from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Vector
 
 Mapped = tuple[Vector, Vector]
 """A value, and the log of the volume that the map gives to a unit of the coordinates, up to a constant."""
 
 
-class Unconstrained:
-    """A variable's unconstrained coordinates: those entries of `unconstrain` that a value needs."""
+class Unconstrained(FreeEntries):
+    """A variable's unconstrained coordinates. An entry of a simplex that the prior holds at 0 stays so."""
 
     def __init__(self, unknown: Unknown, data: Environment) -> None:
-        self.support, self.shape = unknown.support, tuple(data.size(axis.plate) for axis in unknown.axes)
-        self._is_free = np.ones(self.shape, bool)
-        if self.support is SIMPLEX:
-            allowed = unknown.prior.allowed if unknown.prior else ONE
-            # An entry that the prior holds at 0 stays so, and the first of the others is the unit.
-            self._is_open = evaluate(allowed, unknown.axes, data) > 0
-            self._is_unit = self._is_open & (self._is_open.cumsum(-1) == 1)
-            self._is_free = self._is_open & ~self._is_unit
-        elif self.support.rank == 2:
-            self._is_free &= np.tri(self.shape[-1], k=-1 if self.support is CORRELATION else 0, dtype=bool)
-        self.size = int(self._is_free.sum())
-
-    def of(self, value: Array) -> Array:
-        free = np.asarray(unconstrain(np.asarray(value, float), self.support))
-        if self.support is SIMPLEX:
-            free = free - (free * self._is_unit).sum(-1, keepdims=True)
-        return free[self._is_free]
+        allowed = unknown.prior.allowed if unknown.prior and unknown.support is SIMPLEX else ONE
+        self._allowed = evaluate(allowed, unknown.axes, data) > 0
+        super().__init__(self._allowed.shape, unknown.support, self._allowed, to_first=True)
 
     def constrained(self, tape: Tape, free: Vector) -> Mapped:
+        """Record the variable's value at these coordinates, with the log Jacobian."""
         support = self.support
-        whole = tape.scatter(free, np.flatnonzero(self._is_free), self._is_free.size)
+        whole = tape.scatter(free, np.flatnonzero(self.mask), self.mask.size)
         if support is ANGLE:
-            return tape.call(_wrapped, free.size, [free], lambda _, g, __: g), tape.constant(0.0)
+            return tape.call(wrapped, free.size, [free], lambda _, g, __: g), tape.constant(0.0)
         if support.rank == 2:
             stack = Matrices(tape, whole, (math.prod(self.shape[:-2]), self.shape[-1], self.shape[-1]))
             root, volume = (_root_of_correlation if support is CORRELATION else _root_of_covariance)(stack)
             return (stack.like(root) @ stack.like(root).transposed).node, volume
         if support is SIMPLEX:
-            logs = tape.add(whole, tape.constant(np.where(self._is_open, 0.0, LOWEST_LOG)))
+            logs = tape.add(whole, tape.constant(np.where(self._allowed, 0.0, LOWEST_LOG)))
             rows = np.arange(whole.size) // self.shape[-1]
             logs = tape.minus(logs, tape.gather(tape.log_sum_exp(logs, whole.size // self.shape[-1]), rows))
-            return tape.apply("exp", logs), tape.dot(logs, tape.constant(self._is_open))
+            return tape.apply("exp", logs), tape.dot(logs, tape.constant(self._allowed))
         if not support.increasing:
             return _on_interval(tape, free, support.low, support.high)
         places = np.arange(free.size)
@@ -98,7 +84,3 @@ def _root_of_correlation(free: Matrices) -> Mapped:
     of_sinh, of_scaling = (tape.sum(tape.apply("log", each)) for each in (tape.add(up, down), diagonal))
     volume = tape.add(of_sinh, tape.times(tape.constant(width + 1), of_scaling))
     return tape.times(raw, tape.gather(diagonal, rows)), volume
-
-
-def _wrapped(angles: Array) -> Array:
-    return (angles + np.pi) % (2 * np.pi) - np.pi

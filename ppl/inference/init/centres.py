@@ -10,9 +10,8 @@ import numpy as np
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions import Distribution
 from ppl.inference.problem import Problem
+from ppl.ir.bindings import Bindings, Leaf
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import Member, Ref
-from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 
 
@@ -29,9 +28,8 @@ class Values:
     def shape(self, unknown: Unknown) -> tuple[int, ...]:
         return tuple(self.size(axis.plate) for axis in unknown.axes)
 
-    def array(self, leaf: Ref | ExpectedStatistic | Member) -> Any:
-        is_unknown = isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.of
-        return self.of[leaf.name] if isinstance(leaf, Ref) and is_unknown else self.problem.data.array(leaf)
+    def array(self, leaf: Leaf) -> Any:
+        return Bindings(self.problem.data, values=self.of).array(leaf)
 
 
 def centres(problem: Problem) -> Values:

@@ -12,13 +12,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ppl.conjugacy.bounds.convex import SCALE_MIXTURE
+from ppl.conjugacy.precisions import precision_powers
 from ppl.conjugacy.symmetries import predictors
 from ppl.conjugacy.terms import Term
 from ppl.conjugacy.unknown import Unknown
 from ppl.inference.init.centres import Values
 from ppl.ir.evaluate import evaluate_named
-from ppl.ir.matrices import Inverse
-from ppl.ir.nodes import Apply, Delta, Expr, Pow, Ref, mul
+from ppl.ir.nodes import Apply, Delta, Expr, Ref, mul
 from ppl.ir.variational import LocalBound, Residual
 from ppl.numerics.arrays import Array
 
@@ -106,13 +106,7 @@ class Scales:
 
     def _scales_of(self, term: Term) -> list[tuple[Ref, float]]:
         """The unknowns in a squared residual's precision, each with its power."""
-        found = []
-        for atom in term.atoms:
-            base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1.0)
-            base, exponent = (base.body, -1.0) if isinstance(base, Inverse) else (base, exponent)
-            if isinstance(base, Ref) and base.role == "value" and base.name in self.joint.unknowns.keys() - self.shapes:
-                found.append((base, exponent))
-        return found
+        return [(ref, power) for ref, power in precision_powers(term, self.joint) if ref.name not in self.shapes]
 
     def _start_precision(self, term: Term, spread: _Spread, share: float) -> None:
         for scale, exponent in self._scales_of(term)[:1]:

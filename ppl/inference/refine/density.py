@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.refine.conditional import Conditional, Solver, Values
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.numerics.arrays import Array
 
 T = TypeVar("T")

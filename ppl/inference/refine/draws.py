@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl.blocks.base.sample import LOG_JOINT, Sample
 from ppl.conjugacy.unknown import Unknown
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.refine.conditional import Conditional
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.importance import WeightedPoints
 from ppl.numerics.arrays import Array
 

@@ -28,15 +28,16 @@ from ppl.conjugacy.refinement import Split
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.transforms import constrain
 from ppl.inference.batch import BATCH
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.refine.conditional import Values, at_points
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.merging import Merged
-from ppl.inference.refine.sites import PredictorRows, QuadraticSites
+from ppl.inference.refine.sites import PredictorRows
 from ppl.ir.bindings import Bindings, Environment
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Expr
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import cubature
+from ppl.numerics.sites import QuadraticSites
 from ppl.numerics.sparse_cholesky import SparseCholesky, SparsityPattern
 
 NUMBERS_IN_CHUNK, MOST_PAIRS, MOST_FLOPS = 2**17, 2e7, 1e8
@@ -149,7 +150,9 @@ class SparseGaussian:
         self._solves += count
         for _ in range(most_steps):
             self._steps += len(active)
-            tried = [a.take(active).towards(b.take(active), shares[active]) for a, b in zip(kept, aims, strict=True)]
+            tried = [
+                a.take(active).towards(b.take(active), shares[active, None]) for a, b in zip(kept, aims, strict=True)
+            ]
             natural = exact.take(active)
             reached, own_gaps, next_aims = self._step(self._bindings(governing, active), natural, tried)
             gains, is_better = reached - elbos[active], reached > elbos[active]
@@ -175,7 +178,8 @@ class SparseGaussian:
 
         count, coefficients = len(natural.height), [each.coefficients(points) for each in self._smooth]
         for each, own, site in zip(self._smooth, coefficients, sites, strict=True):
-            self._add(natural, each, own, *site.about(self._predictors(each, own, self._anchor, count)))
+            heights, centred = site.about(self._predictors(each, own, self._anchor, count))
+            self._add(natural, each, own, heights.sum(1), centred)
         q = GaussianConditional(self, self._anchor, natural)
         elbos, gaps, aims = q.elbos, np.zeros(count), []
         covariances = np.ascontiguousarray(q.cholesky.covariances().T)
@@ -183,7 +187,7 @@ class SparseGaussian:
             means, halves = self._predictors(each, own, q.means, count), np.zeros(site.precisions.shape)
             gather_covariances(each.owners, self._places[each], own, covariances, halves)
             value, gap, aim = each.projection(means, halves + halves.swapaxes(0, 1), points)
-            elbos = elbos + value - site.about(means)[0] + (site.precisions * halves).sum((0, 1, 3))
+            elbos = elbos + value - site.about(means)[0].sum(1) + (site.precisions * halves).sum((0, 1, 3))
             gaps += gap
             aims.append(aim)
         return np.where(np.isfinite(elbos), elbos, -np.inf), gaps, aims
@@ -237,7 +241,7 @@ def _is_dense(rows: PredictorRows) -> bool:
 
 
 def _pulling(centres: Array) -> QuadraticSites:
-    """QuadraticSites that hold the predictors near some values, so that q is proper whatever the functions are."""
+    """Sites that hold the predictors near some values, so that q is proper whatever the functions are."""
     precisions = np.multiply.outer(FIRST_PRECISION * np.eye(len(centres)), np.ones(centres.shape[1:]))
     return QuadraticSites(centres, np.zeros(centres.shape), precisions)
 

@@ -21,8 +21,8 @@ from ppl.conjugacy.log_joint import LogJoint, weights_of
 from ppl.conjugacy.refinement import Split, member_of
 from ppl.conjugacy.terms import Term, collect, sum_of
 from ppl.inference.batch import BATCH
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.refine.conditional import NODE, Values
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.gradients import gradient_of
 from ppl.inference.refine.laplace import Gaussian, ModeSearch
 from ppl.inference.refine.merging import Merged

@@ -12,10 +12,10 @@ from ppl.blocks.base.block import volume
 from ppl.conjugacy.log_joint import LogJoint, log_joint
 from ppl.conjugacy.refinement import Split, splits
 from ppl.distributions.transforms import unconstrain
+from ppl.inference.coordinates import Coordinates
 from ppl.inference.problem import Outline, Problem
 from ppl.inference.refine import few_numbers, many_numbers
 from ppl.inference.refine.conditional import Solver, Values
-from ppl.inference.refine.coordinates import Coordinates
 from ppl.inference.refine.gaussian import SparseGaussian
 from ppl.inference.refine.members import Members
 from ppl.inference.refine.merging import Merged, merged

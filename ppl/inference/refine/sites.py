@@ -6,7 +6,6 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,39 +19,13 @@ from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Axis, Expr, mul
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import NODES_BY_AXIS, cubature
+from ppl.numerics.sites import QuadraticSites
 
 NUMBERS_AT_ONCE = 2**16
 # A function that rises further than this above its site does so where the rule has too few nodes to weigh it.
 MOST_MISFIT = 3.0
 # Predictors that are equal, or known, would have a singular covariance.
 JITTER, LEAST_VARIANCE = 1e-6, 1e-14
-
-
-class QuadraticSites(NamedTuple):
-    """The function b'(eta - c) - (eta - c)' W (eta - c) / 2 of the predictors eta, for each point and row."""
-
-    centres: Array
-    """c, of shape (predictors, points, rows)."""
-    slopes: Array
-    """b, of the same shape."""
-    precisions: Array
-    """W, of shape (predictors, predictors, points, rows)."""
-
-    def about(self, centres: Array) -> tuple[Array, QuadraticSites]:
-        """The sum over rows of the sites at other centres, and the same quadratics written about those."""
-        shift = centres - self.centres
-        slopes = self.slopes - (self.precisions * shift).sum(1)
-        return ((self.slopes + slopes) * shift).sum((0, 2)) / 2, QuadraticSites(centres, slopes, self.precisions)
-
-    def towards(self, other: QuadraticSites, shares: Array) -> QuadraticSites:
-        """Move each point's sites a share of the way to others."""
-        if (shares == 1).all():
-            return other
-        own, share = self.about(other.centres)[1], shares[:, None]
-        return QuadraticSites(other.centres, *(a + share * (b - a) for a, b in zip(own[1:], other[1:], strict=True)))
-
-    def take(self, points: Array) -> QuadraticSites:
-        return QuadraticSites(*(array.take(points, -2) for array in self))
 
 
 class PredictorRows:

@@ -12,7 +12,22 @@ from ppl.conjugacy.terms import Term, collect, each, is_indicator
 from ppl.graph.model import Graph
 from ppl.ir import nodes
 from ppl.ir.matrices import Inverse
-from ppl.ir.nodes import ONE, ZERO, Add, Axis, Delta, Expr, Pow, Ref, Size, Sum, is_comparison, mul, power
+from ppl.ir.nodes import (
+    ONE,
+    ZERO,
+    Add,
+    Axis,
+    Delta,
+    Expr,
+    Pow,
+    Ref,
+    Size,
+    Sum,
+    base_and_exponent,
+    is_comparison,
+    mul,
+    power,
+)
 from ppl.ir.plates import BIT
 from ppl.ir.rewrite import substitute, transform, walk
 from ppl.ir.variational import LocalBound, Mean, Residual
@@ -145,7 +160,7 @@ class Algebra:
             match atom:
                 case Delta(Axis() as member, Ref() as value) if lookups.setdefault(value, member) != member:
                     atom = Delta(lookups[value], member)
-            base, exponent = (atom.base, atom.exponent) if isinstance(atom, Pow) else (atom, 1)
+            base, exponent = base_and_exponent(atom)
             exponents[self._ordered(base)] += exponent
         used = frozenset[Axis]().union(*(atom.axes for atom in term.atoms))
         for axis in set(term.summed) - used:
