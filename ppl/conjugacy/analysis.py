@@ -12,7 +12,7 @@ from ppl.conjugacy.bounds import with_bounds
 from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.bounds.restaurant import TABLE_COUNTS
 from ppl.conjugacy.choices import Choices
-from ppl.conjugacy.complete_conditional import NaturalParameters
+from ppl.conjugacy.complete_conditional import NaturalParameters, constant_terms
 from ppl.conjugacy.elbo import elbo
 from ppl.conjugacy.expectation import Expectation
 from ppl.conjugacy.limits import check_states
@@ -105,9 +105,10 @@ class Analysis:
         return left is not right and any((a, b) in self._couplings for a in left.variables for b in right.variables)
 
     def elbo(self, without: tuple[Block, ...] = ()) -> list[Term]:
-        """The terms of the ELBO, less those that mention these blocks."""
-        names = {name for block in without for name in block.variables}
-        terms = (term for term in self.terms if names.isdisjoint(term.names))
+        """The terms of the ELBO, less those that the log normalisers of these blocks stand for."""
+        terms = self.terms
+        for block in without:
+            terms = constant_terms(block, terms, self.expectation)
         return elbo(terms, (block for block in self.blocks if block not in without), self.joint, self.expectation)
 
 

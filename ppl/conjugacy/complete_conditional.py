@@ -20,7 +20,7 @@ from ppl.conjugacy.markov_blanket import markov_blanket
 from ppl.conjugacy.passes import local_bounds
 from ppl.conjugacy.passes.self_coupling import in_turns, is_twin
 from ppl.conjugacy.passes.spelling import spelled_for
-from ppl.conjugacy.terms import Term, collect, each, placed
+from ppl.conjugacy.terms import Term, collect, each, is_indicator, placed
 from ppl.ir.nodes import Delta, Expr, Ref
 from ppl.ir.statistics import Statistic
 
@@ -42,6 +42,18 @@ def complete_conditional(
         if statistic := tuple(atom for atom in term.atoms if block.is_in(atom) and not is_twin(atom)):
             natural[block.slot(statistic).what].append(_coefficient(statistic, term, block))
     return simplified(natural, block)
+
+
+def constant_terms(block: Block, terms: Collection[Term], expectation: Expectation) -> list[Term]:
+    """The const in log p = η · t(z_j) + const, for a block of selectors: all that its log normaliser leaves out.
+
+    That is the terms outside its Markov blanket, and whatever multiplying out frees of it, as x² from (x - ∑_k z_k)².
+    """
+    outside = [term for term in terms if not block.is_in(term)]
+    unopened = [term for term in terms if not all(map(is_indicator, filter(block.is_in, term.atoms)))]
+    return outside + [
+        part for part in _linear_in_statistics(unopened, block, expectation, True) if not block.is_in(part)
+    ]
 
 
 def _linear_in_statistics(terms: list[Term], block: Block, expectation: Expectation, centred: bool) -> list[Term]:

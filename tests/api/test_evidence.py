@@ -89,3 +89,31 @@ def test_crossed_effects_with_gaps_and_idle_members_are_exact_unless_split():
     fit, split = (model.fit({"i": i, "j": j, "y": y}, blocks=blocks) for blocks in ([], [["a"], ["b"]]))
     assert fit.exact and fit.elbo == pytest.approx(evidence, abs=1e-9)
     assert_just_below(split, evidence, 2.0)
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+def test_selectors_that_stay_inside_a_residual_leave_the_evidence_whole(count):
+    x, sizes = np.array([0.3, 2.2]), np.arange(1, count + 1)
+    with ppl.Model() as model, ppl.Plate("n"):
+        ppl.Normal("x", sum(int(size) * ppl.Bernoulli(f"z{size}", 0.5) for size in sizes), sd=1.0, observed=True)
+    densities = stats.norm.pdf(x[:, None], np.array(list(product([0, 1], repeat=count))) @ sizes)
+    fit = model.fit({"x": x})
+    assert fit.elbo == pytest.approx(np.log(densities.mean(1)).sum())
+    assert fit.log_predictive({"x": x}) == pytest.approx(np.log(densities.mean(1)))
+    assert model.fit({"x": x}, method="em").elbo == pytest.approx(np.log(densities.mean(1)).sum())
+
+
+@pytest.mark.parametrize("is_known", [False, True])
+def test_the_identity_at_two_selectors_says_whether_they_agree(is_known):
+    x, p, r = np.array([0.3, 2.2]), np.array([0.2, 0.3, 0.5]), np.array([0.6, 0.3, 0.1])
+    with ppl.Model() as model:
+        k = ppl.Plate("k", 3)
+        other = ppl.Plate("other", like=k)
+        with ppl.Plate("n"):
+            y = ppl.Index("y", other) if is_known else ppl.Categorical("y", r, over=other)
+            agree = ppl.identity(k, other)[ppl.Categorical("z", p, over=k), y]
+            ppl.Normal("x", 2 * agree, sd=1.0, observed=True)
+    fit, prior = model.fit({"x": x} | ({"y": [0, 1]} if is_known else {})), p[:2] if is_known else p @ r
+    yes, no = prior * stats.norm.pdf(x, 2), (1 - prior) * stats.norm.pdf(x)
+    assert fit.elbo == pytest.approx(np.log(yes + no).sum())
+    assert fit[agree].mean == pytest.approx(yes / (yes + no))

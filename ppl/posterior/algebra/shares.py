@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.conjugacy.analysis import Analysis
+from ppl.conjugacy.complete_conditional import constant_terms
 from ppl.conjugacy.elbo import sum_over_members
 from ppl.conjugacy.terms import Term
 from ppl.graph.model import Graph
@@ -73,8 +74,9 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
     others = {n for name, own in analysis.joint.terms.items() if name not in names for t in own for n in t.names}
     blocks = [block for block in analysis.blocks if names >= {*block.variables}]
     solved = [block for block in blocks if block.name in transient and others.isdisjoint(block.variables)]
-    gone = {name for block in solved for name in block.variables}
-    densities = (t for name, own in analysis.joint.terms.items() if name in names for t in own if not gone & t.names)
+    densities = [term for name, own in analysis.joint.terms.items() if name in names for term in own]
+    for block in solved:
+        densities = constant_terms(block, densities, analysis.expectation)
     terms = [part for term in densities for part in analysis.expectation.of(term)]
     for block in blocks:
         what = LOG_NORMALISER if block in solved else ENTROPY
