@@ -37,6 +37,11 @@ SIMULATORS: dict[str, Simulator] = {}
 OPTIONS = {"selection": {"blocks": [["s", "slab"]], "independent": {"s": ["d"], "slab": ["d"]}}}
 
 
+def swept() -> list[str]:
+    """The models that are fitted by sweeps. The others have no conjugate blocks, and are put on weighted points."""
+    return [name for name in SIMULATORS if not case(name, 200).fit().solution.problem.analysis.choices.governing]
+
+
 def case(name: str, rows: int, seed: int = 0) -> Case:
     data = SIMULATORS[name](np.random.default_rng(seed), rows)
     return Case(import_module(f"ppl.examples.{name}").model, data, OPTIONS.get(name, {}))

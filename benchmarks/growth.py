@@ -44,5 +44,5 @@ def model_rows(name: str) -> Iterator[Row]:
 
 
 def rows(folder: Path | None) -> Iterator[Row]:
-    for name in gallery.SIMULATORS:
+    for name in gallery.swept():
         yield from model_rows(name)

@@ -22,7 +22,7 @@ def passes_to(bound: float, run: list[Pass]) -> int:
 
 def rows(folder: Path | None) -> Iterator[Row]:
     counts = []
-    for name in gallery.SIMULATORS:
+    for name in gallery.swept():
         case = gallery.case(name, ROWS)
         fast = trace(case.fit, max_sweeps=MOST_SWEEPS)
         with mock.patch("ppl.inference.cavi.ACCELERATORS", ()):

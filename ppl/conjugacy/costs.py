@@ -29,7 +29,7 @@ def planned_cost(block: Block, joint: LogJoint, sizes: Sizes) -> Cost:
     keys = defaultdict[str, list[Key]](list)
     for found in occurrences_of(block.variables, joint):
         coefficient = found.term.without(found.atoms).atoms
-        key = key_of((a for a in coefficient if not (isinstance(a, Ref) and a.role == "weight")), block.batch_axes)
+        key = key_of([a for a in coefficient if not (isinstance(a, Ref) and a.role == "weight")], block.batch_axes)
         states = {atom.children[1] for atom in found.atoms}
         if key is None or not set(found.term.summed) <= {*block.batch_axes, *states}:
             return cost

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ppl.ir.nodes import Axis, Expr, Ref
+from ppl.ir.rewrite import walk
 from ppl.ir.variational import ExpectedStatistic
 
 Key = frozenset[Expr]
-"""A key holds the subscripts through which rows read a table: one map, or some of several crossed axes."""
+"""A key holds the subscripts through which rows read a table: some maps, or some of several crossed axes."""
 
 
-def key_of(atoms: Iterable[Expr], rows: tuple[Axis, ...]) -> Key | None:
+def key_of(atoms: Sequence[Expr], rows: tuple[Axis, ...]) -> Key | None:
     """Give the key of a product, or None if it may differ at every entry of the `rows`."""
     if len(rows) == 1:
+        arrays = [node for atom in atoms for node in walk(atom) if isinstance(node, ExpectedStatistic)]
         maps = frozenset(at for atom in atoms for at in subscripts_along(atom, rows[0]))
-        return None if len(maps) > 1 or rows[0] in maps else maps
+        # Several maps make a table only if one array has them all. Otherwise it could have more entries than the rows.
+        is_table = len(maps) <= 1 or any(maps <= set(array.at) for array in arrays)
+        return maps if is_table and rows[0] not in maps else None
     axes = frozenset(axis for atom in atoms for axis in atom.axes if axis in rows)
     return None if len(axes) == len(rows) else axes
 

@@ -20,6 +20,8 @@ VARIANTS = [
     (cases.authored_topics, ("weights",)),
     (cases.authored_topics, ("learned credit",)),
     (cases.scored_topics, ("gaps", "weights")),
+    (cases.topics_by_period, ("weights",)),
+    (cases.topics_by_period, ("logits",)),
     (cases.sparse_factors, ("weights",)),
     (cases.sparse_factors, ("offset", "gaps")),
     (cases.few_effects, ("noise", "gaps")),
@@ -55,6 +57,17 @@ def sweep_source(declare, *features, **sizes):
 def test_a_long_table_that_is_nearly_full_becomes_a_matrix(declare, sizes):
     assert "sum_into" not in sweep_source(declare, count=10_000, **sizes)
     assert "sum_into" in sweep_source(declare, count=10_000, **{name: 20 * size for name, size in sizes.items()})
+
+
+@pytest.mark.parametrize("features", [(), ("logits",)])
+def test_a_softmax_stays_factored_when_a_table_is_read_through_two_maps(features):
+    assert "update('z'" not in sweep_source(cases.topics_by_period, *features, docs=500, length=50)
+
+
+def test_a_gram_matrix_that_one_step_takes_serves_the_next():
+    source = sweep_source(cases.scored_topics, docs=2000, length=50)
+    assert source.count("def over_token") > 1
+    assert "ProductOfDeviations" not in source[source.index("def update_tau") :].split("data.sum(")[0]
 
 
 def test_a_binary_table_is_read_once_a_step_and_its_zeros_never():

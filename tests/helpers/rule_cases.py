@@ -71,6 +71,24 @@ def scored_topics(rng, *features, docs=8, length=6):
     return data | ({"weights": {"doc": rng.integers(1, 4, docs)}} if "weights" in features else {})
 
 
+def topics_by_period(rng, *features, docs=8, length=6):
+    """Each period has its own words for a topic, so a token reads one table through two maps."""
+    topic, word, period = Plate("topic", 3), Plate("word", 7), Plate("period", 2)
+    with topic, period:
+        if "logits" in features:
+            with word:
+                usage = Normal("usage", 0.0, sd=1.0)
+        else:
+            usage = Dirichlet("usage", 0.5, over=word)
+    with Plate("doc") as doc:
+        share, when = Dirichlet("share", 0.5, over=topic), Index("when", period)
+        with Plate("token", within=doc):
+            own = usage[Categorical("z", share), when]
+            Categorical("w", **{"logits" if "logits" in features else "p": own}, over=word, observed=True)
+    data = {"w": [rng.integers(7, size=length + d % 3).tolist() for d in range(docs)], "when": np.arange(docs) % 2}
+    return data | ({"weights": {"doc": rng.integers(1, 4, docs)}} if "weights" in features else {})
+
+
 def sparse_factors(rng, *features, rows=7, columns=11, rank=3):
     """Each loading is a switch times a slab."""
     n, d, k = Plate("n"), Plate("d"), Plate("k", rank)

@@ -36,8 +36,8 @@ class PassWriter:
     def __init__(self, lower: Lowering) -> None:
         self.lower, self.program, self.plan = lower, lower.program, lower.plan
         self._work = Work(self.plan.sizes)
-        self._taken_early: dict[Term, tuple[Term, Term]] = {}
-        """Each term that an earlier pass has summed maps to its parts inside and outside that sum."""
+        self._taken_early: dict[Term, Tiling] = {}
+        """Each term that an earlier pass has summed maps to that pass's tiling."""
 
     @contextmanager
     def inside(self, tiling: Tiling, constant: bool = False) -> Iterator[Pass]:
@@ -69,10 +69,10 @@ class PassWriter:
 
     def take_early(self, term: Term, tiling: Tiling, changing: Iterable[str]) -> None:
         """Add a later step's sum to a pass that has just read the same rows, unless it reads a `changing` block."""
-        inside, outside = split(term, tiling.cut(term))
+        inside, _ = split(term, tiling.cut(term))
         is_small = self.lower.volume(inside.expr.axes) <= thresholds.tile_entries
         if is_small and inside.expr.blocks.isdisjoint(changing):
-            self._taken_early[term] = inside, outside
+            self._taken_early[term] = tiling
             self._sum(inside, tiling)
 
     def totals(self, sums: Sequence[tuple[Sequence[Term], tuple[Axis, ...]]], after_local: bool) -> list[list[Part]]:
@@ -91,10 +91,13 @@ class PassWriter:
         """Add the parts of those terms that read a transient block, or else of the others."""
         by_tiling = defaultdict[Tiling | None, list[Term]](list)
         own = [term for term in terms if (term in self.plan.transient_terms) is is_transient]
+        # Terms whose sums are at hand are set aside first, since joining them to others would hide those sums.
+        at_hand = {term: part for term in own if (part := self._at_hand(term))}
+        parts += [at_hand[term] for term in own if term in at_hand]
+        own = [term for term in own if term not in at_hand]
         for term in own if is_transient else self._factorised(own):
-            inside, outside = self._taken_early.get(term, (None, term))
-            if inside and (value := self.program.sums.get(inside)):
-                parts.append((outside, [value]))
+            if part := self._at_hand(term):
+                parts.append(part)
             else:
                 by_tiling[self.plan.transient_terms.get(term) or self._tiling(term)].append(term)
         parts += [(term, []) for term in by_tiling.pop(None, [])]
@@ -109,6 +112,14 @@ class PassWriter:
                 small = [p for p in parts if takes_small and not p[1] and _is_within_tiles(p[0], axis, tiling)]
                 parts[:] = [part for part in parts if part not in small]
                 parts.append(self._placed([*rows, *(term for term, _ in small)], tiling, axis))
+
+    def _at_hand(self, term: Term) -> Part | None:
+        """Give a term's part, if an earlier pass has taken its sum over the rows and that is still true."""
+        tiling = self._taken_early.get(term) or (term not in self.plan.transient_terms and self._tiling(term))
+        if not tiling or not term.expr.blocks:
+            return None
+        inside, outside = split(term, tiling.cut(term))
+        return (outside, [value]) if (value := self.program.sums.get(inside)) else None
 
     def _factorised(self, terms: list[Term]) -> Iterator[Term]:
         """Join those terms that are cut into tiles in the same way."""

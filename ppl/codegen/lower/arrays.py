@@ -22,7 +22,10 @@ class Arrays:
         """Each map leads to a plate."""
 
     def length(self, dim: Expr) -> int:
-        return self.sizes[dim.plate if isinstance(dim, Axis) else self.plate_of[dim]]
+        return self.sizes[self._plate(dim)]
+
+    def _plate(self, dim: Expr) -> str:
+        return dim.plate if isinstance(dim, Axis) else self.plate_of[dim]
 
     def volume(self, dims: Iterable[Expr]) -> int:
         return math.prod(map(self.length, dims))
@@ -87,7 +90,7 @@ class Arrays:
         dims = tuple(dict.fromkeys(value.dims))
         if dims == value.dims:
             return value
-        return self.assign("diagonal", f"np.einsum({_spec([value.dims], dims)!r}, {value})", dims, value)
+        return self.assign("diagonal", f"np.einsum({self._spec([value.dims], dims)!r}, {value})", dims, value)
 
     def dense(self, values: Sequence[Value], keep: Iterable[Expr]) -> Value:
         """Multiply the values, and sum over the dimensions that are not kept, in the cheapest order."""
@@ -167,7 +170,7 @@ class Arrays:
         if self._is_square_map(left, right):
             (new,) = own(left, right)
             dims = [new if dim in left.dims else dim for dim in right.dims]
-        code = f"contract({_spec([left.dims, right.dims], dims)!r}, {left}, {right})"
+        code = f"contract({self._spec([left.dims, right.dims], dims)!r}, {left}, {right})"
         return self.assign(
             named("sum", left, right), code, dims, left, right, work=self.volume({*left.dims, *right.dims}) / 8
         )
@@ -177,16 +180,15 @@ class Arrays:
         plates = {dim.plate if isinstance(dim, Axis) else dim for dim in matrix.dims}
         return len(matrix.dims) == 2 and len(plates) == 1 and len(set(matrix.dims) & set(array.dims)) == 1
 
-
-def _spec(operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:
-    """Write an einsum specification, with letters from the plates' names where it can."""
-    letters: dict[Expr, str] = {}
-    for dim in dict.fromkeys(dim for dims in operands for dim in dims):
-        name = getattr(dim, "plate", getattr(dim, "name", ""))
-        choices = (c for c in name[:1] + name[:1].swapcase() + string.ascii_letters if c in string.ascii_letters)
-        letters[dim] = next(c for c in choices if c not in letters.values())
-    return (
-        ",".join("".join(map(letters.__getitem__, dims)) for dims in operands)
-        + "->"
-        + "".join(map(letters.__getitem__, out))
-    )
+    def _spec(self, operands: Sequence[Sequence[Expr]], out: Sequence[Expr]) -> str:
+        """Write an einsum specification, with letters from the plates' names where it can."""
+        letters: dict[Expr, str] = {}
+        for dim in dict.fromkeys(dim for dims in operands for dim in dims):
+            name = self._plate(dim)
+            choices = (c for c in name[:1] + name[:1].swapcase() + string.ascii_letters if c in string.ascii_letters)
+            letters[dim] = next(c for c in choices if c not in letters.values())
+        return (
+            ",".join("".join(map(letters.__getitem__, dims)) for dims in operands)
+            + "->"
+            + "".join(map(letters.__getitem__, out))
+        )

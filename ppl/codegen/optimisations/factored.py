@@ -104,9 +104,7 @@ def factored(block: Block, analysis: Analysis) -> FactoredSoftmax | None:
     for statistic, terms in naturals.items():
         own = [states[name] for name in statistic.variables]
         names = dict(zip(block.axes(statistic)[len(block.batch_axes) :], own, strict=True))
-        logits += [(frozenset(own), term.apart_from(own).renamed(names)) for term in terms]
-    if any(term.summed for _, term in logits):
-        return None
+        logits += [(frozenset(own), Term.of(term.apart_from(own).renamed(names).expr)) for term in terms]
     unsplit: list[dict[Ref, Expr]] = [{}]
     for values in (unsplit, _data_values([term for _, term in logits], block, analysis)):
         cases = [case for each in values if (case := _case(logits, each, block.batch_axes))]
