@@ -22,7 +22,7 @@ from ppl.numerics.arrays import Array
 
 # In nats for each entry: the gain of a sweep at which orders are compared, and at which the best one stops.
 ROUGH, FINE, MOST_SWEEPS = 1e-5, 1e-14, 5000
-# As a share of the largest entry. With no noise at all, the bound would rise without end.
+# As a share of the largest entry. With no noise at all, the ELBO would rise without end.
 LEAST_NOISE = 1e-12
 
 
@@ -60,7 +60,7 @@ class Decomposition:
     parts: dict[str, Array] = field(repr=False)
     """The posterior mean of each term, by its name. What a term has dropped is exactly 0."""
     history: Array = field(repr=False)
-    """The bound after each sweep."""
+    """The ELBO after each sweep."""
 
     @property
     def mean(self) -> Array:

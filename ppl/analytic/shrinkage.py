@@ -29,7 +29,7 @@ class Shrunk(NamedTuple):
 
     @property
     def cost(self) -> Array:
-        """What it takes from the bound."""
+        """What the component takes from the ELBO."""
         return (self.removed**2 + self.variance) / 2 + self.divergence
 
 
@@ -44,6 +44,8 @@ class Vectors(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
+    """The lengths of the shorter and the longer side of a matrix."""
+
     short: int
     long: int
 

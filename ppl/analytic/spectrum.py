@@ -1,4 +1,4 @@
-"""The bound as a function of the noise level, given the singular values, and the search for its highest peak."""
+"""The ELBO as a function of the noise level, given the singular values, and the search for its highest peak."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ FEWEST_LEVELS, LEVELS_PER_DECADE, PEAKS_REFINED = 400, 80, 4
 
 @dataclass(frozen=True)
 class Spectrum:
+    """The singular values of a matrix, which are all that the ELBO needs of it."""
+
     shape: Shape
     values: Array
     """The singular values that may be kept, largest first."""
@@ -34,7 +36,7 @@ class Spectrum:
         return -self.observations * np.log(math.sqrt(2 * math.pi) * sd) - costs
 
     def noise_sd(self) -> float:
-        """The bound can have a peak for each rank, so a grid finds the peaks and only then is each one climbed."""
+        """The ELBO can have a peak for each rank, so a grid finds the peaks and only then is each one climbed."""
         from scipy.optimize import minimize_scalar
 
         low, high = self._limits()

@@ -81,17 +81,17 @@ class Fit:
 
     @property
     def history(self) -> Array | None:
-        """The bound of the blocks' own q after each sweep. That of a refined fit, `elbo`, is higher than the last."""
+        """The ELBO of the blocks' own q after each sweep. That of a refined fit, `elbo`, is higher than the last."""
         return np.array(self.solution.history) if self.solution.history else None
 
     @property
     def sweeps(self) -> int:
-        """How many were run, whether or not the method has a bound."""
+        """How many were run, whether or not the method has an ELBO."""
         return self.solution.sweeps
 
     @property
     def converged(self) -> bool:
-        """Whether the bound has stopped rising; for a sampler, whether its chains have mixed."""
+        """Whether the ELBO has stopped rising; for a sampler, whether its chains have mixed."""
         return self.solution.converged
 
     @property
@@ -234,7 +234,7 @@ class Fit:
         self.solution, self.posterior, self.correction = storage.from_state(*state)
 
     def plot(self, name: str | Expression | Posterior | None = None, *, x: str | Expression | None = None) -> Picture:
-        """A matplotlib figure of the bound; or of a variable, an expression or a prediction.
+        """A matplotlib figure of the ELBO; or of a variable, an expression or a prediction.
 
         Args:
             name: What to show.

@@ -126,14 +126,14 @@ class Model:
         if data is None:
             outline, bound = Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)), None
         else:
-            problem = _engine_for(data).pose(self._compiler, data, weights, chosen, Options())
+            problem = _engine_for(data).problem_of(self._compiler, data, weights, chosen, Options())
             outline, bound = problem.outline, problem.all_rows
         require_suited(outline.analysis)
         return Derivation(outline, bound, likeliest_split(outline, bound is not None))
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
-        problem = _pose(self._compiler, data, weights, choices_for(self.graph, **choices), Options())
+        problem = _problem_in_memory(self._compiler, data, weights, choices_for(self.graph, **choices), Options())
         with running(problem):
             return problem.data, Starter(problem, Options()).start(np.random.default_rng(seed)).q
 
@@ -195,9 +195,9 @@ class Model:
         options = Options(
             start, restarts, seed, max_sweeps, tol, threads, progress, callback, draws, warmup, chains, batch_size
         )
-        chosen, (pose, backend, fit_of) = choices_for(self.graph, **choices), _engine_for(data)
+        chosen, (problem_of, backend, fit_of) = choices_for(self.graph, **choices), _engine_for(data)
         path = None if checkpoint is None else checked_path(checkpoint, chosen)
-        problem = pose(self._compiler, data, weights, chosen, options)
+        problem = problem_of(self._compiler, data, weights, chosen, options)
         options = replace(options, journal=None if path is None else journal_at(path, problem, options))
         fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), backend))
         if message := conflict(fit.posterior.untied()):
@@ -218,26 +218,28 @@ class Model:
 class _Engine(NamedTuple):
     """What differs between data in memory and data in partitions."""
 
-    pose: Callable[[Compiler, Any, Weights, Choices, Options], Problem]
+    problem_of: Callable[[Compiler, Any, Weights, Choices, Options], Problem]
     backend: Backend
     fit_of: Callable[[Solution], Fit]
 
 
 def _engine_for(data: Any) -> _Engine:
     if not has_lazy(data):
-        return _Engine(_pose, Backend(), Fit)
+        return _Engine(_problem_in_memory, Backend(), Fit)
     from ppl.api.distributed import PartitionedFit
     from ppl.distributed import building
     from ppl.distributed.backend import PartitionedBackend
 
-    def pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:
+    def problem_in_partitions(
+        compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options
+    ) -> Problem:
         """Refinement and linear response need all the rows at hand."""
         return building.build_problem(compiler, data, weights, replace(choices, refine=False), options)
 
-    return _Engine(pose, PartitionedBackend(), PartitionedFit)
+    return _Engine(problem_in_partitions, PartitionedBackend(), PartitionedFit)
 
 
-def _pose(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:
+def _problem_in_memory(compiler: Compiler, data: Any, weights: Weights, choices: Choices, options: Options) -> Problem:
     return Problem(compiler, bind(compiler.graph, data, weights=weights), choices)
 
 

@@ -1,4 +1,4 @@
-"""A model's whole symbolic solution: terms, blocks, updates and the bound."""
+"""A model's whole symbolic solution: terms, blocks, updates and the ELBO."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ from ppl.ir.variational import LocalBound
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
+    """A log joint with its blocks of q, from which the coordinate updates and the ELBO follow."""
+
     joint: LogJoint
     blocks: tuple[Block, ...]
     """The blocks of q, in the order of a sweep."""
@@ -68,7 +70,7 @@ class Analysis:
 
     @cached_property
     def overshooting(self) -> frozenset[str]:
-        """The blocks whose update may lower the bound."""
+        """The blocks whose update may lower the ELBO."""
         curved = frozenset[str]().union(*(bound.names for bound in self.bounds if bound.rule == QUADRATURE))
         # A bound touches where it is tightest on average, but not once one of its own unknowns weighs it.
         for term in self.terms:
@@ -159,7 +161,7 @@ def _declared_sizes(graph: Graph) -> dict[str, int]:
 
 
 def _weigh_only_independent_members(joint: LogJoint, blocks: list[Block]) -> LogJoint:
-    """Idle members get weight 0, unless a block is joint along their plate: then it sums them out exactly."""
+    """Unused members get weight 0, unless a block is joint along their plate: then it sums them out exactly."""
     inner = {
         plate
         for block in blocks

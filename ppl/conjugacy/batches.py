@@ -22,6 +22,8 @@ LEAST_BATCH, ROW_WORK, MOST_BATCHES = 256, 8, 64
 
 @dataclass(frozen=True, eq=False)
 class Batching:
+    """The split of the blocks into local ones, which lie on the members of one plate, and shared ones."""
+
     whole: Analysis
     plate: str
     owners: Mapping[str, Ref]

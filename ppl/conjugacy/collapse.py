@@ -29,7 +29,7 @@ class Count:
     table: Ref
     """The cell that is counted."""
     member: tuple[Expr, ...]
-    """The copy of the selectors that owns the count."""
+    """The member of the selectors that owns the count."""
     rows: tuple[Axis, ...]
     states: Mapping[str, Axis]
     amount: Expr
@@ -65,6 +65,8 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Collapse:
+    """The Dirichlet tables that are integrated out, the selectors that count into them, and the rest of the model."""
+
     tables: tuple[Block, ...]
     groups: tuple[Group, ...]
     rest: Analysis

@@ -40,7 +40,7 @@ def complete_conditional(
     blanket = markov_blanket(block.named.keys(), terms)
     for term in _linear_in_statistics(blanket, block, expectation, centred):
         if statistic := tuple(atom for atom in term.atoms if block.is_in(atom) and not is_twin(atom)):
-            natural[block.slot(statistic).what].append(_coefficient(statistic, term, block))
+            natural[block.slot(statistic).statistic].append(_coefficient(statistic, term, block))
     return simplified(natural, block)
 
 
@@ -72,7 +72,7 @@ def _coefficient(statistic: tuple[Expr, ...], term: Term, block: Block) -> Term:
     slot = block.slot(statistic)
     rest = without_statistic(term, statistic, block)
     rest = rest.without(own_weights(rest, block.members(slot)))
-    return placed(rest, slot.at, block.axes(slot.what))
+    return placed(rest, slot.at, block.axes(slot.statistic))
 
 
 def simplified(natural: NaturalParameters, block: Block) -> NaturalParameters:

@@ -68,7 +68,7 @@ SLOPES: dict[str, Callable[..., list[Expr]]] = {
 
 
 class NotDifferentiable(Exception):
-    pass
+    """An expression has a function with no entry in `SLOPES`."""
 
 
 def pulled_back(expr: Expr, weight: Term, names: Collection[str]) -> Iterator[tuple[Ref, Term]]:

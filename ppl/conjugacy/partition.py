@@ -44,6 +44,8 @@ class _Merge:
 
 
 class Partitioner:
+    """The search for the blocks of q. It starts from the smallest, and merges those that stay conjugate together."""
+
     def __init__(self, joint: LogJoint, sizes: Sizes, capped: bool, choices: Choices) -> None:
         self.joint, self.sizes, self.capped, self.choices = joint, sizes, capped, choices
         self._declared = {name: position for position, name in enumerate(joint.graph.variables)}

@@ -101,7 +101,9 @@ class Rotation:
     sides: tuple[tuple[Prior, ...], ...]
 
 
-class Finder:
+class SymmetryFinder:
+    """The search of a log joint for shifts and rotations that change only its priors."""
+
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.joint, self.block_of = analysis, analysis.joint, analysis.expectation.block_of
         self.sums = [found for name in self.joint.terms for found in predictors(self.joint, name)]

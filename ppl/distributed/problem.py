@@ -51,7 +51,7 @@ class PartitionedProblem(Problem):
         rows: PartitionedRows,
         observations: float,
     ) -> None:
-        self._pose(whole.outline, sample.dataset, sample.data.dataset)
+        self._set_up(whole.outline, sample.dataset, sample.data.dataset)
         self.whole, self.sample, self.picked, self.batching, self.rows = whole, sample, picked, batching, rows
         self._sent, self._observations, self._scale = rows.where.constant(whole.outline), observations, 1.0
         largest = max(rows.sizes.values(), key=lambda sizes: sum(sizes.values()))

@@ -119,7 +119,7 @@ class Dirichlet(Family):
 
     @classmethod
     def draw(cls, rng: np.random.Generator, *parameters: Any) -> Array:
-        """Only a concentration of 0 gives exactly 0, so that the density of a draw is finite."""
+        """Draws, in which only a concentration of 0 gives exactly 0, so that their density is finite."""
         (concentration,) = parameters
         floor = np.finfo(float).tiny * (concentration > 0)
         return np.asarray(np.maximum(special.softmax(log_gammas(rng, concentration), axis=-1), floor))

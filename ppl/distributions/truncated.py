@@ -62,7 +62,7 @@ class Bounded(Distribution):
         """The log density of a value that is within the bounds."""
 
     def log_density(self, x: Expr) -> Expr:
-        """It is log 0 outside any bound that the support does not already hold."""
+        """The log density, which is log 0 outside any bound that the support does not already hold."""
         return self.log_density_inside(x) + log(mul(*Bounded.conditions_on(self, x).values()))
 
     def clipped(self, x: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""Linear regression: where the prior is conjugate, q is the exact posterior and the bound is the evidence."""
+"""Linear regression: where the prior is conjugate, q is the exact posterior and the ELBO is the evidence."""
 
 import numpy as np
 import pandas as pd

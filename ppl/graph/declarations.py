@@ -87,7 +87,7 @@ def Data(name: str, value: Any = None, *, over: Plate | tuple[Plate, ...] = ()) 
 
 
 def Param(name: str, init: Any = None, *, over: Plate | tuple[Plate, ...] = (), simplex: bool = False) -> Expression:
-    """An unknown with no prior, set to maximise the bound.
+    """An unknown with no prior, set to maximise the ELBO.
 
     Its support follows from its use. With `simplex=True` it is probabilities, which add up to 1 along the last `over`.
     """

@@ -96,7 +96,7 @@ def no_maximum(failure: NoMaximum, graph: Graph) -> ModelError:
 
 
 def lost_in_rounding(solution: Solution) -> bool:
-    """Whether the ascent ended on a fall of the bound, which an exact sweep cannot make."""
+    """Whether the ascent ended on a fall of the ELBO, which an exact sweep cannot make."""
     problem, fall = solution.problem, -np.diff(solution.history[-3:]).min(initial=0)
     if problem.analysis.choices.method.takes_minibatches or fall <= LARGEST_FALL + 1e-8 * problem.observations:
         return False

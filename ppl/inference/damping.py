@@ -1,7 +1,7 @@
 """Shorter steps for blocks whose update may overshoot.
 
-The copies of a split block all step at once, each as if the others stood still. A block under quadrature takes a Newton
-step. Either may lower the bound, and then only part of the step is taken.
+The members of a split block all step at once, each as if the others stood still. A block under quadrature takes a
+Newton step. Either may lower the ELBO, and then only part of the step is taken.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class Damper:
     """A damper runs sweeps in which the blocks that may overshoot take only the fraction `step` of their update."""
 
     def __init__(self, problem: Problem, held: frozenset[str] = frozenset()) -> None:
-        # Draws and hard assignments have no half step. Their copies take turns instead.
+        # Draws and hard assignments have no half step. Their members take turns instead.
         unknowns = ((block, unknown) for block in problem.analysis.blocks for unknown in block.unknowns)
         in_turns = {block.name for block, u in unknowns if u.is_drawn or (u.is_point and u.is_selector)}
         self.problem, self.held, self.names = problem, held, problem.analysis.overshooting - held - in_turns

@@ -42,6 +42,8 @@ def plan_of_step(compiler: Compiler, batching: Batching, batches: int) -> Plan:
 
 
 class Minibatch(NamedTuple):
+    """The problem on some members of the data."""
+
     problem: Problem
     local: Factors
     """Where its own blocks start, with no state favoured."""
@@ -78,18 +80,17 @@ class Batches(ABC):
         return {name: q[name] for name in shared}
 
     def score(self, shared: Factors) -> Score:
-        """The bound on all of the data, with the local blocks solved."""
+        """The ELBO on all of the data, with the local blocks solved."""
         whole = self.everything()
         q = self._nearly_solved(whole, shared, FRESH_STEPS)
         steps = whole.problem.compiler.plan(whole.problem.analysis, self.shared).steps
         if not self._is_iterated and any(step.scores == "before" for step in steps) and any(s.shared for s in steps):
-            q = whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[
-                0
-            ]  # the bound is taken before those blocks are solved
+            # The ELBO is taken before the local blocks are solved, so they need a sweep of their own.
+            q = whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[0]
         return whole.problem.sweep(q, self.shared, local_steps=FRESH_STEPS)[1]
 
     def _nearly_solved(self, batch: Minibatch, shared: Factors, local_steps: int) -> Factors:
-        """One more sweep finishes the local blocks."""
+        """The factors from which one more sweep finishes the local blocks."""
         q: Factors = {**shared, **batch.local}
         for _ in range(local_steps - 1 if self._is_iterated else 0):
             q = batch.problem.sweep(q, self.shared, local_steps=local_steps)[0]

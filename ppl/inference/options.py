@@ -13,6 +13,8 @@ from ppl.inference.journal import Journal
 
 @dataclass(frozen=True)
 class Options:
+    """How a fit is run, as `Model.fit` documents. What is fitted is in `Choices`."""
+
     init: Any = None
     """A mapping from names to values, or the `Solution` of an earlier fit."""
     restarts: int = 1

@@ -72,16 +72,16 @@ class Compiler:
 
 
 class Outline(NamedTuple):
-    """A problem less its data."""
+    """A model's analysis for one pattern of gaps, and its generated code: a `Problem` less the data itself."""
 
     compiler: Compiler
     pattern: Pattern
     analysis: Analysis
 
     def on(self, dataset: Dataset, counted: Dataset) -> Problem:
-        """`counted` is the dataset with weight 0 on its idle members."""
+        """`counted` is the dataset with weight 0 on its unused members."""
         problem = Problem.__new__(Problem)
-        problem._pose(self, dataset, counted)
+        problem._set_up(self, dataset, counted)
         return problem
 
 
@@ -93,9 +93,9 @@ class Problem:
         pattern, counted = pattern_of(compiler.graph, dataset)
         analysis = compiler.analysis(pattern, dataset.sizes | dataset.cell_sizes, choices or Choices())
         check_posteriors(analysis.blocks, {**analysis.sizes, **dataset.sizes})
-        self._pose(Outline(compiler, pattern, analysis), dataset, counted)
+        self._set_up(Outline(compiler, pattern, analysis), dataset, counted)
 
-    def _pose(self, outline: Outline, dataset: Dataset, counted: Dataset) -> None:
+    def _set_up(self, outline: Outline, dataset: Dataset, counted: Dataset) -> None:
         self.compiler, self.pattern, self.analysis = outline
         self.graph, self.dataset = self.compiler.graph, dataset
         self.data = Workspace(self.graph, counted)
@@ -110,7 +110,7 @@ class Problem:
         return Outline(self.compiler, self.pattern, self.analysis)
 
     def on(self, dataset: Dataset) -> Problem:
-        """The same analysis for some of the members. The dataset comes with the weights of idle ones."""
+        """The same analysis for some of the members. The dataset comes with the weights of unused ones."""
         return self.outline.on(dataset, dataset)
 
     @property
@@ -199,13 +199,15 @@ class Refinement:
 
 @dataclass(frozen=True)
 class Solution:
+    """Where a method has got to on a problem: the factors of q, and the ELBO after each sweep."""
+
     problem: Problem
     factors: Factors
     """The factors of q, by block. A transient block's has no values until `problem.completed` gives it them."""
     history: tuple[float, ...]
     converged: bool
     unscored: int = 0
-    """How many sweeps were run by a method that has no bound, and so no history."""
+    """How many sweeps were run by a method that has no ELBO, and so no history."""
     sample: Sample | None = None
     """A sampler's draws, which stand for the posterior in place of the factors."""
     refinement: Refinement | None = None

@@ -107,7 +107,7 @@ def stochastic_runs(problem: Problem, options: Options, backend: Backend) -> Run
 
 
 class _Passes:
-    """One run. A sweep is a pass over the data in random batches, and then one more for the bound."""
+    """One run. A sweep is a pass over the data in random batches, and then one more for the ELBO."""
 
     def __init__(self, batches: Batches, rng: np.random.Generator) -> None:
         problem, options, self.batches, self.rng = batches.problem, batches.options, batches, rng

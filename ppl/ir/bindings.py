@@ -55,7 +55,7 @@ class Bindings:
         if isinstance(leaf, Ref) and leaf.role == "value" and leaf.name in self.values:
             return self.values[leaf.name]
         if isinstance(leaf, ExpectedStatistic) and leaf.block in self.factors:
-            return self.factors[leaf.block].expect(leaf.what)
+            return self.factors[leaf.block].expect(leaf.statistic)
         if self.base is None:
             raise KeyError(leaf)
         return self.base.array(leaf)
@@ -65,7 +65,7 @@ def summed(leaf: ExpectedStatistic, positions: tuple[int, ...], environment: Env
     """Sum a statistic's mean over some of its axes. Its factor does that, if it has one."""
     layer = environment if isinstance(environment, Bindings) else Bindings()
     if leaf.block in layer.factors and unsubscripted(leaf) not in layer.arrays:
-        return layer.factors[leaf.block].expect(leaf.what, positions)
+        return layer.factors[leaf.block].expect(leaf.statistic, positions)
     return environment.array(leaf).sum(positions)
 
 

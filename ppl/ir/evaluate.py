@@ -177,7 +177,7 @@ def _sum(expr: nodes.Sum) -> _Compiled:
 
 def _summed_alone(factor: Expr, alone: set[Axis]) -> _Compiled:
     """Let a factor of q sum a covariance over the axes that nothing else has. It may never need to build it."""
-    is_covariance = isinstance(factor, ExpectedStatistic) and isinstance(factor.what, ProductOfDeviations)
+    is_covariance = isinstance(factor, ExpectedStatistic) and isinstance(factor.statistic, ProductOfDeviations)
     axes = tuple(at for at in factor.children if isinstance(at, Axis))
     if not is_covariance or len(set(axes)) < len(factor.children) or alone.isdisjoint(axes):
         return _compile(factor)

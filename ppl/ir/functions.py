@@ -159,7 +159,7 @@ def hazard(log_density: Any, log_tail: Any) -> Any:
 
 
 def minus_log1p(x: Any) -> Any:
-    """This and `minus_sqrt` are convex, which the analyser knows."""
+    """-log(1 + x). Like `minus_sqrt`, it is a function that the analyser knows to be convex."""
     return -np.log1p(x)
 
 

@@ -121,6 +121,8 @@ class Expr:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Const(Expr):
+    """A number."""
+
     value: float
 
 
@@ -146,6 +148,8 @@ class Member(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Size(Expr):
+    """The number of members of a plate."""
+
     plate: str
 
 
@@ -175,6 +179,8 @@ class Ref(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Add(Expr):
+    """A sum of two or more expressions."""
+
     terms: tuple[Expr, ...]
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
@@ -183,6 +189,8 @@ class Add(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mul(Expr):
+    """A product of two or more expressions."""
+
     factors: tuple[Expr, ...]
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
@@ -191,6 +199,8 @@ class Mul(Expr):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pow(Expr):
+    """An expression to a constant power."""
+
     base: Expr
     exponent: float
 

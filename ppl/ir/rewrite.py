@@ -26,8 +26,8 @@ def transform(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
 
 def fresh_axis(plate: str, taken: Iterable[Axis]) -> Axis:
     """The lowest copy of a plate's axis that is not taken."""
-    batch_axes = {axis.copy for axis in taken if axis.plate == plate}
-    return _axis(plate, min(set(range(len(batch_axes) + 1)) - batch_axes))
+    copies = {axis.copy for axis in taken if axis.plate == plate}
+    return _axis(plate, min(set(range(len(copies) + 1)) - copies))
 
 
 # Sharing the nodes shares what they have cached.

@@ -9,14 +9,14 @@ from ppl.ir.statistics import Statistic
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExpectedStatistic(Expr):
-    """An entry of an array that a block's posterior supplies, such as an expected statistic."""
+    """An entry of E_q[t(z_j)], the mean of a statistic under one block's factor, which supplies the array."""
 
     block: str
-    what: Statistic
+    statistic: Statistic
     at: tuple[Expr, ...]
 
     def rebuild(self, children: tuple[Expr, ...]) -> Expr:
-        return ExpectedStatistic(self.block, self.what, children)
+        return ExpectedStatistic(self.block, self.statistic, children)
 
     @cached
     def blocks(self) -> frozenset[str]:

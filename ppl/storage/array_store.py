@@ -15,6 +15,8 @@ MOST_REPEATS = 2**24
 
 
 class ArrayStore:
+    """The arrays of a saved file, to which its document refers."""
+
     def __init__(self, arrays: list[Array] | None = None) -> None:
         self.arrays = arrays or []
         self._records: dict[int, tuple[Any, Record]] = {}

@@ -35,7 +35,7 @@ def _can_be_a_file(path: Path) -> bool:
 
 
 def journal_at(path: Path, problem: Problem, options: Options) -> Journal:
-    """It goes on from the file, if there is one. No file is ever replaced but a checkpoint of this very fit."""
+    """The journal that goes on from a file, if there is one. Only a checkpoint of this very fit is ever replaced."""
     header = {"checkpoint": VERSION, **_fingerprints(problem, options)}
 
     def write(state: State) -> None:

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Form(NamedTuple):
+    """The writer and the reader of one kind of value."""
+
     write: Callable[[Any, ArrayStore], Any]
     read: Callable[[Any, ArrayStore], Any]
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import Lasso
 import ppl
 from benchmarks import gallery
 from benchmarks.timing import trace
-from ppl.conjugacy.symmetries import Finder
+from ppl.conjugacy.symmetries import SymmetryFinder
 from ppl.examples import mf, pca
 from ppl.inference.accelerators import ACCELERATORS
 from ppl.inference.accelerators.parameter_expansion import ParameterExpansion
@@ -67,7 +67,7 @@ def test_a_variable_that_is_read_twice_is_not_moved():
             with n, k:
                 ppl.Normal("y", z if is_read_twice else 0.0, sd=1.0, observed=True)
         fit = model.fit({"x": np.eye(9, 4), "y": np.ones((9, 2))}, max_sweeps=1, tol=0)
-        return Finder(fit.solution.problem.analysis).symmetries()[1]
+        return SymmetryFinder(fit.solution.problem.analysis).symmetries()[1]
 
     assert len(symmetries(False)) == 1 and symmetries(True) == []
 

@@ -15,7 +15,7 @@ import ppl
 from ppl.data.bind import bind
 from ppl.inference.gibbs.chain import Chain
 from ppl.inference.gibbs.sampler import Sampler
-from ppl.inference.hamiltonian.walker import Pace
+from ppl.inference.hamiltonian.nuts import PathPlan
 from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.inference.run import running
@@ -226,9 +226,9 @@ def after_sweeps(problem, truth, elsewhere):
     sampler = Sampler([chain])
     sum(sampler.warm_up(0 if all(block.is_conjugate for block in problem.analysis.blocks) else WARMUP))
     chain.put(truth)
-    if sampler.tuner:
-        sampler.tuner.pace = Pace(depth=5)
-        sampler.tuner.walkers[0].place(truth, chain.q)
+    if sampler.adaptation:
+        sampler.adaptation.plan = PathPlan(depth=5)
+        sampler.adaptation.chains[0].place(truth, chain.q)
     *_, last = sampler.draws(SWEEPS)
     return {name: draws[-1] for name, draws in last.runs[0].items()}
 

@@ -12,9 +12,9 @@ from ppl.distributions.transforms import constrain, log_jacobian
 from ppl.inference.hamiltonian import matrices, tape
 from ppl.inference.hamiltonian.constraining import Unconstrained
 from ppl.inference.hamiltonian.metric import fitted_metric, fitted_scales
+from ppl.inference.hamiltonian.nuts import NoUTurnChain
 from ppl.inference.hamiltonian.scope import scope_of
 from ppl.inference.hamiltonian.target import Target
-from ppl.inference.hamiltonian.walker import Walker
 from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
@@ -93,23 +93,23 @@ def test_the_tape_has_the_log_joint_and_its_gradient(declare, in_python, monkeyp
     first, second = model.simulate(seed=0), model.simulate(seed=1)
     problem = Problem(model.graph, bind(model.graph, {"y": first["y"]}), choices_for(model.graph, method="gibbs"))
     target, rng = Target(scope := scope_of(problem.analysis), problem.data), np.random.default_rng(0)
-    walker, logs = Walker(target, rng), []
-    walker.place(first, {})
+    nuts, logs = NoUTurnChain(target, rng), []
+    nuts.place(first, {})
     for standardiser in target.standardisers.values():
-        walker.restandardise(standardiser.settings(*rng.normal(size=(2, 60, standardiser.size))))
+        nuts.restandardise(standardiser.settings(*rng.normal(size=(2, 60, standardiser.size))))
     for values in (first, second):
-        walker.place(values, {})
-        for name, draws in target.values(here := walker.here()).items():
+        nuts.place(values, {})
+        for name, draws in target.values(here := nuts.here()).items():
             np.testing.assert_allclose(draws[0], values[name], atol=1e-9)
         plain = Bindings(problem.data, values={unknown.name: values[unknown.name] for unknown in scope.moving})
         logs.append(here["log joint"].item() - evaluate(scope.log_density(), (), plain))
     assert logs[0] == pytest.approx(logs[1], abs=1e-8)
 
     def density(position):
-        walker.position = position
-        return walker.here()["log density"].item()
+        nuts.position = position
+        return nuts.here()["log density"].item()
 
-    start = walker.position
+    start = nuts.position
     slopes = [(density(start + step) - density(start - step)) / 2e-6 for step in 1e-6 * np.eye(target.size)]
     np.testing.assert_allclose(here["gradient"][0], slopes, rtol=1e-5, atol=1e-6)
 

@@ -107,7 +107,7 @@ class Block(PosteriorAlgebra, ABC):
         return [self.slot(atoms)]
 
     def with_own_bounds(self, term: Term) -> Term:
-        """The term, respelled if the block can make a bound in it tighter for reading only one copy."""
+        """The term, respelled if the block can make a bound in it tighter for reading only one member."""
         return term
 
     def rewritten(self, term: Term) -> list[Term]:
@@ -127,8 +127,8 @@ class Block(PosteriorAlgebra, ABC):
         return False
 
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
-        """The subscripts that say which copy an entry of a slot belongs to."""
-        return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis in self.batch_axes]
+        """The subscripts that say which member an entry of a slot belongs to."""
+        return [at for axis, at in zip(self.axes(slot.statistic), slot.at, strict=True) if axis in self.batch_axes]
 
     @property
     def changes_of_variables(self) -> BeginChanges | None:

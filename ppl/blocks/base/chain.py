@@ -32,6 +32,8 @@ Step = TypeVar("Step", bound=Block)
 
 @dataclass(frozen=True)
 class Timeline:
+    """The plate that some Markov chains run along, and where they restart."""
+
     along: Axis
     parent: Axis | None
     """The plate in whose members the chain restarts, if it is ragged."""
@@ -106,7 +108,7 @@ class Timeline:
         return None if {"previous"} in reads and {"own", "previous"} not in reads else renamed
 
     def batch_axes(self, of_step: tuple[Axis, ...]) -> tuple[Axis, ...]:
-        """A block's copies, given those of its step. Sequences are independent if their steps were."""
+        """A block's batch axes, given those of its step. Sequences are independent if their steps were."""
         restarts = (self.parent,) if self.parent and self.along in of_step else ()
         return (*(axis for axis in of_step if axis != self.along), *restarts)
 
@@ -117,6 +119,8 @@ class Timeline:
 
 @dataclass(frozen=True)
 class ChainBlock(Block, Generic[Step]):
+    """Unknowns whose factor is a Markov chain along a plate: q(z) = ∏_t q(z_t | earlier steps)."""
+
     timeline: Timeline
     step: Step
     """The block's variables and their previous values, as if the steps were unrelated."""
@@ -133,7 +137,7 @@ class ChainBlock(Block, Generic[Step]):
 
     def implied(self, slot: ExpectedStatistic) -> tuple[Expr, ...]:
         """A statistic of a previous value is 0 at a first step."""
-        if set(slot.what).isdisjoint(self.timeline.lagged.values()):
+        if set(slot.statistic).isdisjoint(self.timeline.lagged.values()):
             return ()
         return tuple(map(self.timeline.gate, self._rows(slot)))
 
@@ -143,7 +147,7 @@ class ChainBlock(Block, Generic[Step]):
 
     def _rows(self, slot: ExpectedStatistic) -> list[Expr]:
         """The slot's subscript along the chain, unless it is the border's."""
-        return [at for axis, at in zip(self.axes(slot.what), slot.at, strict=True) if axis == self.timeline.along]
+        return [at for axis, at in zip(self.axes(slot.statistic), slot.at, strict=True) if axis == self.timeline.along]
 
     def sequences(self, data: Environment) -> Sequences:
         plate, parent = self.timeline.along.plate, self.timeline.parent

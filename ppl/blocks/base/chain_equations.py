@@ -14,6 +14,8 @@ from ppl.render.derivation.presenter import Presenter
 
 @dataclass(frozen=True)
 class ChainPresenter(Presenter):
+    """The printed equations that every kind of chain has."""
+
     block: ChainBlock[Any]
 
     @property

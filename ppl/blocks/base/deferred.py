@@ -7,6 +7,8 @@ from ppl.numerics.arrays import Array
 
 
 class Deferred(Mapping[str, Array]):
+    """A mapping of arrays that is built when it is first read."""
+
     def __init__(self, build: Callable[[], Mapping[str, Array]]) -> None:
         self._build = build
 

@@ -27,7 +27,7 @@ PER_MEMBER = (ENTROPY, LOG_NORMALISER)
 
 @dataclass(frozen=True, kw_only=True)
 class Factor(ABC):
-    """Independent copies of one posterior. It never changes: an update gives a new factor."""
+    """A factor q_j(z_j), as arrays over its independent members. It never changes: an update gives a new factor."""
 
     batch_axes: tuple[str, ...]
     """The plates along which it is independent. They are the leading axes of each array."""
@@ -41,7 +41,7 @@ class Factor(ABC):
 
     @abstractmethod
     def compute(self, statistic: Statistic) -> Array:
-        """The mean of a statistic, or the `ENTROPY`, for each copy."""
+        """The mean of a statistic, or the `ENTROPY`, for each member."""
 
     @abstractmethod
     def at(self, values: Mapping[str, Array]) -> Factor:
@@ -77,13 +77,13 @@ class Factor(ABC):
         return self
 
     def log_normaliser(self, natural: Natural, previous: Factor) -> Array:
-        """The bound's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
-        total, batch_axes = self.expect(ENTROPY), len(self.shape)
+        """The ELBO's terms in this block at their maximum, for a factor that `previous.updated(natural)` gave."""
+        total, batch_rank = self.expect(ENTROPY), len(self.shape)
         for statistic, coefficient in natural.items():
             products = np.moveaxis(
-                coefficient * self.about(previous, statistic), self.batch_positions(statistic), range(batch_axes)
+                coefficient * self.about(previous, statistic), self.batch_positions(statistic), range(batch_rank)
             )
-            total = total + summed_to(products, batch_axes)
+            total = total + summed_to(products, batch_rank)
         return total
 
     def batch_positions(self, statistic: Statistic) -> Sequence[int]:
@@ -135,7 +135,7 @@ class Factor(ABC):
         return replace(self, arrays=arrays)
 
     def take(self, plate: str, members: slice | Array) -> Self:
-        """Some of the copies."""
+        """Some of the members."""
         axis = self.batch_axes.index(plate)
         size = len(range(self.shape[axis])[members]) if isinstance(members, slice) else len(members)
         arrays = {name: array[(slice(None),) * axis + (members,)] for name, array in self.arrays.items()}
@@ -167,14 +167,14 @@ class Factor(ABC):
 
 
 class Score(NamedTuple):
-    """The bound, and the factors that it is the bound of."""
+    """The ELBO, and the factors that it was taken at."""
 
     elbo: float
     q: Mapping[str, Factor]
 
 
 def _concatenate(parts: list[Array], axis: int, size: int) -> Array:
-    """Copies that all share one value, such as a covariance, go on sharing it. Parts of one array are not copied."""
+    """Members that all share one value, such as a covariance, go on sharing it. Parts of one array are not copied."""
     if len(parts) > 1 and all(part.shape[axis] == 1 or part.strides[axis] == 0 for part in parts):
         first, *others = (part[(slice(None),) * axis + (slice(1),)] for part in parts)
         if all(np.array_equal(first, other) for other in others):

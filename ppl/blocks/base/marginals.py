@@ -23,6 +23,8 @@ Array = NDArray[Any]
 
 
 class Marginal(ABC):
+    """The marginal q(x) of each entry of a variable, with the name of its `family` and that family's `params`."""
+
     family: str
     params: Mapping[str, Array]
 
@@ -65,8 +67,8 @@ class Symbolic:
 
     @staticmethod
     @cache
-    def of(kind: type[Distribution], batch_axes: int) -> Symbolic:
-        axes = tuple(Axis(str(position)) for position in range(batch_axes))
+    def of(kind: type[Distribution], batch_rank: int) -> Symbolic:
+        axes = tuple(Axis(str(position)) for position in range(batch_rank))
         event = tuple(Axis("event", copy) for copy in range(kind.event_rank()))
         parameters = kind.parameters().items()
         return Symbolic(
@@ -82,17 +84,19 @@ class Symbolic:
         return Ref("x", self.batch_axes + self.distribution.event[: self.distribution.support.rank])
 
     def evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
-        """`shape` is that of the copies followed by the length of the event."""
+        """`shape` is that of the batch axes followed by the length of the event."""
         sizes = {str(position): size for position, size in enumerate(shape)} | {"event": shape[-1]}
         return evaluate(formula, self.batch_axes + self.distribution.event[:rank], Bindings(values=arrays, sizes=sizes))
 
 
 class FamilyMarginal(Marginal):
+    """A marginal in a declared family, whose own formulas give its moments, mode and quantiles."""
+
     def __init__(
-        self, kind: type[Family], params: Mapping[str, Array], batch_axes: int, shape: tuple[int, ...]
+        self, kind: type[Family], params: Mapping[str, Array], batch_rank: int, shape: tuple[int, ...]
     ) -> None:
         self.kind, self.family, self.params = kind, kind.__name__, params
-        self.symbolic, self.shape = Symbolic.of(kind, batch_axes), shape
+        self.symbolic, self.shape = Symbolic.of(kind, batch_rank), shape
 
     def _entries(self, formula: Expr) -> Array:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

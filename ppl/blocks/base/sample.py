@@ -123,6 +123,8 @@ class Sample(Factor):
 
 @dataclass
 class Empirical(Marginal):
+    """The marginal of some draws."""
+
     draws: Array
     average: Array
     variance: Array

@@ -130,7 +130,7 @@ class DeflatedBlock(Wrapper):
             if all(a == b or a not in self.inner.batch_axes for a, b in zip(unknown.axes, other, strict=True)):
                 slot = self.inner.slot((Deviation(unknown.ref), Deviation(Ref(unknown.name, tuple(other)))))
                 position: dict[Expr, int] = {axis: n for axes in (unknown.axes, other) for n, axis in enumerate(axes)}
-                found[slot.what] = [position[at] for at in slot.at], list(range(len(unknown.axes)))
+                found[slot.statistic] = [position[at] for at in slot.at], list(range(len(unknown.axes)))
         return found
 
     def covariance_within(self, a: Entry, b: Entry, q: FactorReader) -> list[Term] | None:

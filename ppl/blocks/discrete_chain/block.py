@@ -90,7 +90,7 @@ class DiscreteChainBlock(ChainBlock[EnumeratedBlock]):
 
 
 def _varies(atom: Expr, timeline: Timeline, joint: LogJoint) -> bool:
-    """Whether a factor of a transition differs between steps. Idle steps lose their weights: they are summed out."""
+    """Whether a factor of a transition differs between steps. Unused steps lose their weights: they are summed out."""
     if isinstance(atom, Ref) and atom.role == "weight" and atom.name not in joint.weighted:
         return False
     return any(axis.plate == timeline.along.plate and atom != timeline.gate(axis) for axis in atom.axes)

@@ -93,7 +93,7 @@ class DiscreteChainPresenter(ChainPresenter):
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
         letter, states = (
-            (PROBABILITY, self.states) if set(moment.what.variables) <= self.states.keys() else (PAIRS, self.moves)
+            (PROBABILITY, self.states) if set(moment.statistic.variables) <= self.states.keys() else (PAIRS, self.moves)
         )
         return margin(self.table(letter, states), states, moment)
 

@@ -24,7 +24,7 @@ from ppl.numerics.trellis import Trellis
 class DiscreteChainFactor(Factor):
     """The posterior of discrete chains. In the statistic `IndicatorOf(a, b)`, either may be a previous value.
 
-    Arrays run over the copies, the rows, and then the joint state, or the previous one and that. "pairs" has just one
+    Arrays run over the members, the rows, and then the joint state, or the previous one and that. "pairs" has just one
     row, their sum, unless the "moves" differ between rows.
     """
 

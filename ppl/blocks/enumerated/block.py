@@ -23,6 +23,8 @@ from ppl.ir.variational import ExpectedStatistic
 
 @dataclass(frozen=True)
 class EnumeratedBlock(Block):
+    """Selectors on the same plates. Each member has a table q(y, z, ...), found by variable elimination."""
+
     cliques: Mapping[str, tuple[str, ...]]
     """Each variable's clique, in the order of elimination: itself, and the later ones it is coupled to by then."""
 
@@ -64,7 +66,7 @@ class EnumeratedBlock(Block):
         tables = sum(
             volume(self.axes(IndicatorOf(*clique))[len(self.batch_axes) :], sizes) for clique in self.cliques.values()
         )
-        # Copies are solved a tile at a time, and not kept.
+        # Members are solved a tile at a time, and not kept.
         return Cost(30 * tables * volume(self.batch_axes, sizes), 32 * tables)
 
     def working_numbers(self, sizes: Sizes) -> float:
@@ -98,7 +100,7 @@ class EnumeratedBlock(Block):
         if a.name == b.name or not any({a.name, b.name} <= {*clique} for clique in self.cliques.values()):
             return super().covariance_within(a, b, q)
         joint = self.slot(tuple(Delta(entry.ref, entry.state or ONE) for entry in (a, b)))
-        return [Term.of(q.read(joint.what, *joint.at)), Term.of(-self.probability(a, q), self.probability(b, q))]
+        return [Term.of(q.read(joint.statistic, *joint.at)), Term.of(-self.probability(a, q), self.probability(b, q))]
 
     def has_site(self, kept: Collection[str]) -> bool:
         return len(kept) == len(self.variables)

@@ -80,7 +80,7 @@ class EnumeratedPresenter(Presenter):
 def margin(table: Sign, states: Mapping[str, Axis], moment: ExpectedStatistic) -> Expr:
     """The entry of a table for a moment's states, summed over those of the other variables."""
     lead = len(table.at) - len(states)
-    at = dict(zip(moment.what.variables, moment.at[lead:], strict=True))
+    at = dict(zip(moment.statistic.variables, moment.at[lead:], strict=True))
     others = fresh_axes((axis for name, axis in states.items() if name not in at), moment.axes)
     entry = table.rebuild((*moment.at[:lead], *(at.get(name) or others[axis] for name, axis in states.items())))
     return total(entry, others.values())

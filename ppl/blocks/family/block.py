@@ -25,6 +25,8 @@ from ppl.ir.variational import ExpectedStatistic
 
 @dataclass(frozen=True)
 class FamilyBlock(Block):
+    """One variable with q(x) = h(x) exp{λ · t(x) - A(λ)}, in the exponential family `kind`."""
+
     kind: type[Family]
     statistics: Mapping[str, Expr]
     """The sufficient statistics by name, over the variable's own axes, and then the functions in `base_measure`."""
@@ -69,7 +71,7 @@ class FamilyBlock(Block):
     def _admits(self, found: Occurrence) -> bool:
         """Whether a term is linear in a sufficient statistic, or is the prior's own base measure."""
         slot = self.find(found.atoms)
-        return slot is not None and (slot.what.name not in self.base_measure or found.source in self.variables)
+        return slot is not None and (slot.statistic.name not in self.base_measure or found.source in self.variables)
 
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         slot = self.find(atoms)

@@ -69,8 +69,8 @@ class FamilyPresenter(Presenter):
         ]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        mean = self.block.kind(self.parameters, self.event).expectations().get(moment.what.name, ZERO)
-        return substitute(mean, dict(zip(self.block.axes(moment.what), moment.at, strict=True)))
+        mean = self.block.kind(self.parameters, self.event).expectations().get(moment.statistic.name, ZERO)
+        return substitute(mean, dict(zip(self.block.axes(moment.statistic), moment.at, strict=True)))
 
     def _log_density(self) -> list[Term]:
         density = self.block.kind(self.parameters, self.event).log_density(self.unknowns[0].ref)

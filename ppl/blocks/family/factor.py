@@ -31,12 +31,12 @@ class _Formulas:
 
 
 @cache
-def _formulas(kind: type[Family], batch_axes: int) -> _Formulas:
-    symbolic = Symbolic.of(kind, batch_axes)
+def _formulas(kind: type[Family], batch_rank: int) -> _Formulas:
+    symbolic = Symbolic.of(kind, batch_rank)
     family = symbolic.distribution
     assert isinstance(family, Family)
     statistics = family.statistics(symbolic.x)
-    ranks = {key: len(statistic.axes) - batch_axes for key, statistic in statistics.items()}
+    ranks = {key: len(statistic.axes) - batch_rank for key, statistic in statistics.items()}
     arrays = {key: Ref(key, symbolic.batch_axes + family.event[:rank]) for key, rank in ranks.items()}
     entropy = family.entropy(symbolic.x, arrays)
     if "x" in entropy.names - arrays.keys():
@@ -45,9 +45,9 @@ def _formulas(kind: type[Family], batch_axes: int) -> _Formulas:
 
 
 @cache
-def _parameters(kind: type[Family], batch_axes: int, present: tuple[str, ...]) -> dict[str, Expr]:
+def _parameters(kind: type[Family], batch_rank: int, present: tuple[str, ...]) -> dict[str, Expr]:
     """The usual parameters, when only these statistics have coefficients."""
-    formulas = _formulas(kind, batch_axes)
+    formulas = _formulas(kind, batch_rank)
     family, axes = formulas.symbolic.distribution, formulas.symbolic.batch_axes
     assert isinstance(family, Family)
     arrays = {key: Ref(key, axes + family.event[: formulas.ranks[key]]) for key in present}
@@ -74,7 +74,7 @@ class FamilyFactor(Factor):
         return "x" in self.arrays
 
     def _evaluate(self, formula: Expr, rank: int, arrays: Mapping[str, Array]) -> Array:
-        """What many copies share, such as a rate, is worked out once."""
+        """What many members share, such as a rate, is worked out once."""
         shared = {name: compact(array, len(self.shape)) for name, array in arrays.items()}
         return self.formulas.symbolic.evaluate(formula, rank, shared, (*self.shape, self.event))
 

@@ -37,6 +37,8 @@ from ppl.thresholds import thresholds
 
 @dataclass(frozen=True)
 class GaussianBlock(Block):
+    """Real unknowns with log q(x) = h'x - x'Λx / 2 + const, so that q(x) = N(Λ⁻¹h, Λ⁻¹) for each member."""
+
     eliminated: Axis | None = None
     """The axis along which the precision is block diagonal, apart from the variables that lack it."""
     crossed: tuple[Axis, ...] = ()
@@ -114,8 +116,8 @@ class GaussianBlock(Block):
 
     def cost(self, sizes: Sizes) -> Cost:
         groups, each, dense = self._widths(sizes)
-        batch_axes = volume(self.batch_axes, sizes)
-        return Cost(batch_axes * self.flops_each(sizes), 32 * batch_axes * (groups * each * (each + dense) + dense**2))
+        members = volume(self.batch_axes, sizes)
+        return Cost(members * self.flops_each(sizes), 32 * members * (groups * each * (each + dense) + dense**2))
 
     def _inner(self, name: str) -> list[Axis]:
         return [axis for axis in self.unknown(name).axes if axis not in self.batch_axes]
@@ -181,7 +183,7 @@ class GaussianBlock(Block):
 
     def _pair(self, kind: type[ProductOfDeviations], x: Ref, y: Ref, q: FactorReader) -> Expr:
         slot = self.slot((Deviation(x), Deviation(y)))
-        return q.read(kind(*slot.what.variables, *slot.what.shared), *slot.at)
+        return q.read(kind(*slot.statistic.variables, *slot.statistic.shared), *slot.at)
 
     def has_site(self, kept: Collection[str]) -> bool:
         return True

@@ -220,14 +220,17 @@ class GaussianPresenter(Presenter):
         ]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        if isinstance(moment.what, ValueOf):
-            return self.mean(self.block.unknown(moment.what.variable)).rebuild(moment.at)
-        (x, y), (left, right) = map(self.block.unknown, moment.what.variables), self._read(moment.what, moment.at)
+        if isinstance(moment.statistic, ValueOf):
+            return self.mean(self.block.unknown(moment.statistic.variable)).rebuild(moment.at)
+        (x, y), (left, right) = (
+            map(self.block.unknown, moment.statistic.variables),
+            self._read(moment.statistic, moment.at),
+        )
         names = [unknown.name for unknown in self.unknowns]
         if names.index(x.name) > names.index(y.name):
             x, y, left, right = y, x, right, left
         matrix = self.matrix("β" if self.is_scalar else "S", x, y)
-        named: dict[Expr, Expr] = dict(zip(self.block.axes(moment.what), moment.at, strict=True))
+        named: dict[Expr, Expr] = dict(zip(self.block.axes(moment.statistic), moment.at, strict=True))
         named |= zip((axis for side in self.sides(x, y) for axis in side), left + right, strict=True)
         entry = matrix.rebuild(tuple(named[axis] for axis in matrix.at))
         return 1 / entry if self.is_scalar else entry

@@ -66,7 +66,7 @@ class GaussianFactor(Factor):
         return self.layout.groups * self.layout.widths["A"] + self.layout.widths["C"] - len(self.layout.point_entries)
 
     def dense_covariance(self) -> Array:
-        """Give the covariance matrix of each copy's dense part."""
+        """Give the covariance matrix of each member's dense part."""
         return self.arrays["C"]
 
     def transformed(self, matrix: Array) -> GaussianFactor:
@@ -88,14 +88,14 @@ class GaussianFactor(Factor):
 
     def updated(self, natural: Natural) -> GaussianFactor:
         quadratic = {key: np.asarray(value) for key, value in natural.items() if isinstance(key, ProductOfDeviations)}
-        # Copies share one covariance along any plate that the precision does not vary with.
-        batch_axes = len(self.shape)
+        # Members share one covariance along any plate that the precision does not vary with.
+        batch_rank = len(self.shape)
         lead = np.broadcast_shapes(
-            (1,) * batch_axes, *(compact(value, batch_axes).shape[:batch_axes] for value in quadratic.values())
+            (1,) * batch_rank, *(compact(value, batch_rank).shape[:batch_rank] for value in quadratic.values())
         )
         halves = {part: np.zeros(shape) for part, shape in self._matrix_shapes(lead).items()}
         for key, value in quadratic.items():
-            self.layout.pairs(halves, *key[1:])[...] -= compact(value, batch_axes)
+            self.layout.pairs(halves, *key[1:])[...] -= compact(value, batch_rank)
         gradient = self._vectors(self.shape)
         for name in self.layout.axes:
             if DeviationOf(name) in natural:
@@ -111,7 +111,7 @@ class GaussianFactor(Factor):
         )
         if np.isnan(arrays["logdet"]).any() or any(inflation.max() > MOST_INFLATION for inflation in inflations):
             raise Improper(list(self.layout.axes))
-        spread = {key: spread_to(array, self.shape + array.shape[batch_axes:]) for key, array in arrays.items()}
+        spread = {key: spread_to(array, self.shape + array.shape[batch_rank:]) for key, array in arrays.items()}
         return self.having(**spread, **{f"mean {part}": self._means[part] + shifts[part] for part in "AC"})
 
     def _solve(self, a: Array, b: Array, c: Array, gradient: Mapping[str, Array]) -> Solved:

@@ -14,12 +14,12 @@ from ppl.numerics.arrays import Array
 
 @dataclass(frozen=True)
 class Layout:
-    """Where each variable's entries lie in the vectors and matrices of one copy."""
+    """Where each variable's entries lie in the vectors and matrices of one member."""
 
     axes: Mapping[str, tuple[str, ...]]
-    """Each variable's axes, copies included."""
+    """Each variable's axes, the batch axes included."""
     sizes: Mapping[str, int]
-    """The lengths of the axes that are not copies."""
+    """The lengths of the axes that are not batch axes."""
     eliminated: str | None = None
     points: frozenset[str] = frozenset()
     """Variables of the dense part that are set to their joint maximum. The rest are conditional on them."""
@@ -53,7 +53,7 @@ class Layout:
         return [axis for axis in self.axes[name] if axis in self.sizes and axis not in self.grouped(name)]
 
     def entries(self, vectors: Mapping[str, Array], name: str, batch_axes: tuple[str, ...]) -> Array:
-        """A writable view of a variable, with its axes in their own order after any that lead the copies."""
+        """A writable view of a variable, with its axes in their own order after any that lead the batch axes."""
         if (name, batch_axes) not in self._views:
             labels = [*batch_axes, *self.grouped(name), *self.own(name)]
             shape = [self.sizes[axis] for axis in labels[len(batch_axes) :]]
@@ -61,7 +61,7 @@ class Layout:
         return self._views[name, batch_axes].of(vectors)
 
     def pairs(self, matrices: Mapping[str, Array], x: str, y: str, *shared: str) -> Array:
-        """A writable view of the entries that pair two variables: copies, shared axes, then the rest of x and of y."""
+        """A writable view of the entries that pair two variables: batch axes, shared ones, then those of x and y."""
         if (x, y, shared) not in self._views:
             self._views[x, y, shared] = self._pair_view(x, y, shared)
         return self._views[x, y, shared].of(matrices)

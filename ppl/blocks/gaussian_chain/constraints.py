@@ -30,7 +30,7 @@ class Constraints:
     """The unknowns of other blocks that the expressions mention. Their coefficients must come to 0."""
 
     def coefficients(self, blank: GaussianFactor, data: Environment) -> Array:
-        """The rows [C, D, r], with shape (*copies, steps, constraints, window + border + 1)."""
+        """The rows [C, D, r], with shape (*batch, steps, constraints, window + border + 1)."""
         rng = np.random.default_rng(0)
         found, *again = (
             self._linearised(blank, Bindings(data, values={u.name: _arbitrary(u, data, rng) for u in self.others}))

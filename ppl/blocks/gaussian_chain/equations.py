@@ -117,14 +117,16 @@ class GaussianChainPresenter(ChainPresenter):
     def moment(self, moment: ExpectedStatistic) -> Expr:
         """An expected statistic. That of previous values alone is that of the present ones, a step back."""
         current = {lagged: name for name, lagged in self.block.timeline.lagged.items()}
-        stepping = [name for name in moment.what.variables if name in current or name in current.values()]
+        stepping = [name for name in moment.statistic.variables if name in current or name in current.values()]
         if not stepping or not set(stepping) <= current.keys():
             return self.step.moment(moment)
-        axes = self.block.axes(moment.what)
+        axes = self.block.axes(moment.statistic)
         entry = self.moment(
             ExpectedStatistic(
                 moment.block,
-                type(moment.what)(*(current.get(name, name) for name in moment.what.variables), *moment.what.shared),
+                type(moment.statistic)(
+                    *(current.get(name, name) for name in moment.statistic.variables), *moment.statistic.shared
+                ),
                 axes,
             )
         )

@@ -107,7 +107,7 @@ class GaussianChainFactor(GaussianFactor):
             arrays |= {key: arrays[key][..., :width, :] for key in ("B", "slopes")}
             shifts["A"], swept = shifts["A"][..., :width], swept[..., :width, :width]
             logdets += 2 * ENTROPY_OF_UNIT_NORMAL * constraints.any(-1).sum(-1)
-        # There is a border only where all sequences are one copy.
+        # There is a border only where all sequences are one member.
         border = arrays["logdet"] if self.sequences.owners is None else 0
         arrays["logdet"] = self.sequences.totals(logdets) + border
         past = sides[..., self._state, :]

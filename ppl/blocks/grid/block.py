@@ -21,6 +21,8 @@ from ppl.ir.variational import ExpectedStatistic
 
 @dataclass(frozen=True)
 class GridBlock(Block):
+    """One number with q(x) ∝ exp{λ · t(x)} for any functions t, normalised numerically on a grid."""
+
     statistics: Patterns
     """Each function of the number that the log joint is linear in."""
     is_alone: bool = False
@@ -66,7 +68,7 @@ class GridBlock(Block):
         return self.batch_axes if isinstance(statistic, ValueOf) else self.statistics[statistic.name][1]
 
     def members(self, slot: ExpectedStatistic) -> list[Expr]:
-        pattern, axes = self.statistics[slot.what.name]
+        pattern, axes = self.statistics[slot.statistic.name]
         return [slot.at[axes.index(axis)] for axis in _own_axes(pattern, self.unknowns[0])]
 
     def prepare(self, data: Environment) -> GridFactor:

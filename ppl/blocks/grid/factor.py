@@ -37,7 +37,7 @@ class GridFactor(Factor):
     name: str
     support: Constraint
     patterns: Mapping[str, tuple[Expr, tuple[Axis, ...], tuple[Axis, ...]]]
-    """Each statistic, its axes, and those of them that are the copies."""
+    """Each statistic, its axes, and those of them that are batch axes."""
     known: Mapping[Expr, Any] = field(repr=False)
     sizes: Mapping[str, int]
     flat: bool = False

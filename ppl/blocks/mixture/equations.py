@@ -86,7 +86,7 @@ class StateMixturePresenter(Presenter):
         return [*self.selector.start(), *self.gated.start()]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        if isinstance(moment.what, IndicatorOf):
+        if isinstance(moment.statistic, IndicatorOf):
             return self.selector.moment(moment)
         value = self.gated.moment(moment)
         state = next((axis for axis in value.axes if axis.plate == BIT and self._cases), None)

@@ -77,7 +77,7 @@ class GridMixture(Wrapper):
     def slot(self, atoms: tuple[Expr, ...]) -> ExpectedStatistic:
         slots = slots_in((self.grid, self.inner), atoms)
         return ExpectedStatistic(
-            self.name, Statistic.spelled([word for slot in slots for word in slot.what]), slots[-1].at
+            self.name, Statistic.spelled([word for slot in slots for word in slot.statistic]), slots[-1].at
         )
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:

@@ -36,7 +36,7 @@ class StateMixture(Wrapper):
 
     selector: EnumeratedBlock
     shares_bounds: bool = False
-    """Whether some bound sums over copies, so that no one state is its own."""
+    """Whether some bound sums over members, so that no one state is its own."""
 
     tag = "Conditional"
     presenter = "ppl.blocks.mixture.equations:StateMixturePresenter"
@@ -83,7 +83,7 @@ class StateMixture(Wrapper):
         return Cost(inner.flops + self.selector.cost(sizes).flops, inner.bytes)
 
     def rewritten(self, term: Term) -> list[Term]:
-        """Each state gets a bound of its own, unless one bound may read many copies' states."""
+        """Each state gets a bound of its own, unless one bound may read many members' states."""
         is_shared = self.split or self.shares_bounds
         aside = [a for a in term.atoms if is_shared and (isinstance(a, LocalBound) or not self.is_in(a))]
         return [self._by_state(term, aside)]

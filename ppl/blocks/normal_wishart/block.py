@@ -33,6 +33,8 @@ from ppl.numerics.arrays import Array
 
 @dataclass(frozen=True)
 class NormalWishartBlock(Block):
+    """Gaussians and their precision, with q(x, Λ) = q(Λ) N(x | m, (βΛ)⁻¹) and a Gamma or Wishart q(Λ)."""
+
     scale: FamilyBlock
     unit: GaussianBlock
     """The Gaussians at a precision of 1."""
@@ -187,7 +189,7 @@ def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Exp
     assert issubclass(scale.kind, ScaleFamily)
     own = reading(atoms, scale.named.keys())
     precision = scale.find(own)
-    if precision is None or precision.what != (scale.kind.precision_key,):
+    if precision is None or precision.statistic != (scale.kind.precision_key,):
         return None
     rest = tuple(atom for atom in atoms if atom not in own)
     if not scale.kind.support.rank:
@@ -198,7 +200,7 @@ def _at_unit_precision(atoms: tuple[Expr, ...], scale: FamilyBlock) -> tuple[Exp
 
 
 def _scales(found: Occurrence, scale: FamilyBlock, real: Mapping[str, Unknown]) -> bool:
-    """Whether each Gaussian meets its own copy of the precision, and nothing else along a matrix's axes."""
+    """Whether each Gaussian meets its own member of the precision, and nothing else along a matrix's axes."""
     (precision,) = scale.unknowns
     own = dict(zip(precision.axes, scale.slot(reading(found.atoms, {precision.name})).at, strict=True))
     gaussians = [subscripts(atom, real)[1] for atom in found.atoms if precision.name not in atom.names]

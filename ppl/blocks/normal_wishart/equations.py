@@ -79,7 +79,7 @@ class NormalWishartPresenter(Presenter):
         return [*self.unit.start(), *self.scale.start()]
 
     def moment(self, moment: ExpectedStatistic) -> Expr:
-        return (self.scale if moment.what.name in self.block.scale.statistics else self.unit).moment(moment)
+        return (self.scale if moment.statistic.name in self.block.scale.statistics else self.unit).moment(moment)
 
     def entropy(self) -> Expr:
         spread = (axis for axis in self.block.unit.batch_axes if axis not in self.block.batch_axes)

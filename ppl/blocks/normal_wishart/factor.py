@@ -57,11 +57,11 @@ class NormalWishartFactor(Composite):
 
     @property
     def _vectors(self) -> float:
-        """How many Gaussian vectors each copy of the precision scales."""
+        """How many Gaussian vectors each member of the precision scales."""
         return self.unit.dimension * math.prod(self.unit.shape[len(self.shape) :]) / self.scale.event
 
     def _labels(self, name: str) -> tuple[list[int], list[int]]:
-        """Einsum labels for a Gaussian variable, and for the copies of the precision."""
+        """Einsum labels for a Gaussian variable, and for the members of the precision."""
         axes = self.unit.layout.axes[name]
         return list(range(len(axes))), [axes.index(plate) for plate in self.batch_axes]
 
@@ -97,7 +97,7 @@ class NormalWishartFactor(Composite):
     def _uncancelled(self, linear: Array, about_anchor: Array) -> Array:
         """The coefficient, guarded against rounding, which far from an anchor can take away too many squares.
 
-        Such a copy keeps its squares about the old anchor for now. The next sweep starts from near, and is exact.
+        Such a member keeps its squares about the old anchor for now. The next sweep starts from near, and is exact.
         """
         holds = self._family.support.holds(-linear)
         if not self.event:
@@ -130,23 +130,23 @@ class NormalWishartFactor(Composite):
         )
 
     def _times(self, multiplier: Array, array: Array, name: str) -> Array:
-        """A Gaussian variable's entries times a number or a matrix for each copy. Both may have draws first."""
+        """A Gaussian variable's entries times a number or a matrix for each member. Both may have draws first."""
         if not self.event:
             return self._spread(multiplier, name, []) * array
-        labels, batch_axes = self._labels(name)
+        labels, batch_labels = self._labels(name)
         along = self.unit.layout.axes[name].index(self.event)
         mixed = [len(labels) if label == along else label for label in labels]
         einsum: Any = np.einsum
-        return einsum(multiplier, [..., *batch_axes, along, len(labels)], array, [..., *labels], [..., *mixed])
+        return einsum(multiplier, [..., *batch_labels, along, len(labels)], array, [..., *labels], [..., *mixed])
 
     def at(self, values: Mapping[str, Array]) -> NormalWishartFactor:
         return self.of(scale=self.scale.at(values), unit=self.unit.at(values))
 
     def _spread(self, array: Array, name: str, trailing: list[int]) -> Array:
-        """An array over the precision's copies and then `trailing`, laid out like a Gaussian variable."""
-        labels, batch_axes = self._labels(name)
-        order = sorted(batch_axes + trailing)
-        array = np.einsum(array, [..., *batch_axes, *trailing], [..., *order])
+        """An array over the precision's members and then `trailing`, laid out like a Gaussian variable."""
+        labels, batch_labels = self._labels(name)
+        order = sorted(batch_labels + trailing)
+        array = np.einsum(array, [..., *batch_labels, *trailing], [..., *order])
         return array[(..., *(slice(None) if label in order else None for label in labels))]
 
     def draw(self, rng: np.random.Generator, n: int) -> dict[str, Array]:
@@ -164,14 +164,14 @@ class NormalWishartFactor(Composite):
         if name == self.scale.name:
             return self.scale.tilter(name)
         axes = self.unit.layout.axes[name]
-        labels, batch_axes = list(range(len(axes))), [axes.index(plate) for plate in self.batch_axes]
+        labels, batch_labels = list(range(len(axes))), [axes.index(plate) for plate in self.batch_axes]
         family = self.scale.kind
         assert issubclass(family, ScaleFamily)
         precision = self.expect(Statistic(family.precision_key))
         inverse: Any = np.linalg.inv(precision) if self.event else 1 / precision
         rows = [axes.index(self.event), len(axes)] if self.event else []
         mixed = [len(axes) if label in rows else label for label in labels]
-        return lambda weights: {DeviationOf(name): np.einsum(inverse, batch_axes + rows, weights, mixed, labels)}
+        return lambda weights: {DeviationOf(name): np.einsum(inverse, batch_labels + rows, weights, mixed, labels)}
 
     def modes(self) -> dict[str, Array]:
         """The conditional density at its peak grows with the precision, which moves the joint mode."""

@@ -1,4 +1,4 @@
-"""Points, set to maximise the bound: in closed form where their statistics allow, and else by Newton steps."""
+"""Points, set to maximise the ELBO: in closed form where their statistics allow, and else by Newton steps."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from ppl.ir.variational import ExpectedStatistic
 
 @dataclass(frozen=True)
 class PointBlock(Block):
+    """Point estimates θ = argmax λ · t(θ), where t is whatever functions of them the log joint holds."""
+
     statistics: Mapping[str, tuple[Expr, tuple[Axis, ...]]]
     """Each function of the points that the log joint is linear in, and its axes."""
     closed_form: Expr | None

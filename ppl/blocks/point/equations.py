@@ -54,5 +54,5 @@ class PointPresenter(Presenter):
         if not isinstance(node, ExpectedStatistic):
             return node
         return substitute(
-            self.naturals.get(node.what, ZERO), dict(zip(self.block.axes(node.what), node.at, strict=True))
+            self.naturals.get(node.statistic, ZERO), dict(zip(self.block.axes(node.statistic), node.at, strict=True))
         )

@@ -1,4 +1,4 @@
-"""Point estimates that maximise their terms of the bound."""
+"""Point estimates that maximise their terms of the ELBO."""
 
 from __future__ import annotations
 

@@ -26,6 +26,8 @@ from ppl.ir.variational import ExpectedStatistic
 
 @dataclass(frozen=True)
 class PointMassBlock(Wrapper):
+    """A point mass at the mode of the factor that the `inner` block would have had."""
+
     terms: tuple[Term, ...] = field(compare=False, repr=False)
     """The terms that the block is in. They tell which members meet, if it is split."""
 
@@ -63,7 +65,9 @@ class PointMassBlock(Wrapper):
         """An anchor is the value itself, which has no axes but the variable's own."""
         slot = self.inner.slot(atoms)
         return (
-            replace(slot, at=self.declared(Ref(slot.what.variable, slot.at)).at) if self._is_value(slot.what) else slot
+            replace(slot, at=self.declared(Ref(slot.statistic.variable, slot.at)).at)
+            if self._is_value(slot.statistic)
+            else slot
         )
 
     def axes(self, statistic: Statistic) -> tuple[Axis, ...]:

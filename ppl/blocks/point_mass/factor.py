@@ -31,7 +31,7 @@ class PointMassFactor(Factor):
     blank: Factor
     supports: Mapping[str, Constraint]
     colours: Mapping[str, Array] = field(default_factory=dict, repr=False)
-    """Where copies depend on one another, a number for each entry. Those with the same number may move together."""
+    """Where members depend on one another, a number for each entry. Those with the same number may move together."""
 
     @cached_property
     def inner(self) -> Factor:
@@ -95,6 +95,8 @@ class PointMassFactor(Factor):
 
 @dataclass(frozen=True, kw_only=True)
 class AtMode(PointMassFactor):
+    """A point mass whose update moves it to the mode of its conditional."""
+
     transient: bool = False
     flat: frozenset[str] = frozenset()
     """The variables with improper priors."""
@@ -120,7 +122,7 @@ class AtMode(PointMassFactor):
 
     @property
     def _discrete_colours(self) -> dict[str, Array]:
-        """Continuous copies all step at once, since a step that overshoots can be halved."""
+        """Continuous members all step at once, since a step that overshoots can be halved."""
         return {
             name: np.broadcast_to(colours, self.values[name].shape)
             for name, colours in self.colours.items()

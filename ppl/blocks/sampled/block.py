@@ -24,8 +24,10 @@ from ppl.ir.rewrite import walk
 
 @dataclass(frozen=True)
 class SampledBlock(PointMassBlock):
+    """A point mass at a draw from the complete conditional, which the `inner` block gives."""
+
     repeats: Expr = ONE
-    """How many members each copy stands for."""
+    """Each member's weight: the number of identical members that it stands for."""
 
     tag = "Drawn"
     transient = False

@@ -27,10 +27,12 @@ FEW_REPEATS = 8
 
 @dataclass(frozen=True, kw_only=True)
 class AtDraw(DrawingFactor, PointMassFactor):
+    """A point mass whose update moves it to a draw from its complete conditional."""
+
     repeats: Array | None = field(default=None, repr=False)
-    """How many members each copy stands for. Each draws its own state, and the factor holds their shares."""
+    """Each member's weight. Every repeat draws its own state, and the factor holds their shares."""
     sequences: tuple[int, ...] = ()
-    """How many sequences lie end to end in each copy, if it is a ragged chain."""
+    """How many sequences lie end to end in each member, if it is a ragged chain."""
     first_member: int = 0
     turn: int = 0
 
@@ -84,7 +86,7 @@ class AtPosition(DrawingFactor, PointFactor):
 
 
 def _from_precisions(factor: GaussianFactor, natural: Natural, rng: np.random.Generator) -> dict[str, Array] | None:
-    """A draw of many small copies that inverts nothing. `None` if they are not such, or some precision has no root."""
+    """A draw of many small members that inverts nothing. `None` if they are not such, or some precision has no root."""
     layout, count, size = factor.layout, math.prod(factor.shape), factor.layout.widths["C"]
     if layout.eliminated or factor.flat:
         return None

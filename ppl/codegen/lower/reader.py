@@ -77,8 +77,8 @@ class Reader(Arrays, ABC):
         block, local = self.plan.blocks[moment.block], self.solved_in_tile(moment.block)
         factor = local or Value(f"q[{moment.block!r}]", reads=frozenset([moment.block]))
         positions = tuple(position for position, at in enumerate(moment.at) if at in summed)
-        arguments = ", ".join([repr(moment.what), *([f"summed={positions}"] if summed else [])])
-        axes = block.batch_axes if moment.what in PER_MEMBER else block.axes(moment.what)
+        arguments = ", ".join([repr(moment.statistic), *([f"summed={positions}"] if summed else [])])
+        axes = block.batch_axes if moment.statistic in PER_MEMBER else block.axes(moment.statistic)
         at = [at for at in moment.at if at not in summed]
         plates = [axis.plate for position, axis in enumerate(axes) if position not in positions]
         hint = _hint(moment, block.variables)
@@ -166,7 +166,7 @@ class Reader(Arrays, ABC):
 
 def _hint(moment: ExpectedStatistic, variables: tuple[str, ...]) -> str:
     """Suggest a name for an expected statistic, such as `mean_u`, `E_log_theta` or `entropy_pi`."""
-    first, *names = moment.what
+    first, *names = moment.statistic
     if names:
         return "_".join([first, *dict.fromkeys(name for name in names if name in variables)])
     words = [variables[0] if word == "x" else word for word in first.replace("(1 - x)", " not x").split()]

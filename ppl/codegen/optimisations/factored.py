@@ -75,10 +75,10 @@ class FactoredSoftmax:
         return [term]
 
     def _in_case(self, rest: Term, statistic: ExpectedStatistic, case: _Case) -> Iterator[Term]:
-        named = [self.states[name] for name in statistic.what.variables]
+        named = [self.states[name] for name in statistic.statistic.variables]
         normaliser = _normaliser(case.tables, self.states.values())
         hidden: list[Axis] = []
-        if statistic.what == LOG_NORMALISER:
+        if statistic.statistic == LOG_NORMALISER:
             formulas = [[log(normaliser)], *([top] for top in case.highest)]
         else:
             tables, hidden = _summed_out(case.tables, [state for state in self.states.values() if state not in named])

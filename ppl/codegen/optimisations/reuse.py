@@ -33,8 +33,10 @@ def through_naturals(block: Block, last: Sequence[Block], analysis: Analysis) ->
     own = (part for term in analysis.terms if block.is_in(term) for part in analysis.expectation.of(term))
     for term in own:
         read = [atom for atom in term.atoms if block.name in atom.blocks]
-        if len(read) != 1 or not isinstance(read[0], ExpectedStatistic) or read[0].what not in naturals:
+        if len(read) != 1 or not isinstance(read[0], ExpectedStatistic) or read[0].statistic not in naturals:
             return {}
     weights = sum_over_members(block, analysis.joint).atoms
     statistics = (ExpectedStatistic(block.name, key, block.axes(key)) for key in naturals)
-    return {(block.name, each.what): Term.of(each, *weights).over(block.axes(each.what)) for each in statistics}
+    return {
+        (block.name, each.statistic): Term.of(each, *weights).over(block.axes(each.statistic)) for each in statistics
+    }

@@ -26,7 +26,7 @@ def second_moments(lower: Reader, atoms: Sequence[Expr], row: Axis) -> list[list
         return None
     for piece in statistics:
         own = [at for statistic in piece for at in statistic.at[1:]]
-        is_covariance = len(piece) == 1 and isinstance(piece[0].what, ProductOfDeviations)
+        is_covariance = len(piece) == 1 and isinstance(piece[0].statistic, ProductOfDeviations)
         is_outer = [len(statistic.at) for statistic in piece] == [2, 2]
         if not (is_covariance or is_outer) or sorted(own) != sorted(entry) or not lower.cut.isdisjoint(entry):
             return None
@@ -49,7 +49,7 @@ def summed_second_moments(
             code = f"outer_into({arguments}, {left}, {right}, {picks})"
             sums.append(lower.assign(named("gram", left), code, dims, *into, left, right, picks, work=work / 8))
         else:
-            name, what = piece[0].block, piece[0].what
+            name, what = piece[0].block, piece[0].statistic
             factor = Value(f"q[{name!r}]", reads=frozenset([name]))
             code = f"{factor}.pooled({arguments}, {picks})"
             pooled = lower.assign(f"pooled {name}", code, [], *into, factor, picks, work=work / 2)

@@ -50,7 +50,9 @@ class Step:
     def rest_of(self, elbo: Sequence[Term]) -> list[Term]:
         """List the terms of the ELBO that the natural parameters do not give."""
         reads = ((term, (atom for atom in term.atoms if isinstance(atom, ExpectedStatistic))) for term in elbo)
-        return [term for term, atoms in reads if not any((a.block, a.what) in self.through_naturals for a in atoms)]
+        return [
+            term for term, atoms in reads if not any((a.block, a.statistic) in self.through_naturals for a in atoms)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ def tie_to_data(unknown: Unknown) -> Expr:
     """The log density that ties an imputed variable to the part of it that is seen.
 
     A selector is pinned there. Any other unknown is unused there, and gets a fixed prior of its own. Its posterior
-    is then that prior, which adds nothing to the bound.
+    is then that prior, which adds nothing to the ELBO.
     """
     given = Ref(unknown.name, unknown.axes, "given")
     if unknown.states is not None:

@@ -14,7 +14,7 @@ LONGEST_REST = 16
 
 
 class Accelerator(ABC):
-    """It proposes a bolder start for the next sweep, which is kept only if the bound then does not fall."""
+    """A source of a bolder start for the next sweep, which is kept only if the ELBO then does not fall."""
 
     def __init__(self, problem: Problem, held: frozenset[str]) -> None:
         self.problem, self.held = problem, held
@@ -40,7 +40,7 @@ class Accelerator(ABC):
         self._memory["next rest"] = min(2 * self._memory["rest"], LONGEST_REST)
 
     def is_rested(self) -> bool:
-        """Asked once a sweep."""
+        """Count one sweep, and say whether the rest after the last failure is over."""
         self._memory["rest"] -= 1
         self._memory["next rest"] = max(2, self._memory["next rest"] - (self._memory["rest"] < -1))
         return bool(self._memory["rest"] < 0)

@@ -20,7 +20,7 @@ from ppl.numerics.linalg import compact
 Coordinates = dict[tuple[str, str], Array]
 
 SWEEPS_REMEMBERED, MOST_SELECTORS = 6, 50_000
-# Mixing leaps at most this many times as far as a sweep moved. Far out, a bound may have no digits left to refuse it.
+# Mixing leaps at most this many times as far as a sweep moved. Far out, an ELBO may have no digits left to refuse it.
 FIRST_REACH, GROWTH = 10.0, 3.0
 
 

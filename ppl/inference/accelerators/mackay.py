@@ -55,7 +55,9 @@ def _echoes(analysis: Analysis) -> dict[str, list[Term]]:
         variances = [
             t
             for t in terms
-            if any(isinstance(n, ExpectedStatistic) and isinstance(n.what, ProductOfDeviations) for n in walk(t.expr))
+            if any(
+                isinstance(n, ExpectedStatistic) and isinstance(n.statistic, ProductOfDeviations) for n in walk(t.expr)
+            )
         ]
         if variances and all(analysis.graph[name].kind == "latent" for name in factors):
             found[block.name] = variances
@@ -63,6 +65,8 @@ def _echoes(analysis: Analysis) -> dict[str, list[Term]]:
 
 
 class MacKayUpdate(Accelerator):
+    """MacKay's fixed-point step for each gamma precision that governs only latent Gaussians."""
+
     def __init__(self, problem: Problem, held: frozenset[str]) -> None:
         super().__init__(problem, held)
         self.echoes = problem.compiler.once((problem.analysis, MacKayUpdate), lambda: _echoes(problem.analysis))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.blocks.base.affine import ChangesOfVariables
-from ppl.conjugacy.symmetries import Finder, Prior, Rotation, Shift, twin
+from ppl.conjugacy.symmetries import Prior, Rotation, Shift, SymmetryFinder, twin
 from ppl.inference.accelerators.base import Accelerator, MomentReader
 from ppl.inference.accelerators.mackay import is_gamma, shape_and_rate, with_rate
 from ppl.inference.problem import Factors
@@ -29,9 +29,11 @@ LEAST_GAIN = 1e-6
 
 
 class ParameterExpansion(Accelerator):
+    """The shift or rotation of some Gaussians that leaves the likelihood as it is, and most raises the ELBO."""
+
     def proposal(self, swept: Factors, ahead: Factors) -> Factors | None:
         analysis = self.problem.analysis
-        shifts, rotations = self.problem.compiler.once((analysis, Finder), self._symmetries)
+        shifts, rotations = self.problem.compiler.once((analysis, SymmetryFinder), self._symmetries)
         kept = (factor for name, factor in ahead.items() if name not in self.problem.plan.transient)
         if not (shifts or rotations) or self.held or not all(f.arrays for f in kept) or not self.is_rested():
             return None
@@ -53,7 +55,7 @@ class ParameterExpansion(Accelerator):
             read = (expr.blocks for prior in priors if prior for expr in (prior.precision, prior.residual))
             return all(self.problem.plan.transient.keys().isdisjoint(blocks) for blocks in read)
 
-        shifts, rotations = Finder(self.problem.analysis).symmetries()
+        shifts, rotations = SymmetryFinder(self.problem.analysis).symmetries()
         return [s for s in shifts if are_kept(s.priors)], [r for r in rotations if all(map(are_kept, r.sides))]
 
     def _learned(self, prior: Prior, axis: Axis) -> str | None:
@@ -95,8 +97,10 @@ class _Moving(MomentReader):
     affine: ChangesOfVariables
 
     def __call__(self, expr: Expr, *axes: Axis) -> Any:
-        leaves = (node for node in walk(expr) if isinstance(node, ExpectedStatistic) and isinstance(node.what, ValueOf))
-        means = {unsubscripted(leaf): self.affine.mean(leaf.what.variable) for leaf in leaves}
+        leaves = (
+            node for node in walk(expr) if isinstance(node, ExpectedStatistic) and isinstance(node.statistic, ValueOf)
+        )
+        means = {unsubscripted(leaf): self.affine.mean(leaf.statistic.variable) for leaf in leaves}
         return self.problem.evaluate(expr, axes, Bindings(self.problem.data, factors=self.q, arrays=means))
 
 

@@ -36,6 +36,8 @@ class Rest(NamedTuple):
 
 
 class Counting:
+    """A collapsed model's tables of counts, with the rows that add to them."""
+
     def __init__(self, problem: Problem, start: Factors) -> None:
         self.problem, self.collapse = problem, collapse_for(problem.compiler, problem.analysis)
         counted = self.collapse.tables + self.collapse.selectors

@@ -36,7 +36,7 @@ def collapsed_source(compiler: Compiler, analysis: Analysis, comments: Mapping[s
 
 
 def _plan_rest(collapse: Collapse) -> Plan:
-    """The blocks that are left, their share of the bound, and then the naturals of the tables and the selectors."""
+    """The blocks that are left, their share of the ELBO, and then the naturals of the tables and the selectors."""
     rest, others = collapse.rest, {block.name for block in collapse.others}
     steps = [step for block in collapse.others for step in plan_update(rest, block).steps]
     last = Step(shared=tuple(b for b in collapse.tables + collapse.selectors if rest.updates[b.name]), scores="before")

@@ -23,6 +23,8 @@ ROWS_COMPARED = 4096
 
 @dataclass(frozen=True)
 class Symmetry:
+    """A plate whose members can be relabelled with no change to the posterior."""
+
     plate: str
     selectors: tuple[str, ...]
     """The variables whose values are its members."""
@@ -32,7 +34,7 @@ class Symmetry:
     """The selector by which draws are compared."""
 
     def permutation(self, values: Mapping[str, Array], counts: Array) -> Array:
-        """The new label of each member. `counts` says how often each copy of the guide has been in each state."""
+        """The new label of each member. `counts` says how often each member of the guide has been in each state."""
         from scipy.optimize import linear_sum_assignment
 
         size, step = counts.shape[-1], -(-values[self.guide].size // ROWS_COMPARED)

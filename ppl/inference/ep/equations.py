@@ -33,7 +33,7 @@ class _Site(NamedTuple):
 
 
 class SitePresenter:
-    """It prints sites where variational Bayes has local bounds, and moment matching where that has the ELBO."""
+    """The printed steps of EP: sites in place of local bounds, and moment matching in place of the ELBO."""
 
     def __init__(self, averages: Averages) -> None:
         self._averages, self._tidy, self._sites = averages, averages.algebra.tidy, list[_Site]()

@@ -23,7 +23,7 @@ from ppl.errors import ConvergenceWarning
 from ppl.inference.backend import Backend
 from ppl.inference.driver import Watch, sweep_source
 from ppl.inference.ep.sites import ScalarTerms, scalar_terms, site_names, with_sites
-from ppl.inference.ep.tilting import Normals, Tilting
+from ppl.inference.ep.tilted import PredictorMarginals, TiltedDistributions
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.progress import progress_bar
@@ -42,28 +42,28 @@ class Approximation(NamedTuple):
 
     sites: Sequence[QuadraticSites]
     q: Factors
-    marginals: Sequence[Normals]
+    marginals: Sequence[PredictorMarginals]
     matched: Sequence[QuadraticSites]
     """The sites after a whole step."""
     log_evidence: float
 
 
-class Propagation:
-    """A propagation updates all sites together. It shortens its step when q swings back, or would be improper."""
+class ExpectationPropagation:
+    """Parallel EP, which updates all sites together. It shortens its step when q swings back, or would be improper."""
 
     def __init__(self, problem: Problem, start: Factors) -> None:
         found, compiler, analysis = _gaussian_model(problem.compiler, problem.analysis)
         self.problem, self._outline = problem, Outline(compiler, problem.pattern, analysis)
-        self._tiltings = [Tilting(likelihood, problem) for likelihood in found]
-        self.now = self._solved([each.first_sites(each.marginals(start)) for each in self._tiltings], start)
+        self._tilted = [TiltedDistributions(likelihood, problem) for likelihood in found]
+        self.now = self._solved([each.first_sites(each.marginals(start)) for each in self._tilted], start)
         self.sweeps, self.step, self._last_move = 1, 1.0, np.empty(0)
         self.change = math.inf if found else 0.0
         """How far a whole step would have moved a predictor, at the last sweep."""
 
     def _solved(self, sites: Sequence[QuadraticSites], q: Factors) -> Approximation:
         arrays = {
-            name: array.reshape(tilting.shape)
-            for number, (own, tilting) in enumerate(zip(sites, self._tiltings, strict=True))
+            name: array.reshape(tilted.shape)
+            for number, (own, tilted) in enumerate(zip(sites, self._tilted, strict=True))
             for name, array in zip(site_names(number), own, strict=True)
         }
 
@@ -73,8 +73,8 @@ class Propagation:
         gaussian = self._outline.on(extended(self.problem.dataset), extended(self.problem.data.dataset))
         q, score = gaussian.sweep(q)
         q = gaussian.completed(q)
-        marginals = [tilting.marginals(q) for tilting in self._tiltings]
-        results = [t.matched(m, own) for t, m, own in zip(self._tiltings, marginals, sites, strict=True)]
+        marginals = [tilted.marginals(q) for tilted in self._tilted]
+        results = [t.matched(m, own) for t, m, own in zip(self._tilted, marginals, sites, strict=True)]
         evidence = score.elbo + sum(share for _, share in results)
         return Approximation(sites, q, marginals, [matched for matched, _ in results], evidence)
 
@@ -114,7 +114,7 @@ def propagate(problem: Problem, options: Options, watch: Watch, backend: Backend
     with running(problem, options.threads), progress_bar(problem, options) as report:
         ascent = backend.starter(problem, options).first(np.random.default_rng(options.seed))
         rough = deque(climb(ascent, Options(max_sweeps=STARTING_SWEEPS, tol=STARTING_TOLERANCE)), maxlen=1)[0]
-        run = Propagation(problem, problem.completed(rough.factors))
+        run = ExpectationPropagation(problem, problem.completed(rough.factors))
         check_bound(run.now.log_evidence)
 
         def so_far() -> Solution:

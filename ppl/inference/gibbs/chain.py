@@ -20,7 +20,7 @@ from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import ONE
 from ppl.numerics.arrays import Array
 
-# Copies that all depend on one another take a pass over their terms each.
+# Members that all depend on one another take a pass over their terms each.
 MOST_TURNS = 2000
 # Past this, one draw of one block would take minutes.
 MOST_FLOPS = 3e11
@@ -36,6 +36,8 @@ class Stretch(NamedTuple):
 
 
 class Chain:
+    """The state and the random streams of one chain of a Gibbs sampler."""
+
     def __init__(self, problem: Problem, q: Factors, seed: Sequence[int]) -> None:
         self.problem, self.streams, self.log_joint = problem, Streams(seed), math.nan
         self.q: dict[str, Any] = _drawing_from(self.streams, q)
@@ -100,7 +102,7 @@ def _weighted(block: Block, problem: Problem) -> frozenset[str]:
 
 
 def _require_countable(block: Block, plate: str, problem: Problem) -> None:
-    """Repeated members can share one copy only if counts of their states tell all that other blocks need."""
+    """Repeated members can share one entry only if counts of their states tell all that other blocks need."""
     analysis, repeats = problem.analysis, block.repeats_drawn
     partners = (other for other in analysis.blocks if analysis.coupled(block, other))
     if repeats == ONE or block.split or any(plate in _weighted(other, problem) for other in partners):

@@ -43,14 +43,14 @@ class CollapsedChain(Chain):
             self.q, self._logits, self._rest_of_log_joint = self.q | rest.others, counting.logits(rest), rest.elbo
         read, self._opening = self.counts if self._opening is None else self._opening, None
         for states, logits in zip(self.states, self._logits, strict=True):
-            draws = states.drawn, states.batch_axes, self.rng.random(len(states.drawn))
+            draws = states.drawn, states.first_members, self.rng.random(len(states.drawn))
             if math.isnan(visit(read, self.counts, NO_PROBABILITIES, *draws, logits, *states.rows.arguments())):
                 raise DataError(IMPOSSIBLE)
         if counting.collapse.others:
             self.q |= counting.selectors([states.shares() for states in self.states])
 
     def values(self) -> dict[str, Array]:
-        """It also sets `log_joint`, to the terms of the integrated tables and the other blocks, less a constant."""
+        """The current values. Reading them sets `log_joint`, with the tables integrated out, up to a constant."""
         tables = self.counting.posteriors(self.counts)
         cells = (table.arrays["concentration"] for table in tables.values())
         integrated = sum(gammaln(a[a > 0]).sum() - gammaln(a.sum(-1)).sum() for a in cells)
@@ -69,8 +69,8 @@ class _States:
         problem, axes = counting.problem, rows.group.blocks[0].batch_axes
         weights = evaluate(mul(*weights_of(axes, problem.graph, problem.analysis.joint.weighted)), axes, problem.data)
         self.rows, self.repeats = rows, np.maximum(weights, 1).astype(np.intp).ravel()
-        self.batch_axes = np.concatenate([[0], self.repeats.cumsum()])
-        self.drawn = np.full(self.batch_axes[-1], UNDRAWN, np.int32)
+        self.first_members = np.concatenate([[0], self.repeats.cumsum()])
+        self.drawn = np.full(self.first_members[-1], UNDRAWN, np.int32)
 
     def shares(self) -> Array:
         """How each row's repeats are divided among its states."""
@@ -79,7 +79,7 @@ class _States:
 
     def values(self, rng: np.random.Generator) -> dict[str, Array]:
         """The current values. A row that stands for several members gives those of any one of them."""
-        option, inner = np.divmod(self.drawn[self.batch_axes[:-1] + rng.integers(self.repeats)], self.rows.width)
+        option, inner = np.divmod(self.drawn[self.first_members[:-1] + rng.integers(self.repeats)], self.rows.width)
         values = {name: states[self.rows.options[:-1] + option] for name, states in self.rows.states.items()}
         values |= {self.rows.group.inner: inner} if self.rows.group.inner else {}
         return {name: value.reshape(self.rows.shape) for name, value in values.items()}

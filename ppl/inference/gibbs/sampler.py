@@ -10,10 +10,10 @@ import numpy as np
 from ppl.errors import DataError, listed
 from ppl.inference.gibbs.chain import Chain, Stretch
 from ppl.inference.gibbs.marginal import MarginalSampler, paths_to_integrate
+from ppl.inference.hamiltonian.adaptation import Adaptation
+from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
 from ppl.inference.hamiltonian.scope import MoveScope, scope_of
 from ppl.inference.hamiltonian.target import Records, Target
-from ppl.inference.hamiltonian.tuning import Tuner
-from ppl.inference.hamiltonian.walker import Pace, Walker
 from ppl.numerics.arrays import Array
 
 # A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long.
@@ -25,9 +25,11 @@ MOST_DIVERGENT = 0.05
 
 
 class Sampler:
+    """Several chains, which warm up and draw side by side."""
+
     def __init__(self, chains: Sequence[Chain]) -> None:
         self.chains, self.problem = chains, chains[0].problem
-        self.tuner: Tuner | None = None
+        self.adaptation: Adaptation | None = None
         self.marginal: MarginalSampler | None = None
 
     def warm_up(self, length: int) -> Iterator[int]:
@@ -37,7 +39,7 @@ class Sampler:
             yield from self._tuned(scope, tried := round(TRIAL * length))
             length, self.marginal = length - tried, MarginalSampler.of(self.chains, paths)
         if self.marginal:
-            self.tuner = None
+            self.adaptation = None
             self.marginal.warm_up()
             yield length
         else:
@@ -54,11 +56,11 @@ class Sampler:
                 yield 1
             length, is_needed = length - len(trial), _are_slow(trial[len(trial) // 5 :])
         if is_needed:
-            self.tuner = self._tuner(scope)
-            yield from self.tuner.warm_up(length)
-            self.tuner.forget()
-            for chain, walker in zip(self.chains, self.tuner.walkers if not scope.held else (), strict=False):
-                chain.put({name: draws[0] for name, draws in walker.target.values(walker.here()).items()})
+            self.adaptation = self._adaptation(scope)
+            yield from self.adaptation.warm_up(length)
+            self.adaptation.forget()
+            for chain, nuts in zip(self.chains, self.adaptation.chains if not scope.held else (), strict=False):
+                chain.put({name: draws[0] for name, draws in nuts.target.values(nuts.here()).items()})
             return
         for _ in range(length):
             for chain in self.chains:
@@ -67,37 +69,37 @@ class Sampler:
 
     def complaint(self) -> str | None:
         """Return what the Hamiltonian moves show to be wrong, if anything."""
-        if self.tuner is None or self.tuner.divergent_share <= MOST_DIVERGENT:
+        if (adapted := self.adaptation) is None or adapted.divergent_share <= MOST_DIVERGENT:
             return None
         return (
-            f"{self.tuner.divergent_share:.0%} of the Hamiltonian moves of {listed(self.tuner.target.inputs)} "
+            f"{adapted.divergent_share:.0%} of the Hamiltonian moves of {listed(adapted.target.inputs)} "
             "diverged, so the draws may miss a narrow part of the posterior. Raise `warmup=`, or narrow a prior."
         )
 
-    def _tuner(self, scope: MoveScope) -> Tuner:
+    def _adaptation(self, scope: MoveScope) -> Adaptation:
         target = Target(scope, self.problem.data)
-        walkers = [(_Interleaved if scope.held else _Alone)(target, chain) for chain in self.chains]
-        if not all(walker.find_start() for walker in walkers):
+        nuts_chains = [(_Interleaved if scope.held else _Alone)(target, chain) for chain in self.chains]
+        if not all(nuts.find_start() for nuts in nuts_chains):
             raise DataError(
                 f"The sampler found no values of {listed(target.inputs)} at which the data is possible. Check the "
                 "bounds in the model, or give values with `init=`."
             )
         # A sweep may need the threads for itself.
-        return Tuner(walkers, map if scope.held else self.problem.data.map)
+        return Adaptation(nuts_chains, map if scope.held else self.problem.data.map)
 
     def draws(self, count: int, most: float = math.inf) -> Iterator[Stretch]:
         """Yield so many draws of each chain, at `most` so many at a time."""
         if self.marginal:
             yield from self.marginal.draws(count, most)
             return
-        if self.tuner is None:
+        if self.adaptation is None:
             for _ in range(count):
                 for chain in self.chains:
                     chain.step()
                 yield self._present()
             return
-        target, is_alone = self.tuner.target, not self.tuner.target.scope.held
-        for records in self.tuner.batches(count, self.tuner.pace, most=most if is_alone else 1):
+        target, is_alone = self.adaptation.target, not self.adaptation.target.scope.held
+        for records in self.adaptation.batches(count, self.adaptation.plan, most=most if is_alone else 1):
             if not is_alone:
                 yield self._present()
                 continue
@@ -113,8 +115,8 @@ class Sampler:
         return Stretch(runs, np.array([[chain.log_joint for chain in self.chains]]))
 
 
-class _Alone(Walker):
-    """A walker that starts where a chain stands, and needs no sweeps."""
+class _Alone(NoUTurnChain):
+    """A NUTS chain that starts where a chain stands, and needs no sweeps."""
 
     def __init__(self, target: Target, chain: Chain) -> None:
         super().__init__(target, np.random.default_rng([*chain.streams.seed, 4]))
@@ -123,12 +125,12 @@ class _Alone(Walker):
 
 
 class _Interleaved(_Alone):
-    """A walker whose chain draws every conjugate block after each move."""
+    """A NUTS chain that draws every conjugate block after each move."""
 
-    def advance(self, count: int, pace: Pace, gains: Array) -> Records:
+    def advance(self, count: int, plan: PathPlan, gains: Array) -> Records:
         chain, tables = self.chain, []
         for own in gains.reshape(count, -1):
-            records = self.move(1, pace, own)
+            records = self.move(1, plan, own)
             chain.put({name: draws[0] for name, draws in self.target.values(records).items()})
             chain.step()
             self.place(chain.values(), chain.q)

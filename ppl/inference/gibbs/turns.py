@@ -1,4 +1,4 @@
-"""Copies that depend on one another are drawn a colour at a time. Each turn needs only the rows that read its own."""
+"""Members that depend on one another are drawn a colour at a time. Each turn needs only the rows that read its own."""
 
 from __future__ import annotations
 

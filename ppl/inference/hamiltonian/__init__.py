@@ -3,5 +3,5 @@
 - `scope` chooses the variables that move, and the discrete ones that are summed out meanwhile.
 - `target` gives their log density in unconstrained coordinates (`constraining`) that have no funnels (`standardising`).
 - `lowering` turns that into operations on vectors, which `tape` records and differentiates.
-- `metric` whitens the coordinates, `walker` moves one chain, and `tuning` warms them all up.
+- `metric` whitens the coordinates, `nuts` moves one chain, and `adaptation` warms them all up.
 """

@@ -101,7 +101,7 @@ class Matrices:
         return self.like(self.tape.shortcut((half.transposed @ half).node, self.node, pullback))
 
     def log_determinant(self) -> Vector:
-        """Return that of each of these positive definite matrices."""
+        """Return the log determinant of each of these positive definite matrices."""
         tape, (count, width, _) = self.tape, self.shape
 
         def pullback(_: Vector, g: Vector, __: int) -> Vector:

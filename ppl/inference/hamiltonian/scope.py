@@ -49,8 +49,8 @@ class MoveScope:
 
     def _counted(self, term: Term) -> Term:
         """A sweep gives weight 0 to members that no observation depends on. A move of everything needs their priors."""
-        idle = frozenset() if self.held else self.analysis.joint.unused - self.analysis.joint.weighted
-        return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in idle])
+        unused = frozenset() if self.held else self.analysis.joint.unused - self.analysis.joint.weighted
+        return term.without([a for a in term.atoms if isinstance(a, Ref) and a.role == "weight" and a.name in unused])
 
     def _with_shares(self, term: Term) -> Term:
         """A selector that stands for several repeats is read as the shares of their states."""

@@ -111,6 +111,8 @@ class ByEntry(Standardiser):
 
 
 class Lag(NamedTuple):
+    """The slope of a step's conditional mean in an earlier step of its chain."""
+
     slope: Expr
     previous: Array
     """The flat position of each entry's previous one. A first step is its own."""
@@ -187,7 +189,7 @@ def standardiser_of(unknown: Unknown, scope: MoveScope, data: Environment) -> St
 
 
 def _location_and_precision(law: Distribution, graph: Graph) -> tuple[Expr, Expr] | None:
-    """Return those of a variable's unconstrained coordinate, if its distribution has them as parameters."""
+    """Return the location and precision of a variable's unconstrained coordinate, if they are its parameters."""
     given = law.parameters().keys()
     if law.support.rank or not (law.support.is_unbounded or type(law) is LogNormal) or "mean" not in given:
         return None

@@ -124,7 +124,7 @@ class Tape:
         return self.record(op, len(matrix), (a,), lambda _, g, __: self._product(transposed, table, g), table)
 
     def log_sum_exp(self, a: Vector, count: int) -> Vector:
-        """Return that of each of so many rows. Its largest entry only guards against overflow, and has no gradient."""
+        """Return log ∑ exp of each of so many rows. The largest entry guards against overflow, and has no gradient."""
         highest, rows = self.record(Op.ROW_MAX, count, (a,)), np.arange(count).repeat(a.size // max(count, 1))
         sums = self.scatter(self.apply("exp", self.minus(a, self.gather(highest, rows))), rows, count)
         return self.add(highest, self.apply("log", sums))

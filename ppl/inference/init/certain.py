@@ -1,4 +1,4 @@
-"""Selectors whose prior leaves each copy one state, such as the author of a text that has only one."""
+"""Selectors whose prior leaves each member one state, such as the author of a text that has only one."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ from ppl.thresholds import thresholds
 
 # Each entry costs one linear solve. This many are corrected unasked, and this many on request.
 MOST_UNASKED, MOST_ASKED = 300, 3000
-# A variance that grows more than this lies along a ridge of the bound, where the slope means nothing.
+# A variance that grows more than this lies along a ridge of the ELBO, where the slope means nothing.
 MOST_GROWTH = 1e4
 PROBES = 2
 # An entry usually takes this many sweeps, and Python's share of a sweep is worth this many operations.
@@ -57,7 +57,7 @@ class Response:
 
 
 def unsuited(solution: Solution) -> bool:
-    """Whether the fit came from anything but sweeps that raise a bound."""
+    """Whether the fit came from anything but sweeps that raise an ELBO."""
     return not solution.history
 
 

@@ -27,7 +27,7 @@ def visit(
     counts: Array,
     r: Array,
     drawn: Array,
-    batch_axes: Array,
+    first_members: Array,
     uniforms: Array,
     logits: Array,
     options: Array,
@@ -42,7 +42,7 @@ def visit(
     """Update each row in turn. Gives the sum of |change in r|, or NaN if a row has no possible state.
 
     CVB0 keeps each row's probabilities in `r`. Where a row stands for several alike, the tables hold its `loads`, and
-    just one of them is left out. Gibbs keeps a state in `drawn` for each of a row's run of `batch_axes`.
+    just one of them is left out. Gibbs keeps a state in `drawn` for each member, a row's from `first_members` on.
     Probabilities come from `read`, which is `counts` itself in every sweep but the first.
     """
     # The parts are closures, which Numba writes in place: passing arrays to a function costs more than their work.
@@ -164,8 +164,8 @@ def visit(
 
     moved = 0.0
     for row in range(len(options) - 1):
-        if len(batch_axes):
-            for copy in range(batch_axes[row], batch_axes[row + 1]):
+        if len(first_members):
+            for copy in range(first_members[row], first_members[row + 1]):
                 moved += draw(options[row], options[row + 1], copy)
         else:
             moved += average(options[row], options[row + 1])

@@ -1,1 +1,1 @@
-"""Moments, densities and shares of the bound under a belief, as expressions in its tables."""
+"""Moments, densities and shares of the ELBO under a posterior, as expressions in its tables."""

@@ -20,7 +20,7 @@ from ppl.posterior.joint.posterior import Case, JointPosterior
 
 @dataclass(frozen=True)
 class MomentRules(Identities):
-    """The methods take inlined expressions, and raise `Inexact` where only draws can tell."""
+    """E[·] and Cov[·, ·] under a posterior. They take inlined expressions, and raise `Inexact` if only draws tell."""
 
     posterior: JointPosterior
     given: frozenset[str] = frozenset()

@@ -18,7 +18,7 @@ from ppl.ir.nodes import ONE, ZERO, Apply, Axis, Expr, Ref, add, log, where
 from ppl.ir.plates import GRID
 from ppl.ir.rewrite import substitute, walk
 from ppl.ir.variational import ExpectedStatistic
-from ppl.posterior.algebra.elliptic import Elliptic, components_of, log_sum_exp
+from ppl.posterior.algebra.elliptical import EllipticalLaw, components_of, log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact
 from ppl.posterior.algebra.integrals import RANGES, LogMeanExp, unknown
 from ppl.posterior.algebra.moments import MomentAlgebra
@@ -32,11 +32,11 @@ Conditional = Callable[[MomentAlgebra], Expr]
 """A log density, as derived by an algebra that is given some variables."""
 
 
-def elliptic_of(posterior: JointPosterior, distribution: Distribution | None, axes: Sequence[Axis]) -> Elliptic:
+def elliptical_law(posterior: JointPosterior, distribution: Distribution | None, axes: Sequence[Axis]) -> EllipticalLaw:
     """The law of each entry of a normal variable."""
     if not isinstance(distribution, Normal | MvNormal):
         raise Inexact
-    return Elliptic.of(posterior, *distribution.moments(), axes, matched=True)
+    return EllipticalLaw.of(posterior, *distribution.moments(), axes, matched=True)
 
 
 def log_predictive(
@@ -72,13 +72,13 @@ def normal_density(moments: MomentAlgebra, *law: Expr, x: Expr, event: tuple[Axi
     if len(scales) == 1:
         with suppress(Inexact):
             return (
-                Elliptic.given_scale(_given(moments, scales[0]), mean, noise, event)
+                EllipticalLaw.given_scale(_given(moments, scales[0]), mean, noise, event)
                 .student(moments)
                 .log_density(x, seen)
             )
     if not scales:
         with suppress(Inexact):
-            return Elliptic.given_scale(moments, mean, noise, event).log_density(x, seen)
+            return EllipticalLaw.given_scale(moments, mean, noise, event).log_density(x, seen)
     name = scales[0] if scales else _first(_random_names(moments, mean))
     return conditioning_on(moments, name, add(*law), lambda m: normal_density(m, *law, x=x, event=event, seen=seen))
 

@@ -1,4 +1,4 @@
-"""Where the algebra gives up."""
+"""The signal that a moment or a density has no closed form, and a way to try for one."""
 
 from collections.abc import Callable, Hashable
 from typing import TypeVar

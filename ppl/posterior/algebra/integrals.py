@@ -189,4 +189,4 @@ def _tabulated(evaluator: Evaluator, expr: Expr) -> tuple[Evaluator, Expr]:
 
 
 def _is_unknown(node: Expr) -> bool:
-    return isinstance(node, ExpectedStatistic) and node.what.name.startswith("integrand at ")
+    return isinstance(node, ExpectedStatistic) and node.statistic.name.startswith("integrand at ")

@@ -59,6 +59,7 @@ class MomentAlgebra(MomentRules):
         return mean_of_function(self, expr)
 
     def _mean_of_dependent(self, factors: list[Expr]) -> Expr:
+        """The mean of a product of dependent factors. For two, E[ab] = E[a] E[b] + Cov[a, b]."""
         if len(factors) == 1:
             return self.mean(factors[0])
         if len(factors) > 2:
@@ -82,6 +83,7 @@ class MomentAlgebra(MomentRules):
         return expr
 
     def _mean_in(self, entry: Entry, case: Case) -> Expr:
+        """An entry's mean in one case: its data, its prior mean averaged over its parents, or its factor's mean."""
         name, state = entry.ref.name, entry.state
         is_category = self.posterior.graph[name].ranges_over is not None
         if case.origin == "data":
@@ -164,7 +166,7 @@ class MomentAlgebra(MomentRules):
         return terms
 
     def _covariance_of_entries(self, a: Entry, b: Entry) -> list[Term]:
-        """The later variable goes first, so that the other is never its descendant."""
+        """Cov[a, b], by the law of total covariance. The later variable is the one that is given its parents."""
         for later, earlier in ((a, b), (b, a)) if self.defining else ():
             if recursions.follows(self.posterior, later, earlier):
                 return recursions.covariance_with_previous(self, later, earlier)
@@ -200,7 +202,6 @@ class MomentAlgebra(MomentRules):
         return terms
 
     def weighted(self, entry: Entry) -> Iterator[tuple[Expr, Case]]:
-        """Each case, with 1 where it is the one that applies."""
         rest: Expr = ONE
         for case in self.posterior.cases(entry.ref):
             yield rest * case.applies, case
@@ -213,9 +214,9 @@ class MomentAlgebra(MomentRules):
 
     def noise(self, a: Entry, b: Entry, weight: Expr = ONE) -> list[Term]:
         variable = self.posterior.graph[a.ref.name]
-        batch_axes = len(variable.batch_axes)
-        together = Term.of(*map(same, a.ref.at[:batch_axes], b.ref.at[:batch_axes]))
-        b = b.moved((*a.ref.at[:batch_axes], *b.ref.at[batch_axes:]))
+        batch_rank = len(variable.batch_axes)
+        together = Term.of(*map(same, a.ref.at[:batch_rank], b.ref.at[:batch_rank]))
+        b = b.moved((*a.ref.at[:batch_rank], *b.ref.at[batch_rank:]))
         if variable.ranges_over:
             assert a.state and b.state
             left, right = self.regressed(a), self.regressed(b)

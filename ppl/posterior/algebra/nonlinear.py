@@ -151,11 +151,11 @@ def family_of(
     block = None if number is None else posterior.factors[number].block.exponential_family(ref.name)
     if block is None:
         raise Inexact
-    batch_axes = ref.at[: len(block.batch_axes)]
-    event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(batch_axes) :])
+    member = ref.at[: len(block.batch_axes)]
+    event = tuple(Axis(axis.plate, SPARE + axis.copy) for axis in block.unknowns[0].axes[len(member) :])
     parameters: dict[str, Expr] = {
         name: ExpectedStatistic(
-            str(number), MarginalParameter(ref.name, name), (*batch_axes, *event[: parameter.constraint.rank])
+            str(number), MarginalParameter(ref.name, name), (*member, *event[: parameter.constraint.rank])
         )
         for name, parameter in block.kind.parameters().items()
     }
@@ -175,12 +175,12 @@ def _mean_of_inverse(moments: MomentRules, expr: Inverse) -> Expr:
 
 
 def log_mean_exp(moments: MomentRules, expr: Expr, ref: Ref) -> tuple[Expr, Expr]:
-    """Whether it is finite, and log E[exp(expr)], where `expr` is linear in one copy's statistics.
+    """Whether E[exp(expr)] is finite, and its log, where `expr` is linear in one member's statistics.
 
     It is the change in the family's log normaliser, so it gives the predictive density of any conjugate pair.
     """
     block, parameters, event = family_of(moments.posterior, ref)
-    batch_axes = ref.at[: len(block.batch_axes)]
+    member = ref.at[: len(block.batch_axes)]
     expander = Expander({ref.name: Unknown(ref.name, block.unknowns[0].axes, block.unknowns[0].support)})
 
     def split(density: Expr) -> tuple[dict[str, Expr], Expr]:
@@ -192,13 +192,15 @@ def log_mean_exp(moments: MomentRules, expr: Expr, ref: Ref) -> tuple[Expr, Expr
             slot = block.find(atoms)
             if not atoms:
                 rest.append(term)
-            elif slot is None or slot.at[: len(batch_axes)] != batch_axes:
+            elif slot is None or slot.at[: len(member)] != member:
                 raise Inexact
             else:
-                natural[slot.what[0]].append(term.without(atoms).times(*map(same, event, slot.at[len(batch_axes) :])))
+                natural[slot.statistic.name].append(
+                    term.without(atoms).times(*map(same, event, slot.at[len(member) :]))
+                )
         return {key: sum_of(terms) for key, terms in natural.items()}, sum_of(rest)
 
-    x = Ref(ref.name, (*batch_axes, *event))
+    x = Ref(ref.name, (*member, *event))
     (before, constant), (gained, rest) = split(block.kind(parameters, event).log_density(x)), split(expr)
     if moments.sources(add(rest, *gained.values())):
         raise Inexact

@@ -235,7 +235,9 @@ def _derived(moments: MomentRules, system: Recursion) -> bool:
 def _read_within_step(definition: Expr, system: Recursion) -> set[str]:
     """The tables of a system that a definition reads at its own step."""
     reads = (node for node in walk(definition) if isinstance(node, ExpectedStatistic) and node.block == COMPUTED)
-    return {read.what.name for read in reads if read.what.name in system.tables and Axis(system.along) in read.at}
+    return {
+        read.statistic.name for read in reads if read.statistic.name in system.tables and Axis(system.along) in read.at
+    }
 
 
 def _solved(
@@ -243,12 +245,12 @@ def _solved(
 ) -> Array:
     """One of a system's tables. Each is filled in at the steps that no factor of its chain covers, and is else 0."""
     along, evaluator = Axis(plate), Evaluator(posterior)
-    axes = {entry.what.name: [axis for axis in entry.at if isinstance(axis, Axis)] for _, entry, _ in tables}
+    axes = {entry.statistic.name: [axis for axis in entry.at if isinstance(axis, Axis)] for _, entry, _ in tables}
     values = {f"so far {number}": np.zeros(evaluator.shape(own)) for number, own in axes.items()}
 
     def so_far(node: Expr) -> Expr:
-        if isinstance(node, ExpectedStatistic) and node.block == COMPUTED and node.what.name in axes:
-            return fixed(f"so far {node.what.name}", *node.children)
+        if isinstance(node, ExpectedStatistic) and node.block == COMPUTED and node.statistic.name in axes:
+            return fixed(f"so far {node.statistic.name}", *node.children)
         return node
 
     steps = [substitute(transform(definition, so_far), {along: fixed("steps", ROWS)}) for _, _, definition in tables]

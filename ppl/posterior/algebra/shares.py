@@ -1,4 +1,4 @@
-"""The part of the bound that belongs to some variables, member by member."""
+"""The part of the ELBO that belongs to some variables, member by member."""
 
 from __future__ import annotations
 
@@ -68,7 +68,9 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
 
     def from_table(node: Expr) -> Expr:
         return (
-            ExpectedStatistic(numbers[node.block], node.what, node.at) if isinstance(node, ExpectedStatistic) else node
+            ExpectedStatistic(numbers[node.block], node.statistic, node.at)
+            if isinstance(node, ExpectedStatistic)
+            else node
         )
 
     others = {n for name, own in analysis.joint.terms.items() if name not in names for t in own for n in t.names}
@@ -79,8 +81,8 @@ def _terms(analysis: Analysis, names: frozenset[str], transient: frozenset[str])
         densities = constant_terms(block, densities, analysis.expectation)
     terms = [part for term in densities for part in analysis.expectation.of(term)]
     for block in blocks:
-        what = LOG_NORMALISER if block in solved else ENTROPY
+        statistic = LOG_NORMALISER if block in solved else ENTROPY
         terms.append(
-            sum_over_members(block, analysis.joint).times(ExpectedStatistic(block.name, what, block.batch_axes))
+            sum_over_members(block, analysis.joint).times(ExpectedStatistic(block.name, statistic, block.batch_axes))
         )
     return [replace(term, atoms=tuple(transform(atom, from_table) for atom in term.atoms)) for term in terms]

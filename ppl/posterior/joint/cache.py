@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class FactorCache:
+    """One factor of q, which is solved when it is first needed, with the arrays that have been read from it."""
+
     identity: tuple[Hashable, str]
     """Equal for factors of one block in one analysis."""
     solve: Callable[[], Factor]

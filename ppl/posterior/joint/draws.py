@@ -1,4 +1,4 @@
-"""Joint draws under a belief: from each factor of q, and then of each other variable given its parents."""
+"""Joint draws under a posterior: from each factor of q, and then of each other variable given its parents."""
 
 from __future__ import annotations
 

@@ -35,6 +35,20 @@ COMPUTED = "\0computed"
 """The block of an `ExpectedStatistic` whose array is a function of the whole posterior, which `memory` holds."""
 
 
+class CoveredMembers(Statistic):
+    """`CoveredMembers(plate)` is 1 at the members of a plate that a fitted factor speaks for."""
+
+    __slots__ = ()
+    tag = ("covered",)
+
+
+class NeededEntries(Statistic):
+    """`NeededEntries(x)` is 1 at the entries of x that some observation depends on."""
+
+    __slots__ = ()
+    tag = ("needed",)
+
+
 @dataclass(frozen=True, eq=False)
 class FittedFactor:
     """A block of q, and the members that it speaks for."""
@@ -70,7 +84,7 @@ class FittedFactor:
 
     @property
     def solvable(self) -> Block:
-        """The block, for a sweep. Those run only on beliefs that are untied, and at one draw at a time."""
+        """The block, for a sweep. Sweeps run only on posteriors that are `untied`, and at one draw at a time."""
         assert isinstance(self.block, Block)
         return self.block
 
@@ -82,7 +96,7 @@ class FittedFactor:
         return self.cache.marginal(name)
 
     def mask(self, plates: tuple[str, ...]) -> Array:
-        """Where it covers an array on these plates, with length 1 along those that it covers whole."""
+        """The entries that it covers of an array on these plates, with length 1 along those that it covers whole."""
         mask = np.ones((1,) * len(plates), bool)
         for position, plate in enumerate(plates):
             if plate in self.covered:
@@ -99,18 +113,18 @@ class FittedFactor:
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """A part's array, with zeros for the members that follow its own along the leading axes."""
+    """A factor's array, with zeros for the members that follow its own along the leading axes."""
     missing = [(0, size - own) for size, own in zip(shape, array.shape, strict=False)]
     return np.pad(array, missing + [(0, 0)] * (array.ndim - len(missing))) if np.any(missing) else array
 
 
 Origin: TypeAlias = int | Literal["data", "prior"]
-"""The number of a part; or the data; or the variable's own distribution, given its parents."""
+"""The number of a factor; or the data; or the variable's own distribution, given its parents."""
 
 
 @dataclass(frozen=True)
 class Case:
-    """Where an entry's value comes from, unless an earlier piece applies."""
+    """One source of an entry's value, unless an earlier case applies."""
 
     origin: Origin
     applies: Expr
@@ -130,13 +144,13 @@ class LikelihoodSites:
 
 @dataclass(frozen=True, eq=False)
 class JointPosterior:
-    """It is also the environment of expressions, in which an `ExpectedStatistic` reads a part's table."""
+    """The joint law of all of a model's variables after a fit. Expressions read the factors' arrays through it."""
 
     graph: Graph
     dataset: Dataset
     factors: tuple[FittedFactor, ...] = ()
     memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
-    """Algebra that has been done, shared by all beliefs that stem from one fit."""
+    """Algebra that has been done, shared by all posteriors that stem from one fit."""
     sites: LikelihoodSites | None = field(default=None, repr=False)
     """What a fit that was saved without its rows has in their place."""
     endings: Mapping[str, JointPosterior] = field(default_factory=dict, repr=False)
@@ -149,8 +163,8 @@ class JointPosterior:
         return JointPosterior(solution.problem.graph, solution.problem.dataset, factors)
 
     def stems_from(self, solution: Solution) -> bool:
-        """Whether this solution gave every part, so that none is held fixed from an earlier one."""
-        return all(part.source is solution for part in self.factors)
+        """Whether this solution gave every factor, so that none is held fixed from an earlier one."""
+        return all(fitted.source is solution for fitted in self.factors)
 
     @property
     def observed(self) -> list[str]:
@@ -159,14 +173,14 @@ class JointPosterior:
 
     @property
     def is_sampled(self) -> bool:
-        return any(part.sample for part in self.factors)
+        return any(fitted.sample for fitted in self.factors)
 
     @cached_property
     def outline(self) -> Hashable:
         """All that algebra may depend on, besides the model."""
-        parts = tuple((part.cache.identity, part.names, tuple(part.covered)) for part in self.factors)
-        ends = tuple(hash(mask.tobytes()) for part in self.factors for mask in part.needed.values())
-        return parts, ends, frozenset(self.dataset.values), frozenset(self.dataset.seen)
+        factors = tuple((fitted.cache.identity, fitted.names, tuple(fitted.covered)) for fitted in self.factors)
+        ends = tuple(hash(mask.tobytes()) for fitted in self.factors for mask in fitted.needed.values())
+        return factors, ends, frozenset(self.dataset.values), frozenset(self.dataset.seen)
 
     def remember(self, question: Hashable, answer: Callable[[], T]) -> T:
         key = (len(self.graph.variables), self.outline, question)
@@ -185,8 +199,10 @@ class JointPosterior:
     def forgetting(self, name: str) -> JointPosterior:
         """The posterior with no data and no factor for a variable, so that it is a replicate."""
         values, seen = ({k: v for k, v in d.items() if k != name} for d in (self.dataset.values, self.dataset.seen))
-        parts = (replace(part, names=tuple(other for other in part.names if other != name)) for part in self.factors)
-        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), factors=tuple(parts))
+        factors = (
+            replace(fitted, names=tuple(other for other in fitted.names if other != name)) for fitted in self.factors
+        )
+        return replace(self, dataset=replace(self.dataset, values=values, seen=seen), factors=tuple(factors))
 
     def seen(self, ref: Ref) -> Expr:
         """1 where the data has no gap."""
@@ -194,29 +210,27 @@ class JointPosterior:
 
     def cases(self, ref: Ref) -> list[Case]:
         """The sources of a variable's entry, in order of precedence. The last one applies everywhere."""
-        pieces = [Case("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
-        for number, part in enumerate(self.factors):
-            if ref.name in part.names:
-                covered = () if self.graph[ref.name].kind == "param" else part.covered  # it has no prior to go by
+        cases = [Case("data", self.seen(ref), ref.at)] if ref.name in self.dataset.values else []
+        for number, fitted in enumerate(self.factors):
+            if ref.name in fitted.names:
+                covered = () if self.graph[ref.name].kind == "param" else fitted.covered  # it has no prior to go by
                 masks = [
-                    ExpectedStatistic(str(number), Statistic("covered", axis.plate), (at,))
-                    if axis.plate in covered
-                    else ONE
+                    ExpectedStatistic(str(number), CoveredMembers(axis.plate), (at,)) if axis.plate in covered else ONE
                     for axis, at in zip(self.graph[ref.name].axes, ref.at, strict=True)
                 ]
                 inside = tuple(where(mask, at, 0) for mask, at in zip(masks, ref.at, strict=True))
-                if ref.name in part.needed:
-                    at = inside[: part.needed[ref.name].ndim]
-                    masks.append(ExpectedStatistic(str(number), Statistic("needed", ref.name), at))
-                pieces.append(Case(number, mul(*masks), inside))
-        pieces.append(Case("prior", ONE, ref.at))
-        return pieces[: 1 + [piece.applies for piece in pieces].index(ONE)]
+                if ref.name in fitted.needed:
+                    at = inside[: fitted.needed[ref.name].ndim]
+                    masks.append(ExpectedStatistic(str(number), NeededEntries(ref.name), at))
+                cases.append(Case(number, mul(*masks), inside))
+        cases.append(Case("prior", ONE, ref.at))
+        return cases[: 1 + [case.applies for case in cases].index(ONE)]
 
     def origins(self, name: str) -> list[Origin]:
-        return [piece.origin for piece in self.cases(self.graph[name].ref)]
+        return [case.origin for case in self.cases(self.graph[name].ref)]
 
     def covers(self, name: str) -> Array:
-        """Over a variable's plates: whether the data or a factor gives each value, so that it is not predicted."""
+        """A mask over a variable's plates, of the values that the data or a factor gives. The rest are predicted."""
         variable, origins = self.graph[name], self.origins(name)
         plates = tuple(axis.plate for axis in variable.batch_axes)
         mask = np.array("prior" not in origins)
@@ -228,7 +242,7 @@ class JointPosterior:
         return np.broadcast_to(mask, tuple(map(self.size, plates)))
 
     def is_proper(self, name: str) -> bool:
-        """False of a variable that goes by its prior alone, where that or an ancestor's gives no distribution."""
+        """Whether a variable has a distribution: from data, from a factor, or from proper priors all the way up."""
         variable = self.graph[name]
         if self.origins(name) != ["prior"]:
             return True
@@ -276,18 +290,19 @@ class JointPosterior:
         if not isinstance(leaf, ExpectedStatistic):
             return self._known.array(leaf)
         if leaf.block == COMPUTED:
-            if leaf.what.name not in self._computed:
-                self._computed[leaf.what.name] = self.memory[COMPUTED, leaf.what.name](self)
-            return self._computed[leaf.what.name]
-        part = self.factors[int(leaf.block)]
-        if leaf.what.name == "needed":
-            return part.needed[leaf.what[1]]
-        return part.covered[leaf.what[1]] if leaf.what[0] == "covered" else part.cache[leaf.what]
+            if leaf.statistic.name not in self._computed:
+                self._computed[leaf.statistic.name] = self.memory[COMPUTED, leaf.statistic.name](self)
+            return self._computed[leaf.statistic.name]
+        fitted = self.factors[int(leaf.block)]
+        if isinstance(leaf.statistic, CoveredMembers | NeededEntries):
+            masks = fitted.covered if isinstance(leaf.statistic, CoveredMembers) else fitted.needed
+            return masks[leaf.statistic.variable]
+        return fitted.cache[leaf.statistic]
 
 
 def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
-    """An idle member is left out of its block's part: its factor only echoes the prior, and too narrowly."""
-    problem, parts, needed = solution.problem, [], solution.problem.data.dataset.needed
+    """The factors of a fit. An unused member is left out, since there q only echoes the prior, and too narrowly."""
+    problem, factors, needed = solution.problem, [], solution.problem.data.dataset.needed
     used = {
         plate: (problem.data.weights(plate) > 0) | (problem.dataset.weights.get(plate, 1.0) == 0)
         for plate in sorted(problem.analysis.joint.unused)
@@ -301,8 +316,8 @@ def fitted_factors(solution: Solution) -> tuple[FittedFactor, ...]:
         completion = Completion(solution, block)
         tables = FactorCache((problem.analysis, block.name), completion, completion.marginal)
         own = {name: needed[name] for name in block.variables if name in needed}
-        parts.append(FittedFactor(block, tables, block.variables, covered, solution, own))
-    return tuple(parts)
+        factors.append(FittedFactor(block, tables, block.variables, covered, solution, own))
+    return tuple(factors)
 
 
 def _refined_factor(solution: Solution, sample: Sample) -> FittedFactor:

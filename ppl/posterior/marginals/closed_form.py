@@ -20,8 +20,8 @@ from ppl.ir.nodes import ZERO, Axis, Expr, Ref, exp
 from ppl.ir.rewrite import replace_nodes, substitute
 from ppl.numerics.arrays import Array
 from ppl.numerics.mixtures import mixture_mode, mixture_quantile
-from ppl.posterior.algebra.densities import elliptic_of, log_predictive
-from ppl.posterior.algebra.elliptic import Elliptic
+from ppl.posterior.algebra.densities import elliptical_law, log_predictive
+from ppl.posterior.algebra.elliptical import EllipticalLaw
 from ppl.posterior.algebra.integrals import COST_OF_INTEGRAL, nesting, value_of
 from ppl.posterior.algebra.moments import MomentAlgebra
 from ppl.posterior.algebra.nonlinear import core_of
@@ -64,11 +64,11 @@ def probability_below(law: Marginal, axes: tuple[Axis, ...], threshold: Derived)
 
 @dataclass
 class _WithLaw(Derived):
-    def _derive_law(self) -> Elliptic:
-        return Elliptic.of(self.posterior, self.expr, ZERO, self.axes)
+    def _derive_law(self) -> EllipticalLaw:
+        return EllipticalLaw.of(self.posterior, self.expr, ZERO, self.axes)
 
     @cached_property
-    def law(self) -> Elliptic | None:
+    def law(self) -> EllipticalLaw | None:
         return self.attempt("law", self._derive_law)
 
     @cached_property
@@ -113,8 +113,8 @@ class Predictive(_WithLaw):
         declared = None if self.variable.first else self.variable.distribution
         return declared and inlined(self.posterior.graph, declared)
 
-    def _derive_law(self) -> Elliptic:
-        return elliptic_of(self.posterior, self.distribution, self.axes)
+    def _derive_law(self) -> EllipticalLaw:
+        return elliptical_law(self.posterior, self.distribution, self.axes)
 
     @property
     def smoothed(self) -> Expr:

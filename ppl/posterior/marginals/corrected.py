@@ -1,4 +1,4 @@
-"""A belief after linear response. The blocks that it ties together become one part."""
+"""A posterior after linear response. The blocks that it ties together become one factor."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Correction:
         return False
 
     def about(self, names: Iterable[str]) -> JointPosterior:
-        """A belief in which these variables are corrected together. It warns of any that cannot be."""
+        """A posterior in which these variables are corrected together. It warns of any that cannot be."""
         wanted = frozenset(names).intersection(correctable(self.solution.problem))
         response, posterior = self.response, self.posterior
         if wanted.difference(response.names, response.refused):
@@ -187,7 +187,7 @@ def _unseen(posterior: JointPosterior) -> Dataset:
 
 @dataclass(frozen=True)
 class _Joint:
-    """It reads like a factor. A draw is one from q, stretched about its mean."""
+    """The corrected joint factor. A draw is one from q, stretched about its mean."""
 
     plain: JointPosterior
     block: ResponseGroup

@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 @dataclass
 class Derived(Marginal):
+    """The marginal of an expression under a joint posterior."""
+
     posterior: JointPosterior
     expr: Expr
     """Inlined."""
@@ -110,7 +112,7 @@ class Derived(Marginal):
         return np.asarray(sum(draws @ draws.swapaxes(-1, -2) for draws in centred)) / self.count
 
     def quantile(self, probability: float) -> Array:
-        """Only the draws in the two tails are kept."""
+        """A quantile of the draws, of which only those in the two tails are kept."""
         if isinstance(self.expr, Delta):
             return np.asarray(1 - self.mean() < probability, dtype=float)
         rank = int(min(probability, 1 - probability) * self.count + 1e-9)

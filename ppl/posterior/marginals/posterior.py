@@ -73,7 +73,7 @@ class Posterior:
 
     @property
     def family(self) -> str:
-        """Such as "Gamma"; "Point" for a point estimate, "Known" for data, and "Derived" where there is no name."""
+        """The family's name, such as "Gamma": "Point" for a point estimate, "Known" for data, and else "Derived"."""
         return self._marginal.family
 
     @property

@@ -1,4 +1,4 @@
-"""A variable or an expression under a belief, and the choice of its marginal."""
+"""A variable or an expression under a posterior, and the choice of its marginal."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ from ppl.posterior.marginals.masked_marginal import MaskedMarginal
 
 @dataclass(frozen=True)
 class Quantity:
+    """A variable or an expression, over some axes, under a joint posterior."""
+
     posterior: JointPosterior
     expr: Expr
     """Inlined."""
@@ -160,7 +162,7 @@ class Quantity:
         return marginal if is_fitted.all() else MaskedMarginal(is_fitted, marginal, self.predicted(), is_fitted.shape)
 
     def _is_fitted(self, name: str) -> Array:
-        """False at the steps of a chain that follow its last observation."""
+        """Whether a factor covers it, as none does the steps of a chain after its last observation."""
         mask, shape = self.posterior.covers(name), Evaluator(self.posterior).shape(self.axes)
         return np.broadcast_to(mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim)), shape)
 

@@ -15,7 +15,7 @@ STEP = 1e-4
 
 
 def standard_error(quantity: Quantity, name: str) -> Array:
-    """It is infinite for an entry that the data does not determine."""
+    """The standard error of a point estimate. It is infinite for an entry that the data does not determine."""
     posterior = quantity.posterior
     factors = [factor for factor in posterior.factors if not quantity.expr.names.isdisjoint(factor.names)]
     known = posterior.dataset.values.keys() - posterior.dataset.seen.keys()

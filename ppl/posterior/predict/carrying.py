@@ -17,7 +17,7 @@ from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 def carried(
     posterior: JointPosterior, data: Any, new: str | Collection[str] | None, ignore: Collection[str] = ()
 ) -> tuple[JointPosterior, Mapping[str, int]]:
-    """The belief about new data before it has taught anything, and how many of each plate's members are the fit's."""
+    """The posterior carried to new data, which has taught it nothing yet, and how many members are the fit's."""
     dataset, inherited = bind_new(posterior.graph, data, posterior.dataset, new=new, ignore=ignore)
     parts = []
     for part in posterior.factors:

@@ -25,7 +25,7 @@ from ppl.posterior.joint.posterior import FittedFactor, JointPosterior, padded
 
 @dataclass(frozen=True)
 class FixedFactor:
-    """The copies of a block that the fit has settled."""
+    """The members of a block that the fit has settled."""
 
     block: Block
     factors: tuple[FittedFactor, ...]

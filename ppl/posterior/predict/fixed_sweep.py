@@ -47,7 +47,7 @@ class _Values:
 
 
 def sweep_given(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[..., Factors]:
-    """A sweep of the other blocks, for this problem or for some of its members. It takes no bound."""
+    """A sweep of the other blocks, for this problem or for some of its members. It takes no ELBO."""
     analysis, names = problem.analysis, frozenset(held)
 
     def plan() -> Plan:
@@ -60,7 +60,7 @@ def sweep_given(problem: Problem, held: Mapping[str, FixedFactor]) -> Callable[.
 
 
 def elbo_given(problem: Problem, held: Mapping[str, FixedFactor], q: Factors) -> float:
-    """The bound without the priors and the entropies of the held blocks."""
+    """The ELBO without the priors and the entropies of the held blocks."""
     analysis, solved = problem.analysis, frozenset(name for name in q if q[name].arrays)
 
     def plan() -> Plan:
@@ -109,11 +109,13 @@ def _tabulated(plan: Plan, held: frozenset[str]) -> tuple[Plan, Mapping[str, _Ta
 def _as_table(node: Expr, plan: Plan, held: frozenset[str]) -> tuple[_Table, tuple[Expr, ...]] | None:
     """Give a node's table and subscripts, if it reads one held statistic and nothing else, and is no larger."""
     moments = sorted({each for each in walk(node) if isinstance(each, ExpectedStatistic)})
-    if len({(each.block, each.what) for each in moments}) != 1 or moments[0].block not in held:
+    if len({(each.block, each.statistic) for each in moments}) != 1 or moments[0].block not in held:
         return None
     moment = max(moments, key=lambda each: len(each.axes & node.axes))
     block = plan.blocks[moment.block]
-    own = zip(moment.at, block.batch_axes if moment.what in PER_MEMBER else block.axes(moment.what), strict=True)
+    own = zip(
+        moment.at, block.batch_axes if moment.statistic in PER_MEMBER else block.axes(moment.statistic), strict=True
+    )
     picked = {at: Axis(axis.plate, SPARE + n) for n, (at, axis) in enumerate(own) if not isinstance(at, Axis)}
     expr = replace_nodes(node, picked)
     if any(isinstance(each, Ref | Member) for each in walk(expr)) or not all(at.axes <= node.axes for at in picked):

@@ -18,7 +18,7 @@ from ppl.posterior.predict.per_draw import at_each_draw, pooled
 
 
 def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPosterior]:
-    """The solution for a carried belief's data, and the belief with it. The bound is that of the new data alone."""
+    """The solution for new data, and the carried posterior with it. The ELBO is that of the new data alone."""
     if not (posterior.observed or posterior.dataset.blank):
         raise DataError("The new data has no observed value to learn from. To go by the priors, use fit.predict.")
     if (plain := posterior.untied()).is_sampled:

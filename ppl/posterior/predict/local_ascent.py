@@ -69,7 +69,7 @@ class _PartlyFixed(Problem):
     """A problem in which some blocks have fixed members beside new ones, and every sweep leaves those as they are."""
 
     def __init__(self, problem: Problem, fixed: Mapping[str, FixedFactor]) -> None:
-        self._pose(problem.outline, problem.dataset, problem.data.dataset)
+        self._set_up(problem.outline, problem.dataset, problem.data.dataset)
         self.fixed = fixed
 
     def sweep(

@@ -19,7 +19,7 @@ from ppl.ir.nodes import ONE, Axis, Delta, Expr, Ref, add, log, same, total, whe
 from ppl.ir.plates import BIT
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, walk
 from ppl.posterior.algebra.densities import entries_read, log_predictive, over_entry, require_separable, scales_in
-from ppl.posterior.algebra.elliptic import log_sum_exp
+from ppl.posterior.algebra.elliptical import log_sum_exp
 from ppl.posterior.algebra.inexact import Inexact, attempt
 from ppl.posterior.algebra.integrals import nesting, unknown
 from ppl.posterior.algebra.moments import MomentAlgebra

@@ -178,10 +178,10 @@ def given_a_draw(members: NewMembers, key: Callable[[int, str], str]) -> Expr | 
     density = replace(members, posterior=points).closed_form(most_integrals=1)
 
     def at_draw(node: Expr) -> Expr:
-        if not isinstance(node, ExpectedStatistic) or not isinstance(node.what, MarginalMean):
+        if not isinstance(node, ExpectedStatistic) or not isinstance(node.statistic, MarginalMean):
             return node
-        name = key(int(node.block), node.what.variable)
-        if posterior.graph[node.what.variable].ranges_over:
+        name = key(int(node.block), node.statistic.variable)
+        if posterior.graph[node.statistic.variable].ranges_over:
             return Delta(fixed(name, DRAW, *node.at[:-1]), node.at[-1])
         return fixed(name, DRAW, *node.at)
 

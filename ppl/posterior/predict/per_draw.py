@@ -28,7 +28,7 @@ def _count(posterior: JointPosterior) -> int:
 
 
 def at_each_draw(fitted: Problem, posterior: JointPosterior) -> Iterator[tuple[Problem, JointPosterior]]:
-    """A variational problem and a carried belief, as if a fit had put all its mass on one draw."""
+    """A variational problem and a carried posterior, as if a fit had put all its mass on one draw."""
     (part,), problem = posterior.factors, variational(fitted)
     blocks = [block for block in problem.analysis.blocks if {*block.variables} & {*part.names}]
     blanks = [block.prepare(fitted.data) for block in blocks]

@@ -1,4 +1,4 @@
-"""The belief under which a variable is predicted in new data."""
+"""The posterior under which a variable is predicted in new data."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ppl.posterior.predict.members import NewMembers
 
 
 def conditioned(fitted: Problem, posterior: JointPosterior, name: str) -> JointPosterior:
-    """A carried belief, after whatever its observed values teach about a variable."""
+    """A carried posterior, after whatever its observed values teach about a variable."""
     graph, variable, observed = posterior.graph, posterior.graph[name], posterior.observed
     open_to_learning = {source for source in posterior.sources(frozenset([name])) if isinstance(source, str)}
     if open_to_learning.isdisjoint(graph.ancestry(observed)):

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
+    """A table of a fit's marginals, with notes on how it was found."""
+
     title: str
     table: pd.DataFrame
     """A row for each entry shown: variable, entry, family, mean, sd, the low and high of an interval, accuracy."""

@@ -1,4 +1,4 @@
-"""Summing up the rows that an update puts away: the sites of the variables that stay, and a constant for the bound."""
+"""Summing up the rows that an update puts away: the sites of the variables that stay, and a constant for the ELBO."""
 
 from __future__ import annotations
 

@@ -134,7 +134,11 @@ class Averages:
         return (self.value(mean) if is_probability else None) or mean
 
     def _moment(self, moment: ExpectedStatistic) -> Expr | None:
-        unknown = self.analysis.joint.unknowns.get(moment.what.variable) if isinstance(moment.what, ValueOf) else None
+        unknown = (
+            self.analysis.joint.unknowns.get(moment.statistic.variable)
+            if isinstance(moment.statistic, ValueOf)
+            else None
+        )
         if unknown and unknown.is_point:
             return Ref(unknown.name, moment.at)
         return self.formulas[moment.block].moment(moment)

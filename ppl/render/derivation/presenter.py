@@ -50,7 +50,7 @@ class Presenter:
         examples: dict[Statistic, Expr] = {}
         for _, term in self.averages.analysis.joint.products:
             if atoms := tuple(atom for atom in term.atoms if not atom.names.isdisjoint(self.block.variables)):
-                examples.setdefault(self.block.slot(atoms).what, mul(*atoms))
+                examples.setdefault(self.block.slot(atoms).statistic, mul(*atoms))
         equations = [
             Equation(
                 Sign("η", (*self.block.variables, str(number)), self.block.axes(statistic)),

@@ -14,6 +14,8 @@ SCRIPT = 0.75
 
 @dataclass(frozen=True)
 class Piece:
+    """A symbol or a group that no line break may split."""
+
     latex: str
     text: str
     width: float
@@ -25,6 +27,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Math:
+    """A row of pieces."""
+
     pieces: tuple[Piece, ...] = ()
 
     def __add__(self, other: Math) -> Math:

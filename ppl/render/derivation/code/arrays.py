@@ -226,9 +226,9 @@ class ArrayWriter:
         return ArrayCode(template.format(self.over(body, (*kept, *bound)), last if len(last) > 1 else -1), kept)
 
     def _sum(self, bound: Sequence[Axis], body: Expr) -> ArrayCode:
-        if idle := [axis for axis in bound if axis not in body.axes]:
-            rest = total(body, (axis for axis in bound if axis not in idle))
-            return self.write(mul(*(nodes.Size(axis.plate) for axis in idle), rest))
+        if unused := [axis for axis in bound if axis not in body.axes]:
+            rest = total(body, (axis for axis in bound if axis not in unused))
+            return self.write(mul(*(nodes.Size(axis.plate) for axis in unused), rest))
         values, kept = list(map(self.write, factors_of(body))), self._sorted(body.axes - set(bound))
         if len(values) > 1:
             return self._einsum(values, kept)

@@ -23,15 +23,15 @@ ROW, POINT = Axis("row"), Axis("point")
 ROWS_AT_ONCE = 2048
 
 
-class Normals(NamedTuple):
+class PredictorMarginals(NamedTuple):
     """The marginal of each row's predictor under q."""
 
     mean: Array
     sd: Array
 
 
-class Tilting:
-    """A tilting finds the distribution of each row's predictor when its site is exchanged for the true term."""
+class TiltedDistributions:
+    """The distribution of each row's predictor when its site is exchanged for the true term."""
 
     def __init__(self, likelihood: ScalarTerms, problem: Problem) -> None:
         self._axes, self._data, self._known = likelihood.axes, problem.data, dict[str, Array]()
@@ -53,23 +53,23 @@ class Tilting:
         self._known[name := str(len(self._known))] = evaluate(expr, self._axes, self._data).ravel()
         return Ref(name, (ROW,))
 
-    def marginals(self, q: Factors) -> Normals:
+    def marginals(self, q: Factors) -> PredictorMarginals:
         mean, variance = (evaluate(each, self._axes, Bindings(self._data, factors=q)).ravel() for each in self._moments)
-        return Normals(mean, np.sqrt(variance.clip(0)))
+        return PredictorMarginals(mean, np.sqrt(variance.clip(0)))
 
-    def _logs(self, q: Normals, rows: Array, z: Array) -> Array:
+    def _logs(self, q: PredictorMarginals, rows: Array, z: Array) -> Array:
         """Return f at some rows' predictors, which lie z standard deviations from their means."""
         values = {name: known[rows] for name, known in self._known.items()}
         values[PREDICTOR.name] = predictors = q.mean[rows, None] + q.sd[rows, None] * z
         sizes = dict(zip((ROW.plate, POINT.plate), predictors.shape, strict=True))
         return evaluate(self._function, (ROW, POINT), Bindings(values=values, sizes=sizes))
 
-    def _chunks(self, q: Normals) -> list[Array]:
+    def _chunks(self, q: PredictorMarginals) -> list[Array]:
         """A row that does not count, or whose predictor is certain, needs no site."""
         rows = np.flatnonzero((q.sd > 0) & (self._powers > 0))
         return [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
 
-    def first_sites(self, q: Normals) -> QuadraticSites:
+    def first_sites(self, q: PredictorMarginals) -> QuadraticSites:
         """Return the quadratics that variational Bayes takes: the mean slope and curvature of f, by Stein's lemma."""
         (z, weights), (slope, precision) = gauss_hermite(HERMITE_NODES), np.zeros((2, len(q.mean)))
         for rows in self._chunks(q):
@@ -79,7 +79,7 @@ class Tilting:
             precision[rows] = np.maximum(-logs @ (weights * z * z), 0) / q.sd[rows] ** 2
         return QuadraticSites.of_one_predictor(q.mean, slope, precision)
 
-    def matched(self, q: Normals, sites: QuadraticSites) -> tuple[QuadraticSites, float]:
+    def matched(self, q: PredictorMarginals, sites: QuadraticSites) -> tuple[QuadraticSites, float]:
         """Return the sites that would give each predictor its tilted moments, and the share of the log evidence.
 
         The tilted density is q(η) exp(f(η)) / site(η). Written so, it needs no cavity, which may be improper.

@@ -30,15 +30,15 @@ from ppl.posterior.joint.posterior import SPARE, JointPosterior
 
 
 @dataclass(frozen=True)
-class EllipticalMixture:
-    """Expressions for each component, with its weight."""
+class SelectorCases:
+    """Some expressions at each joint state of their selectors, with that state's probability."""
 
     components: tuple[Axis, ...]
     weight: Expr
     exprs: tuple[Expr, ...]
 
 
-def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> EllipticalMixture:
+def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = ()) -> SelectorCases:
     """One component for each joint state of the selectors, which must be independent of all that is left."""
     axes, indicators = list[Axis](), list[Expr]()
     while selector := next((found for expr in exprs for found in moments.selectors(expr, as_numbers=False)), None):
@@ -46,7 +46,7 @@ def components_of(moments: MomentAlgebra, *exprs: Expr, taken: Sequence[Axis] = 
         axes, indicators, exprs = [*axes, *gate.axes], [*indicators, gate.indicator], tuple(map(gate.given, exprs))
     if any(moments.sources(mul(*indicators)) & moments.sources(expr) for expr in exprs):
         raise Inexact
-    return EllipticalMixture(tuple(axes), moments.mean(mul(*indicators)), exprs)
+    return SelectorCases(tuple(axes), moments.mean(mul(*indicators)), exprs)
 
 
 def axes_of(*exprs: Expr) -> frozenset[Axis]:
@@ -61,7 +61,9 @@ def log_sum_exp(expr: Expr, axes: Sequence[Axis]) -> Expr:
 
 
 @dataclass(frozen=True)
-class Elliptic:
+class EllipticalLaw:
+    """A mixture, over the `components`, of normals, or of Student-t laws where there is a `df`."""
+
     components: tuple[Axis, ...]
     weight: Expr
     location: Expr
@@ -71,13 +73,17 @@ class Elliptic:
     event: tuple[Axis, ...] = ()
 
     @staticmethod
-    def of(posterior: JointPosterior, mean: Expr, noise: Expr, axes: Sequence[Axis], matched: bool = False) -> Elliptic:
+    def of(
+        posterior: JointPosterior, mean: Expr, noise: Expr, axes: Sequence[Axis], matched: bool = False
+    ) -> EllipticalLaw:
         """The law of each entry of a mean plus normal noise of variance `noise`. Raises `Inexact` if it has none."""
         averaged = MomentAlgebra(posterior, matched=matched)
         mixture = components_of(averaged, mean, noise, taken=axes)
         mean, noise = mixture.exprs
         scales = frozenset(name for name in noise.names if averaged.posterior.sources(frozenset([name])))
-        law = Elliptic.given_scale(MomentAlgebra(posterior, scales or _scales_of(averaged, mean), matched), mean, noise)
+        law = EllipticalLaw.given_scale(
+            MomentAlgebra(posterior, scales or _scales_of(averaged, mean), matched), mean, noise
+        )
         law = replace(law, components=mixture.components, weight=mixture.weight)
         with suppress(Inexact):
             return law.student(averaged, axes)
@@ -88,7 +94,7 @@ class Elliptic:
         return replace(law, components=(*law.components, node), weight=weight, spread=spread)
 
     @staticmethod
-    def given_scale(moments: MomentAlgebra, mean: Expr, noise: Expr, event: tuple[Axis, ...] = ()) -> Elliptic:
+    def given_scale(moments: MomentAlgebra, mean: Expr, noise: Expr, event: tuple[Axis, ...] = ()) -> EllipticalLaw:
         """The normal law of a mean plus noise, whose spread may read the variables that the algebra is given.
 
         `noise` is a variance, or a covariance over the two `event` axes.
@@ -96,9 +102,11 @@ class Elliptic:
         if not is_normal(moments, mean):
             raise Inexact
         other = substitute(mean, {event[0]: event[1]}) if event else mean
-        return Elliptic((), ONE, moments.mean(mean), moments.covariance(mean, other) + moments.mean(noise), None, event)
+        return EllipticalLaw(
+            (), ONE, moments.mean(mean), moments.covariance(mean, other) + moments.mean(noise), None, event
+        )
 
-    def student(self, moments: MomentAlgebra, axes: Sequence[Axis] | None = None) -> Elliptic:
+    def student(self, moments: MomentAlgebra, axes: Sequence[Axis] | None = None) -> EllipticalLaw:
         """The law averaged over a conjugate precision that divides all of its spread, which gives a Student-t."""
         if not (moments.sources(self.spread) or moments.sources(self.location)):
             return self

@@ -11,8 +11,8 @@ import numpy as np
 from ppl.blocks.base.factor import Improper
 from ppl.codegen.runtime.workspace import Mapper
 from ppl.inference.hamiltonian.metric import Metric, fitted_metric, fitted_scales
+from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
 from ppl.inference.hamiltonian.target import Records
-from ppl.inference.hamiltonian.walker import Pace, Walker
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Vector
 
@@ -31,19 +31,19 @@ FEW_ENTRIES = 12
 FURTHEST = 1e30
 
 
-class Tuner:
-    """A tuner runs the walkers of all chains together. They pool their draws to tune the sites and the metric."""
+class Adaptation:
+    """The adaptation of all chains together. They pool their draws to tune the sites and the metric."""
 
-    def __init__(self, walkers: Sequence[Walker], mapper: Mapper) -> None:
-        self.walkers, self.target, self.pace, self._map = walkers, walkers[0].target, Pace(), mapper
+    def __init__(self, chains: Sequence[NoUTurnChain], mapper: Mapper) -> None:
+        self.chains, self.target, self.plan, self._map = chains, chains[0].target, PathPlan(), mapper
         self._has_sites = False
         sizes = np.array([node.size for node in self.target.inputs.values()])
         self._few = np.flatnonzero(np.repeat(sizes <= FEW_ENTRIES, sizes))
         self._is_standardised = np.repeat([name in self.target.standardisers for name in self.target.inputs], sizes)
-        for walker in walkers:
-            steepness = np.abs(walker.here()["gradient"][0])
-            walker.metric = Metric.diagonal(1 / np.sqrt(1 + np.nan_to_num(steepness, posinf=0.0)))
-            walker.find_step()
+        for chain in chains:
+            steepness = np.abs(chain.here()["gradient"][0])
+            chain.metric = Metric.diagonal(1 / np.sqrt(1 + np.nan_to_num(steepness, posinf=0.0)))
+            chain.find_step()
 
     def warm_up(self, length: int) -> Iterator[int]:
         """Take so many draws in all, and yield how many each batch had. Early paths are kept short."""
@@ -60,55 +60,55 @@ class Tuner:
                 left -= count
                 yield from self._stage(count, depth, fit)
         if left:
-            yield from self._stage(left, Pace.depth, self._paths)
+            yield from self._stage(left, PathPlan.depth, self._paths)
 
     def _stage(self, count: int, depth: int, fit: Callable[[Records], None]) -> Iterator[int]:
         every, tables = math.ceil(count * len(self.target.watched) / MOST_RECORDED), []
         self.forget()
-        for records in self.batches(count, replace(self.pace, depth=depth), 2 / (2 + np.arange(count)) ** 0.75):
+        for records in self.batches(count, replace(self.plan, depth=depth), 2 / (2 + np.arange(count)) ** 0.75):
             tables.append(records.table[:, ::every].copy())
             yield records.table.shape[1]
         records = Records(self.target.columns, np.concatenate(tables, 1))
         self._require_proper(records)
         if depth >= 9 and self.divergent_share > TOLERATED_DIVERGENCES and fit != self._paths:
-            higher = (each for each in CAUTIOUS_ACCEPTANCES if each > self.pace.acceptance)
-            self.pace = replace(self.pace, acceptance=next(higher, self.pace.acceptance))
+            higher = (each for each in CAUTIOUS_ACCEPTANCES if each > self.plan.acceptance)
+            self.plan = replace(self.plan, acceptance=next(higher, self.plan.acceptance))
         fit(records)
-        for walker in self.walkers if fit != self._paths else ():
-            walker.find_step()
+        for chain in self.chains if fit != self._paths else ():
+            chain.find_step()
 
-    def batches(self, count: int, pace: Pace, gains: Array | None = None, most: float = math.inf) -> Iterator[Records]:
+    def batches(
+        self, count: int, plan: PathPlan, gains: Array | None = None, most: float = math.inf
+    ) -> Iterator[Records]:
         """Yield so many draws of each chain, as chains x draws, and at `most` so many at a time."""
-        done, longest = 0, self.target.program.work * pace.paths * 2**pace.depth / 8
+        done, longest = 0, self.target.program.work * plan.paths * 2**plan.depth / 8
         size = max(1, int(min(LONGEST_CALL / longest, MOST_RECORDED / len(self.target.watched), most)))
         while done < count:
             size = min(size, count - done)
-            own = np.zeros(size * pace.paths) if gains is None else gains[done : done + size]
-            tables = self._map(lambda walker: walker.advance(size, pace, own).table, self.walkers)  # noqa: B023
+            own = np.zeros(size * plan.paths) if gains is None else gains[done : done + size]
+            tables = self._map(lambda chain: chain.advance(size, plan, own).table, self.chains)  # noqa: B023
             yield Records(self.target.columns, np.stack(list(tables)))
             done += size
 
     def forget(self) -> None:
         """Begin to count paths afresh."""
-        for walker in self.walkers:
-            walker.paths = walker.leapfrogs = walker.divergences = 0
+        for chain in self.chains:
+            chain.paths = chain.leapfrogs = chain.divergences = 0
 
     @property
     def divergent_share(self) -> float:
-        return sum(w.divergences for w in self.walkers) / max(1, sum(w.paths for w in self.walkers))
+        return sum(chain.divergences for chain in self.chains) / max(1, sum(chain.paths for chain in self.chains))
 
     def _own_scales(self, records: Records) -> None:
         """Chains that are still on their way are too unlike to pool."""
-        for walker, x, g in zip(
-            self.walkers, *(_centred(records[key]) for key in ("position", "gradient")), strict=True
-        ):
-            walker.metric = Metric.diagonal(fitted_scales(x, g, walker.metric.scales, self.target.is_log))
+        for chain, x, g in zip(self.chains, *(_centred(records[key]) for key in ("position", "gradient")), strict=True):
+            chain.metric = Metric.diagonal(fitted_scales(x, g, chain.metric.scales, self.target.is_log))
 
     def _metric(self, records: Records) -> None:
         x, g = (np.vstack(list(_centred(records[key]))) for key in ("position", "gradient"))
-        metric = fitted_metric(x, g, fitted_scales(x, g, self.walkers[0].metric.scales, self.target.is_log), self._few)
-        for walker in self.walkers:
-            walker.metric = metric
+        metric = fitted_metric(x, g, fitted_scales(x, g, self.chains[0].metric.scales, self.target.is_log), self._few)
+        for chain in self.chains:
+            chain.metric = metric
 
     def _sites(self, records: Records) -> None:
         if not self.target.standardisers:
@@ -116,10 +116,10 @@ class Tuner:
         settings: dict[Vector, Array | float] = {}
         for name, standardiser in self.target.standardisers.items():
             settings |= standardiser.settings(*(np.vstack(list(records[key, name])) for key in ("free", "slope")))
-        for walker in self.walkers:
-            walker.restandardise(settings)
+        for chain in self.chains:
+            chain.restandardise(settings)
             if not self._has_sites:
-                walker.metric = Metric.diagonal(np.where(self._is_standardised, 1.0, walker.metric.scales))
+                chain.metric = Metric.diagonal(np.where(self._is_standardised, 1.0, chain.metric.scales))
         self._has_sites = True
         return None
 
@@ -130,12 +130,12 @@ class Tuner:
         by_chance = math.sqrt(2 * math.log(self.target.size + 1) / (x.shape[0] * x.shape[1]))
         worst = float(correlations.max(initial=0.0))
         wanted = math.log(MOST_CORRELATION) / math.log(np.clip(worst - by_chance * (1 - worst), 0.01, 0.99))
-        leapfrog = self.target.program.work + 3 * self.target.size + self.walkers[0].metric.directions.size / 3
-        each = leapfrog * np.mean([walker.leapfrogs / walker.paths for walker in self.walkers])
+        leapfrog = self.target.program.work + 3 * self.target.size + self.chains[0].metric.directions.size / 3
+        each = leapfrog * np.mean([chain.leapfrogs / chain.paths for chain in self.chains])
         paths = min(math.ceil(wanted), MOST_PATHS, int(MOST_NANOSECONDS_A_DRAW / each))
         if any(_has_heavy_tails(draws) for draws in self.target.values(records).values()):
             paths = max(paths, min(PATHS_FOR_TAILS, int(NANOSECONDS_FOR_TAILS / each)))
-        self.pace = replace(self.pace, paths=max(paths, 1))
+        self.plan = replace(self.plan, paths=max(paths, 1))
 
     def _require_proper(self, records: Records) -> None:
         """A variable with an improper prior that no data holds wanders off for ever."""

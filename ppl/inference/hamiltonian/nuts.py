@@ -1,4 +1,4 @@
-"""One chain's Hamiltonian moves."""
+"""One chain of the No-U-Turn sampler, NUTS (Hoffman and Gelman, 2014). Its trajectories run in a kernel."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ SEARCH_GAINS = np.geomspace(3.0, 0.5, 12)
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How a chain gets from one recorded draw to the next."""
+class PathPlan:
+    """The number and the length of the paths, or trajectories, between one recorded draw and the next."""
 
     paths: int = 1
     depth: int = 10
@@ -31,8 +31,8 @@ class Pace:
     """The mean acceptance probability that the step is tuned for."""
 
 
-class Walker:
-    """A walker holds a position, and the settings of the No-U-Turn sampler that moves it."""
+class NoUTurnChain:
+    """One chain's position, with the step size and the metric of the No-U-Turn sampler that moves it."""
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
@@ -88,30 +88,30 @@ class Walker:
 
     def find_step(self) -> None:
         """Take single leapfrog steps, and quickly bring their length to the right order of magnitude."""
-        self.move(len(SEARCH_GAINS), Pace(depth=1, acceptance=0.6), SEARCH_GAINS)
+        self.move(len(SEARCH_GAINS), PathPlan(depth=1, acceptance=0.6), SEARCH_GAINS)
 
     def here(self) -> Records:
         """Return the record of the present position."""
-        return self.move(1, Pace(paths=0), np.empty(0))
+        return self.move(1, PathPlan(paths=0), np.empty(0))
 
-    def move(self, count: int, pace: Pace, gains: Array) -> Records:
+    def move(self, count: int, plan: PathPlan, gains: Array) -> Records:
         """Return so many more draws. `gains` says how fast the step adapts after each path."""
         from ppl.numerics.kernels.nuts import advance
 
         target, table = self.target, np.empty((count, len(self.target.watched)))
-        tape, plan = (
+        tape, limits = (
             (self._machine.arguments, target.density, target.gradient),
-            (pace.paths, pace.depth, pace.acceptance),
+            (plan.paths, plan.depth, plan.acceptance),
         )
         with np.errstate(all="ignore"):
             self.step, leapfrogs, divergences = advance(
-                tape, tuple(self.metric), self.position, self.step, plan, self.rng, gains, target.watched, table
+                tape, tuple(self.metric), self.position, self.step, limits, self.rng, gains, target.watched, table
             )
-        self.paths += count * pace.paths
+        self.paths += count * plan.paths
         self.leapfrogs += leapfrogs
         self.divergences += divergences
         return Records(target.columns, table)
 
-    def advance(self, count: int, pace: Pace, gains: Array) -> Records:
+    def advance(self, count: int, plan: PathPlan, gains: Array) -> Records:
         """Return so many more draws of the whole chain, which a subclass may sweep between its moves."""
-        return self.move(count, pace, gains)
+        return self.move(count, plan, gains)
