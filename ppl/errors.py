@@ -1,8 +1,12 @@
 """The errors and warnings that users see."""
 
 import difflib
+import warnings
 from collections.abc import Container, Iterable
+from inspect import currentframe
+from itertools import takewhile
 from numbers import Integral
+from traceback import walk_stack
 
 
 class Error(ValueError):
@@ -35,6 +39,13 @@ class PriorWarning(UserWarning):
 
 class UncorrectedWarning(UserWarning):
     """Linear response could not correct a variable, which so keeps the spread that q gave it."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however many of the package's calls lie between."""
+    packages = (frame.f_globals.get("__name__", "").split(".")[0] for frame, _ in walk_stack(currentframe()))
+    depth = sum(1 for _ in takewhile(("ppl", "functools", "contextlib").__contains__, packages))
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def check_whole(name: str, value: object, least: int) -> None:

@@ -6,7 +6,6 @@ A term cuts the matrix into pieces, and each piece is a factorization with a lea
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +15,7 @@ import numpy as np
 
 from ppl.analytic.checks import check_variance, matrix_of, require_noise
 from ppl.analytic.shrinkage import Shape, Shrunk
-from ppl.errors import ConvergenceWarning, ModelError, suggestion
+from ppl.errors import ConvergenceWarning, ModelError, suggestion, warn
 from ppl.inference.threads import workers
 from ppl.numerics.arrays import Array
 
@@ -86,7 +85,7 @@ def sparse_additive(
         runs = (_Run(matrix / unit, order, noise is None).until(ROUGH) for order in orders)
         best = max(runs, key=lambda run: run.bounds[-1]).until(FINE)
     if len(best.bounds) == MOST_SWEEPS:
-        warnings.warn(f"The terms have not converged after {MOST_SWEEPS} sweeps.", ConvergenceWarning, stacklevel=2)
+        warn(f"The terms have not converged after {MOST_SWEEPS} sweeps.", ConvergenceWarning)
     history, values = np.array(best.bounds) - matrix.size * math.log(unit), best.estimates.get("low_rank", np.empty(0))
     parts = {term: unit * best.parts[term] for term in terms}
     return Decomposition(len(values), unit * values, noise or (unit * best.sd) ** 2, float(history[-1]), parts, history)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +17,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.log_joint import Pattern
 from ppl.data.bind import bind
 from ppl.data.reading import has_lazy
-from ppl.errors import Error, PriorWarning, listed
+from ppl.errors import Error, PriorWarning, listed, warn
 from ppl.graph import independence, scope
 from ppl.graph.expression import Expression
 from ppl.graph.model import Graph
@@ -124,12 +123,12 @@ class Model:
         """The blocks of q and their updates. With `data`, those that `fit` would use for its sizes and gaps."""
         chosen = choices_for(self.graph, **choices)
         if data is None:
-            outline, bound = Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)), None
+            outline, rows = Outline(self._compiler, Pattern(), self._compiler.analysis(Pattern(), None, chosen)), None
         else:
             problem = _engine_for(data).problem_of(self._compiler, data, weights, chosen, Options())
-            outline, bound = problem.outline, problem.all_rows
+            outline, rows = problem.outline, problem.all_rows
         require_suited(outline.analysis)
-        return Derivation(outline, bound, likeliest_split(outline, bound is not None))
+        return Derivation(outline, rows, likeliest_split(outline, rows is not None))
 
     def start(self, data: Any, *, seed: int = 0, weights: Weights = None, **choices: Any) -> tuple[Workspace, Factors]:
         """The bound data and the starting factors, for running `derive(data).source()` by hand."""
@@ -201,7 +200,7 @@ class Model:
         options = replace(options, journal=None if path is None else journal_at(path, problem, options))
         fit = fit_of(solve(problem, options, callback and partial(_report, callback, fit_of), backend))
         if message := conflict(fit.posterior.untied()):
-            warnings.warn(message, PriorWarning, stacklevel=2)
+            warn(message, PriorWarning)
         return fit
 
     def __repr__(self) -> str:

@@ -69,6 +69,11 @@ class Analysis:
         return [atom for term in self.terms for atom in term.atoms if isinstance(atom, LocalBound)]
 
     @cached_property
+    def bounded(self) -> frozenset[str]:
+        """The variables under a true local bound, which may bias and narrow them as quadrature does not."""
+        return frozenset[str]().union(*(bound.names for bound in self.bounds if bound.rule != QUADRATURE))
+
+    @cached_property
     def overshooting(self) -> frozenset[str]:
         """The blocks whose update may lower the ELBO."""
         curved = frozenset[str]().union(*(bound.names for bound in self.bounds if bound.rule == QUADRATURE))

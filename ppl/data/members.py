@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,7 +24,7 @@ from ppl.data.labels import (
     simplified,
 )
 from ppl.data.spelling import respelled
-from ppl.errors import DataError, suggestion
+from ppl.errors import DataError, suggestion, warn
 
 Claims = Sequence[tuple[str, Span]]
 """The members that each piece of data, by its title, lists for one plate."""
@@ -43,7 +42,7 @@ def is_shuffled(index: Array | None) -> bool:
 def warn_of_alignment(subjects: str) -> None:
     """A default index goes by position, but beside a shuffled copy of itself it aligns by label, as in pandas."""
     message = f"{subjects} have the same index in different orders, and were aligned by it. {BY_POSITION}"
-    warnings.warn(message, stacklevel=2)
+    warn(message)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Finding variables in the columns of a table, wide or long."""
 
 import difflib
-import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ from ppl.data.given import Given, plates_of
 from ppl.data.labels import as_labels, label_at, locate
 from ppl.data.placing import place, rows_of
 from ppl.data.reading import Table
-from ppl.errors import DataError, listed, suggestion
+from ppl.errors import DataError, listed, suggestion, warn
 from ppl.graph.model import Variable
 
 
@@ -41,7 +40,7 @@ def _warn_of_misspellings(given: Given, table: Table) -> None:
     for name in absent if len(absent) < len(observed) else ():
         if close := difflib.get_close_matches(name.lower(), spare, n=1, cutoff=0.8):
             message = f"The table has no column {name!r}, so it counts as missing. Did you mean {spare[close[0]]!r}?"
-            warnings.warn(message, stacklevel=2)
+            warn(message)
 
 
 def take_table(given: Given, table: Table, variable: Variable) -> None:

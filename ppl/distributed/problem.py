@@ -131,11 +131,11 @@ class PartitionedProblem(Problem):
         """Run a plan round by round. `update` is called on the driver, so it sees only the shared blocks."""
         score = None
         for round_ in planner.rounds(local_steps):
-            (sums, bound), solved = self._visit(round_, q, local_steps)
+            (sums, elbo), solved = self._visit(round_, q, local_steps)
             now = {name: factor for (name, is_scored), factor in solved.items() if not is_scored}
             then = {name: factor for (name, is_scored), factor in solved.items() if is_scored}
             scored, (q, rest) = {**q, **now, **then}, self._finish(round_, {**q, **now}, sums, update)
-            score = Score(bound + rest, scored) if round_.scores else score
+            score = Score(elbo + rest, scored) if round_.scores else score
         q = {**q, **{name: q[name].having() for name in planner.straddling}}
         return q if score is None else (q, score)
 

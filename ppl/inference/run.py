@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 
 import numpy as np
 
 from ppl.blocks.base.block import volume
 from ppl.blocks.base.factor import Improper, NoMaximum
 from ppl.codegen.runtime.workspace import tiles_run_by
-from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
+from ppl.errors import ConvergenceWarning, DataError, ModelError, listed, warn
 from ppl.inference.backend import Backend
 from ppl.inference.boundary import lost_in_rounding, no_maximum, survivors
 from ppl.inference.cavi import CoordinateAscent
@@ -77,7 +73,10 @@ def ascend(
         problem, options = again, replace(options, journal=None)
     assert best
     with running(best.problem, options.threads):
-        return best if was_interrupted else _judged(best, options)
+        if was_interrupted or not (doubt := _why_unconverged(best, options)):
+            return best
+    warn(doubt, ConvergenceWarning)
+    return replace(best, converged=False)
 
 
 def _best_of_runs(
@@ -115,27 +114,27 @@ def _best_of_runs(
         except KeyboardInterrupt:
             if not runs:
                 raise
-            _warn(f"The fit was interrupted after {runs[-1].sweeps} sweeps, so it has not converged.")
+            warn(
+                f"The fit was interrupted after {runs[-1].sweeps} sweeps, so it has not converged.", ConvergenceWarning
+            )
             return replace(_best(runs), converged=False), True
     return _best(runs), False
 
 
-def _judged(best: Solution, options: Options) -> Solution:
-    """The solution, marked as not converged and with a warning if it only seems to have."""
+def _why_unconverged(best: Solution, options: Options) -> str | None:
+    """A warning's message, if a solution has not converged or only seems to have."""
     if (best.converged and lost_in_rounding(best)) or ill_conditioned(best):
-        _warn("Rounding errors stopped the fit before it converged. Centre and scale the inputs.")
-    elif best.history and options.tol != 0 and (names := running_off(best)):
-        _warn(f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior.")
-    elif best.converged and best.history and (plate := copied_components(best)):
-        _warn(
+        return "Rounding errors stopped the fit before it converged. Centre and scale the inputs."
+    if best.history and options.tol != 0 and (names := running_off(best)):
+        return f"The estimate of {listed(names)} runs off: the ELBO has no maximum. Give it a prior."
+    if best.converged and best.history and (plate := copied_components(best)):
+        return (
             f"Some members of plate {plate!r} ended as copies of one another, so the fit has not told them apart. The "
             "data may hold fewer components. Otherwise give them different values in `init=`, or raise `restarts=`."
         )
-    elif best.converged or options.tol == 0:
-        return best
-    else:
-        _warn(f"The fit has not converged after {best.sweeps} sweeps. Raise `max_sweeps=`, or pass `init=fit`.")
-    return replace(best, converged=False)
+    if best.converged or options.tol == 0:
+        return None
+    return f"The fit has not converged after {best.sweeps} sweeps. Raise `max_sweeps=`, or pass `init=fit`."
 
 
 def climb(
@@ -169,7 +168,7 @@ def climb(
                 ascent = found
                 return
         ascent.step()
-        check_bound(ascent.score.elbo)
+        check_elbo(ascent.score.elbo)
 
     return until_done(step, so_far, options, lambda: ascent.state() | {"will search": bool(search)})
 
@@ -218,10 +217,10 @@ def running(problem: Problem, threads: int | None = None) -> Iterator[None]:
 
 
 def _best(runs: list[Solution]) -> Solution:
-    return max(runs, key=_bound) if len(runs) > 1 else runs[0]
+    return max(runs, key=_elbo) if len(runs) > 1 else runs[0]
 
 
-def _bound(solution: Solution) -> float:
+def _elbo(solution: Solution) -> float:
     """A method with no ELBO of its own is judged by the mean-field ELBO that its factors lead to."""
     if solution.history:
         return solution.history[-1]
@@ -230,17 +229,11 @@ def _bound(solution: Solution) -> float:
     return problem.sweep({**solution.factors, **blanks})[1].elbo
 
 
-def check_bound(bound: float) -> None:
-    if not math.isfinite(bound):
+def check_elbo(elbo: float) -> None:
+    """Refuse data on which the ELBO is not finite, or is the log of 0."""
+    if not math.isfinite(elbo):
         raise DataError(
             "The bound is not finite: some numbers in the data or the priors are too extreme. Rescale them."
         )
-    if bound < LOG_IMPOSSIBLE:
+    if elbo < LOG_IMPOSSIBLE:
         raise DataError("The data has probability 0 under the model. Check the zeros in its probabilities and rates.")
-
-
-def _warn(message: str) -> None:
-    """Warn at the user's line, however many of the package's calls lie between."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    depth = sum(1 for _ in takewhile(lambda module: module.startswith("ppl."), modules))
-    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 1)

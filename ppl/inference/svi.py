@@ -20,7 +20,7 @@ from ppl.inference.journal import State
 from ppl.inference.minibatches import Batches, Minibatch, plan_of_step
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Problem, Solution
-from ppl.inference.run import Run, ascend, ascents, check_bound, until_done
+from ppl.inference.run import Run, ascend, ascents, check_elbo, until_done
 
 # A pass has stalled when it gains less than this for each observation, plus this for each shared number.
 STALLED_OBSERVATION, STALLED_PARAMETER = 1e-4, 1e-3
@@ -125,12 +125,12 @@ class _Passes:
 
     def step(self) -> None:
         self.average.one_pass(self.rng)
-        bound, self.q = self.batches.score(self.average.q)
-        check_bound(bound)
-        if self.history and bound - self.history[-1] < (self.tolerance or self.stalled):
+        elbo, self.q = self.batches.score(self.average.q)
+        check_elbo(elbo)
+        if self.history and elbo - self.history[-1] < (self.tolerance or self.stalled):
             self.converged = self.tolerance > 0 and self.average.is_quiet
             self.average.quieten()
-        self.history.append(bound)
+        self.history.append(elbo)
 
     def so_far(self) -> Solution:
         return Solution(self.batches.problem, self.q, tuple(self.history), self.converged)

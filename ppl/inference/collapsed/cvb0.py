@@ -19,7 +19,7 @@ from ppl.inference.driver import Driver
 from ppl.inference.init import Starter
 from ppl.inference.options import Options
 from ppl.inference.problem import Factors, Problem, Solution
-from ppl.inference.run import Run, ascend, check_bound, until_done
+from ppl.inference.run import Run, ascend, check_elbo, until_done
 from ppl.inference.stopping import default_tolerance, iterate, remaining_gain, rounding
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
@@ -68,7 +68,7 @@ class CVB0:
 
         def sweep(rest: Rest, count: int) -> Rest:
             rest = self.counting.rest(rest.others | selectors)
-            check_bound(rest.elbo)
+            check_elbo(rest.elbo)
             elbos.append(rest.elbo)
             return rest
 

@@ -40,5 +40,5 @@ def _plan_rest(collapse: Collapse) -> Plan:
     rest, others = collapse.rest, {block.name for block in collapse.others}
     steps = [step for block in collapse.others for step in plan_update(rest, block).steps]
     last = Step(shared=tuple(b for b in collapse.tables + collapse.selectors if rest.updates[b.name]), scores="before")
-    bound = [term for term in rest.elbo() if blocks_read(term) & others]
-    return Plan((*steps, last), rest.updates, bound, {}, {block.name: block for block in rest.blocks}, rest.sizes)
+    elbo = [term for term in rest.elbo() if blocks_read(term) & others]
+    return Plan((*steps, last), rest.updates, elbo, {}, {block.name: block for block in rest.blocks}, rest.sizes)

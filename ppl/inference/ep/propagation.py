@@ -8,7 +8,6 @@ in that site's place (Rasmussen and Williams 2006, section 3.6).
 from __future__ import annotations
 
 import math
-import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +18,7 @@ import numpy as np
 from ppl.blocks.base.factor import Improper
 from ppl.conjugacy.analysis import Analysis
 from ppl.data.dataset import Dataset
-from ppl.errors import ConvergenceWarning
+from ppl.errors import ConvergenceWarning, warn
 from ppl.inference.backend import Backend
 from ppl.inference.driver import Watch, sweep_source
 from ppl.inference.ep.sites import ScalarTerms, scalar_terms, site_names, with_sites
@@ -27,7 +26,7 @@ from ppl.inference.ep.tilted import PredictorMarginals, TiltedDistributions
 from ppl.inference.options import Options
 from ppl.inference.problem import Compiler, Factors, Outline, Problem, Solution
 from ppl.inference.progress import progress_bar
-from ppl.inference.run import check_bound, climb, running, until_done
+from ppl.inference.run import check_elbo, climb, running, until_done
 from ppl.numerics.sites import QuadraticSites
 
 # By default it has converged once a whole step moves no predictor by this many standard deviations.
@@ -115,7 +114,7 @@ def propagate(problem: Problem, options: Options, watch: Watch, backend: Backend
         ascent = backend.starter(problem, options).first(np.random.default_rng(options.seed))
         rough = deque(climb(ascent, Options(max_sweeps=STARTING_SWEEPS, tol=STARTING_TOLERANCE)), maxlen=1)[0]
         run = ExpectationPropagation(problem, problem.completed(rough.factors))
-        check_bound(run.now.log_evidence)
+        check_elbo(run.now.log_evidence)
 
         def so_far() -> Solution:
             evidence = run.now.log_evidence
@@ -131,16 +130,12 @@ def propagate(problem: Problem, options: Options, watch: Watch, backend: Backend
                 if run.is_stuck:
                     break
         except KeyboardInterrupt:
-            _warn(f"The fit was interrupted after {run.sweeps} sweeps, so it has not converged.")
+            warn(f"The fit was interrupted after {run.sweeps} sweeps, so it has not converged.", ConvergenceWarning)
             return so_far()
     if not (solution := so_far()).converged and tolerance:
         advice = "It need not, where a term is not log-concave" if run.is_stuck else "Raise `max_sweeps=`"
-        _warn(f"Expectation propagation has not converged after {run.sweeps} sweeps. {advice}.")
+        warn(f"Expectation propagation has not converged after {run.sweeps} sweeps. {advice}.", ConvergenceWarning)
     return solution
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 def _gaussian_model(compiler: Compiler, analysis: Analysis) -> tuple[list[ScalarTerms], Compiler, Analysis]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -10,7 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from ppl.conjugacy.method import Method
-from ppl.errors import ConvergenceWarning, ModelError, listed
+from ppl.errors import ConvergenceWarning, ModelError, listed, warn
 from ppl.inference.backend import Backend
 from ppl.inference.collapsed.counting import Counting
 from ppl.inference.collapsed.plan import collapsed_source
@@ -50,12 +49,12 @@ def sample(problem: Problem, options: Options, watch: Watch = None, backend: Bac
         except KeyboardInterrupt:
             if not recorder.length:
                 raise
-            warnings.warn(f"Sampling was interrupted after {recorder.length} draws.", ConvergenceWarning, stacklevel=4)
+            warn(f"Sampling was interrupted after {recorder.length} draws.", ConvergenceWarning)
         spoiled = drawn_in_rounding(problem, chains[0].q)
     drawn = recorder.sample()
     rounding = spoiled and f"Rounding errors spoil the draws of {listed(spoiled)}. Centre and scale the inputs."
     if message := rounding or complaint(drawn, problem.analysis) or sampler.complaint():
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)
     return replace(so_far(options.warmup + recorder.length), converged=message is None, sample=drawn)
 
 

@@ -16,7 +16,6 @@ from itertools import accumulate
 import numpy as np
 
 from ppl.blocks.base.factor import Improper
-from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.conjugacy.refinement import rotating_factors
 from ppl.conjugacy.unknown import Unknown
 from ppl.distributions.constraints import ANGLE
@@ -81,8 +80,7 @@ def correctable(problem: Problem) -> list[str]:
     """Smallest first. A discrete variable's spread follows from its mean, and an exact block has lost nothing."""
     analysis = problem.analysis
     random = [block for block in analysis.blocks if not all(unknown.is_point for unknown in block.unknowns)]
-    bounded = {name for bound in analysis.bounds if bound.rule != QUADRATURE for name in bound.names}
-    narrowed = [block for block in random if block.split or not bounded.isdisjoint(block.variables)]
+    narrowed = [block for block in random if block.split or not analysis.bounded.isdisjoint(block.variables)]
     cut = (block for block in random if block in narrowed or any(analysis.coupled(block, other) for other in random))
     unknowns = [u for block in cut for u in block.unknowns if not u.is_point and not u.support.discrete]
     return [unknown.name for unknown in sorted(unknowns, key=lambda unknown: _entries(problem, unknown))]

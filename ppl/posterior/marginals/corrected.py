@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -17,7 +16,7 @@ from ppl.blocks.base.marginals import Marginal
 from ppl.data.dataset import Dataset
 from ppl.data.given import plates_of
 from ppl.distributions.constraints import SIMPLEX
-from ppl.errors import UncorrectedWarning, listed
+from ppl.errors import UncorrectedWarning, listed, warn
 from ppl.inference.problem import Solution
 from ppl.inference.response import Response, affordable, correctable, respond, unsuited
 from ppl.ir.statistics import ProductOfDeviations, Statistic
@@ -61,7 +60,7 @@ class Correction:
             response, posterior = self._asked[wanted]
         for name in sorted(wanted.intersection(response.refused)):
             message = f"The spread of {name!r} is not corrected: {response.refused[name]}."
-            warnings.warn(message, UncorrectedWarning, stacklevel=3)
+            warn(message, UncorrectedWarning)
         return posterior
 
     def without_rows(self) -> Correction:

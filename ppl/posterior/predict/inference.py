@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 
-from ppl.errors import ConvergenceWarning, DataError
+from ppl.errors import ConvergenceWarning, DataError, warn
 from ppl.inference.problem import Problem, Solution
-from ppl.inference.run import check_bound, running
+from ppl.inference.run import check_elbo, running
 from ppl.posterior.algebra.shares import share
 from ppl.posterior.joint.posterior import JointPosterior, fitted_factors
 from ppl.posterior.predict.fixed import fixed_factors
@@ -28,13 +27,13 @@ def infer(fitted: Problem, posterior: JointPosterior) -> tuple[Solution, JointPo
     whole = {name: hold for name, hold in held.items() if hold.is_whole}
     with running(problem):
         q, converged = solve_local(problem, held)
-        bound = elbo_given(problem, whole, q)
-    check_bound(bound)
+        elbo = elbo_given(problem, whole, q)
+    check_elbo(elbo)
     if not converged:
-        warnings.warn("Some new members had not settled when inference stopped.", ConvergenceWarning, stacklevel=3)
-    solution = Solution(problem, q, (bound,), converged)
+        warn("Some new members had not settled when inference stopped.", ConvergenceWarning)
+    solution = Solution(problem, q, (elbo,), converged)
     for hold in (hold for hold in held.values() if hold.factors and not hold.is_whole):
-        bound -= float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
-    solution = replace(solution, history=(bound,))
+        elbo -= float((share(solution, hold.block.variables, hold.block.plates) * hold.mask).sum())
+    solution = replace(solution, history=(elbo,))
     parts = (part for part in fitted_factors(solution) if part.solvable.name not in whole)
     return solution, replace(posterior, factors=(*posterior.factors, *parts), sites=None)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from ppl.errors import ConvergenceWarning, DataError, ModelError, check_whole, listed
+from ppl.errors import ConvergenceWarning, DataError, ModelError, check_whole, listed, warn
 from ppl.inference.draws.mixing import LEAST_EFFECTIVE, MOST_R_HAT
 from ppl.inference.likelihood import Likelihood
 from ppl.inference.options import Options
@@ -79,11 +78,10 @@ class Tempered:
         losses = -tempered(likelihood, 1 / math.log(count), options)
         agreement, effective = float(r_hat(losses)), float(effective_size(losses))
         if not np.isfinite(losses).all() or agreement > MOST_R_HAT or effective < LEAST_EFFECTIVE:
-            warnings.warn(
+            warn(
                 f"The log likelihood has not mixed: its R-hat is {agreement:.2f} (it should be under {MOST_R_HAT}), "
                 f"and its effective size is {effective:,.0f} (it should be over {LEAST_EFFECTIVE}). Raise `draws=`.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return Tempered(losses.ravel(), 1 / math.log(count))
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ppl.blocks.base.sample import Sample
 from ppl.conjugacy.analysis import Analysis
-from ppl.conjugacy.bounds.links import QUADRATURE
 from ppl.errors import listed, printable
 from ppl.inference.draws.mixing import complaint
 from ppl.inference.problem import Refinement, Solution
@@ -131,8 +130,7 @@ def _doubts(solution: Solution, posterior: JointPosterior) -> tuple[str, ...]:
         name: accuracy_of(posterior, [name]) for name in analysis.joint.unknowns if name in posterior.graph.variables
     }
     narrow = [name for name in correctable(solution.problem) if found.get(name) == "mean field"]
-    bounded = {name for bound in analysis.bounds if bound.rule != QUADRATURE for name in bound.names}
-    biased = [name for name in found if name in bounded and found[name] in ("mean field", "linear response")]
+    biased = [name for name in found if name in analysis.bounded and found[name] in ("mean field", "linear response")]
     return (
         *([f"The spread of {listed(narrow)} is left at mean field, so it is likely too narrow."] if narrow else []),
         *([f"A local bound may bias the mean of {listed(biased)}."] if biased else []),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.data.given import plates_of
 from ppl.distributions import Distribution, Parameter
 from ppl.distributions.constraints import REAL
-from ppl.errors import ConvergenceWarning, DataError, ModelError, listed
+from ppl.errors import ConvergenceWarning, DataError, ModelError, listed, warn
 from ppl.graph.model import Variable
 from ppl.inference.cavi import FRESH_STEPS, CoordinateAscent
 from ppl.inference.damping import Damper
@@ -64,9 +63,7 @@ def update(earlier: Solution, posterior: JointPosterior) -> tuple[Solution, Join
     with running(problem):
         *_, last = climb(_ascent(problem, posterior), Options())
     if not last.converged:
-        warnings.warn(
-            f"The update has not converged after {len(last.history)} sweeps.", ConvergenceWarning, stacklevel=3
-        )
+        warn(f"The update has not converged after {len(last.history)} sweeps.", ConvergenceWarning)
     solution = replace(last, history=tuple(bound + summed.constant for bound in last.history))
     return solution, replace(posterior, factors=fitted_factors(solution), sites=None)
 
