@@ -7,17 +7,17 @@ positive a, is a function of the two predictors log a and theta - b.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ppl.blocks.base.block import Sizes
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.unknown import Unknown
-from ppl.distributions.constraints import Constraint
+from ppl.distributions.transforms import on_interval
 from ppl.ir import nodes
-from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, apply, exp, lift, mul, total
+from ppl.ir.nodes import ONE, Apply, Axis, Expr, Ref, add, lift, mul, total
 from ppl.ir.rewrite import fresh_axes, replace_nodes, substitute, transform
 from ppl.ir.variational import Residual
 
@@ -48,6 +48,14 @@ class TooManyPredictors(Exception):
     """Some function reads the unknowns in more ways than quadrature can cover."""
 
 
+class _Reading(NamedTuple):
+    """How a term reads the unknowns. Terms that read them alike make one `RowFunction`."""
+
+    rows: frozenset[Axis]
+    predictors: frozenset[Expr]
+    degree: int
+
+
 def has_gaussian_coordinates(unknown: Unknown) -> bool:
     """Whether each entry has an interval of its own to itself, so that one map of the real line gives it."""
     support = unknown.support
@@ -60,18 +68,23 @@ def row_functions(joint: LogJoint, names: Collection[str], sizes: Sizes) -> tupl
     In the result, a reference to one of the unknowns stands for its unconstrained coordinate.
     """
     reader, constant = _Reader(frozenset(names), sizes), []
-    groups = defaultdict[tuple[frozenset[Axis], frozenset[Expr], int], list[tuple[Expr, Expr]]](list)
+    groups = defaultdict[_Reading, list[tuple[Expr, Expr]]](list)
     for coefficient, core, axes in reader.pieces(_in_coordinates(joint, names), ONE, ()):
         if degree := reader.degree(core):
             core, predictors = reader.with_predictors(core)
             rows = core.axes.intersection(axes)
-            groups[rows, frozenset(predictors), degree].append((total(coefficient, sorted({*axes} - rows)), core))
+            key = _Reading(rows, frozenset(predictors), degree)
+            groups[key].append((total(coefficient, sorted({*axes} - rows)), core))
         else:
             constant.append(total(coefficient * core, axes))
     # A smooth function takes in any other of the same predictors, unless that one is solved exactly as a quadratic.
-    for key in sorted(groups, key=lambda key: len(key[1])):
-        hosts = (o for o in groups if o != key and o[0] == key[0] and o[1] >= key[1] and o[2] == SMOOTH)
-        if key[2] != 2 and (host := next(hosts, None)):
+    for key in sorted(groups, key=lambda key: len(key.predictors)):
+        hosts = (
+            o
+            for o in groups
+            if o != key and o.rows == key.rows and o.predictors >= key.predictors and o.degree == SMOOTH
+        )
+        if key.degree != 2 and (host := next(hosts, None)):
             groups[host] += groups.pop(key)
     return add(*constant), [_row_function(*key, pieces) for key, pieces in groups.items()]
 
@@ -96,20 +109,13 @@ def _in_coordinates(joint: LogJoint, names: Collection[str]) -> Expr:
     def rule(node: Expr) -> Expr:
         match node:
             case Ref(name, _, "value") if name in constrained:
-                return _constrained(node, constrained[name].support)[0]
+                return on_interval(node, constrained[name].support)[0]
             case Apply("log", (Apply("exp", (inner,)),)):
                 return inner
         return node
 
-    jacobians = (total(_constrained(u.ref, u.support)[1], u.axes) for u in constrained.values())
+    jacobians = (total(on_interval(u.ref, u.support)[1], u.axes) for u in constrained.values())
     return add(transform(add(*joint.densities.values()), rule), *jacobians)
-
-
-def _constrained(free: Expr, support: Constraint) -> tuple[Expr, Expr]:
-    """The value at an unconstrained coordinate, as `transforms.constrain` gives it, and the log of its slope."""
-    if math.isfinite(width := support.high - support.low):
-        return support.low + width * apply("sigmoid", free), math.log(width) + 2 * apply("log_sigmoid", free) - free
-    return (support.low + exp(free), free) if math.isfinite(support.low) else (support.high - exp(-free), -free)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,10 +1,13 @@
 """Maps between a constrained set and unconstrained numbers of the same shape."""
 
+import math
+
 import numpy as np
 from scipy import special
 
 from ppl.distributions.constraints import CORRELATION, POSITIVE_DEFINITE, SIMPLEX, Array, Constraint
 from ppl.ir.functions import log, log_sigmoid
+from ppl.ir.nodes import ZERO, Expr, apply, exp
 
 # Keeps an entry that is exactly 0 at 0, and finite on the way.
 LOWEST_LOG = -800.0
@@ -46,6 +49,16 @@ def constrain(free: Array, constraint: Constraint) -> Array:
     if np.isfinite(high - low):
         return np.asarray(low + (high - low) * special.expit(free))
     return np.asarray(low + np.exp(free) if np.isfinite(low) else high - np.exp(-free))
+
+
+def on_interval(free: Expr, constraint: Constraint) -> tuple[Expr, Expr]:
+    """`constrain` and `log_jacobian` as expressions, for one entry that has an interval to itself."""
+    if constraint.is_unbounded:
+        return free, ZERO
+    low, high = constraint.low, constraint.high
+    if math.isfinite(width := high - low):
+        return low + width * apply("sigmoid", free), math.log(width) + 2 * apply("log_sigmoid", free) - free
+    return (low + exp(free), free) if math.isfinite(low) else (high - exp(-free), -free)
 
 
 def wrapped(angles: Array) -> Array:

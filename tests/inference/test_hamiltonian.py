@@ -14,7 +14,7 @@ from ppl.inference.hamiltonian.constraining import Unconstrained
 from ppl.inference.hamiltonian.metric import fitted_metric, fitted_scales
 from ppl.inference.hamiltonian.nuts import NoUTurnChain
 from ppl.inference.hamiltonian.scope import scope_of
-from ppl.inference.hamiltonian.target import Target
+from ppl.inference.hamiltonian.target import Target, Watched
 from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.ir.bindings import Bindings
@@ -102,16 +102,16 @@ def test_the_tape_has_the_log_joint_and_its_gradient(declare, in_python, monkeyp
         for name, draws in target.values(here := nuts.here()).items():
             np.testing.assert_allclose(draws[0], values[name], atol=1e-9)
         plain = Bindings(problem.data, values={unknown.name: values[unknown.name] for unknown in scope.moving})
-        logs.append(here["log joint"].item() - evaluate(scope.log_density(), (), plain))
+        logs.append(here[Watched.LOG_JOINT].item() - evaluate(scope.log_density(), (), plain))
     assert logs[0] == pytest.approx(logs[1], abs=1e-8)
 
     def density(position):
         nuts.position = position
-        return nuts.here()["log density"].item()
+        return nuts.here()[Watched.LOG_DENSITY].item()
 
     start = nuts.position
     slopes = [(density(start + step) - density(start - step)) / 2e-6 for step in 1e-6 * np.eye(target.size)]
-    np.testing.assert_allclose(here["gradient"][0], slopes, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(here[Watched.GRADIENT][0], slopes, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [5, 300])

@@ -13,7 +13,7 @@ from ppl.inference.gibbs.marginal import MarginalSampler, paths_to_integrate
 from ppl.inference.hamiltonian.adaptation import Adaptation
 from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
 from ppl.inference.hamiltonian.scope import MoveScope, scope_of
-from ppl.inference.hamiltonian.target import Records, Target
+from ppl.inference.hamiltonian.target import Records, Target, Watched
 from ppl.numerics.arrays import Array
 
 # A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long.
@@ -108,7 +108,7 @@ class Sampler:
                 own = Records(records.columns, table)
                 runs.append(target.values(own) | target.selectors(own, chain.rng))
                 chain.put({name: draws[-1] for name, draws in runs[-1].items()})
-            yield Stretch(runs, records["log joint"][..., 0].T)
+            yield Stretch(runs, records[Watched.LOG_JOINT][..., 0].T)
 
     def _present(self) -> Stretch:
         runs = [{name: np.asarray(value)[None] for name, value in chain.values().items()} for chain in self.chains]

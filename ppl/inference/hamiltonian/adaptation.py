@@ -12,7 +12,7 @@ from ppl.blocks.base.factor import Improper
 from ppl.codegen.runtime.workspace import Mapper
 from ppl.inference.hamiltonian.metric import Metric, fitted_metric, fitted_scales
 from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
-from ppl.inference.hamiltonian.target import Records
+from ppl.inference.hamiltonian.target import Records, Watched
 from ppl.numerics.arrays import Array
 from ppl.numerics.programs import Vector
 
@@ -41,7 +41,7 @@ class Adaptation:
         self._few = np.flatnonzero(np.repeat(sizes <= FEW_ENTRIES, sizes))
         self._is_standardised = np.repeat([name in self.target.standardisers for name in self.target.inputs], sizes)
         for chain in chains:
-            steepness = np.abs(chain.here()["gradient"][0])
+            steepness = np.abs(chain.here()[Watched.GRADIENT][0])
             chain.metric = Metric.diagonal(1 / np.sqrt(1 + np.nan_to_num(steepness, posinf=0.0)))
             chain.find_step()
 
@@ -101,11 +101,13 @@ class Adaptation:
 
     def _own_scales(self, records: Records) -> None:
         """Chains that are still on their way are too unlike to pool."""
-        for chain, x, g in zip(self.chains, *(_centred(records[key]) for key in ("position", "gradient")), strict=True):
+        for chain, x, g in zip(
+            self.chains, *(_centred(records[key]) for key in (Watched.POSITION, Watched.GRADIENT)), strict=True
+        ):
             chain.metric = Metric.diagonal(fitted_scales(x, g, chain.metric.scales, self.target.is_log))
 
     def _metric(self, records: Records) -> None:
-        x, g = (np.vstack(list(_centred(records[key]))) for key in ("position", "gradient"))
+        x, g = (np.vstack(list(_centred(records[key]))) for key in (Watched.POSITION, Watched.GRADIENT))
         metric = fitted_metric(x, g, fitted_scales(x, g, self.chains[0].metric.scales, self.target.is_log), self._few)
         for chain in self.chains:
             chain.metric = metric
@@ -115,7 +117,9 @@ class Adaptation:
             return self._metric(records)
         settings: dict[Vector, Array | float] = {}
         for name, standardiser in self.target.standardisers.items():
-            settings |= standardiser.settings(*(np.vstack(list(records[key, name])) for key in ("free", "slope")))
+            settings |= standardiser.settings(
+                *(np.vstack(list(records[key, name])) for key in (Watched.FREE, Watched.SLOPE))
+            )
         for chain in self.chains:
             chain.restandardise(settings)
             if not self._has_sites:
@@ -125,7 +129,7 @@ class Adaptation:
 
     def _paths(self, records: Records) -> None:
         """Choose how many paths lie between two kept draws."""
-        x = _centred(records["position"])
+        x = _centred(records[Watched.POSITION])
         correlations = np.nan_to_num(np.einsum("csi,csi->i", x[:, 1:], x[:, :-1]) / np.einsum("csi,csi->i", x, x))
         by_chance = math.sqrt(2 * math.log(self.target.size + 1) / (x.shape[0] * x.shape[1]))
         worst = float(correlations.max(initial=0.0))
@@ -140,7 +144,7 @@ class Adaptation:
     def _require_proper(self, records: Records) -> None:
         """A variable with an improper prior that no data holds wanders off for ever."""
         for unknown in (unknown for unknown in self.target.scope.moving if unknown.is_flat):
-            sizes = np.abs(records["value", unknown.name])
+            sizes = np.abs(records[Watched.VALUE, unknown.name])
             if sizes.max(initial=0) > FURTHEST or (unknown.support.low == 0 and sizes.min(initial=1) < 1 / FURTHEST):
                 raise Improper([unknown.name])
 

@@ -7,15 +7,16 @@ import math
 import numpy as np
 
 from ppl.conjugacy.unknown import Unknown
-from ppl.distributions.constraints import ANGLE, CORRELATION, SIMPLEX
-from ppl.distributions.transforms import LOWEST_LOG, FreeEntries, wrapped
+from ppl.distributions.constraints import ANGLE, CORRELATION, SIMPLEX, Constraint
+from ppl.distributions.transforms import LOWEST_LOG, FreeEntries, on_interval, wrapped
 from ppl.inference.hamiltonian.matrices import Matrices
 from ppl.inference.hamiltonian.tape import Tape
 from ppl.ir.bindings import Environment
 from ppl.ir.evaluate import evaluate
-from ppl.ir.nodes import ONE
+from ppl.ir.nodes import ONE, Ref
 from ppl.numerics.programs import Vector
 
+_FREE = Ref("free")
 Mapped = tuple[Vector, Vector]
 """A value, and the log of the volume that the map gives to a unit of the coordinates, up to a constant."""
 
@@ -44,25 +45,18 @@ class Unconstrained(FreeEntries):
             logs = tape.minus(logs, tape.gather(tape.log_sum_exp(logs, whole.size // self.shape[-1]), rows))
             return tape.apply("exp", logs), tape.dot(logs, tape.constant(self._allowed))
         if not support.increasing:
-            return _on_interval(tape, free, support.low, support.high)
+            return _on_interval(tape, free, support)
         places = np.arange(free.size)
         follows = tape.constant(is_later := places % self.shape[-1] > 0)
         gaps = tape.add(tape.times(follows, tape.apply("exp", free)), tape.times(tape.constant(~is_later), free))
         line = tape.recurrence(gaps, follows, places - is_later)
-        value, volume = _on_interval(tape, line, support.low, support.high)
+        value, volume = _on_interval(tape, line, support)
         return value, tape.add(volume, tape.dot(free, follows))
 
 
-def _on_interval(tape: Tape, free: Vector, low: float, high: float) -> Mapped:
-    if np.isfinite(high - low):
-        value = tape.times(tape.constant(high - low), tape.apply("sigmoid", free))
-        logs = tape.minus(tape.times(tape.constant(2.0), tape.apply("log_sigmoid", free)), free)
-        return tape.add(tape.constant(low), value), tape.sum(logs)
-    if np.isinf(low) and np.isinf(high):
-        return free, tape.constant(0.0)
-    edge, sign = map(tape.constant, (low, 1.0) if np.isfinite(low) else (high, -1.0))
-    logs = tape.times(sign, free)
-    return tape.add(edge, tape.times(sign, tape.apply("exp", logs))), tape.sum(logs)
+def _on_interval(tape: Tape, free: Vector, support: Constraint) -> Mapped:
+    value, logs = (tape.formula(each, {_FREE: free}) for each in on_interval(_FREE, support))
+    return value, tape.sum(logs)
 
 
 def _root_of_covariance(free: Matrices) -> Mapped:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.blocks.base.factor import Factor
 from ppl.inference.hamiltonian.metric import Metric
-from ppl.inference.hamiltonian.target import Records, Target
+from ppl.inference.hamiltonian.target import Records, Target, Watched
 from ppl.ir.bindings import Bindings
 from ppl.ir.evaluate import evaluate
 from ppl.ir.functions import LOG_IMPOSSIBLE
@@ -73,7 +73,7 @@ class NoUTurnChain:
 
         Each observation that a position rules out lowers its log density alike, which guides the search.
         """
-        best = np.nan_to_num(self.here()["log density"].item(), nan=-np.inf, neginf=-np.inf)
+        best = np.nan_to_num(self.here()[Watched.LOG_DENSITY].item(), nan=-np.inf, neginf=-np.inf)
         for _ in range(MOST_TRIES):
             if best > LOG_IMPOSSIBLE:
                 return True
@@ -82,7 +82,7 @@ class NoUTurnChain:
             self.position = before + reach * self.rng.standard_normal(size) * (
                 self.rng.random(size) < self.rng.random()
             )
-            tried = self.here()["log density"].item()
+            tried = self.here()[Watched.LOG_DENSITY].item()
             best, self.position = (tried, self.position) if best < tried < -LOG_IMPOSSIBLE else (best, before)
         return False
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 from scipy.special import softmax
@@ -23,6 +24,23 @@ from ppl.ir.bindings import Environment
 from ppl.numerics.arrays import Array
 from ppl.numerics.categories import categories
 from ppl.numerics.programs import Op, TapeProgram, Vector
+
+
+class Watched(Enum):
+    """What a chain notes at a draw. The last four are noted for each variable, under the key (what, name)."""
+
+    POSITION = auto()
+    LOG_DENSITY = auto()
+    """The log density of the position."""
+    GRADIENT = auto()
+    LOG_JOINT = auto()
+    VALUE = auto()
+    FREE = auto()
+    """A standardised variable's unconstrained coordinates."""
+    SLOPE = auto()
+    """The slope in those coordinates, to which its standardiser is fitted."""
+    LOGITS = auto()
+    """The logits of a selector that is summed out."""
 
 
 @dataclass(frozen=True)
@@ -70,17 +88,25 @@ class Target:
         def slope(node: Vector) -> Vector:
             return tape.add(tape.constant(np.zeros(node.size)), *([slopes[node]] if node in slopes else []))
 
-        watched: dict[object, list[Vector]] = {("value", name): [node] for name, (node, _) in writer.values.items()}
-        watched |= {"log joint": [log_joint], "log density": [density]}
-        watched |= {"position": position, "gradient": list(map(slope, position))}
+        watched: dict[object, list[Vector]] = {
+            (Watched.VALUE, name): [node] for name, (node, _) in writer.values.items()
+        }
+        watched |= {Watched.LOG_JOINT: [log_joint], Watched.LOG_DENSITY: [density]}
+        watched |= {Watched.POSITION: position, Watched.GRADIENT: list(map(slope, position))}
         for name, own in placed.items():
-            watched |= {("free", name): [own.free], ("slope", name): [tape.add(slope(own.offset), own.prior_pull)]}
+            watched |= {
+                (Watched.FREE, name): [own.free],
+                (Watched.SLOPE, name): [tape.add(slope(own.offset), own.prior_pull)],
+            }
         for selector in () if self.scope.held else self.scope.summed:
-            watched["logits", selector.name] = [writer.vector(*self.scope.logits(selector))]
+            watched[Watched.LOGITS, selector.name] = [writer.vector(*self.scope.logits(selector))]
         outputs = [node for nodes in watched.values() for node in nodes]
         self.given = writer.given
         self.program = TapeProgram(position, [*self.first_settings, *self.given], outputs)
-        self.density, self.gradient = self.program.places[density].start, self.program.addresses(watched["gradient"])
+        self.density, self.gradient = (
+            self.program.places[density].start,
+            self.program.addresses(watched[Watched.GRADIENT]),
+        )
         self.watched = self.program.addresses(outputs)
         ends = np.cumsum([0, *(sum(node.size for node in nodes) for nodes in watched.values())])
         self.columns = dict(zip(watched, map(slice, ends[:-1], ends[1:]), strict=True))
@@ -96,7 +122,7 @@ class Target:
     def values(self, records: Records) -> dict[str, Array]:
         """Return the draws of each variable that moves, draws first."""
         lead = records.table.shape[:-1]
-        return {name: records["value", name].reshape(lead + own.shape) for name, own in self.coordinates.items()}
+        return {name: records[Watched.VALUE, name].reshape(lead + own.shape) for name, own in self.coordinates.items()}
 
     def selectors(self, records: Records, rng: np.random.Generator) -> dict[str, Array]:
         """Draw the selectors that were summed out, given each of one chain's draws of all the rest."""
@@ -105,6 +131,6 @@ class Target:
         # One row of levels for each draw, so that it does not matter how many are drawn at a time.
         levels, drawn = np.split(rng.random((len(records.table), ends.max(initial=0))), ends, 1), {}
         for (name, shape), own in zip(shapes.items(), levels, strict=False):
-            chances = softmax(records["logits", name].reshape(*own.shape, -1), -1)
+            chances = softmax(records[Watched.LOGITS, name].reshape(*own.shape, -1), -1)
             drawn[name] = categories(chances, own).reshape(-1, *shape)
         return drawn

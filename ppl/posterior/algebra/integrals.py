@@ -12,10 +12,12 @@ from ppl.distributions.constraints import POSITIVE, PROBABILITY, REAL
 from ppl.distributions.transforms import constrain, log_jacobian, unconstrain
 from ppl.ir.nodes import ZERO, Axis, Expr, Ref, SumWithin
 from ppl.ir.rewrite import substitute, walk
+from ppl.ir.statistics import Statistic
 from ppl.ir.variational import ExpectedStatistic
 from ppl.numerics.arrays import Array
 from ppl.numerics.quadrature import log_integrals
 from ppl.posterior.joint.evaluator import Evaluator, fixed
+from ppl.posterior.joint.quadrature import FIXED
 
 RANGES = {"real": REAL, "positive": POSITIVE, "unit": PROBABILITY}
 # How many integrals are taken at a time, and the largest table that is made so as not to compute it at each node.
@@ -43,9 +45,16 @@ class LogMeanExp(Expr):
         return LogMeanExp(self.name, self.range, *children)
 
 
+class _Integrated(Statistic):
+    """`_Integrated(name)` is the variable of integration of the `LogMeanExp` of that name."""
+
+    __slots__ = ()
+    tag = ("integrated",)
+
+
 def unknown(name: str) -> Expr:
     """The number that the `LogMeanExp` of this name is taken over."""
-    return fixed(f"integrand at {name}")
+    return ExpectedStatistic(FIXED, _Integrated(name), ())
 
 
 def nesting(expr: Expr) -> int:
@@ -189,4 +198,4 @@ def _tabulated(evaluator: Evaluator, expr: Expr) -> tuple[Evaluator, Expr]:
 
 
 def _is_unknown(node: Expr) -> bool:
-    return isinstance(node, ExpectedStatistic) and node.statistic.name.startswith("integrand at ")
+    return isinstance(node, ExpectedStatistic) and isinstance(node.statistic, _Integrated)
