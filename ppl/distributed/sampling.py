@@ -60,7 +60,7 @@ class RowSample:
     partly_needed: frozenset[str]
     """The unknowns on the cut plates that have steps after the last observation of a sequence."""
     needed: Mapping[str, Array]
-    """For each shared unknown along a chain that has other steps, those that some observation depends on."""
+    """The steps that some observation depends on, for each shared unknown along a chain that also has others."""
     samples: list[Dataset]
 
     @staticmethod

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 
-class InPieces:
+class InPieces(ABC):
     """A value that each partition of the data has its own of."""
 
+    @abstractmethod
     def beside(self, function: Callable[..., Any], *arguments: Any) -> InPieces:
         """The function's result in each of the same partitions."""
-        raise NotImplementedError
 
+    @abstractmethod
     def total(self) -> Any:
         """The sum over the partitions."""
-        raise NotImplementedError
 
 
 def piecewise(function: Callable[..., Any], *arguments: Any) -> Any:

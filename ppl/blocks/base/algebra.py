@@ -6,6 +6,7 @@ more comes from joint draws, and `fit.update` refuses the model by name.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
@@ -48,13 +49,13 @@ class Entry:
         return replace(self, ref=replace(self.ref, at=at))
 
 
-class OfMarginal(Statistic):
+class OfMarginal(Statistic, ABC):
     """An array that is read from one variable's marginal, so that every kind of factor has it."""
 
     __slots__ = ()
 
-    def of(self, marginal: Marginal) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def of(self, marginal: Marginal) -> Any: ...
 
 
 class MarginalMean(OfMarginal):

@@ -30,7 +30,7 @@ def disentangled(term: Term, q: Factorisation) -> list[Term]:
 
 
 def tightened(term: Term, q: Factorisation) -> Term:
-    """The term with each local bound as tight as its blocks can make it. A surrogate no longer shows what it read."""
+    """The term with each local bound as tight as its blocks can make it. A surrogate hides what it read."""
     bounds = _bounds_in(term)
     for block in q.blocks_in(term) if bounds else ():
         if any(map(block.is_in, bounds)) and is_as_declared(term, block):

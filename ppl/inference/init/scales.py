@@ -77,7 +77,7 @@ class Scales:
         return [term for term in terms if sum(isinstance(atom, Residual) for atom in term.atoms) == 2]
 
     def _sample(self, expr: Expr) -> _Spread:
-        """The value, thinned along a long axis, which is then no longer kept apart."""
+        """The value, thinned along a long axis, which is then pooled."""
         term = Term.of(expr)
         named = evaluate_named(mul(*term.atoms), self.values)
         longest = max(named.array.shape, default=0)
