@@ -1,6 +1,6 @@
 """Binding data to a model: for a fit, for new data after one, and for a simulation."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -112,6 +112,8 @@ def given_after(
 def _novelty(graph: Graph, new: str | Collection[str] | None) -> Novelty:
     if new is None:
         return Novelty(None, {})
+    if not isinstance(new, Iterable):
+        raise DataError(f"`new` takes the names of plates, such as new='row' or new=(), but got {new!r}.")
     if not isinstance(new, Mapping):
         return Novelty(list(by_plate(graph, dict.fromkeys([new] if isinstance(new, str) else new), "new")), {})
     whole = {plate: value for plate, value in by_plate(graph, new, "new").items() if isinstance(value, bool)}

@@ -138,8 +138,10 @@ def take(given: Given, variable: Variable, value: Any) -> None:
     _require_in_memory(value, title)
     if dependencies.is_pandas_series(value) and _is_long(value.index.names, plates, lineage):
         value = value.to_frame(variable.name)
-    if is_xarray(value) and set(getattr(value, "dims", ())) & set(plates):
-        value = _in_plate_order(value, plates)
+    if is_xarray(value) and (dims := set(getattr(value, "dims", ()))) & {*lineage, *plates}:
+        value = _in_plate_order(value, (*lineage[:-1], *plates) if len(dims) > len(plates) else plates)
+    if dependencies.is_pandas_dataframe(value) and _is_transposed(value, plates):
+        value = value.T
     if sparse.issparse(value):
         _take_sparse(given, variable, value, lineage)
         return
@@ -166,6 +168,14 @@ def _in_plate_order(array: Any, plates: tuple[str, ...]) -> Any:
     others = iter([dim for dim in array.dims if dim not in plates])
     dims = [plate if plate in array.dims else next(others, None) for plate in plates]
     return array.transpose(*dims) if len(dims) == array.ndim and set(dims) == set(array.dims) else array
+
+
+def _is_transposed(table: Any, plates: tuple[str, ...]) -> bool:
+    """Whether the names of a wide table's axes put two plates the other way round, as a pivot may."""
+    if len(set(plates)) != 2 or len(plates) != 2 or plates[0] in table.columns:
+        return False
+    rows, columns = table.index.name, table.columns.name
+    return (rows == plates[1] or columns == plates[0]) and rows != plates[0] and columns != plates[1]
 
 
 def _is_long(levels: Collection[Any], plates: tuple[str, ...], lineage: tuple[str, ...]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from ppl.data.cells import Cells, Span
 from ppl.data.keys import from_tuples
 from ppl.data.labels import Array
+from ppl.data.nonzeros import Nonzeros
 from ppl.distributions.constraints import REAL, SIMPLEX, Constraint
 from ppl.errors import DataError, listed
 from ppl.graph.model import Graph, Variable
@@ -74,6 +75,11 @@ class Given:
             self.parents.append((plate, title, cells))
             self.spans.append((plate, title, cells.spans[0]))
             self.add_span(self.graph.lineage(plate)[-2], title, cells.levels)
+
+    def has_any(self, variable: Variable) -> bool:
+        """Whether a variable was given anything but gaps."""
+        cells = self.values.get(variable.name)
+        return cells is not None and (isinstance(cells.array, Nonzeros) or not cells.gaps().all())
 
     def knows_order(self, plate: str) -> bool:
         """Whether a plate's declaration or an earlier fit has put its members in order."""

@@ -75,6 +75,14 @@ def as_array(labels: Labels) -> Array:
     return np.arange(len(labels)) if isinstance(labels, range) else labels
 
 
+def for_tables(labels: Labels) -> Array:
+    """The labels with any lone surrogate escaped. A wrong encoding leaves those, and no table or file can hold one."""
+    if not are_text(labels):
+        return as_array(labels)
+    texts = (x.encode(errors="backslashreplace").decode() if type(x) is str else x for x in labels)
+    return np.fromiter(texts, object, len(labels))
+
+
 def as_objects(labels: Array) -> Array:
     """The labels as objects. A time stays a time, where `astype` may give a count of nanoseconds."""
     return np.fromiter(labels, object, len(labels)) if labels.dtype.kind in "Mm" else labels.astype(object, copy=False)

@@ -11,7 +11,8 @@ from ppl.data.given import Given, plates_of
 from ppl.data.keys import complete_key, labelled_rows, nested_keys
 from ppl.data.labels import are_integers
 from ppl.data.reading import Columns, Table
-from ppl.data.steps import ranks_of, require_one_order, times_of
+from ppl.data.steps import ranks_of, require_one_order
+from ppl.data.times import times_of
 from ppl.data.usage import has_chain, is_parent
 from ppl.data.values import require_room
 from ppl.errors import DataError

@@ -14,7 +14,7 @@ from ppl.data.keys import complete_key, labelled_rows
 from ppl.data.labels import Array, as_labels, as_objects, joined
 from ppl.data.reading import is_table, is_xarray, read, shared_spans
 from ppl.data.series import index_span, is_series
-from ppl.data.steps import times_of
+from ppl.data.times import times_of
 from ppl.distributions.constraints import COUNT
 from ppl.errors import DataError
 
@@ -45,13 +45,15 @@ def _plain(item: Any) -> Any:
 
 
 def from_lists(
-    value: Any, lineage: Sequence[str], title: str, span: Span | None = None
+    value: Any, lineage: Sequence[str], title: str, span: Span | None = None, keys: Mapping[str, Cells] | None = None
 ) -> tuple[Cells, dict[str, Cells]]:
-    """The rows of nested lists, and the parent of each member of each ragged plate."""
+    """The rows of nested lists, and the parent of each member of each ragged plate. `keys` may label those."""
     if isinstance(value, Mapping):
         span, value = Span.of(as_labels(value)), value.values()
     elif dependencies.is_pandas_series(value):
         span = span or index_span(value.index)
+    elif is_xarray(value) and value.dims[0] in value.indexes:
+        span = index_span(value.indexes[value.dims[0]])
     span = span or Span(len(value))
     items, parents, parts = list(value), {}, list[Cells]()
     for plate in lineage[1:]:
@@ -72,6 +74,10 @@ def from_lists(
             groups.append(item)
         codes = from_lengths([len(group) for group in groups], span)
         span = _inner_members(indexes, codes, plate)
+        if keys and (key := keys.get(plate)):
+            if len(key.array) != len(codes.array):
+                raise DataError(f"The lists of {plate!r} and of {title} must be equally long.")
+            span = labelled_rows(complete_key(key, plate), plate, codes, codes.spans[0])
         parents[plate] = codes.along(span)
         items = _end_to_end([group for group in groups if len(group)])
     cells = read(items, title)

@@ -15,7 +15,7 @@ from ppl.data.cells import Cells, Span, side_by_side
 from ppl.data.labels import LARGEST_EXACT, Array, as_labels
 from ppl.data.members import PlateMembers, is_shuffled, warn_of_alignment
 from ppl.data.series import index_span, is_series, read_series, with_gaps
-from ppl.data.steps import times_of
+from ppl.data.times import times_of
 from ppl.errors import DataError
 
 

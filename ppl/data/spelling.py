@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.data.labels import LARGEST_EXACT, Array, Codes, as_objects, factorize, instants, label_at
+from ppl.data.times import times_of
 from ppl.errors import DataError, listed
 
 
@@ -38,6 +39,7 @@ def respelled(unseen: Array, known: Array, plate: str) -> Codes:
     labels, known_labels = as_objects(distinct), as_objects(known)
     kinds = set(map(type, labels)) | set(map(type, known_labels))
     parses_times = any(issubclass(kind, date | np.datetime64 | timedelta | np.timedelta64) for kind in kinds)
+    parses_times |= any(times_of(each) is not None for each in (labels[:1], known_labels[:1]))  # dates as text
     asked: dict[Hashable, list[tuple[int, bool]]] = defaultdict(list)
     for position, label in enumerate(labels):
         for meaning, is_sure in _readings(label, parses_times):
@@ -88,7 +90,9 @@ def _case_matters(known: Array) -> bool:
 
 
 def _folded(text: str) -> str:
-    return " ".join((text if text.isascii() else unicodedata.normalize("NFKC", text)).casefold().split())
+    if not text.isascii():  # formatting marks, such as a byte order mark or a space of no width, cannot be seen
+        text = "".join(each for each in unicodedata.normalize("NFKC", text) if unicodedata.category(each) != "Cf")
+    return " ".join(text.casefold().split())
 
 
 def _text_readings(text: str) -> tuple[tuple[Hashable, bool], ...]:

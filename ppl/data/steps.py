@@ -7,38 +7,21 @@ order, so that the rest of the library finds each step after the one before it.
 
 import re
 import warnings
-from contextlib import suppress
 from dataclasses import replace
-from datetime import time
 from decimal import Decimal
 from numbers import Real
 
 import numpy as np
 
 from ppl.data.cells import Span
-from ppl.data.labels import Array, Codes, Labels, as_array, instants, label_at, locate
+from ppl.data.labels import Array, Codes, Labels, as_array, label_at, locate
 from ppl.data.members import Claims, PlateMembers
+from ppl.data.times import times_of
 from ppl.errors import DataError
 
 # Steps count as evenly spaced within this ratio, which lets in calendar months and the days of a clock change.
 EVEN_RATIO = 1.15
 ORDERABLE = "dates, numbers or ordered categories"
-
-
-def times_of(labels: Labels) -> Array | None:
-    """An array that sorts as the labels do in time, if they are dates, times, durations or periods."""
-    if isinstance(labels, range) or labels.dtype.kind != "O" or not len(labels):
-        return labels if not isinstance(labels, range) and labels.dtype.kind in "Mm" else None
-    if all(isinstance(label, str) and re.match(r"\d{4}-\d\d(-\d\d|$)", label) for label in labels):
-        import pandas as pd
-
-        with suppress(ValueError):
-            return np.asarray(pd.to_datetime(labels, format="ISO8601", utc=True).tz_localize(None))
-    if all(hasattr(label, "start_time") for label in labels):  # pandas Periods
-        return np.array([label.start_time.asm8 for label in labels])
-    if all(isinstance(label, time) for label in labels):
-        return np.array([((t.hour * 60 + t.minute) * 60 + t.second) * 10**6 + t.microsecond for t in labels], "m8[us]")
-    return instants(labels)
 
 
 def _numbers_of(labels: Labels) -> Array | None:
@@ -74,6 +57,8 @@ def in_step_order(members: PlateMembers, claims: Claims) -> PlateMembers:
     ranks = ranks_of(members.plate, labels, [span for _, span in claims])
     if ranks is None:
         _require_spelled_dates_in_order(members, labels)
+        if any(span.name == members.plate for _, span in claims):
+            _require_numerals_in_order(members, labels)
         return members
     if (ranks != ranks).any():
         raise DataError(f"A step of plate {members.plate!r} has no time in {members.source}. Fill it, or drop the row.")
@@ -118,6 +103,17 @@ def _require_spelled_dates_in_order(members: PlateMembers, labels: Labels) -> No
             f"The steps of plate {members.plate!r} are labelled by text such as {labels[0]!r}, which looks like dates "
             "that are out of order. Convert it with pandas.to_datetime(column, format=...), and the steps follow them."
         )
+
+
+def _require_numerals_in_order(members: PlateMembers, labels: Labels) -> None:
+    """Refuse numbers that were read as text, unless the rows agree with them. Sorted as text, "10" precedes "2"."""
+    if len(labels) and all(isinstance(label, str) and label.strip().isdecimal() for label in labels):
+        numbers = np.array([int(label) for label in labels])
+        if (numbers[previous_steps(_parents(members.parents, len(labels)))] > numbers).any():
+            raise DataError(
+                f"The steps of plate {members.plate!r} are labelled by text such as {labels[0]!r}, which looks like "
+                "numbers that are out of order. Convert it with pandas.to_numeric(column), and the steps follow them."
+            )
 
 
 def _parents(parents: Codes | None, size: int) -> Codes:

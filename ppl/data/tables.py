@@ -7,7 +7,9 @@ import numpy as np
 
 from ppl.data import ragged
 from ppl.data.cells import Cells, Span
+from ppl.data.columns import key_names
 from ppl.data.given import Given, plates_of
+from ppl.data.keys import complete_key, labelled_rows
 from ppl.data.labels import as_labels, label_at, locate
 from ppl.data.placing import place, rows_of
 from ppl.data.reading import Table
@@ -23,13 +25,25 @@ def take_columns(given: Given, table: Table, variables: Sequence[Variable]) -> N
         lineage = given.graph.lineage(plates[0]) if plates else ()
         if len(lineage) > 1 and name in table and ragged.depth(table.native(name)) > len(plates):
             rows = rows_of(given, table, lineage[0], None, labelled=False)
-            flat, parents = ragged.from_lists(table.native(name), lineage, repr(name), rows)
+            keys = _listed_keys(given, table, lineage, rows)
+            flat, parents = ragged.from_lists(table.native(name), lineage, repr(name), rows, keys)
             given.add_parents(parents, repr(name))
             given.add(variable, flat)
         elif cells := _columns(given, table, variable):
             found[name] = cells
     place(given, table, found)
     _warn_of_misspellings(given, table)
+
+
+def _listed_keys(given: Given, table: Table, lineage: Sequence[str], rows: Span) -> dict[str, Cells]:
+    """The labels of ragged rows, from each column of lists that is named after their plate."""
+    named = key_names(given.graph, [plate for plate in lineage[1:] if plate in table])
+    paths = {plate: lineage[: lineage.index(plate) + 1] for plate in named}
+    return {
+        plate: ragged.from_lists(table.native(plate), path, repr(plate), rows)[0]
+        for plate, path in paths.items()
+        if ragged.depth(table.native(plate)) == len(path)
+    }
 
 
 def _warn_of_misspellings(given: Given, table: Table) -> None:
@@ -63,6 +77,11 @@ def take_table(given: Given, table: Table, variable: Variable) -> None:
         ancestors = given.graph.lineage(plates[0])[:-1]
         keys = [key for key in keys if key in ancestors or len(table.column(key).text())]
         labels = given.graph.plates[plates[1]].labels
+        if plates[1] in keys and variable.name not in table and not labels:
+            raise DataError(
+                f"The table given for {variable.name!r} has a row for each {plates[1]!r}, but needs one for each "
+                f"{plates[0]!r}. Transpose it, or give a long table with columns {listed([*plates, variable.name])}."
+            )
         if variable.name in table and table.column(variable.name).array.ndim == 2:
             cells = table.column(variable.name)
         elif labels and not table.has_default_names:
@@ -79,11 +98,27 @@ def _columns(given: Given, table: Table, variable: Variable) -> Cells | None:
     if variable.name in table and (
         len(plates) != 2 or plates[1] in table or table.column(variable.name).array.ndim > 1
     ):
-        return table.column(variable.name)
+        return _with_listed_labels(given, table, variable)
     labels = (given.graph.plates[plates[1]].labels or given.columns.get(plates[1], ())) if len(plates) == 2 else ()
     if len(labels) and (locate(as_labels(labels), as_labels(table.names)) >= 0).any():
         return _picked(table, variable, labels)
     return table.column(variable.name) if variable.name in table else None
+
+
+def _with_listed_labels(given: Given, table: Table, variable: Variable) -> Cells:
+    """A variable's column. Its lists are labelled by a column of lists that is named after their plate."""
+    cells, inner = table.column(variable.name), plates_of(variable)[1:2]
+    if cells.array.ndim != 2 or not key_names(given.graph, [plate for plate in inner if plate in table]):
+        return cells
+    if (keys := table.column(inner[0]).coded()).array.shape != cells.array.shape or not keys.array.size:
+        return cells
+    if (keys.array != keys.array[0]).any():
+        raise DataError(
+            f"The lists in column {inner[0]!r} differ from row to row, so they cannot label {variable.name!r}. "
+            f"Give a long table, as from table.explode({[inner[0], variable.name]})."
+        )
+    key = complete_key(Cells(keys.array[0], cells.spans[1:], keys.levels), inner[0])
+    return cells.along(cells.spans[0], labelled_rows(key, inner[0], None, cells.spans[1]))
 
 
 def _picked(table: Table, variable: Variable, labels: Iterable[Hashable]) -> Cells:

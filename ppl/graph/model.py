@@ -128,6 +128,8 @@ class Graph:
     """What each deterministic variable's expression is when inlined."""
 
     def __getitem__(self, name: str) -> Variable:
+        if not isinstance(name, str):
+            raise ModelError(f"A variable is asked for by its name, such as 'y', and not by a {type(name).__name__}.")
         if name not in self.variables:
             named = [variable.name for variable in self.variables.values() if not variable.anonymous]
             raise ModelError(f"Model {self.name!r} has no variable {name!r}. {suggestion(name, named)}")

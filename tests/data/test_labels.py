@@ -149,6 +149,8 @@ def test_the_unused_levels_of_new_data_are_no_members(grouped):
         (["a", "b", "c"], [b"a", b"b", b"c"]),
         ([uuid.UUID(int=i) for i in range(3)], [str(uuid.UUID(int=i)) for i in range(3)]),
         (list(Size), ["small", "medium", "large"]),
+        (["a", "b", "c"], ["\ufeffa", "b\u200b", "c"]),
+        (DAYS.strftime("%Y-%m-%d"), DAYS.strftime("%Y/%m/%d")),
     ],
 )
 def test_a_known_label_is_found_in_another_spelling(grouped, known, asked):
@@ -244,3 +246,12 @@ def test_only_a_read_only_map_is_shared(exposure, tmp_path, mode, is_shared):
     np.save(tmp_path / "t.npy", [1.0, 2.0])
     t = np.load(tmp_path / "t.npy", mmap_mode=mode)
     assert np.shares_memory(bind(exposure, {"t": t, "x": [1, 2]}).values["t"], t) == is_shared
+
+
+def test_a_label_from_a_wrong_encoding_is_kept_and_is_escaped_in_tables(tmp_path):
+    label = b"caf\xe9".decode(errors="surrogateescape")
+    fit = model_of_groups().fit({"g": [label], "y": [10.0]})
+    assert list(fit.coords["group"]) == [label]
+    assert fit["effect"].to_frame()["group"].tolist() == ["caf\\udce9"]
+    fit.report(tmp_path / "report.html")
+    assert "caf\\udce9" in (tmp_path / "report.html").read_text()

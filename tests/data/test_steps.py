@@ -22,6 +22,8 @@ KEYS = pytest.mark.parametrize(
         DAYS,
         DAYS.tz_localize("Europe/Oslo"),
         DAYS.strftime("%Y-%m-%d"),
+        ["2023Q3", "2023Q4", "2024Q1", "2024Q2", "2024Q3"],
+        ["2023-W51", "2023-W52", "2024-W01", "2024-W02", "2024-W03"],
         [8, 9, 10, 11, 12],
         [0, 1, 2, 3, 4],
         [0.5, 1, 2, 3.5, 7],
@@ -90,6 +92,28 @@ def test_steps_follow_an_index_of_dates(index):
     for data in (table, table.set_index("user", append=True), dict(table.items()), {"y": [y, y]}):
         assert steps_of("ragged", data) == [list(Y)] * 2
     assert steps_of("crossed", {"y": y.to_frame().T}) == [list(Y)]
+
+
+def test_numbers_as_text_are_refused_unless_the_rows_agree_with_them():
+    table = pd.DataFrame({"t": ["8", "9", "10", "11", "12"], "y": Y})
+    assert steps_of("flat", table) == list(Y)
+    with pytest.raises(ppl.DataError, match="to_numeric"):
+        steps_of("flat", table.sort_values("t"))
+
+
+def test_a_reshaped_table_keeps_its_sequences_and_its_steps():
+    table = pd.concat(
+        [pd.DataFrame({"user": user, "t": DAYS, "y": y}).iloc[SHUFFLE] for user, y in (("a", Y), ("b", -Y))]
+    )
+    lists, cube = table.groupby("user").agg(list), table.set_index(["t", "user"]).to_xarray()
+    for data in (lists, pl.from_pandas(table).group_by("user", maintain_order=True).agg("t", "y"), cube):
+        assert steps_of("ragged", data) == steps_of("crossed", data) == [list(Y), list(-Y)]
+    assert list(bind(walk("ragged").graph, cube).labels["user"]) == ["a", "b"]
+    assert steps_of("crossed", {"y": table.pivot(index="t", columns="user", values="y")}) == [list(Y), list(-Y)]
+    with pytest.raises(ppl.DataError, match="Transpose it"):
+        steps_of("crossed", {"y": pl.from_pandas(table).pivot("user", index="t", values="y")})
+    with pytest.raises(ppl.DataError, match="differ from row to row"):
+        steps_of("crossed", table.sample(frac=1, random_state=0).groupby("user").agg(list))
 
 
 def test_a_leftover_index_orders_nothing():

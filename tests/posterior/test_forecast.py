@@ -233,3 +233,19 @@ def test_steps_that_are_all_but_known_need_no_draws(rng):
     sd = np.sqrt(fit["level"].var[-1] + np.arange(1, 4) * (1 / fit["q"].sample(10_000)).mean() + 1)
     assert forecast.family == "Normal"
     assert_allclose(forecast.interval()[1] - forecast.mean, stats.norm.ppf(0.975) * sd, rtol=1e-3)
+
+
+@pytest.mark.parametrize("steps", [pd.date_range("2024", periods=8, freq="MS"), np.arange(2001, 2009)])
+def test_a_future_table_must_hold_the_steps_that_come_next(steps):
+    with ppl.Model() as model, ppl.Plate("shop") as shop:
+        start = ppl.Normal("start", ppl.Data("size"), sd=1.0)
+        with ppl.Plate("t", within=shop):
+            level = ppl.Chain("level", ppl.Normal.dist(start, sd=1.0), lambda prev: ppl.Normal.dist(prev, sd=1.0))
+            ppl.Normal("y", level + ppl.Data("x"), sd=1.0, observed=True)
+    fit = model.fit(pd.DataFrame({"shop": "a", "size": 1.0, "t": steps[:4], "x": 0.0, "y": [1.0, 2, 3, 4]}))
+    future = pd.DataFrame({"shop": "a", "x": [10.0, 20], "y": np.nan})
+    for t in (steps[4:6], [1, 2]):
+        assert_allclose(fit.predict("y", future.assign(t=t), ahead=2).mean, fit["level"].mean[-1] + future.x)
+    for t, problem in ((steps[6:], "leaves out steps"), (steps[2:4], "does not follow")):
+        with pytest.raises(ppl.DataError, match=problem):
+            fit.predict("y", future.assign(t=t), ahead=2)

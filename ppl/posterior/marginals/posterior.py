@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from ppl.blocks.base.marginals import Marginal
-from ppl.data.labels import as_array
+from ppl.data.labels import as_array, for_tables
 from ppl.errors import ModelError, printable, unused
 from ppl.graph.limits import check_room, within_memory
 from ppl.numerics.arrays import Array
@@ -191,7 +191,7 @@ class Posterior:
             for inner in reversed(graph.lineage(plate)[1:]):
                 lineage = {graph.lineage(inner)[-2]: dataset.parents[inner][lineage[inner]], **lineage}
             for name, members in lineage.items():
-                columns[unused(name, [*columns, *values])] = as_array(dataset.labels[name])[members]
+                columns[unused(name, [*columns, *values])] = for_tables(as_array(dataset.labels[name])[members])
         return pd.DataFrame(columns | {name: np.ravel(array)[positions] for name, array in values.items()})
 
     @property

@@ -15,7 +15,10 @@ import numpy as np
 from ppl.blocks.base.marginals import Marginal
 from ppl.data.bind import bind_new, given_after
 from ppl.data.dataset import Dataset
-from ppl.data.given import plates_of, support_of
+from ppl.data.given import Given, plates_of, support_of
+from ppl.data.labels import joined
+from ppl.data.steps import require_later
+from ppl.data.times import times_of
 from ppl.data.usage import is_constant
 from ppl.distributions.constraints import Constraint
 from ppl.errors import DataError, ModelError, listed
@@ -45,8 +48,9 @@ def forecast(
     with none holds only those inputs.
     """
     graph, along = posterior.graph, _timeline(posterior.graph, name)
-    if (past := _other_past(posterior, data, new)) is not None:
-        posterior, data = infer(fitted, past)[1], None
+    given = Given(graph) if data is None else given_after(graph, data, posterior.dataset, new, ())
+    if any(map(given.has_any, graph.of_kind("observed"))):
+        posterior, data = infer(fitted, carried(posterior, data, new)[0])[1], None
         if _inputs(graph, name, along):
             rows = _unobserved_ends(posterior, name, along, ahead)
             earlier = np.delete(np.arange(posterior.size(along)), rows)
@@ -56,6 +60,7 @@ def forecast(
     else:
         future = bind_new(graph, data, posterior.dataset, new=[along])[0]
         _require_steps(graph, future, along, ahead)
+        _require_next(given, posterior.dataset, future, along)
     chains = chains_along(graph, along, [name])
     last = _with_sure_steps(ending(posterior, along, chains), chains)
     rows = last.size(along) + np.arange(future.size(along))
@@ -96,15 +101,6 @@ def _timeline(graph: Graph, name: str) -> str:
             f"`ahead=` needs a variable that follows one Chain, but {name!r} follows {len(plates) or 'none'}."
         )
     return plates[0]
-
-
-def _other_past(posterior: JointPosterior, data: Any, new: str | Collection[str] | None) -> JointPosterior | None:
-    """The posterior carried over to some data, if that has any observed value."""
-    given = {} if data is None else given_after(posterior.graph, data, posterior.dataset, new, ()).values
-    if not any(variable.name in given for variable in posterior.graph.of_kind("observed")):
-        return None
-    past = carried(posterior, data, new)[0]
-    return past if past.observed else None
 
 
 def _inputs(graph: Graph, name: str, along: str) -> list[str]:
@@ -149,6 +145,19 @@ def _require_steps(graph: Graph, future: Dataset, along: str, ahead: int) -> Non
             f"A forecast with ahead={ahead} takes that many rows{_of_each(graph, along)} that it is for, but the data "
             f"has {counts[wrong[0]]}{where}."
         )
+
+
+def _require_next(given: Given, past: Dataset, future: Dataset, along: str) -> None:
+    """Refuse steps whose dates or numbers are not those that come next. Numbers from 0 or 1 only count the steps."""
+    before, after = (
+        each.aliases.get(along, own) if isinstance(own := each.labels[along], range) else own for each in (past, future)
+    )
+    if isinstance(before, range) or isinstance(after, range):
+        return
+    is_named = any(span.name == along for _, span in given.spans_on(along))
+    if times_of(after) is not None or (is_named and not np.isin(after, (0, 1)).any()):
+        parents = np.concatenate([past.parents[along], future.parents[along]]) if along in past.parents else None
+        require_later(along, joined([before, after]), parents, len(before))
 
 
 def _unobserved_ends(posterior: JointPosterior, name: str, along: str, ahead: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ppl.data.labels import as_array
+from ppl.data.labels import as_array, for_tables
 from ppl.errors import Error, check_whole, unused
 from ppl.graph.limits import check_room
 from ppl.graph.model import Variable
@@ -154,7 +154,7 @@ def _coords(posterior: JointPosterior, axes: tuple[Axis, ...], taken: Collection
     coords: dict[str, Array] = {}
     for axis in axes:
         others = [plate for plate in posterior.graph.plates if plate != axis.plate]
-        coords[_free(axis.plate, [*taken, *others, *coords])] = as_array(posterior.dataset.labels[axis.plate])
+        coords[_free(axis.plate, [*taken, *others, *coords])] = for_tables(posterior.dataset.labels[axis.plate])
     return coords
 
 
