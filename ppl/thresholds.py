@@ -69,6 +69,8 @@ class Thresholds:
     """A thread of a collapsed sweep has its own copy of the counts, which is worth it for this many states."""
     most_for_joint_move: int = 2**19
     """A conjugate block joins a sampler's Hamiltonian move if that adds no array larger than this to the gradient."""
+    most_for_batch_of_chains: float = 5e5
+    """Gibbs chains are swept as one batch if a sweep of one takes at most this many operations."""
     most_draw_bytes: int = 512 * 2**20
     """A sampler keeps every draw of its smallest variables in half of this, and thins the rest to fit the other."""
     most_variance_inflation: float = 1e11

@@ -41,9 +41,8 @@ def batched_graph(graph: Graph, given: Collection[str] = ()) -> Graph:
     def rewritten(law: Distribution | None) -> Distribution | None:
         if law is None:
             return None
-        return replace(
-            law, arguments={key: transform(graph.inline(x), along_batch) for key, x in law.arguments.items()}
-        )
+        arguments = {key: transform(graph.inline(x), along_batch) for key, x in law.arguments.items()}
+        return replace(law, arguments=arguments, allowed=transform(law.allowed, along_batch))
 
     def repeat(variable: Variable) -> Variable:
         if variable.name in given:

@@ -104,9 +104,11 @@ def used_members(graph: Graph, dataset: Dataset, pattern: Pattern) -> dict[str, 
             for axis, at in zip(graph[ref.name].batch_axes, ref.at, strict=False):
                 if at == axis and axis in present:
                     continue
-                if len(at.axes) == 1 and at.axes <= present.keys() and at.names.isdisjoint(latent):
-                    (row,) = at.axes
-                    used[axis.plate][evaluate(at, [row], dataset).astype(np.intp, copy=False)[present[row]]] = True
+                if at.axes and at.axes <= present.keys() and at.names.isdisjoint(latent):
+                    codes = evaluate(at, along := sorted(at.axes), dataset).astype(np.intp, copy=False)
+                    for position, row in enumerate(along):
+                        codes = codes[(slice(None),) * position + (present[row],)]
+                    used[axis.plate][codes] = True
                 else:
                     used[axis.plate][:] = True
     for plate in used.keys() & {variable.plates[-1] for variable in kept if variable.first}:

@@ -119,7 +119,10 @@ class FamilyFactor(Factor):
         repeated = {name: np.broadcast_to(array, (n, *array.shape)) for name, array in self.arrays.items()}
         if self.is_point:
             return {self.name: repeated["x"]}
-        return {self.name: self.kind.draw(rng, *(repeated[name] for name in self.kind.parameters()))}
+        try:
+            return {self.name: self.kind.draw(rng, *(repeated[name] for name in self.kind.parameters()))}
+        except ValueError:  # NumPy refuses a parameter out of range, as tempering can make a shape.
+            raise Improper([self.name]) from None
 
     def marginal(self, name: str) -> Marginal:
         if self.is_point:

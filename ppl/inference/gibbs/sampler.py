@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from ppl.errors import DataError, listed
 from ppl.inference.gibbs.chain import Chain, Stretch
 from ppl.inference.gibbs.marginal import MarginalSampler, paths_to_integrate
+from ppl.inference.gibbs.sweeping import Sweeps, sweeps_of
 from ppl.inference.hamiltonian.adaptation import Adaptation
 from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
 from ppl.inference.hamiltonian.scope import MoveScope, scope_of
 from ppl.inference.hamiltonian.target import Records, Target, Watched
 from ppl.numerics.arrays import Array
 
-# A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long.
-TRIAL, SHORTEST_TRIED = 0.1, 200
+# A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long,
+# and up to so many times.
+TRIAL, SHORTEST_TRIED, MOST_TRIALS = 0.1, 200, 5
 # The exact draws are too slow if some variable's autocorrelation at lag 1 is above this.
 SLOW = 0.55
 # A higher share of diverging paths than this shows a region that the chains cannot enter.
@@ -31,6 +34,10 @@ class Sampler:
         self.chains, self.problem = chains, chains[0].problem
         self.adaptation: Adaptation | None = None
         self.marginal: MarginalSampler | None = None
+
+    @cached_property
+    def _sweeps(self) -> Sweeps:
+        return sweeps_of(self.chains)
 
     def warm_up(self, length: int) -> Iterator[int]:
         """Take and drop so many draws, and yield how many each batch had."""
@@ -50,11 +57,14 @@ class Sampler:
         analysis = self.problem.analysis
         is_needed = not all(block.is_conjugate for block in analysis.blocks)
         if not is_needed and not scope.held and len(analysis.blocks) > 1 and length >= SHORTEST_TRIED:
-            trial = []
-            for batch in self.draws(round(TRIAL * length)):
-                trial.append([{unknown.name: run[unknown.name] for unknown in scope.moving} for run in batch.runs])
-                yield 1
-            length, is_needed = length - len(trial), _are_slow(trial[len(trial) // 5 :])
+            trial, stage = list[list[dict[str, Array]]](), round(TRIAL * length)
+            # Chains may start where they mix well, such as the mouth of a funnel, so they are judged several times.
+            while not is_needed and len(trial) < MOST_TRIALS * stage:
+                for batch in self.draws(stage):
+                    trial.append([{unknown.name: run[unknown.name] for unknown in scope.moving} for run in batch.runs])
+                    yield 1
+                is_needed = _are_slow(trial[len(trial) // 5 :])
+            length -= len(trial)
         if is_needed:
             self.adaptation = self._adaptation(scope)
             yield from self.adaptation.warm_up(length)
@@ -63,9 +73,9 @@ class Sampler:
                 chain.put({name: draws[0] for name, draws in nuts.target.values(nuts.here()).items()})
             return
         for _ in range(length):
-            for chain in self.chains:
-                chain.step()
+            self._sweeps.step()
             yield 1
+        self._sweeps.hand_back()
 
     def complaint(self) -> str | None:
         """Return what the Hamiltonian moves show to be wrong, if anything."""
@@ -94,14 +104,14 @@ class Sampler:
             return
         if self.adaptation is None:
             for _ in range(count):
-                for chain in self.chains:
-                    chain.step()
-                yield self._present()
+                self._sweeps.step()
+                yield self._sweeps.present()
+            self._sweeps.hand_back()
             return
         target, is_alone = self.adaptation.target, not self.adaptation.target.scope.held
         for records in self.adaptation.batches(count, self.adaptation.plan, most=most if is_alone else 1):
             if not is_alone:
-                yield self._present()
+                yield Sweeps(self.chains).present()
                 continue
             runs = []
             for chain, table in zip(self.chains, records.table, strict=True):
@@ -109,10 +119,6 @@ class Sampler:
                 runs.append(target.values(own) | target.selectors(own, chain.rng))
                 chain.put({name: draws[-1] for name, draws in runs[-1].items()})
             yield Stretch(runs, records[Watched.LOG_JOINT][..., 0].T)
-
-    def _present(self) -> Stretch:
-        runs = [{name: np.asarray(value)[None] for name, value in chain.values().items()} for chain in self.chains]
-        return Stretch(runs, np.array([[chain.log_joint for chain in self.chains]]))
 
 
 class _Alone(NoUTurnChain):
