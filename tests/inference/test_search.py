@@ -140,3 +140,16 @@ def test_each_group_keeps_its_own_states_apart(init):
     rng = np.random.default_rng(0)
     fit = model.fit({"s": rng.normal(0, rng.choice([0.2, 2.0], (600, 3)))}, init=init, refine=False)
     assert np.sort(fit["precision"].mean) == pytest.approx(np.tile([0.25, 25.0], (3, 1)), rel=0.3)
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_groups_that_lie_far_apart_each_fill_their_own_states(is_ragged):
+    with ppl.Model() as model, ppl.Plate("g") as g:
+        with ppl.Plate("c", 2) as c:
+            mu = ppl.Normal("mu", 0.0, sd=100.0)
+        pi = ppl.Dirichlet("pi", 2.0, over=c)
+        with ppl.Plate("n", within=g if is_ragged else None):
+            ppl.Normal("y", mu[ppl.Categorical("z", pi)], sd=1.0, observed=True)
+    centres = 20.0 * np.arange(8)[:, None] + [0, 6]
+    fit = model.fit({"y": np.random.default_rng(0).normal(np.tile(centres, 30))}, refine=False)
+    assert np.sort(fit["mu"].mean) == pytest.approx(centres, abs=0.6)

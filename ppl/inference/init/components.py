@@ -56,7 +56,7 @@ def _positions(joint: LogJoint, plate: str) -> dict[str, tuple[int, ...]]:
     return {name: positions for name, unknown in joint.unknowns.items() if (positions := on_plate(unknown))}
 
 
-def _arguments(joint: LogJoint, name: str) -> Iterator[Expr]:
+def arguments_of(joint: LogJoint, name: str) -> Iterator[Expr]:
     laws = joint.graph[name].distributions
     return (joint.graph.inline(argument) for law in laws for argument in law.arguments.values())
 
@@ -70,11 +70,11 @@ def _states(joint: LogJoint, plate: str, selectors: tuple[Unknown, ...]) -> Comp
     read = [
         ref
         for child in joint.terms.keys() - names
-        for argument in _arguments(joint, child)
+        for argument in arguments_of(joint, child)
         if argument.names & names
         for ref in _refs(argument)
     ]
-    priors = [(selector, argument) for selector in selectors for argument in _arguments(joint, selector.name)]
+    priors = [(selector, argument) for selector in selectors for argument in arguments_of(joint, selector.name)]
     of_rows = [ref for z, prior in priors if not joint.graph[z.name].first for ref in _refs(prior) if len(ref.at) > 1]
     known = (joint.graph[ref.name] for ref in read + of_rows if ref.name not in joint.unknowns)
     labels = (axis for variable in known if not variable.ranges_over for axis in variable.axes)
@@ -105,7 +105,7 @@ def _is_shares(prior: Ref, selector: Unknown, joint: LogJoint, positions: Mappin
 
 def _sums_of_products(joint: LogJoint) -> Iterator[tuple[str, set[str]]]:
     """Yield each plate that an argument sums over, if unknowns on it multiply one another and no data lies on it."""
-    sums = (n for name in joint.terms for a in _arguments(joint, name) for n in walk(a) if isinstance(n, Sum))
+    sums = (n for name in joint.terms for a in arguments_of(joint, name) for n in walk(a) if isinstance(n, Sum))
     for node, axis in ((each, axis) for each in sums for axis in each.bound):
         names = {ref.name for ref in _refs(node.body) if axis in ref.at}
         is_squared = any(isinstance(part, Pow) and axis in part.axes for part in walk(node.body))

@@ -16,6 +16,7 @@ import numpy as np
 from ppl.conjugacy.unknown import Unknown
 from ppl.inference.cavi import CoordinateAscent
 from ppl.inference.init.components import ComponentPlate
+from ppl.inference.init.groups import groups_of
 from ppl.inference.init.moves import cosines
 from ppl.inference.init.strategies import Starts
 from ppl.inference.problem import Factors
@@ -41,7 +42,7 @@ def recuts(
     shape, chances = chances.shape[:-1], chances.reshape(-1, chances.shape[-1])
     means = [_by_member(q[context.block_of(u.name).name].marginal(u.name).mean(), u, selector) for u in children]
     labels, cut = chances.argmax(1), []
-    for number, rows in enumerate(_groups(starts, components, selector, shape)):
+    for number, rows in enumerate(_by_group(groups_of(starts.problem, selector), len(labels))):
         likeness = cosines(chances[rows].T)
         pair = np.array(np.unravel_index(likeness.argmax(), likeness.shape))
         if likeness.max() > ALIKE and len(shared := rows[np.isin(labels[rows], pair)]) > 1:
@@ -65,12 +66,11 @@ def _by_member(value: Array, unknown: Unknown, selector: Unknown) -> Array:
     return value.reshape(np.prod(value.shape[:count]), -1)
 
 
-def _groups(starts: Starts, components: ComponentPlate, selector: Unknown, shape: tuple[int, ...]) -> Array:
-    """The selector's members, with a row for each set of them that shares all the parameters of its states."""
-    own = {axis for name in components.parameters for axis in starts.context.unknowns[name].axes}
-    apart = [number for number, axis in enumerate(selector.axes) if axis in own]
-    members = np.moveaxis(np.arange(np.prod(shape)).reshape(shape), apart, range(len(apart)))
-    return members.reshape(-1, np.prod(members.shape[len(apart) :], dtype=int))
+def _by_group(groups: Array | None, count: int) -> list[Array]:
+    """The members in each group."""
+    if groups is None:
+        return [np.arange(count)]
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def _adapted(starts: Starts, q: Factors, name: str, labels: Array) -> Factors:

@@ -13,7 +13,9 @@ import numpy as np
 from ppl.conjugacy.unknown import Unknown, states_of
 from ppl.data.nonzeros import Nonzeros
 from ppl.graph.model import Variable
+from ppl.inference.init.components import ComponentPlate
 from ppl.inference.init.context import InitContext
+from ppl.inference.init.groups import groups_of, standardised_within
 from ppl.inference.problem import Problem
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import Ref
@@ -27,6 +29,8 @@ POWER_STEPS = 4
 MOST_CLUSTERINGS, CLUSTERING_WORK = 6, 2e7
 # A member starts with this much of its shares spread over the states other than its cluster's.
 SPREAD_SHARE = 0.05
+# Every other start clusters rows by their place within their group, if a group has this many rows for each state.
+FEWEST_ROWS = 4
 
 
 class Seeding:
@@ -39,7 +43,7 @@ class Seeding:
     def features(self) -> dict[str, list[Array]]:
         """The numbers by which each selector's rows are clustered. One that is partly seen is told apart already."""
         rng, problem = np.random.default_rng(self.seed), self.problem
-        with_shares = {z.name for each in self.context.components if each.shares for z in each.selectors}
+        with_shares = {z.name for each in self.context.components if self._shares(each) for z in each.selectors}
         passed_over = with_shares | problem.pattern.missing | problem.plan.factored
         return {z.name: x for z in self.context.tied if z.name not in passed_over and (x := _features(problem, z, rng))}
 
@@ -48,12 +52,18 @@ class Seeding:
         """A summary of each member's rows, such as the words of a document, for each variable of shares."""
         rng, found = np.random.default_rng(self.seed), {}
         for each in self.context.components:
-            for u in (self.context.unknowns[name] for name in each.shares if each.positions[name] == (1,)):
+            for u in (self.context.unknowns[name] for name in self._shares(each) if each.positions[name] == (1,)):
                 if len(u.axes) == 2 and (
                     x := _features(self.problem, replace(u, axes=u.axes[:1], states=each.plate), rng)
                 ):
                     found[u.name] = x
         return found
+
+    def _shares(self, components: ComponentPlate) -> list[str]:
+        """The members' shares of states that they have in common. A group's weights of its own states are not such."""
+        axes = {name: {*self.context.unknowns[name].axes} for name in components.positions}
+        parameters = [axes[name] for name in components.parameters]
+        return [name for name in components.shares if not any(axes[name] <= each for each in parameters)]
 
     def seeds(self, rng: np.random.Generator, attempt: int) -> dict[str, Array]:
         """Return labels for the selectors, and values for the shares. A block's selectors are all seeded, or none."""
@@ -65,7 +75,10 @@ class Seeding:
             return clustered(arrays, shape, states, rng, attempt, tries)
 
         for z, arrays in ((context.unknowns[name], arrays) for name, arrays in self.features.items()):
-            seeds[z.name] = labels(arrays, context.values.shape(z), context.values.size(states_of(z)))
+            states, groups = context.values.size(states_of(z)), None if attempt % 2 else groups_of(self.problem, z)
+            if groups is not None and len(groups) >= FEWEST_ROWS * states * (groups.max() + 1):
+                arrays = [standardised_within(array, groups) for array in arrays]
+            seeds[z.name] = labels(arrays, context.values.shape(z), states)
             if not z.states:  # a switch's two states need not be alike, so attempts take each way round in turn
                 seeds[z.name] = seeds[z.name] ^ ((int(seeds[z.name].flat[0]) + attempt) % 2)
         for u, arrays in ((context.unknowns[name], arrays) for name, arrays in self.profiles.items()):
