@@ -60,5 +60,5 @@ def rows(folder: Path) -> Iterator[Row]:
             yield measure(f"LDA, {times} x {name}", partial(lda.model, 50), {"w": counts}, ["beta", "theta"])
         for name in ("filmtrust", "movietweetings100k", "jester5k"):
             table = inputs.ratings(folder, name)
-            batch_axes = [table.assign(user=table["user"] * times + copy) for copy in range(times)]
-            yield measure(f"MF, {times} x {name}", mf.model, pd.concat(batch_axes, ignore_index=True), ["u", "v"])
+            copies = [table.assign(user=table["user"] * times + copy) for copy in range(times)]
+            yield measure(f"MF, {times} x {name}", mf.model, pd.concat(copies, ignore_index=True), ["u", "v"])

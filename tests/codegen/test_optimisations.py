@@ -28,6 +28,7 @@ VARIANTS = [
     (cases.core_tensor, ()),
     (cases.network, ()),
     (cases.ratings, ()),
+    (cases.ratings, ("factors outside", "biases")),
     (cases.ratings, ("biases", "gaps", "weights")),
     (cases.two_way_groups, ("weights",)),
     (cases.two_way_groups, ("gaps",)),
@@ -68,6 +69,12 @@ def test_a_gram_matrix_that_one_step_takes_serves_the_next():
     source = sweep_source(cases.scored_topics, docs=2000, length=50)
     assert source.count("def over_token") > 1
     assert "ProductOfDeviations" not in source[source.index("def update_tau") :].split("data.sum(")[0]
+
+
+@pytest.mark.parametrize("features", [(), ("factors outside",)])
+def test_second_moments_are_pooled_whichever_way_the_plates_nest(features):
+    source = sweep_source(cases.ratings, *features, users=900, items=600, count=20_000)
+    assert source.count("outer_into(") == source.count(".pooled(") == 2
 
 
 def test_a_binary_table_is_read_once_a_step_and_its_zeros_never():

@@ -33,9 +33,9 @@ def _family(factor: FamilyFactor, draws, seen):
 
 @log_density.register
 def _enumerated(factor: EnumeratedFactor, draws, seen):
-    batch_axes = np.indices(factor.shape, sparse=True)
+    members = np.indices(factor.shape, sparse=True)
     tables = (
-        factor.arrays[f"p {name}"][(*batch_axes, *map(draws.get, clique))] for name, clique in factor.cliques.items()
+        factor.arrays[f"p {name}"][(*members, *map(draws.get, clique))] for name, clique in factor.cliques.items()
     )
     return sum(map(np.log, tables))
 

@@ -154,8 +154,9 @@ def ratings(rng, *features, users=9, items=6, count=60, rank=8):
     for name, plate in (("u", user), ("v", item)):
         with plate:
             bias = Normal(f"bias_{name}", 0.0, sd=1.0) if "biases" in features else None
-            with k:
-                sides.append((bias, Normal(name, 0.3, sd=1.0)))
+        outer, inner = (k, plate) if "factors outside" in features else (plate, k)
+        with outer, inner:
+            sides.append((bias, Normal(name, 0.3, sd=1.0)))
     (a, u), (b, v) = sides
     with Plate("n"):
         i, j = Index("i", user), Index("j", item)

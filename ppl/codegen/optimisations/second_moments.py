@@ -25,12 +25,15 @@ def second_moments(lower: Reader, atoms: Sequence[Expr], row: Axis) -> list[list
     if pieces != statistics or not entry or lower.volume([row, *entry]) < thresholds.least_for_kernel:
         return None
     for piece in statistics:
-        own = [at for statistic in piece for at in statistic.at[1:]]
+        if any(len(_entries([statistic], row)) != len(statistic.at) - 1 for statistic in piece):
+            return None
+        own = _entries(piece, row)
         is_covariance = len(piece) == 1 and isinstance(piece[0].statistic, ProductOfDeviations)
+        is_covariance = is_covariance and row in piece[0].at[0].axes
         is_outer = [len(statistic.at) for statistic in piece] == [2, 2]
         if not (is_covariance or is_outer) or sorted(own) != sorted(entry) or not lower.cut.isdisjoint(entry):
             return None
-    maps = {statistic.at[0] for piece in statistics for statistic in piece}
+    maps = {at for piece in statistics for statistic in piece for at in statistic.at if row in at.axes}
     is_kept = all(name in lower.plan.blocks and not lower.solved_in_tile(name) for name in mul(*atoms).blocks)
     is_mapped = len(maps) == 1 and row not in maps and axes_of(maps) == {row} and not lower.tiled_plate(min(maps))
     return statistics if is_kept and is_mapped else None
@@ -40,12 +43,13 @@ def summed_second_moments(
     lower: Reader, pieces: list[list[ExpectedStatistic]], row: Axis, members: Sequence[Axis], into: Sequence[Value]
 ) -> Value:
     """Sum the pieces into members. `into` holds the first arguments of `sum_into`: sizes, codes and weights."""
-    sums, picks = [], lower.picks([pieces[0][0].at[0]], [row])
+    (through,) = (at for at in pieces[0][0].at if row in at.axes)
+    sums, picks = [], lower.picks([through], [row])
     for piece in pieces:
-        dims = [*members, *(at for statistic in piece for at in statistic.at[1:])]
+        dims = [*members, *_entries(piece, row)]
         arguments, work = ", ".join(map(str, into)), lower.volume([row, *dims[len(members) :]])
         if len(piece) == 2:
-            left, right = map(lower.value, piece)
+            left, right = (lower.arranged(lower.value(mean), [through, *_entries([mean], row)]) for mean in piece)
             code = f"outer_into({arguments}, {left}, {right}, {picks})"
             sums.append(lower.assign(named("gram", left), code, dims, *into, left, right, picks, work=work / 8))
         else:
@@ -55,3 +59,8 @@ def summed_second_moments(
             pooled = lower.assign(f"pooled {name}", code, [], *into, factor, picks, work=work / 2)
             sums.append(lower.assign(" ".join(["sum cov", *what.variables]), f"{pooled}({what!r})", dims, pooled))
     return lower.total([(1, each) for each in sums])
+
+
+def _entries(piece: Sequence[ExpectedStatistic], row: Axis) -> list[Expr]:
+    """List the subscripts of some statistics, but for the map through which the rows read them."""
+    return [at for statistic in piece for at in statistic.at if row not in at.axes]
