@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -26,6 +26,8 @@ class Density:
     coordinates: Coordinates
     budget: float
     """The work that is left to spend."""
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    """How many entries each continuous variable of the rest has."""
     is_allowed: Callable[[Array], Array] = lambda points: np.ones(len(points), bool)
     """Which points lie in the region that q(g) is to cover."""
     solved: list[tuple[Array, Conditional]] = field(default_factory=list)
@@ -51,6 +53,20 @@ class Density:
         self.solved += [(self.count + places, conditional) for places, conditional in solved]
         self.count += len(points)
         return logs
+
+    def values(self, points: Array) -> Array:
+        """The entries of g at each point."""
+        return _flat(self.coordinates.values(points)[0].values(), len(points))
+
+    def described(self, points: Array) -> tuple[Array, Array, Array]:
+        """The log densities, and the mean and variance at each point of every entry of g and of the `numbers`."""
+        solved: list[tuple[Array, Conditional]] = []
+        logs, own = self._logs(points, solved), self.values(points)
+        moments = np.zeros((2, len(points), sum(self.numbers.values())))
+        for places, conditional in solved if self.numbers else ():
+            for whole, parts in zip(moments, zip(*map(conditional.moments, self.numbers), strict=True), strict=True):
+                whole[places] = _flat(parts, len(places))
+        return logs, np.hstack([own, moments[0]]), np.hstack([np.zeros(own.shape), moments[1]])
 
     def mean_gap(self, weights: Array) -> float:
         """How far the log integral of this density lies above the ELBO of the q that has these weights."""
@@ -86,3 +102,7 @@ class Density:
                 yield places, solve(values, len(places)), log_volume
             except (Improper, np.linalg.LinAlgError):
                 pending += np.array_split(places, 2) if len(places) > 1 else []
+
+
+def _flat(arrays: Iterable[Array], count: int) -> Array:
+    return np.hstack([array.reshape(count, -1) for array in arrays])

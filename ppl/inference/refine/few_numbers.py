@@ -7,14 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from ppl.inference.refine.density import Density
-from ppl.inference.refine.importance import WeightedPoints, weighted_points
+from ppl.inference.refine.importance import Effort, WeightedPoints, weighted_points
 from ppl.inference.refine.laplace import Gaussian, ModeSearch, stencil
+from ppl.inference.refine.profiles import profiles_of, upright
 from ppl.numerics.arrays import Array
 
 SEARCH = ModeSearch(0.5, (27, 9, 3, 1, 0.3, 0.1, 0.02, 0.002), shortest_step=0.7, most_rescaling=1.6, most_rounds=60)
 USUAL_ROUNDS = 3
 # The points are to be worth between these many independent draws: more where they cost less than `SPARE_WORK` in all.
-FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 200, 2000, 1e7
+FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 200, 1000, 1e7
+SD_ERROR, SD_WORK = 0.035, 4e7
 FEWEST_BY_AXIS, DEAR_WORK = 15, 1e8
 # Further than this from its mode, in its log, a scale leaves the rest with no digits.
 FURTHEST_LOG = 12.0
@@ -52,8 +54,11 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
     spread = 5 * np.linalg.norm(about.axes, axis=1)
     reach = np.where(density.coordinates.is_log, np.maximum(FURTHEST_LOG, spread), np.inf)
 
-    def log_density(points: Array) -> Array:
-        return density.kept(np.where(np.abs(points - about.centre) <= reach, points, np.nan))
+    def within(points: Array) -> Array:
+        return np.where(np.abs(points - about.centre) <= reach, points, np.nan)
+
+    about = upright(about)
+    profiles = profiles_of(lambda points: density.described(within(points)), about)
 
     # Sobol points are worth more than their number, so where they are dear a few dozen for each axis will do.
     fewest = np.clip(
@@ -62,5 +67,6 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
     enough = float(np.clip(SPARE_WORK / density.solver.work, fewest, MOST_EFFECTIVE))
     each_round = 2 ** round(np.log2(max(enough / 2, 20 * size)))
     most = int(min(density.affordable, 12 * enough + size**2))
-    found = weighted_points(log_density, about, each_round, enough, most, seed)
+    effort = Effort(each_round, enough, most, SD_ERROR, int(min(most, max(2 * enough, SD_WORK / density.solver.work))))
+    found = weighted_points(lambda points: density.kept(within(points)), density.values, about, profiles, effort, seed)
     return found if found.effective >= min(fewest, FEWEST_EFFECTIVE) / 2 else None

@@ -7,18 +7,32 @@ it follows skew, long tails and curved ridges. Every point is weighed against th
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ppl.inference.refine.laplace import Gaussian
+from ppl.inference.refine.profiles import Profiles
 from ppl.numerics.arrays import Array
 
 MOST_COMPONENTS, EM_STEPS = 4, 8
 # The proposal is fitted to weights that are flattened until at least this share of the points counts.
 LEAST_SHARE = 0.1
+WIDENING, GOOD_SHARE, TILT = 1.2, 0.5, 0.5
+
+
+class Effort(NamedTuple):
+    """Rounds are added until the points are worth `enough` draws, and give each sd to within a relative error."""
+
+    each_round: int
+    enough: float
+    most: int
+    sd_error: float
+    most_for_sds: int
 
 
 @dataclass(frozen=True)
@@ -45,27 +59,78 @@ class WeightedPoints:
         return np.asarray(special.softmax(self.log_weights))
 
 
+@dataclass(frozen=True)
+class Student:
+    """A Student-t distribution, with the centre and the axes of a Gaussian."""
+
+    shape: Gaussian
+
+    @property
+    def df(self) -> int:
+        return max(4, len(self.shape.centre))
+
+    def at(self, uniform: Array) -> Array:
+        """Map points of the unit cube, whose last column gives the radius."""
+        lengths = np.sqrt(self.df / special.chdtri(self.df, uniform[:, -1:]))
+        return self.shape.at(special.ndtri(uniform[:, :-1]) * lengths)
+
+    def logs(self, z: Array) -> Array:
+        size, df, standard = z.shape[1], self.df, (z - self.shape.centre) @ np.linalg.inv(self.shape.axes).T
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+        falloff = (df + size) / 2 * np.log1p(np.einsum("pi,pi->p", standard, standard) / df)
+        return np.asarray(constant - np.linalg.slogdet(self.shape.axes)[1] - falloff)
+
+
+Proposal = list[tuple[int, Student | Profiles]]
+"""Components, each with its number of points."""
+
+
 def weighted_points(
-    log_density: Callable[[Array], Array], about: Gaussian, each_round: int, enough: float, most: int, seed: int
+    log_density: Callable[[Array], Array],
+    values: Callable[[Array], Array],
+    about: Gaussian,
+    profiles: Profiles,
+    effort: Effort,
+    seed: int,
 ) -> WeightedPoints:
-    """Add rounds of points, the first `about` a guess, until they are worth `enough` draws or there are `most`."""
+    """Add rounds of points. The `profiles` are in the coordinates `about` the mode; `values` gives what is reported."""
     from scipy.stats import qmc
 
-    size = len(about.centre)
+    size, each_round = len(about.centre), effort.each_round
     sobol, rng = qmc.Sobol(size + 1, seed=seed), np.random.default_rng(seed)
-    df, proposal = max(4, size), [(each_round, Gaussian(np.zeros(size), np.eye(size)))]
-    used, z, logs = list[tuple[int, Gaussian]](), np.empty((0, size)), np.empty(0)
+    wide = Student(Gaussian(np.zeros(size), WIDENING * np.eye(size)))
+    proposal: Proposal = [(each_round * 3 // 4, profiles), (each_round // 4, wide)]
+    used, z, logs = Counter[int](), np.empty((0, size)), np.empty(0)
+    components: dict[int, Student | Profiles] = {}
     while True:
-        uniform = sobol.random(each_round).clip(1e-9, 1 - 1e-9)
-        standard = special.ndtri(uniform[:, :size]) * np.sqrt(df / special.chdtri(df, uniform[:, size:]))
-        parts = np.split(standard, np.cumsum([count for count, _ in proposal]))
+        parts = np.split(sobol.random(each_round).clip(1e-9, 1 - 1e-9), np.cumsum([count for count, _ in proposal]))
         new = np.concatenate([component.at(part) for (_, component), part in zip(proposal, parts, strict=False)])
-        z, logs, used = np.concatenate([z, new]), np.concatenate([logs, log_density(about.at(new))]), used + proposal
-        proposed = special.logsumexp([np.log(count / len(z)) + _log_student(z, each, df) for count, each in used], 0)
+        z, logs = np.concatenate([z, new]), np.concatenate([logs, log_density(about.at(new))])
+        for count, each in proposal:
+            used[id(each)] += count
+            components[id(each)] = each
+        proposed = np.logaddexp.reduce([np.log(n / len(z)) + components[key].logs(z) for key, n in used.items()])
         found = WeightedPoints.of(about.at(z), logs - proposed + np.linalg.slogdet(about.axes)[1])
-        if not found.effective < enough or len(z) >= most:
+        squares = _squares(values(found.points), found.weights)
+        is_sharp = _sd_error(squares, found.weights) < effort.sd_error
+        if (is_sharp or len(z) >= effort.most_for_sds) and not found.effective < effort.enough or len(z) >= effort.most:
             return found
-        proposal = _fitted(z, _flattened(found.log_weights), df, each_round, rng)
+        # The profiles keep a share of the points as long as they serve well, and the rest go where the sds need them.
+        kept = each_round // (2 if found.effective > GOOD_SHARE * len(z) else 8)
+        tilted = _flattened(found.log_weights + np.log1p(TILT * squares.max(1)))
+        proposal = [(kept, profiles), *_fitted(z, tilted, each_round - kept, rng)]
+
+
+def _squares(values: Array, weights: Array) -> Array:
+    """The squared deviation of each value at each point, over its variance."""
+    values = np.where(weights[:, None] > 0, values, 0.0)
+    squares = (values - weights @ values) ** 2
+    return np.nan_to_num(squares / (weights @ squares), posinf=0.0)
+
+
+def _sd_error(squares: Array, weights: Array) -> float:
+    """The largest relative standard error of a standard deviation, by the delta method."""
+    return float(np.linalg.norm(weights[:, None] * (squares - 1), axis=0).max() / 2)
 
 
 def _effective(log_weights: Array) -> float:
@@ -79,30 +144,23 @@ def _flattened(log_weights: Array) -> Array:
     return np.asarray(special.softmax(log_weights))
 
 
-def _log_student(z: Array, component: Gaussian, df: float) -> Array:
-    size, standard = z.shape[1], (z - component.centre) @ np.linalg.inv(component.axes).T
-    constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-    falloff = (df + size) / 2 * np.log1p((standard**2).sum(1) / df)
-    return np.asarray(constant - np.linalg.slogdet(component.axes)[1] - falloff)
-
-
-def _fitted(z: Array, weights: Array, df: float, points: int, rng: np.random.Generator) -> list[tuple[int, Gaussian]]:
+def _fitted(z: Array, weights: Array, points: int, rng: np.random.Generator) -> Proposal:
     """Fit a mixture by EM, with as many components as the points can support, and share the next points among them."""
     size, effective = z.shape[1], 1 / (weights @ weights)
     whole = _moments(z, weights, effective, Gaussian(np.zeros(size), np.eye(size)))
     count = int(np.clip(effective // (20 + 2 * size**2), 1, MOST_COMPONENTS))
     if count == 1:
-        return [(points, whole)]
+        return [(points, Student(whole))]
     components = [Gaussian(centre, whole.axes) for centre in z[rng.choice(len(z), count, replace=False, p=weights)]]
     shares = np.full(count, 1 / count)
     for _ in range(EM_STEPS):
-        logits = [np.log(share) + _log_student(z, each, df) for share, each in zip(shares, components, strict=True)]
+        logits = [np.log(share) + Student(each).logs(z) for share, each in zip(shares, components, strict=True)]
         owned = special.softmax(logits, 0) * weights + 1e-300
         shares = owned.sum(1)
         components = [_moments(z, own / own.sum(), effective * own.sum(), whole) for own in owned]
     # Small components lie in the tails, where more points than their share steady the weights.
     edges = np.round(np.cumsum([0, *np.sqrt(shares)]) / np.sqrt(shares).sum() * points).astype(int)
-    return [(int(own), each) for own, each in zip(np.diff(edges), components, strict=True) if own]
+    return [(int(own), Student(each)) for own, each in zip(np.diff(edges), components, strict=True) if own]
 
 
 def _moments(z: Array, weights: Array, effective: float, prior: Gaussian) -> Gaussian:

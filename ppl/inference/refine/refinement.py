@@ -113,7 +113,8 @@ def _refinement(problem: Problem, start: Values, seed: int, budget: float, floor
         if route.least_work > min(budget, budget + spare):
             continue
         draws = route.coordinates.vectors(start, (len(next(iter(start.values()))),))
-        density = Density(route.solver, route.coordinates, OVERRUN * budget)
+        numbers = {name: start[name][0].size for name in route.split.rest if not unknowns[name].is_selector}
+        density = Density(route.solver, route.coordinates, OVERRUN * budget, numbers)
         density.is_allowed = one_labelling(density, unknowns, draws)
         points = _points(route, density, _first_guess(draws, seed), seed)
         spare -= OVERRUN * budget - density.budget
