@@ -15,6 +15,7 @@ from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.complete_conditional import NaturalParameters, constant_terms
 from ppl.conjugacy.elbo import elbo
 from ppl.conjugacy.expectation import Expectation
+from ppl.conjugacy.explain import Unmatched
 from ppl.conjugacy.limits import check_states
 from ppl.conjugacy.log_joint import LogJoint, Pattern, log_joint
 from ppl.conjugacy.marking import marked
@@ -128,13 +129,13 @@ def analyse(graph: Graph, pattern: Pattern, sizes: Sizes | None = None, choices:
     choices = choices or Choices()
     try:
         return _analysed(joint, sizes, known, choices)
-    except NotConjugateError:
+    except NotConjugateError as error:
         fewest = known if sizes else {**dict.fromkeys(known, 2), **_declared_sizes(graph)}
         is_open = choices.refine and not (choices.point or choices.governing)
         for governing in stand_ins(joint, fewest) if is_open else ():
             with suppress(ModelError, NotConjugateError):
                 return _analysed(joint, sizes, known, replace(choices, governing=governing, blocks=(governing,)))
-        raise
+        raise (error.explained() if isinstance(error, Unmatched) else error) from None
 
 
 def _analysed(joint: LogJoint, sizes: Sizes | None, known: Sizes, choices: Choices) -> Analysis:

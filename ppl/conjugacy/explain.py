@@ -4,7 +4,7 @@ There is no table of advice. Small changes are made to a copy of the model, and 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -46,6 +46,13 @@ class _Change:
     size: int
     """How far it takes the model from what was written."""
     variables: tuple[Variable, ...]
+
+
+class Unmatched(NotConjugateError):
+    """A variable fits no kind of block. Advice is slow to find, so it is sought only if nothing else will do."""
+
+    def __init__(self, explained: Callable[[], NotConjugateError]) -> None:
+        self.explained = explained
 
 
 def not_conjugate(name: str, refusal: Refusal, joint: LogJoint, methods: Iterable[Method]) -> NotConjugateError:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ppl.blocks.base.block import Block, Refusal, Sizes, first_match, volume
 from ppl.blocks.kinds import KINDS
 from ppl.conjugacy.choices import Choices
 from ppl.conjugacy.costs import not_worth_coupling, planned_cost
-from ppl.conjugacy.explain import not_conjugate
+from ppl.conjugacy.explain import Unmatched, not_conjugate
 from ppl.conjugacy.log_joint import LogJoint
 from ppl.conjugacy.markov_blanket import occurrences_of
 from ppl.conjugacy.passes.self_coupling import member_by_member
@@ -96,9 +97,8 @@ class Partitioner:
             ):
                 block = tried
         if isinstance(block, Refusal):
-            raise not_conjugate(
-                names[0], whole if isinstance(whole, Refusal) else block, self.joint, self.choices.alternatives
-            )
+            refusal = whole if isinstance(whole, Refusal) else block
+            raise Unmatched(partial(not_conjugate, names[0], refusal, self.joint, self.choices.alternatives))
         return block
 
     def _chosen_split(self, names: Iterable[str]) -> tuple[Axis, ...]:

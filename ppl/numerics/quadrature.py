@@ -10,6 +10,8 @@ from ppl.numerics.arrays import Array
 
 # The nodes along each axis of a product rule, by its number of dimensions.
 NODES_BY_AXIS = {1: 11, 2: 5}
+# So many do for a function that is all but quadratic.
+COARSE_NODES = 4
 POINTS = 32
 # A window spans the points at which the integrand is within this many nats of its highest.
 DEPTH = 25.0
@@ -29,14 +31,15 @@ def gauss_hermite(count: int) -> tuple[Array, Array]:
 
 
 @cache
-def cubature(size: int) -> tuple[Array, Array]:
+def cubature(size: int, is_coarse: bool = False) -> tuple[Array, Array]:
     """Nodes of shape (count, size), and their weights, for a standard normal vector.
 
     Past two dimensions a product of rules is too large, and the sparse grid of degree 5 takes its place. It has
     2 size² + 1 nodes, which lie on the axes and between pairs of them.
     """
     if size in NODES_BY_AXIS:
-        nodes, weights = (np.array(list(product(each, repeat=size))) for each in gauss_hermite(NODES_BY_AXIS[size]))
+        rule = gauss_hermite(COARSE_NODES if is_coarse else NODES_BY_AXIS[size])
+        nodes, weights = (np.array(list(product(each, repeat=size))) for each in rule)
         return nodes, weights.prod(1)
     ends = np.concatenate([np.eye(size), -np.eye(size)]) * gauss_hermite(3)[0][-1]
     corners = [a + b for a, b in combinations(ends, 2) if not a @ b]

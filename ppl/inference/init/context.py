@@ -31,22 +31,13 @@ class InitContext:
         self.certain = certain_states(problem)
         self.held = frozenset(self.certain)
         """The blocks that no sweep could change."""
-        self.given = self._given({} if init is None else init)
-        """The starting values from `init=` and from the declarations of Params."""
+        self.given = given_values(problem, {} if init is None else init)
         chosen = self.given.keys() & (init if isinstance(init, Mapping) else ())
         self.components = [each for each in all_components(problem) if self._is_tied(each, chosen)]
         """The plates of components that neither the given values nor a certain selector tell apart."""
         on_plates = {selector.name for each in self.components for selector in each.selectors}
         self.tied = [u for u in self.unknowns.values() if u.name in on_plates or self._is_tied_switch(u)]
         """The selectors whose states the start must tell apart."""
-
-    def _given(self, init: object) -> dict[str, Array]:
-        if not isinstance(init, Mapping):
-            raise ModelError(f"`init=` takes a mapping from names to values, or a Fit, but got {type(init).__name__}.")
-        graph = self.problem.graph
-        values = {**{param.name: param.value for param in graph.of_kind("param") if param.value is not None}, **init}
-        given = {name: bind_value(graph, name, value, self.problem.dataset) for name, value in values.items()}
-        return {name: value for name, value in given.items() if name in self.values.of}
 
     def _is_tied(self, components: ComponentPlate, chosen: set[str]) -> bool:
         """One value for all components, as in `Param("mu", 0.0)`, leaves them tied unless `init=` chose every one."""
@@ -107,6 +98,16 @@ class InitContext:
     @cached_property
     def scales(self) -> Scales:
         return Scales(self.values)
+
+
+def given_values(problem: Problem, init: object) -> dict[str, Array]:
+    """The starting values of unknowns, from `init=` and from the declarations of Params."""
+    if not isinstance(init, Mapping):
+        raise ModelError(f"`init=` takes a mapping from names to values, or a Fit, but got {type(init).__name__}.")
+    graph = problem.graph
+    values = {**{param.name: param.value for param in graph.of_kind("param") if param.value is not None}, **init}
+    given = {name: bind_value(graph, name, value, problem.dataset) for name, value in values.items()}
+    return {name: value for name, value in given.items() if name in problem.analysis.joint.unknowns}
 
 
 def all_components(problem: Problem) -> list[ComponentPlate]:

@@ -51,6 +51,9 @@ class Solver(Protocol):
     def start_from(self, governing: Values) -> None:
         """Solve at one value of g, with a first axis of length 1, and start all later solves from that solution."""
 
+    def is_rough(self, governing: Values, rng: np.random.Generator) -> bool:
+        """Whether q(rest | g) is far from the true conditional at one value of g, with a first axis of length 1."""
+
     def gradient(self, governing: Values, count: int) -> tuple[Array, Values]:
         """L(g) and its gradient, which is the mean of that of the log joint. It may raise `NotDifferentiable`."""
 

@@ -12,11 +12,12 @@ from ppl.inference.refine.laplace import Gaussian, ModeSearch, stencil
 from ppl.inference.refine.profiles import profiles_of, upright
 from ppl.numerics.arrays import Array
 
-SEARCH = ModeSearch(0.5, (27, 9, 3, 1, 0.3, 0.1, 0.02, 0.002), shortest_step=0.7, most_rescaling=1.6, most_rounds=60)
+SEARCH = ModeSearch(0.5, (27, 9, 3, 1, 0.3, 0.1, 0.02, 0.002), shortest_step=1.0, most_rescaling=1.8, most_rounds=60)
 USUAL_ROUNDS = 3
 # The points are to be worth between these many independent draws: more where they cost less than `SPARE_WORK` in all.
-FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 200, 1000, 1e7
-SD_ERROR, SD_WORK = 0.035, 4e7
+FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 160, 2000, 3e6
+# Rounds are added until no sd of g has a larger relative error than this, as long as they cost less than this in all.
+SD_ERROR, SD_WORK = 0.035, 2e7
 FEWEST_BY_AXIS, DEAR_WORK = 15, 1e8
 # Further than this from its mode, in its log, a scale leaves the rest with no digits.
 FURTHEST_LOG = 12.0
@@ -65,8 +66,8 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
         DEAR_WORK / density.solver.work, FEWEST_BY_AXIS * size, max(FEWEST_EFFECTIVE, FEWEST_BY_AXIS * size)
     )
     enough = float(np.clip(SPARE_WORK / density.solver.work, fewest, MOST_EFFECTIVE))
-    each_round = 2 ** round(np.log2(max(enough / 2, 20 * size)))
+    each_round = 2 ** round(np.log2(max(enough / 2, 16 * size)))
     most = int(min(density.affordable, 12 * enough + size**2))
-    effort = Effort(each_round, enough, most, SD_ERROR, int(min(most, max(2 * enough, SD_WORK / density.solver.work))))
+    effort = Effort(each_round, enough, most, SD_ERROR, int(min(most, max(enough, SD_WORK / density.solver.work))))
     found = weighted_points(lambda points: density.kept(within(points)), density.values, about, profiles, effort, seed)
     return found if found.effective >= min(fewest, FEWEST_EFFECTIVE) / 2 else None

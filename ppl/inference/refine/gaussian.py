@@ -51,6 +51,8 @@ FEWEST_IN_DENSE, MOST_DENSE = 100, 8
 MOST_RISE = 1e13
 # The first sites pull each predictor to its starting value with this precision.
 FIRST_PRECISION = 100.0
+# A misfit does more harm in a product of predictors, which bends the posterior, than in one, which only skews it.
+MISFIT_DRAWS, MOST_MISFITS = 128, (0.04, 0.01)
 
 
 class _Natural(NamedTuple):
@@ -125,12 +127,29 @@ class SparseGaussian:
 
     def start_from(self, governing: Values) -> None:
         self._height = -np.inf
+        for each in self._smooth:
+            each.is_gentle = False
         solved, sites = self._ascend(governing, 1, MOST_FIRST_STEPS)
+        for each in self._smooth:
+            each.is_gentle = each.is_nearly_quadratic
         if np.isfinite(solved.elbos[0]):
             self._anchor, self._sites, self._height = solved.means[0], sites, solved.elbos[0]
 
     def solve(self, governing: Values, count: int) -> GaussianConditional:
         return self._ascend(governing, count, MOST_STEPS)[0]
+
+    def is_rough(self, governing: Values, rng: np.random.Generator) -> bool:
+        """Judge by the variance of log p - log q for each number of x, which is 0 if the rest is truly Gaussian."""
+        if self.is_exact:
+            return False
+        solved, sites = self._ascend(governing, 1, MOST_STEPS)
+        first = np.zeros(MISFIT_DRAWS, np.intp)
+        x, points = solved.means + solved.cholesky.take(first).draw(rng).T, self._bindings(governing, first)
+        residuals = np.zeros(MISFIT_DRAWS)
+        for each, site in zip(self._smooth, sites, strict=True):
+            predictors = self._predictors(each, each.coefficients(points), x, MISFIT_DRAWS)
+            residuals += (each.at(predictors, points) - site.take(first).about(predictors)[0]).sum(1)
+        return not residuals.var() / self.coordinates.size < MOST_MISFITS[self.most_predictors > 1]
 
     def _ascend(
         self, governing: Values, count: int, most_steps: int
@@ -186,7 +205,12 @@ class SparseGaussian:
         for each, own, site in zip(self._smooth, coefficients, sites, strict=True):
             means, halves = self._predictors(each, own, q.means, count), np.zeros(site.precisions.shape)
             gather_covariances(each.owners, self._places[each], own, covariances, halves)
-            value, gap, aim = each.projection(means, halves + halves.swapaxes(0, 1), points)
+            likeness = None
+            if not each.is_gentle and each.cells:
+                apart = np.zeros(halves.shape)
+                gather_covariances(each.owners, self._places[each], each.cells.deviations(own), covariances, apart)
+                likeness = np.nan_to_num(1 - apart[0, 0] / halves[0, 0]).clip(0, 1)
+            value, gap, aim = each.projection(means, halves + halves.swapaxes(0, 1), points, likeness)
             elbos = elbos + value - site.about(means)[0].sum(1) + (site.precisions * halves).sum((0, 1, 3))
             gaps += gap
             aims.append(aim)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.ir.functions import LOG_IMPOSSIBLE
 from ppl.numerics.arrays import Array
 
 LogDensity = Callable[[Array], Array]
@@ -61,7 +62,9 @@ class ModeSearch:
             here = Gaussian(here.centre, turned * stretch[..., None, :])
             is_alike = np.all((bends > self.most_rescaling**-2) & (bends < self.most_rescaling**2), -1)
             is_done = is_alike & (np.linalg.norm(step, axis=-1) < self.shortest_step)
-            if is_done.all():
+            # A density that is 0, as one is in a state that the data rules out, has no mode to wait for.
+            is_void = is_finite & (logs.max(-1) < LOG_IMPOSSIBLE)
+            if (is_done | is_void).all() and is_done.any():
                 return Gaussian(here.at(step[..., None, :])[..., 0, :], here.axes), is_done
             tried = here.at(np.multiply.outer(self.lengths, step).transpose(*range(1, step.ndim), 0, -1))
             heights = np.nan_to_num(np.concatenate([logs[..., :1], log_density(tried)], -1), nan=-np.inf)
@@ -69,7 +72,7 @@ class ModeSearch:
             is_done |= is_alike & (best[..., 0] == 0)
             move = np.array([0.0, *self.lengths])[best] * step
             here = Gaussian(here.at(move[..., None, :])[..., 0, :], here.axes)
-            if is_done.all():
+            if (is_done | is_void).all() and is_done.any():
                 break
         return here, is_done
 

@@ -135,6 +135,9 @@ class Members:
         probabilities, log_integrals = softmax(by_point, 0)
         return MemberConditional(elbos + self._weights @ log_integrals, self, about, probabilities.astype(np.float32))
 
+    def is_rough(self, governing: Values, rng: np.random.Generator) -> bool:
+        return False
+
     def gradient(self, governing: Values, count: int) -> tuple[Array, Values]:
         solved, values = self.solve(governing, count), _points_last(governing)
         found = [gradient_of(self._shared, values, Bindings(self.data, values=values, sizes={BATCH.plate: count}))]

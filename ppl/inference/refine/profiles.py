@@ -65,7 +65,7 @@ def profiles_of(described: Described, about: Gaussian) -> Profiles:
 
 
 def _along_axes(described: Described, about: Gaussian) -> tuple[Array, Array]:
-    """Return log p and log h, of shape (size, steps). h has each mean square about the mode in units of its variance."""
+    """Return log p and log h, of shape (size, steps). Each square in h is in units of its own variance."""
     size = len(about.centre)
     rays = np.concatenate([-np.eye(size), np.eye(size)])
     logs, squares = np.full((2 * size, *STAGES.shape), -np.inf), np.ones((2 * size, *STAGES.shape))

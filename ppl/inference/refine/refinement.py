@@ -5,19 +5,22 @@ proportional to exp L(g), and the ELBO of the whole is the log of its integral. 
 construction is that of Rue, Martino and Chopin (2009), with variational solutions for their Laplace approximation.
 
 `routes` chooses g and the solver of the rest, `few_numbers` or `many_numbers` lays the points, and `draws` mixes them.
+Where the points show that the posterior has a shape which they cannot follow, `moves` takes over from them.
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from zlib import crc32
 
 import numpy as np
 
 from ppl.conjugacy.gradient import NotDifferentiable
+from ppl.conjugacy.refinement import Split
 from ppl.errors import NotConjugateError, listed
-from ppl.inference.init.context import InitContext
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem, Refinement, Solution
 from ppl.inference.refine.conditional import Values
@@ -27,8 +30,10 @@ from ppl.inference.refine.few_numbers import points_by_value
 from ppl.inference.refine.importance import WeightedPoints
 from ppl.inference.refine.labellings import has_empty_component, one_labelling
 from ppl.inference.refine.laplace import Gaussian
-from ppl.inference.refine.many_numbers import points_by_gradient
+from ppl.inference.refine.many_numbers import points_by_gradient, unweighted, weights_hold
+from ppl.inference.refine.moves import moved, pilot_draws
 from ppl.inference.refine.routes import Route, exact_joint, routes, splits_of
+from ppl.inference.refine.start import first_values
 from ppl.inference.run import running
 from ppl.numerics.arrays import Array
 from ppl.thresholds import thresholds
@@ -45,13 +50,19 @@ MOST_SHORTFALL = 0.3
 LEAST_EFFECTIVE = 25
 
 
+def is_refinable(problem: Problem) -> bool:
+    """Whether refinement is wanted, and may be had, as far as can be told before the blocks are fitted."""
+    choices, unknowns = problem.analysis.choices, problem.analysis.joint.unknowns
+    if not choices.refine or choices.deflated or problem.observations >= thresholds.fewest_unrefined:
+        return False
+    return not any(unknown.is_point for unknown in unknowns.values()) and bool(splits_of(problem))
+
+
 def refined(solution: Solution, options: Options) -> Solution:
     """Return a converged solution with its refinement, if it is wanted and there is one to be had."""
     problem = solution.problem
-    choices, unknowns = problem.analysis.choices, problem.analysis.joint.unknowns
-    is_wanted = choices.refine and not choices.deflated and solution.converged and not solution.is_exact
-    is_small = problem.observations < thresholds.fewest_unrefined
-    if not is_wanted or not is_small or any(u.is_point for u in unknowns.values()) or not splits_of(problem):
+    unknowns = problem.analysis.joint.unknowns
+    if not solution.converged or solution.is_exact or not is_refinable(problem):
         return solution
     budget = thresholds.most_refining_work * (SHARE_FOR_COMPONENTS if any(u.states for u in unknowns.values()) else 1)
     with running(problem, options.threads):
@@ -67,11 +78,16 @@ def refined(solution: Solution, options: Options) -> Solution:
 
 
 def fitted_by_refinement(problem: Problem, options: Options) -> Solution:
-    """Fit a model that is conjugate only given some numbers. Each block's factor is left at one draw."""
+    """Fit a model that is conjugate only given some numbers. Each block's factor is left at one draw.
+
+    If the best route finds no peak from the first values, the draws of a short pilot run say where to look.
+    """
     rng, analysis = np.random.default_rng(options.seed), problem.analysis
     with running(problem, options.threads):
-        start = _start(problem, options, rng)
-        refinement = _refinement(problem, start, options.seed, NEEDED * thresholds.most_refining_work, -np.inf)
+        start = first_values(problem, options.init, rng)
+        budget = NEEDED * thresholds.most_refining_work
+        attempt = partial(_refinement, problem, seed=options.seed, budget=budget)
+        refinement = attempt(start, tries=1) or attempt(pilot_draws(problem, options.seed, budget) or start)
         if refinement is None:
             raise _refusal(problem)
         values = {name: draws[0] for name, draws in refinement.sample.draw(rng, 1).items()}
@@ -92,26 +108,17 @@ def _refusal(problem: Problem) -> NotConjugateError:
     )
 
 
-def _start(problem: Problem, options: Options, rng: np.random.Generator) -> Values:
-    """One value of each unknown, with a first axis of length 1: from `init=` if it has one, or else from its prior."""
-    earlier = options.init if isinstance(options.init, Solution) else None
-    context = InitContext(problem, {} if earlier or options.init is None else options.init)
-    start = {name: np.asarray(value, float)[None] for name, value in (context.values.of | context.given).items()}
-    if earlier and (sample := earlier.refinement.sample if earlier.refinement else earlier.sample):
-        start |= {n: x for n, x in sample.draw(rng, 1).items() if n in start and x.shape == start[n].shape}
-    return start
-
-
-def _refinement(problem: Problem, start: Values, seed: int, budget: float, floor: float) -> Refinement | None:
+def _refinement(
+    problem: Problem, start: Values, seed: int, budget: float, floor: float = -np.inf, tries: int | None = None
+) -> Refinement | None:
     """Refine by the best route that is within a budget of work, and whose points pass their checks.
 
     `start` has joint draws of every unknown, draws first, which say where to look. A single draw gives only a place.
     `floor` is the ELBO of the blocks' own q.
     """
-    unknowns, spare = exact_joint(problem).unknowns, budget
-    for route in routes(problem, start):
-        if route.least_work > min(budget, budget + spare):
-            continue
+    unknowns, spare, may_move = exact_joint(problem).unknowns, budget, True
+    affordable = (route for route in routes(problem, start) if route.least_work <= min(budget, budget + spare))
+    for route in islice(affordable, tries):
         draws = route.coordinates.vectors(start, (len(next(iter(start.values()))),))
         numbers = {name: start[name][0].size for name in route.split.rest if not unknowns[name].is_selector}
         density = Density(route.solver, route.coordinates, OVERRUN * budget, numbers)
@@ -119,10 +126,18 @@ def _refinement(problem: Problem, start: Values, seed: int, budget: float, floor
         points = _points(route, density, _first_guess(draws, seed), seed)
         spare -= OVERRUN * budget - density.budget
         # The refined family holds the blocks' own, so an ELBO well below theirs means that some mass was missed.
-        is_lower = points and not route.uses_gradient and points.log_integral < floor - MOST_SHORTFALL
-        if points and points.effective >= LEAST_EFFECTIVE and np.isfinite(points.log_integral) and not is_lower:
-            sample = as_sample(points, route.coordinates, density.solved, unknowns, np.random.default_rng(seed))
-            elbo, count = max(points.log_integral - density.mean_gap(points.weights), floor), len(points.points)
+        if not points or not points.log_integral > (-np.inf if route.uses_gradient else floor - MOST_SHORTFALL):
+            continue
+        centre = route.coordinates.values((points.weights @ points.points)[None])[0]
+        elbo, rng = max(points.log_integral - density.mean_gap(points.weights), floor), np.random.default_rng(seed)
+        is_uneven = route.uses_gradient and not weights_hold(points)
+        if may_move and (is_uneven or route.solver.is_rough(centre, rng)):
+            may_move = False
+            if found := moved(problem, {name: x[0] for name, x in centre.items()}, seed, budget):
+                sample, effective = found
+                return Refinement(Split(tuple(unknowns), ()), sample, elbo, sample.length * sample.chains, effective)
+        if (points := unweighted(points) if is_uneven else points) and points.effective >= LEAST_EFFECTIVE:
+            sample, count = as_sample(points, route.coordinates, density.solved, unknowns, rng), len(points.points)
             return Refinement(route.split, sample, elbo, count, min(points.effective, count))
     return None
 

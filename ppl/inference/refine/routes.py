@@ -37,8 +37,7 @@ class Route:
 
     @property
     def least_work(self) -> float:
-        size, is_funnel = self.coordinates.size, self.split.is_nested
-        points = many_numbers.least_points(size, is_funnel) if self.uses_gradient else few_numbers.least_points(size)
+        points = (many_numbers if self.uses_gradient else few_numbers).least_points(self.coordinates.size)
         return points * self.solver.work
 
 
@@ -73,6 +72,8 @@ def routes(problem: Problem, start: Values) -> Iterator[Route]:
     unknowns, typical = exact_joint(problem).unknowns, {name: draws.mean(0) for name, draws in start.items()}
     coordinates = {s: Coordinates([unknowns[name] for name in s.governing], problem.data) for s in splits_of(problem)}
 
+    tried: list[Route] = []
+
     @cache
     def rows(*apart: str) -> Merged:
         return merged(problem.compiler, problem.dataset, apart)
@@ -90,6 +91,10 @@ def routes(problem: Problem, start: Values) -> Iterator[Route]:
         return Swept.of(problem.compiler, rows(*unknowns), governing, rest)
 
     def exact(split: Split) -> Solver | None:
+        if split.plate and all(unknowns[name].is_selector for name in split.rest):
+            return members(split)
+        if any(other.plate and other.rest == split.rest for other in coordinates) and not split.is_gaussian:
+            return None  # Enumerating the same selectors member by member is quicker, and needs no code.
         own = gaussian(split)
         if own and own.is_exact:
             other = swept(split) if own.work > CHEAP else None
@@ -116,18 +121,26 @@ def routes(problem: Problem, start: Values) -> Iterator[Route]:
     def with_gradient(split: Split) -> Solver | None:
         return swept(split) or members(split)
 
+    def mostly_solved(split: Split) -> Solver | None:
+        """Integrating a short plate would leave the many members of a long one to the points."""
+        numbers = sum(volume(unknowns[name].axes, problem.analysis.sizes) for name in split.rest)
+        return None if split.plate and numbers < coordinates[split].size else with_gradient(split)
+
     # Each row is a solver, the range of sizes of g, whether g has the shape of a funnel, and its rule.
     for build, fewest, most, is_funnel, uses_gradient in (
         (exact, 0, FEW, False, False),
         (members, 0, FEW, False, False),
         (one_predictor, 0, FEW, False, False),
-        (with_gradient, 1, np.inf, False, True),
+        (mostly_solved, 1, np.inf, False, True),
         (exact, FEW + 1, SEVERAL, False, False),
         (members, FEW + 1, SEVERAL, False, False),
         (one_predictor, FEW + 1, SEVERAL, False, False),
         (several_predictors, 0, SEVERAL, False, False),
         (with_gradient, 1, np.inf, True, True),
+        (with_gradient, 1, np.inf, False, True),
     ):
         for split, own in coordinates.items():
-            if fewest <= own.size <= most and split.is_nested == is_funnel and (solver := build(split)):
-                yield Route(split, own, solver, uses_gradient)
+            is_due = fewest <= own.size <= most and split.is_nested == is_funnel
+            if is_due and (solver := build(split)) and (route := Route(split, own, solver, uses_gradient)) not in tried:
+                tried.append(route)
+                yield route

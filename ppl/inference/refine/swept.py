@@ -67,6 +67,9 @@ class Swept:
     def solve(self, governing: Values, count: int) -> SweptConditional:
         return self._solved(self._batch.problem(count, governing))
 
+    def is_rough(self, governing: Values, rng: np.random.Generator) -> bool:
+        return False
+
     def gradient(self, governing: Values, count: int) -> tuple[Array, Values]:
         solved = self._solved(problem := self._batch.problem(count, governing))
         values = Bindings(problem.data, factors=solved.factors)
