@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from zlib import crc32
 
@@ -31,8 +30,8 @@ from ppl.inference.refine.importance import WeightedPoints
 from ppl.inference.refine.labellings import has_empty_component, one_labelling
 from ppl.inference.refine.laplace import Gaussian
 from ppl.inference.refine.many_numbers import points_by_gradient, unweighted, weights_hold
-from ppl.inference.refine.moves import moved, pilot_draws
-from ppl.inference.refine.routes import Route, exact_joint, routes, splits_of
+from ppl.inference.refine.moves import HamiltonianMoves
+from ppl.inference.refine.routes import SEVERAL, Route, exact_joint, routes, splits_of
 from ppl.inference.refine.start import first_values
 from ppl.inference.run import running
 from ppl.numerics.arrays import Array
@@ -73,7 +72,7 @@ def refined(solution: Solution, options: Options) -> Solution:
         rngs = (np.random.default_rng([options.seed, crc32(ascii(name).encode())]) for name in factors)
         draws = (factor.draw(rng, STARTING_DRAWS) for factor, rng in zip(factors.values(), rngs, strict=True))
         start = {name: x for each in draws for name, x in each.items()}
-        refinement = _refinement(problem, start, options.seed, budget, solution.history[-1])
+        refinement = RouteSearch(problem, options, budget, solution.history[-1]).run(start)
     return replace(solution, refinement=refinement)
 
 
@@ -85,9 +84,8 @@ def fitted_by_refinement(problem: Problem, options: Options) -> Solution:
     rng, analysis = np.random.default_rng(options.seed), problem.analysis
     with running(problem, options.threads):
         start = first_values(problem, options.init, rng)
-        budget = NEEDED * thresholds.most_refining_work
-        attempt = partial(_refinement, problem, seed=options.seed, budget=budget)
-        refinement = attempt(start, tries=1) or attempt(pilot_draws(problem, options.seed, budget) or start)
+        search = RouteSearch(problem, options, NEEDED * thresholds.most_refining_work)
+        refinement = search.run(start, tries=1) or search.run(search.moves.pilot() or start)
         if refinement is None:
             raise _refusal(problem)
         values = {name: draws[0] for name, draws in refinement.sample.draw(rng, 1).items()}
@@ -108,38 +106,54 @@ def _refusal(problem: Problem) -> NotConjugateError:
     )
 
 
-def _refinement(
-    problem: Problem, start: Values, seed: int, budget: float, floor: float = -np.inf, tries: int | None = None
-) -> Refinement | None:
-    """Refine by the best route that is within a budget of work, and whose points pass their checks.
+class RouteSearch:
+    """The search for the best route that is within a budget of work, and whose points pass their checks."""
 
-    `start` has joint draws of every unknown, draws first, which say where to look. A single draw gives only a place.
-    `floor` is the ELBO of the blocks' own q.
-    """
-    unknowns, spare, may_move = exact_joint(problem).unknowns, budget, True
-    affordable = (route for route in routes(problem, start) if route.least_work <= min(budget, budget + spare))
-    for route in islice(affordable, tries):
-        draws = route.coordinates.vectors(start, (len(next(iter(start.values()))),))
-        numbers = {name: start[name][0].size for name in route.split.rest if not unknowns[name].is_selector}
-        density = Density(route.solver, route.coordinates, OVERRUN * budget, numbers)
-        density.is_allowed = one_labelling(density, unknowns, draws)
-        points = _points(route, density, _first_guess(draws, seed), seed)
-        spare -= OVERRUN * budget - density.budget
+    def __init__(self, problem: Problem, options: Options, budget: float, floor: float = -np.inf) -> None:
+        """`floor` is the ELBO of the blocks' own q."""
+        self.problem, self.seed, self.budget, self.floor = problem, options.seed, budget, floor
+        self.unknowns, self.moves = exact_joint(problem).unknowns, HamiltonianMoves(problem, options, OVERRUN * budget)
+        self._spare = budget
+
+    def run(self, start: Values, tries: int | None = None) -> Refinement | None:
+        """`start` has joint draws of every unknown, draws first, which say where to look. One gives only a place."""
+        for route in islice(filter(self._is_affordable, routes(self.problem, start)), tries):
+            draws = route.coordinates.vectors(start, (len(next(iter(start.values()))),))
+            numbers = {name: start[name][0].size for name in route.split.rest if not self.unknowns[name].is_selector}
+            density = Density(route.solver, route.coordinates, OVERRUN * self.budget, numbers)
+            density.is_allowed = one_labelling(density, self.unknowns, draws)
+            points = _points(route, density, _first_guess(draws, self.seed), self.seed)
+            self._spare -= OVERRUN * self.budget - density.budget
+            if points and (found := self._finished(route, density, points)):
+                return found
+        return None
+
+    def _is_affordable(self, route: Route) -> bool:
+        is_within = route.least_work <= min(self.budget, self.budget + self._spare)
+        return is_within and (not route.split.is_nested or self.moves.can_afford())
+
+    def _finished(self, route: Route, density: Density, points: WeightedPoints) -> Refinement | None:
+        """Check the points. Those that cannot follow the posterior give way to moves, or to a closer proposal."""
         # The refined family holds the blocks' own, so an ELBO well below theirs means that some mass was missed.
-        if not points or not points.log_integral > (-np.inf if route.uses_gradient else floor - MOST_SHORTFALL):
-            continue
+        if not points.log_integral > (-np.inf if route.uses_gradient else self.floor - MOST_SHORTFALL):
+            return None
+        elbo = max(points.log_integral - density.mean_gap(points.weights), self.floor)
         centre = route.coordinates.values((points.weights @ points.points)[None])[0]
-        elbo, rng = max(points.log_integral - density.mean_gap(points.weights), floor), np.random.default_rng(seed)
-        is_uneven = route.uses_gradient and not weights_hold(points)
-        if may_move and (is_uneven or route.solver.is_rough(centre, rng)):
-            may_move = False
-            if found := moved(problem, {name: x[0] for name, x in centre.items()}, seed, budget):
-                sample, effective = found
-                return Refinement(Split(tuple(unknowns), ()), sample, elbo, sample.length * sample.chains, effective)
-        if (points := unweighted(points) if is_uneven else points) and points.effective >= LEAST_EFFECTIVE:
-            sample, count = as_sample(points, route.coordinates, density.solved, unknowns, rng), len(points.points)
-            return Refinement(route.split, sample, elbo, count, min(points.effective, count))
-    return None
+        rng, is_uneven = np.random.default_rng(self.seed), route.uses_gradient and not weights_hold(points)
+        is_poor = is_uneven or route.solver.is_rough(centre, rng)
+        if is_poor and (moved := self.moves.points({name: x[0] for name, x in centre.items()})):
+            sample, effective = moved
+            return Refinement(Split(tuple(self.unknowns), ()), sample, elbo, sample.length * sample.chains, effective)
+        if is_uneven and route.coordinates.size <= SEVERAL:
+            again = replace(density, solved=[], count=0)
+            closer = points_by_value(again, _first_guess(points.points, self.seed), self.seed)
+            if closer and (found := self._finished(replace(route, uses_gradient=False), again, closer)):
+                return found
+        kept = unweighted(points) if is_uneven else points
+        if not kept or kept.effective < LEAST_EFFECTIVE:
+            return None
+        sample, count = as_sample(kept, route.coordinates, density.solved, self.unknowns, rng), len(kept.points)
+        return Refinement(route.split, sample, elbo, count, min(kept.effective, count))
 
 
 def _points(route: Route, density: Density, start: Gaussian, seed: int) -> WeightedPoints | None:

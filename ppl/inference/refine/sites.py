@@ -32,7 +32,7 @@ GENTLE_GAP, GENTLE_GAPS = 1e-4, 0.01
 JITTER, LEAST_VARIANCE = 1e-6, 1e-14
 
 
-class Cells(NamedTuple):
+class RowCells(NamedTuple):
     """Groups of rows, by the matrix that adds rows into them, and whether each row is in one."""
 
     adding: Any
@@ -79,13 +79,13 @@ class PredictorRows:
         return np.concatenate(list(parts), 2, dtype=np.intp, casting="unsafe")[0]
 
     @cached_property
-    def cells(self) -> Cells | None:
+    def cells(self) -> RowCells | None:
         """The groups of several rows that read the same entries of x through one predictor, if there are any."""
         if self.width > 1:
             return None
         _, owners, sizes = np.unique(self.columns, axis=0, return_inverse=True, return_counts=True)
         adding = sparse.eye_array(len(sizes), format="csr")[owners.ravel()][:, sizes > 1]
-        return Cells(adding, adding.sum(1)) if adding.nnz else None
+        return RowCells(adding, adding.sum(1)) if adding.nnz else None
 
     def coefficients(self, points: Environment) -> Array:
         """The coefficient of each of those entries, of shape (points or 1, rows, entries)."""
