@@ -5,7 +5,7 @@ from helpers import oracles
 from helpers.additive_models import additive
 
 # All but the first few once found a fault.
-SEEDS, FURTHER_SEEDS = [3, 4, 7, 8, 9, 16, 75, 88], [11, 63, 226, 228, 456, 648, 1866]
+SEEDS, FURTHER_SEEDS = [3, 4, 7, 8, 9, 16, 75, 88], [11, 63, 226, 228, 456, 648, 1866, 3237]
 
 
 @pytest.mark.parametrize(("seed", "further"), [(s, False) for s in SEEDS] + [(s, True) for s in FURTHER_SEEDS])

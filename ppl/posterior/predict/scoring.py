@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ppl.data.given import plates_of, support_of
-from ppl.distributions.constraints import BINARY, MEMBER, REAL
+from ppl.distributions.constraints import BINARY, MEMBER
 from ppl.errors import DataError, listed
 from ppl.graph.model import Variable
 from ppl.inference.problem import Solution
@@ -83,11 +83,12 @@ def _has_ratios(solution: Solution, members: NewMembers) -> bool:
 def _has_few_latents(solution: Solution, members: NewMembers, is_small: bool) -> bool:
     """Whether the fit's own members had so few latents each that draws could find them, and draws are worth taking.
 
-    They are after an accurate fit. So they are for random effects after a small fit, whose doubts make a bound loose.
+    They are after an accurate fit. After a small one, whose doubts make a bound loose, they are if each latent is a
+    single value for a member or for a row of it, as a random effect is.
     """
     graph, plates = members.posterior.graph, {axis.plate for axis in members.axes}
-    are_effects = all(support_of(v) is REAL and plates & {*graph.lineage(a.plate)} for v in members.own for a in v.axes)
-    if not (members.posterior.is_sampled or _has_ratios(solution, members) or (is_small and are_effects)):
+    are_single = all(plates & {*graph.lineage(axis.plate)} for variable in members.own for axis in variable.axes)
+    if not (members.posterior.is_sampled or _has_ratios(solution, members) or (is_small and are_single)):
         return False
     entries = sum(_entries(solution, variable) for variable in members.own)
     return entries <= MOST_OWN_LATENTS * math.prod(solution.problem.frame.size(axis.plate) for axis in members.axes)
