@@ -38,6 +38,14 @@ class QuadraticForm(NamedTuple):
     """This marks the members whose form is nowhere above its constant, which is far below another member's."""
 
 
+class Moments(NamedTuple):
+    """Weighted sums over the rows of 1, of x - anchor and of its squares or products, with a row for each member."""
+
+    zeroth: Array
+    first: Array
+    second: Array
+
+
 class Centres:
     """`Centres` holds the (k, d) table, as offsets from the median of its members."""
 
@@ -91,19 +99,54 @@ class Differences:
         return self._filled(logits, form, np.flatnonzero(form.faint & ~is_dead))
 
     def _filled(self, distances: Array, form: QuadraticForm, members: Array) -> Array:
-        from ppl.numerics.kernels.quadratic import polynomials
-
-        self.monomials = form.coefficients.shape[1]
         if len(members):
-            polynomials(self.rows, self.centres.anchor, form.coefficients, members, distances)
+            self._expand(distances, form, members)
         for k in set(form.unsafe).intersection(members):
             own, weights = self.own(k), form.weights[k]
             pulled = own @ weights if weights.ndim == 2 else own * weights
             distances[k] = form.plus[k] + np.einsum("nd,nd->n", pulled, own)
         return distances
 
+    def _expand(self, distances: Array, form: QuadraticForm, members: Array) -> None:
+        from ppl.numerics.kernels.quadratic import polynomials
+
+        self.monomials = form.coefficients.shape[1]
+        polynomials(self.rows, self.centres.anchor, form.coefficients, members, distances)
+
     def weighed(self, weights: Array) -> "Weighed":
         return Weighed(self, plain(weights, (len(self.centres.table), len(self.rows))))
+
+    def moments(self, weights: Array, quadratic: int) -> Moments:
+        """Give each member's weighted count, sums and at least that many second moments, all about the anchor."""
+        from ppl.numerics.kernels.quadratic import heard_from, moments
+
+        linear, members = 1 + self.rows.shape[1], heard_from(weights, NEGLIGIBLE)
+        sums = np.zeros((len(weights), linear + quadratic if quadratic else max(linear, self.monomials)))
+        sums[members] = moments(self.rows, self.centres.anchor, weights, members, sums.shape[1])
+        return Moments(sums[:, :1], sums[:, 1:linear], sums[:, linear:])
+
+
+class DifferencesWithGaps(Differences):
+    """The differences are 0 wherever an entry of a row is not `seen`. Only diagonal forms can be taken of them."""
+
+    def __init__(self, rows: Array, centres: Centres, seen: Array) -> None:
+        super().__init__(rows, centres)
+        self.seen, self._powers = seen, np.empty((3 * rows.shape[1], len(rows)))
+        ones, first, second = np.split(self._powers, 3)
+        ones[:] = seen.T
+        np.multiply(np.subtract(rows.T, centres.anchor[:, None], out=first), ones, out=first)
+        np.square(first, out=second)
+
+    def own(self, k: int) -> Array:
+        return super().own(k) * self.seen
+
+    def _expand(self, distances: Array, form: QuadraticForm, members: Array) -> None:
+        weights, offsets = form.weights[members], self.centres.offsets[members]
+        coefficients = np.hstack([weights * offsets**2, -2 * weights * offsets, weights])
+        distances[members] = coefficients @ self._powers + form.plus[members, None]
+
+    def moments(self, weights: Array, quadratic: int) -> Moments:
+        return Moments(*np.split(weights @ self._powers.T, 3, axis=1))
 
 
 class Weighed:
@@ -112,21 +155,13 @@ class Weighed:
     def __init__(self, differences: Differences, weights: Array) -> None:
         self.differences, self.weights, self.offsets = differences, weights, differences.centres.offsets
         self.size = self.offsets.shape[1]
-        self._moments = np.empty((0, 0))
+        self._moments: Moments | None = None
 
-    def _raw(self, quadratic: int) -> tuple[Array, Array, Array]:
-        """Give the counts, the sums and that many second moments, all about the anchor."""
-        from ppl.numerics.kernels.quadratic import heard_from, moments
-
-        linear, differences = 1 + self.size, self.differences
-        if self._moments.shape[1] != linear + quadratic and (quadratic or not self._moments.size):
-            wanted = linear + quadratic if quadratic else max(linear, differences.monomials)
-            members = heard_from(self.weights, NEGLIGIBLE)
-            self._moments = np.zeros((len(self.weights), wanted))
-            self._moments[members] = moments(
-                differences.rows, differences.centres.anchor, self.weights, members, wanted
-            )
-        return self._moments[:, :1], self._moments[:, 1:linear], self._moments[:, linear:]
+    def _raw(self, quadratic: int) -> Moments:
+        """Give the moments about the anchor, with that many second ones if any are wanted."""
+        if self._moments is None or (quadratic and self._moments.second.shape[1] != quadratic):
+            self._moments = self.differences.moments(self.weights, quadratic)
+        return self._moments
 
     def sums(self) -> Array:
         """Give the weighted sum of the differences, with shape (k, d)."""

@@ -34,6 +34,16 @@ def row_dot(left: Array, left_codes: Codes, right: Array, right_codes: Codes) ->
     return out.reshape(rows)
 
 
+def triple_dot(a: Array, a_codes: Codes, b: Array, b_codes: Codes, c: Array, c_codes: Codes) -> Array:
+    """Give each row the sum of the product of its entries in three tables, as in a CP decomposition."""
+    from ppl.numerics.kernels import sparse
+
+    rows = np.broadcast(*a_codes, *b_codes, *c_codes).shape
+    out = np.empty(math.prod(rows))
+    sparse.triple_dot(*_flattened(a, a_codes, rows), *_flattened(b, b_codes, rows), *_flattened(c, c_codes, rows), out)
+    return out.reshape(rows)
+
+
 def sum_into(
     sizes: tuple[int, ...], out_codes: Codes, weights: Any, table: Any = None, codes: Codes = (), over: Any = None
 ) -> Array:
@@ -60,6 +70,19 @@ def sum_into(
         from ppl.numerics.kernels import sparse
 
         sparse.sparse_dense(members, weights, table, picks, divisors, out)
+    return out.reshape(sizes + entry)
+
+
+def products_into(
+    sizes: tuple[int, ...], out_codes: Codes, weights: Any, a: Array, a_codes: Codes, b: Array, b_codes: Codes
+) -> Array:
+    """Sum entry-wise products into members: out[out_codes[r]] += weights[r] a[a_codes[r]] b[b_codes[r]]."""
+    from ppl.numerics.kernels.sparse import sum_products
+
+    rows, entry = np.broadcast(*out_codes, *a_codes, *b_codes, weights).shape, a.shape[len(a_codes) :]
+    members, out = _flat_codes(out_codes, sizes, rows), np.zeros((math.prod(sizes), math.prod(entry)))
+    tables = (*_flattened(a, a_codes, rows), *_flattened(b, b_codes, rows))
+    sum_products(members, plain(weights, rows).ravel(), *tables, out)
     return out.reshape(sizes + entry)
 
 

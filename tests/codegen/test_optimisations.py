@@ -30,6 +30,10 @@ VARIANTS = [
     (cases.ratings, ()),
     (cases.ratings, ("factors outside", "biases")),
     (cases.ratings, ("biases", "gaps", "weights")),
+    (cases.listed_cells, ("gaps", "weights")),
+    (cases.listed_cells, ("counts",)),
+    (cases.clusters_with_gaps, ("weights",)),
+    (cases.clusters_with_gaps, ("far apart",)),
     (cases.two_way_groups, ("weights",)),
     (cases.two_way_groups, ("gaps",)),
     (cases.listed_pairs, ("gaps", "weights")),
@@ -75,6 +79,17 @@ def test_a_gram_matrix_that_one_step_takes_serves_the_next():
 def test_second_moments_are_pooled_whichever_way_the_plates_nest(features):
     source = sweep_source(cases.ratings, *features, users=900, items=600, count=20_000)
     assert source.count("outer_into(") == source.count(".pooled(") == 2
+
+
+@pytest.mark.parametrize("features", [(), ("counts",)])
+def test_a_product_of_three_tables_is_never_gathered_to_the_rows(features):
+    source = sweep_source(cases.listed_cells, *features, side=300, count=20_000)
+    assert "products_into(" in source and "triple_dot(" in source
+
+
+def test_gaps_in_a_mixture_build_no_residual():
+    source = sweep_source(cases.clusters_with_gaps, rows=20_000)
+    assert "DifferencesWithGaps(" in source and "residual" not in source
 
 
 def test_a_binary_table_is_read_once_a_step_and_its_zeros_never():

@@ -167,6 +167,42 @@ def ratings(rng, *features, users=9, items=6, count=60, rank=8):
     return data | ({"weights": {"n": rng.integers(1, 4, count)}} if "weights" in features else {})
 
 
+def listed_cells(rng, *features, side=5, count=60, rank=3):
+    """A CP decomposition of some cells of a tensor, in which each row picks from three plates."""
+    k, plates = Plate("k", rank), {name: Plate(name, side) for name in "abc"}
+    factors, tau = {}, Gamma("tau", 2.0, rate=2.0)
+    for name, plate in plates.items():
+        with plate, k:
+            factors[name] = (
+                Gamma(f"of_{name}", 2.0, rate=2.0) if "counts" in features else Normal(f"of_{name}", 0.7, sd=1.0)
+            )
+    with Plate("n"):
+        a, b, c = (factors[name][Index(f"at_{name}", plate)] for name, plate in plates.items())
+        mean = ppl.sum(a * b * c, over=k)
+        ppl.Poisson("y", mean, observed=True) if "counts" in features else Normal(
+            "y", mean, precision=tau, observed=True
+        )
+    y = rng.poisson(3.0, count).astype(float)
+    data = {f"at_{name}": rng.permutation(count) % side for name in plates}
+    data["y"] = with_gaps(rng, y) if "gaps" in features else y
+    return data | ({"weights": {"n": rng.integers(1, 4, count)}} if "weights" in features else {})
+
+
+def clusters_with_gaps(rng, *features, rows=30):
+    """A mixture with a precision for each column, in which single entries are missing."""
+    k, d = Plate("k", 3), Plate("d")
+    with k, d:
+        mean, precision = Normal("mean", 0.0, sd=1e7), Gamma("precision", 2.0, rate=2.0)
+    pi = Dirichlet("pi", 1.0, over=k)
+    with Plate("n"):
+        z = Categorical("z", pi)
+        with d:
+            Normal("x", mean[z], precision=precision[z], observed=True)
+    centres = np.array([0, 4, 1e5 if "far apart" in features else -4])
+    data = {"x": with_gaps(rng, rng.normal(centres[np.arange(rows) % 3, None], 1, (rows, 4)))}
+    return data | ({"weights": {"n": rng.integers(1, 4, rows)}} if "weights" in features else {})
+
+
 def two_way_groups(rng, *features, rows=7, columns=6):
     """Rows and columns each have a group, and a binary cell depends on both."""
     k, m, row, column = Plate("k", 2), Plate("m", 3), Plate("row"), Plate("column")

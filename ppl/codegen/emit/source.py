@@ -22,10 +22,10 @@ LIBRARY = {
     "ppl.codegen.runtime.updates": ["coordinate_update"],
     "ppl.ir.functions": sorted(FUNCTIONS),
     "ppl.numerics.dense": ["contract"],
-    "ppl.numerics.differences": ["Centres", "Differences"],
+    "ppl.numerics.differences": ["Centres", "Differences", "DifferencesWithGaps"],
     "ppl.numerics.linalg": ["inverse_of"],
     "ppl.numerics.running": ["Beyond"],
-    "ppl.numerics.sparse": ["gather", "outer_into", "row_dot", "sum_into"],
+    "ppl.numerics.sparse": ["gather", "outer_into", "products_into", "row_dot", "sum_into", "triple_dot"],
 }
 ARGUMENTS = {"data", "known", "q", "update", "local_steps", "tile", "sums"}
 

@@ -11,6 +11,7 @@ from ppl.blocks.base.block import Sizes
 from ppl.codegen.emit.program import Program, Value, named
 from ppl.ir.nodes import Axis, Expr
 from ppl.numerics.order import Operand, Order, cheapest_order, operands_in
+from ppl.thresholds import thresholds
 
 
 class Arrays:
@@ -75,7 +76,15 @@ class Arrays:
 
     def entrywise(self, hint: str, template: str, *values: Value) -> Value:
         dims = self.common(values)
+        values = tuple(self._laid_out(value, dims) for value in values)
         return self.assign(hint, template.format(*(self.aligned(value, dims) for value in values)), dims, *values)
+
+    def _laid_out(self, value: Value, dims: Sequence[Expr]) -> Value:
+        """Copy a smaller operand into the order of a large result, which NumPy would otherwise lay out as it is."""
+        is_smaller = dims and dims[-1] in value.dims and 2 * self.volume(value.dims) < self.volume(dims)
+        if is_smaller and self.volume(dims) >= thresholds.least_tiled:
+            return self.arranged(value, [dim for dim in dims if dim in value.dims])
+        return value
 
     def summed(self, value: Value, keep: Iterable[Expr], method: str = "sum") -> Value:
         kept = [dim for dim in value.dims if dim in set(keep)]

@@ -17,6 +17,7 @@ from ppl.conjugacy.terms import Term
 from ppl.ir.nodes import Axis, Delta, Expr, Ref, Size
 from ppl.ir.rewrite import fresh_axis
 from ppl.ir.variational import ExpectedStatistic
+from ppl.thresholds import thresholds
 
 MOST_CONSTANTS_BY_ROW = 2**15
 
@@ -128,19 +129,25 @@ def _reduced(lower: Reader, values: Sequence[Value], keep: frozenset[Axis]) -> V
     if all(dim.axes <= keep for dim in mapped) and lower.are_compatible(values):
         return lower.dense(values, keep | mapped)
     tables, others = _by_rows(lower, values, rows, set(keep))
-    if len(tables) == 2:
-        (left_key, entry), (right_key, right_entry) = (lower.keyed(table, rows) for table in tables)
-        if entry == right_entry and set(entry).isdisjoint(keep.union(*(other.dims for other in others))):
-            left, right = lower.picks(left_key, rows), lower.picks(right_key, rows)
-            code = f"row_dot({tables[0]}, {left}, {tables[1]}, {right})"
-            used = [axis for axis in rows if any(axis in dim.axes for dim in left_key + right_key)]
-            if used == rows:
-                dots = lower.assign(
-                    named("dot", *tables), code, rows, *tables, left, right, work=lower.volume([*rows, *entry])
-                )
-                lower.program.dots[dots.code] = {left.code: tables[0], right.code: tables[1]}
-                return lower.dense([*others, dots], keep)
+    keys, entry = [lower.keyed(table, rows)[0] for table in tables], _common_entry(lower, tables, rows)
+    is_dot = entry and set(entry).isdisjoint(keep.union(*(other.dims for other in others)))
+    is_large = lower.volume([*rows, *entry]) >= thresholds.least_for_kernel
+    is_by_row = axes_of(dim for key in keys for dim in key) >= set(rows)
+    if is_dot and is_by_row and (len(tables) == 2 or (len(tables) == 3 and is_large)):
+        picks = [lower.picks(key, rows) for key in keys]
+        arguments = ", ".join(f"{table}, {own}" for table, own in zip(tables, picks, strict=True))
+        code, work = f"{'row_dot' if len(tables) == 2 else 'triple_dot'}({arguments})", lower.volume([*rows, *entry])
+        dots = lower.assign(named("dot", *tables), code, rows, *tables, *picks, work=work)
+        if len(tables) == 2:
+            lower.program.dots[dots.code] = {picks[0].code: tables[0], picks[1].code: tables[1]}
+        return lower.dense([*others, dots], keep)
     return lower.dense([*others, *map(lower.gathered, tables)], keep)
+
+
+def _common_entry(lower: Reader, tables: Sequence[Value], rows: Sequence[Axis]) -> list[Expr]:
+    """Give the dimensions of the entries that rows pick, if all the tables have the same ones in the same order."""
+    entries = [lower.keyed(table, rows)[1] for table in tables]
+    return entries[0] if entries and all(entry == entries[0] for entry in entries) else []
 
 
 def _scattered(lower: Reader, term: Term, rows: list[Axis]) -> Value:
@@ -163,7 +170,11 @@ def _scattered(lower: Reader, term: Term, rows: list[Axis]) -> Value:
     factors = [value for value in others if set(value.dims) <= set(rows)]
     others = [value for value in others if not set(value.dims) <= set(rows)]
     picked, divisor, entry = list[Value](), list[Value](), list[Expr]()
-    if tables or others:
+    function, common = "sum_into", _common_entry(lower, tables, rows) if len(tables) == 2 and not others else []
+    if common and set(common) <= free and lower.volume([*rows, *common]) >= thresholds.least_for_kernel:
+        function, entry = "products_into", common
+        picked = [each for table in tables for each in (table, lower.picks(lower.keyed(table, rows)[0], rows))]
+    elif tables or others:
         table = (
             tables[0]
             if len(tables) == 1 and not others
@@ -182,7 +193,7 @@ def _scattered(lower: Reader, term: Term, rows: list[Axis]) -> Value:
         *map(str, picked),
         *(f"over={each}" for each in divisor),
     ]
-    code = f"sum_into({', '.join(arguments)})"
+    code = f"{function}({', '.join(arguments)})"
     sums = lower.assign(
         named("sum", picked[0] if entry else weights) if entry or weights.dims else "count",
         code,

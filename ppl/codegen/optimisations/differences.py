@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ppl.codegen.emit.program import Value
 from ppl.codegen.lower.reader import Reader
 from ppl.conjugacy.terms import Term, sum_of
-from ppl.ir.nodes import Axis, Expr, add, mul, terms_of
+from ppl.ir.nodes import Axis, Expr, Ref, add, mul, terms_of
 from ppl.ir.rewrite import substitute
 from ppl.ir.variational import Residual
 from ppl.thresholds import thresholds
@@ -27,6 +27,8 @@ class _Match:
     degree: int
     weight: Expr
     """What multiplies the residuals inside their sum, which is over the rows or else over the entries."""
+    seen: Sequence[Expr]
+    """The mark of the rows' entries that are not gaps, if they have one."""
     is_sum_of_rows: bool
     rest: Term
 
@@ -73,22 +75,26 @@ def _match(lower: Reader, term: Term) -> _Match | None:
     is_sum_of_rows = n in term.summed
     if not is_sum_of_rows and (len(residuals) != 2 or not set(entry) <= set(term.summed)):
         return None
-    consumed, others = {n} if is_sum_of_rows else set(entry), term.without(residuals)
+    marks = (atom for atom in term.atoms if isinstance(atom, Ref) and atom.role == "seen")
+    seen = [atom for atom in marks if atom.axes == {n, *entry} and len(entry) == 1][:1]
+    consumed, others = {n} if is_sum_of_rows else set(entry), term.without([*residuals, *seen])
     # What scales a whole row of distances is cheaper to put into their form.
     weights = [atom for atom in others.atoms if atom.axes & consumed or (not is_sum_of_rows and atom.axes <= {k})]
     inside, outside = (1.0, term.coefficient) if is_sum_of_rows else (term.coefficient, 1.0)
     if not (weight := mul(inside, *weights)).axes <= {k, *consumed}:
         return None
     rest = Term(outside, others.without(weights).atoms, tuple(axis for axis in term.summed if axis not in consumed))
-    return _Match(rows, table, n, k, entry, len(residuals), weight, is_sum_of_rows, rest)
+    return _Match(rows, table, n, k, entry, len(residuals), weight, seen, is_sum_of_rows, rest)
 
 
 def _lowered(lower: Reader, found: _Match, constants: Sequence[Term] = (), result: str = "distances") -> Value:
     n, k, entry = found.n, found.k, found.entry
     left, right, weight = (lower.gathered(lower.value(expr)) for expr in (found.rows, -found.table, found.weight))
     centres = lower.assign("centres", f"Centres({lower.aligned(right, [k, entry[0]])})", [], right)
-    code = f"Differences({lower.aligned(left, [n, entry[0]])}, {centres})"
-    differences, work = lower.assign("differences", code, [], left, centres), lower.volume([k, n, *entry]) / 16
+    seen = [lower.gathered(lower.value(mark)) for mark in found.seen]
+    rows, *marks = (lower.aligned(value, [n, entry[0]]) for value in (left, *seen))
+    code = f"DifferencesWithGaps({rows}, {centres}, {marks[0]})" if marks else f"Differences({rows}, {centres})"
+    differences, work = lower.assign("differences", code, [], left, centres, *seen), lower.volume([k, n, *entry]) / 16
     if found.is_sum_of_rows:
         method = "sums" if found.degree == 1 else "squares" if len(entry) == 1 else "products"
         code = f"{differences}.weighed({lower.aligned(weight, [k, n], leading=True)})"

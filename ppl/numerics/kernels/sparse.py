@@ -70,6 +70,26 @@ def sparse_dense(out_codes: Array, weights: Array, table: Array, codes: Array, d
 
 
 @kernel
+def triple_dot(a: Array, i: Array, b: Array, j: Array, c: Array, k: Array, out: Array) -> None:
+    """out[r] = sum of a[i[r]] * b[j[r]] * c[k[r]]"""
+    for r in range(len(out)):
+        x, y, z, total = np.uintp(i[r]), np.uintp(j[r]), np.uintp(k[r]), spread(0.0)
+        for n in range(0, a.shape[1], WIDTH):
+            total += load_rest(a, (x, n)) * load_rest(b, (y, n)) * load_rest(c, (z, n))
+        out[r] = sum(total)
+
+
+@kernel
+def sum_products(out_codes: Array, weights: Array, a: Array, i: Array, b: Array, j: Array, out: Array) -> None:
+    """out[out_codes[r]] += weights[r] * a[i[r]] * b[j[r]]"""
+    for r in range(len(weights)):
+        member, x, y = np.uintp(out_codes[r]), np.uintp(i[r]), np.uintp(j[r])
+        for n in range(0, a.shape[1], WIDTH):
+            product = weights[r] * load_rest(a, (x, n)) * load_rest(b, (y, n))
+            store(out, (member, n), load_rest(out, (member, n)) + product)
+
+
+@kernel
 def _four(codes: Array, row: int) -> tuple[np.uintp, ...]:
     """Give the codes of four rows. Unsigned ones need no check for wrapping round."""
     return np.uintp(codes[row]), np.uintp(codes[row + 1]), np.uintp(codes[row + 2]), np.uintp(codes[row + 3])
