@@ -66,7 +66,8 @@ def take_table(given: Given, table: Table, variable: Variable) -> None:
     ]
     keys = [name for lineage in lineages for name in lineage if name in table and name != variable.name]
     others = [name for name in table.names if name not in keys]
-    if len(plates) != 2 or set(plates) <= set(keys):
+    is_square = len(plates) == 2 and plates[0] == plates[1]  # one key cannot name the cells of a matrix
+    if len(plates) != 2 or (set(plates) <= set(keys) and not is_square):
         if variable.name not in table and len(others) != 1:
             raise DataError(
                 f"The table given for {variable.name!r} needs a column of that name, but has {listed(table.names)}."
@@ -77,7 +78,7 @@ def take_table(given: Given, table: Table, variable: Variable) -> None:
         ancestors = given.graph.lineage(plates[0])[:-1]
         keys = [key for key in keys if key in ancestors or len(table.column(key).text())]
         labels = given.graph.plates[plates[1]].labels
-        if plates[1] in keys and variable.name not in table and not labels:
+        if plates[1] in keys and variable.name not in table and not (labels or is_square):
             raise DataError(
                 f"The table given for {variable.name!r} has a row for each {plates[1]!r}, but needs one for each "
                 f"{plates[0]!r}. Transpose it, or give a long table with columns {listed([*plates, variable.name])}."

@@ -255,3 +255,13 @@ def test_a_label_from_a_wrong_encoding_is_kept_and_is_escaped_in_tables(tmp_path
     assert fit["effect"].to_frame()["group"].tolist() == ["caf\\udce9"]
     fit.report(tmp_path / "report.html")
     assert "caf\\udce9" in (tmp_path / "report.html").read_text()
+
+
+def test_a_square_table_whose_index_has_the_name_of_its_plate_is_a_matrix():
+    with ppl.Model() as model:
+        k = ppl.Plate("k")
+        covariance = ppl.Data("S", over=(k, k))
+        with ppl.Plate("n"):
+            ppl.MvNormal("y", 0.0, covariance=covariance, over=k, observed=True)
+    table = pd.DataFrame([[0.5, 1], [4, 0.5]], pd.Index(["a", "b"], name="k"), ["b", "a"])
+    assert bind(model.graph, {"S": table, "y": [{"a": 0, "b": 0}]}).values["S"].tolist() == [[1, 0.5], [0.5, 4]]
