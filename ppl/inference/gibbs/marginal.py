@@ -17,8 +17,6 @@ from scipy import special
 
 from ppl.inference.coordinates import Coordinates
 from ppl.inference.gibbs.chain import Chain, Stretch
-from ppl.inference.hamiltonian.scope import MoveScope
-from ppl.inference.hamiltonian.standardising import standardiser_of
 from ppl.inference.problem import Problem
 from ppl.inference.refine.density import Density
 from ppl.inference.refine.few_numbers import points_by_value
@@ -120,13 +118,12 @@ class MarginalSampler:
                 yield Stretch([{name: draws[part] for name, draws in run.items()} for run in runs], logs[part])
 
 
-def paths_to_integrate(problem: Problem, scope: MoveScope) -> frozenset[str]:
-    """Name the Gaussian chains whose funnels a Hamiltonian move cannot remove, if few other numbers are left."""
+def paths_to_integrate(problem: Problem) -> frozenset[str]:
+    """Name the Gaussian chains, if few other numbers are left. No one set of coordinates removes all their funnels."""
     analysis = problem.analysis
     blocks = [block for block in analysis.blocks if block.is_conjugate and block.anchored]
-    chains = [(block, u) for block in blocks for u in block.unknowns if problem.graph[u.name].first]
-    stiff = (block for block, u in chains if u not in scope.moving or not standardiser_of(u, scope, problem.data))
-    paths = frozenset(name for block in stiff for name in block.variables)
+    chains = (block for block in blocks if any(problem.graph[name].first for name in block.variables))
+    paths = frozenset(name for block in chains for name in block.variables)
     others = [unknown for name, unknown in analysis.joint.unknowns.items() if name not in paths]
     numbers = sum(math.prod(problem.data.size(axis.plate) for axis in unknown.axes) for unknown in others)
     is_plain = analysis.choices.likelihood_power == 1 and not any(

@@ -42,7 +42,7 @@ class Sampler:
     def warm_up(self, length: int) -> Iterator[int]:
         """Take and drop so many draws, and yield how many each batch had."""
         scope = scope_of(self.problem.analysis)
-        if length >= SHORTEST_TRIED and (paths := paths_to_integrate(self.problem, scope)):
+        if length >= SHORTEST_TRIED and (paths := paths_to_integrate(self.problem)):
             yield from self._tuned(scope, tried := round(TRIAL * length))
             length, self.marginal = length - tried, MarginalSampler.of(self.chains, paths)
         if self.marginal:

@@ -13,7 +13,7 @@ from ppl.inference.refine.profiles import profiles_of, upright
 from ppl.numerics.arrays import Array
 
 SEARCH = ModeSearch(0.5, (27, 9, 3, 1, 0.3, 0.1, 0.02, 0.002), shortest_step=1.0, most_rescaling=1.8, most_rounds=60)
-USUAL_ROUNDS = 3
+USUAL, USUAL_ROUNDS = slice(2, 5), 3
 # The points are to be worth between these many independent draws: more where they cost less than `SPARE_WORK` in all.
 FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 160, 2000, 3e6
 # Rounds are added until no sd of g has a larger relative error than this, as long as they cost less than this in all.
@@ -37,15 +37,22 @@ def points_by_value(density: Density, start: Gaussian, seed: int) -> WeightedPoi
     if not size:
         return replace(WeightedPoints.of(start.centre[None], density.kept(start.centre[None])), effective=np.inf)
 
-    centre = start.centre
+    centre, height = start.centre, -np.inf
 
     def searched(points: Array) -> Array:
-        """Each round begins with a stencil, and then tries steps from its centre."""
-        nonlocal centre
+        """Each round begins with a stencil, and then tries steps from its centre: the usual ones, and then others."""
+        nonlocal centre, height
         if len(points) != len(SEARCH.lengths):
             density.start_from(centre := points[0])
-            return density.logs(points)
-        return density.logs(np.where(density.coordinates.is_log & (abs(points - centre) > LONGEST_LOG), np.nan, points))
+            height = (logs := density.logs(points))[0]
+            return logs
+        points = np.where(density.coordinates.is_log & (abs(points - centre) > LONGEST_LOG), np.nan, points)
+        logs = np.full(len(points), -np.inf)
+        logs[USUAL] = density.logs(points[USUAL])
+        if not logs.max() > height or logs.argmax() == USUAL.start:
+            others = slice(USUAL.start) if logs.max() > height else slice(USUAL.stop, None)
+            logs[others] = density.logs(points[others])
+        return logs
 
     rounds = min(SEARCH.most_rounds, int(density.affordable / len(stencil(size))))
     about, has_converged = replace(SEARCH, most_rounds=rounds).run(searched, start)

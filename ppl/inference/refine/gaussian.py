@@ -52,7 +52,7 @@ MOST_RISE = 1e13
 # The first sites pull each predictor to its starting value with this precision.
 FIRST_PRECISION = 100.0
 # A misfit does more harm in a product of predictors, which bends the posterior, than in one, which only skews it.
-MISFIT_DRAWS, MOST_MISFITS = 128, (0.04, 0.01)
+MISFIT_DRAWS, MOST_MISFITS = 64, (0.04, 0.01)
 
 
 class _Natural(NamedTuple):
