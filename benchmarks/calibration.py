@@ -12,7 +12,7 @@ import ppl
 from benchmarks.report import Row, agrees, within
 from ppl import Data, HalfNormal, Index, Normal, Plate
 
-REPEATS = 300
+REPEATS = 600
 
 
 def _regression(sizes):
@@ -78,11 +78,11 @@ def coverage(declare, repeats=REPEATS) -> Row:
         truth = model.simulate(inputs, seed=seed)
         fit = model.fit(inputs | {"y": truth["y"]}, progress=False)
         refined += fit[names[0]].accuracy == "refined"
-        for name in names:
-            low, high = fit[name].interval(0.95)
-            hits += [*np.ravel((low < truth[name]) & (truth[name] < high))]
+        ends = {name: fit[name].interval(0.95) for name in names}
+        hits.append(np.hstack([np.ravel((low < truth[n]) & (truth[n] < high)) for n, (low, high) in ends.items()]))
+    error = np.mean(hits, 1).std() / repeats**0.5  # by fits, since the intervals of one fit miss together
     row = agrees(f"Coverage: {declare.__name__.replace('_', ' ')}", round(np.mean(hits), 4), 0.95, 0.02)
-    return Row(**vars(row) | {"quality": f"{len(hits):,} intervals; {refined} of {repeats} fits refined"})
+    return Row(**vars(row) | {"quality": f"standard error {error:.4f}; {refined} of {repeats} fits refined"})
 
 
 def large_crossed_factors() -> Iterator[Row]:

@@ -20,7 +20,7 @@ FEWEST_EFFECTIVE, MOST_EFFECTIVE, SPARE_WORK = 160, 2000, 3e6
 SD_ERROR, SD_WORK = 0.035, 2e7
 FEWEST_BY_AXIS, DEAR_WORK = 15, 1e8
 # Further than this from its mode, in its log, a scale leaves the rest with no digits.
-FURTHEST_LOG = 12.0
+FURTHEST_LOG = 15.0
 # One step of the search moves a log by at most this.
 LONGEST_LOG = 5.0
 
