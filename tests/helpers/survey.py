@@ -46,7 +46,8 @@ def examine(subject):
             if fit.converged or not any(u.is_flat for u in fit.solution.problem.analysis.joint.unknowns.values()):
                 draws_are_in_balance(subject, fit)
             return "sampled"
-        if fit.converged or not is_finer_than_draws(fit):
+        is_deflated = bool(fit.solution.problem.analysis.choices.deflated)  # its factor has no density to compare
+        if not is_deflated and (fit.converged or not is_finer_than_draws(fit)):
             bound_holds(subject, fit)
         if fit.converged and fit.elbo is not None:
             stays_put(model, subject.data, subject.options, fit)
@@ -60,11 +61,8 @@ def _unknowns(fit):
 def is_finer_than_draws(fit):
     """On the way to an infinite bound, a spread may fall below the last digit of its mean. No draw can check that."""
     reals = (u.name for u in fit.solution.problem.analysis.joint.unknowns.values() if u.is_real and not u.is_point)
-    return any(
-        np.any((fit[name].sd > 0) & (fit[name].sd < 1e-16 * abs(fit[name].mean)))
-        for name in reals
-        if name in _unknowns(fit)
-    )
+    marginals = (factor.marginal(name) for name in reals for factor in fit.posterior.factors if name in factor.names)
+    return any(np.any((each.var() > 0) & (each.var() < (1e-16 * each.mean()) ** 2)) for each in marginals)
 
 
 def reads_without_nan(fit):
@@ -90,7 +88,8 @@ def bound_holds(subject, fit):
     """It is the mean of log p - log q by SciPy's densities, or under that where a rewrite gave something up."""
     trial = Trial(subject, fit)
     bound, ratios = trial.interpreter.bound(trial.q), log_ratios(trial)
-    assert fit.elbo is None or fit.elbo == pytest.approx(bound, rel=1e-7, abs=1e-7), "the code and the algebra differ"
+    for last in fit.solution.history[-1:]:  # the blocks' own ELBO, which refinement leaves alone
+        assert last == pytest.approx(bound, rel=1e-7, abs=1e-7), "the code and the algebra differ"
     slack = 5 * ratios.std() / DRAWS**0.5 + 0.05 + 1e-6 * abs(bound)
     assert bound <= ratios.mean() + slack, f"the bound {bound} is above {ratios.mean()} ± {slack}"
     if all(each.rule == QUADRATURE for each in trial.problem.analysis.bounds):

@@ -109,7 +109,8 @@ class Quantity:
             state = fresh_axis(self.states, self.axes)
             return Discrete(Indicator(posterior, Delta(self.expr, state), (*self.axes, state)).mean(), binary=False)
         prior = variable.distribution
-        if isinstance(prior, Family) and not variable.first and not posterior.sources(variable.parents):
+        is_known = not posterior.sources(variable.parents) and posterior.is_proper(variable.name)
+        if isinstance(prior, Family) and not variable.first and is_known:
             return _declared(posterior, variable, inlined(posterior.graph, prior))
         fresh = Predictive(posterior, self.expr, self.axes)
         return Discrete(np.stack([1 - fresh.mean(), fresh.mean()], -1), binary=True) if support is BINARY else fresh

@@ -141,8 +141,8 @@ def _with_diagnostics(summary: Summary, sample: Sample, analysis: Analysis) -> S
     """A sampler cuts no dependence. What matters instead is whether it has mixed."""
     table, found = summary.table.assign(r_hat=np.nan, ess=np.nan), sample.diagnostics
     for name in found:
-        rows = table.index[table["variable"] == name]
-        table.loc[rows, ["r_hat", "ess"]] = np.column_stack(found[name])[: len(rows)]
+        rows, traced = table.index[table["variable"] == name], sample.arrays[f"traced {name}"].astype(np.intp)
+        table.loc[rows[traced[traced < len(rows)]], ["r_hat", "ess"]] = np.column_stack(found[name])[traced < len(rows)]
     draws = sample.length * sample.chains
     notes = [complaint(sample, analysis) or "The chains agree."]
     notes += [

@@ -71,4 +71,6 @@ def _varying(posterior: JointPosterior) -> Iterator[tuple[str, Array]]:
                 np.moveaxis(a, position, 0).reshape(posterior.size(axis.plate), -1)
                 for a in (marginal.mean(), marginal.var())
             )
-            yield axis.plate, (mean.var(1) if mean.shape[1] > 1 else mean[:, 0] ** 2) > np.nan_to_num(var).mean(1)
+            with np.errstate(invalid="ignore", over="ignore"):  # a heavy tail may have no moments to judge by
+                is_dead = (mean.var(1) if mean.shape[1] > 1 else mean[:, 0] ** 2) <= np.nan_to_num(var).mean(1)
+            yield axis.plate, ~is_dead

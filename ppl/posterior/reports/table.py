@@ -38,6 +38,7 @@ def table_of(posterior: JointPosterior, probability: float) -> tuple[pd.DataFram
         is_whole = size <= (MOST_ON_ROWS if name in local else MOST_ENTRIES)
         has_first = size <= MOST_READ and not variable.ranges_over and variable.kind != "deterministic"
         shown = (size if is_whole else FIRST_ENTRIES * has_first) * is_readable(posterior, name)
+        shown *= not _rests_on_improper_prior(posterior, name)
         omitted |= {name: size - shown} if shown < size else {}
         for *labels, mean, sd, low, high in marginal.head(shown, probability).itertuples(index=False) if shown else ():
             rows.append((name, ", ".join(map(str, labels)), marginal.family, mean, sd, low, high, marginal.accuracy))
@@ -51,6 +52,14 @@ def _unknowns(posterior: JointPosterior) -> Iterator[Variable]:
         is_known = all(posterior.origins(name) == ["data"] for name in posterior.graph.inline(variable.ref).names)
         if not is_known and posterior.is_proper(variable.name):
             yield variable
+
+
+def _rests_on_improper_prior(posterior: JointPosterior, name: str) -> bool:
+    """Whether some member that no data speaks of has no distribution."""
+    variable = posterior.graph[name]
+    is_improper = variable.distribution is not None and not variable.distribution.is_proper
+    inherits = (_rests_on_improper_prior(posterior, parent) for parent in variable.parents)
+    return posterior.origins(name)[-1] == "prior" and (is_improper or any(inherits))
 
 
 def _role(graph: Graph, name: str) -> str | None:

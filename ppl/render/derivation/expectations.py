@@ -45,12 +45,18 @@ class Expectations:
         self._definitions: list[Definition] = []
         for mean, value in values.items():
             if value is not None and not self.definition_of(mean):
-                self._definitions = [d for d in self._definitions if self.subscripts(mean, d.left) is None]
-                self._definitions.append(Definition(mean, value, self._vector(mean)))
+                new = Definition(mean, value, self._vector(mean))
+                self._definitions = [*(old for old in self._definitions if not self._defines(new, old.left)), new]
 
     def definition_of(self, mean: Mean) -> Definition | None:
         """The definition that an expectation is a case of. One with no closed form has none."""
-        return next((each for each in self._definitions if self.subscripts(each.left, mean) is not None), None)
+        return next((each for each in self._definitions if self._defines(each, mean)), None)
+
+    def _defines(self, definition: Definition, mean: Expr) -> bool:
+        """Whether an expectation is a case of a definition, and not one that it rests on, as E[x x′] may on E[x²]."""
+        cases = (each for each in means_in(definition.right) if self.subscripts(definition.left, each) is not None)
+        is_case = self.subscripts(definition.left, mean) is not None
+        return is_case and (mean == definition.left or all(self.subscripts(each, mean) is None for each in cases))
 
     def subscripts(self, general: Expr, mean: Expr) -> Found | None:
         """The subscripts at which one expectation is another, if the second is a case of the first."""
