@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 
 from ppl.errors import printable
 
@@ -61,6 +62,14 @@ def symbols(names: Iterable[str]) -> dict[str, Symbol]:
 def is_letter(part: str) -> bool:
     """Whether this part of a symbol is one Latin or Greek letter."""
     return part in _COMMANDS or (len(part) == 1 and part.isascii() and part.isalpha())
+
+
+def as_ratio(value: float) -> Fraction | None:
+    """The ratio of small whole numbers that a number is, if its decimals are long."""
+    if len(f"{abs(value):.8g}".partition("e")[0]) <= 8:
+        return None
+    ratio = Fraction(value).limit_denominator(1000)
+    return ratio if abs(ratio - value) < 1e-12 * abs(value) else None
 
 
 def code_point(char: str) -> str:

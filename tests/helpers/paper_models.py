@@ -240,9 +240,21 @@ def item_responses(rng):
     return model, {"y": rng.integers(2, size=(4, 3))}, {}
 
 
+def sparse_deviations(rng):
+    """Eisenstein, Ahmed and Xing (2011): each class's words deviate from a background, with a variance each."""
+    with ppl.Model() as model:
+        label, word = Plate("label", 2), Plate("word", 3)
+        background = Data("m", over=word)
+        with label, word:
+            eta = Normal("eta", 0.0, variance=ppl.InverseGamma("tau", 2.0, scale=1.0))
+        with Plate("event"):
+            Categorical("w", logits=background + eta[Index("c", label)], over=word, observed=True)
+    return model, {"m": rng.normal(size=3), "c": [0, 1, 1, 0, 1], "w": [0, 2, 1, 0, 2]}, {}
+
+
 PAPERS = [
     *(matrix_factorization, parafac, tensor_with_a_core, logistic_normal_topics, author_topics),
     *(mixed_membership_blocks, blocks_without_loops, latent_features, parallel_chains, switching_regression),
     *(pairwise_interactions, hierarchical_poisson, crowd_labels, mixture_of_factor_analysers),
-    item_responses,
+    *(item_responses, sparse_deviations),
 ]

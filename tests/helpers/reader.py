@@ -294,6 +294,10 @@ class Reader:
         if self.take(r"log\|"):
             matrix = self.closed(self.sum, "|")
             return lambda at: np.linalg.slogdet(np.atleast_2d(matrix(at)))[1]
+        if self.take("diag_"):
+            letter = self.take(r"[^(]+\(")[:-1]
+            entry, size = self.closed(self.sum, ")"), self.world.data.size(self.plates[letter.rstrip("′")])
+            return lambda at: np.diag([entry(at | {letter: number + 1}) for number in range(size)])
         if name := self.one_of(HALVES, r"(?=\[[^],]*\]\()"):
             size, x = (self.take(".") and self.closed(self.sum, end) for end in "])")
             return lambda at: HALVES[name](x(at), size(at))

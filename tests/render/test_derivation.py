@@ -98,10 +98,24 @@ def fragment(case, **options):
         (papers.logistic_normal_topics, "q(η[d]) = Normal(m[d], covariance = S[d]), with S[d]⁻¹ = E[Λ] + N[d] A"),
         (papers.blocks_without_loops, "r[n,k] ∝ exp{E[log π[k]] + ∑_{"),
         (papers.pairwise_interactions, "∑_{p′′ ∉ {p,p′}} x[n,p′′] E[v[p′′]]"),
+        (papers.sparse_deviations, "S[l]⁻¹ = diag_v(E[1/τ[l,v]]) + "),
     ],
 )
 def test_an_update_reads_as_its_paper_has_it(case, expected):
     assert expected in fragment(case)
+
+
+def test_a_covariance_leaves_out_a_known_offset():
+    text = str(papers.sparse_deviations(np.random.default_rng(0))[0].derive())
+    assert set(re.findall(r"Cov\[(.)", text)) == {"η"}
+
+
+def test_no_size_looks_like_an_expectation():
+    with ppl.Model() as model:
+        tau = ppl.Gamma("tau", 1.0, rate=1.0)
+        with ppl.Plate("e"):
+            ppl.Normal("x", 0.0, precision=tau, observed=True)
+    assert "a = 1 + ½ |e|" in lines(model)
 
 
 def test_a_fit_that_was_saved_without_its_rows_rules_no_coincidence_out(tmp_path):

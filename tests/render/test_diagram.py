@@ -335,6 +335,16 @@ def test_priors_are_dots_outside_the_plates():
     assert {"0.001, rate=0.001", "0", "0, precision=1"} <= {tag.text.runs[0].characters for tag in diagram.drawing.tags}
 
 
+def test_a_priors_numbers_read_as_written_where_they_stand_for_a_matrix_or_a_ratio():
+    with ppl.Model() as model:
+        d = ppl.Plate("d", 2)
+        ppl.Wishart("P", 10, scale=0.1, over=d)
+        ppl.MvNormal("z", [1.0, 2.0], precision=1.0, over=d)
+        ppl.Normal("s", 25, sd=25 / 3)
+    tags = {tag.text.runs[0].characters for tag in model.diagram(priors=True).drawing.tags}
+    assert tags == {"10, scale=0.1", "mean, precision=1", "25, sd=25/3"}
+
+
 def test_a_tensor_decomposition_is_symmetric_and_its_core_has_its_own_boxes():
     rows = [row for a, i, p in ("aip", "bjq", "clr") for row in ((f"s_{a}", p, []), (a, i + p, [f"s_{a}"]))]
     model = from_table([*rows, ("g", "pqr", []), ("y", "ijl", ["a", "b", "c", "g"])])

@@ -113,11 +113,21 @@ class Printer(Indices):
         for link in [link for link in chain if not is_identity(link)] or chain[:1]:
             axes = tuple(dict.fromkeys(axis for axis in (link.row, link.column) if axis))
             if link.row == link.column:
-                parts.append(word("diag") + fenced(self.show(link.factor, axes)))
+                parts.append(self._diagonal(link.factor, axes, may_index=any(map(is_identity, chain))))
             else:
                 part = self._operand(link.factor, axes, link is chain[-1] and link.row is not None)
                 parts.append(part if link.row else t.transposed(part))
         return word("tr") + fenced(t.TIMES.join(parts)) if is_trace else t.TIMES.join(parts)
+
+    def _diagonal(self, entry: Expr, axes: Hidden, may_index: bool) -> Math:
+        """diag(a), or diag_j(1/a[j]) where the entries are no vector's and the index spares a whole matrix its own."""
+        try:
+            return word("diag") + fenced(self.show(entry, axes))
+        except NoMatrixForm:
+            if not may_index:
+                raise
+        inner, (*_, index) = self.opening(axes)
+        return word("diag") + mark(f"_{{{index.latex}}}", f"_{index.text}") + fenced(inner.show(entry))
 
     def _operand(self, expr: Expr, hidden: Hidden = (), is_last: bool = False) -> Math:
         """A factor, in brackets if it would otherwise take in what follows."""

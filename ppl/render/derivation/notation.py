@@ -70,11 +70,11 @@ class Notation:
         self._choose_letters(signs, taken.union(bases))
 
     def _size(self, plate: str, taken: set[str]) -> Math:
-        """The capital of a plate's index, if that is free."""
+        """The capital of a plate's index, if that is free. E is an expectation's."""
         if plate in BUILT_IN_SIZES:
             return mark(str(BUILT_IN_SIZES[plate]))
         index = self.indices[members := self.algebra.members(plate)]
-        if index.base.upper() in taken or not index.base.isascii() or index.subscripts:
+        if index.base.upper() in {*taken, "E"} or not index.base.isascii() or index.subscripts:
             return fenced(written(Symbol(members)), "|")
         return mark(index.base.upper(), width=0.8)
 

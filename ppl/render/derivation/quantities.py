@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ppl.conjugacy.bounds.naming import Namer
-from ppl.conjugacy.terms import Term
+from ppl.conjugacy.terms import Term, sum_of
 from ppl.ir.nodes import Axis, Expr, Sum, factors_of, mul, total
 from ppl.ir.rewrite import substitute, walk
 from ppl.ir.variational import Mean
@@ -60,5 +60,10 @@ class Names(Namer):
         rest = Term.of(*(factor for factor in factors_of(expr.body) if factor.names))
         if known:
             return mul(*known, self.averaged(Mean(rest.expr)))
-        sides = [self.averages.algebra.oriented(self.averages.algebra.centred(each) or each) for each in rest.atoms]
+        sides = [self.averages.algebra.oriented(self._random_part(each)) for each in rest.atoms]
         return mul(*(sign for sign, _ in sides), Mean(mul(*(deviation(side) for _, side in sides))))
+
+    def _random_part(self, side: Expr) -> Expr:
+        """One side of a covariance without its known offset, since Cov[c + x, y] = Cov[x, y]."""
+        terms = self.averages.algebra.terms(self.averages.algebra.centred(side) or side)
+        return sum_of([term for term in terms if self.averages.blocks_in(term.expr)] or terms)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
-from ppl.render.names import Symbol, latex_text
+from ppl.render.names import Symbol, as_ratio, latex_text
 
 SCRIPT = 0.75
 """The size of a subscript, relative to its base."""
@@ -134,10 +133,9 @@ def number(value: float) -> Math:
     if value < 0:
         return NEGATIVE + number(-value)
     digits, _, exponent = f"{value:.8g}".partition("e")
-    ratio = Fraction(value).limit_denominator(1000)
     if digits == "0.5" and not exponent:
         return mark(r"\tfrac{1}{2}", "½", 0.7)
-    if len(digits) > 8 and abs(ratio - value) < 1e-12 * value:
+    if ratio := as_ratio(value):
         return mark(rf"\tfrac{{{ratio.numerator}}}{{{ratio.denominator}}}", f"({ratio})", 0.9)
     if not exponent:
         return mark(digits)

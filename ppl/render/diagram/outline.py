@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ppl.graph.model import Graph, Kind, Variable
-from ppl.ir.nodes import Expr, Ref
+from ppl.ir.nodes import Const, Delta, Expr, Ref, factors_of, mul
 from ppl.ir.rewrite import walk
 from ppl.ir.text import as_text
-from ppl.render.names import Symbol, symbols
+from ppl.render.names import Symbol, as_ratio, symbols
 
 Role = Kind | Literal["constants", "ellipsis"]
 
@@ -73,8 +73,15 @@ def _constants(variable: Variable, named: Collection[str]) -> Iterator[str]:
     positional = {name for name, parameter in distribution.parameters().items() if not parameter.keyword}
     for key, argument in distribution.arguments.items():
         if argument.names.isdisjoint(named):
-            value = as_text(argument)
-            yield key if argument.names or argument.axes else value if key in positional else f"{key}={value}"
+            value = _as_written(argument)
+            yield key if argument.names else value if key in positional else f"{key}={value}"
+
+
+def _as_written(argument: Expr) -> str:
+    """An argument as it was written: 25/3 as a ratio, and a number without the identity that makes it a matrix."""
+    argument = mul(*(factor for factor in factors_of(argument) if not isinstance(factor, Delta)))
+    ratio = isinstance(argument, Const) and as_ratio(argument.value)
+    return str(ratio) if ratio else as_text(argument)
 
 
 def _lags(chain: Variable) -> tuple[int, ...]:
