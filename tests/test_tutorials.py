@@ -76,7 +76,7 @@ def test_08_your_own(found):
     assert_allclose(found.fit["lambda"].mean, 43 / (found.fit["beta"].mean + squares.sum(1) / 2), rtol=2e-3)
     assert np.sum((found.low < found.truth["lambda"]) & (found.truth["lambda"] < found.high)) >= 7
     for name, truth in {"heat": 0.5, "damp": 1.5}.items():
-        assert abs(found.sampled[name].mean - truth) < 3 * found.sampled[name].sd
+        assert abs(found.refined[name].mean - truth) < 3 * found.refined[name].sd
 
 
 def test_09_formula(found):

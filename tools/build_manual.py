@@ -22,7 +22,7 @@ PAGES = ROOT / "build" / "pages"
 MOVED = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "ppl/examples/data/README.md": "credits.md"}
 REFERENCE = {
     "model": ("Models", "Model Plate Data Index Param Deterministic Chain exp log sqrt sigmoid sum where"),
-    "fit": ("Fits", "Fit results.posteriors.posterior.Posterior load compare wbic learning_coefficient"),
+    "fit": ("Fits", "Fit posterior.marginals.posterior.Posterior load compare wbic learning_coefficient"),
     "other": (
         "Everything else",
         "api.derivation.Derivation render.diagram.Diagram "

@@ -51,7 +51,8 @@ model.derive()
 # %% [markdown]
 # ## The fit
 #
-# The summary ends with what the approximation cut: here, the dependence between the lines and the noise.
+# The derivation cuts the dependence between the lines and the noise. The fit puts it back, so the summary calls each
+# variable "refined".
 
 # %%
 fit = model.fit(table)

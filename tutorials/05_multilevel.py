@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Multilevel models, and when to trust an interval
 #
-# Variational intervals are too narrow wherever q cuts a dependence. This tutorial shows how to see what was cut, how to
-# repair it, and how to check the repair.
+# Variational intervals are too narrow wherever q cuts a dependence. This tutorial shows what is cut, how the default
+# fit repairs it, and how to check the repair.
 #
 # Thirty schools have five pupils each, and half of the schools try a new course.
 
@@ -42,7 +42,7 @@ model.diagram(blocks=True)
 # ## What was cut
 #
 # The colours are the blocks of q. The fixed effects and the schools' effects were joined, and each precision stands
-# apart. The summary says so too.
+# apart. The default fit then puts back what that cuts, and the summary's last line says how.
 
 # %%
 fit = model.fit(table)

@@ -92,10 +92,10 @@ plt.show()
 fit.predict("life", {"supplier": ["A", "new"]}).to_frame().round(2)
 
 # %% [markdown]
-# ## When a model is refused
+# ## When a model is not conjugate
 #
-# Suppose that heat and damp each add to a part's squared scale. No rule takes that sum apart, and the error names the
-# term at fault.
+# Suppose that heat and damp each add to a part's squared scale. No rule takes that sum apart, so there are no
+# mean-field updates. Asking for them with `refine=False` names the term at fault.
 
 # %%
 with ppl.Model("Two causes") as causes:
@@ -104,15 +104,16 @@ with ppl.Model("Two causes") as causes:
         Rayleigh("life", 1 / (heat + damp * ppl.Data("outdoors")), observed=True)
 
 try:
-    causes.derive()
+    causes.derive(refine=False)
 except ppl.NotConjugateError as error:
     print(error)
 
 # %% [markdown]
-# Sampling needs no conjugacy, so it still serves. These lives are simulated with heat at 0.5 and damp at 1.5.
+# With so few unknowns the default fit needs no conjugacy: it holds them on weighted points. These lives are simulated
+# with heat at 0.5 and damp at 1.5.
 
 # %%
 outdoors = np.arange(400) % 2
 lives = np.random.default_rng(0).rayleigh(np.sqrt(0.5 + 1.5 * outdoors))
-sampled = causes.fit({"outdoors": outdoors, "life": lives}, method="gibbs", draws=250, warmup=50, chains=2)
-sampled.summary().table.round(2)
+refined = causes.fit({"outdoors": outdoors, "life": lives})
+refined.summary()

@@ -32,7 +32,7 @@ def to_arviz(posterior: JointPosterior, names: str | Collection[str] | None, dra
         import arviz as az
         import xarray as xr
     except ImportError:
-        raise Error("to_arviz() needs ArviZ. Install it with: pip install 'ppl-vb[arviz]'") from None
+        raise Error("to_arviz() needs ArviZ. Install it with: pip install arviz") from None
 
     asked = [names] if isinstance(names, str) else names
     variables = _small_unknowns(posterior) if asked is None else [posterior.graph[name] for name in asked]
