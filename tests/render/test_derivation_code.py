@@ -10,7 +10,7 @@ import sympy
 from helpers import derivation_cases as cases
 from helpers import paper_models as papers
 from helpers.numpy_runs import both_bounds, load
-from scipy import special
+from scipy import optimize, special
 
 import ppl
 from ppl import examples
@@ -89,6 +89,23 @@ def test_a_point_with_no_closed_form_is_climbed_to_the_librarys_optimum():
     (q, bounds), fit = load(model.derive().numpy())(data["x"], sweeps=60), model.fit(data, tol=1e-9)
     assert bounds[-1] == pytest.approx(fit.elbo, abs=1e-6)
     assert q["alpha"] == pytest.approx(fit["alpha"].mean, rel=1e-3)
+
+
+def test_a_step_that_overshoots_is_halved_until_the_bound_rises():
+    x = np.array([-2.0, -1.0, 1.0, 2.0])  # the sign of x separates the outcomes, and whole steps swing for ever
+    with ppl.Model() as model:
+        w = ppl.Normal("w", 0.0, sd=10.0)
+        with ppl.Plate("n"):
+            ppl.Bernoulli("y", probit=w * ppl.Data("x"), observed=True)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+
+    def elbo(mean, sd):
+        fit = special.log_ndtr(np.abs(x)[:, None] * (mean + sd * nodes)).sum(0) @ weights / weights.sum()
+        return fit + np.log(sd / 10) + 0.5 - (mean**2 + sd**2) / 200
+
+    best = optimize.minimize(lambda at: -elbo(at[0], np.exp(at[1])), [5.0, 1.0], method="Nelder-Mead")
+    _, bounds = load(model.derive(refine=False).numpy())(x=x, y=1 * (x > 0), sweeps=200)
+    assert np.diff(bounds).min() > -1e-9 and bounds[-1] == pytest.approx(-best.fun, abs=1e-3)
 
 
 def test_topics_are_short_and_take_plain_arrays():

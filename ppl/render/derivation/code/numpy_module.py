@@ -32,7 +32,7 @@ from ppl.render.derivation.story import FIRST, LAST
 
 _RESERVED = (*HELPERS, *SCIPY, "np", "rng", "fit", "elbo", "bounds", "start", "sweeps", "seed", "solved", "energy")
 _BUILT_INS = (
-    "entropy",
+    *("entropy", "floor", "before", "abs"),
     "entries",
     "minimize",
     "float",
@@ -166,14 +166,31 @@ class NumpyModule:
         lacks_point = any(x.is_point and Ref(x.name) not in lefts for x in block.unknowns)
         if lacks_point or not assignments or (None in assignments and not forward):
             raise NoArrayForm(f"the update of {listed(block.variables)} ({block.family}) is not printed as formulas")
-        lines = self._named(updates)
+        lines, others = self._named(updates), set(self._written)
         for statement, assignment in zip(updates, assignments, strict=True):
             if assignment:
                 lines += [*self._comment(statement), *self._statement(assignment, fixed)]
         lines += self._recursions(forward, back, fixed) if forward else []
         for axis, index in reversed(fixed.items()):
             lines = [f"for {index} in range({self._writer().size(axis.plate)}):", *_indented(lines)]
+        if block.name in self._analysis.overshooting and any(map(block.is_in, self._analysis.bounds)):
+            lines = self._damped(lines, [name for name in self._written if name not in others], assignments)
         return [*lines, ""]
+
+    def _damped(self, update: list[str], written: list[str], statements: Iterable[Statement | None]) -> list[str]:
+        """An update that may overshoot, with its step halved until the ELBO rises. The start has no ELBO to keep."""
+        lefts = [each.left for each in self._document.start]
+        lefts += [each.covariance for each in statements if isinstance(each, Solve)]
+        parameters = {self.names.array(left) for left in lefts if isinstance(left, Sign | Ref)}
+        names = [name for name in written if name in parameters]
+        halved = [f"{name} = (before[{number}] + {name}) / 2" for number, name in enumerate(names)]
+        return [
+            "if bounds:",
+            *_indented(_assigned("floor, before", f"elbo(), [{', '.join(f'np.copy({name})' for name in names)}]")),
+            *update,
+            "for _ in range(50 if bounds else 0):  # Halve the step while it lowers the ELBO.",
+            *_indented(["if elbo() >= floor - 1e-12 * abs(floor):", f"{_INDENT}break", *halved]),
+        ]
 
     def _can_climb(self, block: Block) -> bool:
         """Whether a block is one array of positive or of real numbers, with an objective that stays as it is."""
