@@ -1,7 +1,9 @@
 """The manual's code runs, its links lead somewhere, and the README shows what the library gives."""
 
+import ast
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -99,6 +101,14 @@ def test_every_public_name_is_in_the_manual(owner):
     hidden = re.search(r'"!\^\((.*?)\)\$"', (ROOT / "zensical.toml").read_text(encoding="utf-8"))[1].split("|")
     words = set(re.findall(r"\w+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
     assert len(names) > 2 and not set(names) - words - set(hidden)
+
+
+def test_the_sites_reference_names_what_exists_and_all_that_is_public():
+    source = (ROOT / "tools" / "build_manual.py").read_text(encoding="utf-8")
+    pages = ast.literal_eval(re.search(r"(?ms)^REFERENCE = (.*?^})", source)[1])
+    listed = [resolve_name(f"ppl.{name}") for _, names in pages.values() for name in names.split()]
+    public = (getattr(ppl, name) for name in ppl.__all__)
+    assert [each for each in public if callable(each) and not hasattr(each, "dist") and each not in listed] == []
 
 
 def test_the_site_lists_every_page():

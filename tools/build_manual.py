@@ -21,13 +21,18 @@ ROOT = Path(__file__).parent.parent
 PAGES = ROOT / "build" / "pages"
 MOVED = {"README.md": "index.md", "CHANGELOG.md": "changelog.md", "ppl/examples/data/README.md": "credits.md"}
 REFERENCE = {
-    "model": ("Models", "Model Plate Data Index Param Deterministic Chain exp log sqrt sigmoid sum where"),
+    "model": (
+        "Models",
+        "Model Plate Data Index Param Deterministic Chain Ordered "
+        "Expression exp log sqrt sigmoid sin cos sum where identity survival",
+    ),
     "fit": ("Fits", "Fit posterior.marginals.posterior.Posterior load compare wbic learning_coefficient"),
     "other": (
         "Everything else",
         "api.derivation.Derivation render.diagram.Diagram "
         "analytic.factorize analytic.reduced_rank_regression analytic.sparse_additive "
-        "extend.distribution extend.Distribution extend.Family extend.Parameter errors",
+        "extend.distribution extend.Distribution extend.Family extend.Parameter "
+        "Error ModelError DataError NotConjugateError StorageError ConvergenceWarning PriorWarning UncorrectedWarning",
     ),
 }
 

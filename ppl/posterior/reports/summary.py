@@ -89,7 +89,7 @@ def status(solution: Solution) -> str:
     bound = "no bound" if solution.elbo is None else f"{_objective(solution)} {solution.elbo:,.3f}"
     if solution.estimate is not None:
         bound = f"log evidence {'' if is_exact else 'about '}{solution.estimate:,.3f}"
-    sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweeps"
+    sweeps = f"{'not ' * (not converged)}converged after {solution.sweeps} sweep{'s' * (solution.sweeps != 1)}"
     return f"Fit of {name!r}: {bound}, {'exact' if is_exact and converged else sweeps}"
 
 
