@@ -34,7 +34,7 @@ _PREAMBLE = r"""\documentclass[10pt]{article}
 \allowdisplaybreaks
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.5ex}
-\setlength{\emergencystretch}{3em}
+\raggedright
 \begin{document}"""
 
 
