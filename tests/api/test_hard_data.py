@@ -27,7 +27,7 @@ def test_hard_data_is_fitted_or_else_refused_for_a_reason(name, hardship):
 @pytest.mark.parametrize(
     "seed",
     [*range(12), 45, 60, 120, 159, 318, 488, 594, 613, 626, 799, 827, 1342, 1523, 1772, 3257, 8385]
-    + [20000, 20053, 20082, 20091, 20193],
+    + [20000, 20053, 20082, 20091, 20193, 20206, 20360],
 )
 def test_a_random_program_gives_a_verified_fit_or_an_error(seed):
     assert survey.examine(survey.program(seed))

@@ -102,6 +102,8 @@ def _where_needed(trial, name, score, draws):
     unknown = trial.problem.analysis.joint.unknowns[name]
     if unknown.is_selector:
         standard = -np.log(trial.problem.data.size(unknown.states) if unknown.states else 2)
+    elif not unknown.is_real and name in trial.q:  # its factor is the fixed distribution itself
+        standard = log_density(trial.q[name], draws, {name: np.zeros(draws[name].shape[1:], bool)})
     else:
         standard = stats.norm.logpdf(draws[name], scale=(2 * np.pi) ** -0.5).reshape(DRAWS, *needed.shape, -1).sum(-1)
     return np.where(needed, score.array, standard)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import gammaln
@@ -47,7 +48,8 @@ class CollapsedChain(Chain):
             if math.isnan(visit(read, self.counts, NO_PROBABILITIES, *draws, logits, *states.rows.arguments())):
                 raise DataError(IMPOSSIBLE)
         if counting.collapse.others:
-            self.q |= counting.selectors([states.shares() for states in self.states])
+            drawn = counting.selectors([states.shares() for states in self.states])
+            self.q |= {name: replace(self.q[name], arrays=factor.arrays) for name, factor in drawn.items()}
 
     def values(self) -> dict[str, Array]:
         """The current values. Reading them sets `log_joint`, with the tables integrated out, up to a constant."""
