@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from ppl.inference.refine.laplace import Gaussian
 from ppl.inference.refine.profiles import Profiles
 from ppl.numerics.arrays import Array
 
-MOST_COMPONENTS, EM_STEPS = 4, 8
+MOST_COMPONENTS, EM_STEPS, BLOCKS = 4, 8, 8
 # The proposal is fitted to weights that are flattened until at least this share of the points counts.
 LEAST_SHARE = 0.1
 WIDENING, GOOD_SHARE, TILT = 1.2, 0.5, 0.5
@@ -53,6 +53,14 @@ class WeightedPoints:
         error = math.sqrt(max(1 / effective - 1 / count, 0.0))
         log_integral = float(special.logsumexp(log_weights)) - math.log(count) - 2 * error
         return WeightedPoints(points, log_weights, effective, log_integral)
+
+    def with_error_of(self, blocks: Array) -> WeightedPoints:
+        """Judge the integral's error by how it varies between blocks of points, as Sobol points beat Kish's figure."""
+        parts = np.bincount(blocks, self.weights) * len(blocks) / np.bincount(blocks)
+        whole = special.logsumexp(self.log_weights) - math.log(len(blocks))
+        return replace(
+            self, log_integral=float(np.fmax(whole - 2 * parts.std(ddof=1) / len(parts) ** 0.5, self.log_integral))
+        )
 
     @property
     def weights(self) -> Array:
@@ -102,10 +110,12 @@ def weighted_points(
     proposal: Proposal = [(each_round * 3 // 4, profiles), (each_round // 4, wide)]
     used, z, logs = Counter[int](), np.empty((0, size)), np.empty(0)
     components: dict[int, Student | Profiles] = {}
+    blocks: list[Array] = []
     while True:
         parts = np.split(sobol.random(each_round).clip(1e-9, 1 - 1e-9), np.cumsum([count for count, _ in proposal]))
         new = np.concatenate([component.at(part) for (_, component), part in zip(proposal, parts, strict=False)])
         z, logs = np.concatenate([z, new]), np.concatenate([logs, log_density(about.at(new))])
+        blocks += [np.arange(count) * BLOCKS // count for count, _ in proposal]
         for count, each in proposal:
             used[id(each)] += count
             components[id(each)] = each
@@ -114,7 +124,7 @@ def weighted_points(
         squares = _squares(values(found.points), found.weights)
         is_sharp = _sd_error(squares, found.weights) < effort.sd_error
         if (is_sharp or len(z) >= effort.most_for_sds) and not found.effective < effort.enough or len(z) >= effort.most:
-            return found
+            return found.with_error_of(np.concatenate(blocks))
         # The profiles keep a share of the points as long as they serve well, and the rest go where the sds need them.
         kept = each_round // (2 if found.effective > GOOD_SHARE * len(z) else 8)
         tilted = _flattened(found.log_weights + np.log1p(TILT * squares.max(1)))
