@@ -84,11 +84,13 @@ def _has_few_latents(solution: Solution, members: NewMembers, is_small: bool) ->
     """Whether the fit's own members had so few latents each that draws could find them, and draws are worth taking.
 
     They are after an accurate fit. After a small one, whose doubts make a bound loose, they are if each latent is a
-    single value for a member or for a row of it, as a random effect is.
+    single value for a member or for a row of it, as a random effect is. An exact fit that leaves nothing uncertain
+    needs none, since its bound is the evidence.
     """
     graph, plates = members.posterior.graph, {axis.plate for axis in members.axes}
     are_single = all(plates & {*graph.lineage(axis.plate)} for variable in members.own for axis in variable.axes)
-    if not (members.posterior.is_sampled or _has_ratios(solution, members) or (is_small and are_single)):
+    is_loose = is_small and are_single and not solution.is_exact
+    if not (members.posterior.is_sampled or _has_ratios(solution, members) or is_loose):
         return False
     entries = sum(_entries(solution, variable) for variable in members.own)
     return entries <= MOST_OWN_LATENTS * math.prod(solution.problem.frame.size(axis.plate) for axis in members.axes)
