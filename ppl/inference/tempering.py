@@ -14,10 +14,11 @@ import numpy as np
 from ppl.conjugacy.choices import Choices
 from ppl.distributions import BetaSticks
 from ppl.errors import ModelError
-from ppl.inference.gibbs import GIBBS, start_chains
-from ppl.inference.gibbs.sampler import Sampler
+from ppl.inference.gibbs import GIBBS
 from ppl.inference.init import Starter
 from ppl.inference.likelihood import Likelihood, Values
+from ppl.inference.mcmc.sampler import Sampler
+from ppl.inference.mcmc.start import start_chains
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.inference.run import running

@@ -7,8 +7,8 @@ from scipy import stats
 
 import ppl
 from ppl.blocks.base.sample import LOG_JOINT
-from ppl.inference.gibbs.chain import Chain
-from ppl.inference.gibbs.sweeping import BatchedSweeps
+from ppl.inference.mcmc.chain import Chain
+from ppl.inference.mcmc.sweeping import BatchedSweeps
 from ppl.inference.run import running
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.PriorWarning", "ignore::ppl.ConvergenceWarning")

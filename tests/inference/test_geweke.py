@@ -13,9 +13,9 @@ from scipy import stats
 
 import ppl
 from ppl.data.bind import bind
-from ppl.inference.gibbs.chain import Chain
-from ppl.inference.gibbs.sampler import Sampler
 from ppl.inference.hamiltonian.nuts import PathPlan
+from ppl.inference.mcmc.chain import Chain
+from ppl.inference.mcmc.sampler import Sampler
 from ppl.inference.methods import choices_for
 from ppl.inference.problem import Problem
 from ppl.inference.run import running

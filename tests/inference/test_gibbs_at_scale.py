@@ -9,7 +9,7 @@ from scipy import special
 import ppl
 from ppl.examples import communities
 from ppl.inference.draws.mixing import complaint
-from ppl.inference.gibbs import turns
+from ppl.inference.mcmc import turns
 from ppl.numerics.kernels import normals
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")

@@ -13,12 +13,12 @@ from ppl.inference.run import ascend
 
 ROOT = Path(ppl.__file__).parent
 MODULES = {
-    "vb": ["conjugacy/method.py", "inference/vb.py", "inference/collapsed/"],
+    "vb": ["conjugacy/method.py", "inference/vb.py", "inference/collapsed/cvb0.py"],
     "em": ["inference/em.py"],
     "map": ["inference/maximum_a_posteriori.py"],
     "ep": ["inference/ep/"],
     "svi": ["inference/svi.py"],
-    "gibbs": ["inference/gibbs/", "inference/tempering.py"],
+    "gibbs": ["inference/gibbs.py", "inference/tempering.py"],
 }
 OWN = tuple(path for paths in MODULES.values() for path in paths)
 

@@ -56,7 +56,7 @@ def test_names_that_clash_are_told_apart_and_points_are_constants(az, rng):
 
 def test_without_arviz_it_says_what_to_install(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
-    with pytest.raises(ppl.Error, match=r"ppl-vb\[arviz\]"):
+    with pytest.raises(ppl.Error, match="pip install arviz"):
         model.fit({"y": [2.0, -4.0]}).to_arviz()
 
 

@@ -14,18 +14,20 @@ import numpy as np
 
 from ppl.blocks.base.factor import Improper
 from ppl.blocks.base.sample import Sample
+from ppl.conjugacy.method import Method
 from ppl.errors import Error
 from ppl.inference.draws.mixing import complaint
 from ppl.inference.draws.record import Recorder
-from ppl.inference.gibbs import GIBBS, start_chains
-from ppl.inference.gibbs.sampler import Sampler
 from ppl.inference.hamiltonian.scope import scope_of
 from ppl.inference.hamiltonian.target import Target
+from ppl.inference.mcmc.sampler import Sampler
+from ppl.inference.mcmc.start import start_chains
 from ppl.inference.options import Options
 from ppl.inference.problem import Problem
 from ppl.inference.refine.conditional import Values
 from ppl.inference.run import running
 
+DRAWING = Method("Hamiltonian moves", draws=True)
 FULL, PILOT = Options(chains=2, warmup=300, draws=1000), Options(chains=1, warmup=150, draws=128)
 # A draw takes about this many gradients, and the density of one row about this many nanoseconds.
 GRADIENTS_A_DRAW, NANOSECONDS_OF_WORK = 64, 10
@@ -41,7 +43,7 @@ class HamiltonianMoves:
     @cached_property
     def _drawing(self) -> tuple[Problem, float] | None:
         """The problem as the sampler sees it, and the work of one draw."""
-        choices = replace(self._problem.analysis.choices, method=GIBBS.method, governing=(), blocks=())
+        choices = replace(self._problem.analysis.choices, method=DRAWING, governing=(), blocks=())
         with suppress(Error):
             if not (scope := scope_of((problem := self._problem.with_choices(choices)).analysis)).held:
                 return problem, GRADIENTS_A_DRAW * Target(scope, problem.data).program.work / NANOSECONDS_OF_WORK

@@ -13,8 +13,8 @@ from ppl.blocks.base.block import Block
 from ppl.blocks.base.drawing import DrawingFactor, Streams
 from ppl.blocks.base.factor import Factor
 from ppl.errors import DataError, ModelError, listed
-from ppl.inference.gibbs.turns import turns_of
 from ppl.inference.init import Starter
+from ppl.inference.mcmc.turns import turns_of
 from ppl.inference.problem import Factors, Problem
 from ppl.ir.evaluate import evaluate_named
 from ppl.ir.nodes import ONE

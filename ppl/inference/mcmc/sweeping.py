@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.errors import ModelError, NotConjugateError
 from ppl.inference.batch import BatchOfProblems
-from ppl.inference.gibbs.chain import Chain, Stretch
+from ppl.inference.mcmc.chain import Chain, Stretch
 from ppl.thresholds import thresholds
 
 # A sweep that takes turns makes many small passes, so it may be this many times larger and still gain from a batch.

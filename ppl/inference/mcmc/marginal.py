@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from ppl.inference.coordinates import Coordinates
-from ppl.inference.gibbs.chain import Chain, Stretch
+from ppl.inference.mcmc.chain import Chain, Stretch
 from ppl.inference.problem import Problem
 from ppl.inference.refine.density import Density
 from ppl.inference.refine.few_numbers import points_by_value

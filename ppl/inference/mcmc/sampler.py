@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from ppl.errors import DataError, listed
-from ppl.inference.gibbs.chain import Chain, Stretch
-from ppl.inference.gibbs.marginal import MarginalSampler, paths_to_integrate
-from ppl.inference.gibbs.sweeping import Sweeps, sweeps_of
 from ppl.inference.hamiltonian.adaptation import Adaptation
 from ppl.inference.hamiltonian.nuts import NoUTurnChain, PathPlan
 from ppl.inference.hamiltonian.scope import MoveScope, scope_of
 from ppl.inference.hamiltonian.target import Records, Target, Watched
+from ppl.inference.mcmc.chain import Chain, Stretch
+from ppl.inference.mcmc.marginal import MarginalSampler, paths_to_integrate
+from ppl.inference.mcmc.sweeping import Sweeps, sweeps_of
 from ppl.numerics.arrays import Array
 
 # A conjugate model is tried with exact draws alone, for this share of a warm-up that is at least so long,

@@ -13,7 +13,7 @@ from ppl.conjugacy.log_joint import weights_of
 from ppl.errors import DataError
 from ppl.inference.collapsed.counting import IMPOSSIBLE, Counting
 from ppl.inference.collapsed.rows import CountedRows
-from ppl.inference.gibbs.chain import Chain
+from ppl.inference.mcmc.chain import Chain
 from ppl.inference.problem import Factors
 from ppl.ir.evaluate import evaluate
 from ppl.ir.nodes import mul

@@ -1,0 +1,1 @@
+"""Markov chains over the unknowns, for whatever needs draws: a sampler, tempering or a refinement."""
