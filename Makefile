@@ -7,6 +7,9 @@ BIN := .venv/bin
 demo: .venv/has-ppl
 	$(BIN)/ppl demo
 
+# Many tests start a process, which should find bytecode. Idle BLAS threads spin, and would slow the other worker.
+unexport PYTHONDONTWRITEBYTECODE
+test: export OPENBLAS_THREAD_TIMEOUT = 4
 test: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
