@@ -2,19 +2,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs survey bench
+.PHONY: demo test lint pytest docs survey bench
 
 demo: .venv/has-ppl
 	$(BIN)/ppl demo
 
 # Many tests start a process, which should find bytecode. Idle BLAS threads spin, and would slow the other worker.
 unexport PYTHONDONTWRITEBYTECODE
-test: export OPENBLAS_THREAD_TIMEOUT = 4
-test: .venv/has-dev
+pytest: export OPENBLAS_THREAD_TIMEOUT = 4
+
+test:
+	$(MAKE) --jobs=2 lint pytest
+
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/has-dev
 	$(BIN)/pytest
 
 docs: .venv/has-docs
@@ -39,5 +45,5 @@ bench: .venv/has-bench
 	touch $@
 
 .venv/has-dev .venv/has-docs .venv/has-bench: .venv/has-%: pyproject.toml .venv/has-pip
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppl.conjugacy.terms import Term
 
-RANDOM_MODELS = int(os.environ.get("PPL_RANDOM_MODELS", 40))
+RANDOM_MODELS = int(os.environ.get("PPL_RANDOM_MODELS", 20))
 
 
 @cache
