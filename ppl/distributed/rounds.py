@@ -10,6 +10,7 @@ from ppl.codegen.emit.source import write_source
 from ppl.codegen.plan.sweep import Plan, Step, blocks_read
 from ppl.conjugacy.batches import Batching
 from ppl.conjugacy.terms import Term
+from ppl.ir.nodes import Axis, Sum
 from ppl.ir.plates import cells_of
 
 Key = tuple[str, bool]
@@ -86,7 +87,7 @@ class RoundPlanner:
         return frozenset(
             term
             for name, term in (*naturals, *(("", term) for term in self.plan.elbo))
-            if any(axis.plate in self.plates for axis in term.axes) or blocks_read(term) & self.local
+            if any(axis.plate in self.plates for axis in _axes_of(term)) or blocks_read(term) & self.local
         )
 
     def _round(self, steps: Sequence[Step]) -> Round:
@@ -132,3 +133,8 @@ class RoundPlanner:
                 t: tiling for t, tiling in plan.transient_terms.items() if not blocks_read(t) & self.straddling
             },
         )
+
+
+def _axes_of(term: Term) -> frozenset[Axis]:
+    """A term's axes, with those of a sum that multiplies it, as a table of counts of the rows does."""
+    return term.axes.union(*(atom.bound for atom in term.atoms if isinstance(atom, Sum)))

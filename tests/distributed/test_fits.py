@@ -1,5 +1,6 @@
 """With no client. The reference is always the fit of the same data in memory."""
 
+import copy
 import gc
 import tracemalloc
 
@@ -51,6 +52,14 @@ def test_any_partitioning_takes_the_course_of_the_fit_in_memory(name):
     assert_same_course(ours, theirs)
     for variable in model.graph.of_kind("latent"):
         np.testing.assert_allclose(np.asarray(ours[variable.name].mean), theirs[variable.name].mean, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_rows_that_are_counted_into_tables_take_the_same_course(name, force):
+    model, data, options = CASES[name]()
+    theirs = swept(model, data, 3, **options)
+    force(least_tabulated=1)
+    assert_same_course(swept(copy.deepcopy(model), cases.cut(data), 3, **options), theirs)
 
 
 ACCELERATED = {
