@@ -120,8 +120,12 @@ def _over_halves(function: Callable[[Any], Any], x: Any, size: Any) -> Any:
 
 
 def multilgamma(x: Any, size: Any) -> Any:
-    """The log of the multivariate gamma function."""
-    return _over_halves(lgamma, x, size) + size * (size - 1) / 4 * np.log(np.pi)
+    """The log of the multivariate gamma function, whose integral diverges unless x > (size - 1) / 2.
+
+    The product of gammas is finite there too, and would give an improper Wishart an ELBO.
+    """
+    product = _over_halves(lgamma, x, size) + size * (size - 1) / 4 * np.log(np.pi)
+    return np.where(2 * x <= size - 1, np.inf, product)
 
 
 def multidigamma(x: Any, size: Any) -> Any:

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
 import ppl
-from benchmarks import gallery
+from benchmarks import gallery, inputs
 from benchmarks.timing import trace
 from ppl.conjugacy.symmetries import SymmetryFinder
-from ppl.examples import mf, pca
+from ppl.examples import gmm, mf, pca
 from ppl.inference.accelerators import ACCELERATORS
 from ppl.inference.accelerators.parameter_expansion import ParameterExpansion
 from ppl.ir.statistics import ValueOf
@@ -142,3 +142,11 @@ def test_a_median_leaves_a_row_that_it_starts_on():
         with ppl.Plate("n"):
             ppl.Laplace("y", centre, scale=1.0, observed=True)
     assert model.fit({"y": [0.0, 3.0, 4.0, 6.0, 9.0]})["centre"].mean == pytest.approx(4.0, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error::ppl.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leap_out_of_the_family_of_an_emptying_component_is_refused(seed):
+    """A Wishart with df below D - 1 has finite formulas, and they can exceed any true ELBO."""
+    fit = gmm.model(8, 0.01, 0.01).fit({"x": inputs.clusters(20_000, 8, 3)[0]}, seed=seed)
+    assert fit.converged and np.diff(fit.history).min() > -1e-6
