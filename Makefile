@@ -27,8 +27,9 @@ docs: .venv/has-docs
 	$(BIN)/python tools/build_manual.py
 	$(BIN)/zensical build --clean --strict
 
-# Hard data on every gallery model, and random programs by every method. It takes about 20 minutes.
+# The slow tests, hard data on every gallery model, and random programs by every method. About 25 minutes.
 survey: .venv/has-dev
+	$(BIN)/pytest -m slow
 	cd tests && ../$(BIN)/python -m helpers.hard_data
 	cd tests && ../$(BIN)/python -m helpers.survey 2000
 

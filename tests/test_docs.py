@@ -41,7 +41,14 @@ def run(sources):
     return scope
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("svi", "choosing")))
+        for page in PAGES
+        if blocks(page, "python")
+    ],
+)
 def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len(run(blocks(page, "python"))) > 2

@@ -62,6 +62,7 @@ def test_06_sequences(found):
     assert_allclose(np.diff(found.forecast.var), found.smooth["step"].mean ** 2)
 
 
+@pytest.mark.slow
 def test_07_methods(found):
     means, sds = found.upper.loc["mean"], found.upper.loc["sd"]
     assert np.ptp(means) < 0.03 and np.isnan(sds["em"])

@@ -10,7 +10,7 @@ import ppl
 from ppl.examples import pooling
 
 # Every model and every hardship comes up, and so does each pair that once went wrong.
-SPREAD = [(GALLERY[(number + turn) % len(GALLERY)], each) for turn in (0, 7) for number, each in enumerate(HARDSHIPS)]
+SPREAD = [(GALLERY[number % len(GALLERY)], each) for number, each in enumerate(HARDSHIPS)]
 ONCE_WRONG = [
     ("gmm", "scale 1e8"),
     ("slopes", "constant outcome"),

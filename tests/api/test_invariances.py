@@ -70,7 +70,7 @@ def factorization_in(unit, offset):
     return fit.elbo + len(data["rating"]) * np.log(unit), fit["u"].mean @ fit["v"].mean.T / unit
 
 
-@pytest.mark.parametrize("fit_in", [mixture_in, regression_in, factorization_in])
+@pytest.mark.parametrize("fit_in", [pytest.param(mixture_in, marks=pytest.mark.slow), regression_in, factorization_in])
 def test_units_and_offsets(fit_in, paths):
     bound, means = fit_in(1.0, 0.0)
     for unit, offset in [(1e-8, 0.0), (1e8, 0.0), (1.0, 1e9)]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ppl.conjugacy.terms import Term
 
-RANDOM_MODELS = int(os.environ.get("PPL_RANDOM_MODELS", 20))
+RANDOM_MODELS = int(os.environ.get("PPL_RANDOM_MODELS", 40))
 
 
 @cache
@@ -27,6 +27,7 @@ def test_example(example, check):
 
 
 # A smaller seed is no smaller a model, so a failure is shown as it is.
+@pytest.mark.slow
 @settings(max_examples=RANDOM_MODELS, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
 @given(st.builds(random_model, seed=st.sampled_from(range(10**6)), budget=st.integers(1, 6)))
 def test_random_model(subject):

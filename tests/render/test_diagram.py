@@ -227,7 +227,9 @@ def test_plates_that_cannot_all_be_rectangles_come_in_parts(plates, whole):
         assert ("part" in box.label.text.latex) == (len(diagram.boxes[box.plate]) > 1)
 
 
-@pytest.mark.parametrize(("seed", "count"), list(enumerate([1, 2, 4, 5, 6, 7, 8, 9, 10, 12, 16, 30])))
+@pytest.mark.parametrize(
+    ("seed", "count"), [*enumerate([1, 2, 4, 5, 6, 7, 8, 9, 10, 12, 16]), pytest.param(11, 30, marks=pytest.mark.slow)]
+)
 def test_a_random_model_is_drawn_rightly(seed, count):
     model = random_model(seed, count)
     diagram = draw(model.graph, distributions=seed % 3 == 0)
@@ -241,6 +243,7 @@ def test_edges_that_cannot_be_straight_go_around():
     check(model, draw(model.graph, positions={name: (place % 4, place // 4) for place, name in enumerate(names)}))
 
 
+@pytest.mark.slow
 def test_two_hundred_variables_still_draw():
     model = random_model(0, 200)
     check(model, draw(model.graph))
