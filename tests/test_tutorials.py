@@ -38,6 +38,7 @@ def test_02_mixtures(found):
         assert count == 3 if concentration <= 1.5 else count == 8 or concentration < 3
 
 
+@pytest.mark.slow
 def test_03_topics(found):
     assert "care" in found.leading["health"] and {"soviet", "nuclear", "forces"} & set(found.leading["arms"])
     assert found.perplexities["collapsed"] < found.perplexities["mean field"] < found.perplexities["word frequencies"]
@@ -49,6 +50,7 @@ def test_04_factorization(found):
     assert found.error < 0.7
 
 
+@pytest.mark.slow
 def test_05_multilevel(found):
     ratio = found.spreads / found.spreads.loc["Gibbs"]
     assert ratio.loc["all apart", "effect"] < 0.65 and 0.9 < ratio.loc["default", "effect"] < 1.05

@@ -130,6 +130,7 @@ print([name for name, value in settings().items() if value != before[name]])
 """
 
 
+@pytest.mark.slow
 def test_no_global_setting_is_left_changed(tmp_path):
     done = python(SETTINGS, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(Path(ppl.__file__).parents[1])})
     assert done.stdout == "[]\n", done.stderr

@@ -115,6 +115,7 @@ def test_pca():
     assert np.std((fit["x"].mean - clean)[np.isnan(x)]) < pca.NOISE
 
 
+@pytest.mark.slow
 def test_nmf():
     words = np.array(datasets.speeches()[1])
     factors = [set(words[np.argsort(-row)[:15]]) for row in nmf.demo()["beta"].mean]

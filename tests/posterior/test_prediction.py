@@ -213,6 +213,7 @@ def test_regression_intervals_are_calibrated(regression, rng):
     assert 0.93 < np.mean(hits) < 0.97
 
 
+@pytest.mark.slow
 def test_mixture_intervals_are_calibrated(mixture):
     hits = []
     for seed in range(20):

@@ -218,6 +218,7 @@ def test_every_example_is_drawn_rightly(name):
 
 
 @pytest.mark.parametrize(("plates", "whole"), [("abc", True), ("abcde", False)])
+@pytest.mark.slow
 def test_plates_that_cannot_all_be_rectangles_come_in_parts(plates, whole):
     model = every_region(plates)  # Five upright rectangles cannot make all 32 regions.
     diagram = draw(model.graph)

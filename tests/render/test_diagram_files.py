@@ -90,6 +90,7 @@ def test_png_has_each_node_where_the_drawing_says(crossed, tmp_path):
     assert greys == {"noise": 26, "a": 255, "b": 255, "mean": 255, "y": 200}
 
 
+@pytest.mark.slow
 def test_files_are_the_same_in_another_process_whatever_the_settings_of_matplotlib(crossed, tmp_path):
     rest = f"""
 import sys, matplotlib
